@@ -1,0 +1,36 @@
+"""toddle: a fast, honest neuroevolution lab for small control policies."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from toddle.api.evaluate import evaluate as evaluate
+    from toddle.api.guess import guess as guess
+    from toddle.api.run import Run as Run
+    from toddle.api.run import load_run as load_run
+    from toddle.core.errors import InputError as InputError
+    from toddle.core.errors import RunError as RunError
+    from toddle.policy.policy import Policy as Policy
+    from toddle.tasks.native import NativeTask as NativeTask
+
+# Each name loads on first use, so that `toddle --help` and a Raspberry Pi start quickly.
+_HOMES = {
+    "InputError": "core.errors",
+    "NativeTask": "tasks.native",
+    "Policy": "policy.policy",
+    "Run": "api.run",
+    "RunError": "core.errors",
+    "evaluate": "api.evaluate",
+    "guess": "api.guess",
+    "load_run": "api.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'toddle' has no attribute {name!r}")
+    return getattr(import_module(f"toddle.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

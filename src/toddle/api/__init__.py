@@ -1,0 +1,1 @@
+"""The public functions: run an experiment, then report it."""

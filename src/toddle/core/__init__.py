@@ -1,0 +1,1 @@
+"""Errors, spaces, random numbers and validation: what every other layer builds on."""

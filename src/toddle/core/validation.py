@@ -1,0 +1,112 @@
+"""One way to validate options and files, with errors that name the place and the remedy."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from toddle.core.errors import InputError, suggest
+from toddle.core.limits import MAX_FILE_BYTES
+
+
+class Model(BaseModel):
+    """Frozen, strict about names and finite numbers, and the same for `max-steps` and `max_steps`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_names(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        named = {}
+        for typed, value in data.items():
+            name = str(typed).replace("-", "_")
+            if name not in known:
+                raise ValueError(f'"{typed}" is not known here. {suggest(name, known)}')
+            if name in named:
+                raise ValueError(f'"{name}" is given twice, once with hyphens. Keep one.')
+            named[name] = value
+        return named
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a whole number, not {value}")
+    if isinstance(value, str):
+        try:
+            number = Decimal(value)
+        except InvalidOperation:
+            return value
+        # "10.000" is ten to some people and ten thousand to others.
+        if "." in value and "e" not in value.lower() and len(value.strip().partition(".")[2]) == 3:
+            raise ValueError(f'"{value}" is ambiguous; write the whole number without separators')
+        if number.is_finite() and number.adjusted() < 30 and number == number.to_integral_value():
+            return int(number)
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_whole_number)]
+"""A whole number, also when written as 1e4."""
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(model: type[M], data: Any, where: str = "") -> M:
+    """Validate `data`. `where` opens the message: a file's name, say."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(": ".join(filter(None, [where, next(_problems(error))]))) from None
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        place = ".".join(str(part) for part in problem["loc"])
+        given = problem["input"]
+        if problem["type"] == "value_error":
+            text = str(problem["ctx"]["error"])
+        elif problem["type"] == "missing":
+            text = "is missing"
+        elif problem["type"] == "literal_error" and isinstance(given, str):
+            text = f'"{given}" is not known. {suggest(given, problem["ctx"]["expected"].split(chr(39))[1::2])}'
+        else:
+            text = f"{problem['msg'].removeprefix('Input ')}, not {given!r:.60}"
+        yield f"{place}: {text}" if place else text
+
+
+def _read(path: str | PathLike[str], loads: Callable[[str], Any], kind: str) -> dict[str, Any]:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"the limit is {MAX_FILE_BYTES // 2**20} MB")
+        data = loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as {kind}: {error}.") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} should hold a {kind} object with named keys.")
+    return data
+
+
+def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
+    return _read(path, tomllib.loads, "TOML")
+
+
+def read_stored(path: str | PathLike[str], model: type[M]) -> M:
+    """Read one of toddle's JSON files. `model` declares the `format` and newest `version` as its defaults."""
+    data = _read(path, json.loads, "JSON")
+    name, newest = (model.model_fields[key].default for key in ("format", "version"))
+    if data.get("format") != name or not isinstance(data.get("version"), int):
+        raise InputError(f'{path} is not a {name} file: it should say "format": "{name}" and give a version.')
+    if data["version"] > newest:
+        raise InputError(f"{path} is {name} version {data['version']}; this toddle reads up to {newest}. Upgrade it.")
+    return parse(model, data, str(path))

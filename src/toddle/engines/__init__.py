@@ -1,0 +1,1 @@
+"""Engines play genomes on a task. They know nothing of search."""

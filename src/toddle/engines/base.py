@@ -1,0 +1,135 @@
+"""The contract that every engine keeps. tests/engines/test_conformance.py holds them to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self, TypeVar
+
+import numpy as np
+
+from toddle.core.arrays import Floats, Integers, Keys
+from toddle.core.errors import InputError
+from toddle.policy.architecture import Architecture
+from toddle.policy.priors import Guesses
+from toddle.policy.scaling import Moments, Scaling
+from toddle.tasks.task import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Genomes to play, `episodes` times each.
+
+    Episode `e` of genome `g` has the seed `derive(keys[g], e)`, so genomes with one key meet the same starts.
+    An episode's result depends on its genome, scaling and seed, and on nothing else in the batch.
+    """
+
+    architecture: Architecture
+    genomes: Floats | Guesses
+    """Shape (genomes, architecture.size)."""
+    keys: Keys
+    """Shape (genomes,)."""
+    episodes: int
+    scaling: Scaling | None = None
+    moments: bool = False
+    """Also total the observations that each network acted on."""
+    metrics: bool = False
+    """Also give the numbers in each episode's last `info`."""
+
+    def __post_init__(self) -> None:
+        count, size = len(self.keys), self.architecture.size
+        genomes = self.genomes
+        shape = (len(genomes), genomes.architecture.size) if isinstance(genomes, Guesses) else genomes.shape
+        if shape != (count, size):
+            raise InputError(f"Genomes have shape {shape}, but {count} networks of this kind need {(count, size)}.")
+        inputs = self.architecture.inputs
+        if self.scaling and any(part.shape not in ((inputs,), (count, inputs)) for part in self.scaling):
+            raise InputError(f"Observation scaling should have shape {(inputs,)} or {(count, inputs)}.")
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        scaling = self.scaling and Scaling(*(values[part] if values.ndim == 2 else values for values in self.scaling))
+        return replace(self, genomes=self.genomes[part], keys=self.keys[part], scaling=scaling)
+
+    def drawn(self) -> Floats:
+        """The genomes as a float32 array."""
+        return self.genomes.draw() if isinstance(self.genomes, Guesses) else np.asarray(self.genomes, np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    returns: Floats
+    """Shape (genomes, episodes). NaN marks a failure: a state, output or return that was not finite."""
+    steps: Integers
+    """Shape (genomes,): the steps of all of a genome's episodes."""
+    observed: Floats | None = None
+    """Shape (genomes, 1 + 2 * inputs): count, sums and sums of squares of raw observations, failures left out."""
+    metrics: dict[str, Floats] = field(default_factory=dict)
+    """Each has shape (genomes, episodes), with NaN where an episode lacked the number."""
+
+    def __getitem__(self, part: slice) -> "Outcome":
+        observed = None if self.observed is None else self.observed[part]
+        metrics = {name: values[part] for name, values in self.metrics.items()}
+        return Outcome(self.returns[part], self.steps[part], observed, metrics)
+
+    @staticmethod
+    def join(parts: Sequence["Outcome"]) -> "Outcome":
+        """The outcomes of consecutive slices of one batch, as one."""
+        observed = [part.observed for part in parts if part.observed is not None]
+        names = sorted({name for part in parts for name in part.metrics})
+        return Outcome(
+            np.concatenate([part.returns for part in parts]),
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate(observed) if observed else None,
+            {
+                name: np.concatenate([part.metrics.get(name, np.full(part.returns.shape, np.nan)) for part in parts])
+                for name in names
+            },
+        )
+
+    def moments(self) -> Moments:
+        assert self.observed is not None, "the batch did not ask for moments"
+        totals = self.observed.sum(axis=0)
+        inputs = len(totals) // 2
+        return Moments(int(totals[0]), totals[1 : 1 + inputs], totals[1 + inputs :])
+
+
+T = TypeVar("T")
+Plan = Generator[Batch, Outcome, T]
+"""Work that needs episodes played: it yields batches and is sent their outcomes, so many plans can share a call."""
+
+
+class Engine(ABC):
+    name: ClassVar[str]
+    compiled: ClassVar[bool] = False
+    """True when episodes take microseconds, so that thousands more cost nothing."""
+
+    def __init__(self, task: Task, workers: int) -> None:
+        self.task, self.workers = task, workers
+
+    @abstractmethod
+    def play(self, batch: Batch) -> Outcome: ...
+
+    def prepare(self, batch: Batch) -> None:  # noqa: B027
+        """Do the start-up and compilation that batches like this one need, without playing it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release workers and devices."""
+
+    def follow(self, plan: Plan[T]) -> T:
+        """Play a plan's batches until it gives its result."""
+        try:
+            batch = next(plan)
+            while True:
+                batch = plan.send(self.play(batch))
+        except StopIteration as finished:
+            return finished.value
+        finally:
+            plan.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

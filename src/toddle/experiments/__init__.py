@@ -1,0 +1,1 @@
+"""The experiments: guess, evolve and study."""

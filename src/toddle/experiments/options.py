@@ -1,0 +1,81 @@
+"""Every option, declared once. The command line, the Python functions and study files all read these models."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, JsonValue
+
+from toddle.core import limits
+from toddle.core.files import plain
+from toddle.core.validation import Count, Model
+from toddle.policy.architecture import Activation, Recurrence
+from toddle.policy.priors import Prior
+
+
+def _layer_sizes(value: Any) -> Any:
+    if isinstance(value, str):
+        text = value.strip().strip("[]()").strip().removesuffix(",")
+        return () if text.lower() in ("", "none") else re.split(r"\s*[,x×]\s*|\s+", text.lower())
+    if isinstance(value, int | np.integer):
+        return (value,)
+    return () if value is None else value
+
+
+Hidden = Annotated[
+    tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_layer_sizes), Field(max_length=limits.MAX_LAYERS)
+]
+Episodes = Annotated[Count, Field(ge=1, le=limits.MAX_EPISODES)]
+Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
+Assignments = Annotated[dict[str, JsonValue], BeforeValidator(plain)]
+EngineName = Literal["auto", "native", "gym", "mujoco", "cuda"]
+
+
+def option(default: Any, help: str, flag: str | None = None) -> Any:
+    """A field with its help text. `flag` is its name on the command line, where that is not the field's own."""
+    return Field(default, description=help, json_schema_extra={"flag": flag} if flag else None)
+
+
+class PlayOptions(Model):
+    """What to play, and on what."""
+
+    task: Any = option(None, "A Gymnasium id, module:Id, or file.py:name.")
+    env_args: Assignments = option({}, "KEY=VALUE passed to the task. Repeat it for more.", "--env-arg")
+    max_steps: Annotated[Count, Field(ge=1, le=limits.MAX_STEPS)] | None = option(
+        None, "Steps after which an episode ends. Default: the task's own limit."
+    )
+    seed: Seed | None = option(None, "Makes the result repeatable. Default: drawn, printed and stored.")
+    engine: EngineName = option("auto", "What plays the episodes.")
+    workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
+        None, "Cores to use. Default: all that this process may use."
+    )
+    quiet: bool = option(False, "Show no progress or messages.")
+
+
+class EvalOptions(PlayOptions):
+    episodes: Episodes | None = option(None, "Fresh episodes to play. Default: 1000 on native tasks, else 100.")
+
+
+class SearchOptions(PlayOptions):
+    """What guess and evolve share."""
+
+    hidden: Hidden = option((), "Hidden layer sizes, such as 4,4, or none.")
+    activation: Activation = option("tanh", "Of the hidden layers.")
+    bias: bool = option(True, "Give every layer biases.")
+    recurrent: Recurrence = option("none", "Feed back the last outputs, or each hidden layer (elman).")
+    stochastic: bool = option(False, "Sample discrete actions from the softmax.")
+    prior: Prior = option("normal", "The distribution of guessed weights.")
+    prior_scale: Annotated[float, Field(gt=0, le=1e6)] = option(1.0, "Multiplies the prior's spread.")
+    scale_observations: bool = option(False, "Standardise the inputs. The policy stores how.")
+    episodes: Episodes = option(20, "Episodes for each network.")
+    final_episodes: Episodes | None = option(
+        None, "Fresh episodes that score the champion. Default: 1000 on native tasks, else 100."
+    )
+    threshold: float | None = option(None, "The mean return that solves the task. Default: the unchanged task's own.")
+    out: Path | None = option(None, "The run folder, which is never overwritten. Default: a new one under runs/.")
+    report: bool = option(True, "Write report.html and the figures.")
+
+
+class GuessOptions(SearchOptions):
+    samples: Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)] = option(10_000, "Networks to guess.")

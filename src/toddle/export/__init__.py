@@ -1,0 +1,1 @@
+"""A policy as C, Python or ONNX, and a run's data as CSV."""

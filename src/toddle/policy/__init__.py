@@ -1,0 +1,1 @@
+"""Networks: their shapes, their flat genomes, and the policy that acts."""

@@ -1,0 +1,60 @@
+"""From a network's raw outputs to valid actions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.core.spaces import ActionSpace, Box, Choices
+
+Decoder = Callable[[Floats], np.ndarray]
+
+
+def decoder(space: ActionSpace) -> Decoder:
+    """A function from raw outputs, shape (batch, outputs), to actions, shape (batch, *space.shape)."""
+    if isinstance(space, Box):
+        return _box_decoder(space)
+    if isinstance(space, Choices):
+        return _choices_decoder(space)
+    return lambda raw: (raw > 0).astype(np.int8).reshape(-1, *space.shape)
+
+
+def perturb(space: ActionSpace, raw: Floats, uniform: Floats) -> Floats:
+    """Add the noise that makes decoding a random draw. `uniform` is in (0, 1), shaped like `raw`.
+
+    Choices follow the softmax and switches the sigmoid. Zero outputs give uniformly random actions in any bounded
+    space, a Box included, which is how the random-action baseline plays.
+    """
+    if isinstance(space, Choices):
+        return raw - np.log(-np.log(uniform))
+    return raw + np.log(uniform / (1 - uniform)) * (0.5 if isinstance(space, Box) else 1.0)
+
+
+def _choices_decoder(space: Choices) -> Decoder:
+    # Raw outputs are compared, because tanh saturates and would tie.
+    if not space.shape:
+        return lambda raw: raw.argmax(axis=1) + space.starts[0]
+    edges = np.cumsum(space.counts)[:-1]
+
+    def decode(raw: Floats) -> np.ndarray:
+        chosen = np.stack([part.argmax(axis=1) for part in np.split(raw, edges, axis=1)], axis=1)
+        return (chosen + space.starts).reshape(-1, *space.shape)
+
+    return decode
+
+
+def _box_decoder(space: Box) -> Decoder:
+    """Bounded: tanh mapped onto the range. Otherwise the raw output, counted from the one bound if there is one."""
+    low, high = space.bounds()
+    bounded = np.isfinite(low) & np.isfinite(high)
+    bottom = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
+    half = np.where(bounded, high / 2 - bottom / 2, 0)
+    middle, all_bounded, whole = bottom + half, bounded.all(), not space.dtype.startswith("float")
+
+    def decode(raw: Floats) -> np.ndarray:
+        offset = half * np.tanh(raw)
+        actions = middle + (offset if all_bounded else np.where(bounded, offset, raw))
+        actions = np.minimum(np.maximum(np.rint(actions) if whole else actions, low), high)
+        return actions.astype(space.dtype).reshape(-1, *space.shape)
+
+    return decode

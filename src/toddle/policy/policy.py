@@ -1,0 +1,136 @@
+"""A policy that acts, and `policy.json`, which holds all of it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from gymnasium.spaces import flatten
+from pydantic import Field, model_validator
+
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.core.files import plain, write_json
+from toddle.core.spaces import ActionSpace, Space
+from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import Model, read_stored
+from toddle.policy.actions import decoder, perturb
+from toddle.policy.architecture import Architecture
+from toddle.policy.network import Networks
+from toddle.policy.scaling import Scaling
+
+POLICY_FILE = "policy.json"
+
+Float32 = Annotated[float, Field(strict=True, ge=-3.4028235e38, le=3.4028235e38)]
+
+
+class StoredScaling(Model):
+    mean: list[Float32]
+    gain: list[Float32]
+
+
+class StoredPolicy(Model):
+    format: Literal["toddle-policy"] = "toddle-policy"
+    version: Literal[1] = 1
+    task: TaskSpec
+    architecture: Architecture
+    observation_space: Space
+    action_space: ActionSpace
+    scaling: StoredScaling | None
+    genome: list[Float32]
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        network = self.architecture
+        sizes = {
+            "genome": (len(self.genome), network.size),
+            "observation_space": (self.observation_space.size, network.inputs),
+            "action_space": (self.action_space.size, network.outputs),
+        }
+        if self.scaling:
+            sizes |= {f"scaling.{name}": (len(values), network.inputs) for name, values in self.scaling}
+        for name, (found, needed) in sizes.items():
+            if found != needed:
+                raise ValueError(f"{name} has {found} numbers, but the architecture needs {needed}")
+        return self
+
+
+class Policy:
+    """Raw observation in, valid action out. Call `reset` before each episode."""
+
+    def __init__(
+        self,
+        task: TaskSpec,
+        architecture: Architecture,
+        observation_space: Space,
+        action_space: ActionSpace,
+        genome: Floats,
+        scaling: Scaling | None = None,
+    ) -> None:
+        self.task, self.architecture = task, architecture
+        self.observation_space, self.action_space = observation_space, action_space
+        self.genome, self.scaling = np.array(genome, np.float32), scaling
+        if self.genome.shape != (architecture.size,):
+            raise InputError(
+                f"The genome has shape {self.genome.shape}, but this network needs ({architecture.size},)."
+            )
+        self._observations = observation_space.build()
+        self._decode = decoder(action_space)
+        self._network = Networks(architecture, rows=1)
+        self._random = np.random.default_rng()
+        self.reset()
+
+    def reset(self, seed: int | None = None) -> None:
+        """Clear the memory. A `seed` makes a stochastic policy's draws repeatable."""
+        self._network.load(0, self.genome, self.scaling)
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+
+    def act(self, observation: Any) -> Any:
+        try:
+            flat = np.asarray(flatten(self._observations, observation), np.float32).reshape(1, self.architecture.inputs)
+        except (ValueError, TypeError, LookupError, AssertionError) as error:
+            raise InputError(f"{observation!r:.80} is not an observation of {self.task.name}: {error}") from error
+        raw = self._network.forward(flat)
+        if not np.isfinite(raw).all():
+            raise InputError(f"The policy has no action for {observation!r:.80}: its outputs are not finite.")
+        if self.architecture.stochastic:
+            raw = perturb(self.action_space, raw, self._random.uniform(2.0**-53, 1, raw.shape))
+        action = self._decode(raw)
+        return action[0, ...] if self.action_space.kind == "box" else action[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For worker processes and `copy`. The copy starts a new episode.
+        return Policy, (
+            self.task,
+            self.architecture,
+            self.observation_space,
+            self.action_space,
+            self.genome,
+            self.scaling,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Policy: a {self.architecture.label} network for {self.task.name}, {self.genome.size} parameters>"
+
+    def stored(self) -> StoredPolicy:
+        return StoredPolicy(
+            task=self.task,
+            architecture=self.architecture,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            scaling=StoredScaling(**plain(self.scaling._asdict())) if self.scaling else None,
+            genome=self.genome.tolist(),
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_json(Path(path), self.stored().model_dump())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Policy":
+        """Read a `policy.json`, or the one in a run folder. No code is run."""
+        file = read_stored(Path(path, POLICY_FILE) if Path(path).is_dir() else path, StoredPolicy)
+        scaling = Scaling(*(np.array(values, np.float32) for _, values in file.scaling)) if file.scaling else None
+        return cls(
+            file.task, file.architecture, file.observation_space, file.action_space, np.array(file.genome), scaling
+        )

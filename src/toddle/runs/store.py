@@ -1,0 +1,213 @@
+"""A run's data, in a folder or in memory. A folder is valid at every moment.
+
+Data files are written once, under new names. `run.json` lists the ones that count, and replacing it commits them.
+"""
+
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import ArrayLike
+from pydantic import Field, JsonValue, NonNegativeInt
+
+from toddle.core.arrays import Arrays
+from toddle.core.errors import InputError
+from toddle.core.files import plain, replacing, write_json
+from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import Model, read_stored
+from toddle.policy.policy import POLICY_FILE, Policy
+
+RUN_FILE = "run.json"
+
+DataName = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
+
+
+def _library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("toddle", "numpy", "numba", "llvmlite", "gymnasium")}
+
+
+class Record(Model):
+    """`run.json`."""
+
+    format: Literal["toddle-run"] = "toddle-run"
+    version: Literal[1] = 1
+    command: Literal["guess", "evolve", "study"]
+    options: dict[str, JsonValue]
+    """Every option, resolved."""
+    task: TaskSpec | None = None
+    libraries: dict[str, str] = Field(default_factory=_library_versions)
+    finished: bool = False
+    summary: dict[str, JsonValue] = {}
+    progress: dict[str, JsonValue] = {}
+    """The command's own counters, from which it resumes."""
+    tables: dict[DataName, NonNegativeInt] = {}
+    """How many chunks each table has."""
+    arrays: dict[DataName, NonNegativeInt] = {}
+    """The current edition of each set of arrays."""
+
+
+class Store:
+    """Tables grow by `append`; named sets of arrays are replaced by `put`. Neither lasts until `commit`."""
+
+    def __init__(self, record: Record, folder: Path | None) -> None:
+        self.record, self.folder = record, folder
+        self._tables, self._arrays = dict(record.tables), dict(record.arrays)
+        self._memory: dict[str, Arrays] = {}
+        self._policy: Policy | None = None
+        self._lock: FileLock | None = None
+
+    @classmethod
+    def create(cls, record: Record, folder: str | PathLike[str] | None) -> Self:
+        """A new run, in a new or empty folder, or in memory. Close it to let other processes write."""
+        store = cls(record, None)
+        if folder is not None:
+            store._claim(Path(folder))
+            store.commit()
+        return store
+
+    @classmethod
+    def open(cls, path: str | PathLike[str], write: bool = False) -> Self:
+        folder = Path(path).parent if Path(path).name == RUN_FILE else Path(path)
+        if not (folder / RUN_FILE).is_file():
+            raise InputError(
+                f"{folder} is not a run folder: it has no {RUN_FILE}. Give the folder that toddle printed."
+            )
+        lock = _take_lock(folder) if write else None
+        store = cls(read_stored(folder / RUN_FILE, Record), folder)
+        store._lock = lock
+        return store
+
+    def append(self, table: str, **columns: ArrayLike) -> None:
+        """Add rows to a table, as one chunk. All columns have the same length."""
+        count = self._tables.get(table, 0)
+        self._write(_file_name(table, count), columns)
+        self._tables[table] = count + 1
+
+    def chunks(self, table: str) -> Iterator[Arrays]:
+        """A table's chunks in order, one in memory at a time."""
+        for index in range(self._tables.get(table, 0)):
+            yield self._read(_file_name(table, index))
+
+    def table(self, table: str) -> Arrays:
+        """A whole table, by column. Empty if it has no rows."""
+        chunks = list(self.chunks(table))
+        return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in (chunks[0] if chunks else ())}
+
+    def put(self, name: str, /, **arrays: ArrayLike) -> None:
+        edition = self.record.arrays.get(name, -1) + 1
+        self._write(_file_name(name, edition), arrays)
+        self._arrays[name] = edition
+
+    def get(self, name: str) -> Arrays | None:
+        return self._read(_file_name(name, self._arrays[name])) if name in self._arrays else None
+
+    def commit(self, **changes: Any) -> None:
+        """Make everything written so far count, together with `changes` to the record's fields."""
+        replaced = [_file_name(name, old) for name, old in self.record.arrays.items() if old != self._arrays[name]]
+        listed = {"tables": dict(self._tables), "arrays": dict(self._arrays)}
+        record = self.record.model_copy(update=plain(changes) | listed)
+        if self.folder:
+            write_json(self.folder / RUN_FILE, record.model_dump())
+        self.record = record
+        for name in replaced:
+            self._memory.pop(name, None)
+            if self.folder:
+                (self.folder / "data" / name).unlink(missing_ok=True)
+
+    @property
+    def policy(self) -> Policy | None:
+        """The champion, once there is one. A finished guess or evolve run must have it."""
+        expected = self.record.finished and self.record.command != "study"
+        if self._policy is None and self.folder and (expected or (self.folder / POLICY_FILE).exists()):
+            self._policy = Policy.load(self.folder / POLICY_FILE)
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        if self.folder:
+            policy.save(self.folder / POLICY_FILE)
+        self._policy = policy
+
+    def copy_to(self, folder: str | PathLike[str]) -> "Store":
+        """The same run in a new folder."""
+        with Store(self.record, None) as copy:
+            copy._claim(Path(folder))
+            names = [_file_name(table, index) for table, count in self.record.tables.items() for index in range(count)]
+            for name in names + [_file_name(*edition) for edition in self.record.arrays.items()]:
+                copy._write(name, self._read(name))
+            if self.policy:
+                copy.policy = self.policy
+            copy.commit()
+        return copy
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _claim(self, folder: Path) -> None:
+        check_unused(folder)
+        try:
+            (folder / "data").mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --out.") from None
+        self._lock, self.folder = _take_lock(folder), folder
+
+    def _write(self, name: str, arrays: Any) -> None:
+        if self.folder is None:
+            self._memory[name] = {key: np.asarray(values) for key, values in arrays.items()}
+            return
+        with replacing(self.folder / "data" / name) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+    def _read(self, name: str) -> Arrays:
+        if self.folder is None:
+            return self._memory[name]
+        path = self.folder / "data" / name
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                return dict(arrays)
+        except Exception as error:  # a damaged archive can raise nearly anything
+            raise InputError(
+                f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
+            ) from error
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists, and toddle never overwrites a run. Choose another --out.")
+
+
+def check_room(folder: Path, needed_bytes: int) -> None:
+    """Refuse a run that the disk under `folder` cannot hold."""
+    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    if needed_bytes > free:
+        raise InputError(
+            f"This run would store {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. "
+            "Make it smaller, or put --out on another disk."
+        )
+
+
+def _file_name(name: str, number: int) -> str:
+    return f"{name}-{number:06}.npz"
+
+
+def _take_lock(folder: Path) -> FileLock:
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return lock

@@ -1,0 +1,1 @@
+"""Tasks: finding one by name, and the native dynamics."""
