@@ -104,6 +104,8 @@ class Engine(ABC):
     name: ClassVar[str]
     compiled: ClassVar[bool] = False
     """True when episodes take microseconds, so that thousands more cost nothing."""
+    fresh_episodes: ClassVar[int] = 100
+    """How many episodes score a policy unless the user says otherwise."""
 
     def __init__(self, task: Task, workers: int) -> None:
         self.task, self.workers = task, workers
@@ -113,6 +115,10 @@ class Engine(ABC):
 
     def prepare(self, batch: Batch) -> None:  # noqa: B027
         """Do the start-up and compilation that batches like this one need, without playing it."""
+
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        """How many genomes to play at once before anything is known of the task's speed."""
+        return -(-2 * self.workers // episodes)
 
     def close(self) -> None:  # noqa: B027
         """Release workers and devices."""

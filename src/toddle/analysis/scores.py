@@ -1,0 +1,41 @@
+"""From the returns of episodes to a score."""
+
+from typing import Any
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+
+
+def network_scores(returns: Floats) -> Floats:
+    """The mean return of each row, in float64. One failed episode makes it -inf, so that it ranks last."""
+    means = returns.mean(axis=-1, dtype=np.float64)
+    return np.where(np.isnan(means), -np.inf, means)
+
+
+def mean_interval(values: Floats) -> tuple[float, float, float]:
+    """The mean with Student's 95% interval. What the values cannot tell is NaN."""
+    from scipy.special import stdtrit
+
+    if len(values) < 2:
+        return float(values[0]) if len(values) else np.nan, np.nan, np.nan
+    mean = float(values.mean(dtype=np.float64))
+    margin = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values)))
+    return mean, mean - margin, mean + margin
+
+
+def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
+    """One policy's score over episodes, shape (episodes,). Failed ones are counted, and left out of the means."""
+    played = ~np.isnan(returns)
+    score, low, high = mean_interval(returns[played])
+    known = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
+    return {
+        "score": score,
+        "low": low,
+        "high": high,
+        "episodes": len(returns),
+        "failures": int((~played).sum()),
+        "metrics": {
+            name: float(values.mean(dtype=np.float64)) if len(values) else np.nan for name, values in known.items()
+        },
+    }

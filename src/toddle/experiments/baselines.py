@@ -1,0 +1,61 @@
+"""Policies that ignore what they observe. A network has to beat them to have learnt anything."""
+
+from itertools import islice, product
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.core.randomness import Stream
+from toddle.core.spaces import ActionSpace, Box, Choices
+from toddle.engines.base import Batch, Plan
+from toddle.experiments.champion import choose, same_starts
+from toddle.policy.actions import decoder
+from toddle.policy.architecture import Architecture
+from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
+from toddle.tasks.task import Task
+
+_MOST_CONSTANTS = 16
+_SCALING_EPISODES = 20
+_SATURATING = 10.0  # tanh gives exactly 1 in float32
+
+
+def _blind(task: Task, stochastic: bool) -> Architecture:
+    return Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, stochastic=stochastic)
+
+
+def _random_actions(task: Task, seed: int, episodes: int, moments: bool = False) -> Batch:
+    network = _blind(task, stochastic=True)
+    genomes = np.zeros((1, network.size), np.float32)
+    return Batch(network, genomes, same_starts(seed, Stream.BASELINE, 1), episodes, moments=moments)
+
+
+def random_action_scaling(task: Task, seed: int) -> Plan[Scaling]:
+    """The scaling that standardises what random actions get to observe."""
+    return (yield _random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments().scaling()
+
+
+def _constant_outputs(space: ActionSpace) -> Floats:
+    """Raw outputs for the constant actions worth trying: every dimension alike first, then mixtures."""
+    if isinstance(space, Choices):
+        levels = [list(np.eye(count)[:_MOST_CONSTANTS]) for count in space.counts]
+    elif isinstance(space, Box):
+        reach = np.where(np.isfinite(np.subtract(*space.bounds())), _SATURATING, 1.0)
+        levels = [[np.array([level]) for level in (0.0, -far, far)] for far in reach]
+    else:
+        levels = [[np.array([-1.0]), np.array([1.0])]] * space.size
+    candidates = [*zip(*levels, strict=False), *islice(product(*levels), _MOST_CONSTANTS)]
+    distinct = dict.fromkeys(tuple(np.concatenate(candidate)) for candidate in candidates)
+    return np.array(list(distinct)[:_MOST_CONSTANTS], np.float32)
+
+
+def measure_baselines(store: Store, task: Task, seed: int, episodes: int) -> Plan[None]:
+    """Store the returns of uniformly random actions, and of the best constant action on fresh episodes."""
+    random = yield _random_actions(task, seed, episodes)
+    network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
+    genomes = np.zeros((len(outputs), network.size), np.float32)
+    genomes[:, network.layers[-1].biases] = outputs
+    best = yield from choose(network, genomes, None, seed, max(1, episodes // 10))
+    constant = yield Batch(network, genomes[[best]], same_starts(seed, Stream.BASELINE, 1), episodes)
+    action = decoder(task.action_space)(outputs[[best]])[0]
+    store.put("baselines", random=random.returns[0], constant=constant.returns[0], constant_action=action)

@@ -1,0 +1,110 @@
+"""Random weight guessing (Oller, Glasmachers and Cuccu 2020): play many random networks, and keep every return."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from toddle.analysis.guessing import summarise
+from toddle.analysis.scores import network_scores
+from toddle.core.arrays import Floats, Integers
+from toddle.core.randomness import Stream, derive, stream_key
+from toddle.engines.base import Batch, Outcome, Plan
+from toddle.experiments.baselines import measure_baselines, random_action_scaling
+from toddle.experiments.champion import choose, crown
+from toddle.experiments.options import GuessOptions
+from toddle.experiments.setup import Setup
+from toddle.policy.priors import Guesses
+from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
+
+_CHUNK_SECONDS = 2.0
+"""About the most work that a crash can lose."""
+_CHUNK_EPISODES = 2**22
+"""Bounds the memory that a chunk takes, here and in every reader."""
+
+
+def stored_bytes(options: GuessOptions) -> int:
+    return options.samples * (8 * options.episodes + 8)
+
+
+def guess(setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None) -> Plan[None]:
+    """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done."""
+    options = setup.options
+    scaling = (yield from random_action_scaling(setup.task, setup.seed)) if options.scale_observations else None
+    guesses = Guesses(setup.architecture, options.prior, options.prior_scale, setup.seed, range(options.samples))
+    yield from _search(setup, store, guesses, scaling, show)
+
+    # Retrying is nearly free on a compiled engine. Elsewhere it is kept to a fraction of the search.
+    cheap = setup.engine.compiled
+    finalists, scores, solvers = _shortlists(store, options.threshold, *((32, 1000) if cheap else (5, 25)))
+    genomes = guesses.draw(finalists)
+    retries = max(1, setup.final_episodes // 5)
+    best = yield from choose(setup.architecture, genomes, scaling, setup.seed, retries)
+    policy = setup.task.policy(setup.architecture, genomes[best], scaling)
+    champion = yield from crown(store, policy, scores[best], setup.seed, setup.final_episodes)
+    if len(solvers):
+        keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
+        episodes = max(options.episodes, min(100, setup.final_episodes)) if cheap else options.episodes
+        outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, episodes, scaling)
+        store.put("confirmation", samples=solvers, returns=outcome.returns)
+    yield from measure_baselines(store, setup.task, setup.seed, setup.final_episodes)
+
+    progress = store.record.progress
+    totals = {
+        "total_episodes": options.samples * options.episodes,
+        "total_steps": progress["steps"],
+        "search_seconds": progress["seconds"],
+        "champion": champion | {"sample": finalists[best]},
+    }
+    store.commit(finished=True, summary=setup.summary() | totals | summarise(store, options.threshold))
+
+
+def _search(
+    setup: Setup[GuessOptions], store: Store, guesses: Guesses, scaling: Scaling | None, show: Callable[[int], None]
+) -> Plan[None]:
+    """Play the samples not yet stored, in chunks sized by the clock. Their size cannot change a result."""
+    episodes, key = setup.options.episodes, stream_key(setup.seed, Stream.SEARCH)
+
+    def batch(start: int, count: int) -> Batch:
+        part = guesses[start : start + count]
+        return Batch(setup.architecture, part, derive(key, np.arange(start, start + len(part))), episodes, scaling)
+
+    progress: dict[str, Any] = {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress}
+    largest = max(1, _CHUNK_EPISODES // episodes)
+    size = min(largest, setup.engine.first_batch(setup.architecture, episodes))
+    setup.engine.prepare(batch(0, 1))
+    began = time.perf_counter() - progress["seconds"]
+    while progress["samples"] < len(guesses):
+        chunk_began = time.perf_counter()
+        outcome: Outcome = yield batch(progress["samples"], size)
+        rate = size / max(time.perf_counter() - chunk_began, 1e-6)
+        store.append("returns", returns=outcome.returns, steps=outcome.steps)
+        progress["samples"] += len(outcome.steps)
+        progress["steps"] += int(outcome.steps.sum())
+        progress["seconds"] = time.perf_counter() - began
+        store.commit(progress=progress, finished=False)
+        show(progress["samples"])
+        size = max(1, min(largest, 16 * size, int(rate * _CHUNK_SECONDS)))
+
+
+def _shortlists(
+    store: Store, threshold: float | None, finalists: int, solvers: int
+) -> tuple[Integers, Floats, Integers]:
+    """The best samples with their scores, and the first that solved the task, which are a fair sample of those."""
+    best, best_scores, solving, start = np.empty(0, int), np.empty(0), np.empty(0, int), 0
+    for chunk in store.chunks("returns"):
+        scores = network_scores(chunk["returns"])
+        samples = np.arange(start, start + len(scores))
+        start += len(scores)
+        if threshold is not None:
+            solving = np.concatenate([solving, samples[scores >= threshold]])[:solvers]
+        contenders = scores > best_scores[-1] if len(best) == finalists else slice(None)
+        best, best_scores = (
+            np.concatenate([best, samples[contenders]]),
+            np.concatenate([best_scores, scores[contenders]]),
+        )
+        order = np.argsort(-best_scores, kind="stable")[:finalists]
+        best, best_scores = best[order], best_scores[order]
+    return best, best_scores, solving

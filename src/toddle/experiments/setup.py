@@ -1,0 +1,103 @@
+"""From options to everything a run needs, with every refusal made before any work."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from toddle.core.console import say
+from toddle.core.errors import InputError
+from toddle.core.files import plain
+from toddle.core.randomness import draw_seed
+from toddle.core.spaces import Box
+from toddle.core.validation import parse
+from toddle.engines.base import Engine
+from toddle.engines.choose import Workload, open_engine
+from toddle.experiments.options import SearchOptions
+from toddle.policy.architecture import Architecture
+from toddle.runs.store import Record, Store, check_unused
+from toddle.tasks.resolve import resolve_task
+from toddle.tasks.task import Task
+
+Options = TypeVar("Options", bound=SearchOptions)
+
+
+@dataclass(frozen=True)
+class Setup(Generic[Options]):
+    options: Options
+    """Resolved: no default is left to decide."""
+    task: Task
+    architecture: Architecture
+    engine: Engine
+    seed: int
+    final_episodes: int
+
+    def new_store(self, command: Literal["guess", "evolve"]) -> Store:
+        options = plain(self.options.model_dump(by_alias=True, exclude={"out", "report", "quiet"}))
+        return Store.create(Record(command=command, options=options, task=self.task.spec), self.options.out)
+
+    def summary(self) -> dict[str, Any]:
+        """The keys that every run's summary opens with."""
+        spec = self.task.spec
+        return {
+            "task": spec.name,
+            "engine": self.engine.name,
+            "seed": self.seed,
+            "reproducible": self.task.reproducible,
+        }
+
+
+def architecture_for(task: Task, options: SearchOptions) -> Architecture:
+    if options.stochastic and isinstance(task.action_space, Box):
+        raise InputError(f"--stochastic samples discrete actions, but those of {task.spec.name} are continuous.")
+    chosen = options.model_dump(include=set(Architecture.model_fields))
+    return parse(Architecture, {"inputs": task.observation_space.size, "outputs": task.action_space.size, **chosen})
+
+
+def settle(options: Options, task: Task, architecture: Architecture, engine: Engine) -> Setup[Options]:
+    """Decide the defaults that depend on the task, the engine or chance."""
+    seed = draw_seed() if options.seed is None else options.seed
+    final_episodes = options.final_episodes or engine.fresh_episodes
+    decided = {
+        "task": task.spec.name,
+        "max_steps": task.spec.max_steps,
+        "threshold": task.spec.threshold,
+        "engine": engine.name,
+        "workers": engine.workers,
+        "seed": seed,
+        "final_episodes": final_episodes,
+    }
+    return Setup(options.model_copy(update=decided), task, architecture, engine, seed, final_episodes)
+
+
+@contextmanager
+def prepared(options: Options, batch_episodes: int = 0) -> Iterator[Setup[Options]]:
+    """Find the task and open its engine. `batch_episodes` is how many can be played at once; it guides `auto`."""
+    if options.out:
+        check_unused(options.out)
+    task = resolve_task(options.task, options.env_args, options.max_steps, options.threshold)
+    architecture = architecture_for(task, options)
+    with open_engine(task, options.engine, options.workers, Workload(architecture, batch_episodes)) as engine:
+        setup = settle(options, task, architecture, engine)
+        announce(task, engine, setup.seed)
+        yield setup
+
+
+def announce(task: Task, engine: Engine, seed: int) -> None:
+    say(f"{task.spec.name}: {engine.name} engine, {engine.workers} worker{'s' * (engine.workers > 1)}, seed {seed}")
+    if description := task.spec.details.get("description"):
+        say(str(description))
+    if not task.reproducible:
+        say("This environment ignores reset(seed=...), so the run is marked as not reproducible.")
+
+
+def new_folder(command: str, name: str) -> Path:
+    """An unused folder name under runs/."""
+    slug = re.sub(r"[^\w.]+", "-", Path(name).name).strip("-.")[:60]
+    stem = f"{command}-{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (Path("runs", stem + f"-{copy}" * (copy > 1)) for copy in count(1))
+    return next(name for name in names if not name.exists())
