@@ -1,0 +1,187 @@
+"""`robot.toml`: one robot's wiring, calibration, sizes and masses. Every key has a default.
+
+Shepherd (2021) gives no sizes or masses. The defaults are estimates from the parts, not measurements.
+"""
+
+import json
+from collections.abc import Mapping
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.core.validation import Model, parse, read_toml
+
+SERVOS = ("left_hip", "left_ankle", "right_hip", "right_ankle")
+"""The order of the servos in every array."""
+
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+
+
+def _key(default: Any, low: float, high: float, meaning: str) -> Any:
+    return Field(default, ge=low, le=high, description=meaning, strict=True)
+
+
+class Servo(Model):
+    """A hip's positive direction turns the toes to the robot's left; an ankle's lifts its foot's left edge."""
+
+    channel: int = _key(0, 0, 15, "on the PCA9685")
+    home: float = _key(90.0, 0, 180, "degrees at which the robot stands straight")
+    low: float = _key(45.0, 0, 180, "degrees; the servo is never sent below this")
+    high: float = _key(135.0, 0, 180, "degrees; nor above this")
+    direction: Literal[1, -1] = Field(1, description="1 if more degrees turn the toes left or lift the left edge")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"low ({self.low:g}) should be below high ({self.high:g}). Are they swapped?")
+        if not self.low <= self.home <= self.high:
+            raise ValueError(f"home ({self.home:g}) should be between low ({self.low:g}) and high ({self.high:g})")
+        return self
+
+
+class Servos(Model):
+    """What the four servos share. Torque and speed are the MG996R's at 4.8 V, and scale with the voltage."""
+
+    voltage: float = _key(4.8, 3, 8.4, "of the servos' supply")
+    stall_torque_nm: float = _key(0.92, 0.05, 5, "at 4.8 V")
+    seconds_per_60_degrees: float = _key(0.17, 0.05, 1, "unloaded, at 4.8 V")
+    mass_g: float = _key(55.0, 5, 200, "of each")
+    address: int = _key(0x40, 0x03, 0x77, "of the PCA9685 on the I2C bus")
+    shortest_pulse_us: int = _key(750, 400, 1400, "the pulse for 0 degrees")
+    longest_pulse_us: int = _key(2250, 1600, 2600, "the pulse for 180 degrees")
+
+
+class Accelerometer(Model):
+    address: int = _key(0x68, 0x03, 0x77, "of the MPU-6050 on the I2C bus")
+    axes: tuple[Axis, Axis, Axis] = Field(
+        ("x", "y", "z"), description="the chip's axes that point up, right and forward"
+    )
+    standing: tuple[float, float, float] = Field(
+        (9.8, 0.2, 0.0), description="m/s² up, right and forward when the robot stands"
+    )
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if len({axis[-1] for axis in self.axes}) < 3:
+            raise ValueError(f"axes should name each of x, y and z once, not {list(self.axes)}")
+        if np.abs(np.subtract(self.standing, (9.8, 0, 0))).max() > 3:
+            raise ValueError(f"standing should be within 3 of [9.8, 0, 0], not {list(self.standing)}. Check axes.")
+        return self
+
+
+class Pins(Model):
+    trigger: int = _key(16, 0, 27, "GPIO number of the HC-SR04's trigger")
+    echo: int = _key(12, 0, 27, "and of its echo, through a divider from 5 V")
+    buzzer: int = _key(23, 0, 27, "GPIO number")
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({self.trigger, self.echo, self.buzzer}) < 3:
+            raise ValueError("trigger, echo and buzzer should each have their own pin")
+        return self
+
+
+class Frame(Model):
+    """Only the simulation reads these."""
+
+    box_mm: float = _key(150.0, 40, 400, "the side of the box")
+    box_mass_g: float = _key(600.0, 20, 5000, "with the Pi and batteries, without servos")
+    box_balance_mm: float = _key(60.0, 1, 400, "from the bottom of the box up to its centre of mass")
+    hip_spacing_mm: float = _key(90.0, 20, 400, "between the hips' axes")
+    leg_mm: float = _key(55.0, 10, 300, "from the bottom of the box down to the ankle's axis")
+    leg_mass_g: float = _key(25.0, 1, 1000, "each leg's brackets, without servos")
+    ankle_height_mm: float = _key(25.0, 5, 100, "from the floor up to the ankle's axis")
+    foot_length_mm: float = _key(100.0, 20, 300, "centred on the hip's axis")
+    foot_width_mm: float = _key(65.0, 10, 200, "from edge to edge")
+    foot_offset_mm: float = _key(12.5, -100, 100, "from the ankle outward to the middle of the foot")
+    foot_mass_g: float = _key(50.0, 5, 1000, "of each")
+
+    @model_validator(mode="after")
+    def _buildable(self) -> Self:
+        if self.box_balance_mm >= self.box_mm:
+            raise ValueError(f"box_balance_mm ({self.box_balance_mm:g}) should be inside box_mm ({self.box_mm:g})")
+        if self.foot_width_mm >= self.hip_spacing_mm + 2 * self.foot_offset_mm:
+            raise ValueError("the feet overlap: foot_width_mm should be under hip_spacing_mm plus twice foot_offset_mm")
+        return self
+
+
+class Room(Model):
+    """Only the simulation reads these. Distances are from the middle of the robot at the start."""
+
+    friction: float = _key(0.6, 0.05, 2, "between the feet and the floor")
+    ahead_mm: float = _key(1500.0, 500, 50_000, "to the wall that the robot faces")
+    behind_mm: float = _key(1000.0, 500, 50_000, "to the wall behind it")
+    left_mm: float = _key(750.0, 500, 50_000, "to the wall on its left")
+    right_mm: float = _key(1250.0, 500, 50_000, "to the wall on its right")
+
+
+class Robot(Model):
+    version: Literal[1] = 1
+    left_hip: Servo = Servo(channel=0)
+    left_ankle: Servo = Servo(channel=1)
+    right_hip: Servo = Servo(channel=2)
+    right_ankle: Servo = Servo(channel=3)
+    servos: Servos = Servos()
+    accelerometer: Accelerometer = Accelerometer()
+    pins: Pins = Pins()
+    frame: Frame = Frame()
+    room: Room = Room()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_channels(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        channels = {
+            spelling: number for number, name in enumerate(SERVOS) for spelling in (name, name.replace("_", "-"))
+        }
+        return {
+            key: {"channel": channels[key], **table} if key in channels and isinstance(table, Mapping) else table
+            for key, table in data.items()
+        }
+
+    @model_validator(mode="after")
+    def _own_channels(self) -> Self:
+        channels = [servo.channel for servo in self.joints]
+        for name, channel in zip(SERVOS, channels, strict=True):
+            if (first := SERVOS[channels.index(channel)]) != name:
+                raise ValueError(f"{name}.channel ({channel}) is also {first}.channel. Give each servo its own.")
+        return self
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] | None = None) -> "Robot":
+        """The robot in a file, or the default one."""
+        if path is None:
+            return cls()
+        data = read_toml(path)
+        if isinstance(version := data.get("version"), int) and version > 1:
+            raise InputError(f"{path} is robot file version {version}; this toddle reads up to 1. Upgrade it.")
+        return parse(cls, data, str(path))
+
+    @property
+    def joints(self) -> tuple[Servo, ...]:
+        return tuple(getattr(self, name) for name in SERVOS)
+
+    def limits(self) -> Floats:
+        """Each joint's lowest and highest angle, in degrees from home in its positive direction. Shape (2, 4)."""
+        ends = [[servo.direction * (end - servo.home) for end in (servo.low, servo.high)] for servo in self.joints]
+        return np.sort(ends, axis=1).T
+
+    def servo_degrees(self, angles: Floats) -> Floats:
+        """What to send the servos for joint angles, shape (..., 4). The result is never past a limit."""
+        home, direction, low, high = np.array([(s.home, s.direction, s.low, s.high) for s in self.joints]).T
+        return np.clip(home + direction * angles, low, high)
+
+    def toml(self) -> str:
+        """The text of a file that holds this robot, with each key's meaning."""
+        lines = [f"version = {self.version}"]
+        for name, table in self:
+            if isinstance(table, Model):
+                lines += ["", f"[{name}]"]
+                fields = type(table).model_fields
+                lines += [f"{key} = {json.dumps(value)}  # {fields[key].description}" for key, value in table]
+        return "\n".join(lines) + "\n"

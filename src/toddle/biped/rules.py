@@ -1,0 +1,91 @@
+"""The rules of Shepherd's experiment (2021): what a policy sees, how it moves, and the fitness. Any Body obeys them."""
+
+import numpy as np
+
+from toddle.biped.body import GRAVITY, Body, Flags, Reading
+from toddle.core.arrays import Floats
+
+INPUTS = 7
+"""Four joint angles in degrees from home, then the acceleration's x, y and z in m/s²."""
+MOVES = 20
+MOVE_DEGREES = 30.0
+DEAD_ZONE = 0.1
+"""An action this near to zero holds its servo still."""
+STANDING_TOLERANCE = 2.0
+NEAR_WALL_MM = 100.0
+
+
+def reach(limits: Floats) -> Floats:
+    """The furthest angles that whole moves get to inside `Robot.limits()`. Both have shape (2, 4).
+
+    A policy has only met the angles of the robot it evolved on, so on another it should keep within both reaches.
+    """
+    return np.trunc(np.round(limits / MOVE_DEGREES, 9)) * MOVE_DEGREES + 0.0
+
+
+def moved(angles: Floats, actions: Floats, limits: Floats) -> Floats:
+    """The joint angles after `actions`, shape (robots, 4). A move that would pass a limit is not made."""
+    wanted = angles + MOVE_DEGREES * np.sign(actions) * (np.abs(actions) > DEAD_ZONE)
+    return np.where((limits[0] <= wanted) & (wanted <= limits[1]), wanted, angles)
+
+
+def tilt(acceleration: Floats) -> Floats:
+    """How far x and y are from their standing values, in m/s², added together."""
+    return np.abs(acceleration[..., 0] - GRAVITY) + np.abs(acceleration[..., 1])
+
+
+def standing(acceleration: Floats) -> Flags:
+    """Whether robots are upright enough to start."""
+    return (np.abs(acceleration[..., :2] - (GRAVITY, 0)) <= STANDING_TOLERANCE).all(axis=-1)
+
+
+class Episode:
+    """One trial of each of a body's robots. The caller counts the moves, and the fitness is valid after any of them.
+
+    A robot's trial ends early when it falls or comes near a wall. Every array has one row a robot.
+    """
+
+    def __init__(self, body: Body, limits: Floats) -> None:
+        self._body, self._reach = body, reach(limits)
+        self.reading = body.stand()
+        self._start_mm = self.reading.sonar_mm
+        robots = len(self._start_mm)
+        self.angles: Floats = np.zeros((robots, 4))
+        self.changes = np.zeros(robots, int)
+        self.moves = np.zeros(robots, int)
+        self.live: Flags = np.ones(robots, bool)
+
+    def observe(self) -> Floats:
+        """Float32, shape (robots, INPUTS)."""
+        return np.concatenate([self.angles, self.reading.acceleration], axis=1, dtype=np.float32)
+
+    def step(self, actions: Floats) -> None:
+        """Make one move. `actions` has shape (robots, 4)."""
+        live = self.live
+        angles = np.where(live[:, None], moved(self.angles, actions, self._reach), self.angles)
+        new, old = self._body.move(angles, live), self.reading
+        self.reading = Reading(
+            np.where(live[:, None], new.acceleration, old.acceleration),
+            np.where(live, new.sonar_mm, old.sonar_mm),
+            np.where(live, new.fallen, old.fallen),
+        )
+        self.changes += (angles != self.angles).sum(axis=1)
+        self.moves += live
+        self.angles = angles
+        self.live = live & ~self.reading.fallen & (self.reading.sonar_mm >= NEAR_WALL_MM)
+
+    def terms(self) -> dict[str, Floats]:
+        """The three parts of the fitness."""
+        return {
+            "sonar_gain_mm": self._start_mm - self.reading.sonar_mm,
+            "servo_changes": self.changes.astype(float),
+            "tilt": tilt(self.reading.acceleration),
+        }
+
+    def fitness(self) -> Floats:
+        """Millimetres gained by sonar, plus servo changes, minus tilt, and never below 0.
+
+        A fall scores 0, as in the paper's code: a sonar that faces the floor would show a large gain.
+        """
+        gain, changes, tilted = self.terms().values()
+        return np.maximum(gain + changes - tilted, 0) * ~self.reading.fallen
