@@ -1,0 +1,130 @@
+"""The numbers that sum up a guess run. docs/guessing.md says what each one means."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from toddle.analysis.information import capacities
+from toddle.analysis.returns import blocks, without_failures
+from toddle.analysis.scores import describe_episodes, network_scores
+from toddle.analysis.shares import guesses_needed, share_interval
+from toddle.analysis.variance import VarianceSplit
+from toddle.analysis.verdict import find, verdict
+from toddle.core.arrays import Floats, Integers
+from toddle.core.files import plain
+from toddle.core.randomness import Stream, generator
+from toddle.core.validation import parse
+from toddle.policy.architecture import Architecture
+from toddle.runs.store import Store
+
+
+@dataclass
+class _Totals:
+    threshold: float | None
+    retried: Integers
+    """The samples that were played again, in rising order."""
+    retried_scores: list[float] = field(default_factory=list)
+    variance: VarianceSplit = field(default_factory=VarianceSplit)
+    networks: int = 0
+    solvers: int = 0
+    failed_networks: int = 0
+    failed_episodes: int = 0
+    played_episodes: int = 0
+    sum_of_returns: float = 0.0
+
+    def add(self, returns: Floats) -> None:
+        scores, sound, played = network_scores(returns), without_failures(returns), ~np.isnan(returns)
+        rows = self.retried - self.networks
+        self.retried_scores += list(scores[rows[(rows >= 0) & (rows < len(scores))]])
+        self.variance.add(sound)
+        self.networks += len(returns)
+        self.solvers += 0 if self.threshold is None else int((scores >= self.threshold).sum())
+        self.failed_networks += len(returns) - len(sound)
+        self.failed_episodes += int((~played).sum())
+        self.played_episodes += int(played.sum())
+        self.sum_of_returns += returns[played].sum()
+
+
+def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
+    """The guess keys of the run's summary, in JSON's types. The run may be unfinished, and the threshold a new one."""
+    options, confirmation = store.record.options, store.get("confirmation")
+    totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
+    with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
+        for index, returns in enumerate(blocks(store)):
+            totals.add(returns)
+            if index == 0:
+                subsample = without_failures(returns)
+        information = capacities(subsample, generator(cast(int, options["seed"]), Stream.ANALYSIS))
+
+    solved = None if threshold is None else _share(totals.solvers, totals.networks)
+    confirmed = _confirmed(store, confirmation["returns"], totals) if confirmation else None
+    summary = {
+        "samples": totals.networks,
+        "mean": totals.sum_of_returns / totals.played_episodes if totals.played_episodes else None,
+        "threshold": threshold,
+        "solved": solved,
+        "confirmed": confirmed,
+        "guesses_needed": solved and _guesses_needed(solved, confirmed),
+        "failures": {"episodes": totals.failed_episodes, "networks": totals.failed_networks},
+        "baselines": _baselines(store),
+        "variance": totals.variance.shares(),
+        **information,
+        "information_samples": len(subsample),
+    }
+    champion = store.get("champion")
+    fresh = _score(champion["returns"]) if champion else None
+    summary["finding"] = find(summary, fresh)
+    summary["verdict"] = verdict(summary, fresh, str(options["task"]), stored_architecture(store).label)
+    return plain(summary)
+
+
+def stored_architecture(store: Store) -> Architecture:
+    """The run's kind of network. Until there is a champion, its inputs and outputs are unknown and given as 1."""
+    if store.policy:
+        return store.policy.architecture
+    chosen = {name: value for name, value in store.record.options.items() if name in Architecture.model_fields}
+    return parse(Architecture, {"inputs": 1, "outputs": 1, **chosen})
+
+
+def _share(count: int, total: int) -> dict[str, Any]:
+    return {"count": count, **share_interval(count, total)}
+
+
+def _score(returns: Floats) -> dict[str, Any]:
+    return {name: value for name, value in describe_episodes(returns, {}).items() if name != "metrics"}
+
+
+def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals) -> dict[str, Any] | None:
+    """The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one."""
+    retried_at = cast(float | None, store.record.options.get("threshold"))
+    if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
+        return None
+    fresh_returns = fresh_returns[np.array(totals.retried_scores) >= totals.threshold]
+    if not len(fresh_returns):
+        return None
+    return {
+        **_share(int((network_scores(fresh_returns) >= totals.threshold).sum()), len(fresh_returns)),
+        "retried": len(fresh_returns),
+        "episodes": fresh_returns.shape[1],
+        "fresh": _score(fresh_returns.ravel()),
+    }
+
+
+def _guesses_needed(solved: dict[str, Any], confirmed: dict[str, Any] | None) -> dict[str, int | None]:
+    return {
+        "estimate": guesses_needed(solved["fraction"]),
+        "low": guesses_needed(solved["high"]),
+        "high": guesses_needed(solved["low"]),
+        "confirmed": guesses_needed(solved["fraction"] * confirmed["fraction"]) if confirmed else None,
+    }
+
+
+def _baselines(store: Store) -> dict[str, Any] | None:
+    stored = store.get("baselines")
+    if stored is None:
+        return None
+    return {
+        "random": _score(stored["random"]),
+        "constant": _score(stored["constant"]) | {"action": stored["constant_action"]},
+    }
