@@ -65,6 +65,7 @@ class SearchOptions(PlayOptions):
     bias: bool = option(True, "Give every layer biases.")
     recurrent: Recurrence = option("none", "Feed back the last outputs, or each hidden layer (elman).")
     stochastic: bool = option(False, "Sample discrete actions from the softmax.")
+    mirror: bool = option(False, "Drive a symmetric body's two sides with one network, taking turns.")
     prior: Prior = option("normal", "The distribution of guessed weights.")
     prior_scale: Annotated[float, Field(gt=0, le=1e6)] = option(1.0, "Multiplies the prior's spread.")
     scale_observations: bool = option(False, "Standardise the inputs. The policy stores how.")

@@ -54,7 +54,12 @@ class Setup(Generic[Options]):
 def architecture_for(task: Task, options: SearchOptions) -> Architecture:
     if options.stochastic and isinstance(task.action_space, Box):
         raise InputError(f"--stochastic samples discrete actions, but those of {task.spec.name} are continuous.")
-    chosen = options.model_dump(include=set(Architecture.model_fields))
+    mirror = task.spec.details.get("mirror") if options.mirror else None
+    if options.mirror and not mirror:
+        raise InputError(
+            f"--mirror needs a task that declares its symmetry, as the biped's do. {task.spec.name} does not."
+        )
+    chosen = options.model_dump(include=set(Architecture.model_fields)) | {"mirror": mirror}
     return parse(Architecture, {"inputs": task.observation_space.size, "outputs": task.action_space.size, **chosen})
 
 

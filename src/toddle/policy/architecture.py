@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from toddle.core.limits import MAX_LAYERS, MAX_PARAMETERS
 from toddle.core.validation import Model
+from toddle.policy.mirror import Mirror
 
 Activation = Literal["tanh", "relu", "linear"]
 Recurrence = Literal["none", "output", "elman"]
@@ -40,6 +41,7 @@ class Architecture(Model):
     bias: bool = True
     recurrent: Recurrence = "none"
     stochastic: bool = False
+    mirror: Mirror | None = None
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -47,6 +49,11 @@ class Architecture(Model):
             raise ValueError("An Elman network needs a hidden layer. Give --hidden, or use --recurrent output.")
         if self.size > MAX_PARAMETERS:
             raise ValueError(f"This network has {self.size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+        if self.mirror and (len(self.mirror.inputs.signs), len(self.mirror.outputs.signs)) != (
+            self.inputs,
+            self.outputs,
+        ):
+            raise ValueError(f"The mirror should reflect {self.inputs} inputs and {self.outputs} outputs.")
         return self
 
     @property
@@ -85,4 +92,4 @@ class Architecture(Model):
         """A short name to put before "network": "linear", "4,4 relu", "8 tanh Elman"."""
         shape = f"{','.join(map(str, self.hidden))} {self.activation}" if self.hidden else "linear"
         recurrence = {"none": "", "output": " recurrent", "elman": " Elman"}[self.recurrent]
-        return shape + recurrence + " stochastic" * self.stochastic
+        return shape + recurrence + " stochastic" * self.stochastic + " mirrored" * bool(self.mirror)

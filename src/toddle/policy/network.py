@@ -24,6 +24,8 @@ class Networks:
         self._mean = np.zeros((rows, architecture.inputs), np.float32)
         self._gain = np.ones((rows, architecture.inputs), np.float32)
         self.memory = np.zeros((rows, architecture.memory_size), np.float32)
+        self.phase = np.zeros(rows, np.int64)
+        """With a mirror: the steps since each row's episode began, modulo a whole cycle."""
         self._activate = _ACTIVATIONS[architecture.activation]
         self._layers = [
             (
@@ -38,10 +40,19 @@ class Networks:
         """Put genomes in rows, with empty memories."""
         self._genomes[rows] = genomes
         self._mean[rows], self._gain[rows] = scaling or (0, 1)
-        self.memory[rows] = 0
+        self.memory[rows] = self.phase[rows] = 0
 
     def forward(self, observations: Floats) -> Floats:
         """Take one step: flat float32 observations, shape (rows, inputs), give raw outputs, shape (rows, outputs)."""
+        mirror = self.architecture.mirror
+        if mirror is None:
+            return self._through_layers(observations)
+        reflected = (self.phase >= mirror.steps)[:, None]
+        self.phase[:] = (self.phase + 1) % (2 * mirror.steps)
+        raw = self._through_layers(np.where(reflected, mirror.inputs.of(observations), observations))
+        return np.where(reflected, mirror.outputs.of(raw), raw)
+
+    def _through_layers(self, observations: Floats) -> Floats:
         recurrent = self.architecture.recurrent
         signal = (observations - self._mean) * self._gain
         for layer, weights, biases in self._layers:
