@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from toddle.tasks.biped_ids import register_with_gymnasium
+
 if TYPE_CHECKING:
     from toddle.api.evaluate import evaluate as evaluate
     from toddle.api.guess import guess as guess
@@ -34,3 +36,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(_HOMES)
+
+
+register_with_gymnasium()

@@ -6,7 +6,7 @@ Shepherd (2021) gives no sizes or masses. The defaults are estimates from the pa
 import json
 from collections.abc import Mapping
 from os import PathLike
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator

@@ -1,18 +1,41 @@
 """The rules of Shepherd's experiment (2021): what a policy sees, how it moves, and the fitness. Any Body obeys them."""
 
+from typing import Any
+
 import numpy as np
+from gymnasium.spaces import Box
 
-from toddle.biped.body import GRAVITY, Body, Flags, Reading
+from toddle.biped.body import ACCELEROMETER_RANGE, GRAVITY, Body, Flags, Reading
+from toddle.biped.robot import Robot
 from toddle.core.arrays import Floats
+from toddle.policy.mirror import Mirror, Reflection
 
-INPUTS = 7
-"""Four joint angles in degrees from home, then the acceleration's x, y and z in m/s²."""
-MOVES = 20
 MOVE_DEGREES = 30.0
 DEAD_ZONE = 0.1
 """An action this near to zero holds its servo still."""
 STANDING_TOLERANCE = 2.0
 NEAR_WALL_MM = 100.0
+
+SERVO_MIRROR = Reflection(sources=(2, 3, 0, 1), signs=(-1, -1, -1, -1))
+INPUT_MIRROR = Reflection(sources=(*SERVO_MIRROR.sources, 4, 5, 6), signs=(*SERVO_MIRROR.signs, 1, -1, 1))
+
+
+def spaces() -> tuple[Box, Box]:
+    """Observations are four joint angles in degrees from home, then the acceleration's x, y and z in m/s².
+
+    Actions are one number a servo. Neither depends on the robot, so a policy fits any calibration.
+    """
+    extent = np.array([180] * 4 + [ACCELEROMETER_RANGE] * 3, np.float32)
+    return Box(-extent, extent), Box(-1.0, 1.0, (4,))
+
+
+def details(robot: Robot) -> dict[str, Any]:
+    """What runs and policies store about their robot, as `TaskSpec.details`."""
+    low, high = extent = reach(robot.limits())
+    # Half a stride lasts as long as the widest joint takes to swing from end to end.
+    steps = max(round((high - low).max() / MOVE_DEGREES), 1)
+    mirror = Mirror(steps=steps, inputs=INPUT_MIRROR, outputs=SERVO_MIRROR)
+    return {"robot": robot.model_dump(mode="json"), "reach": extent.tolist(), "mirror": mirror.model_dump(mode="json")}
 
 
 def reach(limits: Floats) -> Floats:
@@ -51,12 +74,12 @@ class Episode:
         self._start_mm = self.reading.sonar_mm
         robots = len(self._start_mm)
         self.angles: Floats = np.zeros((robots, 4))
-        self.changes = np.zeros(robots, int)
+        self.changes = np.zeros((robots, 4), int)
         self.moves = np.zeros(robots, int)
         self.live: Flags = np.ones(robots, bool)
 
     def observe(self) -> Floats:
-        """Float32, shape (robots, INPUTS)."""
+        """Float32, shape (robots, 7)."""
         return np.concatenate([self.angles, self.reading.acceleration], axis=1, dtype=np.float32)
 
     def step(self, actions: Floats) -> None:
@@ -69,7 +92,7 @@ class Episode:
             np.where(live, new.sonar_mm, old.sonar_mm),
             np.where(live, new.fallen, old.fallen),
         )
-        self.changes += (angles != self.angles).sum(axis=1)
+        self.changes += angles != self.angles
         self.moves += live
         self.angles = angles
         self.live = live & ~self.reading.fallen & (self.reading.sonar_mm >= NEAR_WALL_MM)
@@ -78,7 +101,7 @@ class Episode:
         """The three parts of the fitness."""
         return {
             "sonar_gain_mm": self._start_mm - self.reading.sonar_mm,
-            "servo_changes": self.changes.astype(float),
+            "servo_changes": self.changes.sum(axis=1, dtype=float),
             "tilt": tilt(self.reading.acceleration),
         }
 
@@ -89,3 +112,8 @@ class Episode:
         """
         gain, changes, tilted = self.terms().values()
         return np.maximum(gain + changes - tilted, 0) * ~self.reading.fallen
+
+    def asymmetry(self) -> Floats:
+        """0 when each servo has moved as often as its twin on the other leg, and 1 when no twin of a mover has."""
+        left, right = self.changes[:, :2], self.changes[:, 2:]
+        return np.abs(left - right).sum(axis=1) / np.maximum(self.changes.sum(axis=1), 1)

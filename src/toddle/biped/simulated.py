@@ -1,0 +1,150 @@
+"""A Body made of many MuJoCo simulations, stepped together on threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from toddle.biped.body import (
+    ACCELEROMETER_RANGE,
+    GRAVITY,
+    MOVE_SECONDS,
+    SONAR_RANGE_MM,
+    Flags,
+    Reading,
+    tipped,
+)
+from toddle.biped.model import FEET, mjcf, walls
+from toddle.biped.robot import Robot
+from toddle.biped.variation import draw_variation, sensor_noise
+from toddle.core.arrays import Floats, Keys
+from toddle.core.errors import require
+
+mujoco = require("mujoco", "biped")
+simulations = require("mujoco.batch", "biped")
+
+ACCELEROMETER_NOISE = 0.06
+ACCELEROMETER_SECONDS = 0.03
+"""A reading is the mean over this long, as with the chip's low-pass filter at about 20 Hz."""
+SONAR_BEAM_DEGREES = 15.0
+SONAR_RESOLUTION_MM = 3.0
+SONAR_NOISE_MM = 1.0
+IMPOSSIBLE_SPEED = 200.0
+"""In metres or radians a second. Only a diverging simulation gets here."""
+
+
+class SimulatedBody:
+    """Up to `capacity` robots. `choose` says which, and what happens to one never depends on the others."""
+
+    def __init__(self, robot: Robot, timestep: float, varied: bool, capacity: int = 1, threads: int = 1) -> None:
+        self.robot, self._varied = robot, varied
+        self.steps = round(MOVE_SECONDS / timestep)
+        """Physics steps in a move."""
+        self.timestep = MOVE_SECONDS / self.steps
+        self.model = mujoco.MjModel.from_xml_string(mjcf(robot, self.timestep))
+        self.physics = simulations.Batch(self.model, capacity, threads)
+        self._places, self._axes = self.physics.bind("xpos"), self.physics.bind("xmat")
+        self._feet = [self.model.body(name).id for name in FEET]
+        x, y, self._wall_distances = np.array(list(walls(robot).values())).T
+        self._wall_directions = np.stack([x, y])
+        self.choose(np.zeros(1, np.uint64))
+
+    def choose(self, seeds: Keys) -> None:
+        """Build one robot for each seed."""
+        self._seeds, self._robots = seeds, np.arange(len(seeds), dtype=np.int32)
+        self.variation = vary = draw_variation(seeds, self._varied)
+        torque = np.tile(vary.supply * vary.strength, 2)[:, :, None]
+        self._scale("pair_friction", slice(None), vary.friction[:, :, None])
+        self._scale("body_mass", slice(1, None), vary.masses)
+        self._scale("body_inertia", slice(1, None), vary.masses[:, :, None])
+        self._scale("dof_damping", slice(6, None), vary.strength)
+        for field in ("actuator_forcerange", "actuator_gainprm", "actuator_biasprm"):
+            self._scale(field, slice(None), torque)
+        self.physics.expand("body_ipos")[: len(seeds), 1] = self.model.body_ipos[1] + vary.balance_mm / 1000
+        self.physics.set_const(self._robots)
+        play = vary.backlash_degrees / 2
+        self._aims = np.hstack([vary.home_error_degrees - play, vary.home_error_degrees + play])
+        # The share of each physics step that comes after the delay, so that the delay is not rounded to steps.
+        self._answered = np.clip(np.arange(1, self.steps + 1) - vary.delay_seconds / self.timestep, 0, 1)[:, :, None]
+
+    def stand(self) -> Reading:
+        count = len(self._seeds)
+        self.physics.reset(self._robots, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self._controls, self._readings = np.radians(self._aims), 0
+        self._acceleration, self._fallen = np.zeros((count, 3)), np.zeros(count, bool)
+        self.diverged: Flags = np.zeros(count, bool)
+        reading = self.move(np.zeros((count, 4)), np.ones(count, bool))
+        self._start = self._between_feet()
+        return reading
+
+    def move(self, angles: Floats, moving: Flags) -> Reading:
+        robots = self._robots[moving]
+        old, new = self._controls[robots, None], np.radians(np.tile(angles, 2) + self._aims)[robots, None]
+        self._controls[robots] = new[:, 0]
+        self.poses: Floats = np.full((len(robots), self.steps, self.model.nq), np.nan)
+        """MuJoCo's `qpos` through the last move, for the robots that made it. Shape (robots, steps, 11)."""
+        speeds = np.full((len(robots), self.steps, self.model.nv), np.nan)
+        # A simulation that raises keeps its NaN, and one that warns has been reset by MuJoCo.
+        with _unlogged(), suppress(simulations.SimulationError):
+            controls = old + (new - old) * self._answered[robots]
+            records = {"qpos": self.poses, "qvel": speeds}
+            self.physics.rollout(self.steps, controls, record=tuple(records), ids=robots, out=records)
+        sound = (np.abs(speeds).max(axis=(1, 2)) < IMPOSSIBLE_SPEED) & ~self.physics.warning[robots, :, 1].any(axis=1)
+        self.diverged[robots] |= ~sound
+        # A change of velocity converges as the step shrinks; one step's acceleration is mostly contact chatter.
+        window = max(round(ACCELEROMETER_SECONDS / self.timestep), 1)
+        self._acceleration[robots] = (speeds[:, -1, :3] - speeds[:, -1 - window, :3]) / (window * self.timestep)
+        return self._sense()
+
+    def truth(self) -> dict[str, Floats]:
+        """Where the robots really are. The place is between the ankles, so leaning gains nothing."""
+        lost = np.where(self.diverged, np.nan, 0)
+        forward, left = 1000 * (self._between_feet() - self._start).T[:2] + lost
+        axes = self._axes[: len(forward), 1]
+        heading = np.degrees(np.arctan2(axes[:, 3], axes[:, 0])) + lost
+        return {"distance_mm": forward, "sideways_mm": left, "heading_degrees": heading}
+
+    def _sense(self) -> Reading:
+        count, vary = len(self._seeds), self.variation
+        noise = vary.noise * sensor_noise(self._seeds, self._readings)
+        self._readings += 1
+        # The accelerometer's x, y and z in the world, shape (robots, world, chip).
+        chip = self._axes[:count, 1].reshape(count, 3, 3)[:, :, ::-1] * (1, -1, 1)
+        felt = (np.add(self._acceleration, (0, 0, GRAVITY))[:, :, None] * chip).sum(axis=1)
+        acceleration = felt + vary.offset + ACCELEROMETER_NOISE * noise[:, :3]
+        echo = self._echo_mm(chip[:, :, 2]) + SONAR_NOISE_MM * noise[:, 3]
+        lost = np.where(self.diverged, np.nan, 0)
+        return Reading(
+            acceleration.clip(-ACCELEROMETER_RANGE, ACCELEROMETER_RANGE) + lost[:, None],
+            (np.rint(echo / SONAR_RESOLUTION_MM) * SONAR_RESOLUTION_MM).clip(*SONAR_RANGE_MM) + lost,
+            tipped(chip[:, 2]),
+        )
+
+    def _echo_mm(self, forward: Floats) -> Floats:
+        """From the middle of the box's front to the nearest piece of wall in the beam. The floor is met too
+        glancingly to echo."""
+        sonar = self._places[: len(forward), 1] + forward * (self.robot.frame.box_mm / 2000)
+        x, y = self._wall_directions
+        gaps = self._wall_distances - sonar[:, :1] * x - sonar[:, 1:2] * y
+        off_axis = np.arccos((forward[:, :1] * x + forward[:, 1:2] * y).clip(-1, 1))
+        slant = np.cos(np.maximum(off_axis - np.radians(SONAR_BEAM_DEGREES / 2), 0))
+        return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
+
+    def _between_feet(self) -> Floats:
+        left, right = (self._places[: len(self._seeds), foot] for foot in self._feet)
+        return (left + right) / 2
+
+    def _scale(self, field: str, part: slice, factors: Floats) -> None:
+        self.physics.expand(field)[: len(factors), part] = getattr(self.model, field)[part] * factors
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Divergence is counted, so MuJoCo need not print it or leave MUJOCO_LOG.TXT in the working folder."""
+    theirs, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    quiet.logto_console = quiet.logto_file = False
+    quiet.set()
+    try:
+        yield
+    finally:
+        theirs.set()

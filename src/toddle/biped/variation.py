@@ -1,0 +1,52 @@
+"""How one simulated robot differs from the next. Each is a pure function of its episode's seed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from toddle.core.arrays import Floats, Keys
+from toddle.core.randomness import derive, unit_interval
+
+
+class Variation(NamedTuple):
+    """Each has shape (robots, n), with n from RANGES."""
+
+    friction: Floats
+    masses: Floats
+    balance_mm: Floats
+    supply: Floats
+    strength: Floats
+    backlash_degrees: Floats
+    home_error_degrees: Floats
+    delay_seconds: Floats
+    noise: Floats
+    offset: Floats
+
+
+# How many numbers each robot draws, evenly between the two ends. The nominal robot is in the middle.
+RANGES = {
+    "friction": (1, 2 / 3, 4 / 3),  # times the room's
+    "masses": (5, 0.85, 1.15),  # times the box's, and each leg's and foot's
+    "balance_mm": (3, -5, 5),  # moves the box's centre of mass
+    "supply": (1, 0.9, 1.1),  # times the voltage, so all servos' torque and speed
+    "strength": (4, 0.9, 1.1),  # times each servo's torque
+    "backlash_degrees": (4, 0, 2),
+    "home_error_degrees": (4, -1.5, 1.5),
+    "delay_seconds": (1, 0.005, 0.035),  # from a reading to the servos' answer; pulses come every 20 ms
+    "noise": (1, 0.5, 1.5),  # times the sensors'
+    "offset": (3, -0.4, 0.4),  # m/s² that calibration has left on the accelerometer
+}
+
+
+def draw_variation(seeds: Keys, varied: bool) -> Variation:
+    drawn = {}
+    for number, (name, (count, low, high)) in enumerate(RANGES.items()):
+        shares = unit_interval(derive(derive(seeds, number)[:, None], np.arange(count)))
+        drawn[name] = low + (high - low) * (shares if varied else np.full_like(shares, 0.5))
+    return Variation(**drawn)
+
+
+def sensor_noise(seeds: Keys, reading: int) -> Floats:
+    """Standard normal numbers for one reading of the accelerometer and the sonar, shape (robots, 4)."""
+    shares = unit_interval(derive(derive(seeds, 2**32 + reading)[:, None], np.arange(8)))
+    return np.sqrt(-2 * np.log(shares[:, :4])) * np.cos(2 * np.pi * shares[:, 4:])

@@ -1,0 +1,91 @@
+"""The simulated biped as two Gymnasium environments. The mujoco engine plays many of their episodes at once."""
+
+from os import PathLike
+from typing import Annotated, Any, ClassVar
+
+import gymnasium
+import numpy as np
+from pydantic import Field
+
+from toddle.biped import rules
+from toddle.biped.body import MOVE_SECONDS
+from toddle.biped.model import CONTACT_SECONDS
+from toddle.biped.robot import Robot
+from toddle.biped.simulated import SimulatedBody
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.core.files import plain
+from toddle.core.validation import Model, parse
+
+TIMESTEP = 0.005
+
+
+class _Arguments(Model):
+    # MuJoCo would soften the contacts at a longer step.
+    timestep: Annotated[float, Field(ge=1e-5, le=CONTACT_SECONDS / 2)]
+
+
+class Biped(gymnasium.Env):
+    """The return is the paper's fitness, by sonar, on one nominal robot with noisy sensors.
+
+    Each reward is the change in the score, so the return is right whatever the step limit.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / MOVE_SECONDS}
+    varied: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        timestep: float = TIMESTEP,
+        robot: str | PathLike[str] | Robot | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        if not isinstance(robot, str | PathLike | Robot | None):
+            raise InputError(f"robot should be the name of a robot.toml file, not {robot!r:.60}.")
+        self.timestep = parse(_Arguments, {"timestep": timestep}).timestep
+        self.robot = robot if isinstance(robot, Robot) else Robot.load(robot)
+        self.observation_space, self.action_space = rules.spaces()
+        self.render_mode, self._camera = render_mode, None
+        self.body = self.bodies(1, threads=1)
+        self.toddle_details = rules.details(self.robot) | {"description": self._describe(robot)}
+
+    def bodies(self, capacity: int, threads: int) -> SimulatedBody:
+        return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads)
+
+    def score(self, episode: rules.Episode, body: SimulatedBody) -> Floats:
+        """Each robot's return so far, or NaN if its simulation has diverged."""
+        return episode.fitness()
+
+    def metrics(self, episode: rules.Episode, body: SimulatedBody) -> dict[str, Floats]:
+        return body.truth() | {"fallen": episode.reading.fallen} | episode.terms() | {"asymmetry": episode.asymmetry()}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
+        super().reset(seed=seed)
+        key = self.np_random.integers(2**64, dtype=np.uint64) if seed is None else seed % 2**64
+        self.body.choose(np.array([key], np.uint64))
+        self.episode, self._paid = rules.Episode(self.body, self.robot.limits()), 0.0
+        return self.episode.observe()[0], self._info()
+
+    def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        self.episode.step(np.reshape(action, (1, 4)))
+        reward = float(self.score(self.episode, self.body)[0]) - self._paid
+        self._paid += reward
+        return self.episode.observe()[0], reward, not self.episode.live[0], False, self._info()
+
+    def _info(self) -> dict[str, Any]:
+        return {name: values[0].item() for name, values in self.metrics(self.episode, self.body).items()}
+
+    def _describe(self, source: Any) -> str:
+        name = "the default estimates" if source is None else "as given" if isinstance(source, Robot) else plain(source)
+        parts = f"{self.body.model.body_mass.sum():.2f} kg, servos at {self.robot.servos.voltage:g} V"
+        bodies = "varied by episode" if self.varied else "the same in every episode"
+        return f"Body: {name} ({parts}), {bodies}, in {1000 * self.body.timestep:.3g} ms steps."
+
+
+class BipedWalk(Biped):
+    """The return is true millimetres forward, which a fall forfeits. Every episode has its own robot and floor."""
+
+    varied = True
+
+    def score(self, episode: rules.Episode, body: SimulatedBody) -> Floats:
+        return np.where(episode.reading.fallen & ~body.diverged, 0.0, body.truth()["distance_mm"])
