@@ -1,0 +1,112 @@
+"""One episode in the real environment, step by step, for films and plots."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import flatten
+
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError, RunError, ToddleError
+from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, offscreen
+from toddle.policy.policy import Policy
+from toddle.tasks.task import Task
+
+MOST_STEPS = 20_000
+FILM_BYTES = 80 * 2**20
+
+
+@dataclass(frozen=True)
+class Trace:
+    observations: Floats
+    """Flat, shape (steps + 1, inputs): the reset's, then each step's."""
+    actions: np.ndarray
+    """Shape (steps, *action shape)."""
+    rewards: Floats
+    """Shape (steps,)."""
+    infos: list[dict[str, Any]]
+    """The reset's, then each step's."""
+    failed: bool
+    """The episode ended on a number that was not finite."""
+    cut: bool
+    """The episode outlasted `MOST_STEPS`, and only its start is here."""
+    footage: Footage | None = None
+    no_film: str | None = None
+    """Why there is no footage although it was asked for. It follows "No film: "."""
+
+    @property
+    def total(self) -> float:
+        return np.nan if self.failed else float(self.rewards.sum())
+
+    @property
+    def outcome(self) -> str:
+        """How it went, in a few words."""
+        steps = f"{len(self.rewards):,} step{'s' * (len(self.rewards) != 1)}"
+        if self.failed:
+            return f"it failed after {steps}, on a number that was not finite"
+        return f"a return of {self.total:.5g} in {'its first ' * self.cut}{steps}"
+
+
+def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:
+    """Play the episode that starts from `env.reset(seed=seed)`. A film that cannot be made costs only the film."""
+    with offscreen():
+        try:
+            with task.make_env() as env:
+                mode = film_mode(env) if film else None
+                if mode is None:
+                    episode = _play(env, policy, seed, lambda: None)
+                    return replace(
+                        episode, no_film=f'{task.spec.name} has no "rgb_array" render mode.' if film else None
+                    )
+            try:
+                return _film(task, mode, policy, seed, film_bytes)
+            except Exception as error:  # OpenGL and users' drawing code can raise anything
+                # If the fault lies in the dynamics, this episode raises it again.
+                return replace(trace(task, policy, seed), no_film=explain_failure(error))
+        except ToddleError:
+            raise
+        except Exception as error:
+            raise RunError(f"{task.spec.name} raised {type(error).__name__} in an episode: {error}") from error
+
+
+def _film(task: Task, mode: str, policy: Policy, seed: int, film_bytes: int) -> Trace:
+    env = task.make_env(render_mode=mode)
+    try:
+        camera = Camera(env, film_bytes)
+        return replace(_play(env, policy, seed, camera.shoot), footage=camera.footage())
+    finally:
+        with suppress(Exception):  # a renderer that never opened may not close either
+            env.close()
+
+
+def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], None]) -> Trace:
+    policy, space = deepcopy(policy), policy.observation_space.build()
+    observations, infos = [], []
+    actions: list[np.ndarray] = []
+    rewards: list[float] = []
+    policy.reset(seed)
+    observation, info = env.reset(seed=seed)
+    ended = False
+    while True:
+        observations.append(np.array(flatten(space, observation), np.float32))
+        infos.append(deepcopy(info))
+        failed = not np.isfinite(observations[-1]).all() or not np.isfinite(rewards[-1:]).all()
+        if failed:
+            break
+        shoot()
+        if ended or len(actions) == MOST_STEPS:
+            break
+        try:
+            action = policy.act(observation)
+        except InputError:
+            failed = True
+            break
+        actions.append(np.array(action))
+        observation, reward, terminated, truncated, info = env.step(action)
+        rewards.append(np.asarray(reward, float).item())
+        ended = bool(terminated or truncated)
+    return Trace(np.array(observations), np.array(actions), np.array(rewards), infos, failed, not (ended or failed))

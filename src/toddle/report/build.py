@@ -1,0 +1,102 @@
+"""From a stored run to its page, figures and files.
+
+A new kind of run needs a function from a `Subject` to a `Page`, and a line in `_PAGES`. A task with sections of its
+own needs a function from a `Subject` to a list of `Section`, and a line in `_TASK_SECTIONS`.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import cast
+
+from matplotlib.figure import Figure
+
+from toddle.core.errors import InputError, RunError
+from toddle.core.files import replacing
+from toddle.report.champion import FIGURES
+from toddle.report.drawing import picture, style
+from toddle.report.html import render
+from toddle.report.page import Code, Film, Note, Page, Plot, Section
+from toddle.report.subject import Subject
+from toddle.runs.store import Store
+from toddle.tasks.task import Task
+
+REPORT_FILE = "report.html"
+_PRINT_DPI = 300
+
+_PAGES = {
+    "guess": "toddle.report.guess:page",
+}
+_TASK_SECTIONS: dict[str, str] = {}
+"""By how the task's id begins."""
+
+
+def write_report(store: Store, task: Task | None, threshold: float | None = None) -> Path:
+    """Write report.html and figures/ into the run's folder. `threshold` takes the place of the run's own."""
+    if store.folder is None:
+        raise InputError("This run is only in memory. Give it a folder first, with run.save(DIR).")
+    folder = store.folder / FIGURES
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot write {folder}: {error.strerror}.") from error
+    with style():
+        page = _page(store, task, threshold, film=True)
+        pictures = {part.name: _save(part, folder) for part in page.parts() if isinstance(part, Plot)}
+    for part in page.parts():
+        if isinstance(part, Film):
+            _write(folder / f"{part.name}.gif", part.gif)
+    _write(store.folder / REPORT_FILE, render(page, pictures).encode(errors="replace"))
+    return store.folder / REPORT_FILE
+
+
+def figures(store: Store, task: Task | None, threshold: float | None = None) -> dict[str, Figure]:
+    """The report's figures by name, newly drawn. Nothing is written."""
+    with style():
+        page = _page(store, task, threshold, film=False)
+    return {part.name: part.figure for part in page.parts() if isinstance(part, Plot)}
+
+
+def _page(store: Store, task: Task | None, threshold: float | None, film: bool) -> Page:
+    record = store.record
+    own_threshold = cast(float | None, record.options.get("threshold"))
+    subject = Subject(store, task, own_threshold if threshold is None else threshold, film)
+    page: Page = resolve_name(_PAGES[record.command])(subject)
+    sections = list(page.sections)
+    if not record.finished:
+        sections.insert(
+            0, Section("", [Note("This run is unfinished, and the page shows it so far. toddle resume ends it.")])
+        )
+    task_id = record.task.name.rpartition(":")[2] if record.task else ""
+    for prefix, builder in _TASK_SECTIONS.items():
+        if task_id.startswith(prefix):
+            sections += resolve_name(builder)(subject)
+    return replace(page, sections=[*sections, _provenance(page, store)])
+
+
+def _provenance(page: Page, store: Store) -> Section:
+    libraries = ", ".join(f"{name} {version}" for name, version in store.record.libraries.items())
+    if store.record.summary.get("reproducible") is False:
+        promise: str | Note = Note("This environment ignores reset(seed=...), so a repeat gives other numbers.")
+    else:
+        promise = "On the same kind of processor a repeat gives the same numbers; on another, the same distributions."
+    files = f"Made with {libraries}. Each figure is also in {FIGURES}/, as PNG and as PDF."
+    return Section("Reproduce it", [Code(page.command) if page.command else None, promise, files])
+
+
+def _save(plot: Plot, folder: Path) -> bytes:
+    """Write the plot's files, and give the PNG."""
+    figure = plot.figure
+    # Laid out once here, it need not be drawn twice for each file.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    png = picture(figure, "png")
+    _write(folder / f"{plot.name}.png", png)
+    _write(folder / f"{plot.name}.pdf", picture(figure, "pdf", _PRINT_DPI))
+    return png
+
+
+def _write(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)

@@ -1,0 +1,96 @@
+"""The section on a run's champion, which guess and evolve pages share."""
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from toddle.analysis.scores import describe_episodes
+from toddle.analysis.wording import counted, number, with_interval
+from toddle.core.arrays import Arrays, Floats
+from toddle.core.console import say
+from toddle.engines.trace import Trace
+from toddle.report.drawing import BLUE, bin_edges, legend_above, mark_threshold, new_axes
+from toddle.report.film import gif
+from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
+from toddle.report.subject import Subject, film_seed
+
+FIGURES = "figures"
+_FILM = "champion"
+_FILM_BYTES = 1_500_000
+_MOST_ACTIONS = 6
+
+
+def _fresh(stored: Arrays) -> dict:
+    metrics = {name.removeprefix("metric:"): values for name, values in stored.items() if name != "returns"}
+    return describe_episodes(stored["returns"], metrics)
+
+
+def champion_fact(subject: Subject) -> Fact:
+    if not (stored := subject.store.get("champion")):
+        return Fact("Champion's score", "none yet", "the run is unfinished")
+    fresh = _fresh(stored)
+    spread = f"{number(fresh['low'])} to {number(fresh['high'])}, " * (fresh["low"] < fresh["high"])
+    return Fact("Champion's score", number(fresh["score"]), f"{spread}on {counted(fresh['episodes'], 'fresh episode')}")
+
+
+def champion_section(subject: Subject) -> Section:
+    """Its scores, the spread of its returns, its actions over time, and its film."""
+    if not (stored := subject.store.get("champion")):
+        return Section("The champion", ["A champion is chosen when the search ends."])
+    parts = [
+        "The best of many noisy scores is inflated. So finalists were retried to choose the champion, "
+        "which was then scored on episodes that played no part in that choice.",
+        _scores(subject, stored),
+        _returns(stored["returns"], subject.threshold),
+        _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
+    ]
+    return Section("The champion", [*parts, _film(subject) if subject.film else None])
+
+
+def _scores(subject: Subject, stored: Arrays) -> Table:
+    fresh, searched = _fresh(stored), subject.store.record.summary.get("champion")
+    rows = [("Score on fresh episodes (95% interval)", with_interval(fresh["score"], fresh["low"], fresh["high"]))]
+    if isinstance(searched, dict) and isinstance(search_score := searched.get("search_score"), int | float):
+        rows.append(("Score that the search saw", number(search_score)))
+    if fresh["failures"]:
+        rows.append(("Failed episodes, left out of the score", f"{fresh['failures']:,} of {fresh['episodes']:,}"))
+    return Table((), rows + [(f"Mean of {name}", number(value)) for name, value in fresh["metrics"].items()])
+
+
+def _returns(returns: Floats, threshold: float | None) -> Plot:
+    figure, axes = new_axes("Return of an episode", "Episodes")
+    played = returns[~np.isnan(returns)].astype(float)
+    if len(played):
+        axes.stairs(*np.histogram(played, bin_edges(played.min(), played.max(), 40)), fill=True, color=BLUE)
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    mark_threshold(axes, threshold, "x")
+    legend_above(axes)
+    caption = f"The champion's returns on {counted(len(returns), 'fresh episode')}. A tail to the left is bad starts."
+    return Plot("champion-returns", caption, figure)
+
+
+def _actions(episode: Trace) -> Plot | None:
+    if not episode.actions.size:
+        return None
+    actions = episode.actions.reshape(len(episode.actions), -1).astype(float)
+    figure, axes = new_axes("Step", "Action")
+    for index, values in enumerate(actions.T[:_MOST_ACTIONS]):
+        label = f"action {index}" if actions.shape[1] > 1 else None
+        axes.plot(np.append(values, values[-1]), drawstyle="steps-post", linewidth=1, label=label)
+    if episode.actions.dtype.kind != "f":
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    legend_above(axes)
+    some = f" These are the first {_MOST_ACTIONS} of {actions.shape[1]}." * (actions.shape[1] > _MOST_ACTIONS)
+    return Plot("champion-actions", f"The champion's actions through one fresh episode.{some}", figure)
+
+
+def _film(subject: Subject) -> Part:
+    episode, folder = subject.episode, subject.store.folder
+    if isinstance(episode, Trace) and episode.footage:
+        speed = f" It plays at {number(episode.footage.speed, 2)} times real speed." * (episode.footage.speed > 1)
+        caption = f"One fresh episode, not picked for its result (seed {film_seed(subject.seed)}): {episode.outcome}."
+        return Film(_FILM, caption + speed, gif(episode.footage, _FILM_BYTES))
+    if folder and (earlier := folder / FIGURES / f"{_FILM}.gif").is_file():
+        return Film(_FILM, "One fresh episode, filmed for an earlier report of this run.", earlier.read_bytes())
+    message = f"No film: {episode.no_film if isinstance(episode, Trace) else episode}"
+    say(message)
+    return Note(message)

@@ -1,0 +1,72 @@
+"""The command that reproduces a run."""
+
+import json
+import shlex
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from toddle.core.files import plain
+
+_WITHOUT_EFFECT = {"task", "workers", "ray", "out", "report", "quiet"}
+
+
+def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any]) -> str:
+    """`toddle COMMAND` with each of the stored `options` that differs from `model`'s default, quoted for a shell.
+
+    A run that the command line cannot express gets the Python call.
+    """
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    changed = {
+        name: value
+        for name, value in options.items()
+        if name in fields and name not in _WITHOUT_EFFECT and value not in (None, plain(fields[name].default))
+    }
+    task = str(options["task"])
+    if task.startswith("__main__:") or _holds_none(changed):
+        source = task.removeprefix("__main__:") if task.startswith("__main__:") else repr(task)
+        return f"toddle.{command}({', '.join([source, *(f'{name}={value!r}' for name, value in changed.items())])})"
+    words = [word for name, value in changed.items() for word in _words(name, fields[name], value)]
+    return shlex.join(["toddle", command, task, *words])
+
+
+def _holds_none(value: Any) -> bool:
+    """TOML, in which the values of --env-arg are written, has no null."""
+    if isinstance(value, dict | list):
+        return any(map(_holds_none, value.values() if isinstance(value, dict) else value))
+    return value is None
+
+
+def _words(name: str, field: FieldInfo, value: Any) -> Iterator[str]:
+    extra = field.json_schema_extra
+    flag = str(extra["flag"]) if isinstance(extra, dict) and "flag" in extra else f"--{name.replace('_', '-')}"
+    if isinstance(value, bool):
+        yield flag if value else flag.replace("--", "--no-", 1)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from (flag, f"{key}={item if _reads_as_text(item) else _toml(item)}")
+    elif isinstance(value, list):
+        yield from (flag, ",".join(map(str, value)) or "none")
+    else:
+        yield from (flag, str(value).removesuffix(".0") if isinstance(value, float) else str(value))
+
+
+def _reads_as_text(value: Any) -> bool:
+    if not isinstance(value, str) or not value.isprintable() or value != value.strip():
+        return False
+    try:
+        tomllib.loads(f"value = {value}")
+    except tomllib.TOMLDecodeError:
+        return True
+    return False
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -1,0 +1,108 @@
+"""The look that all figures share. They are plain Matplotlib objects, made without pyplot."""
+
+from contextlib import AbstractContextManager
+from io import BytesIO
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from toddle.analysis.wording import exactly
+from toddle.core.arrays import Floats
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00"),
+    *("#cc79a7", "#56b4e9", "#f0e442"),
+)
+INK, GREY = "#222222", "#8a8a8a"
+WIDTH, HEIGHT = 5.4, 3.4
+WIDE = 2 * WIDTH
+"""In inches. A figure this wide takes a whole row of the page."""
+DPI = 130
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 7),
+    "axes.formatter.use_mathtext": False,
+    "axes.titlesize": "medium",
+    "figure.dpi": DPI,
+    "font.size": 10,
+    "legend.fontsize": "small",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # many journals refuse the default, Type 3
+    "savefig.bbox": None,
+    "savefig.dpi": "figure",
+    "text.parse_math": False,  # a "$" in a user's label stays text
+    "text.usetex": False,
+}
+
+
+class Chart(Figure):
+    """A figure that shows itself in a notebook although pyplot never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        return picture(self, "png")
+
+
+def style() -> AbstractContextManager[None]:
+    """Page builders run inside this. It leaves Matplotlib's settings as it found them."""
+    return mpl.rc_context(_STYLE)
+
+
+def new_figure(width: float = WIDTH, height: float = HEIGHT) -> Figure:
+    figure = Chart(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def new_axes(xlabel: str, ylabel: str, width: float = WIDTH, height: float = HEIGHT) -> tuple[Figure, Axes]:
+    figure = new_figure(width, height)
+    return figure, figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+
+
+def log_scale(axes: Axes, which: str) -> None:
+    """Make the "x" or "y" axis logarithmic, with plain numbers at its powers of ten."""
+    axes.set(**{f"{which}scale": "log"})
+    axis: Axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(LogLocator(numticks=7))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: exactly(value)))
+    axis.set_minor_locator(NullLocator())
+
+
+def mark_threshold(axes: Axes, threshold: float | None, which: str = "y") -> None:
+    """Draw the threshold, if there is one, as a value on the "x" or "y" axis."""
+    if threshold is not None:
+        line = axes.axvline if which == "x" else axes.axhline
+        line(threshold, color=RED, linestyle="--", linewidth=1, label=f"threshold, {exactly(threshold)}")
+
+
+def legend_above(axes: Axes, columns: int = 3) -> None:
+    """Put the legend where it hides no data. Looking for a free spot among many points is also slow."""
+    if axes.get_legend_handles_labels()[0]:
+        legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0, columnspacing=1.2)
+        for handle in filter(None, legend.legend_handles):
+            handle.set_alpha(max(handle.get_alpha() or 1, 0.6))
+
+
+def bin_edges(low: float, high: float, bins: int) -> Floats:
+    """Equal bins from `low` to `high`. When the two are all but equal, the bins are spread around them."""
+    if high - low <= 1e-9 * max(abs(low), abs(high)):
+        margin = max(0.05 * abs(low), 0.5)
+        return np.linspace(low - margin, high + margin, 2 * (bins // 2 + 1))
+    return np.linspace(low, high, bins + 1)
+
+
+def picture(figure: Figure, format: str, dpi: int = DPI) -> bytes:
+    """The figure as a "png" or "pdf" file. It holds no date, so the same data gives the same bytes."""
+    file = BytesIO()
+    figure.savefig(file, format=format, dpi=dpi, metadata={"CreationDate": None} if format == "pdf" else None)
+    return file.getvalue()

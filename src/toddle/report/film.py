@@ -1,0 +1,50 @@
+"""Encoding footage as GIF or MP4."""
+
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from toddle.core.errors import require
+from toddle.engines.camera import Footage
+
+_PALETTE_FRAMES = 4
+_LAST_FRAME_MS = 700
+"""A pause before the film loops."""
+
+
+def gif(footage: Footage, most_bytes: int | None = None) -> bytes:
+    """A looping GIF. To fit `most_bytes`, it gives up frames and then size."""
+    frames, fps = footage.frames, footage.fps
+    # With one palette, a frame is stored as its difference from the last.
+    swatch = np.concatenate([frame[::2, ::2] for frame in frames[:: max(1, len(frames) // _PALETTE_FRAMES)]])
+    palette = Image.fromarray(swatch).quantize(255, Image.Quantize.MAXCOVERAGE)
+    images = [Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
+    while True:
+        file = BytesIO()
+        durations = [max(20, 10 * round(100 / fps))] * (len(images) - 1) + [_LAST_FRAME_MS]
+        images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0, optimize=False)
+        if most_bytes is None or file.tell() <= most_bytes:
+            return file.getvalue()
+        if fps >= 15:
+            images, fps = images[::2], fps / 2
+        else:
+            width, height = (max(1, round(0.7 * side)) for side in images[0].size)
+            images = [image.resize((width, height), Image.Resampling.NEAREST) for image in images]
+
+
+def check_mp4() -> None:
+    require("imageio_ffmpeg", "film")
+
+
+def write_mp4(footage: Footage, path: Path) -> None:
+    """H.264, which needs even sides."""
+    height, width = (max(2, side + side % 2) for side in footage.frames[0].shape[:2])
+    writer = require("imageio_ffmpeg", "film").write_frames(
+        path, (width, height), fps=footage.fps, macro_block_size=2, ffmpeg_log_level="error"
+    )
+    writer.send(None)
+    for frame in footage.frames:
+        writer.send(np.pad(frame, [(0, height - frame.shape[0]), (0, width - frame.shape[1]), (0, 0)], "edge"))
+    writer.close()

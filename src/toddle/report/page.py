@@ -1,0 +1,85 @@
+"""What a report is made of. Page builders say what to show; `html.py` and `build.py` decide how.
+
+All text is plain, and is escaped when the page is written.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    """Unique on its page. It names the files under figures/, and is the key in `figures()`."""
+    caption: str
+    """One line that says how to read it."""
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Film:
+    name: str
+    caption: str
+    gif: bytes
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    path: str
+    """Relative to the run folder."""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    """Empty for a list of labelled values."""
+    rows: Sequence[Sequence[str | Link]]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph that must not be missed."""
+
+    text: str
+
+
+Part = str | Note | Code | Table | Plot | Film | Link
+"""A string is a paragraph. Plots and films that follow each other stand side by side."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[Part | None]
+    """None is skipped, so that a part can be left out in place."""
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A headline number."""
+
+    label: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    verdict: str
+    """The answer, in a sentence or two."""
+    facts: Sequence[Fact] = ()
+    sections: list[Section] = field(default_factory=list)
+    command: str | None = None
+    """What reproduces the run. It closes the page, with the library versions."""
+
+    def parts(self) -> Iterator[Part]:
+        return (part for section in self.sections for part in section.parts if part is not None)

@@ -1,0 +1,43 @@
+"""What a page builder is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+from toddle.core.errors import ToddleError
+from toddle.core.randomness import Stream, stream_key
+from toddle.engines.trace import Trace, trace
+from toddle.runs.store import Store
+from toddle.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Subject:
+    store: Store
+    task: Task | None
+    """None for a study, and when the task names code that the user has not repeated with --task."""
+    threshold: float | None
+    """The run's own, unless the user gave another."""
+    film: bool = True
+    """False when only the figures are wanted."""
+
+    @property
+    def seed(self) -> int:
+        return cast(int, self.store.record.options["seed"])
+
+    @cached_property
+    def episode(self) -> Trace | str:
+        """One fresh episode of the champion, filmed if it can be; or the reason that there is none."""
+        if self.store.policy is None:
+            return "the run has no champion yet."
+        if self.task is None:
+            return "the task is Python code, which toddle runs only when you repeat it with --task."
+        try:
+            return trace(self.task, self.store.policy, film_seed(self.seed), self.film)
+        except ToddleError as error:
+            return str(error)
+
+
+def film_seed(run_seed: int) -> int:
+    """The seed of the episode that a run's report shows. It is short enough to type."""
+    return stream_key(run_seed, Stream.FILM) % 1_000_000_000
