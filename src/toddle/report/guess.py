@@ -1,0 +1,155 @@
+"""The page of a guess run: the verdict, then the evidence."""
+
+from typing import Any
+
+import numpy as np
+
+from toddle.analysis.guessing import stored_architecture, summarise
+from toddle.analysis.survey import Survey, survey
+from toddle.analysis.wording import counted, exactly, number, percent, with_interval
+from toddle.core.validation import parse
+from toddle.experiments.options import GuessOptions
+from toddle.policy.priors import Guesses
+from toddle.report import guess_plots as plots
+from toddle.report.champion import champion_fact, champion_section
+from toddle.report.command import command_line
+from toddle.report.page import Fact, Note, Page, Section, Table
+from toddle.report.subject import Subject
+
+Summary = dict[str, Any]
+
+
+def page(subject: Subject) -> Page:
+    store = subject.store
+    stored = store.record.options | {"threshold": subject.threshold}
+    options, summary = parse(GuessOptions, stored, "run.json"), summarise(store, subject.threshold)
+    with np.errstate(over="ignore", invalid="ignore"):
+        seen = survey(store, summary["samples"])
+    sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
+    if len(seen.shown.samples):
+        sections += [
+            _scores(subject, seen, options, summary),
+            _effort(seen, summary),
+            champion_section(subject),
+            _causes(subject, seen, options, summary),
+        ]
+    else:
+        sections.append(champion_section(subject))
+    return Page(
+        f"Random weight guessing on {options.task}",
+        summary["verdict"],
+        [*_solving_facts(summary), champion_fact(subject), *_baseline_facts(summary)],
+        sections,
+        command_line("guess", GuessOptions, stored),
+    )
+
+
+def _solving_facts(summary: Summary) -> list[Fact]:
+    solved, needed, confirmed = summary["solved"], summary["guesses_needed"], summary["confirmed"]
+    if solved is None:
+        return [Fact("Mean return", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
+    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses for a 95% chance"
+    if not solved["count"]:
+        return [
+            Fact(share, "none", f"at most {percent(solved['high'])}"),
+            Fact(effort, f"{needed['low']:,} or more", "a lower bound"),
+        ]
+    facts = [
+        Fact(share, percent(solved["fraction"]), f"{percent(solved['low'])} to {percent(solved['high'])}"),
+        Fact(effort, f"{needed['estimate']:,}", f"{needed['low']:,} to {needed['high']:,}"),
+    ]
+    if confirmed:
+        detail = f"{percent(confirmed['low'])} to {percent(confirmed['high'])}, of {confirmed['retried']:,} retried"
+        facts.append(Fact("Fresh episodes confirm", percent(confirmed["fraction"]), detail))
+    return facts
+
+
+def _baseline_facts(summary: Summary) -> list[Fact]:
+    if summary["baselines"] is None:
+        return []
+    random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
+    return [Fact("Random actions score", random, f"a constant action {constant}")]
+
+
+def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:
+    networks = counted(summary["samples"], f"{stored_architecture(subject.store).label} network")
+    scale = f" scaled by {exactly(options.prior_scale)}" * (options.prior_scale != 1)
+    limit = f" of at most {counted(options.max_steps, 'step')}" if options.max_steps else ""
+    return (
+        f"{networks} {'with' if options.bias else 'without'} biases, drawn from the {options.prior} prior{scale}, "
+        f"played {counted(options.episodes, 'episode')}{limit} each"
+        f"{' on standardised observations' * options.scale_observations}. "
+        "A network's score is its mean return. Ranges are 95% intervals."
+    )
+
+
+def _failures(summary: Summary) -> Note | None:
+    failures = summary["failures"]
+    if not failures["episodes"]:
+        return None
+    return Note(
+        f"{counted(failures['episodes'], 'episode')} of {counted(failures['networks'], 'network')} failed: a state, "
+        "output or return was not finite. Such networks count as guesses that did not solve the task, "
+        "and are left out of the figures."
+    )
+
+
+def _scores(subject: Subject, seen: Survey, options: GuessOptions, summary: Summary) -> Section:
+    ranked = plots.ranked(seen.shown, options.episodes, subject.threshold)
+    return Section("What random networks score", [ranked, plots.histogram(subject.store, seen, subject.threshold)])
+
+
+def _effort(seen: Survey, summary: Summary) -> Section:
+    return Section(
+        "What more guesses buy",
+        [
+            plots.best_of_n(seen.curve, summary),
+            plots.chance_to_solve(summary) if summary["solved"] else None,
+            plots.by_sample(seen, summary["samples"], summary["threshold"]),
+            _baselines(summary["baselines"]) if summary["baselines"] else None,
+        ],
+    )
+
+
+def _baselines(baselines: Summary) -> Table:
+    action = ", ".join(number(value) for value in np.ravel(baselines["constant"]["action"])[:8])
+    more = ", …" * (np.size(baselines["constant"]["action"]) > 8)
+    names = {"random": "Uniformly random actions", "constant": f"The best constant action tried ({action}{more})"}
+    rows = [
+        (
+            names[name],
+            with_interval(score["score"], score["low"], score["high"]),
+            f"{score['episodes']:,}" + f", of which {score['failures']:,} failed" * bool(score["failures"]),
+        )
+        for name, score in baselines.items()
+    ]
+    return Table(("Baseline", "Score", "Episodes"), rows)
+
+
+def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Summary) -> Section:
+    split, policy = summary["variance"], subject.store.policy
+    variance = None
+    if split:
+        variance = (
+            f"Of the variance in returns, {percent(split['network'])} comes from the network, "
+            f"and {percent(split['start'])} from the start and other chance within an episode."
+        )
+    weights = None
+    if policy:
+        guesses = Guesses(policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples))
+        weights = plots.weights(seen.shown, guesses)
+    names = {"pic": "Policy information capacity (PIC)", "poic": "Policy-optimal information capacity (POIC)"}
+    rows = [(label, number(summary[name], 3), number(summary[f"{name}_shuffled"], 3)) for name, label in names.items()]
+    used = summary["information_samples"]
+    sample = f" They are computed from the first {used:,} networks that never failed." * (used < summary["samples"])
+    return Section(
+        "What decides a return",
+        [
+            variance,
+            plots.spread(seen.shown) if options.episodes > 1 else None,
+            weights,
+            Table(("In nats", "Measured", "With the returns shuffled"), rows),
+            "PIC and POIC (Furuta et al. 2021) measure what the weights tell of the return. With few episodes both "
+            f"are too high: the shuffled column is what chance alone gives. Neither enters the verdict.{sample}",
+        ],
+    )

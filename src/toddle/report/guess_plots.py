@@ -1,0 +1,147 @@
+"""The figures of a guess run, after Oller, Glasmachers and Cuccu (2020)."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from toddle.analysis.shares import CONFIDENCE
+from toddle.analysis.survey import BestCurve, Shown, Survey, score_counts
+from toddle.analysis.wording import counted
+from toddle.core.arrays import Floats
+from toddle.policy.priors import Guesses
+from toddle.report import drawing
+from toddle.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, legend_above, log_scale, mark_threshold, new_axes
+from toddle.report.page import Plot
+from toddle.runs.store import Store
+
+_SCORE = "Score (mean return)"
+_MOST_WEIGHTS = 8_000_000
+
+
+def _dots(axes: Axes, x: Any, y: Floats, label: str | None = None) -> None:
+    """The more there are, the smaller and fainter. In a PDF they are one image, which keeps it small."""
+    crowd = np.log10(max(y.size, 10))
+    size, alpha = np.interp(crowd, [1, 4, 5.3], [7, 3, 2.2]), np.interp(crowd, [2, 4, 5.3], [0.8, 0.3, 0.15])
+    axes.plot(x, y, ".", color=BLUE, markersize=size, markeredgewidth=0, alpha=alpha, label=label, rasterized=True)
+
+
+def _sampling(shown: Shown) -> str:
+    return f" Dots show one network in every {shown.stride:,}." * (shown.stride > 1)
+
+
+def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
+    figure, axes = new_axes("Guess", _SCORE)
+    _dots(axes, survey.shown.samples + 1, survey.shown.scores, "a network")
+    guesses, best = np.append(survey.record_samples + 1, networks), survey.record_scores
+    axes.plot(guesses, np.append(best, best[-1]), color=INK, drawstyle="steps-post", linewidth=1.3, label="best so far")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    mark_threshold(axes, threshold)
+    legend_above(axes)
+    caption = "Scores in the order guessed. Guesses are independent, so only the best so far can rise."
+    return Plot("scores-by-guess", caption + _sampling(survey.shown), figure)
+
+
+def histogram(store: Store, survey: Survey, threshold: float | None) -> Plot:
+    figure, axes = new_axes(_SCORE, "Networks")
+    edges = drawing.bin_edges(survey.lowest_score, survey.record_scores[-1], 50)
+    counts = score_counts(store, edges)
+    axes.stairs(counts, edges, fill=True, color=BLUE)
+    log_scale(axes, "y")
+    axes.set_ylim(0.6, max(12, 1.5 * counts.max()))
+    mark_threshold(axes, threshold, "x")
+    legend_above(axes)
+    return Plot("histogram", "How many networks got each score. The logarithmic scale keeps rare ones visible.", figure)
+
+
+def ranked(shown: Shown, episodes: int, threshold: float | None) -> Plot:
+    figure, axes = new_axes("Networks, from worst to best", "Return")
+    order = np.argsort(shown.scores, kind="stable")
+    places, drawn = (np.arange(len(order)) + 0.5) / len(order), shown.returns.shape[1]
+    _dots(axes, np.repeat(places, drawn), shown.returns[order].ravel(), "an episode")
+    axes.plot(places, shown.scores[order], color=INK, linewidth=1.3, label="the network's score")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set_xlim(-0.02, 1.02)
+    mark_threshold(axes, threshold)
+    legend_above(axes)
+    caption = "Sorted scores, with the episodes behind. A flat stretch is a plateau, on which search has no guide."
+    some = f" Each has its first {drawn:,} episodes drawn." * (drawn < episodes)
+    return Plot("ranked", caption + _sampling(shown) + some, figure)
+
+
+def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
+    figure, axes = new_axes("Guesses", "Expected score of the best")
+    marker = "o" if len(curve.counts) < 10 else ""
+    axes.plot(curve.counts, curve.seen, color=GREY, linewidth=1.2, marker=marker, label="as the search sees it")
+    caption = "What the best of so many guesses scores. With one episode each, luck inflates this curve."
+    if curve.held_out is not None:
+        axes.plot(curve.counts, curve.held_out, color=BLUE, linewidth=2, marker=marker, label="on other episodes")
+        caption = "The best of so many guesses, chosen on half of the episodes and scored on the rest. The gap is luck."
+    for name, colour, style in (("random", ORANGE, ":"), ("constant", GREEN, "-.")):
+        if summary["baselines"] and (score := summary["baselines"][name]["score"]) is not None:
+            axes.axhline(score, color=colour, linestyle=style, linewidth=1.3, label=f"{name} action")
+    log_scale(axes, "x")
+    mark_threshold(axes, summary["threshold"])
+    legend_above(axes)
+    some = f" From the first {curve.counts[-1]:,} networks." * int(curve.counts[-1] < summary["samples"])
+    return Plot("best-of-n", caption + some, figure)
+
+
+def chance_to_solve(summary: dict[str, Any]) -> Plot:
+    figure, axes = new_axes("Guesses", "Chance of a solving network")
+    solved, confirmed = summary["solved"], summary["confirmed"]
+    guesses = np.geomspace(1, max(10, 8 / (solved["fraction"] or solved["high"])), 120)
+
+    def chance(fraction: float) -> Floats:
+        return 1 - (1 - fraction) ** guesses
+
+    axes.plot(guesses, chance(solved["fraction"]), color=BLUE, linewidth=2, label="in the search")
+    low, high = chance(solved["low"]), chance(solved["high"])
+    axes.fill_between(guesses, low, high, color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
+    if confirmed:
+        lasting = chance(solved["fraction"] * confirmed["fraction"])
+        axes.plot(guesses, lasting, color=ORANGE, linestyle="--", label="confirmed")
+    axes.axhline(CONFIDENCE, color=GREY, linewidth=0.8)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    log_scale(axes, "x")
+    legend_above(axes)
+    caption = "The chance that so many guesses hold a network that reaches the threshold. The grey line is 95%."
+    return Plot(
+        "chance-to-solve", caption + " None did, so the band is an upper bound." * (not solved["count"]), figure
+    )
+
+
+def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Floats]) -> Plot:
+    figure = drawing.new_figure(drawing.WIDE, 3.0)
+    for place, (label, values) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), place, xlabel=_SCORE, ylabel=label)
+        axes.locator_params(nbins=5)
+        _dots(axes, scores, values)
+    return Plot(name, caption, figure)
+
+
+def spread(shown: Shown) -> Plot:
+    panels = {
+        "Standard deviation of returns": shown.deviations,
+        "Lowest return": shown.lowest,
+        "Highest return": shown.highest,
+    }
+    caption = "How each network's episodes differ. A high score with a low lowest return depends on the start."
+    return _against_score("spread", caption + _sampling(shown), shown.scores, panels)
+
+
+def weights(shown: Shown, guesses: Guesses) -> Plot:
+    count = min(len(shown.samples), _MOST_WEIGHTS // guesses.architecture.size)
+    genomes = guesses.draw(shown.samples[:count])
+    panels = {
+        "Mean weight": genomes.mean(axis=1),
+        "Mean absolute weight": np.abs(genomes).mean(axis=1),
+        "Mean squared weight": np.square(genomes).mean(axis=1),
+    }
+    caption = (
+        f"The weights and biases of {counted(count, 'network')}. "
+        "A slope suggests that another prior, or --prior-scale, would do better."
+    )
+    return _against_score("weights", caption, shown.scores[:count], panels)
