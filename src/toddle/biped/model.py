@@ -15,7 +15,6 @@ SPIN_UP_SECONDS = 0.015
 """An estimate of the unloaded motor's time constant, which sets the inertia of its rotor and gears."""
 SERVO_HALF_SIZE = (0.02035, 0.00985, 0.02145)
 SOLE_THICKNESS = 0.004
-WALL_HEIGHT = 0.3
 CONTACT_SECONDS = 0.02
 """The contacts' time constant. It is the same at every time step, so that a smaller step refines the same physics."""
 
@@ -78,7 +77,7 @@ def _leg(robot: Robot, side: str, outward: int) -> str:
       <geom size="{long} {thin} {tall}" pos="0 {y} {bottom + tall}" mass="{servo_mass}" group="5"/>
       <body name="{side}_leg" pos="0 {y} {bottom}">
         <joint name="{side}_hip" axis="0 0 1"/>
-        <geom size="{tall} {thin * 0.8} {leg / 2}" pos="0 0 {-leg / 2}" mass="{frame.leg_mass_g / 1000}"/>
+        <geom size="{tall * 0.8} {thin * 0.8} {leg / 2}" pos="0 0 {-leg / 2}" mass="{frame.leg_mass_g / 1000}"/>
         <geom size="{tall} {thin} {long}" pos="0 0 {long / 2 - leg}" mass="{servo_mass}" rgba="0.1 0.1 0.12 1"/>
         <body name="{side}_foot" pos="0 0 {-leg}">
           <joint name="{side}_ankle" axis="1 0 0"/>

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from toddle.biped import rules
 from toddle.biped.body import MOVE_SECONDS
+from toddle.biped.camera import Camera
 from toddle.biped.model import CONTACT_SECONDS
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import SimulatedBody
@@ -18,6 +19,8 @@ from toddle.core.files import plain
 from toddle.core.validation import Model, parse
 
 TIMESTEP = 0.005
+FRAMES_PER_MOVE = 6
+"""In the "rgb_array_list" render mode."""
 
 
 class _Arguments(Model):
@@ -31,7 +34,7 @@ class Biped(gymnasium.Env):
     Each reward is the change in the score, so the return is right whatever the step limit.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / MOVE_SECONDS}
+    metadata = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 1 / MOVE_SECONDS}
     varied: ClassVar[bool] = False
 
     def __init__(
@@ -45,7 +48,11 @@ class Biped(gymnasium.Env):
         self.timestep = parse(_Arguments, {"timestep": timestep}).timestep
         self.robot = robot if isinstance(robot, Robot) else Robot.load(robot)
         self.observation_space, self.action_space = rules.spaces()
-        self.render_mode, self._camera = render_mode, None
+        self.render_mode = render_mode
+        self._camera: Camera | None = None
+        self._unfilmed: list[Floats] = []
+        if render_mode == "rgb_array_list":
+            self.metadata = self.metadata | {"render_fps": round(FRAMES_PER_MOVE / MOVE_SECONDS)}
         self.body = self.bodies(1, threads=1)
         self.toddle_details = rules.details(self.robot) | {"description": self._describe(robot)}
 
@@ -64,13 +71,32 @@ class Biped(gymnasium.Env):
         key = self.np_random.integers(2**64, dtype=np.uint64) if seed is None else seed % 2**64
         self.body.choose(np.array([key], np.uint64))
         self.episode, self._paid = rules.Episode(self.body, self.robot.limits()), 0.0
+        self._unfilmed = [self.body.poses[0, -1]]
         return self.episode.observe()[0], self._info()
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        if not self.episode.live[0]:
+            return self.episode.observe()[0], 0.0, True, False, self._info()
         self.episode.step(np.reshape(action, (1, 4)))
+        if self.render_mode == "rgb_array_list":
+            self._unfilmed += [poses[-1] for poses in np.array_split(self.body.poses[0], FRAMES_PER_MOVE)]
         reward = float(self.score(self.episode, self.body)[0]) - self._paid
         self._paid += reward
         return self.episode.observe()[0], reward, not self.episode.live[0], False, self._info()
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        self._camera = self._camera or Camera(self.robot)
+        if self.render_mode == "rgb_array":
+            return self._camera.photograph(self.body.poses[0, -1])
+        poses, self._unfilmed = self._unfilmed, []
+        return [self._camera.photograph(pose) for pose in poses]
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+            self._camera = None
 
     def _info(self) -> dict[str, Any]:
         return {name: values[0].item() for name, values in self.metrics(self.episode, self.body).items()}

@@ -1,0 +1,99 @@
+"""Pictures of the simulated robot. Only this file needs OpenGL."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from toddle.biped.model import FEET, mjcf, walls
+from toddle.biped.robot import Robot
+from toddle.biped.simulated import mujoco
+from toddle.core.arrays import Floats
+from toddle.core.errors import RunError
+
+WIDTH, HEIGHT = 480, 320
+TILE = 0.1
+"""The side of the floor's squares, in metres."""
+FOOT_COLOURS = ((0.0, 0.45, 0.7, 1), (0.9, 0.62, 0.0, 1))
+
+
+class Camera:
+    """Follows the robot from in front and to its left. Close it when done."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._model = _with_scenery(robot)
+        self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, 100)
+        self._view = view = mujoco.MjvCamera()
+        size = self._model.qpos0[2] + robot.frame.box_mm / 2000
+        view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -14, 2.4 * size, 0.45 * size
+        try:
+            self._gl = _gl_context()
+            self._gl.make_current()
+            self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        except Exception as error:  # each backend fails in its own way
+            raise RunError(f"Pictures of the biped need OpenGL, such as Mesa's EGL or OSMesa ({error}).") from error
+
+    def photograph(self, pose: Floats) -> np.ndarray:
+        """The robot at one `qpos`, as bytes of shape (HEIGHT, WIDTH, 3)."""
+        model, data = self._model, self._data
+        data.qpos[:] = pose
+        mujoco.mj_fwdPosition(model, data)
+        # Some slack keeps the floor steady while the robot sways.
+        feet = np.mean([data.body(foot).xpos[:2] for foot in FEET], axis=0)
+        behind = feet - self._view.lookat[:2]
+        self._view.lookat[:2] += behind - behind.clip(-TILE, TILE)
+        mujoco.mjv_updateScene(
+            model, data, mujoco.MjvOption(), None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
+        )
+        self._gl.make_current()
+        frame, window = np.empty((HEIGHT, WIDTH, 3), np.uint8), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        mujoco.mjr_render(window, self._scene, self._context)
+        mujoco.mjr_readPixels(frame, None, window, self._context)
+        return frame[::-1].copy()
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
+
+
+def _gl_context() -> Any:
+    """MuJoCo chose its backend when it was imported, and its default fails on a Linux machine with no screen."""
+    screen = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    backend = os.environ.get("MUJOCO_GL", "" if screen else "egl").lower()
+    return (import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco).GLContext(WIDTH, HEIGHT)
+
+
+def _with_scenery(robot: Robot) -> Any:
+    """The model, with the things that the physics has no use for."""
+    spec = mujoco.MjSpec.from_string(mjcf(robot, timestep=0.005))
+    _furnish_room(spec, robot)
+    for foot, colour in zip(FEET, FOOT_COLOURS, strict=True):
+        spec.geom(foot).rgba = colour
+        drop = -spec.geom(foot).pos[2] / 2
+        spec.body(foot).add_geom(size=(0.025, 0.004, drop), pos=(0, 0, -drop), rgba=colour)
+    front = robot.frame.box_mm / 2000
+    for y in (-0.013, 0.013):
+        eye = spec.body("box").add_geom(size=(0.008, 0, 0), fromto=(front, y, 0, front + 0.012, y, 0))
+        eye.type, eye.rgba = mujoco.mjtGeom.mjGEOM_CYLINDER, (0.2, 0.2, 0.25, 1)
+    return spec.compile()
+
+
+def _furnish_room(spec: Any, robot: Robot) -> None:
+    spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 1024, 1
+    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.45] * 3, [0.3] * 3
+    light = spec.body("box").add_light(pos=(0.1, 0.15, 1.5), dir=(-0.07, -0.1, -1), diffuse=[0.35] * 3)
+    light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+    spec.visual.map.shadowclip = 0.15
+    tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)
+    tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
+    material = spec.add_material(name="tiles", texuniform=True, texrepeat=[1 / TILE] * 2, specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
+    floor, size = spec.geom("floor"), 1.5 * max(far for _, _, far in walls(robot).values())
+    floor.material, floor.rgba, floor.size = "tiles", [1] * 4, [size] * 3
+    for name in walls(robot):
+        wall = spec.geom(name)
+        wall.group, wall.rgba, wall.size = 0, (0.8, 0.88, 0.95, 1), [size] * 3

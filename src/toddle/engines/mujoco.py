@@ -1,0 +1,79 @@
+"""The mujoco engine: the biped's episodes, hundreds at a time, on MuJoCo's threads.
+
+For a seed it plays the same episode as the Gymnasium environment.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from toddle.biped.rules import Episode
+from toddle.core.arrays import Arrays, Floats, Keys
+from toddle.core.randomness import derive, unit_interval
+from toddle.engines.base import Batch, Engine, Outcome
+from toddle.policy.actions import decoder, perturb
+from toddle.policy.network import Networks
+from toddle.policy.scaling import Scaling
+from toddle.tasks.task import Task
+
+ROBOTS_PER_WORKER = 128
+"""Enough that Python's share of a move is a few per cent."""
+
+
+class MujocoEngine(Engine):
+    name = "mujoco"
+
+    def __init__(self, task: Task, workers: int) -> None:
+        super().__init__(task, workers)
+        self._env: Any = task.make_env().unwrapped
+        self._capacity = ROBOTS_PER_WORKER * workers
+        self._body = self._env.bodies(self._capacity, workers)
+        self._decode = decoder(task.action_space)
+
+    def play(self, batch: Batch) -> Outcome:
+        genomes, count = batch.drawn(), len(batch) * batch.episodes
+        parts = []
+        for start in range(0, count, self._capacity):
+            owners, episodes = np.divmod(np.arange(start, min(start + self._capacity, count)), batch.episodes)
+            networks = Networks(batch.architecture, len(owners))
+            scaling = batch.scaling and Scaling(*(part[owners] if part.ndim == 2 else part for part in batch.scaling))
+            networks.load(slice(None), genomes[owners], scaling)
+            parts.append(self._play_together(networks, derive(batch.keys[owners], episodes), batch))
+        found = {
+            name: np.concatenate([part[name] for part in parts]).reshape(len(batch), batch.episodes, *values.shape[1:])
+            for name, values in parts[0].items()
+        }
+        returns, steps, observed = found.pop("returns"), found.pop("steps"), found.pop("observed", None)
+        return Outcome(returns, steps.sum(axis=1), None if observed is None else observed.sum(axis=1), found)
+
+    def _play_together(self, networks: Networks, seeds: Keys, batch: Batch) -> Arrays:
+        """One row an episode: `returns`, `steps`, and what else the batch asks for."""
+        env, body = self._env, self._body
+        body.choose(seeds)
+        episode = Episode(body, env.robot.limits())
+        failed = np.zeros(len(seeds), bool)
+        observed = np.zeros((len(seeds), 1 + 2 * networks.architecture.inputs))
+        for move in range(self.task.spec.max_steps or 0):
+            observations = episode.observe()
+            with np.errstate(all="ignore"):
+                raw = networks.forward(observations)
+                failed |= episode.live & ~np.isfinite(raw).all(axis=1)
+                actions = self._decode(self._noisy(raw, seeds, move) if networks.architecture.stochastic else raw)
+            episode.live &= ~failed
+            if not episode.live.any():
+                break
+            if batch.moments:
+                seen = observations[episode.live].astype(float)
+                observed[episode.live] += np.hstack([np.ones((len(seen), 1)), seen, seen**2])
+            episode.step(actions)
+        failed |= body.diverged
+        found: Arrays = {"returns": np.where(failed, np.nan, env.score(episode, body)), "steps": episode.moves}
+        if batch.moments:
+            found["observed"] = np.where(failed[:, None], 0, observed)
+        if batch.metrics:
+            found |= {name: np.where(failed, np.nan, values) for name, values in env.metrics(episode, body).items()}
+        return found
+
+    def _noisy(self, raw: Floats, seeds: Keys, move: int) -> Floats:
+        uniform = unit_interval(derive(derive(seeds, 2**33 + move)[:, None], np.arange(raw.shape[1])))
+        return perturb(self.task.action_space, raw, uniform)
