@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -100,15 +100,33 @@ Plan = Generator[Batch, Outcome, T]
 """Work that needs episodes played: it yields batches and is sent their outcomes, so many plans can share a call."""
 
 
+class Workload(NamedTuple):
+    architecture: Architecture
+    episodes: int
+    """How many can be played at once."""
+
+
 class Engine(ABC):
     name: ClassVar[str]
     compiled: ClassVar[bool] = False
     """True when episodes take microseconds, so that thousands more cost nothing."""
     fresh_episodes: ClassVar[int] = 100
     """How many episodes score a policy unless the user says otherwise."""
+    checkpoint_seconds: ClassVar[float] = 2.0
+    """About the most play that an evolve run may lose in a crash. With 0 it saves after every batch."""
 
     def __init__(self, task: Task, workers: int) -> None:
         self.task, self.workers = task, workers
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str | None:
+        """Why this engine cannot play the task, if it cannot."""
+        return None
+
+    @classmethod
+    def suits(cls, task: Task, workload: Workload | None) -> bool:
+        """Whether `auto` may choose this engine."""
+        return cls.obstacle(task) is None
 
     @abstractmethod
     def play(self, batch: Batch) -> Outcome: ...

@@ -26,9 +26,13 @@ def choose(
     if len(finalists) == 1:
         return 0
     keys = same_starts(seed, Stream.SELECTION, len(finalists))
-    returns = (yield Batch(architecture, finalists, keys, episodes, scaling)).returns
+    return int(ranking((yield Batch(architecture, finalists, keys, episodes, scaling)).returns)[0])
+
+
+def ranking(returns: Floats) -> np.ndarray:
+    """The rows of `returns` in order: the fewest failures first, then the highest mean."""
     failed = np.isnan(returns)
-    return int(np.lexsort((-network_scores(np.where(failed, 0, returns)), failed.sum(axis=1)))[0])
+    return np.lexsort((-network_scores(np.where(failed, 0, returns)), failed.sum(axis=1)))
 
 
 def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Batch:
