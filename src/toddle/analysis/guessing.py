@@ -59,7 +59,7 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
 
     solved = None if threshold is None else _share(totals.solvers, totals.networks)
     confirmed = _confirmed(store, confirmation["returns"], totals) if confirmation else None
-    summary = {
+    summary: dict[str, Any] = {
         "samples": totals.networks,
         "mean": totals.sum_of_returns / totals.played_episodes if totals.played_episodes else None,
         "threshold": threshold,
@@ -75,16 +75,16 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
     champion = store.get("champion")
     fresh = _score(champion["returns"]) if champion else None
     summary["finding"] = find(summary, fresh)
-    summary["verdict"] = verdict(summary, fresh, str(options["task"]), stored_architecture(store).label)
+    summary["verdict"] = verdict(summary, fresh, str(options["task"]), network_label(store))
     return plain(summary)
 
 
-def stored_architecture(store: Store) -> Architecture:
-    """The run's kind of network. Until there is a champion, its inputs and outputs are unknown and given as 1."""
+def network_label(store: Store) -> str:
+    """The run's kind of network, which is known before there is a champion."""
     if store.policy:
-        return store.policy.architecture
-    chosen = {name: value for name, value in store.record.options.items() if name in Architecture.model_fields}
-    return parse(Architecture, {"inputs": 1, "outputs": 1, **chosen})
+        return store.policy.architecture.label
+    shape = {name: store.record.options[name] for name in ("hidden", "activation", "recurrent", "stochastic")}
+    return parse(Architecture, {"inputs": 1, "outputs": 1, **shape}).label
 
 
 def _share(count: int, total: int) -> dict[str, Any]:

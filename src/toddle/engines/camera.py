@@ -4,12 +4,14 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 import numpy as np
+
+from toddle.core.errors import ToddleError
 
 _LONGEST_SIDE = 800
 _FASTEST_FPS = 30
@@ -31,15 +33,27 @@ class Footage:
 
 @contextmanager
 def offscreen() -> Iterator[None]:
-    """Let pygame and MuJoCo draw with no display and keep them off stdout. The user's own settings win."""
-    wanted = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
-    if sys.platform == "linux":
-        wanted["MUJOCO_GL"] = "egl"
-    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    """Let pygame draw with no display, and keep environments off stdout."""
+    quiet = _defaults(PYGAME_HIDE_SUPPORT_PROMPT="1", SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
+    with quiet, redirect_stdout(sys.stderr):
+        yield
+
+
+def headless_opengl(env: gymnasium.Env) -> AbstractContextManager[None]:
+    """Gymnasium's MuJoCo tasks ask for a window unless they are told otherwise."""
+    no_display = sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if no_display and hasattr(env.unwrapped, "mujoco_renderer"):
+        return _defaults(MUJOCO_GL=os.environ.get("PYOPENGL_PLATFORM", "egl"))
+    return nullcontext()
+
+
+@contextmanager
+def _defaults(**variables: str) -> Iterator[None]:
+    """Set, for a while, the environment variables that the user has not."""
+    added = {name: value for name, value in variables.items() if name not in os.environ}
     os.environ.update(added)
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        yield
     finally:
         for name in added:
             os.environ.pop(name, None)
@@ -54,6 +68,8 @@ def film_mode(env: gymnasium.Env) -> str | None:
 
 def explain_failure(error: Exception) -> str:
     """Why drawing failed, and what to install."""
+    if isinstance(error, ToddleError):
+        return str(error)
     text = f"{type(error).__name__}: {error}".rstrip(".")
     about_opengl = any(word in text.lower() for word in ("opengl", "egl", "glfw", "mesa", "glad", "mujoco_gl"))
     return f"drawing the task failed ({text:.300})." + _OPENGL_ADVICE * about_opengl
@@ -86,6 +102,8 @@ class Camera:
     def _keep(self, frame: Any) -> None:
         from PIL import Image
 
+        if frame is None:
+            raise ValueError("render() gave nothing; whatever makes the task should take render_mode and pass it on")
         frame = np.asarray(frame)
         if frame.ndim != 3 or frame.shape[2] != 3 or (self._frames and frame.shape != self._shape):
             raise ValueError(f"render() should give RGB arrays of one size, not shape {frame.shape}")

@@ -12,7 +12,7 @@ from gymnasium.spaces import flatten
 
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, RunError, ToddleError
-from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, offscreen
+from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, headless_opengl, offscreen
 from toddle.policy.policy import Policy
 from toddle.tasks.task import Task
 
@@ -77,7 +77,8 @@ def _film(task: Task, mode: str, policy: Policy, seed: int, film_bytes: int) -> 
     env = task.make_env(render_mode=mode)
     try:
         camera = Camera(env, film_bytes)
-        return replace(_play(env, policy, seed, camera.shoot), footage=camera.footage())
+        with headless_opengl(env):
+            return replace(_play(env, policy, seed, camera.shoot), footage=camera.footage())
     finally:
         with suppress(Exception):  # a renderer that never opened may not close either
             env.close()

@@ -8,7 +8,7 @@ from toddle.analysis.wording import counted, number, with_interval
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.console import say
 from toddle.engines.trace import Trace
-from toddle.report.drawing import BLUE, bin_edges, legend_above, mark_threshold, new_axes
+from toddle.report.drawing import BLUE, WIDE, bin_edges, legend_above, mark_threshold, new_axes
 from toddle.report.film import gif
 from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
@@ -36,14 +36,15 @@ def champion_section(subject: Subject) -> Section:
     """Its scores, the spread of its returns, its actions over time, and its film."""
     if not (stored := subject.store.get("champion")):
         return Section("The champion", ["A champion is chosen when the search ends."])
-    parts = [
+    parts: list[Part | None] = [
         "The best of many noisy scores is inflated. So finalists were retried to choose the champion, "
         "which was then scored on episodes that played no part in that choice.",
         _scores(subject, stored),
+        _film(subject) if subject.film else None,
         _returns(stored["returns"], subject.threshold),
         _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
     ]
-    return Section("The champion", [*parts, _film(subject) if subject.film else None])
+    return Section("The champion", parts)
 
 
 def _scores(subject: Subject, stored: Arrays) -> Table:
@@ -72,7 +73,7 @@ def _actions(episode: Trace) -> Plot | None:
     if not episode.actions.size:
         return None
     actions = episode.actions.reshape(len(episode.actions), -1).astype(float)
-    figure, axes = new_axes("Step", "Action")
+    figure, axes = new_axes("Step", "Action", WIDE, 2.2)
     for index, values in enumerate(actions.T[:_MOST_ACTIONS]):
         label = f"action {index}" if actions.shape[1] > 1 else None
         axes.plot(np.append(values, values[-1]), drawstyle="steps-post", linewidth=1, label=label)

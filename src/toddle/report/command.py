@@ -1,6 +1,7 @@
 """The command that reproduces a run."""
 
 import json
+import re
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -26,8 +27,9 @@ def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any
         if name in fields and name not in _WITHOUT_EFFECT and value not in (None, plain(fields[name].default))
     }
     task = str(options["task"])
-    if task.startswith("__main__:") or _holds_none(changed):
-        source = task.removeprefix("__main__:") if task.startswith("__main__:") else repr(task)
+    unimportable = task.startswith("__main__:") or "<" in task  # made in a notebook, a function or a lambda
+    if unimportable or _holds_none(changed):
+        source = re.split("[:.]", task)[-1].replace("<lambda>", "your_task") if unimportable else repr(task)
         return f"toddle.{command}({', '.join([source, *(f'{name}={value!r}' for name, value in changed.items())])})"
     words = [word for name, value in changed.items() for word in _words(name, fields[name], value)]
     return shlex.join(["toddle", command, task, *words])

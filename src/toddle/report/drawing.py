@@ -27,7 +27,7 @@ WIDE = 2 * WIDTH
 DPI = 130
 
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.formatter.useoffset": False,
@@ -89,8 +89,8 @@ def legend_above(axes: Axes, columns: int = 3) -> None:
     """Put the legend where it hides no data. Looking for a free spot among many points is also slow."""
     if axes.get_legend_handles_labels()[0]:
         legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0, columnspacing=1.2)
-        for handle in filter(None, legend.legend_handles):
-            handle.set_alpha(max(handle.get_alpha() or 1, 0.6))
+        for line in legend.get_lines():  # the dots of a crowd are too faint to stand alone
+            line.set(alpha=1, markersize=6)
 
 
 def bin_edges(low: float, high: float, bins: int) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.analysis.guessing import stored_architecture, summarise
+from toddle.analysis.guessing import network_label, summarise
 from toddle.analysis.survey import Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
 from toddle.core.validation import parse
@@ -72,7 +72,7 @@ def _baseline_facts(summary: Summary) -> list[Fact]:
 
 
 def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:
-    networks = counted(summary["samples"], f"{stored_architecture(subject.store).label} network")
+    networks = counted(summary["samples"], f"{network_label(subject.store)} network")
     scale = f" scaled by {exactly(options.prior_scale)}" * (options.prior_scale != 1)
     limit = f" of at most {counted(options.max_steps, 'step')}" if options.max_steps else ""
     return (

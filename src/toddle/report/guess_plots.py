@@ -32,7 +32,7 @@ def _sampling(shown: Shown) -> str:
 
 
 def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
-    figure, axes = new_axes("Guess", _SCORE)
+    figure, axes = new_axes("Guess", _SCORE, drawing.WIDE, 3.0)
     _dots(axes, survey.shown.samples + 1, survey.shown.scores, "a network")
     guesses, best = np.append(survey.record_samples + 1, networks), survey.record_scores
     axes.plot(guesses, np.append(best, best[-1]), color=INK, drawstyle="steps-post", linewidth=1.3, label="best so far")
