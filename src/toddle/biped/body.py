@@ -14,6 +14,7 @@ MOVE_SECONDS = 0.3
 GRAVITY = 9.81
 ACCELEROMETER_RANGE = 2 * GRAVITY
 """The MPU-6050's default, in m/s² either way."""
+SONAR_BEAM_DEGREES = 15.0
 SONAR_RANGE_MM = (20.0, 4000.0)
 FALLEN_DEGREES = 60.0
 """A robot whose box is further than this from upright has fallen. A full lean onto one foot is 30."""

@@ -1,14 +1,17 @@
 """What the feet did in a simulated episode: whether the robot stepped or slid, and with both legs or one."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from toddle.biped.body import Flags
 from toddle.biped.model import FEET
-from toddle.biped.simulated import SimulatedBody, mujoco
 from toddle.core.arrays import Floats
+from toddle.core.errors import require
+
+if TYPE_CHECKING:
+    from toddle.biped.simulated import SimulatedBody
 
 LIFTED_MM = 1.0
 """A foot nearer the floor than this counts as touching it."""
@@ -24,8 +27,9 @@ class Gait:
     """From the floor to each foot's lowest corner. Shape (times, 2 feet)."""
 
     @classmethod
-    def of(cls, body: SimulatedBody, poses: Floats) -> Self:
+    def of(cls, body: "SimulatedBody", poses: Floats) -> Self:
         """`poses` is one robot's `body.poses`, joined over its moves."""
+        mujoco = require("mujoco", "biped")
         model, data = body.model, mujoco.MjData(body.model)
         places, clearances = np.empty((len(poses), 2, 2)), np.empty((len(poses), 2))
         soles, ankles = [model.geom(foot).id for foot in FEET], [model.body(foot).id for foot in FEET]

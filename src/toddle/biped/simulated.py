@@ -9,6 +9,7 @@ from toddle.biped.body import (
     ACCELEROMETER_RANGE,
     GRAVITY,
     MOVE_SECONDS,
+    SONAR_BEAM_DEGREES,
     SONAR_RANGE_MM,
     Flags,
     Reading,
@@ -26,7 +27,6 @@ simulations = require("mujoco.batch", "biped")
 ACCELEROMETER_NOISE = 0.06
 ACCELEROMETER_SECONDS = 0.03
 """A reading is the mean over this long, as with the chip's low-pass filter at about 20 Hz."""
-SONAR_BEAM_DEGREES = 15.0
 SONAR_RESOLUTION_MM = 3.0
 SONAR_NOISE_MM = 1.0
 IMPOSSIBLE_SPEED = 200.0

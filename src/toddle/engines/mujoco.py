@@ -12,8 +12,10 @@ from toddle.core.arrays import Arrays, Floats, Keys
 from toddle.core.randomness import derive, unit_interval
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.policy.actions import decoder, perturb
+from toddle.policy.architecture import Architecture
 from toddle.policy.network import Networks
 from toddle.policy.scaling import Scaling
+from toddle.tasks.biped_ids import ENTRY_POINTS
 from toddle.tasks.task import Task
 
 ROBOTS_PER_WORKER = 128
@@ -29,6 +31,15 @@ class MujocoEngine(Engine):
         self._capacity = ROBOTS_PER_WORKER * workers
         self._body = self._env.bodies(self._capacity, workers)
         self._decode = decoder(task.action_space)
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str | None:
+        if task.spec.name not in ENTRY_POINTS:
+            return f"it plays only {' and '.join(ENTRY_POINTS)}"
+        return None
+
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        return -(-self._capacity // episodes)
 
     def play(self, batch: Batch) -> Outcome:
         genomes, count = batch.drawn(), len(batch) * batch.episodes

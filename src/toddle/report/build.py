@@ -27,7 +27,9 @@ _PRINT_DPI = 300
 _PAGES = {
     "guess": "toddle.report.guess:page",
 }
-_TASK_SECTIONS: dict[str, str] = {}
+_TASK_SECTIONS = {
+    "toddle/Biped": "toddle.report.biped:sections",
+}
 """By how the task's id begins."""
 
 
