@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from toddle.biped.body import MOVE_SECONDS
-from toddle.biped.gait import Gait
+from toddle.biped.gait import Footwork, Gait
 from toddle.biped.robot import Robot, Servos
 from toddle.biped.rules import INPUT_MIRROR, SERVO_MIRROR
 from toddle.biped.simulated import SimulatedBody
@@ -185,5 +185,11 @@ def test_a_gait_measures_each_foot_from_the_floor():
     gait = Gait.of(body, np.stack([level, rolled, raised]))
     dip = 25 - 25 * np.cos(np.radians(30)) - 20 * np.sin(np.radians(30))
     assert gait.clearances_mm == pytest.approx(np.array([[0, 0], [dip, 0], [10 + dip, 10]]), abs=1e-6)
-    assert gait.asymmetry == 0
-    assert Gait(gait.seconds, gait.places_mm, np.array([[5, 0], [5, 0], [0, 0]])).asymmetry == 1
+
+
+def test_footwork_tells_a_step_from_a_slide():
+    places = np.zeros((3, 2, 2))
+    places[1:, 0, 0], places[2:, 1, 0] = 30, 10
+    limp, even = (Gait(np.arange(3), places, np.array([[0, 0], [5, 0], [0, right]])) for right in (0, 5))
+    assert (Footwork.of([limp]).asymmetry, Footwork.of([limp]).stepped) == (1, 0.75)
+    assert (Footwork.of([even]).asymmetry, Footwork.of([even]).stepped) == (0, 1)

@@ -1,7 +1,8 @@
 """What the feet did in a simulated episode: whether the robot stepped or slid, and with both legs or one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -46,8 +47,23 @@ class Gait:
         """Shape (times, 2 feet)."""
         return self.clearances_mm > LIFTED_MM
 
+
+class Footwork(NamedTuple):
+    """Totals over several episodes, since any one body favours a side."""
+
+    lifted: Floats
+    """The share of the time that each foot is off the floor. Shape (2,)."""
+    stepped: float
+    """The share of the ankles' net forward travel that is made off the floor. The rest is rolling and sliding."""
+
+    @classmethod
+    def of(cls, gaits: Sequence[Gait]) -> "Footwork":
+        lifted = np.concatenate([gait.lifted[1:] for gait in gaits])
+        travel = np.concatenate([np.diff(gait.places_mm[:, :, 0], axis=0) for gait in gaits])
+        return cls(lifted.mean(axis=0), float((travel * lifted).sum() / travel.sum()) if travel.sum() else np.nan)
+
     @property
     def asymmetry(self) -> float:
         """0 when the feet spend equally long off the floor, 1 when only one ever leaves it, and NaN if neither does."""
-        left, right = self.lifted.sum(axis=0)
+        left, right = self.lifted
         return abs(left - right) / (left + right) if left + right else np.nan

@@ -44,6 +44,9 @@ class SimulatedBody:
         self.model = mujoco.MjModel.from_xml_string(mjcf(robot, self.timestep))
         self.physics = simulations.Batch(self.model, capacity, threads)
         self._places, self._axes = self.physics.bind("xpos"), self.physics.bind("xmat")
+        self.poses: Floats = np.zeros((capacity, self.steps, self.model.nq))
+        """MuJoCo's `qpos` through the last move, first for the robots that made it. The next move overwrites it."""
+        self._speeds, self._controls = (np.zeros((capacity, self.steps, n)) for n in (self.model.nv, self.model.nu))
         self._feet = [self.model.body(name).id for name in FEET]
         x, y, self._wall_distances = np.array(list(walls(robot).values())).T
         self._wall_directions = np.stack([x, y])
@@ -64,33 +67,32 @@ class SimulatedBody:
         self.physics.set_const(self._robots)
         play = vary.backlash_degrees / 2
         self._aims = np.hstack([vary.home_error_degrees - play, vary.home_error_degrees + play])
-        # The share of each physics step that comes after the delay, so that the delay is not rounded to steps.
-        self._answered = np.clip(np.arange(1, self.steps + 1) - vary.delay_seconds / self.timestep, 0, 1)[:, :, None]
+        # The share of each early physics step that comes before the delay ends, so that it is not rounded to steps.
+        delays = vary.delay_seconds / self.timestep
+        self._waiting = np.clip(delays - np.arange(np.ceil(delays.max())), 0, 1)[:, :, None]
 
     def stand(self) -> Reading:
         count = len(self._seeds)
         self.physics.reset(self._robots, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._controls, self._readings = np.radians(self._aims), 0
-        self._acceleration, self._fallen = np.zeros((count, 3)), np.zeros(count, bool)
+        self._targets, self._acceleration, self._readings = np.radians(self._aims), np.zeros((count, 3)), 0
         self.diverged: Flags = np.zeros(count, bool)
         reading = self.move(np.zeros((count, 4)), np.ones(count, bool))
         self._start = self._between_feet()
         return reading
 
     def move(self, angles: Floats, moving: Flags) -> Reading:
-        robots = self._robots[moving]
-        old, new = self._controls[robots, None], np.radians(np.tile(angles, 2) + self._aims)[robots, None]
-        self._controls[robots] = new[:, 0]
-        self.poses: Floats = np.full((len(robots), self.steps, self.model.nq), np.nan)
-        """MuJoCo's `qpos` through the last move, for the robots that made it. Shape (robots, steps, 11)."""
-        speeds = np.full((len(robots), self.steps, self.model.nv), np.nan)
-        # A simulation that raises keeps its NaN, and one that warns has been reset by MuJoCo.
+        robots, physics = self._robots[moving], self.physics
+        old, new = self._targets[robots, None], np.radians(np.hstack([angles, angles]) + self._aims)[robots, None]
+        self._targets[robots] = new[:, 0]
+        controls, speeds = self._controls[: len(robots)], self._speeds[: len(robots)]
+        controls[:] = new
+        controls[:, : self._waiting.shape[1]] += (old - new) * self._waiting[robots]
+        records = {"qvel": speeds, "qpos": self.poses[: len(robots)]}
         with _unlogged(), suppress(simulations.SimulationError):
-            controls = old + (new - old) * self._answered[robots]
-            records = {"qpos": self.poses, "qvel": speeds}
-            self.physics.rollout(self.steps, controls, record=tuple(records), ids=robots, out=records)
-        sound = (np.abs(speeds).max(axis=(1, 2)) < IMPOSSIBLE_SPEED) & ~self.physics.warning[robots, :, 1].any(axis=1)
-        self.diverged[robots] |= ~sound
+            physics.rollout(self.steps, controls, record=tuple(records), ids=robots, out=records)
+        # MuJoCo resets a simulation that it warns of, and skips one that raises. Both would look healthy.
+        troubled = physics.warning[robots, :, 1].any(axis=1) | (physics.status[robots] != 0)
+        self.diverged[robots] |= troubled | ~(np.abs(speeds[:, -1]).max(axis=1) < IMPOSSIBLE_SPEED)
         # A change of velocity converges as the step shrinks; one step's acceleration is mostly contact chatter.
         window = max(round(ACCELEROMETER_SECONDS / self.timestep), 1)
         self._acceleration[robots] = (speeds[:, -1, :3] - speeds[:, -1 - window, :3]) / (window * self.timestep)

@@ -4,10 +4,11 @@ import numpy as np
 
 from toddle.analysis.wording import counted, number, percent
 from toddle.biped.body import SONAR_BEAM_DEGREES
-from toddle.biped.gait import Gait
+from toddle.biped.gait import Footwork, Gait
 from toddle.core.arrays import Arrays
 from toddle.engines.trace import Trace, trace
 from toddle.report import biped_plots as plots
+from toddle.report.biped_history import history_sections
 from toddle.report.page import Note, Part, Section, Table
 from toddle.report.subject import Subject, film_seed
 from toddle.tasks.task import Task
@@ -17,7 +18,8 @@ CHEAT_MM = 50.0
 CHEAT_SHARE = 0.25
 LIMP = 0.5
 """The asymmetry at which one side does three times the other's work."""
-_OTHER_PATHS = 7
+_PROGRESS_MM = 50.0
+_TRACED = 8
 _MOST_MOVES = 60
 _MEASURES = {
     "distance_mm": "True distance forward (mm)",
@@ -47,14 +49,15 @@ def sections(subject: Subject) -> list[Section]:
     if not (task and policy and isinstance(episode, Trace)) or episode.failed:
         return [Section("Does it walk?", walking)]
     seed = film_seed(subject.seed)
-    others = [trace(task, policy, seed + 1 + index) for index in range(_OTHER_PATHS)]
-    gait = _replay(task, episode, seed)
+    episodes = [episode, *(trace(task, policy, seed + index) for index in range(1, _TRACED))]
+    gaits = [replay_gait(task, each, seed + index) for index, each in enumerate(episodes) if not each.failed]
     angles = plots.servo_angles(
-        "biped-servos", "The champion's servos in the filmed episode.", [("", _angles(episode))]
+        "biped-servos", "The champion's servos in the filmed episode.", [("", episode.observations[:, :4])]
     )
     return [
-        Section("Does it walk?", [*walking, plots.paths([episode, *others])]),
-        Section("On both legs?", [_legs(gait, metrics), plots.contacts(gait), angles]),
+        Section("Does it walk?", [*walking, plots.paths(episodes)]),
+        Section("On both legs?", [_legs(gaits, metrics), plots.contacts(gaits[0]), angles]),
+        *history_sections(subject.store, task, policy, seed),
     ]
 
 
@@ -93,31 +96,29 @@ def _measures(metrics: Arrays) -> Table:
     return Table(("On fresh episodes", "Median", "The middle 80%"), rows)
 
 
-def _legs(gait: Gait, metrics: Arrays) -> Part:
-    left, right = (percent(share) for share in gait.lifted.mean(axis=0))
-    if np.isnan(gait.asymmetry):
-        return Note("In the filmed episode neither foot leaves the floor: the robot slides or stands.")
-    moves = float(np.median(metrics["asymmetry"]))
+def _legs(gaits: list[Gait], metrics: Arrays) -> Part:
+    feet, episodes = Footwork.of(gaits), counted(len(gaits), "fresh episode")
+    if np.isnan(feet.asymmetry):
+        return Note(f"In {episodes} neither foot leaves the floor: the robot slides or stands.")
+    left, right = map(percent, feet.lifted)
     found = (
-        f"In the filmed episode the left foot is off the floor {left} of the time and the right {right}: "
-        f"an asymmetry of {gait.asymmetry:.2f}, where 0 is even and 1 is one leg alone. "
-        f"That of the servos' moves is {moves:.2f}."
+        f"In {episodes} the left foot is off the floor {left} of the time and the right {right}: "
+        f"an asymmetry of {feet.asymmetry:.2f}, where 0 is even and 1 is one leg alone."
     )
-    if max(gait.asymmetry, moves) < LIMP:
+    if np.median(metrics["distance_mm"]) > _PROGRESS_MM:
+        stepped = percent(float(np.clip(feet.stepped, 0, 1)))
+        found += f" The feet make {stepped} of their way forward in the air, and the rest by rolling or sliding."
+    if max(feet.asymmetry, float(np.median(metrics["asymmetry"]))) < LIMP:
         return found
-    return Note(f"This gait is lopsided. {found} With --mirror, both legs do the same.")
+    return Note(f"This gait is lopsided. {found} With --mirror, one network drives each leg in turn.")
 
 
-def _replay(task: Task, episode: Trace, seed: int) -> Gait:
+def replay_gait(task: Task, episode: Trace, seed: int) -> Gait:
     """The episode again, for what happened within its moves."""
     with task.make_env() as env:
         env.reset(seed=seed)
         body, poses = env.get_wrapper_attr("body"), []
         for action in episode.actions[:_MOST_MOVES]:
             env.step(action)
-            poses.append(body.poses[0])
+            poses.append(body.poses[0].copy())
         return Gait.of(body, np.concatenate(poses))
-
-
-def _angles(episode: Trace) -> np.ndarray:
-    return episode.observations[: _MOST_MOVES + 1, :4]

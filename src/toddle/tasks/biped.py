@@ -25,7 +25,7 @@ FRAMES_PER_MOVE = 6
 
 class _Arguments(Model):
     # MuJoCo would soften the contacts at a longer step.
-    timestep: Annotated[float, Field(ge=1e-5, le=CONTACT_SECONDS / 2)]
+    timestep: Annotated[float, Field(ge=1e-4, le=CONTACT_SECONDS / 2)]
 
 
 class Biped(gymnasium.Env):
@@ -71,7 +71,7 @@ class Biped(gymnasium.Env):
         key = self.np_random.integers(2**64, dtype=np.uint64) if seed is None else seed % 2**64
         self.body.choose(np.array([key], np.uint64))
         self.episode, self._paid = rules.Episode(self.body, self.robot.limits()), 0.0
-        self._unfilmed = [self.body.poses[0, -1]]
+        self._unfilmed = [self.body.poses[0, -1].copy()]
         return self.episode.observe()[0], self._info()
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
@@ -79,7 +79,7 @@ class Biped(gymnasium.Env):
             return self.episode.observe()[0], 0.0, True, False, self._info()
         self.episode.step(np.reshape(action, (1, 4)))
         if self.render_mode == "rgb_array_list":
-            self._unfilmed += [poses[-1] for poses in np.array_split(self.body.poses[0], FRAMES_PER_MOVE)]
+            self._unfilmed += [poses[-1].copy() for poses in np.array_split(self.body.poses[0], FRAMES_PER_MOVE)]
         reward = float(self.score(self.episode, self.body)[0]) - self._paid
         self._paid += reward
         return self.episode.observe()[0], reward, not self.episode.live[0], False, self._info()
