@@ -26,6 +26,7 @@ _PRINT_DPI = 300
 
 _PAGES = {
     "guess": "toddle.report.guess:page",
+    "evolve": "toddle.report.evolve:page",
 }
 _TASK_SECTIONS = {
     "toddle/Biped": "toddle.report.biped:sections",

@@ -1,0 +1,98 @@
+"""The options of `evolve`, and the defaults that follow from the task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike, fspath
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, field_serializer, model_validator
+
+from toddle.core import limits
+from toddle.core.errors import InputError
+from toddle.core.validation import Count
+from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOptions, option
+from toddle.experiments.setup import Setup
+from toddle.policy.architecture import Architecture
+from toddle.policy.policy import Policy
+from toddle.search.methods import METHODS, check_method, method_name, parse_settings
+
+Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
+LIMITS = ("budget", "budget_steps", "generations", "seconds")
+
+
+class EvolveOptions(SearchOptions):
+    hidden: Hidden = option((int(os.environ.get("X_HIDDEN", 16)),), "Hidden layer sizes, such as 4,4, or none.")
+    scale_observations: bool = option(True, "Standardise the inputs. The policy stores how.")
+    episodes: Episodes | None = option(  # type: ignore[assignment]
+        None, "Episodes for each network. Default: one at first, and more as the search goes on."
+    )
+    method: Annotated[Any, AfterValidator(check_method)] = option("cma", f"One of {', '.join(METHODS)}.")
+    settings: Assignments = option({}, "KEY=VALUE, a setting of the method. Repeat it for more.", "--set")
+    start_from: Any = option(None, "A run or policy.json to start from. It decides the network.", "--from")
+    budget: Budget | None = option(None, "Stop within this many episodes. Default, with no other limit: by the task.")
+    budget_steps: Budget | None = option(None, "Stop at about this many steps.")
+    generations: Budget | None = option(None, "Stop after this many generations, or tournaments.")
+    seconds: Annotated[float, Field(gt=0)] | None = option(None, "Stop after searching for this long.")
+    target: float | None = option(None, "Stop once fresh episodes confirm this mean return.")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _checked(cls, data: Any, validate: Any) -> Self:
+        if isinstance(data, Mapping) and "from" in data and "start_from" not in data:
+            data = {"start_from" if name == "from" else name: value for name, value in data.items()}
+        options = validate(data)
+        parse_settings(options.method, options.settings)
+        return options
+
+    @field_serializer("method")
+    def _method_name(self, method: Any) -> str:
+        return method_name(method)
+
+    @field_serializer("start_from")
+    def _origin_name(self, origin: Any) -> str | None:
+        if isinstance(origin, str | PathLike):
+            return str(fspath(origin))
+        return None if origin is None else repr(self.origin())
+
+    def origin(self) -> Policy | None:
+        """The policy to start from."""
+        given = self.start_from
+        if isinstance(given, str | PathLike):
+            return Policy.load(given)
+        if given is not None and not isinstance(given := getattr(given, "policy", given), Policy):
+            raise InputError(f"start_from should be a run, a policy or the path of one, not {self.start_from!r:.60}.")
+        return given
+
+
+def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
+    """Take the network of the `--from` policy, and decide the method's settings and the budget."""
+    options, architecture = setup.options, setup.architecture
+    decided: dict[str, Any] = {"settings": parse_settings(options.method, options.settings).model_dump(mode="json")}
+    if origin := options.origin():
+        setup.task.check_fits(origin)
+        decided |= _network_of(origin, options)
+        architecture = origin.architecture
+    if options.target is None and not any(getattr(options, name) for name in LIMITS):
+        decided |= _default_budget(architecture, setup.engine.compiled)
+    return replace(setup, options=options.model_copy(update=decided), architecture=architecture)
+
+
+def _network_of(origin: Policy, options: EvolveOptions) -> dict[str, Any]:
+    """The options that describe a policy's network. One that was given otherwise is refused."""
+    network = {name: value for name, value in origin.architecture if name in EvolveOptions.model_fields}
+    network |= {"mirror": bool(origin.architecture.mirror), "scale_observations": origin.scaling is not None}
+    for name, value in network.items():
+        if name in options.model_fields_set and getattr(options, name) != value:
+            raise InputError(
+                f"The --from policy has {name} = {value}, not {getattr(options, name)}. "
+                "Leave that option out: the policy decides the network."
+            )
+    return network
+
+
+def _default_budget(architecture: Architecture, compiled: bool) -> dict[str, int]:
+    """A few seconds of a compiled engine, or a minute or two of a typical Gymnasium task."""
+    if compiled:
+        return {"budget": 5_000_000, "budget_steps": 10**11 // max(architecture.size, 200)}
+    return {"budget": 20_000, "budget_steps": 2_000_000}

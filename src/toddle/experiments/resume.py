@@ -1,0 +1,93 @@
+"""Taking up a stored run again, to finish or to extend it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from toddle.core import limits
+from toddle.core.errors import InputError
+from toddle.core.files import plain
+from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import Count, Model, parse
+from toddle.engines.base import Workload
+from toddle.engines.choose import open_engine
+from toddle.experiments.evolve.options import LIMITS, Budget
+from toddle.experiments.options import option
+from toddle.experiments.setup import Options, Setup, announce, architecture_for, settle
+from toddle.runs.store import RUN_FILE, Record, Store
+from toddle.search.methods import OWN
+from toddle.tasks.resolve import reopen_task
+
+_TOTALS = {"guess": ("samples",), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
+_SPENT = {"budget": "episodes", "budget_steps": "steps"}
+"""A total's counter in the record's progress, where that has another name."""
+
+
+class ResumeOptions(Model):
+    task: Any = option(None, "The run's task again, which is needed where it names Python code.")
+    samples: Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)] | None = option(None, "Guess: networks in all.")
+    budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
+    budget_steps: Budget | None = option(None, "Evolve: steps in all.")
+    generations: Budget | None = option(None, "Evolve: generations in all.")
+    seconds: Annotated[float, Field(gt=0)] | None = option(None, "Evolve: seconds of search in all.")
+    target: float | None = option(None, "Evolve: a new mean return to stop at.")
+    seeds: Annotated[Count, Field(ge=1)] | None = option(None, "Study: repeats of each cell in all.")
+    workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
+        None, "Cores to use. Default: all that this process may use."
+    )
+    report: bool = option(True, "Write report.html and the figures.")
+    quiet: bool = option(False, "Show no progress or messages.")
+
+
+def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
+    """The stored options that `asked` changes. A total that the run has passed, or does not have, is refused."""
+    own = _TOTALS[record.command]
+    given = asked.model_dump(include={name for names in _TOTALS.values() for name in names}, exclude_none=True)
+    for name, total in given.items():
+        if name not in own:
+            raise InputError(f"This {record.command} run has no {_flag(name)}. Give {' or '.join(map(_flag, own))}.")
+        spent: Any = record.progress.get(_SPENT.get(name, name), total)
+        if total < spent:
+            raise InputError(f"{_flag(name)} is the new total, and this run is at {spent:,.10g} already. Give more.")
+    if record.command == "evolve" and given:
+        given = dict.fromkeys(LIMITS) | given
+    return {name: total for name, total in given.items() if total != record.options.get(name)}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
+    """Refuse to mix results from two versions of a task."""
+    if stored.fingerprint != found.fingerprint or (stored.name != found.name and not stored.fingerprint):
+        change = f"{found.name} is not the task as this run met it"
+    elif plain(stored.details) != plain(found.details):
+        change = f"The robot file or other details of {found.name} have changed since this run began"
+    else:
+        return
+    raise InputError(f"{change}. Put it back as it was, or start a new run; evolve can start --from this one.")
+
+
+def stored_options(store: Store, model: type[Options], changes: Mapping[str, Any]) -> Options:
+    options = {**store.record.options, "out": store.folder, **changes}
+    if str(method := options.get("method")).startswith(OWN):
+        name = str(method).removeprefix(OWN)
+        raise InputError(f"This run's searcher is your own. In Python, call toddle.resume(RUN, method={name}).")
+    return parse(model, options, RUN_FILE)
+
+
+@contextmanager
+def reopened(store: Store, model: type[Options], asked: ResumeOptions, **changes: Any) -> Iterator[Setup[Options]]:
+    """The setup of a stored guess or evolve run, on the engine that it began on."""
+    options = stored_options(store, model, changes | asked.model_dump(include={"workers", "report", "quiet"}))
+    if (spec := store.record.task) is None:
+        raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
+    task = reopen_task(spec, asked.task, "toddle resume RUN")
+    check_same_task(spec, task.spec)
+    architecture = architecture_for(task, options)
+    with open_engine(task, options.engine, options.workers, Workload(architecture, 0)) as engine:
+        announce(task, engine, (setup := settle(options, task, architecture, engine)).seed)
+        yield setup

@@ -1,0 +1,97 @@
+"""The page of an evolve run: how good the champion is, then how the search got there."""
+
+from typing import Any
+
+from toddle.analysis.wording import counted, exactly, number
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.stopping import repeating_options, why_stopped
+from toddle.report import evolve_plots as plots
+from toddle.report.champion import champion_fact, champion_section
+from toddle.report.command import command_line
+from toddle.report.page import Fact, Note, Page, Section
+from toddle.report.subject import Subject
+from toddle.search.methods import OWN
+
+Values = dict[str, Any]
+
+
+def page(subject: Subject) -> Page:
+    record = subject.store.record
+    options: Values = record.options | {"threshold": subject.threshold}
+    summary: Values = record.summary if record.finished else {}
+    spent: Values = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
+    round_name = "tournament" if options["method"].startswith("microbial") else "generation"
+    own = options["method"].startswith(OWN)
+    return Page(
+        f"Evolution on {options['task']}",
+        _verdict(summary, subject.threshold),
+        [
+            champion_fact(subject),
+            Fact("Episodes played", f"{spent['episodes']:,}", counted(spent["steps"], "step")),
+            Fact("Search time", f"{number(spent['seconds'], 3)} s", counted(spent["generations"], round_name)),
+        ],
+        [
+            Section("", [_setting(subject, options, summary), _failures(summary)]),
+            _search(subject, spent["generations"], round_name, bool(summary)),
+            champion_section(subject),
+        ],
+        None if own else command_line("evolve", EvolveOptions, repeating_options(options, summary)),
+    )
+
+
+def _verdict(summary: Values, threshold: float | None) -> str:
+    if not summary:
+        return "The search is unfinished, so it has no champion yet."
+    champion = summary["champion"]
+    if champion["score"] is None:
+        return "No policy was found: every fresh episode of the champion failed."
+    score = f"The champion scores {number(champion['score'])} on {counted(champion['episodes'], 'fresh episode')}"
+    if champion["failures"]:
+        return f"{score}, but {champion['failures']:,} of them failed."
+    if threshold is None:
+        return f"{score}."
+    if champion["low"] is not None and champion["low"] >= threshold:
+        return f"{score}, which solves the task: the threshold is {exactly(threshold)}."
+    if champion["high"] is not None and champion["high"] < threshold:
+        return f"{score}, short of the threshold of {exactly(threshold)}."
+    return f"{score}, too near the threshold of {exactly(threshold)} for that many to tell whether it solves the task."
+
+
+def _setting(subject: Subject, options: Values, summary: Values) -> str:
+    policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
+    network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
+    settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items() if value is not None)
+    episodes = counted(options["episodes"], "episode") if options["episodes"] else "more episodes as the search went on"
+    return (
+        f"The method was {method}{f' ({settings})' * bool(settings)}, on {network or 'a network'}"
+        f"{' with standardised observations' * options['scale_observations']}"
+        f"{', starting from a stored policy' * bool(options['start_from'])}. Each genome played {episodes}. "
+        f"{why_stopped(summary) if summary else ''} Ranges are 95% intervals."
+    )
+
+
+def _failures(summary: Values) -> Note | None:
+    if not summary.get("failures"):
+        return None
+    return Note(
+        f"{counted(summary['failures'], 'episode')} of the search failed: a state, output or return was not finite. "
+        "A genome with a failed episode ranks last."
+    )
+
+
+def _search(subject: Subject, generations: int, round_name: str, finished: bool) -> Section:
+    if not generations:
+        return Section("The search", [f"No {round_name} has been played to its end."])
+    rows = plots.history(subject.store, generations)
+    fresh, guessing = (subject.store.get(name) if finished else None for name in ("fresh", "guessing"))
+    curves = [
+        plots.learning_curve(rows, fresh, guessing, against, round_name, subject.threshold)
+        for against in ("episodes", "steps")
+    ]
+    comparison = None
+    if guessing:
+        comparison = (
+            f"For comparison, random networks of the same shape were guessed for {guessing['episodes'][-1]:,} "
+            "episodes: the same budget, or as much of it as was cheap."
+        )
+    return Section("The search", [*curves, plots.diversity(rows, round_name), comparison])

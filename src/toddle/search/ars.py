@@ -1,0 +1,34 @@
+"""Augmented random search (Mania, Guy and Recht 2018). With scaled observations it is their V2-t."""
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.search.base import Scale, Share
+from toddle.search.centred import Centred, CentredSettings, Pairs
+
+
+class ArsSettings(CentredSettings):
+    population: Pairs = 32
+    elite: Share = 0.5
+    sigma: Scale = 0.2
+    learning_rate: Scale = 0.1
+
+
+class Ars(Centred):
+    Settings = ArsSettings
+
+    def sample(self) -> Floats:
+        return self.mirrored(self.settings.population, self.settings.sigma)
+
+    def update(self, scores: Floats) -> None:
+        """Step along the directions whose better end scored highest, in units of those scores' spread."""
+        played = scores[np.isfinite(scores)]
+        if not len(played):
+            return
+        failure = played.min() - (np.ptp(played) or 1 + abs(played[0]))
+        pairs = np.maximum(scores, failure).reshape(2, -1)
+        top = np.argsort(-pairs.max(axis=0), kind="stable")[: max(1, round(self.settings.elite * pairs.shape[1]))]
+        forward, backward = elite = pairs[:, top]
+        if spread := elite.std():
+            step = (forward - backward) @ self.normals[top] / (len(top) * spread)
+            self.mean = self.mean + self.settings.learning_rate * step

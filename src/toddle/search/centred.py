@@ -1,0 +1,67 @@
+"""What the evolution strategies share: they sample round one centre, which starts as the best of a round of guesses."""
+
+from abc import abstractmethod
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from toddle.core import limits
+from toddle.core.arrays import Floats
+from toddle.core.validation import Count, Model
+from toddle.search.base import Population, Searcher, Start, one_thread
+
+
+def _even(count: int) -> int:
+    if count % 2:
+        raise ValueError(f"should be even, because genomes come in mirrored pairs, not {count}")
+    return count
+
+
+Pairs = Annotated[Population, AfterValidator(_even)]
+GuessCount = Annotated[Count, Field(ge=0, le=limits.MAX_POPULATION)]
+
+
+class CentredSettings(Model):
+    guesses: GuessCount = 64
+
+
+class Centred(Searcher):
+    """With no guesses the centre starts at zero, and with an origin it starts there."""
+
+    def __init__(self, start: Start, settings: CentredSettings | None = None) -> None:
+        super().__init__(start, settings)
+        self.home = np.zeros(start.size) if start.origin is None else np.array(start.origin, float)
+        self.round = self.settings.guesses if start.origin is None else 0
+        self.mean, self.guessing = self.home, self.round > 0
+        self.normals: Floats = np.empty((0, start.size))
+        """The random numbers behind the generation that awaits its scores."""
+
+    def ask(self) -> Floats:
+        if self.guessing:
+            return self.guess(self.round)
+        with one_thread():
+            return self.sample()
+
+    def tell(self, scores: Floats) -> None:
+        if not self.guessing:
+            with one_thread():
+                self.update(scores)
+            return
+        self.mean = self.start.prior(np.array([self.guessed - len(scores) + np.argmax(scores)]))[0].astype(float)
+        # Equal scores point nowhere, and guessing leaves a plateau sooner than small steps do.
+        self.guessing = len(scores) > 1 and bool(scores.min() == scores.max())
+
+    def centre(self) -> Floats:
+        return self.mean
+
+    def mirrored(self, count: int, sigma: float) -> Floats:
+        """`count` genomes: steps from the centre, then the same steps reversed."""
+        self.normals = self.noise(self.fitting(count) // 2)
+        return self.mean + sigma * np.vstack([self.normals, -self.normals])
+
+    @abstractmethod
+    def sample(self) -> Floats: ...
+
+    @abstractmethod
+    def update(self, scores: Floats) -> None: ...

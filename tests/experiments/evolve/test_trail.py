@@ -1,0 +1,30 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toddle.experiments.evolve.trail import Snapshots, Trail, best_of_stretches
+from toddle.policy.architecture import Architecture
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0, 3.0]), min_size=1, max_size=70), st.integers(1, 5))
+def test_a_trail_holds_the_latest_best_of_each_stretch(scores, half):
+    trail = Trail([], 2 * half)
+    for generation, score in enumerate(scores, 1):
+        trail.add(generation, score)
+    numbered = [(score, generation) for generation, score in enumerate(scores, 1)]
+    expected = [max(numbered[start : start + trail.stride]) for start in range(0, len(scores), trail.stride)]
+    assert trail.kept()[["score", "generation"]].tolist() == expected
+    assert min(half, len(scores)) <= len(expected) <= 2 * half
+    assert best_of_stretches(trail.kept(), 1)["generation"] == [max(numbered)[1]]
+
+
+def test_snapshots_are_evenly_spaced_and_end_with_the_newest():
+    network = Architecture(inputs=1, outputs=1)
+    snapshots = Snapshots(network, 3)
+    for generation in range(1, 151):
+        snapshots.take(generation, np.full((2, 2), generation), np.zeros(2), np.zeros(1), np.ones(1))
+    rows = snapshots.kept()
+    assert rows["generation"].tolist() == [*range(8, 150, 8), 150]
+    assert (rows["genomes"][:, 0, 0] == rows["generation"]).all()
+    assert np.isnan(rows["genomes"][:, 2]).all()
