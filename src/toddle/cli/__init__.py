@@ -1,1 +1,64 @@
-"""The command line."""
+"""The command line. Each command's module loads only when it runs, so that `toddle --help` is instant."""
+
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from toddle.core.errors import ToddleError
+
+COMMANDS = {
+    "tasks": "List tasks, with engine, step limit and solved threshold.",
+    "guess": "Random weight guessing: how hard is this task?",
+    "eval": "Score a policy on fresh episodes.",
+    "replay": "Film an episode, as GIF or MP4.",
+    "report": "Draw a run's report again from its stored data.",
+}
+"""The module `toddle.cli.NAME` has `command`: a function, or a `typer.Typer` of subcommands."""
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"toddle {version('toddle')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A fast, honest neuroevolution lab for small control policies."""
+
+
+def build_app(chosen: str | None) -> typer.Typer:
+    """Only the `chosen` command is real. The others are there to be listed and suggested."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
+    for name, summary in COMMANDS.items():
+        command: Any = import_module(f"toddle.cli.{name.replace('-', '_')}").command if name == chosen else lambda: None
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, help=summary)
+        else:
+            app.command(name, short_help=summary, help=command.__doc__ or summary)(command)
+    return app
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        build_app(next((word for word in arguments if not word.startswith("-")), None))(arguments, prog_name="toddle")
+    except ToddleError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,8 +1,10 @@
 """The errors that users see as one short message, and the phrases they share."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 
@@ -38,3 +40,15 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise InputError(f'This needs the "{extra}" extra ({error}). {install_hint(extra)}') from error
+
+
+def foreign_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The calls that led to `error`, less toddle's own."""
+    home = Path(__file__).parent.parent
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not Path(frame.filename).is_relative_to(home) and frame.line]
+
+
+def own_traceback(error: BaseException) -> str:
+    """The traceback of a task's own code."""
+    return "".join(traceback.format_list(foreign_frames(error)) + traceback.format_exception_only(error)).rstrip()

@@ -17,7 +17,7 @@ from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
-from toddle.runs.store import Store
+from toddle.runs.store import Store, check_room
 
 _CHUNK_SECONDS = 2.0
 """About the most work that a crash can lose."""
@@ -25,8 +25,9 @@ _CHUNK_EPISODES = 2**22
 """Bounds the memory that a chunk takes, here and in every reader."""
 
 
-def stored_bytes(options: GuessOptions) -> int:
-    return options.samples * (8 * options.episodes + 8)
+def check_size(options: GuessOptions) -> None:
+    """Refuse a run that its disk, or without a folder the memory, could not hold."""
+    check_room(options.out, options.samples * (8 * options.episodes + 8))
 
 
 def guess(setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None) -> Plan[None]:

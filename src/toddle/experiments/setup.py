@@ -15,8 +15,8 @@ from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.validation import parse
-from toddle.engines.base import Engine
-from toddle.engines.choose import Workload, open_engine
+from toddle.engines.base import Engine, Workload
+from toddle.engines.choose import open_engine
 from toddle.experiments.options import SearchOptions
 from toddle.policy.architecture import Architecture
 from toddle.runs.store import Record, Store, check_unused

@@ -188,13 +188,19 @@ def check_unused(folder: Path) -> None:
         raise InputError(f"{folder} already exists, and toddle never overwrites a run. Choose another --out.")
 
 
-def check_room(folder: Path, needed_bytes: int) -> None:
-    """Refuse a run that the disk under `folder` cannot hold."""
-    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+def check_room(folder: Path | None, needed_bytes: int) -> None:
+    """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory."""
+    if folder is None:
+        import psutil
+
+        free, place = psutil.virtual_memory().available, "memory"
+    else:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        free, place = shutil.disk_usage(existing).free, "disk"
     if needed_bytes > free:
         raise InputError(
-            f"This run would store {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. "
-            "Make it smaller, or put --out on another disk."
+            f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
+            "Make it smaller, or put --out on a disk with room."
         )
 
 

@@ -31,6 +31,8 @@ class Task:
     """The same dynamics for the compiled engines, if they exist."""
     reproducible: bool = True
     """False when the environment was seen to ignore `reset(seed=...)`."""
+    single_use: bool = False
+    """True when one episode leaves traces in the next, so that each needs a new environment."""
 
     def policy(self, architecture: Architecture, genome: Floats, scaling: Scaling | None = None) -> Policy:
         return Policy(self.spec, architecture, self.observation_space, self.action_space, genome, scaling)

@@ -1,0 +1,25 @@
+"""`toddle.evaluate`."""
+
+import shlex
+from os import PathLike, fspath
+from typing import Any
+
+from toddle.api.run import Run, as_policy
+from toddle.core.console import silenced
+from toddle.core.files import plain
+from toddle.core.validation import parse
+from toddle.experiments import evaluate as experiment
+from toddle.experiments.options import EvalOptions
+from toddle.policy.policy import Policy
+
+
+def evaluate(policy: Policy | Run | str | PathLike[str], task: Any = None, **options: Any) -> dict[str, Any]:
+    """Score a policy on fresh episodes, and give what `toddle eval --json` prints.
+
+    On the policy's own task, the default, its stored arguments and step limit apply. A task that is Python code
+    has to be given again. The options are those of `toddle eval`, as keywords.
+    """
+    chosen = parse(EvalOptions, {"task": task, **options})
+    name = shlex.quote(fspath(policy)) if isinstance(policy, str | PathLike) else "POLICY"
+    with silenced(chosen.quiet):
+        return plain(experiment.evaluate(as_policy(policy), chosen, f"toddle eval {name}"))

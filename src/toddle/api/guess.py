@@ -1,0 +1,28 @@
+"""`toddle.guess`."""
+
+from typing import Any
+
+from toddle.api.run import Run
+from toddle.core.console import progress_bar, silenced
+from toddle.core.validation import parse
+from toddle.experiments import guess as experiment
+from toddle.experiments.options import GuessOptions
+from toddle.experiments.setup import prepared
+
+
+def guess(task: Any, **options: Any) -> Run:
+    """Play many random networks on a task, to learn how hard it is.
+
+    `task` is a Gymnasium id, "module:Id", "file.py:name", or a class or function that makes an environment or a
+    native task. The options are those of `toddle guess`, as keywords. Nothing is written unless `out` names a folder.
+    """
+    chosen = parse(GuessOptions, {"task": task, **options})
+    experiment.check_size(chosen)
+    with (
+        silenced(chosen.quiet),
+        prepared(chosen, chosen.samples * chosen.episodes) as setup,
+        setup.new_store("guess") as store,
+    ):
+        with progress_bar("Guessing", chosen.samples) as show:
+            setup.engine.follow(experiment.guess(setup, store, show))
+        return Run(store, setup.task).with_report(chosen.report)

@@ -1,0 +1,106 @@
+"""A run, as Python users hold it."""
+
+from functools import cached_property
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.policy.policy import Policy
+from toddle.runs.store import Store
+from toddle.tasks.resolve import reopen_task
+from toddle.tasks.task import Task
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Run:
+    def __init__(self, store: Store, task: Task | None = None) -> None:
+        self.store, self._task = store, task
+
+    @property
+    def folder(self) -> Path | None:
+        """None until the run is saved."""
+        return self.store.folder
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {"run": str(self.folder) if self.folder else None, **self.store.record.summary}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option, as resolved."""
+        return dict(self.store.record.options)
+
+    @cached_property
+    def returns(self) -> Floats:
+        """Of a guess run: shape (samples, episodes), with NaN for a failed episode."""
+        if self.store.record.command != "guess":
+            raise AttributeError("Only a guess run has `returns`.")
+        if not (table := self.store.table("returns")):
+            raise InputError(f"{self.folder} was stopped before it stored any returns. {self._remedy}")
+        return table["returns"]
+
+    @property
+    def policy(self) -> Policy:
+        """The champion."""
+        if self.store.policy is None:
+            raise InputError(f"{self.folder} has no champion yet. {self._remedy}")
+        return self.store.policy
+
+    @property
+    def task(self) -> Task | None:
+        """The task, unless it is Python code that this process was not given."""
+        spec = self.store.record.task
+        if self._task is None and spec and not spec.names_code:
+            self._task = reopen_task(spec)
+        return self._task
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures, by name."""
+        from toddle.report.build import figures
+
+        return figures(self.store, self.task)
+
+    def save(self, folder: str | PathLike[str], report: bool = True) -> "Run":
+        """Store the run in a new folder, which it then lives in."""
+        self.store = self.store.copy_to(folder)
+        return self.with_report(report)
+
+    def with_report(self, wanted: bool = True) -> "Run":
+        """Write report.html and the figures, if the run has a folder."""
+        if wanted and self.folder:
+            from toddle.report.build import write_report
+
+            write_report(self.store, self.task)
+        return self
+
+    @property
+    def _remedy(self) -> str:
+        return f"Finish it with: toddle resume {self.folder}"
+
+    def __repr__(self) -> str:
+        from toddle.report.text import summary_lines
+
+        return "\n".join(summary_lines(self.summary))
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
+
+
+def load_run(path: str | PathLike[str]) -> Run:
+    """Open a run folder. No code is run."""
+    return Run(Store.open(path))
+
+
+def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
+    """A policy from itself, a run, a run folder or a policy file."""
+    if isinstance(policy, Policy):
+        return policy
+    if isinstance(policy, Run):
+        return policy.policy
+    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(policy)

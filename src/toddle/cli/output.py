@@ -1,0 +1,41 @@
+"""What commands print. Only results reach stdout."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, TypeVar
+
+from toddle.api.run import Run
+from toddle.core.errors import RunError
+from toddle.runs.store import RUN_FILE
+
+T = TypeVar("T")
+
+
+def aside(work: Callable[[], T]) -> T:
+    """Do `work` with whatever a task prints sent to stderr."""
+    with redirect_stdout(sys.stderr):
+        return work()
+
+
+def show(result: Any, lines: Iterable[str], as_json: bool) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False) if as_json else "\n".join(lines))
+
+
+def run_and_show(work: Callable[[], Run], folder: str | Path, as_json: bool) -> None:
+    """Make or finish the run in `folder` and print its summary. If it stops early, say how to go on."""
+    remedy = f"Finished work is kept. Go on with: toddle resume {shlex.quote(str(folder))}"
+    try:
+        run = aside(work)
+    except KeyboardInterrupt:
+        print(f"Stopped. {remedy}" if Path(folder, RUN_FILE).exists() else "Stopped.", file=sys.stderr)
+        raise
+    except RunError as error:
+        if Path(folder, RUN_FILE).exists():
+            raise RunError(f"{error}\n{remedy}") from error
+        raise
+    report = Path(folder, "report.html")
+    show(run.summary, [repr(run), f"Report: {report}" if report.exists() else f"Run: {folder}"], as_json)

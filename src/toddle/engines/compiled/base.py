@@ -1,0 +1,27 @@
+"""What the two compiled engines have in common."""
+
+from toddle.engines.base import Engine
+from toddle.policy.architecture import Architecture
+from toddle.tasks.task import Task
+
+
+class CompiledEngine(Engine):
+    compiled = True
+    fresh_episodes = 1000
+
+    def __init__(self, task: Task, workers: int) -> None:
+        super().__init__(task, workers)
+        assert task.spec.max_steps, "a native task is resolved with a step limit"
+        self.max_steps = task.spec.max_steps
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str | None:
+        return None if task.native else "it has no native dynamics that honour these arguments"
+
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        """At most about a second of work, were every episode to reach the step limit."""
+        return max(1, int(2e10 * self.workers / self.worst_cost(architecture, episodes)))
+
+    def worst_cost(self, architecture: Architecture, episodes: int) -> int:
+        """Roughly, in multiply-adds."""
+        return episodes * self.max_steps * (architecture.size + 100)

@@ -1,0 +1,142 @@
+"""The native engine: one episode in each SIMD lane, on threads that do not hold the GIL."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.core.console import say
+from toddle.engines.base import Batch, Outcome
+from toddle.engines.compiled.base import CompiledEngine
+from toddle.engines.compiled.burst import Burst, compile_burst
+from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.policy.priors import Guesses
+from toddle.tasks.task import Task
+
+_PART_FLOATS = 2**17
+"""A part's genomes should stay in the second-level cache."""
+_COST_WORTH_A_THREAD = 4e6
+_COST_OF_A_MOMENT = 4e9
+"""The calling thread takes no job longer than this, or it could not answer Ctrl-C."""
+
+
+def _aligned_zeros(*shape: int) -> Floats:
+    """Starts on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 16, np.float32)
+    start = -memory.ctypes.data // 4 % 16
+    return memory[start : start + size].reshape(shape)
+
+
+class _Workspace:
+    """One thread's memory for one burst."""
+
+    def __init__(self, burst: Burst) -> None:
+        self.table = _aligned_zeros(burst.row_count, burst.width)
+        self.scratch = _aligned_zeros(burst.scratch_floats)
+        self.genomes = _aligned_zeros(max(_PART_FLOATS // burst.stride, burst.width), burst.stride)
+
+
+class NativeEngine(CompiledEngine):
+    name = "native"
+
+    def __init__(self, task: Task, workers: int) -> None:
+        super().__init__(task, workers)
+        self._bursts: dict[Variant, tuple[Burst, dict[int, _Workspace]]] = {}
+        self._threads = ThreadPoolExecutor(workers, "toddle")
+        self._scheduler = _load_scheduler()
+
+    def prepare(self, batch: Batch) -> None:
+        self._burst(batch)
+        if isinstance(batch.genomes, Guesses):
+            batch.genomes.quantiles  # noqa: B018 (fills its cache)
+
+    def play(self, batch: Batch) -> Outcome:
+        burst, workspaces = self._burst(batch)
+        count, episodes, size = len(batch), batch.episodes, batch.architecture.size
+        cost = self.worst_cost(batch.architecture, count * episodes)
+        threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), count * episodes // burst.width))
+        parts = iter(_parts(count, episodes, threads, burst))
+        returns = np.empty((count, episodes), np.float32)
+        extras = np.empty((count, episodes, extra_count(batch, burst.metric_names)), np.float32)
+        steps, stop = np.zeros((threads, count), np.int64), np.zeros(1, np.int64)
+        scaling, keys, source = scaling_table(batch), np.ascontiguousarray(batch.keys, np.uint64), batch.genomes
+        drawing = (np.uint64(source.key), source.quantiles, source.spreads) if isinstance(source, Guesses) else None
+        fixed = burst.code.address, burst.copied_genes, burst.result_row, self.max_steps
+
+        def work(thread: int) -> None:
+            space = workspaces.get(thread) or workspaces.setdefault(thread, _Workspace(burst))
+            for part, first, last in parts:
+                genomes = space.genomes[: part.stop - part.start]
+                if drawing and isinstance(source, Guesses):
+                    self._scheduler.draw(drawing[0], source.samples[part.start], *drawing[1:], genomes)
+                else:
+                    genomes[:, :size] = source[part]
+                inputs = genomes, scaling if len(scaling) == 1 else scaling[part], keys[part], first, last
+                outputs = returns[part], steps[thread, part], extras[part]
+                self._scheduler.play(*fixed, space.table, space.scratch, *inputs, *outputs, stop)
+                if stop[0]:
+                    return
+
+        helping = cost < _COST_OF_A_MOMENT
+        jobs = [self._threads.submit(work, thread) for thread in range(helping, threads)]
+        try:
+            if helping:
+                work(0)
+            for job in jobs:
+                job.result()
+        except BaseException:
+            stop[0] = 1
+            wait(jobs)
+            raise
+        return outcome_of(batch, returns, steps.sum(axis=0), extras, burst.metric_names)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _burst(self, batch: Batch) -> tuple[Burst, dict[int, _Workspace]]:
+        variant = Variant.of(batch)
+        if (found := self._bursts.get(variant)) is None:
+            found = self._bursts[variant] = compile_burst(self.task, variant), {}
+        return found
+
+
+def _parts(count: int, episodes: int, threads: int, burst: Burst) -> list[tuple[slice, int, int]]:
+    """Slices of genomes with ranges of episodes: a whole number for each thread, none larger than a workspace."""
+    most = max(_PART_FLOATS // burst.stride, burst.width)
+    # More parts even out the threads, but each ends with lanes running empty.
+    rounds = max(-(-count // (most * threads)), min(8, count * episodes // (threads * burst.width * 256)), 1)
+    pieces = rounds * threads
+    if count < 2 * pieces <= episodes and count <= most:
+        edges = [episodes * piece // pieces for piece in range(pieces + 1)]
+        return [(slice(0, count), first, last) for first, last in pairwise(edges)]
+    edges = [count * piece // pieces for piece in range(pieces + 1)]
+    return [(slice(start, stop), 0, episodes) for start, stop in pairwise(edges) if stop > start]
+
+
+def _load_scheduler() -> Any:
+    """Import Numba and load the scheduler from its cache, or compile it and say so."""
+    from numba import float32, int64, uint64
+    from numba.core import event
+
+    from toddle.engines.compiled import scheduler
+
+    class Announce(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                say("Compiling the native engine. This takes a few seconds, once.")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    vector, table, counts = float32[::1], float32[:, ::1], int64[::1]
+    with event.install_listener("numba:compile", Announce()):
+        scheduler.draw.compile((uint64, int64, vector, vector, table))
+        inputs = table, vector, table, table, uint64[::1], int64, int64
+        scheduler.play.compile((*[int64] * 4, *inputs, table, counts, float32[:, :, ::1], counts))
+    return scheduler

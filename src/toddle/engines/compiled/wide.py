@@ -1,0 +1,193 @@
+"""The forward pass of a wide network. Vectors run across neurons, so lanes need no copy of their genome.
+
+Lanes go in teams. A team whose episodes have all ended is skipped, and one that plays a single genome loads each
+weight once. Either way a lane's sums are taken in the same order, so its company cannot change its result.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from toddle.engines.compiled import rows
+from toddle.engines.compiled.network import ACTIVATIONS
+from toddle.lanes.code import INDEX, branches, fold, index, load, offset, register_floats, store
+from toddle.lanes.values import FLOAT, WORD, Lane, Lanes
+from toddle.policy.architecture import Architecture, Layer
+
+_TEAM = 4
+_CACHE_LINE = 16  # floats
+
+
+def _padded(floats: int) -> int:
+    return -(-floats // _CACHE_LINE) * _CACHE_LINE
+
+
+class _Numbers(NamedTuple):
+    """`count` numbers for each lane of a team, `step` floats apart from the lane's address on."""
+
+    addresses: list[ir.Value]
+    count: int
+    step: int
+
+
+class WideNetwork:
+    def __init__(
+        self, architecture: Architecture, lanes: Lanes, table: ir.Value, genomes: ir.Value, scratch: ir.Value
+    ) -> None:
+        self._architecture, self._lanes, self._builder = architecture, lanes, lanes.builder
+        self._table, self._genomes, self._scratch = table, genomes, scratch
+        self._elman = architecture.recurrent == "elman"
+        self.carried_memory = 0 if self._elman else architecture.memory_size
+        """An Elman network's memory stays in the scratch space instead."""
+        self.stride = _padded(architecture.size)
+        self.scratch_floats = 0
+        self._inputs = self._reserve((architecture.inputs + self.carried_memory) * lanes.width)
+        self._outputs = self._reserve(architecture.outputs * lanes.width)
+        self._hidden = [self._reserve(_TEAM * _padded(units)) for units in architecture.hidden]
+        self._memories = [self._reserve(lanes.width * _padded(units) * self._elman) for units in architecture.hidden]
+
+    def forward(self, inputs: Sequence[Lane], alive_bits: ir.Value, starting_bits: ir.Value) -> list[Lane]:
+        builder, lanes = self._builder, self._lanes
+        for i, value in enumerate(inputs):
+            store(value, self._inputs, i * lanes.width)
+
+        def team(first: ir.Value, _: list[Any]) -> list[Any]:
+            alive = builder.and_(builder.lshr(alive_bits, first), index(2**_TEAM - 1))
+            with builder.if_then(builder.icmp_signed("!=", alive, index(0))):
+                self._team([builder.add(first, index(k)) for k in range(_TEAM)], len(inputs), starting_bits)
+            return []
+
+        fold(lanes, range(0, lanes.width, _TEAM), [], team)
+        return [load(lanes, self._outputs, i * lanes.width) for i in range(self._architecture.outputs)]
+
+    def _reserve(self, floats: int) -> ir.Value:
+        address = offset(self._builder, self._scratch, self.scratch_floats)
+        self.scratch_floats += _padded(floats)
+        return address
+
+    def _team(self, members: list[ir.Value], inputs: int, starting_bits: ir.Value) -> None:
+        builder, width = self._builder, self._lanes.width
+        column = offset(builder, self._table, rows.GENOME * width)
+        numbers = [builder.sext(load(Lanes(builder, 1), column, lane).bits().code, INDEX) for lane in members]
+        genomes = [offset(builder, self._genomes, builder.mul(number, index(self.stride))) for number in numbers]
+        memories = [
+            _Numbers([offset(builder, start, builder.mul(lane, index(_padded(units)))) for lane in members], units, 1)
+            for start, units in zip(self._memories, self._architecture.hidden, strict=True)
+            if self._elman
+        ]
+        for memory in memories:
+            for lane, address in zip(members, memory.addresses, strict=True):
+                with builder.if_then(builder.trunc(builder.lshr(starting_bits, lane), ir.IntType(1))):
+                    self._copy(None, address, memory.count)
+
+        shared = ir.Constant(ir.IntType(1), 1)
+        for one, another in pairwise(numbers):
+            shared = builder.and_(shared, builder.icmp_signed("==", one, another))
+        for sharing in branches(builder, shared):
+            signal = _Numbers([offset(builder, self._inputs, lane) for lane in members], inputs, width)
+            for depth, layer in enumerate(self._architecture.layers):
+                if depth < len(self._hidden):
+                    starts = [offset(builder, self._hidden[depth], k * _padded(layer.units)) for k in range(_TEAM)]
+                    target = _Numbers(starts, layer.units, 1)
+                else:
+                    target = _Numbers([offset(builder, self._outputs, lane) for lane in members], layer.units, width)
+                memory = memories[depth : depth + 1]
+                self._layer(layer, genomes[:1] if sharing else genomes, [signal, *memory], target)
+                for kept in memory:
+                    for source, destination in zip(target.addresses, kept.addresses, strict=True):
+                        self._copy(source, destination, layer.units)
+                signal = target
+
+    def _copy(self, source: ir.Value | None, destination: ir.Value, floats: int) -> None:
+        """Without a source, write zeros."""
+        line = Lanes(self._builder, _CACHE_LINE)
+
+        def copy_line(at: ir.Value, _: list[Any]) -> list[Any]:
+            store(line.number(0.0) if source is None else load(line, source, at), destination, at)
+            return []
+
+        fold(line, range(0, floats, _CACHE_LINE), [], copy_line)
+
+    def _layer(self, layer: Layer, genomes: list[ir.Value], sources: list[_Numbers], target: _Numbers) -> None:
+        """Take the units in blocks that, for a whole team, fill about half of the CPU's registers."""
+        block = register_floats() * (4 if register_floats() == 16 else 2)
+        whole = layer.units // block * block
+
+        def whole_block(first: ir.Value, _: list[Any]) -> list[Any]:
+            self._block(layer, genomes, sources, target, first, block)
+            return []
+
+        fold(self._lanes, range(0, whole, block), [], whole_block)
+        if whole < layer.units:
+            self._block(layer, genomes, sources, target, index(whole), layer.units - whole)
+
+    def _block(
+        self,
+        layer: Layer,
+        genomes: list[ir.Value],
+        sources: list[_Numbers],
+        target: _Numbers,
+        first: ir.Value,
+        units: int,
+    ) -> None:
+        builder, across = self._builder, Lanes(self._builder, units)
+        genomes = [offset(builder, genome, first) for genome in genomes]
+        biases = [
+            load(across, g, layer.biases.start) if self._architecture.bias else across.number(0.0) for g in genomes
+        ]
+        totals, weights = biases * (_TEAM // len(genomes)), layer.weights.start
+        for source in sources:
+            # A few units would leave most of a register empty, so then one vector holds several inputs' weights.
+            together = register_floats() if units == layer.units <= register_floats() // 2 and source.step == 1 else 1
+            bulk = source.count // together * together
+            for inputs in (range(0, bulk, together), range(bulk, source.count)):
+                if inputs:
+                    totals = self._add_products(totals, genomes, weights, layer.units, source, inputs)
+            weights += source.count * layer.units
+        for total, address in zip(totals, target.addresses, strict=True):
+            address = offset(builder, address, builder.mul(first, index(target.step)))
+            if layer is not self._architecture.layers[-1]:
+                store(ACTIVATIONS[self._architecture.activation](total), address)
+            else:
+                for unit in range(units):
+                    store(_pick(total, [unit]), address, unit * target.step)
+
+    def _add_products(
+        self,
+        totals: list[Lane],
+        genomes: list[ir.Value],
+        weights: int,
+        row_length: int,
+        source: _Numbers,
+        inputs: range,
+    ) -> list[Lane]:
+        """Add each input times its row of weights, `inputs.step` inputs at a time."""
+        builder, units, together = self._builder, totals[0].lanes.width, inputs.step
+        span = Lanes(builder, units * together)
+
+        def add(i: ir.Value, sums: list[Lane]) -> list[Lane]:
+            row = builder.add(builder.mul(i, index(row_length)), index(weights))
+            factors = [load(span, genome, row) for genome in genomes] * (_TEAM // len(genomes))
+            at, spread = builder.mul(i, index(source.step)), [k // units for k in range(span.width)]
+            values = [_pick(load(Lanes(builder, together), address, at), spread) for address in source.addresses]
+            return [total + value * factor for total, value, factor in zip(sums, values, factors, strict=True)]
+
+        if together == 1:
+            return fold(span, inputs, totals, add)
+        sums = fold(span, inputs, [span.number(0.0)] * _TEAM, add)
+        while (size := sums[0].lanes.width) > units:
+            sums = [_pick(part, range(size // 2)) + _pick(part, range(size // 2, size)) for part in sums]
+        return [total + part for total, part in zip(totals, sums, strict=True)]
+
+
+def _pick(vector: Lane, positions: Sequence[int]) -> Lane:
+    """A new vector from these positions of the old."""
+    builder, code = vector.lanes.builder, vector.code
+    if vector.lanes.width == 1:
+        code = builder.insert_element(ir.Constant(ir.VectorType(FLOAT, 1), ir.Undefined), code, index(0))
+    if len(positions) == 1:
+        return Lane(Lanes(builder, 1), builder.extract_element(code, index(positions[0])))
+    order = ir.Constant(ir.VectorType(WORD, len(positions)), list(positions))
+    return Lane(Lanes(builder, len(positions)), builder.shuffle_vector(code, code, order))

@@ -1,0 +1,39 @@
+"""Scoring a policy on fresh episodes."""
+
+from dataclasses import replace
+from typing import Any
+
+from toddle.core.randomness import Stream, draw_seed
+from toddle.engines.choose import open_engine
+from toddle.experiments.champion import describe_fresh, fresh_batch
+from toddle.experiments.options import EvalOptions, PlayOptions
+from toddle.experiments.setup import announce
+from toddle.policy.policy import Policy
+from toddle.tasks.resolve import reopen_task, resolve_task
+from toddle.tasks.sources import names_same_task
+from toddle.tasks.task import Task
+
+
+def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
+    """The policy's own task with its stored arguments and limit, or another that the user names and it fits."""
+    stored = policy.task
+    if options.task is None or names_same_task(options.task, stored):
+        changes: dict[str, Any] = {"env_args": stored.env_args | options.env_args}
+        changes["max_steps"] = options.max_steps or stored.max_steps
+        spec = stored.model_copy(update=changes)
+        task = reopen_task(spec, options.task, command)
+        if spec != stored:
+            task = replace(task, spec=task.spec.model_copy(update={"threshold": None}))
+    else:
+        task = resolve_task(options.task, options.env_args, options.max_steps)
+    task.check_fits(policy)
+    return task
+
+
+def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> dict[str, Any]:
+    task = task_for(policy, options, command)
+    seed = draw_seed() if options.seed is None else options.seed
+    with open_engine(task, options.engine, options.workers) as engine:
+        announce(task, engine, seed)
+        outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
+    return {"task": task.spec.name, "engine": engine.name, "seed": seed, **describe_fresh(outcome)}

@@ -1,0 +1,31 @@
+"""A summary in a few lines, for terminals and notebooks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+
+
+def score_line(scored: Mapping[str, Any]) -> str:
+    """Of `eval`'s summary, or a run's `champion`."""
+    episodes = f"{scored['episodes']:,} fresh episode{'s' * (scored['episodes'] != 1)}"
+    if scored["score"] is None:
+        return f"no score: all {episodes} failed"
+    interval = "" if scored["low"] is None else f" (95% interval {_number(scored['low'])} to {_number(scored['high'])})"
+    failures = f", of which {scored['failures']:,} failed and are left out" if scored["failures"] else ""
+    metrics = [f"{name} {_number(value)}" for name, value in scored["metrics"].items() if value is not None]
+    return f"{_number(scored['score'])}{interval} on {episodes}{failures}" + f"; mean {', '.join(metrics)}" * bool(
+        metrics
+    )
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    lines = [summary["verdict"]] if summary.get("verdict") else []
+    if "champion" in summary:
+        lines.append(f"Champion: {score_line(summary['champion'])}.")
+    if "search_seconds" in summary:
+        played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
+        lines.append(f"Search: {played} in {summary['search_seconds']:.3g} s.")
+    return lines or ["The run is not finished."]

@@ -1,0 +1,70 @@
+"""Making a task's environment, here or in a worker."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TimeLimit
+
+from toddle.core.errors import InputError, suggest
+from toddle.tasks.native import NativeTask
+
+
+def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def time_limits(env: gymnasium.Env) -> list[TimeLimit]:
+    return [wrapper for wrapper in wrappers(env) if isinstance(wrapper, TimeLimit)]
+
+
+def unknown_arguments(creator: Callable[..., Any], names: Any) -> list[str]:
+    parameters = inspect.signature(creator).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return []
+    return [name for name in names if name not in parameters]
+
+
+@dataclass(frozen=True)
+class EnvMaker:
+    """Makes the environment. `max_steps`, if given, takes the place of any limit of its own, up or down."""
+
+    maker: EnvSpec | Callable[..., Any]
+    env_args: Mapping[str, Any]
+    max_steps: int | None = None
+
+    def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
+        env = self._make(render_mode)
+        if self.max_steps is None:
+            return env
+        for limit in time_limits(env):
+            limit._max_episode_steps = self.max_steps
+        return env if time_limits(env) else TimeLimit(env, self.max_steps)
+
+    def check_arguments(self, task_name: str) -> None:
+        for name in unknown_arguments(self._creator, self.env_args):
+            known = set(inspect.signature(self._creator).parameters) - {"render_mode"}
+            hint = "Use --max-steps." if name == "max_episode_steps" else suggest(name, known)
+            raise InputError(f'{task_name} has no argument "{name}". {hint}')
+
+    @property
+    def _creator(self) -> Any:
+        return self.maker.entry_point if isinstance(self.maker, EnvSpec) else self.maker
+
+    def _make(self, render_mode: str | None) -> gymnasium.Env:
+        arguments = dict(self.env_args)
+        if render_mode and not unknown_arguments(self._creator, ["render_mode"]):
+            arguments["render_mode"] = render_mode
+        if isinstance(self.maker, EnvSpec):
+            return gymnasium.make(self.maker, disable_env_checker=True, **arguments)
+        made = self.maker(**arguments)
+        if isinstance(made, NativeTask):
+            return made.make_env(render_mode)
+        if not isinstance(made, gymnasium.Env):
+            raise InputError(f"The task made a {type(made).__name__}, not a Gymnasium environment or a native task.")
+        return made

@@ -1,0 +1,89 @@
+"""Dynamics written once, for the SIMD engine, for CUDA and as a Gymnasium environment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+State = Any
+"""A tuple, named tuple or list of numbers, always of one length."""
+
+
+class NativeTask(ABC):
+    """Subclass this, with pure methods that use arithmetic and `toddle.lanes`, and never branch on the state.
+
+    The methods run on plain numbers in `make_env`, and on lane values in the compiled engines.
+    Arguments of the constructor are the task's `env_args`.
+    """
+
+    observation_space: gymnasium.spaces.Box
+    action_space: gymnasium.Space
+    max_steps: int | None = None
+    threshold: float | None = None
+    """The mean return that solves the task."""
+
+    @abstractmethod
+    def reset(self, random: Any) -> State:
+        """The first state. `random` has NumPy's `random`, `uniform` and `normal`.
+
+        A parameter that varies by episode is drawn here and carried in the state.
+        """
+
+    @abstractmethod
+    def step(self, state: State, action: Any, random: Any) -> tuple[State, Any, Any]:
+        """The next state, the reward, and whether the episode has ended.
+
+        A `Discrete` action is one number; any other is a flat sequence of numbers.
+        """
+
+    def observe(self, state: State) -> Sequence[Any]:
+        """The observation, flat."""
+        return state
+
+    def metrics(self, state: State) -> Mapping[str, Any]:
+        """Numbers worth reporting about a state. They are the environment's `info`."""
+        return {}
+
+    def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
+        """The task as a Gymnasium environment, with its step limit. It renders if the task has a `render(state)`."""
+        env = NativeEnv(self, render_mode)
+        return gymnasium.wrappers.TimeLimit(env, self.max_steps) if self.max_steps else env
+
+
+def same_kind(state: State, numbers: Sequence[Any]) -> State:
+    """`numbers` with the field names of `state`, if it has any."""
+    return state._make(numbers) if hasattr(state, "_make") else tuple(numbers)
+
+
+class NativeEnv(gymnasium.Env):
+    """A native task on float64 numbers, without a step limit."""
+
+    def __init__(self, task: NativeTask, render_mode: str | None = None) -> None:
+        self.task, self.render_mode = task, render_mode
+        self.observation_space, self.action_space = task.observation_space, task.action_space
+        self.metadata = {"render_modes": ["rgb_array"] * hasattr(task, "render"), "render_fps": 30}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._first = self.task.reset(self.np_random)
+        return self._enter(self._first)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        numbers = np.asarray(action, np.float64)
+        action = tuple(numbers.ravel()) if self.action_space.shape else numbers.ravel()[0]
+        state, reward, ended = self.task.step(self.state, action, self.np_random)
+        observation, info = self._enter(state)
+        return observation, float(reward), bool(ended), False, info
+
+    def render(self) -> Any:
+        draw = getattr(self.task, "render", None)
+        return draw(self.state) if draw and self.render_mode else None
+
+    def _enter(self, state: State) -> tuple[Any, dict[str, Any]]:
+        # NumPy's numbers, unlike Python's, compare to truths that `~` inverts, and divide by zero as lanes do.
+        self.state = same_kind(self._first, list(np.array(state, np.float64)))
+        space = self.task.observation_space
+        observation = np.array(self.task.observe(self.state), space.dtype).reshape(space.shape)
+        return observation, {name: float(value) for name, value in self.task.metrics(self.state).items()}

@@ -1,0 +1,88 @@
+"""From what a user names as a task to the thing that makes it."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from importlib import import_module
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+from toddle.core.errors import InputError, suggest
+from toddle.core.task_spec import TaskSpec
+from toddle.tasks.native import NativeTask
+from toddle.tasks.user_files import run_file
+
+
+class Source(NamedTuple):
+    name: str
+    maker: EnvSpec | Callable[..., Any]
+    fingerprint: str | None = None
+
+
+def find_source(task: Any) -> Source:
+    if isinstance(task, str | PathLike):
+        return _by_name(fspath(task).strip())
+    if isinstance(task, NativeTask):
+        return Source(_qualified_name(type(task)), lambda: task)
+    if isinstance(task, gymnasium.Env):
+        raise InputError("Pass the environment's id, class or a function that makes it: every worker needs its own.")
+    if callable(task):
+        return Source(_qualified_name(task), task)
+    raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name or a callable, not {task!r:.60}.")
+
+
+def names_same_task(task: Any, stored: TaskSpec) -> bool:
+    """Whether the user means the stored task. Its file may have moved since, or its class been passed directly."""
+    named = isinstance(task, str | PathLike)
+    name = fspath(task).strip() if named else _qualified_name(type(task) if isinstance(task, NativeTask) else task)
+    return name.rpartition(":")[2] == stored.name.rpartition(":")[2]
+
+
+def _qualified_name(maker: Any) -> str:
+    maker = getattr(maker, "func", maker)  # functools.partial
+    return f"{maker.__module__}:{getattr(maker, '__qualname__', type(maker).__qualname__)}"
+
+
+def _by_name(name: str) -> Source:
+    home, _, member = name.rpartition(":")
+    if member.endswith(".py"):
+        raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")
+    if not home or home == "toddle":
+        spec = _registered(member)
+        return Source(spec.id, spec)
+    if home.endswith(".py"):
+        module, fingerprint = run_file(Path(home).expanduser())
+    else:
+        try:
+            module, fingerprint = import_module(home), None
+        except ImportError as error:
+            raise InputError(
+                f"Cannot import {home}: {error}. Install it, or name a file, as in env.py:MyEnv."
+            ) from None
+    if callable(maker := getattr(module, member, None)):
+        return Source(name, maker, fingerprint)
+    if member in gymnasium.registry or find_highest_version(*parse_env_id(member)[:2]) is not None:
+        return Source(name, _registered(member), fingerprint)
+    defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+    hint = suggest(member, defined) if defined else "It defines no class or function."
+    raise InputError(f'{home} neither defines nor registers "{member}". {hint}')
+
+
+def _registered(name: str) -> EnvSpec:
+    registry = gymnasium.registry
+    if name in registry:
+        return registry[name]
+    try:
+        namespace, stem, version = parse_env_id(name)
+    except gymnasium.error.Error:
+        namespace, stem, version = None, name, None
+    if (newest := find_highest_version(namespace, stem)) is not None:
+        problem = "needs a version" if version is None else "is retired" if version < newest else "does not exist"
+        raise InputError(f'{name} {problem}. Use "{get_env_id(namespace, stem, newest)}".')
+    by_lower_case = {known.lower(): known for known in registry}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    hint = f'Did you mean "{by_lower_case[nearest[0]]}"? ' if nearest else ""
+    raise InputError(f'There is no task "{name}". {hint}`toddle tasks` lists them; give your own as file.py:name.')
