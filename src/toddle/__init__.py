@@ -8,6 +8,8 @@ from toddle.tasks.biped_ids import register_with_gymnasium
 if TYPE_CHECKING:
     from toddle.api.evaluate import evaluate as evaluate
     from toddle.api.guess import guess as guess
+    from toddle.api.replay import replay as replay
+    from toddle.api.report import write_report as write_report
     from toddle.api.run import Run as Run
     from toddle.api.run import load_run as load_run
     from toddle.core.errors import InputError as InputError
@@ -25,6 +27,8 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "guess": "api.guess",
     "load_run": "api.run",
+    "replay": "api.replay",
+    "write_report": "api.report",
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from toddle.engines.camera import Footage
-from toddle.report.film import gif, write_mp4
+from toddle.report.film import film_writer, gif
 
 
 def moving_bar(count=20, shape=(31, 45)):
@@ -32,7 +32,7 @@ def test_even_noise_fits_the_size_given():
 def test_mp4_takes_odd_sizes(tmp_path):
     ffmpeg = pytest.importorskip("imageio_ffmpeg")
     footage = moving_bar()
-    write_mp4(footage, tmp_path / "a film.mp4")
+    film_writer(tmp_path / "a film.mp4")(footage)
     about, *frames = ffmpeg.read_frames(tmp_path / "a film.mp4")
     assert (about["size"], about["fps"], len(frames)) == ((46, 32), 20, 20)
     last = np.frombuffer(frames[-1], np.uint8).reshape(32, 46, 3)[:31, :45]

@@ -57,7 +57,7 @@ def _words(name: str, field: FieldInfo, value: Any) -> Iterator[str]:
 
 
 def _reads_as_text(value: Any) -> bool:
-    if not isinstance(value, str) or not value.isprintable() or value != value.strip():
+    if not isinstance(value, str) or not value.isprintable() or value != value.strip() or value in ("True", "False"):
         return False
     try:
         tomllib.loads(f"value = {value}")

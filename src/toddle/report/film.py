@@ -1,12 +1,15 @@
 """Encoding footage as GIF or MP4."""
 
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
-from toddle.core.errors import require
+from toddle.core.errors import InputError, require
+from toddle.core.files import replacing
 from toddle.engines.camera import Footage
 
 _PALETTE_FRAMES = 4
@@ -34,17 +37,35 @@ def gif(footage: Footage, most_bytes: int | None = None) -> bytes:
             images = [image.resize((width, height), Image.Resampling.NEAREST) for image in images]
 
 
-def check_mp4() -> None:
-    require("imageio_ffmpeg", "film")
-
-
-def write_mp4(footage: Footage, path: Path) -> None:
+def mp4(footage: Footage) -> bytes:
     """H.264, which needs even sides."""
-    height, width = (max(2, side + side % 2) for side in footage.frames[0].shape[:2])
-    writer = require("imageio_ffmpeg", "film").write_frames(
-        path, (width, height), fps=footage.fps, macro_block_size=2, ffmpeg_log_level="error"
-    )
-    writer.send(None)
-    for frame in footage.frames:
-        writer.send(np.pad(frame, [(0, height - frame.shape[0]), (0, width - frame.shape[1]), (0, 0)], "edge"))
-    writer.close()
+    height, width = footage.frames[0].shape[:2]
+    with TemporaryDirectory() as folder:
+        path, size = Path(folder, "film.mp4"), (width + width % 2, height + height % 2)
+        writer = require("imageio_ffmpeg", "film").write_frames(
+            path, size, fps=footage.fps, macro_block_size=2, ffmpeg_log_level="error"
+        )
+        writer.send(None)
+        for frame in footage.frames:
+            writer.send(np.pad(frame, [(0, height % 2), (0, width % 2), (0, 0)], "edge"))
+        writer.close()
+        return path.read_bytes()
+
+
+def film_writer(path: Path) -> Callable[[Footage], None]:
+    """What writes footage to `path`. A path that cannot work is refused now, before any filming."""
+    encoders: dict[str, Callable[[Footage], bytes]] = {".gif": gif, ".mp4": mp4}
+    encode = encoders.get(path.suffix.lower())
+    if encode is None or path.is_dir():
+        raise InputError(f"--out should name a .gif or .mp4 file, not {path}.")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}. Make it, or choose another --out.")
+    if encode is mp4:
+        require("imageio_ffmpeg", "film")
+
+    def write(footage: Footage) -> None:
+        data = encode(footage)
+        with replacing(path) as file:
+            file.write(data)
+
+    return write

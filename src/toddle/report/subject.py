@@ -30,6 +30,8 @@ class Subject:
         """One fresh episode of the champion, filmed if it can be; or the reason that there is none."""
         if self.store.policy is None:
             return "the run has no champion yet."
+        if self.task is None and not self.store.policy.task.names_code:
+            return "the task cannot be made on this machine."
         if self.task is None:
             return "the task is Python code, which toddle runs only when you repeat it with --task."
         try:

@@ -1,0 +1,46 @@
+"""`toddle.replay`."""
+
+import shlex
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from toddle.api.run import Run, as_policy
+from toddle.core.errors import InputError
+from toddle.core.files import plain
+from toddle.core.randomness import draw_seed
+from toddle.core.validation import Model, parse
+from toddle.engines.trace import trace
+from toddle.experiments.options import Seed, option
+from toddle.policy.policy import Policy
+from toddle.report.film import film_writer
+from toddle.tasks.resolve import reopen_task
+
+_FILM_BYTES = 400 * 2**20
+
+
+class ReplayOptions(Model):
+    seed: Seed | None = option(None, "The episode's start, as in env.reset(seed=...). Default: drawn and printed.")
+    task: Any = option(None, "The policy's task again, if it is Python code.")
+
+
+def replay(
+    policy: Policy | Run | str | PathLike[str], out: str | PathLike[str], seed: int | None = None, task: Any = None
+) -> dict[str, Any]:
+    """Film one episode as `out`, a .gif or .mp4 file, and give what `toddle replay --json` prints.
+
+    The policy's stored task arguments and step limit apply. A task that is Python code has to be given again.
+    """
+    chosen = parse(ReplayOptions, {"seed": seed, "task": task})
+    write, player = film_writer(Path(out)), as_policy(policy)
+    name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
+    played = policy.task if isinstance(policy, Run) and task is None else None
+    played = played or reopen_task(player.task, task, shlex.join(["toddle", "replay", name, "--out", fspath(out)]))
+    played.check_fits(player)
+    seed = draw_seed() if chosen.seed is None else chosen.seed
+    episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
+    if episode.footage is None:
+        raise InputError(f"No film: {episode.no_film}")
+    write(episode.footage)
+    steps = len(episode.rewards)
+    return plain({"film": out, "seed": seed, "return": episode.total, "steps": steps, "outcome": episode.outcome})
