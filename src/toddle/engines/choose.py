@@ -9,6 +9,7 @@ from toddle.tasks.task import Task
 ENGINES = {
     "native": "compiled.native:NativeEngine",
     "mujoco": "mujoco:MujocoEngine",
+    "mujoco": "mujoco:MujocoEngine",
     "gym": "gym.engine:GymEngine",
 }
 """Fastest first. Each loads on first use."""
