@@ -7,14 +7,17 @@ from toddle.tasks.biped_ids import register_with_gymnasium
 
 if TYPE_CHECKING:
     from toddle.api.evaluate import evaluate as evaluate
+    from toddle.api.evolve import evolve as evolve
     from toddle.api.guess import guess as guess
     from toddle.api.replay import replay as replay
     from toddle.api.report import write_report as write_report
+    from toddle.api.resume import resume as resume
     from toddle.api.run import Run as Run
     from toddle.api.run import load_run as load_run
     from toddle.core.errors import InputError as InputError
     from toddle.core.errors import RunError as RunError
     from toddle.policy.policy import Policy as Policy
+    from toddle.search.base import Searcher as Searcher
     from toddle.tasks.native import NativeTask as NativeTask
 
 # Each name loads on first use, so that `toddle --help` and a Raspberry Pi start quickly.
@@ -24,9 +27,12 @@ _HOMES = {
     "Policy": "policy.policy",
     "Run": "api.run",
     "RunError": "core.errors",
+    "Searcher": "search.base",
     "evaluate": "api.evaluate",
+    "evolve": "api.evolve",
     "guess": "api.guess",
     "load_run": "api.run",
+    "resume": "api.resume",
     "replay": "api.replay",
     "write_report": "api.report",
 }

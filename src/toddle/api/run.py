@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
@@ -44,6 +44,13 @@ class Run:
         if not (table := self.store.table("returns")):
             raise InputError(f"{self.folder} was stopped before it stored any returns. {self._remedy}")
         return table["returns"]
+
+    @property
+    def history(self) -> Arrays:
+        """Of an evolve run: a row for each generation, by column. docs/evolution.md names the columns."""
+        if self.store.record.command != "evolve":
+            raise AttributeError("Only an evolve run has `history`.")
+        return self.store.table("generations")
 
     @property
     def policy(self) -> Policy:

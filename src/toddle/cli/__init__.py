@@ -12,6 +12,8 @@ from toddle.core.errors import ToddleError
 COMMANDS = {
     "tasks": "List tasks, with engine, step limit and solved threshold.",
     "guess": "Random weight guessing: how hard is this task?",
+    "evolve": "Search for a good policy.",
+    "resume": "Finish a stopped run, or extend it to a new total.",
     "eval": "Score a policy on fresh episodes.",
     "replay": "Film an episode, as GIF or MP4.",
     "report": "Draw a run's report again from its stored data.",

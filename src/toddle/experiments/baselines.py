@@ -24,7 +24,7 @@ def _blind(task: Task, stochastic: bool) -> Architecture:
     return Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, stochastic=stochastic)
 
 
-def random_actions(task: Task, seed: int, episodes: int, moments: bool = False) -> Batch:
+def _random_actions(task: Task, seed: int, episodes: int, moments: bool = False) -> Batch:
     network = _blind(task, stochastic=True)
     genomes = np.zeros((1, network.size), np.float32)
     return Batch(network, genomes, same_starts(seed, Stream.BASELINE, 1), episodes, moments=moments)
@@ -32,7 +32,7 @@ def random_actions(task: Task, seed: int, episodes: int, moments: bool = False) 
 
 def random_action_scaling(task: Task, seed: int) -> Plan[Scaling]:
     """The scaling that standardises what random actions get to observe."""
-    return (yield random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments().scaling()
+    return (yield _random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments().scaling()
 
 
 def _constant_outputs(space: ActionSpace) -> Floats:
@@ -51,7 +51,7 @@ def _constant_outputs(space: ActionSpace) -> Floats:
 
 def measure_baselines(store: Store, task: Task, seed: int, episodes: int) -> Plan[None]:
     """Store the returns of uniformly random actions, and of the best constant action on fresh episodes."""
-    random = yield random_actions(task, seed, episodes)
+    random = yield _random_actions(task, seed, episodes)
     network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs

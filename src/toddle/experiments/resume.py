@@ -1,6 +1,7 @@
 """Taking up a stored run again, to finish or to extend it."""
 
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ from toddle.experiments.evolve.options import LIMITS, Budget
 from toddle.experiments.options import option
 from toddle.experiments.setup import Options, Setup, announce, architecture_for, settle
 from toddle.runs.store import RUN_FILE, Record, Store
-from toddle.search.methods import OWN
+from toddle.search.methods import OWN, method_name
 from toddle.tasks.resolve import reopen_task
 
 _TOTALS = {"guess": ("samples",), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
@@ -39,12 +40,14 @@ class ResumeOptions(Model):
     )
     report: bool = option(True, "Write report.html and the figures.")
     quiet: bool = option(False, "Show no progress or messages.")
+    method: Any = option(None, "In Python: your own searcher again.")
+    callback: Callable[..., object] | None = option(None, "In Python: called after each generation.")
 
 
 def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
     """The stored options that `asked` changes. A total that the run has passed, or does not have, is refused."""
     own = _TOTALS[record.command]
-    given = asked.model_dump(include={name for names in _TOTALS.values() for name in names}, exclude_none=True)
+    given = _given_totals(asked)
     for name, total in given.items():
         if name not in own:
             raise InputError(f"This {record.command} run has no {_flag(name)}. Give {' or '.join(map(_flag, own))}.")
@@ -54,6 +57,10 @@ def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
     if record.command == "evolve" and given:
         given = dict.fromkeys(LIMITS) | given
     return {name: total for name, total in given.items() if total != record.options.get(name)}
+
+
+def _given_totals(asked: ResumeOptions) -> dict[str, Any]:
+    return asked.model_dump(include={name for names in _TOTALS.values() for name in names}, exclude_none=True)
 
 
 def _flag(name: str) -> str:
@@ -71,23 +78,38 @@ def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
     raise InputError(f"{change}. Put it back as it was, or start a new run; evolve can start --from this one.")
 
 
-def stored_options(store: Store, model: type[Options], changes: Mapping[str, Any]) -> Options:
-    options = {**store.record.options, "out": store.folder, **changes}
-    if str(method := options.get("method")).startswith(OWN):
-        name = str(method).removeprefix(OWN)
+def stored_options(store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]) -> Options:
+    options = {**store.record.options, **changes, "out": store.folder}
+    options |= asked.model_dump(include={"workers", "report", "quiet"})
+    method = str(options.get("method"))
+    if asked.method is not None:
+        if method_name(asked.method) != method:
+            raise InputError("A run keeps its method. To change it, start a new run --from this one.")
+        options["method"] = asked.method
+    elif method.startswith(OWN):
+        name = method.removeprefix(OWN)
         raise InputError(f"This run's searcher is your own. In Python, call toddle.resume(RUN, method={name}).")
     return parse(model, options, RUN_FILE)
 
 
 @contextmanager
-def reopened(store: Store, model: type[Options], asked: ResumeOptions, **changes: Any) -> Iterator[Setup[Options]]:
+def reopened(
+    store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
+) -> Iterator[Setup[Options]]:
     """The setup of a stored guess or evolve run, on the engine that it began on."""
-    options = stored_options(store, model, changes | asked.model_dump(include={"workers", "report", "quiet"}))
+    options = stored_options(store, model, asked, changes)
     if (spec := store.record.task) is None:
         raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
-    task = reopen_task(spec, asked.task, "toddle resume RUN")
+    flags = [f"{_flag(name)}={total}" for name, total in _given_totals(asked).items()]
+    task = reopen_task(spec, asked.task, shlex.join(["toddle", "resume", str(store.folder), *flags]))
     check_same_task(spec, task.spec)
     architecture = architecture_for(task, options)
     with open_engine(task, options.engine, options.workers, Workload(architecture, 0)) as engine:
-        announce(task, engine, (setup := settle(options, task, architecture, engine)).seed)
+        setup = settle(options, task, architecture, engine)
+        announce(task, engine, setup.seed)
         yield setup
+
+
+def reopen_run(store: Store, totals: Mapping[str, Any]) -> None:
+    """Once nothing is left to refuse, store the new totals, so that a later resume aims at them too."""
+    store.commit(options={**store.record.options, **totals}, finished=False)

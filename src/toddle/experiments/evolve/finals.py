@@ -39,7 +39,7 @@ def heat(search: Search) -> Plan[Heat]:
     """Play the best leader of each stretch of the search, the last leader, and the policy that it started from."""
     setup, allowance = search.setup, round_episodes(search)
     count = min(_MOST_FINALISTS, max(4, isqrt(allowance)))
-    origin = np.zeros(len(search.origin) > 0, search.leader.dtype)
+    origin = np.zeros(min(1, len(search.origin)), search.leader.dtype)
     if len(origin):
         origin[0] = 0, np.nan, 0, 0, search.origin, search.mean, search.gain
     earlier = best_of_stretches(search.leaders.kept(), count - 1 - len(origin))

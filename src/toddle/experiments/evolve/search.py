@@ -15,7 +15,6 @@ from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import InputError
 from toddle.core.randomness import Stream, derive, generator, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import random_actions
 from toddle.experiments.evolve.keeper import Keeper
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import Tally, Target
@@ -88,14 +87,11 @@ class Search(Stateful):
         setup, tally = self.setup, self.tally
         if checkpoint := store.get("checkpoint"):
             self.restore(checkpoint)
-        sampling = self.learns_scaling and not tally.episodes
-        sample = random_actions(setup.task, setup.seed, _SCALING_EPISODES, moments=True) if sampling else None
-        for batch in filter(None, [sample, self._generation_batch()]):
-            setup.engine.prepare(batch)
+        setup.engine.prepare(self._generation_batch())
         self._began = time.perf_counter() - tally.seconds
         save = partial(self._save, store)
-        if sample:
-            self._count((yield sample))
+        if self.learns_scaling and not tally.episodes:
+            self._count((yield self._scaling_batch()))
         while not (stop := self._reason_to_stop()):
             if store.folder and self.keeper.due():
                 save()
@@ -135,6 +131,17 @@ class Search(Stateful):
         if not coming:
             return "exhausted"
         return self.tally.limit_met(self.setup.options, coming) if self.tally.generations else None
+
+    def _scaling_batch(self) -> Batch:
+        """A few random networks, whose observations scale the first generation's."""
+        network, options, key = (
+            self.setup.architecture,
+            self.setup.options,
+            stream_key(self.setup.seed, Stream.BASELINE),
+        )
+        genomes = Guesses(network, options.prior, options.prior_scale, key, range(_SCALING_EPISODES)).draw()
+        keys = derive(key, np.arange(_SCALING_EPISODES))
+        return Batch(network, genomes, keys, 1, Scaling(self.mean, self.gain), moments=True)
 
     def _generation_batch(self) -> Batch:
         """All of a generation meet the same starts, so that ranks compare policies and not luck."""

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from toddle.analysis.wording import exactly
 from toddle.core.arrays import Floats
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions
+from toddle.search.methods import method_name
 from toddle.search.state import Stateful
 
 _REASONS = {
@@ -34,6 +36,11 @@ class Tally(Stateful):
         self.episodes += episodes
         self.steps += steps
         self.episode_length = steps / episodes
+
+    def share_spent(self, options: EvolveOptions) -> float | None:
+        """Of the limit that is nearest, if there is any."""
+        spent = zip((self.episodes, self.steps, self.generations, self.seconds), LIMITS, strict=True)
+        return max((amount / limit for amount, name in spent if (limit := getattr(options, name))), default=None)
 
     def limit_met(self, options: EvolveOptions, coming: int) -> str | None:
         """The option that forbids playing `coming` more episodes, if any does."""
@@ -85,6 +92,14 @@ class Target(Stateful):
         self.stage, low = 0, mean - 2 * float(returns.std(ddof=1, dtype=float)) / sqrt(len(returns))
         if self._value is not None and low >= self._value:
             self.confirmed = low
+
+
+def describe_limits(options: EvolveOptions) -> str:
+    units = zip(LIMITS, ("episodes", "steps", "generations", "seconds"), strict=True)
+    stops = [f"{exactly(limit)} {unit}" for name, unit in units if (limit := getattr(options, name))]
+    if options.target is not None:
+        stops.append(f"a confirmed score of {exactly(options.target)}")
+    return f"Searching with {method_name(options.method)} until {' or '.join(stops)}."
 
 
 def why_stopped(summary: Mapping[str, Any]) -> str:

@@ -1,0 +1,54 @@
+"""`toddle.evolve`."""
+
+from typing import Any
+
+from toddle.analysis.wording import number
+from toddle.api.run import Run
+from toddle.core.console import progress_bar, say, silenced
+from toddle.core.errors import InputError
+from toddle.core.validation import parse
+from toddle.experiments.evolve import plan
+from toddle.experiments.evolve.options import EvolveOptions, resolve
+from toddle.experiments.evolve.search import Callback, Generation, Search
+from toddle.experiments.evolve.stopping import describe_limits, why_stopped
+from toddle.experiments.setup import prepared
+from toddle.runs.store import Store
+
+_TYPICAL_GENERATION = 1000
+"""In episodes. It guides the choice of engine."""
+
+
+def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
+    """Search for a good policy.
+
+    `task` is as for `toddle.guess`. The options are those of `toddle evolve`, as keywords; `--set` is `settings` and
+    `--from` is `start_from`. `method` may also be an object with `ask` and `tell`, or what makes one from a `Start`.
+    `callback` is given each `Generation`, and returns True to stop. Nothing is written unless `out` names a folder.
+    """
+    chosen = parse(EvolveOptions, {"task": task, **options})
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
+    with silenced(chosen.quiet), prepared(chosen, _TYPICAL_GENERATION) as setup:
+        search = Search(resolve(setup))
+        with search.setup.new_store("evolve") as store:
+            finish(search, store, callback)
+            return Run(store, setup.task).with_report(chosen.report)
+
+
+def finish(search: Search, store: Store, callback: Callback | None = None) -> None:
+    """Bring an evolve run to its end, with messages and a progress bar."""
+    options = search.setup.options
+    say(describe_limits(options))
+    with progress_bar("Evolving", None if search.tally.share_spent(options) is None else 1) as show:
+
+        def watch(generation: Generation) -> object:
+            note = f"{generation.episodes:,} episodes, best {number(generation.best)}, mean {number(generation.mean)}"
+            show(search.tally.share_spent(options) or 0, note)
+            return callback and callback(generation)
+
+        search.setup.engine.follow(plan.evolve(search, store, watch))
+    say(why_stopped(store.record.summary))
+    if options.budget and search.tally.episodes > options.budget:
+        say(f"One generation is always played, so the search took {search.tally.episodes:,} episodes.")
+    if search.tally.failures:
+        say(f"{search.tally.failures:,} of its episodes failed: a state, output or return was not finite.")
