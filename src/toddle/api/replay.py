@@ -11,17 +11,17 @@ from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.validation import Model, parse
 from toddle.engines.trace import trace
-from toddle.experiments.options import Seed, option
+from toddle.experiments.evaluate import task_for
+from toddle.experiments.options import PlayOptions, Seed, option
 from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
-from toddle.tasks.resolve import reopen_task
 
 _FILM_BYTES = 400 * 2**20
 
 
 class ReplayOptions(Model):
     seed: Seed | None = option(None, "The episode's start, as in env.reset(seed=...). Default: drawn and printed.")
-    task: Any = option(None, "The policy's task again, if it is Python code.")
+    task: Any = option(None, "The policy's task again, if it is Python code, or another that it fits.")
 
 
 def replay(
@@ -35,8 +35,8 @@ def replay(
     write, player = film_writer(Path(out)), as_policy(policy)
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
     played = policy.task if isinstance(policy, Run) and task is None else None
-    played = played or reopen_task(player.task, task, shlex.join(["toddle", "replay", name, "--out", fspath(out)]))
-    played.check_fits(player)
+    command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])
+    played = played or task_for(player, PlayOptions(task=task), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
     if episode.footage is None:

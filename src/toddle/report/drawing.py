@@ -74,8 +74,13 @@ def log_scale(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(axes, f"{which}axis")
     axis.set_major_locator(LogLocator(numticks=7))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: exactly(value)))
+    axis.set_major_formatter(FuncFormatter(_short_count))
     axis.set_minor_locator(NullLocator())
+
+
+def _short_count(value: float, _: int) -> str:
+    units = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
+    return next((f"{value / unit:g}{letter}" for unit, letter in units if value >= unit), f"{value:g}")
 
 
 def mark_threshold(axes: Axes, threshold: float | None, which: str = "y") -> None:

@@ -48,15 +48,15 @@ def _solving_facts(summary: Summary) -> list[Fact]:
     solved, needed, confirmed = summary["solved"], summary["guesses_needed"], summary["confirmed"]
     if solved is None:
         return [Fact("Mean return", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
-    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses for a 95% chance"
+    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses needed"
     if not solved["count"]:
         return [
             Fact(share, "none", f"at most {percent(solved['high'])}"),
-            Fact(effort, f"{needed['low']:,} or more", "a lower bound"),
+            Fact(effort, f"{needed['low']:,} or more", "for a 95% chance"),
         ]
     facts = [
         Fact(share, percent(solved["fraction"]), f"{percent(solved['low'])} to {percent(solved['high'])}"),
-        Fact(effort, f"{needed['estimate']:,}", f"{needed['low']:,} to {needed['high']:,}"),
+        Fact(effort, f"{needed['estimate']:,}", f"{needed['low']:,} to {needed['high']:,}, for a 95% chance"),
     ]
     if confirmed:
         detail = f"{percent(confirmed['low'])} to {percent(confirmed['high'])}, of {confirmed['retried']:,} retried"
@@ -68,7 +68,7 @@ def _baseline_facts(summary: Summary) -> list[Fact]:
     if summary["baselines"] is None:
         return []
     random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
-    return [Fact("Random actions score", random, f"a constant action {constant}")]
+    return [Fact("Random actions score", random, f"the best constant action scores {constant}")]
 
 
 def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:

@@ -18,6 +18,7 @@ from toddle.runs.store import Store
 
 _SCORE = "Score (mean return)"
 _MOST_WEIGHTS = 8_000_000
+_STANDOUTS = 20
 
 
 def _dots(axes: Axes, x: Any, y: Floats, label: str | None = None) -> None:
@@ -27,19 +28,29 @@ def _dots(axes: Axes, x: Any, y: Floats, label: str | None = None) -> None:
     axes.plot(x, y, ".", color=BLUE, markersize=size, markeredgewidth=0, alpha=alpha, label=label, rasterized=True)
 
 
+def _standouts(axes: Axes, scores: Floats, x: Any, y: Floats) -> None:
+    """Where few networks get anywhere, they matter most, and would be too faint among the rest."""
+    best = np.argsort(-scores, kind="stable")[:_STANDOUTS]
+    best = best[scores[best] > np.median(scores)]
+    if len(scores) > 10 * _STANDOUTS and len(best):
+        axes.plot(x[best], y[best], ".", color=INK, markersize=4, label="the best few")
+
+
 def _sampling(shown: Shown) -> str:
     return f" Dots show one network in every {shown.stride:,}." * (shown.stride > 1)
 
 
 def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
-    figure, axes = new_axes("Guess", _SCORE, drawing.WIDE, 3.0)
+    # With no threshold, it stands where the chance to solve would.
+    figure, axes = new_axes("Guess", _SCORE, *(() if threshold is None else (drawing.WIDE, 3.0)))
     _dots(axes, survey.shown.samples + 1, survey.shown.scores, "a network")
+    _standouts(axes, survey.shown.scores, survey.shown.samples + 1, survey.shown.scores)
     guesses, best = np.append(survey.record_samples + 1, networks), survey.record_scores
     axes.plot(guesses, np.append(best, best[-1]), color=INK, drawstyle="steps-post", linewidth=1.3, label="best so far")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     mark_threshold(axes, threshold)
-    legend_above(axes)
+    legend_above(axes, columns=4)
     caption = "Scores in the order guessed. Guesses are independent, so only the best so far can rise."
     return Plot("scores-by-guess", caption + _sampling(survey.shown), figure)
 
@@ -119,7 +130,8 @@ def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Fl
         axes = figure.add_subplot(1, len(panels), place, xlabel=_SCORE, ylabel=label)
         axes.locator_params(nbins=5)
         _dots(axes, scores, values)
-    return Plot(name, caption, figure)
+        _standouts(axes, scores, scores, values)
+    return Plot(name, caption + " Black dots are the best few." * (len(axes.lines) > 1), figure)
 
 
 def spread(shown: Shown) -> Plot:
