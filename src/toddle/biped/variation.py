@@ -7,6 +7,9 @@ import numpy as np
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import derive, unit_interval
 
+# Counters under an episode's seed. Those below 2³² are the engines', for random actions.
+_READINGS, _BUILDS = 2**32, 2**33
+
 
 class Variation(NamedTuple):
     """Each has shape (robots, n), with n from RANGES."""
@@ -41,12 +44,12 @@ RANGES = {
 def draw_variation(seeds: Keys, varied: bool) -> Variation:
     drawn = {}
     for number, (name, (count, low, high)) in enumerate(RANGES.items()):
-        shares = unit_interval(derive(derive(seeds, number)[:, None], np.arange(count)))
+        shares = unit_interval(derive(derive(seeds, _BUILDS + number)[:, None], np.arange(count)))
         drawn[name] = low + (high - low) * (shares if varied else np.full_like(shares, 0.5))
     return Variation(**drawn)
 
 
 def sensor_noise(seeds: Keys, reading: int) -> Floats:
     """Standard normal numbers for one reading of the accelerometer and the sonar, shape (robots, 4)."""
-    shares = unit_interval(derive(derive(seeds, 2**32 + reading)[:, None], np.arange(8)))
+    shares = unit_interval(derive(derive(seeds, _READINGS + reading)[:, None], np.arange(8)))
     return np.sqrt(-2 * np.log(shares[:, :4])) * np.cos(2 * np.pi * shares[:, 4:])

@@ -86,5 +86,5 @@ class MujocoEngine(Engine):
         return found
 
     def _noisy(self, raw: Floats, seeds: Keys, move: int) -> Floats:
-        uniform = unit_interval(derive(derive(seeds, 2**33 + move)[:, None], np.arange(raw.shape[1])))
+        uniform = unit_interval(derive(derive(seeds, move)[:, None], np.arange(raw.shape[1])))
         return perturb(self.task.action_space, raw, uniform)
