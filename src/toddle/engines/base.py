@@ -124,7 +124,7 @@ class Engine(ABC):
         return None
 
     @classmethod
-    def suits(cls, task: Task, workload: Workload | None) -> bool:
+    def suits(cls, task: Task, workers: int, workload: Workload | None) -> bool:
         """Whether `auto` may choose this engine."""
         return cls.obstacle(task) is None
 

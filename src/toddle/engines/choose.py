@@ -7,8 +7,8 @@ from toddle.engines.base import Engine, Workload
 from toddle.tasks.task import Task
 
 ENGINES = {
+    "cuda": "compiled.cuda:CudaEngine",
     "native": "compiled.native:NativeEngine",
-    "mujoco": "mujoco:MujocoEngine",
     "mujoco": "mujoco:MujocoEngine",
     "gym": "gym.engine:GymEngine",
 }
@@ -28,8 +28,9 @@ def usable_cores() -> int:
 
 def open_engine(task: Task, name: str, workers: int | None, workload: Workload | None = None) -> Engine:
     """The engine of that name, or for `auto` the fastest that plays this very task."""
+    workers = workers or usable_cores()
     if name == "auto":
-        name = next(name for name in ENGINES if engine_class(name).suits(task, workload))
+        name = next(name for name in ENGINES if engine_class(name).suits(task, workers, workload))
     elif obstacle := engine_class(name).obstacle(task):
         raise InputError(f"The {name} engine cannot play {task.spec.name}: {obstacle}. Use --engine auto.")
-    return engine_class(name)(task, workers or usable_cores())
+    return engine_class(name)(task, workers)

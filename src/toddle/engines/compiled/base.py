@@ -18,10 +18,7 @@ class CompiledEngine(Engine):
     def obstacle(cls, task: Task) -> str | None:
         return None if task.native else "it has no native dynamics that honour these arguments"
 
-    def first_batch(self, architecture: Architecture, episodes: int) -> int:
-        """At most about a second of work, were every episode to reach the step limit."""
-        return max(1, int(2e10 * self.workers / self.worst_cost(architecture, episodes)))
 
-    def worst_cost(self, architecture: Architecture, episodes: int) -> int:
-        """Roughly, in multiply-adds."""
-        return episodes * self.max_steps * (architecture.size + 100)
+def worst_cost(task: Task, architecture: Architecture, episodes: int) -> int:
+    """Roughly, in multiply-adds, were every episode to reach the step limit."""
+    return episodes * (task.spec.max_steps or 0) * (architecture.size + 100)

@@ -54,6 +54,8 @@ class Episode:
 
     def begin(self) -> list[Lane]:
         assert self.task.native
+        if self.variant.architecture.mirror:
+            raise InputError("The compiled engines do not play mirrored networks. Use --engine gym.")
         with _explained():
             self._first = self.task.native.reset(LaneRandom(self.seed, self.lanes.word(0)))
             state = self._numbers("reset", self._first)

@@ -9,9 +9,10 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.base import CompiledEngine
+from toddle.engines.compiled.base import CompiledEngine, worst_cost
 from toddle.engines.compiled.burst import Burst, compile_burst
 from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
 
@@ -48,6 +49,10 @@ class NativeEngine(CompiledEngine):
         self._threads = ThreadPoolExecutor(workers, "toddle")
         self._scheduler = _load_scheduler()
 
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        """At most about a second of work."""
+        return max(1, int(2e10 * self.workers / worst_cost(self.task, architecture, episodes)))
+
     def prepare(self, batch: Batch) -> None:
         self._burst(batch)
         if isinstance(batch.genomes, Guesses):
@@ -56,7 +61,7 @@ class NativeEngine(CompiledEngine):
     def play(self, batch: Batch) -> Outcome:
         burst, workspaces = self._burst(batch)
         count, episodes, size = len(batch), batch.episodes, batch.architecture.size
-        cost = self.worst_cost(batch.architecture, count * episodes)
+        cost = worst_cost(self.task, batch.architecture, count * episodes)
         threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), count * episodes // burst.width))
         parts = iter(_parts(count, episodes, threads, burst))
         returns = np.empty((count, episodes), np.float32)
