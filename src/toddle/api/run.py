@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from toddle.biped import or_walker
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.policy.policy import Policy
@@ -105,9 +106,9 @@ def load_run(path: str | PathLike[str]) -> Run:
 
 
 def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
-    """A policy from itself, a run, a run folder or a policy file."""
+    """A policy from itself, a run, a run folder, a policy file, or "walker" for the shipped one."""
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, Run):
         return policy.policy
-    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(policy)
+    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_walker(policy))

@@ -48,10 +48,15 @@ class Body(Protocol):
         """
 
 
+def chip_axes(accelerometer: Accelerometer) -> tuple[list[int], list[int]]:
+    """For up, right and forward: which of the chip's three numbers it is, and with what sign."""
+    axes = accelerometer.axes
+    return ["xyz".index(axis[-1]) for axis in axes], [-1 if axis.startswith("-") else 1 for axis in axes]
+
+
 def calibrated(chip: Floats, accelerometer: Accelerometer) -> Floats:
     """A real chip's (x, y, z), shape (..., 3), as `Reading.acceleration`: in the robot's axes, without its offset."""
-    order = ["xyz".index(axis[-1]) for axis in accelerometer.axes]
-    signs = [-1 if axis.startswith("-") else 1 for axis in accelerometer.axes]
+    order, signs = chip_axes(accelerometer)
     return np.asarray(chip, float)[..., order] * signs - accelerometer.standing + (GRAVITY, 0, 0)
 
 

@@ -1,6 +1,7 @@
 """From a network's raw outputs to valid actions."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,13 +44,32 @@ def _choices_decoder(space: Choices) -> Decoder:
     return decode
 
 
+class BoxMap(NamedTuple):
+    """An action is `middle + half * tanh(raw)` where `bounded`, else `middle + raw`, kept between the bounds.
+
+    With one bound, `middle` is that bound. All are flat, one number an action.
+    """
+
+    middle: Floats
+    half: Floats
+    bounded: np.ndarray
+    low: Floats
+    high: Floats
+    whole: bool
+    """Whether actions are rounded."""
+
+    @classmethod
+    def of(cls, space: Box) -> "BoxMap":
+        low, high = space.bounds()
+        bounded = np.isfinite(low) & np.isfinite(high)
+        bottom = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
+        half = np.where(bounded, high / 2 - bottom / 2, 0)
+        return cls(bottom + half, half, bounded, low, high, not space.dtype.startswith("float"))
+
+
 def _box_decoder(space: Box) -> Decoder:
-    """Bounded: tanh mapped onto the range. Otherwise the raw output, counted from the one bound if there is one."""
-    low, high = space.bounds()
-    bounded = np.isfinite(low) & np.isfinite(high)
-    bottom = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
-    half = np.where(bounded, high / 2 - bottom / 2, 0)
-    middle, all_bounded, whole = bottom + half, bounded.all(), not space.dtype.startswith("float")
+    middle, half, bounded, low, high, whole = BoxMap.of(space)
+    all_bounded = bounded.all()
 
     def decode(raw: Floats) -> np.ndarray:
         offset = half * np.tanh(raw)
