@@ -116,7 +116,8 @@ def test_failed_and_overlong_episodes_say_so(monkeypatch):
     assert played(Counter)[0].outcome == "a return of 50 in its first 50 steps"
 
 
-def test_mujoco_films_or_says_what_to_install_without_a_display():
+@pytest.mark.parametrize("drivers", [{}, {"__EGL_VENDOR_LIBRARY_FILENAMES": "none.json"}], ids=["as found", "no EGL"])
+def test_mujoco_films_or_says_what_to_install_without_a_display(drivers):
     pytest.importorskip("mujoco")
     script = (
         "from engines.test_trace import played\n"
@@ -125,5 +126,6 @@ def test_mujoco_films_or_says_what_to_install_without_a_display():
     )
     bare = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and name != "MUJOCO_GL"}
     bare["PYTHONPATH"] = os.path.dirname(os.path.dirname(__file__))
-    done = subprocess.run([sys.executable, "-c", script], env=bare, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script], env=bare | drivers, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert "Traceback" not in done.stderr

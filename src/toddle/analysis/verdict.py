@@ -27,7 +27,7 @@ def find(summary: Summary, champion: Score | None) -> Finding:
     if summary["failures"]["networks"] == summary["samples"]:
         return "failed"
     if threshold is None:
-        rivals = [baseline["high"] for baseline in baselines if not baseline["failures"]]
+        rivals = [baseline["high"] for baseline in baselines if baseline["episodes"] - baseline["failures"] > 1]
         if champion is None or champion["episodes"] < 2 or not rivals:
             return "unjudged"
         return "better" if not champion["failures"] and champion["low"] > max(rivals) else "no-better"

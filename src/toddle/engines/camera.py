@@ -4,8 +4,9 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -39,12 +40,17 @@ def offscreen() -> Iterator[None]:
         yield
 
 
-def headless_opengl(env: gymnasium.Env) -> AbstractContextManager[None]:
+@contextmanager
+def headless_opengl(env: gymnasium.Env) -> Iterator[None]:
     """Gymnasium's MuJoCo tasks ask for a window unless they are told otherwise."""
     no_display = sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-    if no_display and hasattr(env.unwrapped, "mujoco_renderer"):
-        return _defaults(MUJOCO_GL=os.environ.get("PYOPENGL_PLATFORM", "egl"))
-    return nullcontext()
+    if not (no_display and hasattr(env.unwrapped, "mujoco_renderer")):
+        yield
+        return
+    with _defaults(MUJOCO_GL="osmesa" if os.environ.get("PYOPENGL_PLATFORM") == "osmesa" else "egl"):
+        # Tried here first, because a viewer that fails to open prints a traceback when it is collected.
+        import_module(f"mujoco.{os.environ['MUJOCO_GL']}").GLContext(1, 1).free()
+        yield
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """One episode in the real environment, step by step, for films and plots."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import flatten
 
 from toddle.core.arrays import Floats
-from toddle.core.errors import InputError, RunError, ToddleError
+from toddle.core.errors import InputError, RunError, ToddleError, own_traceback
 from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, headless_opengl, offscreen
 from toddle.policy.policy import Policy
 from toddle.tasks.task import Task
@@ -53,28 +53,33 @@ class Trace:
 
 def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:
     """Play the episode that starts from `env.reset(seed=seed)`. A film that cannot be made costs only the film."""
-    with offscreen():
-        try:
-            with task.make_env() as env:
-                mode = film_mode(env) if film else None
-                if mode is None:
-                    episode = _play(env, policy, seed, lambda: None)
-                    return replace(
-                        episode, no_film=f'{task.spec.name} has no "rgb_array" render mode.' if film else None
-                    )
-            try:
-                return _film(task, mode, policy, seed, film_bytes)
-            except Exception as error:  # OpenGL and users' drawing code can raise anything
-                # If the fault lies in the dynamics, this episode raises it again.
-                return replace(trace(task, policy, seed), no_film=explain_failure(error))
-        except ToddleError:
-            raise
-        except Exception as error:
-            raise RunError(f"{task.spec.name} raised {type(error).__name__} in an episode: {error}") from error
+    try:
+        with offscreen():
+            filmed = _film(task, policy, seed, film_bytes) if film else None
+            if isinstance(filmed, Trace):
+                return filmed
+            # If what spoilt the film lies in the dynamics, this episode raises it again.
+            with closing(task.make_env()) as env:
+                return replace(_play(env, policy, seed, lambda: None), no_film=filmed)
+    except ToddleError:
+        raise
+    except Exception as error:
+        raise RunError(f"{task.spec.name} failed in an episode:\n{own_traceback(error)}") from error
 
 
-def _film(task: Task, mode: str, policy: Policy, seed: int, film_bytes: int) -> Trace:
-    env = task.make_env(render_mode=mode)
+def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str:
+    """The episode with its footage, or why there is none."""
+    with closing(task.make_env()) as env:
+        mode = film_mode(env)
+    if mode is None:
+        return f'{task.spec.name} has no "rgb_array" render mode.'
+    try:
+        return _shoot(task.make_env(render_mode=mode), policy, seed, film_bytes)
+    except Exception as error:  # OpenGL and users' drawing code can raise anything
+        return explain_failure(error)
+
+
+def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Trace:
     try:
         camera = Camera(env, film_bytes)
         with headless_opengl(env):

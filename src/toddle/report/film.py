@@ -30,7 +30,7 @@ def gif(footage: Footage, most_bytes: int | None = None) -> bytes:
         images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0, optimize=False)
         if most_bytes is None or file.tell() <= most_bytes:
             return file.getvalue()
-        if fps >= 15:
+        if fps >= 15 or images[0].width < 100:
             images, fps = images[::2], fps / 2
         else:
             width, height = (max(1, round(0.7 * side)) for side in images[0].size)

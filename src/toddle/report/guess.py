@@ -48,7 +48,7 @@ def _solving_facts(summary: Summary) -> list[Fact]:
     solved, needed, confirmed = summary["solved"], summary["guesses_needed"], summary["confirmed"]
     if solved is None:
         return [Fact("Mean return", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
-    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses needed"
+    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses to find one"
     if not solved["count"]:
         return [
             Fact(share, "none", f"at most {percent(solved['high'])}"),

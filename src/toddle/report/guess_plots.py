@@ -90,6 +90,7 @@ def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
     if curve.held_out is not None:
         axes.plot(curve.counts, curve.held_out, color=BLUE, linewidth=2, marker=marker, label="on other episodes")
         caption = "The best of so many guesses, chosen on half of the episodes and scored on the rest. The gap is luck."
+        caption += " The right end rests on few networks."
     for name, colour, style in (("random", ORANGE, ":"), ("constant", GREEN, "-.")):
         if summary["baselines"] and (score := summary["baselines"][name]["score"]) is not None:
             axes.axhline(score, color=colour, linestyle=style, linewidth=1.3, label=f"{name} action")

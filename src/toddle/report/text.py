@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+from toddle.analysis.wording import number
 
 
 def score_line(scored: Mapping[str, Any]) -> str:
@@ -13,10 +11,10 @@ def score_line(scored: Mapping[str, Any]) -> str:
     episodes = f"{scored['episodes']:,} fresh episode{'s' * (scored['episodes'] != 1)}"
     if scored["score"] is None:
         return f"no score: all {episodes} failed"
-    interval = "" if scored["low"] is None else f" (95% interval {_number(scored['low'])} to {_number(scored['high'])})"
+    interval = "" if scored["low"] is None else f" (95% interval {number(scored['low'])} to {number(scored['high'])})"
     failures = f", of which {scored['failures']:,} failed and are left out" if scored["failures"] else ""
-    metrics = [f"{name} {_number(value)}" for name, value in scored["metrics"].items() if value is not None]
-    return f"{_number(scored['score'])}{interval} on {episodes}{failures}" + f"; mean {', '.join(metrics)}" * bool(
+    metrics = [f"{name} {number(value)}" for name, value in scored["metrics"].items() if value is not None]
+    return f"{number(scored['score'])}{interval} on {episodes}{failures}" + f"; mean {', '.join(metrics)}" * bool(
         metrics
     )
 
