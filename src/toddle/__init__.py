@@ -8,6 +8,7 @@ from toddle.tasks.biped_ids import register_with_gymnasium
 if TYPE_CHECKING:
     from toddle.api.evaluate import evaluate as evaluate
     from toddle.api.evolve import evolve as evolve
+    from toddle.api.export import write_export as write_export
     from toddle.api.guess import guess as guess
     from toddle.api.replay import replay as replay
     from toddle.api.report import write_report as write_report
@@ -34,6 +35,7 @@ _HOMES = {
     "load_run": "api.run",
     "resume": "api.resume",
     "replay": "api.replay",
+    "write_export": "api.export",
     "write_report": "api.report",
 }
 

@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": "Score a policy on fresh episodes.",
     "replay": "Film an episode, as GIF or MP4.",
     "report": "Draw a run's report again from its stored data.",
+    "export": "Write a policy as C, Python or ONNX, or a run's data as CSV.",
 }
 """The module `toddle.cli.NAME` has `command`: a function, or a `typer.Typer` of subcommands."""
 

@@ -1,0 +1,88 @@
+"""`toddle.write_export`."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import IO, Literal
+
+from toddle.api.run import Run, as_policy, load_run
+from toddle.biped import or_walker
+from toddle.biped.robot import Robot
+from toddle.core.console import say
+from toddle.core.errors import InputError
+from toddle.core.files import replacing
+from toddle.core.validation import Model, parse
+from toddle.experiments.options import option
+from toddle.export import source, table
+from toddle.export.blueprint import Blueprint
+from toddle.policy.policy import Policy
+from toddle.runs.store import RUN_FILE
+
+Source = Policy | Run | str | PathLike[str]
+Writer = Callable[[IO[bytes]], object]
+
+_SUFFIXES = {".h": "c", ".py": "python", ".onnx": "onnx", ".csv": "csv"}
+_STORED_SUFFIXES = (".json", ".toml", ".npz")
+_APPLIES_TO = {"name": ("c",), "robot": ("c", "python", "onnx"), "table": ("csv",)}
+
+
+class ExportOptions(Model):
+    to: Literal["c", "python", "onnx", "csv"] | None = option(None, "The form. Default: by the suffix of --out.")
+    name: str = option("toddle", "C: the prefix of every name in the header.")
+    robot: Path | None = option(None, "A biped's policy: your robot.toml. Default: the robot that it evolved on.")
+    table: str | None = option(None, "CSV: which of the run's tables. Default: its main one.")
+
+
+def write_export(policy: Source, out: str | PathLike[str], **options: object) -> Path:
+    """Write a policy as a C header, a Python module or an ONNX model, or a run's data as CSV, and give the path.
+
+    The options are those of `toddle export`, as keywords. No task code is run.
+    """
+    chosen, path = parse(ExportOptions, options), Path(out)
+    form = _form(path, chosen)
+    write = _csv_writer(policy, chosen) if form == "csv" else _policy_writer(as_policy(policy), form, chosen)
+    with replacing(path.resolve()) as file:
+        write(file)
+    return path
+
+
+def _form(out: Path, chosen: ExportOptions) -> str:
+    suffix = out.suffix.lower()
+    if (form := chosen.to or _SUFFIXES.get(suffix)) is None:
+        raise InputError(f"Give --to, or an --out that ends in one of {', '.join(_SUFFIXES)}.")
+    if _SUFFIXES.get(suffix, form) != form or suffix in _STORED_SUFFIXES:
+        wanted = next(ending for ending, its_form in _SUFFIXES.items() if its_form == form)
+        raise InputError(f"--to {form} does not make a {suffix} file. Give an --out that ends in {wanted}.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"--out should name a file, and {out} is not one.")
+    if not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}. Make it, or choose another --out.")
+    for name, forms in _APPLIES_TO.items():
+        if getattr(chosen, name) != ExportOptions.model_fields[name].default and form not in forms:
+            raise InputError(f"--{name} has no meaning with --to {form}. Leave it out.")
+    return form
+
+
+def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
+    blueprint = Blueprint.of(policy, Robot.load(chosen.robot) if chosen.robot else None)
+    if blueprint.robot and not chosen.robot:
+        say("The homes and limits are those of the robot that it evolved on. For your own, add --robot robot.toml.")
+    if form == "onnx":
+        from toddle.export.onnx_model import onnx_model
+
+        data = onnx_model(blueprint)
+    else:
+        data = (source.c_header(blueprint, chosen.name) if form == "c" else source.python_module(blueprint)).encode()
+    return lambda file: file.write(data)
+
+
+def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
+    if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
+        raise InputError("A policy holds no data for a CSV file. Give the run's folder.")
+    store = (run if isinstance(run, Run) else load_run(run)).store
+    name = table.table_name(store, chosen.table)
+    return lambda file: table.write_csv(store, name, file)
+
+
+def _is_policy_file(path: Path) -> bool:
+    return path.is_file() and path.name != RUN_FILE

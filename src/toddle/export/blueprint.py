@@ -1,0 +1,152 @@
+"""A policy as the plain tables that every exported form is written from."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.biped import body, rules
+from toddle.biped.robot import SERVOS, Robot
+from toddle.biped.transfer import Origin, shared_reach
+from toddle.core.arrays import Arrays
+from toddle.core.errors import InputError
+from toddle.core.spaces import Box, Choices, Group, Space
+from toddle.policy.actions import BoxMap
+from toddle.policy.policy import Policy
+
+_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST_WHOLE = 2**24
+_LISTED_PARTS = 32
+
+
+class Part(NamedTuple):
+    """An array within an observation, and the keys that lead to it."""
+
+    path: tuple[str | int, ...]
+    space: Space
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    policy: Policy
+    robot: Robot | None
+    """The biped that the policy drives, if it drives one."""
+
+    @classmethod
+    def of(cls, policy: Policy, robot: Robot | None = None) -> "Blueprint":
+        """`robot` takes the place of the one that a biped policy evolved on."""
+        if policy.architecture.stochastic:
+            raise InputError(
+                "A stochastic policy draws its actions at random, and exported code has no source of randomness. "
+                "Evolve one without --stochastic."
+            )
+        origin = Origin.of(policy.task)
+        if robot and not origin:
+            raise InputError(f"--robot is for a biped's policy, and this one is for {policy.task.name}. Leave it out.")
+        sizes = policy.architecture.inputs, policy.architecture.outputs
+        if origin and (sizes != tuple(space.shape[0] for space in rules.spaces()) or policy.action_space.kind != "box"):
+            raise InputError("This policy names a robot, but its inputs and outputs are not the biped's.")
+        _check_fits_float32(policy.action_space)
+        return cls(policy, robot or (origin.robot if origin else None))
+
+    @property
+    def title(self) -> str:
+        return f"A {self.policy.architecture.label} network for {inert(self.policy.task.name)}, exported by toddle."
+
+    @property
+    def choices(self) -> list[tuple[int, int, int]]:
+        """For each discrete action: its first raw output, how many it has, and its lowest value."""
+        space = self.policy.action_space
+        assert isinstance(space, Choices)
+        return list(zip(np.cumsum([0, *space.counts[:-1]]).tolist(), space.counts, space.starts, strict=True))
+
+    @property
+    def box(self) -> BoxMap:
+        assert isinstance(self.policy.action_space, Box)
+        return BoxMap.of(self.policy.action_space)
+
+    @property
+    def parts(self) -> list[Part]:
+        """In the order of Gymnasium's `flatten`."""
+        return list(_parts((), self.policy.observation_space))
+
+    def layout(self) -> list[str]:
+        """Lines that say what the numbers of a flat observation are."""
+        if self.robot:
+            return ["0 to 3: joint angles in degrees from home", "4 to 6: acceleration up, right and forward in m/s^2"]
+        lines, start, parts = [], 0, self.parts
+        for path, space in parts[:_LISTED_PARTS]:
+            name = inert(".".join(map(str, path))) or "the observation"
+            coding = "one-hot" if space.kind == "choices" else "unscaled"
+            lines.append(f"{start} to {start + space.size - 1}: {name}, {coding}")
+            start += space.size
+        return lines + ["and so on"] * (len(parts) > _LISTED_PARTS)
+
+    def tables(self) -> Arrays:
+        """Every array that acting needs, by name. `weights_N` has shape (fan in, units)."""
+        policy, tables = self.policy, {}
+        if mirror := policy.architecture.mirror:
+            for side, reflection in (("input", mirror.inputs), ("output", mirror.outputs)):
+                tables[f"{side}_sources"] = np.array(reflection.sources)
+                tables[f"{side}_signs"] = np.array(reflection.signs, np.float32)
+        if policy.scaling:
+            tables |= policy.scaling._asdict()
+        for number, layer in enumerate(policy.architecture.layers):
+            tables[f"weights_{number}"] = policy.genome[layer.weights].reshape(layer.fan_in, layer.units)
+            if policy.architecture.bias:
+                tables[f"biases_{number}"] = policy.genome[layer.biases]
+        if policy.action_space.kind == "box":
+            ranges = {name: np.clip(getattr(self.box, name), -_LARGEST, _LARGEST) for name in BoxMap._fields[:-1]}
+            tables |= {f"action_{name}": values.astype(np.float32) for name, values in ranges.items()}
+        return tables | self.robot_tables()
+
+    def robot_constants(self) -> dict[str, Any]:
+        assert self.robot
+        shortest, longest = self.robot.servos.shortest_pulse_us, self.robot.servos.longest_pulse_us
+        return {
+            "servos": ", ".join(SERVOS),
+            "channels": [servo.channel for servo in self.robot.joints],
+            "move_seconds": body.MOVE_SECONDS,
+            "move_degrees": rules.MOVE_DEGREES,
+            "dead_zone": rules.DEAD_ZONE,
+            "upright_cosine": np.cos(np.radians(body.FALLEN_DEGREES)),
+            "shortest_pulse_us": float(shortest),
+            "pulse_us_per_degree": (longest - shortest) / 180,
+        }
+
+    def robot_tables(self) -> Arrays:
+        if not (robot := self.robot):
+            return {}
+        (low, high), (order, signs) = shared_reach(robot, self.policy.task), body.chip_axes(robot.accelerometer)
+        floats = {
+            "joint_low": low,
+            "joint_high": high,
+            "servo_home": [servo.home for servo in robot.joints],
+            "servo_direction": [servo.direction for servo in robot.joints],
+            "chip_signs": signs,
+            "chip_offset": body.calibrated(np.zeros(3), robot.accelerometer),
+        }
+        return {name: np.array(values, np.float32) for name, values in floats.items()} | {"chip_axes": np.array(order)}
+
+
+def inert(text: str) -> str:
+    """Users' text with no character that could end a comment or a string, or begin a line."""
+    return re.sub(r"[^A-Za-z0-9_ .,:/+-]", "_", text[:80])
+
+
+def _parts(path: tuple[str | int, ...], space: Space) -> Iterator[Part]:
+    if isinstance(space, Group):
+        for key, part in zip(space.names or range(len(space.parts)), space.parts, strict=True):
+            yield from _parts((*path, key), part)
+    else:
+        yield Part(path, space)
+
+
+def _check_fits_float32(space: Space) -> None:
+    if isinstance(space, Choices):
+        if max(map(abs, space.starts)) + max(space.counts) > _LARGEST_WHOLE:
+            raise InputError(f"Exported actions are float32, which cannot count past {_LARGEST_WHOLE:,}. Shift them.")
+    elif isinstance(space, Box) and np.abs(BoxMap.of(space)[:2]).max() > _LARGEST:
+        raise InputError(f"Exported actions are float32, which ends at {_LARGEST:.1e}. Give the task narrower bounds.")

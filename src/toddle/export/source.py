@@ -1,0 +1,56 @@
+"""A policy as source code: a C99 header, or a module for Python and MicroPython."""
+
+import math
+import re
+from collections.abc import Callable
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from toddle.core.errors import InputError
+from toddle.export.blueprint import Blueprint
+
+
+def c_header(blueprint: Blueprint, name: str) -> str:
+    """`name` opens every name that the header defines."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
+        raise InputError(f"--name should be up to 40 letters, digits and _, starting with a letter, not {name!r:.60}.")
+    return _render("policy.h.jinja", blueprint, "f", p=name, P=name.upper())
+
+
+def python_module(blueprint: Blueprint) -> str:
+    return _render("policy.py.jinja", blueprint, "")
+
+
+def _render(template: str, blueprint: Blueprint, suffix: str, **names: str) -> str:
+    templates = Environment(
+        loader=PackageLoader("toddle.export", "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+    def literal(value: Any) -> str:
+        """The shortest text that gives the same float32 back."""
+        return str(value) if isinstance(value, int | np.integer) else f"{np.float32(value)!s}{suffix}"
+
+    templates.filters |= {"literal": literal, "listed": lambda values: _listed(values, literal), "ascii": ascii}
+    network, space = blueprint.policy.architecture, blueprint.policy.action_space
+    return templates.get_template(template).render(
+        blueprint=blueprint,
+        network=network,
+        space=space,
+        actions=math.prod(space.shape),
+        widest=max(max(layer.fan_in, layer.units) for layer in network.layers),
+        tables=blueprint.tables(),
+        robot=blueprint.robot and blueprint.robot_constants(),
+        **names,
+    )
+
+
+def _listed(values: np.ndarray, literal: Callable[[Any], str]) -> str:
+    text = " ".join(f"{literal(value)}," for value in values.ravel())
+    return fill(text, 112, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False)

@@ -1,0 +1,61 @@
+"""A run's data as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from toddle.core.arrays import Arrays
+from toddle.core.errors import InputError, suggest
+from toddle.export.blueprint import inert
+from toddle.runs.store import Store
+
+_MAIN_TABLES = {"guess": "returns", "evolve": "generations"}
+_NUMBERS_AT_ONCE = 2**18
+
+
+def table_name(store: Store, asked: str | None) -> str:
+    name = asked or _MAIN_TABLES[store.record.command]
+    if store.record.tables.get(name):
+        return name
+    if asked and store.record.tables:
+        raise InputError(f'This run has no table "{asked}". {suggest(asked, store.record.tables)}')
+    raise InputError(f"This run was stopped before it stored any data. Finish it with: toddle resume {store.folder}")
+
+
+def write_csv(store: Store, name: str, file: IO[bytes]) -> None:
+    """Only the header is text. A number that is not finite is an empty cell."""
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    for number, columns in enumerate(_networks(store) if name == "returns" else store.chunks(name)):
+        columns = {key: values for key, values in columns.items() if values.dtype.kind in "biuf"}
+        if not number:
+            writer.writerow(heading for key, values in columns.items() for heading in _headings(key, values))
+        rows = len(next(iter(columns.values())))
+        stride = max(1, _NUMBERS_AT_ONCE * rows // sum(values.size for values in columns.values()))
+        for start in range(0, rows, stride):
+            writer.writerows(
+                np.hstack([_cells(values[start : start + stride]) for values in columns.values()]).tolist()
+            )
+    text.detach()
+
+
+def _networks(store: Store) -> Iterator[Arrays]:
+    """A guess run's chunks, with each network's number and mean."""
+    start = 0
+    for chunk in store.chunks("returns"):
+        returns = chunk["returns"]
+        samples, start = np.arange(start, start + len(returns)), start + len(returns)
+        yield {"sample": samples, "mean": returns.mean(axis=1, dtype=float), "steps": chunk["steps"], "return": returns}
+
+
+def _headings(name: str, values: np.ndarray) -> list[str]:
+    """A spreadsheet reads a cell that opens with a sign as a formula."""
+    name = inert(name).lstrip("+- ")
+    return [name] if values.ndim == 1 else [f"{name}_{index}" for index in range(values[0].size)]
+
+
+def _cells(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values.astype(str), "").reshape(len(values), -1)
