@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import toddle
 from toddle.core.errors import InputError
 from toddle.core.spaces import Box
 from toddle.core.task_spec import TaskSpec
@@ -43,3 +44,8 @@ def test_what_is_not_a_reflection_of_the_inputs_is_refused(sources, signs):
     mirror = MIRROR | {"inputs": {"sources": sources, "signs": signs}}
     with pytest.raises(InputError, match="mirror"):
         parse(Architecture, {"inputs": 3, "outputs": 2, "mirror": mirror})
+
+
+def test_a_task_that_declares_no_symmetry_refuses_the_option():
+    with pytest.raises(InputError, match="--mirror needs"):
+        toddle.guess("CartPole-v1", mirror=True)

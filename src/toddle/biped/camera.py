@@ -11,7 +11,6 @@ from toddle.biped.model import FEET, mjcf, walls
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import mujoco
 from toddle.core.arrays import Floats
-from toddle.core.errors import RunError
 
 WIDTH, HEIGHT = 480, 320
 TILE = 0.1
@@ -27,13 +26,13 @@ class Camera:
         self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, 100)
         self._view = view = mujoco.MjvCamera()
         size = self._model.qpos0[2] + robot.frame.box_mm / 2000
-        view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -14, 2.4 * size, 0.45 * size
+        view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -9, 2.3 * size, 0.42 * size
         try:
             self._gl = _gl_context()
             self._gl.make_current()
             self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:  # each backend fails in its own way
-            raise RunError(f"Pictures of the biped need OpenGL, such as Mesa's EGL or OSMesa ({error}).") from error
+            raise RuntimeError(f"the biped is drawn with OpenGL, such as Mesa's EGL or OSMesa: {error}") from error
 
     def photograph(self, pose: Floats) -> np.ndarray:
         """The robot at one `qpos`, as bytes of shape (HEIGHT, WIDTH, 3)."""
@@ -84,8 +83,11 @@ def _with_scenery(robot: Robot) -> Any:
 
 def _furnish_room(spec: Any, robot: Robot) -> None:
     spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 1024, 1
-    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.45] * 3, [0.3] * 3
-    light = spec.body("box").add_light(pos=(0.1, 0.15, 1.5), dir=(-0.07, -0.1, -1), diffuse=[0.35] * 3)
+    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.52] * 3, [0.28] * 3
+    spec.visual.headlight.specular = [0] * 3
+    light = spec.body("box").add_light(
+        pos=(0.13, 0.09, 0.4), dir=(-0.3, -0.2, -0.9), diffuse=[0.35] * 3, specular=[0] * 3
+    )
     light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     spec.visual.map.shadowclip = 0.15
     tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)

@@ -32,7 +32,9 @@ class Servo(Model):
     home: float = _key(90.0, 0, 180, "degrees at which the robot stands straight")
     low: float = _key(45.0, 0, 180, "degrees; the servo is never sent below this")
     high: float = _key(135.0, 0, 180, "degrees; nor above this")
-    direction: Literal[1, -1] = Field(1, description="1 if more degrees turn the toes left or lift the left edge")
+    direction: Literal[1, -1] = Field(
+        default=1, description="1 if more degrees turn the toes left or lift the left edge"
+    )
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -58,10 +60,10 @@ class Servos(Model):
 class Accelerometer(Model):
     address: int = _key(0x68, 0x03, 0x77, "of the MPU-6050 on the I2C bus")
     axes: tuple[Axis, Axis, Axis] = Field(
-        ("x", "y", "z"), description="the chip's axes that point up, right and forward"
+        default=("x", "y", "z"), description="the chip's axes that point up, right and forward"
     )
     standing: tuple[float, float, float] = Field(
-        (9.8, 0.2, 0.0), description="m/s² up, right and forward when the robot stands"
+        default=(9.8, 0.2, 0.0), description="m/s² up, right and forward when the robot stands"
     )
 
     @model_validator(mode="after")

@@ -3,7 +3,7 @@
 For a seed it plays the same episode as the Gymnasium environment.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from toddle.policy.scaling import Scaling
 from toddle.tasks.biped_ids import ENTRY_POINTS
 from toddle.tasks.task import Task
 
+if TYPE_CHECKING:
+    from toddle.tasks.biped import Biped
+
 ROBOTS_PER_WORKER = 128
 """Enough that Python's share of a move is a few per cent."""
 
@@ -27,7 +30,7 @@ class MujocoEngine(Engine):
 
     def __init__(self, task: Task, workers: int) -> None:
         super().__init__(task, workers)
-        self._env: Any = task.make_env().unwrapped
+        self._env = cast("Biped", task.make_env().unwrapped)
         self._capacity = ROBOTS_PER_WORKER * workers
         self._body = self._env.bodies(self._capacity, workers)
         self._decode = decoder(task.action_space)

@@ -121,4 +121,4 @@ def replay_gait(task: Task, episode: Trace, seed: int) -> Gait:
         for action in episode.actions[:_MOST_MOVES]:
             env.step(action)
             poses.append(body.poses[0].copy())
-        return Gait.of(body, np.concatenate(poses))
+    return Gait.of(body, np.concatenate(poses))

@@ -13,7 +13,7 @@ from toddle.biped.camera import Camera
 from toddle.biped.model import CONTACT_SECONDS
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import SimulatedBody
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.validation import Model, parse
@@ -63,7 +63,7 @@ class Biped(gymnasium.Env):
         """Each robot's return so far, or NaN if its simulation has diverged."""
         return episode.fitness()
 
-    def metrics(self, episode: rules.Episode, body: SimulatedBody) -> dict[str, Floats]:
+    def metrics(self, episode: rules.Episode, body: SimulatedBody) -> Arrays:
         return body.truth() | {"fallen": episode.reading.fallen} | episode.terms() | {"asymmetry": episode.asymmetry()}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
