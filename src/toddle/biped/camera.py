@@ -82,7 +82,7 @@ def _with_scenery(robot: Robot) -> Any:
 
 
 def _furnish_room(spec: Any, robot: Robot) -> None:
-    spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 1024, 1
+    spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 1024, 12
     spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.52] * 3, [0.28] * 3
     spec.visual.headlight.specular = [0] * 3
     light = spec.body("box").add_light(
