@@ -3,6 +3,8 @@
 import mujoco
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.gait import Footwork, Gait
@@ -39,6 +41,17 @@ def test_every_robot_stands_still_for_a_minute():
     assert not any(reading.fallen.any() for reading in readings)
     assert np.abs([truth["distance_mm"], truth["sideways_mm"]]).max() < 1
     assert np.abs(truth["heading_degrees"]).max() < 2
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(*(st.sampled_from(ends) for ends in ([20, 5000], [5, 1000], [0.05, 5], [0.05, 1], [3, 8.4], [0.005, 0.01])))
+def test_no_robot_that_a_file_may_describe_diverges(box, foot, torque, seconds, voltage, timestep):
+    servos = {"stall_torque_nm": torque, "seconds_per_60_degrees": seconds, "voltage": voltage}
+    body = bodies(2, True, Robot(servos=servos, frame={"box_mass_g": box, "foot_mass_g": foot}), timestep)
+    body.stand()
+    for angles in ([30, 30, 0, 30], [0, 0, 30, 0]):
+        hold(body, [angles] * 2)
+    assert not body.diverged.any()
 
 
 def test_standing_reads_gravity_on_x_with_the_chips_noise():

@@ -75,3 +75,11 @@ def test_it_is_chosen_for_the_biped_and_refuses_other_tasks():
         assert engine.name == "mujoco"
     with pytest.raises(InputError, match="only toddle/Biped-v0"):
         open_engine(resolve_task("CartPole-v1"), "mujoco", 1)
+
+
+def test_the_robot_file_is_read_once(tmp_path):
+    (file := tmp_path / "robot.toml").write_text("[frame]\nbox_mass_g = 1000")
+    task = resolve_task("toddle/BipedWalk-v0", {"robot": str(file)})
+    file.unlink()
+    with open_engine(task, "mujoco", 1) as engine:
+        assert engine._body.model.body("box").mass == pytest.approx(1.11)

@@ -20,11 +20,12 @@ from toddle.runs.store import Record, Store
 from toddle.tasks.resolve import resolve_task
 
 
-def report_on(policy):
+def report_on(policy, **arguments_now):
     task = resolve_task("toddle/Biped-v0")
     store = Store.create(Record(command="evolve", options={"seed": 0}, task=task.spec), None)
     with open_engine(task, "mujoco", 1) as engine:
         engine.follow(crown(store, policy, 0, 0, 4))
+    task = resolve_task("toddle/Biped-v0", arguments_now)
     parts = [part for section in sections(Subject(store, task, None, film=False)) for part in section.parts]
     return [part.text for part in parts if isinstance(part, Note)], [part for part in parts if isinstance(part, str)]
 
@@ -51,6 +52,12 @@ def test_using_one_leg_is_flagged():
 
 def test_the_walker_is_neither_cheat_nor_lopsided():
     assert report_on(toddle.Policy.load(WALKER))[0] == []
+
+
+def test_gaits_are_not_replayed_on_a_changed_body(tmp_path):
+    (tmp_path / "robot.toml").write_text("[frame]\nbox_mass_g = 700")
+    (warning,), _ = report_on(toddle.Policy.load(WALKER), robot=str(tmp_path / "robot.toml"))
+    assert "robot file has changed" in warning
 
 
 def test_the_line_of_the_best_is_followed_to_another_place():

@@ -82,14 +82,14 @@ def _with_scenery(robot: Robot) -> Any:
 
 
 def _furnish_room(spec: Any, robot: Robot) -> None:
-    spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 1024, 12
+    spec.stat.extent, spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1.5, 2048, 1
     spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.52] * 3, [0.28] * 3
     spec.visual.headlight.specular = [0] * 3
     light = spec.body("box").add_light(
-        pos=(0.13, 0.09, 0.4), dir=(-0.3, -0.2, -0.9), diffuse=[0.35] * 3, specular=[0] * 3
+        pos=(0.15, 0.1, 0.45), dir=(-0.3, -0.2, -0.9), diffuse=[0.35] * 3, specular=[0] * 3
     )
     light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-    spec.visual.map.shadowclip = 0.15
+    spec.visual.map.shadowclip = 0.35
     tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)
     tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
     material = spec.add_material(name="tiles", texuniform=True, texrepeat=[1 / TILE] * 2, specular=0)

@@ -48,6 +48,9 @@ def sections(subject: Subject) -> list[Section]:
     task, policy, episode = subject.task, subject.store.policy, subject.episode
     if not (task and policy and isinstance(episode, Trace)) or episode.failed:
         return [Section("Does it walk?", walking)]
+    if task.spec.details["robot"] != spec.details.get("robot"):
+        changed = Note("The robot file has changed since this run. Any film shows the new body, and no gait is drawn.")
+        return [Section("Does it walk?", [*walking, changed])]
     seed = film_seed(subject.seed)
     episodes = [episode, *(trace(task, policy, seed + index) for index in range(1, _TRACED))]
     gaits = [replay_gait(task, each, seed + index) for index, each in enumerate(episodes) if not each.failed]

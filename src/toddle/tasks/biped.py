@@ -54,6 +54,7 @@ class Biped(gymnasium.Env):
         if render_mode == "rgb_array_list":
             self.metadata = self.metadata | {"render_fps": round(FRAMES_PER_MOVE / MOVE_SECONDS)}
         self.body = self.bodies(1, threads=1)
+        self.toddle_arguments = {"robot": self.robot} if robot else {}
         self.toddle_details = rules.details(self.robot) | {"description": self._describe(robot)}
 
     def bodies(self, capacity: int, threads: int) -> SimulatedBody:

@@ -47,7 +47,9 @@ def resolve_task(
             TaskSpec, {"name": name, "env_args": env_args, "fingerprint": fingerprint, "details": details} | terms
         )
         spaces = describe(env.observation_space), describe_actions(env.action_space)
-        task = Task(spec, *spaces, replace(make_env, max_steps=spec.max_steps), native)
+        # An environment that read a file can give its contents instead, for workers that do not have it.
+        arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
+        task = Task(spec, *spaces, replace(make_env, env_args=arguments, max_steps=spec.max_steps), native)
         if native:
             if spec.max_steps is None:
                 raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
