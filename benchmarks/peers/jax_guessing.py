@@ -35,7 +35,9 @@ class Gymnax:
         return self.env.step_env(key, state, action, self.params)[:4]
 
 
-def _player(task, sizes, max_steps, networks, episodes, noisy):
+def play_episodes(task, layers, start_keys, max_steps, key, noisy=False):
+    """Returns, shape (networks, episodes) as `start_keys` is, and each network's steps."""
+
     def act(layers, observation):
         for weights, biases in layers[:-1]:
             observation = jnp.tanh(observation @ weights + biases)
@@ -46,24 +48,27 @@ def _player(task, sizes, max_steps, networks, episodes, noisy):
 
     keyed = 0 if noisy else None  # a task without noise is spared the cost of keys
     step_all = jax.vmap(jax.vmap(step, (None, keyed, 0, 0)), (0, keyed, 0, 0))
+    observation, state = jax.vmap(jax.vmap(task.reset))(start_keys)
 
+    def advance(carried):
+        tick, observation, state, alive, returns, lengths = carried
+        step_keys = jax.random.split(jax.random.fold_in(key, tick), alive.shape) if noisy else key
+        observation, state, reward, done = step_all(layers, step_keys, observation, state)
+        gain = jnp.where(alive, reward.reshape(alive.shape), 0)
+        return tick + 1, observation, state, alive & ~done.reshape(alive.shape), returns + gain, lengths + alive
+
+    zeros = jnp.zeros(observation.shape[:2])
+    first = 0, observation, state, zeros == 0, zeros, zeros.astype(int)
+    *_, returns, lengths = jax.lax.while_loop(lambda c: (c[0] < max_steps) & c[3].any(), advance, first)
+    return returns, lengths.sum(axis=1)
+
+
+def _player(task, sizes, max_steps, networks, episodes, noisy):
     def play(key):
         start_key, *keys = jax.random.split(key, len(sizes))
         drawn = [jax.random.normal(k, (networks, a + 1, b)) for k, (a, b) in zip(keys, pairwise(sizes), strict=True)]
         layers = [(numbers[:, 1:], numbers[:, 0]) for numbers in drawn]
-        observation, state = jax.vmap(jax.vmap(task.reset))(jax.random.split(start_key, (networks, episodes)))
-
-        def advance(carried):
-            tick, observation, state, alive, returns, lengths = carried
-            step_keys = jax.random.split(jax.random.fold_in(key, tick), alive.shape) if noisy else key
-            observation, state, reward, done = step_all(layers, step_keys, observation, state)
-            gain = jnp.where(alive, reward.reshape(alive.shape), 0)
-            return tick + 1, observation, state, alive & ~done.reshape(alive.shape), returns + gain, lengths + alive
-
-        zeros = jnp.zeros((networks, episodes))
-        first = 0, observation, state, zeros == 0, zeros, zeros.astype(int)
-        *_, returns, lengths = jax.lax.while_loop(lambda c: (c[0] < max_steps) & c[3].any(), advance, first)
-        return returns, lengths.sum(axis=1)
+        return play_episodes(task, layers, jax.random.split(start_key, (networks, episodes)), max_steps, key, noisy)
 
     return play
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
+from toddle.api import study
 from toddle.api.evolve import finish
-from toddle.api.run import Run
+from toddle.api.run import Run, as_run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
@@ -14,6 +15,8 @@ from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.search import Search
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopen_run, reopened
+from toddle.experiments.study.resume import reopen_study
+from toddle.experiments.study.run import check_size, cluster_for
 from toddle.runs.store import Store
 
 Totals = dict[str, Any]
@@ -33,7 +36,7 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
         if totals or not store.record.finished:
             return _COMMANDS[store.record.command](store, asked, totals).with_report(asked.report)
         say("This run is finished. A new total extends it: see toddle resume --help.")
-        return Run(store)
+        return as_run(store)
 
 
 def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
@@ -59,7 +62,16 @@ def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
     return Run(store, setup.task)
 
 
+def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
+    prepared = reopen_study(store, asked, totals)
+    check_size(prepared)
+    with cluster_for(prepared):
+        reopen_run(store, totals)
+        return study.finish(prepared, store)
+
+
 _COMMANDS: dict[str, Callable[[Store, ResumeOptions, Totals], Run]] = {
     "guess": _guess,
     "evolve": _evolve,
+    "study": _study,
 }

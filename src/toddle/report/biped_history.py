@@ -7,7 +7,6 @@ import numpy as np
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.trace import trace
 from toddle.policy.policy import Policy
-from toddle.policy.scaling import Scaling
 from toddle.report.biped_plots import servo_angles
 from toddle.report.page import Plot, Section
 from toddle.runs.store import Store
@@ -26,8 +25,7 @@ def history_sections(store: Store, task: Task, champion: Policy, seed: int) -> l
         return []
 
     def replay(rows: Arrays, row: int, genome: Floats) -> tuple[str, Floats]:
-        scaling = champion.scaling and Scaling(rows["mean"][row], rows["gain"][row])
-        episode = trace(task, task.policy(champion.architecture, genome, scaling), seed)
+        episode = trace(task, task.policy(champion.architecture, genome, champion.scaling), seed)
         last = episode.infos[-1]
         ending = "failed" if episode.failed else "fell" if last["fallen"] else f"{last['distance_mm']:z.0f} mm"
         return f"Generation {rows['generation'][row]:,}: {ending}", episode.observations[:, :4]

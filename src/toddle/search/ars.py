@@ -1,4 +1,4 @@
-"""Augmented random search (Mania, Guy and Recht 2018). With scaled observations it is their V2-t."""
+"""Augmented random search (Mania, Guy and Recht 2018). It is their V2-t, with the scaling held fixed."""
 
 import numpy as np
 

@@ -34,12 +34,14 @@ class Centred(Searcher):
         self.home = np.zeros(start.size) if start.origin is None else np.array(start.origin, float)
         self.round = self.settings.guesses if start.origin is None else 0
         self.mean, self.guessing = self.home, self.round > 0
+        self.scale = 1.0
+        """Multiplies the guesses."""
         self.normals: Floats = np.empty((0, start.size))
         """The random numbers behind the generation that awaits its scores."""
 
     def ask(self) -> Floats:
         if self.guessing:
-            return self.guess(self.round)
+            return self.guess(self.round) * self.scale
         with one_thread():
             return self.sample()
 
@@ -48,7 +50,8 @@ class Centred(Searcher):
             with one_thread():
                 self.update(scores)
             return
-        self.mean = self.start.prior(np.array([self.guessed - len(scores) + np.argmax(scores)]))[0].astype(float)
+        best = np.argmax(scores, keepdims=True)
+        self.mean = self.start.prior(self.guessed - len(scores) + best)[0].astype(float) * self.scale
         # Equal scores point nowhere, and guessing leaves a plateau sooner than small steps do.
         self.guessing = len(scores) > 1 and bool(scores.min() == scores.max())
 

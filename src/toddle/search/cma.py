@@ -4,7 +4,6 @@ Samples come from the covariance's Cholesky factor (Krause, Arbonès and Igel 20
 eigendecomposition. The population grows, as Auger and Hansen's (2005) does, but also between restarts.
 """
 
-import os
 from math import exp, sqrt
 
 import numpy as np
@@ -17,10 +16,13 @@ from toddle.search.centred import Centred, CentredSettings
 from toddle.search.cma_rates import Rates, rates
 
 _LARGEST_FULL = 400
-_FIRST_POPULATION = int(os.environ.get("X_POP", 24))
-_GROWTH_UNIT = int(os.environ.get("X_PUNIT", 4000))
-_PATIENCE = int(os.environ.get("X_PATIENCE", 200))
+_FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
+_PATIENCE = 200
 """The fewest generations over which a lack of progress is judged."""
+_LEAST_PROGRESS = 1e-3
+"""As a share of all that the search has gained."""
+_SMALL = 0.25
+"""Every second restart scales its guesses by this. Large weights find forceful policies, and small ones gentle."""
 
 
 class CmaSettings(CentredSettings):
@@ -41,6 +43,8 @@ class Cma(Centred):
         self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else 0.1)
         self.fitting(self.settings.population or 1)
         self.sampled = self.restarts = 0
+        self.baseline = np.nan
+        """The median score of the first generation, from which progress is measured."""
         self.steps = self.normals
         self.reset()
 
@@ -52,6 +56,14 @@ class Cma(Centred):
         self.path: Floats = np.zeros(size)
         self.sigma_path: Floats = np.zeros(size)
         self.medians = np.empty(0)
+
+    def tell(self, scores: Floats) -> None:
+        if not np.isfinite(self.baseline):
+            self.baseline = float(np.sort(scores)[len(scores) // 2])
+        guessed = self.guessing
+        super().tell(scores)
+        if guessed and not self.settings.sigma:
+            self.sigma = self.first_sigma = 0.5 * sqrt(np.mean(self.mean**2))
 
     def sample(self) -> Floats:
         count = self.settings.population or self.grown(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
@@ -102,16 +114,18 @@ class Cma(Centred):
         return not (1e-9 < self.sigma * widest / self.first_sigma < 1e4 and scales.min() > 1e-7 * widest)
 
     def stagnant(self) -> bool:
-        """Whether the last third of the recent generations did no better than their first third."""
+        """Whether the last third of the recent generations did hardly better than their first third."""
         if self.age < _PATIENCE or self.age % 10:
             return False
         third = len(self.medians) // 3
-        return bool(np.median(self.medians[-third:]) <= np.median(self.medians[:third]))
+        before, now = float(np.median(self.medians[:third])), float(np.median(self.medians[-third:]))
+        return not now - before > _LEAST_PROGRESS * abs(now - self.baseline)
 
     def restart(self) -> None:
         self.restarts += 1
         self.reset()
         if self.round:
+            self.scale = _SMALL if self.restarts % 2 else 1.0
             self.round, self.guessing = self.grown(self.settings.guesses, 2**self.restarts), True
         else:
             self.mean = self.home

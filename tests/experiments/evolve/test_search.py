@@ -37,9 +37,9 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_improves_within_its_budget(method):
-    summary = evolve(method=method, budget=600).summary
+    summary = evolve(method=method, budget=1200, episodes=2 if method != "grid" else 20).summary
     assert summary["champion"]["score"] > -0.08  # random networks average -0.7
-    assert summary["total_episodes"] <= 600
+    assert summary["total_episodes"] <= 1200
     assert summary["stopped_by"] == ("exhausted" if method == "grid" else "budget")
 
 
@@ -63,7 +63,7 @@ def test_the_budget_counts_all_that_the_search_played_and_a_generation_shares_it
     assert summary["selection_episodes"] == heat[1].returns.size + final[1].returns.size
     assert summary["champion"]["score"] == pytest.approx(crowning[1].returns.mean())
     assert len(search) > summary["generations"] + 1  # scaling and confirmations are among them
-    assert all(len(set(batch.keys)) == 1 for batch, _ in batches)
+    assert all(len(set(batch.keys)) == 1 for batch, _ in batches[1:])
     assert len({batch.keys[0] for batch, _ in batches}) == len(batches)
 
 

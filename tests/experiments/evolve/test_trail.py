@@ -23,7 +23,7 @@ def test_snapshots_are_evenly_spaced_and_end_with_the_newest():
     network = Architecture(inputs=1, outputs=1)
     snapshots = Snapshots(network, 3)
     for generation in range(1, 151):
-        snapshots.take(generation, np.full((2, 2), generation), np.zeros(2), np.zeros(1), np.ones(1))
+        snapshots.take(generation, np.full((2, 2), generation), np.zeros(2))
     rows = snapshots.kept()
     assert rows["generation"].tolist() == [*range(8, 150, 8), 150]
     assert (rows["genomes"][:, 0, 0] == rows["generation"]).all()

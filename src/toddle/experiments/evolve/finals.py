@@ -41,12 +41,11 @@ def heat(search: Search) -> Plan[Heat]:
     count = min(_MOST_FINALISTS, max(4, isqrt(allowance)))
     origin = np.zeros(min(1, len(search.origin)), search.leader.dtype)
     if len(origin):
-        origin[0] = 0, np.nan, 0, 0, search.origin, search.mean, search.gain
+        origin[0] = 0, np.nan, 0, 0, search.origin
     earlier = best_of_stretches(search.leaders.kept(), count - 1 - len(origin))
     finalists = np.concatenate([origin, earlier[earlier["generation"] < search.tally.generations], search.leader])
-    genomes, mean, gain = (finalists[name].copy() for name in ("genome", "mean", "gain"))
     keys = same_starts(setup.seed, Stream.MONITOR, len(finalists))
-    outcome = yield Batch(setup.architecture, genomes, keys, allowance // count, search.scaling(mean, gain))
+    outcome = yield Batch(setup.architecture, finalists["genome"].copy(), keys, allowance // count, search.scaling)
     return Heat(finalists, outcome.returns)
 
 
@@ -57,7 +56,6 @@ def final(search: Search, first: Heat) -> Plan[tuple[Rows, int]]:
     # Later leaders come first, and so win ties.
     order = ranking(first.returns[::-1])[: max(2, len(first.finalists) // 8)]
     best, setup = first.finalists[::-1][order], search.setup
-    genomes, mean, gain = (best[name].copy() for name in ("genome", "mean", "gain"))
     episodes = round_episodes(search) // max(2, len(best))
-    winner = yield from choose(setup.architecture, genomes, search.scaling(mean, gain), setup.seed, episodes)
+    winner = yield from choose(setup.architecture, best["genome"].copy(), search.scaling, setup.seed, episodes)
     return best[[winner]], first.returns.size + episodes * len(best) * (len(best) > 1)

@@ -54,8 +54,7 @@ class Keeper(Stateful):
             outcome = yield (batch if end - done == len(batch) else batch[done:end])
             self._rate = outcome.returns.size / max(time.perf_counter() - began, 1e-6)
             if done:
-                observed = self.observed if batch.moments else None
-                outcome = Outcome.join([Outcome(self.returns, self.steps, observed), outcome])
+                outcome = Outcome.join([Outcome(self.returns, self.steps), outcome])
             if end == len(batch):
                 self._hold(None)
                 return outcome
@@ -66,4 +65,3 @@ class Keeper(Stateful):
     def _hold(self, part: Outcome | None) -> None:
         self.returns: Floats = part.returns if part else np.empty(0)
         self.steps: Integers = part.steps if part else np.empty(0, int)
-        self.observed = part.observed if part and part.observed is not None else np.empty(0)

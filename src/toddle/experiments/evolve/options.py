@@ -1,6 +1,5 @@
 """The options of `evolve`, and the defaults that follow from the task."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike, fspath
@@ -22,7 +21,7 @@ LIMITS = ("budget", "budget_steps", "generations", "seconds")
 
 
 class EvolveOptions(SearchOptions):
-    hidden: Hidden = option((int(os.environ.get("X_HIDDEN", 16)),), "Hidden layer sizes, such as 4,4, or none.")
+    hidden: Hidden = option((16,), "Hidden layer sizes, such as 4,4, or none.")
     scale_observations: bool = option(True, "Standardise the inputs. The policy stores how.")
     episodes: Episodes | None = option(  # type: ignore[assignment]
         None, "Episodes for each network. Default: one at first, and more as the search goes on."

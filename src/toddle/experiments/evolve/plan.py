@@ -21,7 +21,8 @@ def evolve(search: Search, store: Store, callback: Callback | None = None) -> Pl
     stopped_by = yield from search.run(store, callback)
     first = yield from heat(search)
     best, selection_episodes = yield from final(search, first)
-    champion = yield from crown(store, search.policy(best), best["score"][0], setup.seed, setup.final_episodes)
+    policy = search.policy(best["genome"][0])
+    champion = yield from crown(store, policy, best["score"][0], setup.seed, setup.final_episodes)
     store.put("fresh", **first.curve())
     if search.snapshots:
         store.put("leaders", **by_column(search.leaders.kept()))

@@ -1,6 +1,5 @@
 """The ask and tell loop. All of its state is stored in a checkpoint."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,16 +21,14 @@ from toddle.experiments.evolve.trail import Snapshots, leader_trail
 from toddle.experiments.setup import Setup
 from toddle.policy.policy import Policy
 from toddle.policy.priors import Guesses
-from toddle.policy.scaling import Moments, Scaling
+from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.search.base import Start, growth
 from toddle.search.methods import checked_genomes, make_searcher
 from toddle.search.state import Stateful
 
 _SCALING_EPISODES = 10
-_EPISODE_GROWTH = int(os.environ.get("X_EUNIT", 2000))
-_MOST_EPISODES = int(os.environ.get("X_EMAX", 64))
-_ADAPT = int(os.environ.get("X_ADAPT", 10**9))
+_EPISODE_GROWTH, _MOST_EPISODES = 2000, 64
 _KEY_BLOCK = 256
 
 
@@ -65,8 +62,6 @@ class Search(Stateful):
         self.tally, self.target = Tally(), Target(options.target, setup.final_episodes)
         unscaled = Scaling(np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
         self.mean, self.gain = origin.scaling if origin and origin.scaling else unscaled
-        self.learns_scaling = options.scale_observations and not origin
-        self.observed = np.zeros(1 + 2 * network.inputs)
         self.leaders = leader_trail(network)
         self.leader = self.leaders.rows[:1].copy()
         self.genomes = checked_genomes(self.searcher.ask(), network.size)
@@ -87,11 +82,14 @@ class Search(Stateful):
         setup, tally = self.setup, self.tally
         if checkpoint := store.get("checkpoint"):
             self.restore(checkpoint)
-        setup.engine.prepare(self._generation_batch())
+        sample = self._scaling_batch()
+        for batch in filter(None, [sample, self._generation_batch()]):
+            setup.engine.prepare(batch)
         self._began = time.perf_counter() - tally.seconds
         save = partial(self._save, store)
-        if self.learns_scaling and not tally.episodes:
-            self._count((yield self._scaling_batch()))
+        if sample:
+            self._count(outcome := (yield sample))
+            self.mean, self.gain = outcome.moments().scaling()
         while not (stop := self._reason_to_stop()):
             if store.folder and self.keeper.due():
                 save()
@@ -102,7 +100,9 @@ class Search(Stateful):
             outcome = (yield from self.keeper.play(batch, save)) if store.folder else (yield batch)
             best, mean = self._advance(outcome, store)
             totals = tally.generations, tally.episodes, tally.steps, tally.seconds
-            if callback and callback(Generation(*totals, best, mean, partial(self.policy, self.leader.copy()))):
+            if callback and callback(
+                Generation(*totals, best, mean, partial(self.policy, self.leader["genome"][0].copy()))
+            ):
                 stop = "callback"
                 break
         if store.folder or not self._lean:
@@ -116,13 +116,12 @@ class Search(Stateful):
         played = self.tally.episodes - self.target.episodes
         return self.setup.options.episodes or min(_MOST_EPISODES, growth(played, _EPISODE_GROWTH))
 
-    def scaling(self, mean: Floats, gain: Floats) -> Scaling | None:
-        return Scaling(mean, gain) if self.setup.options.scale_observations else None
+    @property
+    def scaling(self) -> Scaling | None:
+        return Scaling(self.mean, self.gain) if self.setup.options.scale_observations else None
 
-    def policy(self, rows: np.ndarray) -> Policy:
-        """The policy in the first of some rows of `leaders`."""
-        genome, mean, gain = (rows[name][0].copy() for name in ("genome", "mean", "gain"))
-        return self.setup.task.policy(self.setup.architecture, genome, self.scaling(mean, gain))
+    def policy(self, genome: Floats) -> Policy:
+        return self.setup.task.policy(self.setup.architecture, genome, self.scaling)
 
     def _reason_to_stop(self) -> str | None:
         if self.target.reached:
@@ -132,16 +131,14 @@ class Search(Stateful):
             return "exhausted"
         return self.tally.limit_met(self.setup.options, coming) if self.tally.generations else None
 
-    def _scaling_batch(self) -> Batch:
-        """A few random networks, whose observations scale the first generation's."""
-        network, options, key = (
-            self.setup.architecture,
-            self.setup.options,
-            stream_key(self.setup.seed, Stream.BASELINE),
-        )
+    def _scaling_batch(self) -> Batch | None:
+        """A few random networks, whose observations fix the scaling: one that drifted would move the optimum."""
+        network, options = self.setup.architecture, self.setup.options
+        if not options.scale_observations or len(self.origin) or self.tally.episodes:
+            return None
+        key = stream_key(self.setup.seed, Stream.BASELINE)
         genomes = Guesses(network, options.prior, options.prior_scale, key, range(_SCALING_EPISODES)).draw()
-        keys = derive(key, np.arange(_SCALING_EPISODES))
-        return Batch(network, genomes, keys, 1, Scaling(self.mean, self.gain), moments=True)
+        return Batch(network, genomes, derive(key, np.arange(_SCALING_EPISODES)), 1, self.scaling, moments=True)
 
     def _generation_batch(self) -> Batch:
         """All of a generation meet the same starts, so that ranks compare policies and not luck."""
@@ -150,12 +147,11 @@ class Search(Stateful):
             numbers = np.arange(block * _KEY_BLOCK, (block + 1) * _KEY_BLOCK)
             self._keys = block, derive(stream_key(self.setup.seed, Stream.SEARCH), numbers)
         keys = self._keys[1][place : place + 1].repeat(len(self.genomes))
-        scaling = self.scaling(self.mean, self.gain)
-        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), scaling, self.learns_scaling)
+        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling)
 
     def _advance(self, outcome: Outcome, store: Store) -> tuple[float, float]:
         """Tell the searcher, record the generation, and ask for the next. Gives the best and mean scores."""
-        tally, scores, scaling = self.tally, network_scores(outcome.returns), (self.mean, self.gain)
+        tally, scores = self.tally, network_scores(outcome.returns)
         top = len(scores) - 1 - int(scores[::-1].argmax())
         best, mean, failures = float(scores[top]), float(scores.sum()) / len(scores), 0
         if mean == -np.inf:
@@ -168,11 +164,11 @@ class Search(Stateful):
 
         centre = self.searcher.centre()
         row = tally.generations, best, tally.episodes, tally.steps, self.genomes[top] if centre is None else centre
-        self.leaders.add(*row, *scaling)
-        self.leader[0] = (*row, *scaling)
+        self.leaders.add(*row)
+        self.leader[0] = row
         population = self.searcher.members() or (self.genomes, scores)
         if self.snapshots:
-            self.snapshots.take(tally.generations, *population, *scaling)
+            self.snapshots.take(tally.generations, *population)
         self.keeper.record(store, tally, best, mean, _diversity(population[0]), failures)
         self.target.notice(best, tally)
         self.genomes = checked_genomes(self.searcher.ask(), self.setup.architecture.size)
@@ -181,22 +177,18 @@ class Search(Stateful):
     def _count(self, outcome: Outcome) -> None:
         self.tally.add(outcome.returns.size, int(outcome.steps.sum()))
         self.tally.seconds = time.perf_counter() - self._began
-        if outcome.observed is not None:
-            self.observed = self.observed + outcome.observed.sum(axis=0)
-            self.mean, self.gain = Moments(int(self.observed[0]), *self.observed[1:].reshape(2, -1)).scaling()
-            self.learns_scaling = self.tally.generations < _ADAPT
 
     def _confirm(self) -> Plan[None]:
         key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), self.target.tries)
-        scaling = self.scaling(self.leader["mean"][0].copy(), self.leader["gain"][0].copy())
-        genome = self.leader["genome"].copy()
-        outcome = yield Batch(self.setup.architecture, genome, key, self.target.due(), scaling, self.learns_scaling)
-        self._count(Outcome(outcome.returns, outcome.steps))
+        outcome = yield Batch(
+            self.setup.architecture, self.leader["genome"].copy(), key, self.target.due(), self.scaling
+        )
+        self._count(outcome)
         self.target.judge(outcome.returns[0], self.tally)
 
     def _save(self, store: Store) -> None:
         if store.folder and self.tally.generations and not store.record.summary:
-            store.policy = self.policy(self.leader)  # so that an unfinished run has something to try
+            store.policy = self.policy(self.leader["genome"][0])  # so that an unfinished run has something to try
         self.keeper.save(store, self.state(), self.tally)
 
 

@@ -43,9 +43,8 @@ def best_of_stretches(rows: Rows, count: int) -> Rows:
 
 
 def leader_trail(network: Architecture) -> Trail:
-    """Each generation's leader: the searcher's centre, or else the best genome, with the scaling it played under."""
-    numbers = {"genome": network.size, "mean": network.inputs, "gain": network.inputs}
-    return Trail([("episodes", int), ("steps", int), *((name, "f4", (size,)) for name, size in numbers.items())], 256)
+    """Each generation's leader: the searcher's centre, or else the best genome."""
+    return Trail([("episodes", int), ("steps", int), ("genome", "f4", (network.size,))], 256)
 
 
 class Snapshots(Trail):
@@ -53,13 +52,11 @@ class Snapshots(Trail):
 
     def __init__(self, network: Architecture, members: int) -> None:
         self.members = max(2, min(members, 64, _MOST_NUMBERS // network.size))
-        shapes = {"genomes": (self.members, network.size), "scores": (self.members,)}
-        shapes |= {"mean": (network.inputs,), "gain": (network.inputs,)}
-        super().__init__([(name, "f4", shape) for name, shape in shapes.items()], 32)
+        super().__init__([("genomes", "f4", (self.members, network.size)), ("scores", "f4", (self.members,))], 32)
 
-    def take(self, generation: int, genomes: Floats, scores: Floats, *scaling: Floats) -> None:
+    def take(self, generation: int, genomes: Floats, scores: Floats) -> None:
         """The newest generation always has a row, so the last row is the population as it stands."""
-        self.add(generation, generation, np.nan, np.nan, *scaling)
+        self.add(generation, generation, np.nan, np.nan)
         row, count = self.rows[self.count - 1], min(self.members, len(genomes))
         row["genomes"][:count], row["scores"][:count] = genomes[:count], scores[:count]
 
