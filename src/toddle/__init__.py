@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from toddle.tasks.biped_ids import register_with_gymnasium
 
 if TYPE_CHECKING:
+    from toddle.api.check_task import check_task as check_task
     from toddle.api.evaluate import evaluate as evaluate
     from toddle.api.evolve import evolve as evolve
     from toddle.api.export import write_export as write_export
@@ -13,8 +14,15 @@ if TYPE_CHECKING:
     from toddle.api.replay import replay as replay
     from toddle.api.report import write_report as write_report
     from toddle.api.resume import resume as resume
+    from toddle.api.robot import calibrate_robot as calibrate_robot
+    from toddle.api.robot import check_robot as check_robot
+    from toddle.api.robot import evolve_robot as evolve_robot
+    from toddle.api.robot import run_robot as run_robot
     from toddle.api.run import Run as Run
     from toddle.api.run import load_run as load_run
+    from toddle.api.study import Study as Study
+    from toddle.api.study import plan_study as plan_study
+    from toddle.api.study import study as study
     from toddle.core.errors import InputError as InputError
     from toddle.core.errors import RunError as RunError
     from toddle.policy.policy import Policy as Policy
@@ -29,13 +37,21 @@ _HOMES = {
     "Run": "api.run",
     "RunError": "core.errors",
     "Searcher": "search.base",
+    "check_task": "api.check_task",
     "evaluate": "api.evaluate",
     "evolve": "api.evolve",
     "guess": "api.guess",
     "load_run": "api.run",
     "resume": "api.resume",
     "replay": "api.replay",
+    "calibrate_robot": "api.robot",
+    "check_robot": "api.robot",
+    "evolve_robot": "api.robot",
+    "run_robot": "api.robot",
     "write_export": "api.export",
+    "Study": "api.study",
+    "plan_study": "api.study",
+    "study": "api.study",
     "write_report": "api.report",
 }
 

@@ -1,11 +1,13 @@
 """`toddle.resume`."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from typing import Any
 
 from toddle.api import study
 from toddle.api.evolve import finish
+from toddle.api.robot import finish_on_the_floor
 from toddle.api.run import Run, as_run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
@@ -15,6 +17,7 @@ from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.search import Search
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopen_run, reopened
+from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.study.resume import reopen_study
 from toddle.experiments.study.run import check_size, cluster_for
 from toddle.runs.store import Store
@@ -34,7 +37,7 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
     with silenced(asked.quiet), Store.open(folder, write=True) as store:
         totals = new_totals(store.record, asked)
         if totals or not store.record.finished:
-            return _COMMANDS[store.record.command](store, asked, totals).with_report(asked.report)
+            return _COMMANDS[store.record.kind](store, asked, totals).with_report(asked.report)
         say("This run is finished. A new total extends it: see toddle resume --help.")
         return as_run(store)
 
@@ -48,7 +51,9 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
     return Run(store, setup.task)
 
 
-def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
+def _evolve(
+    store: Store, asked: ResumeOptions, totals: Totals, reopened: Callable = reopened, finish: Callable = finish
+) -> Run:
     checkpoint = store.get("checkpoint")
     # A checkpoint holds all that the search needs of the policy that it started from.
     with reopened(store, EvolveOptions, asked, totals | ({"start_from": None} if checkpoint else {})) as setup:
@@ -73,5 +78,6 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
 _COMMANDS: dict[str, Callable[[Store, ResumeOptions, Totals], Run]] = {
     "guess": _guess,
     "evolve": _evolve,
+    "floor": partial(_evolve, reopened=back_on_the_floor, finish=finish_on_the_floor),
     "study": _study,
 }

@@ -102,7 +102,15 @@ class Run:
 
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run folder. No code is run."""
-    return Run(Store.open(path))
+    return as_run(Store.open(path))
+
+
+def as_run(store: Store) -> Run:
+    if store.record.command != "study":
+        return Run(store)
+    from toddle.api.study import Study
+
+    return Study(store)
 
 
 def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:

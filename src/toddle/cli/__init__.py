@@ -13,11 +13,14 @@ COMMANDS = {
     "tasks": "List tasks, with engine, step limit and solved threshold.",
     "guess": "Random weight guessing: how hard is this task?",
     "evolve": "Search for a good policy.",
+    "study": "Many runs, compared with intervals.",
     "resume": "Finish a stopped run, or extend it to a new total.",
     "eval": "Score a policy on fresh episodes.",
     "replay": "Film an episode, as GIF or MP4.",
     "report": "Draw a run's report again from its stored data.",
     "export": "Write a policy as C, Python or ONNX, or a run's data as CSV.",
+    "robot": "Check, calibrate, run and evolve a real robot, or rehearse it.",
+    "check-task": "Test a native task, and compare it with a Gymnasium twin.",
 }
 """The module `toddle.cli.NAME` has `command`: a function, or a `typer.Typer` of subcommands."""
 

@@ -39,3 +39,5 @@ def run_and_show(work: Callable[[], Run], folder: str | Path, as_json: bool) -> 
         raise
     report = Path(folder, "report.html")
     show(run.summary, [repr(run), f"Report: {report}" if report.exists() else f"Run: {folder}"], as_json)
+    if not run.store.record.finished:
+        raise RunError(f"Some cells failed. {remedy}")

@@ -48,6 +48,11 @@ def derive(keys: ArrayLike, counters: ArrayLike) -> Keys:
     return mix(np.atleast_1d(np.asarray(keys, np.uint64)), np.atleast_1d(np.asarray(counters, np.uint64)))
 
 
+def skipping(keys: Keys, count: int) -> Keys:
+    """Keys for which `derive(new, n)` is `derive(keys, count + n)`."""
+    return keys + np.array([count], np.uint64) * _GOLDEN
+
+
 def stream_key(seed: int, stream: Stream) -> int:
     return int(derive(derive(seed, 0), int(stream))[0])
 

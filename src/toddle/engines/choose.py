@@ -26,11 +26,20 @@ def usable_cores() -> int:
     return cpu_count()
 
 
-def open_engine(task: Task, name: str, workers: int | None, workload: Workload | None = None) -> Engine:
-    """The engine of that name, or for `auto` the fastest that plays this very task."""
-    workers = workers or usable_cores()
+def engine_name(task: Task, name: str, workers: int | None, workload: Workload | None) -> str:
+    """`name` if that engine can play the task, or for `auto` the fastest that plays this very task."""
     if name == "auto":
-        name = next(name for name in ENGINES if engine_class(name).suits(task, workers, workload))
-    elif obstacle := engine_class(name).obstacle(task):
+        return next(name for name in ENGINES if engine_class(name).suits(task, workers or usable_cores(), workload))
+    if obstacle := engine_class(name).obstacle(task):
         raise InputError(f"The {name} engine cannot play {task.spec.name}: {obstacle}. Use --engine auto.")
-    return engine_class(name)(task, workers)
+    return name
+
+
+def open_engine(
+    task: Task, name: str, workers: int | None, workload: Workload | None = None, ray: str | None = None
+) -> Engine:
+    """With `ray`, a cluster's address or "local", the engine plays there."""
+    kind = engine_class(engine_name(task, name, workers, workload))
+    if ray is None:
+        return kind(task, workers or usable_cores())
+    return import_module("toddle.engines.ray.engine").RayEngine(kind(task, 1), ray, workers)

@@ -33,7 +33,7 @@ def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
 def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> dict[str, Any]:
     task = task_for(policy, options, command)
     seed = draw_seed() if options.seed is None else options.seed
-    with open_engine(task, options.engine, options.workers) as engine:
+    with open_engine(task, options.engine, options.workers, ray=options.ray) as engine:
         announce(task, engine, seed)
         outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
     return {"task": task.spec.name, "engine": engine.name, "seed": seed, **describe_fresh(outcome)}

@@ -29,6 +29,7 @@ Hidden = Annotated[
 Episodes = Annotated[Count, Field(ge=1, le=limits.MAX_EPISODES)]
 Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
 Assignments = Annotated[dict[str, JsonValue], BeforeValidator(plain)]
+RayAddress = Annotated[str, Field(min_length=1)]
 EngineName = Literal["auto", "native", "gym", "mujoco", "cuda"]
 
 
@@ -50,6 +51,7 @@ class PlayOptions(Model):
     workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
         None, "Cores to use. Default: all that this process may use."
     )
+    ray: RayAddress | None = option(None, "Play on the Ray cluster at this address, or on a new one with local.")
     quiet: bool = option(False, "Show no progress or messages.")
 
 

@@ -15,7 +15,7 @@ from toddle.core.validation import Count, Model, parse
 from toddle.engines.base import Workload
 from toddle.engines.choose import open_engine
 from toddle.experiments.evolve.options import LIMITS, Budget
-from toddle.experiments.options import option
+from toddle.experiments.options import RayAddress, option
 from toddle.experiments.setup import Options, Setup, announce, architecture_for, settle
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
@@ -38,6 +38,7 @@ class ResumeOptions(Model):
     workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
         None, "Cores to use. Default: all that this process may use."
     )
+    ray: RayAddress | None = option(None, "Play on the Ray cluster at this address, or on a new one with local.")
     report: bool = option(True, "Write report.html and the figures.")
     quiet: bool = option(False, "Show no progress or messages.")
     method: Any = option(None, "In Python: your own searcher again.")
@@ -80,7 +81,7 @@ def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
 
 def stored_options(store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]) -> Options:
     options = {**store.record.options, **changes, "out": store.folder}
-    options |= asked.model_dump(include={"workers", "report", "quiet"})
+    options |= asked.model_dump(include={"workers", "ray", "report", "quiet"})
     method = str(options.get("method"))
     if asked.method is not None:
         if method_name(asked.method) != method:
@@ -104,7 +105,7 @@ def reopened(
     task = reopen_task(spec, asked.task, shlex.join(["toddle", "resume", str(store.folder), *flags]))
     check_same_task(spec, task.spec)
     architecture = architecture_for(task, options)
-    with open_engine(task, options.engine, options.workers, Workload(architecture, 0)) as engine:
+    with open_engine(task, options.engine, options.workers, Workload(architecture, 0), options.ray) as engine:
         setup = settle(options, task, architecture, engine)
         announce(task, engine, setup.seed)
         yield setup

@@ -37,7 +37,7 @@ class Setup(Generic[Options]):
     final_episodes: int
 
     def new_store(self, command: Literal["guess", "evolve"]) -> Store:
-        options = plain(self.options.model_dump(by_alias=True, exclude={"out", "report", "quiet"}))
+        options = plain(self.options.model_dump(by_alias=True, exclude={"ray", "out", "report", "quiet"}))
         return Store.create(Record(command=command, options=options, task=self.task.spec), self.options.out)
 
     def summary(self) -> dict[str, Any]:
@@ -86,7 +86,8 @@ def prepared(options: Options, batch_episodes: int = 0) -> Iterator[Setup[Option
         check_unused(options.out)
     task = resolve_task(options.task, options.env_args, options.max_steps, options.threshold)
     architecture = architecture_for(task, options)
-    with open_engine(task, options.engine, options.workers, Workload(architecture, batch_episodes)) as engine:
+    workload = Workload(architecture, batch_episodes)
+    with open_engine(task, options.engine, options.workers, workload, options.ray) as engine:
         setup = settle(options, task, architecture, engine)
         announce(task, engine, setup.seed)
         yield setup

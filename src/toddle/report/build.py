@@ -27,6 +27,8 @@ _PRINT_DPI = 300
 _PAGES = {
     "guess": "toddle.report.guess:page",
     "evolve": "toddle.report.evolve:page",
+    "floor": "toddle.report.floor:page",
+    "study": "toddle.report.study:page",
 }
 _TASK_SECTIONS = {
     "toddle/Biped": "toddle.report.biped:sections",
@@ -64,7 +66,7 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
     record = store.record
     own_threshold = cast(float | None, record.options.get("threshold"))
     subject = Subject(store, task, own_threshold if threshold is None else threshold, film)
-    page: Page = resolve_name(_PAGES[record.command])(subject)
+    page: Page = resolve_name(_PAGES[record.kind])(subject)
     sections = list(page.sections)
     if not record.finished:
         sections.insert(
@@ -80,7 +82,7 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
 def _provenance(page: Page, store: Store) -> Section:
     libraries = ", ".join(f"{name} {version}" for name, version in store.record.libraries.items())
     if store.record.summary.get("reproducible") is False:
-        promise: str | Note = Note("This environment ignores reset(seed=...), so a repeat gives other numbers.")
+        promise: str | Note = Note("No seed fixes this task's episodes, so a repeat gives other numbers.")
     else:
         promise = "On the same kind of processor a repeat gives the same numbers; on another, the same distributions."
     files = f"Made with {libraries}. Each figure is also in {FIGURES}/, as PNG and as PDF."

@@ -31,8 +31,12 @@ def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any
     if unimportable or _holds_none(changed):
         source = re.split("[:.]", task)[-1].replace("<lambda>", "your_task") if unimportable else repr(task)
         return f"toddle.{command}({', '.join([source, *(f'{name}={value!r}' for name, value in changed.items())])})"
-    words = [word for name, value in changed.items() for word in _words(name, fields[name], value)]
-    return shlex.join(["toddle", command, task, *words])
+    return shlex.join(["toddle", command, task, *option_words(model, changed)])
+
+
+def option_words(model: type[BaseModel], options: Mapping[str, Any]) -> list[str]:
+    """Stored options as flags and their values."""
+    return [word for name, value in options.items() for word in _words(name, model.model_fields[name], value)]
 
 
 def _holds_none(value: Any) -> bool:

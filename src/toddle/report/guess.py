@@ -10,6 +10,7 @@ from toddle.analysis.wording import counted, exactly, number, percent, with_inte
 from toddle.core.validation import parse
 from toddle.experiments.options import GuessOptions
 from toddle.policy.priors import Guesses
+from toddle.report import clusters
 from toddle.report import guess_plots as plots
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
@@ -32,6 +33,7 @@ def page(subject: Subject) -> Page:
             _effort(seen, summary),
             champion_section(subject),
             _causes(subject, seen, options, summary),
+            *_kinds(subject, seen, options),
         ]
     else:
         sections.append(champion_section(subject))
@@ -126,18 +128,27 @@ def _baselines(baselines: Summary) -> Table:
     return Table(("Baseline", "Score", "Episodes"), rows)
 
 
+def _guesses(subject: Subject, options: GuessOptions) -> Guesses | None:
+    policy = subject.store.policy
+    return policy and Guesses(
+        policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples)
+    )
+
+
+def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Section]:
+    guesses = _guesses(subject, options)
+    return clusters.sections(seen.shown, guesses, subject.threshold) if guesses else []
+
+
 def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Summary) -> Section:
-    split, policy = summary["variance"], subject.store.policy
+    split, guesses = summary["variance"], _guesses(subject, options)
     variance = None
     if split:
         variance = (
             f"Of the variance in returns, {percent(split['network'])} comes from the network, "
             f"and {percent(split['start'])} from the start and other chance within an episode."
         )
-    weights = None
-    if policy:
-        guesses = Guesses(policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples))
-        weights = plots.weights(seen.shown, guesses)
+    weights = plots.weights(seen.shown, guesses) if guesses else None
     names = {"pic": "Policy information capacity (PIC)", "poic": "Policy-optimal information capacity (POIC)"}
     rows = [(label, number(summary[name], 3), number(summary[f"{name}_shuffled"], 3)) for name, label in names.items()]
     used = summary["information_samples"]

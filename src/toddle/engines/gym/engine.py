@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +14,7 @@ from toddle.core.errors import InputError, RunError
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.gym import worker
 from toddle.engines.gym.player import Episodes
+from toddle.engines.shares import factored
 from toddle.tasks.task import Task
 
 _ONE_THREAD = dict.fromkeys(
@@ -57,7 +57,8 @@ class GymEngine(Engine):
         # Enough environments at once to make the forward pass 2% of the work: many cheap ones, or a few heavy ones.
         slots = int(np.clip(50 * _FORWARD_SECONDS / self._step_seconds, 1, _MOST_SLOTS))
         calls = []
-        for share in self._shares(len(batch) * episodes, slots):
+        smallest = max(slots // 4, int(_SMALLEST_SHARE_SECONDS / self._episode_seconds), 1)
+        for share in factored(len(batch) * episodes, self.workers, smallest):
             first, last = share.start // episodes, -(-share.stop // episodes)
             calls.append(
                 (batch[first:last], range(share.start - first * episodes, share.stop - first * episodes), slots)
@@ -70,18 +71,6 @@ class GymEngine(Engine):
     def close(self) -> None:
         self._pool.shutdown(kill_workers=self._playing)
         self._crashes.cleanup()
-
-    def _shares(self, jobs: int, slots: int) -> Iterator[range]:
-        """Rounds of one share a worker, each taking most of what is left (Hummel, Schonberg and Flynn's factoring)."""
-        smallest = max(slots // 4, int(_SMALLEST_SHARE_SECONDS / self._episode_seconds), 1)
-        start = 0
-        while start < jobs:
-            even = -(-(jobs - start) // self.workers)
-            size = even if even < 3 * smallest else even * 2 // 3
-            for _ in range(self.workers):
-                if start < jobs:
-                    yield range(start, min(start + size, jobs))
-                start += size
 
     def _gather(self, calls: list[Any]) -> list[Any]:
         self._playing = True

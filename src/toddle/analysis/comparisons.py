@@ -1,0 +1,113 @@
+"""Comparing groups of independent scores, after Agarwal et al., "Deep RL at the Edge of the Statistical Precipice".
+
+Higher is better throughout, and -inf stands for a repeat that ranks last. docs/studies.md gives the calibration.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from toddle.analysis.shares import CONFIDENCE
+from toddle.core.arrays import Floats
+
+LEVEL = 0.05
+"""The chance that a study of identical cells claims any difference is at most this."""
+POWER = 0.8
+FEWEST_FOR_INTERVAL = 10
+_RESAMPLES = 2000
+_ALWAYS_EXACT, _EXACT_WITHOUT_TIES = 8, 30
+_RANK_EFFICIENCY = 3 / math.pi
+"""Of the rank test beside Student's, on normal scores."""
+
+
+class Comparison(NamedTuple):
+    a: int
+    b: int
+    probability: float
+    """That a repeat of `a` beats one of `b`. A tie counts half."""
+    p: float
+    """Two-sided, and corrected for the number of comparisons."""
+    different: bool
+
+
+def iqm(scores: Floats, axis: int = -1) -> Floats:
+    """The interquartile mean: that of the middle half."""
+    from scipy.stats import trim_mean
+
+    return trim_mean(scores, 0.25, axis)
+
+
+def iqm_interval(scores: Floats, random: np.random.Generator) -> tuple[float, float]:
+    """Hesterberg's (2015) expanded percentile bootstrap, as the plain one covers too little. NaN from too few."""
+    from scipy import stats
+
+    repeats = len(scores)
+    if repeats < FEWEST_FOR_INTERVAL:
+        return np.nan, np.nan
+    kept = repeats - 2 * (repeats // 4)
+    tail = stats.norm.sf(math.sqrt(repeats / (repeats - 1)) * stats.t.isf((1 - CONFIDENCE) / 2, kept - 1))
+    # scipy.stats.bootstrap interpolates between resamples, which gives NaN beside a score of -inf.
+    batches = np.array_split(np.arange(_RESAMPLES), min(_RESAMPLES, 1 + repeats // 500))
+    means = np.concatenate([iqm(random.choice(scores, (len(batch), repeats))) for batch in batches])
+    return float(np.quantile(means, tail, method="lower")), float(np.quantile(means, 1 - tail, method="higher"))
+
+
+def compare(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]], families: int = 1) -> list[Comparison]:
+    """Mann and Whitney's test for each pair, with Holm's correction. `families` of such pairs share the `LEVEL`."""
+    from scipy.stats import mannwhitneyu
+
+    alike = defaultdict(list)
+    for index, (a, b) in enumerate(pairs):
+        alike[len(groups[a]), len(groups[b]), _method(groups[a], groups[b])].append(index)
+    probability, p = np.empty((2, len(pairs)))
+    for (first, second, method), indices in alike.items():
+        for part in np.array_split(indices, min(len(indices), 1 + len(indices) * (first + second) // 2**20)):
+            sides = (np.array([groups[pairs[index][side]] for index in part]) for side in (0, 1))
+            test = mannwhitneyu(*sides, axis=1, method=method)
+            probability[part], p[part] = test.statistic / (first * second), np.nan_to_num(test.pvalue, nan=1)
+    corrected = np.minimum(holm(p) * families, 1).tolist()
+    return [
+        Comparison(a, b, float(chance), value, value <= LEVEL)
+        for (a, b), chance, value in zip(pairs, probability, corrected, strict=True)
+    ]
+
+
+def _method(a: Floats, b: Floats) -> str:
+    """The exact test is cautious where there are ties. The approximate one allows for them, but not for few scores."""
+    if min(len(a), len(b)) <= _ALWAYS_EXACT:
+        return "exact"
+    small = max(len(a), len(b)) <= _EXACT_WITHOUT_TIES
+    return "exact" if small and len({*a.tolist(), *b.tolist()}) == len(a) + len(b) else "asymptotic"
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's (1979) step-down correction."""
+    order, corrected = np.argsort(p), np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1)
+
+
+def repeats_needed(comparisons: int) -> int:
+    """The fewest with which a cell whose every repeat beats all of another's is called different."""
+    return next(repeats for repeats in count(1) if 2 / math.comb(2 * repeats, repeats) <= LEVEL / comparisons)
+
+
+def detectable(repeats: int, comparisons: int) -> tuple[float, float]:
+    """The shift between normal scores that is found with chance `POWER`: in deviations, and as a probability."""
+    from scipy import stats
+
+    freedom = 2 * repeats - 2
+    reach = stats.t.isf(LEVEL / comparisons / 2, freedom) + stats.t.ppf(POWER, freedom)
+    shift = float(reach * math.sqrt(2 / repeats / _RANK_EFFICIENCY))
+    return shift, float(stats.norm.cdf(shift / math.sqrt(2)))
+
+
+def chances_of_winning(groups: Sequence[Floats], repeats: int, random: np.random.Generator) -> Floats:
+    """How often each group would have the highest mean in a study of only `repeats` of its scores."""
+    means = np.array([random.choice(scores, (10 * _RESAMPLES, repeats)).mean(axis=1) for scores in groups])
+    winners = means == means.max(axis=0)
+    return (winners / winners.sum(axis=0)).mean(axis=1)

@@ -1,0 +1,116 @@
+"""`toddle.study`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal
+
+from toddle.analysis.wording import counted
+from toddle.api.run import Run
+from toddle.core.console import progress_bar, say, silenced
+from toddle.core.errors import InputError, suggest
+from toddle.core.validation import parse
+from toddle.experiments.study import run as experiment
+from toddle.experiments.study import tables
+from toddle.experiments.study.file import StudyFile, read_study
+from toddle.experiments.study.forecast import fitting_sizes, forecast
+from toddle.experiments.study.prepare import Prepared, prepare
+from toddle.experiments.study.results import Results
+from toddle.experiments.study.summary import current_summary
+from toddle.policy.policy import Policy
+from toddle.report import study_files, study_text
+from toddle.runs.store import Record, Store
+
+StudySource = str | PathLike[str] | Mapping[str, Any]
+
+
+class Study(Run):
+    """A study's results, also while it is unfinished."""
+
+    @cached_property
+    def _results(self) -> Results:
+        return Results(self.store)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        return current_summary(self._results)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return super().summary | self._summary
+
+    def table(self, of: Literal["cells", "repeats", "comparisons"] = "cells") -> tables.Rows:
+        """Flat rows, as in the CSV files: `pandas.DataFrame(study.table("repeats"))`."""
+        if of not in tables.TABLES:
+            raise InputError(f'A study has no table "{of}". {suggest(str(of), tables.TABLES)}')
+        return tables.TABLES[of](self._results, self._summary)
+
+    def champion(self, cell: int, repeat: int | None = None) -> Policy:
+        """The policy that one repeat of a cell found: by default its best."""
+        results = self._results
+        if cell not in range(len(results.tables)) or (repeat or 0) not in range(results.repeats(cell)):
+            raise InputError(f"This study has no repeat {repeat or 0} of cell {cell}. Both count from 0.")
+        return results.policy(cell, results.best_repeat(cell) if repeat is None else repeat)
+
+    @property
+    def policy(self) -> Policy:
+        example = study_files.policy_file(0)
+        raise InputError(f"A study has a best policy for each cell. Name one: {example}, or study.champion(0).")
+
+    def with_report(self, wanted: bool = True) -> Run:
+        if self.folder:
+            study_files.write_files(self.folder, self._results, self._summary)
+        return super().with_report(wanted)
+
+    def __repr__(self) -> str:
+        return "\n".join(study_text.lines(self._results.design, self._summary))
+
+    def _repr_html_(self) -> str:
+        return study_text.html(self._results.design, self._summary)
+
+
+def study(source: StudySource, **options: Any) -> Study:
+    """Repeat and compare many runs.
+
+    `source` is a study file, a preset's name, or a dict like a file. `seeds`, and any option of the study's command,
+    take the place of the file's. Nothing is written unless `out` names a folder.
+    """
+    prepared = _prepared(source, options)
+    experiment.check_size(prepared)
+    record = Record(command="study", options=prepared.design.model_dump(mode="json"))
+    with (
+        silenced(prepared.shared.quiet),
+        experiment.cluster_for(prepared),
+        Store.create(record, prepared.shared.out) as store,
+    ):
+        return finish(prepared, store).with_report(prepared.shared.report)  # type: ignore[return-value]
+
+
+def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:
+    """Check a study, time its tasks briefly, and give what `toddle study --dry-run --json` prints."""
+    return forecast(_prepared(source, options))
+
+
+def _prepared(given: StudySource, options: dict[str, Any]) -> Prepared:
+    source = read_study(given)
+    asked = {name: options.pop(name) for name in ("seeds", "fit_seconds") if name in options}
+    source = source._replace(file=parse(StudyFile, dict(source.file) | asked))
+    with silenced(options.get("quiet") is True):
+        prepared = prepare(source, options)
+        if not source.file.fit_seconds or "samples" in options:
+            return prepared
+        options = fitting_sizes(prepared, source.file.fit_seconds) | options
+        say(f"Sized to the task's speed: --samples {options['samples']} --final-episodes {options['final_episodes']}")
+        return prepare(source, options)
+
+
+def finish(prepared: Prepared, store: Store) -> Study:
+    """Bring a study to its end, with messages and a progress bar."""
+    design = prepared.design
+    say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}, seed {design.seed}")
+    for task in design.tasks:
+        if not task.reproducible:
+            say(f"{task.label} ignores reset(seed=...), so the study is marked as not reproducible.")
+    with progress_bar("Studying", len(design.cells) * design.seeds) as show:
+        experiment.run(prepared, store, show)
+    return Study(store)

@@ -1,0 +1,102 @@
+"""Any engine, on a Ray cluster. Shares of a batch are plain Ray tasks, which Ray plays again if their node is lost."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from toddle.core.errors import InputError, RunError, ToddleError
+from toddle.core.randomness import skipping
+from toddle.engines.base import Batch, Engine, Outcome
+from toddle.engines.ray import worker
+from toddle.engines.ray.cluster import connected
+from toddle.engines.shares import factored
+from toddle.policy.architecture import Architecture
+
+_SMALLEST_SHARE_SECONDS = 0.1
+"""A Ray task costs a millisecond or two, and every share ends with its engine running half empty."""
+_RETRIES = 5
+
+
+class RayEngine(Engine):
+    def __init__(self, inner: Engine, address: str, workers: int | None) -> None:
+        """`inner` has one worker, and plays nothing: each core of the cluster gets an engine like it."""
+        self._inner, self._open = inner, ExitStack()
+        with ExitStack() as stack:
+            stack.enter_context(inner)
+            self._ray = stack.enter_context(connected(address, workers))
+            resource = "GPU" if inner.name == "cuda" else "CPU"
+            if not (available := int(self._ray.cluster_resources().get(resource, 0))):
+                raise InputError(f"The Ray cluster has no {resource}. Start a node that has one.")
+            self._recipe = self._ray.put(cloudpickle.dumps((inner.name, inner.task)))
+            self._open = stack.pop_all()
+        super().__init__(inner.task, min(workers or available, available))
+        vars(self).update({name: getattr(inner, name) for name in ("name", "compiled", "fresh_episodes")})
+        self._play = self._ray.remote(num_gpus=int(resource == "GPU"), max_calls=0, max_retries=_RETRIES)(worker.play)
+        self._prepared: set[Architecture] = set()
+        self._episode_seconds = np.inf
+
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        return self._inner.first_batch(architecture, episodes) * self.workers
+
+    def prepare(self, batch: Batch) -> None:
+        if batch.architecture not in self._prepared:
+            self._gather([batch[:1]] * self.workers, only_prepare=True)
+            self._prepared.add(batch.architecture)
+
+    def play(self, batch: Batch) -> Outcome:
+        began, smallest = time.perf_counter(), _SMALLEST_SHARE_SECONDS / self._episode_seconds
+        # Observation totals would round differently if one genome's episodes were added up in parts.
+        if len(batch) < self.workers and not batch.moments:
+            outcome = _side_by_side(self._gather(list(self._by_episodes(batch, smallest))))
+        else:
+            shares = factored(len(batch), self.workers, max(1, int(smallest / batch.episodes)))
+            outcome = Outcome.join(self._gather([batch[share.start : share.stop] for share in shares]))
+        self._episode_seconds = (time.perf_counter() - began) * self.workers / outcome.returns.size
+        return outcome
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _by_episodes(self, batch: Batch, smallest: float) -> Iterator[Batch]:
+        for share in factored(batch.episodes, self.workers, max(1, int(smallest / len(batch)))):
+            yield replace(batch, keys=skipping(batch.keys, share.start), episodes=len(share))
+
+    def _gather(self, shares: list[Batch], only_prepare: bool = False) -> list[Any]:
+        """The shares' outcomes, with no more of them playing at once than there are workers."""
+        ray, jobs = self._ray, []
+        playing: list[Any] = []
+        try:
+            for share in shares:
+                if len(playing) == self.workers:
+                    done, playing = ray.wait(playing)
+                    ray.get(done)  # an error stops the rest
+                jobs.append(self._play.remote(self._recipe, share, only_prepare))
+                playing.append(jobs[-1])
+            return ray.get(jobs)
+        except BaseException as error:
+            for job in playing:
+                ray.cancel(job)
+            if isinstance(cause := getattr(error, "cause", None), ToddleError):
+                raise cause from None
+            if isinstance(error, ray.exceptions.RayError):
+                raise RunError(
+                    f"Ray could not play {self.task.spec.name}. Every node needs toddle and the task's libraries.\n"
+                    f"{error}"
+                ) from None
+            raise
+
+
+def _side_by_side(parts: list[Outcome]) -> Outcome:
+    """The outcomes of consecutive episodes of the same genomes, as one."""
+    turned = [
+        Outcome(part.returns.T, part.steps[None], None, {name: values.T for name, values in part.metrics.items()})
+        for part in parts
+    ]
+    joined = Outcome.join(turned)
+    metrics = {name: np.ascontiguousarray(values.T) for name, values in joined.metrics.items()}
+    return Outcome(np.ascontiguousarray(joined.returns.T), joined.steps.sum(axis=0), None, metrics)

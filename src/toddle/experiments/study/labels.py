@@ -1,0 +1,68 @@
+"""Short names for cells and tasks."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from toddle.core.task_spec import TaskSpec
+from toddle.search.methods import OWN, method_name
+
+TASK_OPTIONS = ("task", "env_args", "max_steps", "threshold")
+"""Cells that differ in one of these are on different tasks, and are not compared."""
+_SELF_EVIDENT = ("task", "method", "prior", "activation")
+
+
+def sets_task(key: str) -> bool:
+    return key.partition(".")[0] in TASK_OPTIONS
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "none"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if callable(value) or hasattr(value, "ask"):
+        return method_name(value).removeprefix(OWN)
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _phrase(key: str, text: str) -> str:
+    if key in (*_SELF_EVIDENT, "variant", "settings"):
+        return text
+    return f"{key.rpartition('.')[2]} {text}"
+
+
+def describe(entries: Iterable[tuple[str, str, Any]], axis: str | None = None) -> str:
+    """One value of an `axis`, or without one a variant, whose task is named elsewhere."""
+    return ", ".join(
+        value_text(value) if key == axis else _phrase(key, value_text(value))
+        for _, key, value in entries
+        if axis or not sets_task(key)
+    )
+
+
+def cell_label(varied: Mapping[str, str]) -> str:
+    phrases = [_phrase(key, text) for key, text in varied.items() if text and not sets_task(key)]
+    return ", ".join(phrases) or "defaults"
+
+
+def task_labels(specs: Sequence[TaskSpec]) -> list[str]:
+    """Each task's name, with the terms that tell it from others of that name."""
+    terms = [{**spec.env_args, "max_steps": spec.max_steps, "threshold": spec.threshold} for spec in specs]
+    labels = []
+    for spec, own in zip(specs, terms, strict=True):
+        kin = [other for each, other in zip(specs, terms, strict=True) if each.name == spec.name]
+        telling = {key: value for key, value in own.items() if any(other.get(key) != value for other in kin)}
+        text = ", ".join(_phrase(key, value_text(value)) for key, value in telling.items() if value is not None)
+        labels.append(spec.name + f" ({text})" * bool(text))
+    return distinct(labels)
+
+
+def distinct(labels: Sequence[str]) -> list[str]:
+    """Those that come again are numbered."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for label in labels:
+        seen[label] += 1
+        numbered.append(label + f" #{seen[label]}" * (seen[label] > 1))
+    return numbered

@@ -1,0 +1,178 @@
+"""From a study file to a study that is ready to run, with every refusal made before any work."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toddle.core import limits
+from toddle.core.errors import InputError, suggest
+from toddle.core.files import plain
+from toddle.core.randomness import draw_seed
+from toddle.engines.base import Workload
+from toddle.experiments.evolve.options import EvolveOptions, resolve
+from toddle.experiments.evolve.search import Search
+from toddle.experiments.options import GuessOptions, SearchOptions
+from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.experiments.study import sizing
+from toddle.experiments.study.design import Cell, Design, StudyTask
+from toddle.experiments.study.engines import Engines
+from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE, Source
+from toddle.experiments.study.grid import WHOLE_STUDY, Draft, Grid
+from toddle.experiments.study.labels import TASK_OPTIONS, cell_label, distinct, task_labels
+from toddle.runs.store import check_unused
+from toddle.tasks.resolve import resolve_task
+from toddle.tasks.task import Task
+
+_METRIC_TRIALS = 4
+
+
+@dataclass(frozen=True)
+class Prepared:
+    design: Design
+    tasks: list[Task]
+    options: list[SearchOptions]
+    """Of each cell, resolved."""
+    shared: SearchOptions
+    """Only its `WHOLE_STUDY` options count."""
+
+    def setup(self, index: int, engines: Engines) -> Setup[Any]:
+        cell, options = self.design.cells[index], self.options[index]
+        task = self.tasks[cell.task]
+        return settle(options, task, cell.architecture, engines.get(task, options.engine))
+
+
+def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
+    """`overrides` are options for every cell, which take the place of the file's."""
+    file, grid = source.file, Grid(source, overrides)
+    shared, drafts = grid.whole_study(), grid.cells()
+    check_repeats(len(drafts), file.seeds)
+    if file.fit_seconds and file.command != "guess":
+        raise grid.error("fit_seconds", 'needs command = "guess". Give an evolve study a budget.')
+    if shared.out:
+        check_unused(shared.out)
+    tasks, homes = _tasks(grid, drafts)
+    _check_comparisons(grid, drafts, homes)
+    setups: dict[int, Setup[Any]] = {}
+    with Engines(shared.workers) as engines:
+        for index in sorted(range(len(drafts)), key=homes.__getitem__):
+            setup = _checked_setup(grid, drafts[index], tasks[homes[index]], engines)
+            _check_metrics(grid, setup, trial=homes.index(homes[index]) == index)
+            setups[index] = setup
+    seed = next(seed for seed in (shared.seed, file.seed, draw_seed()) if seed is not None)
+    design = Design(
+        title=file.title or (source.path.stem if source.path else "A study"),
+        command=file.command,
+        seeds=file.seeds,
+        seed=seed,
+        metrics=list(dict.fromkeys(file.metric)),
+        tasks=_stored_tasks(tasks),
+        cells=_stored_cells(drafts, homes, setups),
+        source=source.path and source.name,
+        text=source.text(),
+        overrides=_stored(grid.given(), grid.given().model_fields_set),
+    )
+    return Prepared(design, tasks, [setups[index].options for index in range(len(drafts))], shared)
+
+
+def check_repeats(cells: int, seeds: int) -> None:
+    if cells * seeds > limits.MAX_REPEATS:
+        raise InputError(
+            f"seeds: {seeds:,} for each of {cells:,} cells is past the limit of {limits.MAX_REPEATS:,} repeats in all."
+        )
+
+
+@contextmanager
+def _placed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+
+
+def _tasks(grid: Grid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
+    """The distinct tasks, and each cell's place among them."""
+    tasks: list[Task] = []
+    places: dict[object, int] = {}
+    homes = []
+    for draft in drafts:
+        source, *terms = (getattr(draft.options, name) for name in TASK_OPTIONS)
+        maker = None if isinstance(source, str) else id(source)  # two lambdas have one name
+        if (asked := (maker or source, json.dumps(terms, sort_keys=True))) not in places:
+            with _placed(grid.where(draft.entries, TASK_OPTIONS)):
+                task = resolve_task(source, *terms)
+            found = maker, json.dumps(plain(task.spec.model_dump()), sort_keys=True), "as resolved"
+            places[asked] = places.setdefault(found, len(tasks))
+            tasks += [task] * (places[asked] == len(tasks))
+        homes.append(places[asked])
+    return tasks, homes
+
+
+def _check_comparisons(grid: Grid, drafts: list[Draft], homes: list[int]) -> None:
+    count = 0
+    for home in set(homes):
+        flags = [draft.baseline for draft, place in zip(drafts, homes, strict=True) if place == home]
+        baselines = sum(flags)
+        count += (
+            baselines * (len(flags) - baselines) if grid.source.file.baseline else len(flags) * (len(flags) - 1) // 2
+        )
+    if count > limits.MAX_COMPARISONS:
+        problem = f"makes {count:,} comparisons; the limit is {limits.MAX_COMPARISONS:,}."
+        raise grid.error("[vary]", f"{problem} Vary less, or name one cell as the baseline.")
+
+
+def _checked_setup(grid: Grid, draft: Draft, task: Task, engines: Engines) -> Setup[Any]:
+    options = draft.options
+    with _placed(f'{grid.source.name}: the cell "{cell_label(draft.varied)}"'):
+        architecture = architecture_for(task, options)
+        at_once = options.samples * options.episodes if isinstance(options, GuessOptions) else 0
+        engine = engines.get(task, options.engine, Workload(architecture, at_once))
+        if not isinstance(options, EvolveOptions):
+            return settle(options, task, architecture, engine)
+        if hasattr(options.method, "ask") and not isinstance(options.method, type):
+            raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
+        # Even with a target there is a budget, so that a repeat which never reaches it ends.
+        setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
+        setup = replace(setup, options=setup.options.model_copy(update={"target": options.target}))
+        Search(setup, lean=True)
+        return setup
+
+
+def _check_metrics(grid: Grid, setup: Setup[Any], trial: bool) -> None:
+    """With `trial`, a few episodes show which metrics the task has."""
+    wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
+    if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
+        raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
+    if trial and wanted - {TIME_TO_SOLVE}:
+        batch = replace(sizing.trial_batch(setup, _METRIC_TRIALS, 1), metrics=True)
+        known = {RETURN, TIME_TO_SOLVE, *setup.engine.play(batch).metrics}
+        for name in sorted(wanted - known):
+            raise grid.error("metric", f'"{name}" is not a metric of {setup.task.spec.name}. {suggest(name, known)}')
+
+
+def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
+    values = plain(options.model_dump(by_alias=True, include=names - set(WHOLE_STUDY)))
+    return {name: value for name, value in values.items() if name != "task" or isinstance(value, str)}
+
+
+def _stored_tasks(tasks: list[Task]) -> list[StudyTask]:
+    return [
+        StudyTask(label=label, **{name: getattr(task, name) for name in StudyTask.model_fields if name != "label"})
+        for task, label in zip(tasks, task_labels([task.spec for task in tasks]), strict=True)
+    ]
+
+
+def _stored_cells(drafts: list[Draft], homes: list[int], setups: Mapping[int, Setup[Any]]) -> list[Cell]:
+    labels = distinct([f"{home}:{cell_label(draft.varied)}" for draft, home in zip(drafts, homes, strict=True)])
+    return [
+        Cell(
+            label=labels[index].partition(":")[2],
+            task=homes[index],
+            varied=draft.varied,
+            baseline=draft.baseline,
+            architecture=setups[index].architecture,
+            options=_stored(setups[index].options, set(type(draft.options).model_fields)),
+        )
+        for index, draft in enumerate(drafts)
+    ]

@@ -1,0 +1,110 @@
+"""One repeat of a cell: an ordinary guess or evolve run, of which a study keeps one row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toddle.analysis.returns import blocks
+from toddle.analysis.scores import network_scores
+from toddle.core.arrays import Floats, Integers
+from toddle.engines.base import Plan
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.evolve.search import Search
+from toddle.experiments.guess import guess
+from toddle.experiments.setup import Setup
+from toddle.runs.store import Store
+
+Row = dict[str, Any]
+"""Numbers, texts and arrays whose shapes are the same for every repeat of a cell. docs/studies.md lists them."""
+
+CURVE_POINTS = 200
+FRESH_POINTS = 32
+METRIC = "metric:"
+CAPACITIES = ("pic", "poic", "pic_shuffled", "poic_shuffled")
+
+
+def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:
+    return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
+
+
+def repeat(setup: Setup[Any], store: Store) -> Plan[Row]:
+    """Bring the run in `store` to its end, and give its row."""
+    if isinstance(setup.options, EvolveOptions):
+        yield from evolve(Search(setup, lean=True), store)
+        return _champion(setup, store) | _evolved(setup, store)
+    yield from guess(setup, store)
+    return _champion(setup, store) | _guessed(setup, store)
+
+
+def _champion(setup: Setup[Any], store: Store) -> Row:
+    summary: Any = store.record.summary
+    champion, policy = summary["champion"], store.policy
+    assert policy
+    numbers = {name: champion[name] for name in ("score", "low", "high", "search_score")}
+    numbers |= {METRIC + name: value for name, value in champion["metrics"].items()}
+    return {
+        "seed": setup.seed,
+        "episodes": summary["total_episodes"],
+        "steps": summary["total_steps"],
+        "failures": champion["failures"],
+        "genome": policy.genome,
+        **({"scaling": np.array(policy.scaling)} if policy.scaling else {}),
+        **_floats(numbers),
+    }
+
+
+def _evolved(setup: Setup[EvolveOptions], store: Store) -> Row:
+    history, fresh = store.table("generations"), store.get("fresh")
+    assert fresh
+    scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
+    row = _curves(history["episodes"], history["best"])
+    row |= {"fresh_episodes": fresh["episodes"][kept], "fresh_score": scores[kept].astype(np.float32)}
+    if setup.options.target is None:
+        return row | _solving(store, setup.options.threshold, fresh["episodes"], scores)
+    summary = store.record.summary
+    return row | {"solved": summary["stopped_by"] == "target", "solve_episodes": summary["total_episodes"]}
+
+
+def _guessed(setup: Setup[Any], store: Store) -> Row:
+    summary: Any = store.record.summary
+    scores = np.concatenate([network_scores(returns) for returns in blocks(store)])
+    spent = setup.options.episodes * np.arange(1, len(scores) + 1)
+    numbers = {name: summary[name] for name in ("mean", *CAPACITIES)}
+    numbers |= {"solving_share": summary["solved"] and summary["solved"]["fraction"]}
+    numbers |= {f"{name}_actions": baseline["score"] for name, baseline in summary["baselines"].items()}
+    texts = {name: summary[name] for name in ("finding", "verdict")}
+    return _curves(spent, scores) | _solving(store, setup.options.threshold, spent, scores) | _floats(numbers) | texts
+
+
+def _solving(store: Store, threshold: float | None, spent: Integers, scores: Floats) -> Row:
+    """When a score first reached the threshold. It counts only if the champion's fresh score reaches it too."""
+    if threshold is None:
+        return {}
+    summary: Any = store.record.summary
+    champion = summary["champion"]
+    solved = not champion["failures"] and champion["score"] >= threshold
+    reached = spent[scores >= threshold]
+    return {"solved": solved, "solve_episodes": reached[0] if solved and len(reached) else summary["total_episodes"]}
+
+
+def _curves(spent: Integers, scores: Floats) -> Row:
+    kept = _spaced(len(spent), CURVE_POINTS)
+    return {
+        "curve_episodes": spent[kept],
+        "curve_best": scores[kept].astype(np.float32),
+        "curve_record": np.maximum.accumulate(scores)[kept].astype(np.float32),
+    }
+
+
+def _spaced(count: int, points: int) -> Integers:
+    """`points` rising indices below `count`: all of them if they fit, else some that suit either kind of axis."""
+    if count <= points:
+        return np.minimum(np.arange(points), count - 1)
+    spaces = [space(1, count, points // 2) for space in (np.linspace, np.geomspace)]
+    return np.sort(np.concatenate(spaces)).round().astype(int) - 1
+
+
+def _floats(numbers: dict[str, Any]) -> Row:
+    return {name: np.nan if value is None else float(value) for name, value in numbers.items()}

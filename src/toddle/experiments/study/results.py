@@ -1,0 +1,81 @@
+"""What a study has stored: for each cell, a table with a row for each finished repeat."""
+
+from functools import cached_property
+
+import numpy as np
+
+from toddle.core.arrays import Arrays, Floats
+from toddle.experiments.study.design import Design
+from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE
+from toddle.experiments.study.repeat import METRIC, Row
+from toddle.policy.policy import Policy
+from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
+
+
+def table_name(cell: int) -> str:
+    return f"cell-{cell}"
+
+
+def returns_name(cell: int) -> str:
+    """Of a guess cell: the first returns of its first repeat."""
+    return f"returns-{cell}"
+
+
+def by_column(rows: list[Row]) -> Arrays:
+    """A metric that some repeats lack is NaN there."""
+    return {name: np.array([row.get(name, np.nan) for row in rows]) for name in {n: 0 for row in rows for n in row}}
+
+
+def direction(metric: str) -> int:
+    """1 if higher is better, else -1."""
+    return -1 if metric.startswith("-") or metric == TIME_TO_SOLVE else 1
+
+
+class Results:
+    def __init__(self, store: Store) -> None:
+        self.store, self.design = store, Design.of(store)
+
+    @cached_property
+    def tables(self) -> list[Arrays]:
+        """Each cell's columns. A cell without a finished repeat has none."""
+        return [self._table(cell) for cell in range(len(self.design.cells))]
+
+    def repeats(self, cell: int) -> int:
+        return len(self.tables[cell].get("seed", ()))
+
+    def scores(self, cell: int, metric: str) -> Floats:
+        """Each repeat's value of the metric, shape (repeats,). It is NaN for a failed or an unsolved one."""
+        table, name = self.tables[cell], metric.removeprefix("-")
+        if name == TIME_TO_SOLVE and table:
+            return np.where(table["solved"], table["solve_episodes"], np.nan)
+        return table.get("score" if name == RETURN else METRIC + name, np.full(self.repeats(cell), np.nan))
+
+    def merits(self, cell: int, metric: str) -> Floats:
+        """The scores turned so that higher is better. One that is missing ranks last."""
+        scores = self.scores(cell, metric)
+        return np.where(np.isnan(scores), -np.inf, direction(metric) * scores)
+
+    def best_repeat(self, cell: int) -> int:
+        """By the study's first metric, among those whose champion failed least."""
+        return int(np.lexsort((-self.merits(cell, self.design.metrics[0]), self.tables[cell]["failures"]))[0])
+
+    def policy(self, cell: int, repeat: int) -> Policy:
+        table, stored = self.tables[cell], self.design.cells[cell]
+        task, scaling = (
+            self.design.tasks[stored.task],
+            Scaling(*table["scaling"][repeat]) if "scaling" in table else None,
+        )
+        spaces = task.observation_space, task.action_space
+        return Policy(task.spec, stored.architecture, *spaces, table["genome"][repeat], scaling)
+
+    def returns(self, cell: int) -> Floats | None:
+        stored = self.store.get(returns_name(cell))
+        return None if stored is None else stored["returns"].astype(float)
+
+    def _table(self, cell: int) -> Arrays:
+        chunks = list(self.store.chunks(table_name(cell)))
+        return {
+            name: np.concatenate([chunk.get(name, np.full(len(chunk["seed"]), np.nan)) for chunk in chunks])
+            for name in {name: 0 for chunk in chunks for name in chunk}
+        }

@@ -1,0 +1,103 @@
+"""How large a cell's repeats are: in episodes, seconds and bytes, and how many should advance together."""
+
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.analysis.returns import BLOCK_RETURNS
+from toddle.core.randomness import derive
+from toddle.engines.base import Batch
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.search import Search
+from toddle.experiments.setup import Setup
+from toddle.experiments.study.lockstep import FULL_BATCH
+from toddle.experiments.study.repeat import CURVE_POINTS, FRESH_POINTS
+from toddle.policy.priors import Guesses
+
+_LOSABLE_EPISODES = {True: 20_000_000, False: 20_000}
+"""The most work that a crash may lose, on a compiled engine and on another: seconds, or a minute or two."""
+_MOST_TOGETHER = 500
+_MOST_GENES_TOGETHER = 50_000
+_TRIAL_SECONDS = 0.03
+_GENERATION_SECONDS = 1e-4
+"""About what Python spends on a generation."""
+GUESS_FINALS = 10
+"""A guess run's finalists, champion, retried solvers and baselines take up to this many times its final episodes."""
+
+
+class Pace(NamedTuple):
+    """Of random networks."""
+
+    episode_seconds: float
+    episode_steps: float
+
+
+def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
+    options = setup.options
+    guesses = Guesses(setup.architecture, options.prior, options.prior_scale, 0, range(genomes))
+    return Batch(setup.architecture, guesses, derive(0, np.arange(genomes)), episodes)
+
+
+def measure(setup: Setup[Any]) -> Pace:
+    """Play ever larger batches until one takes long enough to time."""
+    engine, episodes = setup.engine, 16 if setup.engine.compiled else 1
+    engine.prepare(trial_batch(setup, 1, 1))
+    genomes = 2 * engine.workers
+    while True:
+        began = time.perf_counter()
+        outcome = engine.play(trial_batch(setup, genomes, episodes))
+        if (seconds := time.perf_counter() - began) >= _TRIAL_SECONDS:
+            return Pace(seconds / outcome.returns.size, outcome.steps.sum() / outcome.returns.size)
+        genomes *= 4
+
+
+def _at_once(setup: Setup[Any]) -> int:
+    """The episodes of a repeat's first batch."""
+    if not isinstance(setup.options, EvolveOptions):
+        return setup.options.samples * setup.options.episodes
+    search = Search(setup, lean=True)
+    return len(search.genomes) * search.episodes_each()
+
+
+def _planned_episodes(setup: Setup[Any], at_once: int, episode_steps: float) -> float:
+    options = setup.options
+    if not isinstance(options, EvolveOptions):
+        return at_once
+    limits = options.budget, at_once * (options.generations or 0), (options.budget_steps or 0) / episode_steps
+    return min(filter(None, limits), default=math.inf)
+
+
+def group_size(setup: Setup[Any]) -> int:
+    """How many repeats advance together. 0 means that each is long enough to need checkpoints of its own."""
+    if getattr(setup.options, "seconds", None):
+        return 0  # a shared clock would charge each repeat for the others
+    compiled, at_once = setup.engine.compiled, _at_once(setup)
+    planned = _planned_episodes(setup, at_once, setup.task.spec.max_steps or 1) + 2 * setup.final_episodes
+    filling = FULL_BATCH if compiled else 128 * setup.engine.workers
+    useful = max(1, min(filling // at_once, _MOST_TOGETHER, _MOST_GENES_TOGETHER // setup.architecture.size))
+    return min(useful, int(_LOSABLE_EPISODES[compiled] / planned))
+
+
+def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
+    """If episodes last as long as those of random networks do, and if all reach the step limit."""
+    at_once, evolving = _at_once(setup), isinstance(setup.options, EvolveOptions)
+    longest = (setup.task.spec.max_steps or pace.episode_steps) if evolving else pace.episode_steps
+
+    def seconds(steps: float) -> float:
+        episode, planned = pace.episode_seconds * steps / pace.episode_steps, _planned_episodes(setup, at_once, steps)
+        if not evolving:
+            return episode * (planned + GUESS_FINALS * setup.final_episodes)
+        generations = setup.options.generations or min(planned / at_once, 10 * math.sqrt(planned))
+        search = min(1.1 * episode * planned + _GENERATION_SECONDS * generations, setup.options.seconds or math.inf)
+        return search + 2 * episode * setup.final_episodes
+
+    short, long = sorted((seconds(pace.episode_steps), seconds(longest)))
+    return short, long
+
+
+def cell_bytes(options: Any, genome_size: int, seeds: int) -> int:
+    """What a study stores of one cell."""
+    returns = 0 if isinstance(options, EvolveOptions) else min(options.samples * options.episodes, BLOCK_RETURNS)
+    return 8 * returns + seeds * (4 * genome_size + 16 * CURVE_POINTS + 12 * FRESH_POINTS + 1000)

@@ -1,0 +1,129 @@
+"""A study's answer, in plain words. It claims only what the corrected tests show."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from toddle.analysis.comparisons import Comparison
+from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.experiments.study.file import RETURN
+from toddle.experiments.study.results import Results
+
+Summary = dict[str, Any]
+_EASY = ("trivial", "solved")
+_MOST_NAMED = 3
+
+
+def on_task(
+    results: Results, metric: str, order: list[int], cells: list[Summary], compared: list[Comparison], reach: Summary
+) -> str:
+    """`order` holds the task's cells that have results, best first."""
+    if not order:
+        return "No repeat has finished."
+    design = results.design
+    labels = {cell: f"“{design.cells[cell].label}”" for cell in order}
+    difficulty = _difficulty(results, order, labels) if design.command == "guess" and metric == RETURN else ""
+    if difficulty and design.seeds == 1:
+        return difficulty
+    leader, repeats = cells[order[0]], min(map(results.repeats, order))
+    score = with_interval(*(leader[key] if math.isfinite(leader[key]) else None for key in ("iqm", "low", "high")))
+    if not compared:
+        text = f"The interquartile mean is {score}, from {counted(results.repeats(order[0]), 'repeat')}."
+    elif any(comparison.different for comparison in compared):
+        against_baseline = any(design.cells[cell].baseline for cell in order)
+        text = _baseline(compared, labels) if against_baseline else _leader(order[0], score, compared, labels)
+    else:
+        text = _no_difference(len(order), repeats, reach)
+    by = f"By {metric.removeprefix('-')}: " * (design.metrics != [RETURN])
+    return f"{difficulty} {by}{text}".strip()
+
+
+def overall(results: Results, tasks: list[Summary]) -> str:
+    design = results.design
+    failed = len(results.store.record.progress.get("errors") or ())  # type: ignore[arg-type]
+    failures = f" {counted(failed, 'cell')} failed." * bool(failed)
+    if len(tasks) == 1:
+        return tasks[0]["verdict"] + failures
+    sentences, names = [], [task.label for task in design.tasks]
+    if design.command == "guess":
+        easy = [name for name, task in zip(names, tasks, strict=True) if _solving(results, task["order"])]
+        sentences.append(f"Guessing solves {len(easy) or 'none'} of the {len(tasks)} tasks{_listed(easy)}.")
+    if design.pairs() and (design.seeds > 1 or not sentences):
+        differing = [name for name, task in zip(names, tasks, strict=True) if task["different"]]
+        if differing:
+            sentences.append(f"Cells differ on {len(differing)} of the {len(tasks)} tasks{_listed(differing)}.")
+        else:
+            too_few = not any(task["detectable"] for task in tasks)
+            sentences.append(f"No difference found on any of the {len(tasks)} tasks{': too few repeats' * too_few}.")
+    return " ".join(sentences or [f"Each of the {len(tasks)} tasks has one cell, so nothing is compared."]) + failures
+
+
+def _listed(names: Sequence[str]) -> str:
+    if not 0 < len(names) <= _MOST_NAMED:
+        return ""
+    return ": " + " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _solving(results: Results, cells: list[int]) -> list[int]:
+    """The cells in which fresh episodes show, for most repeats, that guessing is enough."""
+    findings = {cell: results.tables[cell]["finding"].tolist() for cell in cells}
+    return [cell for cell, found in findings.items() if 2 * sum(each in _EASY for each in found) > len(found)]
+
+
+def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> str:
+    """The verdict of a typical repeat of the cell in which guessing does best."""
+    solving = _solving(results, order)
+    cell = max(solving, key=lambda cell: results.tables[cell]["solving_share"].mean(), default=order[0])
+    table = results.tables[cell]
+    fitting = [row for row in table["score"].argsort() if (table["finding"][row] in _EASY) == bool(solving)]
+    typical = str(table["verdict"][fitting[len(fitting) // 2]])
+    if len(order) == 1 or (solving and "trivial" in table["finding"]):
+        return typical
+    tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " * ("solved" in table)
+    return f"{tally}It does best with {labels[cell]}. {typical}"
+
+
+def _no_difference(cells: int, repeats: int, reach: Summary) -> str:
+    text = f"No difference found among the {cells} cells"
+    if not (seen := reach["detectable"]):
+        return f"{text}: {counted(repeats, 'repeat')} cannot show one. That takes {reach['repeats_needed']} or more."
+    size = f"a gap of about {number(seen['difference'], 2)}, or " * bool(seen["difference"] > 0)
+    return (
+        f"{text}. With {repeats} repeats the study would probably have seen {size}"
+        f"one cell beating another {percent(seen['probability'])} of the time."
+    )
+
+
+def _winner(comparison: Comparison) -> int:
+    return comparison.a if comparison.probability > 0.5 else comparison.b
+
+
+def _clearest(compared: list[Comparison], labels: dict[int, str]) -> str:
+    clearest = max((each for each in compared if each.different), key=lambda each: abs(each.probability - 0.5))
+    winner, chance = _winner(clearest), max(clearest.probability, 1 - clearest.probability)
+    loser = clearest.a + clearest.b - winner
+    return f"a repeat of {labels[winner]} beats one of {labels[loser]} {percent(chance)} of the time"
+
+
+def _leader(leader: int, score: str, compared: list[Comparison], labels: dict[int, str]) -> str:
+    own = [each for each in compared if leader in (each.a, each.b)]
+    beaten = [each for each in own if each.different and _winner(each) == leader]
+    if len(beaten) == len(own):
+        how = _clearest(own, labels) if len(own) == 1 else f"it beats all {len(own)} other cells"
+        return f"{labels[leader]} is best, at {score}: {how}."
+    if not beaten:
+        differing = sum(each.different for each in compared)
+        tally = f"{differing:,} of {counted(len(compared), 'comparison')} show{'s' * (differing == 1)} a difference"
+        return f"No cell is shown to be best, but {tally}: {_clearest(compared, labels)}."
+    level = [labels[each.a + each.b - leader] for each in own if not each.different]
+    rest = f" No difference found between it and {counted(len(level), 'other')}{_listed(level)}." * bool(level)
+    return f"{labels[leader]} leads, at {score}, and beats {len(beaten)} of the {len(own)} other cells.{rest}"
+
+
+def _baseline(compared: list[Comparison], labels: dict[int, str]) -> str:
+    wins, losses = (sum(each.different and _winner(each) == each[side] for each in compared) for side in (0, 1))
+    tally = {"beat the baseline in": wins, "lose to the baseline in": losses}
+    counts = " and ".join(f"{words} {count:,}" for words, count in tally.items() if count)
+    if len(compared) == 1:
+        return f"There is a difference: {_clearest(compared, labels)}."
+    return f"Of {len(compared):,} comparisons, cells {counts}. Most clearly, {_clearest(compared, labels)}."

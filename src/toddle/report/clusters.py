@@ -1,0 +1,67 @@
+"""The section of a guess page on the kinds of network that solve the task."""
+
+import numpy as np
+
+from toddle.analysis import clusters as analysis
+from toddle.analysis.survey import Shown
+from toddle.analysis.wording import number
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.policy.priors import Guesses
+from toddle.report.drawing import COLOURS, legend_above, new_axes
+from toddle.report.page import Plot, Section
+
+_TITLE = "The networks that solve it"
+_MARKERS = "os^Dv*"
+_MOST_GENES = 10_000
+_MOST_SHOWN_GENES = 60
+
+
+def sections(shown: Shown, guesses: Guesses, threshold: float | None) -> list[Section]:
+    """None unless enough networks solve the task."""
+    solvers = shown.samples[shown.scores >= (np.inf if threshold is None else threshold)][: analysis.MOST_NETWORKS]
+    if len(solvers) < analysis.FEWEST_NETWORKS or guesses.architecture.size > _MOST_GENES:
+        return []
+    genomes = guesses.draw(solvers)
+    try:
+        found = analysis.cluster(genomes, guesses.seed)
+    except InputError as error:
+        return [Section(_TITLE, [f"They can be sorted into clusters. {error}"])]
+    count, silhouette = found.labels.max() + 1, number(found.silhouette, 2)
+    if found.silhouette >= analysis.CLEAR_SILHOUETTE:
+        finding = (
+            f"By their weights, {len(solvers)} solvers fall into {count} clusters, with a silhouette of {silhouette}."
+        )
+    else:
+        finding = (
+            f"The weights of {len(solvers)} solvers form no clear clusters: the best split, into {count}, "
+            f"has a silhouette of only {silhouette}."
+        )
+    if guesses.architecture.hidden:
+        finding += " Hidden units can swap places and signs, so distant weights may still be one behaviour."
+    return [Section(_TITLE, [finding, _plane(found), _centres(found, genomes)])]
+
+
+def _plane(found: analysis.Clusters) -> Plot:
+    figure, axes = new_axes("t-SNE, first axis", "t-SNE, second axis")
+    for label in np.unique(found.labels):
+        places = found.places[found.labels == label].T
+        axes.plot(*places, _MARKERS[label], color=COLOURS[label], markersize=4, label=f"cluster {label + 1}")
+    axes.set(xticks=[], yticks=[])
+    legend_above(axes)
+    return Plot(
+        "clusters", "Near points have like weights; long distances mean little. Colours are k-means clusters.", figure
+    )
+
+
+def _centres(found: analysis.Clusters, genomes: Floats) -> Plot:
+    figure, axes = new_axes("Place in the genome", "Mean weight")
+    axes.axhline(0, color="0.8", linewidth=0.8)
+    for label in np.unique(found.labels):
+        centre = genomes[found.labels == label, :_MOST_SHOWN_GENES].mean(axis=0)
+        axes.plot(centre, _MARKERS[label], color=COLOURS[label], markersize=4, label=f"cluster {label + 1}")
+    axes.locator_params(axis="x", integer=True)
+    legend_above(axes)
+    return Plot(
+        "cluster-centres", "Each cluster's mean weights. One far from 0 in all of them is what solving takes.", figure
+    )

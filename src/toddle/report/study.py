@@ -1,0 +1,160 @@
+"""The page of a study: the verdict, then for each task its table and figures."""
+
+import shlex
+from collections import defaultdict
+from typing import Any
+
+from toddle.analysis.comparisons import LEVEL, chances_of_winning
+from toddle.analysis.wording import counted, number, percent
+from toddle.core.randomness import Stream, generator
+from toddle.experiments.study.design import Design
+from toddle.experiments.study.grid import MODELS
+from toddle.experiments.study.results import Results
+from toddle.experiments.study.summary import current_summary
+from toddle.experiments.study.tables import TABLES
+from toddle.report import study_curves as curves
+from toddle.report import study_scores as scores
+from toddle.report import study_text
+from toddle.report.command import option_words
+from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
+from toddle.report.study_curves import TaskView
+from toddle.report.study_files import policy_file
+from toddle.report.subject import Subject
+
+Summary = dict[str, Any]
+_MOST_DRAWN_TASKS = 8
+_MOST_COMPARISONS = 15
+_FEW_REPEATS = 3
+
+
+def page(subject: Subject) -> Page:
+    results = Results(subject.store)
+    design, summary = results.design, current_summary(results)
+    others = [ranking["verdict"] for ranking in summary["other_metrics"]]
+    sections = [Section("", [*map(Note, others), _method(design, summary), *_failures(summary)])]
+    if grids := [grid for grid in (scores.ranked_grid(results), scores.task_grid(results, summary)) if grid]:
+        sections.append(Section("At a glance", grids))
+    for index, task in enumerate(summary["tasks"]):
+        sections.append(_task(TaskView(results, index, task["order"]), summary))
+    files: list[Part] = [Table((), [[Link(f"{name}.csv", f"{name}.csv") for name in TABLES]])]
+    sections.append(Section("The data", files + ([Code(design.text)] if design.text else [])))
+    return Page(design.title, summary["verdict"], _facts(design, summary), sections, _command(design))
+
+
+def _facts(design: Design, summary: Summary) -> list[Fact]:
+    compared = [each for ranking in (summary, *summary["other_metrics"]) for each in ranking["comparisons"]]
+    facts = [Fact("Cells", f"{len(design.cells):,}", f"{counted(design.seeds, 'repeat')} of each")]
+    if compared and design.seeds > 1:
+        found = sum(each["different"] for each in compared)
+        facts.append(Fact("Differences found", f"{found:,}", f"in {counted(len(compared), 'comparison')}"))
+    return [
+        *facts,
+        Fact("Episodes of search", f"{summary['total_episodes']:,}", counted(summary["total_steps"], "step")),
+        Fact("Time", f"{number(summary['seconds'], 3)} s", f"seed {design.seed}"),
+    ]
+
+
+def _method(design: Design, summary: Summary) -> str:
+    text = f"Each repeat is a whole {design.command} run, whose champion is scored on fresh episodes."
+    if design.seeds == 1:
+        return f"{text} With one repeat a cell, no cell can be shown to beat another."
+    return (
+        f"{text} IQM is the interquartile mean of those scores: the mean of the middle half. Ranges are 95% intervals. "
+        "Cells on one task are compared by a rank test, corrected so that identical cells would show any difference "
+        f"in at most {percent(LEVEL)} of studies."
+    )
+
+
+def _failures(summary: Summary) -> list[Note]:
+    notes = [Note(f"“{cell['label']}” failed. {cell['error']}") for cell in summary["cells"] if cell["error"]]
+    if failed := sum(cell.get("failed_champions", 0) for cell in summary["cells"]):
+        notes.append(
+            Note(
+                f"{counted(failed, 'champion')} had fresh episodes fail on numbers that were not finite. Scores leave "
+                "those episodes out, and a champion with no other ranks last. repeats.csv counts them."
+            )
+        )
+    return notes
+
+
+def _task(view: TaskView, summary: Summary) -> Section:
+    design, rankings = view.results.design, [summary, *summary["other_metrics"]]
+    parts: list[Part | None] = []
+    if len(design.tasks) > 1:
+        parts += [ranking["tasks"][view.task]["verdict"] for ranking in rankings]
+    if view.order:
+        parts += [_cells(view, summary), study_text.pooled(summary["tasks"][view.task])]
+    if view.order and view.task < _MOST_DRAWN_TASKS:
+        parts += _figures(view, rankings)
+    if design.seeds > 1:
+        parts += [part for ranking in rankings for part in _comparisons(view, ranking)]
+        parts += _few_repeats(view, rankings)
+    return Section(design.tasks[view.task].label, parts)
+
+
+def _cells(view: TaskView, summary: Summary) -> Table:
+    design = view.results.design
+    names = [design.cells[cell].label + " (baseline)" * design.cells[cell].baseline for cell in view.order]
+    header, *rows = study_text.table(design, summary, view.order, names)
+    links = [Link(f"cell-{cell}.json", policy_file(cell)) for cell in view.order]
+    return Table([*header, "Best policy"], [[*row, link] for row, link in zip(rows, links, strict=True)])
+
+
+def _figures(view: TaskView, rankings: list[Summary]) -> list[Part | None]:
+    names = [f"-by-metric-{place}" * bool(place) for place in range(len(rankings))]
+    figures: list[Part | None] = [scores.heatmap(view, rankings[0], "solving-heatmap", "solving_share")]
+    figures += [scores.violins(view, ranking, f"scores{name}") for ranking, name in zip(rankings, names, strict=True)]
+    figures += [scores.heatmap(view, ranking, f"heatmap{name}") for ranking, name in zip(rankings, names, strict=True)]
+    figures.append(curves.progress(view))
+    if view.results.design.seeds > 1:
+        figures += [curves.solving(view), curves.mean_curves(view), curves.every_repeat(view)]
+    return figures
+
+
+def _comparisons(view: TaskView, ranking: Summary) -> list[Part]:
+    """The clearest ones, each turned so that the likelier winner comes first."""
+    own = [each for each in ranking["comparisons"] if view.results.design.cells[each["a"]].task == view.task]
+    rows = []
+    for each in sorted(own, key=lambda each: (each["p"], -abs(each["probability"] - 0.5)))[:_MOST_COMPARISONS]:
+        pair = (each["a"], each["b"]) if each["probability"] >= 0.5 else (each["b"], each["a"])
+        chance = percent(max(each["probability"], 1 - each["probability"]))
+        finding = "different" if each["different"] else "no difference found"
+        rows.append([*map(view.label, pair), chance, number(each["p"], 2), finding])
+    if not rows:
+        return []
+    text = f"By {study_text.measure_name(ranking['metric']).lower()}, "
+    text += f"the clearest {len(rows)} of {len(own):,} comparisons." if len(own) > len(rows) else "every comparison."
+    if seen := ranking["tasks"][view.task]["detectable"]:
+        text += f" A true chance under {percent(seen['probability'])} may well go unseen with this many repeats."
+    return [text, Table(("A", "B", "Chance that a repeat of A beats one of B", "Corrected p", "Finding"), rows)]
+
+
+def _few_repeats(view: TaskView, rankings: list[Summary]) -> list[Part]:
+    """Which cell a study of three repeats would have crowned: within each variant, if each has several cells."""
+    results, rivals = view.results, defaultdict(list)
+    for cell in sorted(view.order):
+        rivals[results.design.cells[cell].varied.get("variant")].append(cell)
+    groups = list(rivals.values()) if min(map(len, rivals.values()), default=0) > 1 else [sorted(view.order)]
+    if len(view.order) < 2 or min(map(results.repeats, view.order)) < 10:
+        return []
+    random, rows = generator(results.design.seed, Stream.ANALYSIS), []
+    for group in groups:
+        chances = [
+            chances_of_winning([results.merits(cell, ranking["metric"]) for cell in group], _FEW_REPEATS, random)
+            for ranking in rankings
+        ]
+        rows += [
+            [view.label(cell), *(f"{each:.0%}" for each in row)] for cell, *row in zip(group, *chances, strict=True)
+        ]
+    among = " of its variant" * (len(groups) > 1)
+    text = (
+        f"How often each cell would have had the best mean{among} in a study of only {_FEW_REPEATS} of these repeats."
+    )
+    return [text, Table(["Cell", *(study_text.measure_name(ranking["metric"]) for ranking in rankings)], rows)]
+
+
+def _command(design: Design) -> str | None:
+    if design.source is None:
+        return None
+    words = ["toddle", "study", design.source, "--seed", str(design.seed), "--seeds", str(design.seeds)]
+    return shlex.join([*words, *option_words(MODELS[design.command], design.overrides)])

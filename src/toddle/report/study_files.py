@@ -1,0 +1,48 @@
+"""The files of a study that other tools read: its tables as CSV, and each cell's best policy."""
+
+import csv
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from toddle.core.errors import RunError
+from toddle.core.files import replacing
+from toddle.experiments.study.results import Results
+from toddle.experiments.study.tables import TABLES, Rows
+
+_POLICIES = "policies"
+
+
+def policy_file(cell: int) -> str:
+    return f"{_POLICIES}/cell-{cell}.json"
+
+
+def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None:
+    for name, rows in TABLES.items():
+        with replacing(folder / f"{name}.csv") as file:
+            file.write(_csv(rows(results, summary)).encode("utf-8-sig", "replace"))  # Excel needs the mark
+    try:
+        (folder / _POLICIES).mkdir(exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot write {folder / _POLICIES}: {error.strerror}.") from error
+    for cell in range(len(results.tables)):
+        if results.repeats(cell):
+            results.policy(cell, results.best_repeat(cell)).save(folder / policy_file(cell))
+
+
+def _csv(rows: Rows) -> str:
+    text, names = StringIO(), list({name: None for row in rows for name in row}) or ["cell"]
+    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text).writerows([map(_inert, line) for line in lines])
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. A number such as -9.8 needs none."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))):
+        return value
+    try:
+        float(value)
+    except ValueError:
+        return f"'{value}"
+    return value

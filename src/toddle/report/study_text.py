@@ -1,0 +1,113 @@
+"""A study in words and one table, for terminals, notebooks and its page."""
+
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any
+
+from toddle.analysis.comparisons import repeats_needed
+from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.experiments.study.design import Design
+
+Summary = dict[str, Any]
+Grid = list[list[str]]
+_MOST_ROWS = 60
+
+
+def measure_name(metric: str) -> str:
+    return "Champion's score" if metric == "return" else metric.removeprefix("-")
+
+
+def _scored(cell: Summary) -> str:
+    return with_interval(cell["iqm"], cell["low"], cell["high"]) if cell["scores"] else "no result"
+
+
+def _solved(cell: Summary) -> str:
+    return f"{cell['time_to_solve']['solved']:,} of {len(cell['scores']):,}"
+
+
+def _median(cell: Summary) -> str:
+    time = cell["time_to_solve"]
+    return "over the budget" if time["median"] is None else with_interval(time["median"], time["low"], time["high"])
+
+
+def _capacity(name: str) -> Callable[[Summary], str]:
+    return lambda cell: f"{number(cell[name], 3)} ({number(cell[f'{name}_shuffled'], 2)})"
+
+
+def table(design: Design, summary: Summary, indices: Sequence[int], names: Sequence[str]) -> Grid:
+    """A header, and a row for each of the cells. A column that none of them has is left out."""
+    cells, repeated = [summary["cells"][index] for index in indices], design.seeds > 1
+    columns = {"Cell": list(names)}
+    for ranking in (summary, *summary["other_metrics"]):
+        title = measure_name(ranking["metric"]) + ", IQM" * repeated
+        columns[title] = [_scored(ranking["cells"][index]) for index in indices]
+    optional: list[tuple[str, str | None, Callable[[Summary], str]]] = [
+        ("Networks that solve it", "solving_share", lambda cell: percent(cell["solving_share"])),
+        ("Repeats that solve it", "time_to_solve" * repeated, _solved),
+        ("Median episodes to solve", "time_to_solve" * repeated, _median),
+        ("PIC (shuffled)", "pic", _capacity("pic")),
+        ("POIC (shuffled)", "poic", _capacity("poic")),
+    ]
+    for title, key, text in optional:
+        if any(cell.get(key) is not None for cell in cells):
+            columns[title] = ["" if cell.get(key) is None else text(cell) for cell in cells]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def pooled(task: Summary) -> str | None:
+    if task.get("pic") is None or len(task["cells"]) < 2:
+        return None
+    return (
+        f"Pooled over the {len(task['cells'])} cells, PIC is {number(task['pic'])} and POIC {number(task['poic'], 3)}."
+    )
+
+
+def _overview(design: Design, summary: Summary) -> tuple[list[str], Grid]:
+    sentences = [ranking["verdict"] for ranking in (summary, *summary["other_metrics"])]
+    if 1 < len(summary["tasks"]) <= _MOST_ROWS:
+        sentences += [" ".join(filter(None, [f"{t['label']}:", t["verdict"], pooled(t)])) for t in summary["tasks"]]
+    shown = [index for task in summary["tasks"] for index in task["order"]][:_MOST_ROWS]
+    if hidden := len(design.cells) - len(shown):
+        sentences.append(f"The table leaves out {counted(hidden, 'cell')}; cells.csv has them all.")
+    return sentences, table(design, summary, shown, [design.name(index) for index in shown])
+
+
+def aligned(grid: Grid) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+
+
+def lines(design: Design, summary: Summary) -> list[str]:
+    sentences, grid = _overview(design, summary)
+    played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
+    return [*sentences, "", *aligned(grid), "", f"Search: {played}. The study took {summary['seconds']:,.1f} s."]
+
+
+def html(design: Design, summary: Summary) -> str:
+    sentences, grid = _overview(design, summary)
+    rows = ("".join(f"<{tag}>{escape(text)}</{tag}>" for text in row) for row, tag in _tagged(grid))
+    paragraphs = "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
+    return f"{paragraphs}<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def _tagged(grid: Grid) -> list[tuple[list[str], str]]:
+    return [(row, "td" if place else "th") for place, row in enumerate(grid)]
+
+
+def _duration(bounds: Sequence[float]) -> str:
+    size, unit = next(
+        pair for pair in ((3600, "hours"), (60, "minutes"), (1, "s")) if bounds[1] >= 2 * pair[0] or pair[0] == 1
+    )
+    return f"{' to '.join(dict.fromkeys(number(bound / size, 2) for bound in bounds))} {unit}"
+
+
+def forecast_lines(forecast: Summary) -> list[str]:
+    grid = [["Cell", "Engine", "Time"]]
+    grid += [[cell["label"], cell["options"]["engine"], _duration(cell["seconds"])] for cell in forecast["cells"]]
+    size = f"{counted(len(forecast['cells']), 'cell')} of {counted(forecast['seeds'], 'repeat')}"
+    cost = (
+        f"about {_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"
+    )
+    needed = repeats_needed(forecast["comparisons"]) if forecast["comparisons"] else 0
+    warning = [f"No difference can be shown with fewer than {needed} repeats."] * (1 < forecast["seeds"] < needed)
+    return [*aligned(grid), "", f"{size}: {cost}.", *warning]
