@@ -17,14 +17,15 @@ from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.tasks.resolve import resolve_task
 
-LIBRARIES = {"cuda": "numba_cuda", "mujoco": "mujoco"}
+LIBRARIES = {"cuda": "numba_cuda", "mujoco": "mujoco", "ray": "ray"}
 
 
 def start(name, task, workers=1, **env_args):
     if name in LIBRARIES and not find_spec(LIBRARIES[name]):
         pytest.skip(f"{LIBRARIES[name]} is not installed")
     max_steps = env_args.pop("max_steps", None)
-    return open_engine(resolve_task(task, env_args, max_steps), name, workers)
+    name, ray = ("native", "local") if name == "ray" else (name, None)
+    return open_engine(resolve_task(task, env_args, max_steps), name, workers, ray=ray)
 
 
 def guesses(engine, count=4, episodes=3, scale=1.0, **network):
@@ -47,6 +48,7 @@ def assert_same(a, b):
 
 
 CASES = [("native", "CartPole-v0"), ("gym", "CartPole-v0"), ("cuda", "CartPole-v0"), ("mujoco", "toddle/BipedWalk-v0")]
+CASES.append(("ray", "CartPole-v0"))
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: case[0])

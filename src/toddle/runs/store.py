@@ -50,6 +50,11 @@ class Record(Model):
     arrays: dict[DataName, NonNegativeInt] = {}
     """The current edition of each set of arrays."""
 
+    @property
+    def kind(self) -> str:
+        """The command, or "floor" for a search on a robot, which is resumed and reported in its own way."""
+        return "floor" if self.options.get("engine") == "floor" else self.command
+
 
 class Store:
     """Tables grow by `append`; named sets of arrays are replaced by `put`. Neither lasts until `commit`."""

@@ -1,6 +1,8 @@
 """What the two compiled engines have in common."""
 
 from toddle.engines.base import Engine
+from toddle.engines.compiled.episode import Variant
+from toddle.engines.compiled.thread import episode_function
 from toddle.policy.architecture import Architecture
 from toddle.tasks.task import Task
 
@@ -13,6 +15,9 @@ class CompiledEngine(Engine):
         super().__init__(task, workers)
         assert task.spec.max_steps, "a native task is resolved with a step limit"
         self.max_steps = task.spec.max_steps
+        # Writing its code once finds a task's faults now, before a run has made its folder.
+        linear = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
+        episode_function(task, Variant(linear, scaled=False, moments=False))
 
     @classmethod
     def obstacle(cls, task: Task) -> str | None:

@@ -39,11 +39,7 @@ class Burst:
 
 def _width(architecture: Architecture) -> int:
     """Several registers a value hide latency. A larger network has parallel work of its own, and needs the cache."""
-    import os
-
-    if os.environ.get("W"):
-        return int(os.environ["W"])
-    return register_floats() * (4 if architecture.size <= 100 else 2 if architecture.size <= 200 else 1)
+    return register_floats() * (4 if architecture.size <= 100 else 2 if architecture.size <= 400 else 1)
 
 
 def compile_burst(task: Task, variant: Variant) -> Burst:

@@ -3,7 +3,6 @@
 import math
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -42,16 +41,23 @@ class CudaEngine(CompiledEngine):
     def obstacle(cls, task: Task) -> str | None:
         if found := super().obstacle(task):
             return found
-        if not find_spec("numba_cuda"):
-            return f'it needs the "cuda" extra. {install_hint("cuda")}'
-        return None if import_module("numba.cuda").is_available() else "no CUDA device was found"
+        try:
+            import_module("numba_cuda")
+            if not import_module("numba.cuda").is_available():
+                return "no CUDA device was found"
+            if not _simulating():
+                # What the first launch would load, which fails beside a NumPy that is too new.
+                import_module("numba.cuda.descriptor").cuda_target.typing_context.refresh()
+        except Exception as error:
+            return f'it needs the "cuda" extra ({str(error).partition(chr(10))[0]}). {install_hint("cuda")}'
+        return None
 
     @classmethod
     def suits(cls, task: Task, workers: int, workload: Workload | None) -> bool:
         if not workload or workload.episodes < _WINNING_EPISODES or workload.architecture.size > MOST_PARAMETERS:
             return False
         large = worst_cost(task, *workload) >= _WINNING_COST * workers
-        return large and cls.obstacle(task) is None and not import_module("numba.cuda.core.config").ENABLE_CUDASIM
+        return large and cls.obstacle(task) is None and not _simulating()
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         return max(1, int(_LAUNCH_COST / worst_cost(self.task, architecture, episodes)))
@@ -115,3 +121,7 @@ class CudaEngine(CompiledEngine):
 
 def _over(kernel: Any, threads: int) -> Any:
     return kernel[-(-threads // _BLOCK), _BLOCK]
+
+
+def _simulating() -> bool:
+    return bool(import_module("numba.cuda.core.config").ENABLE_CUDASIM)

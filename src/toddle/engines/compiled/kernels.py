@@ -11,8 +11,8 @@ from numba.cuda.core.config import ENABLE_CUDASIM
 
 from toddle.core import randomness
 from toddle.engines.compiled.episode import Variant
-from toddle.engines.compiled.thread import write_episode
-from toddle.lanes.code import FLOATS, INDEX, Function
+from toddle.engines.compiled.thread import episode_function, write_episode
+from toddle.lanes.code import Function
 from toddle.policy.priors import QUANTILE_SHIFT
 from toddle.tasks.task import Task
 
@@ -41,10 +41,7 @@ class Player(NamedTuple):
 
 
 def compile_player(task: Task, variant: Variant) -> Player:
-    # Written once for this CPU first, which finds a task's faults before Numba can bury them in its own messages.
-    function = Function(INDEX, [FLOATS, FLOATS, FLOATS, INDEX, INDEX])
-    length, result_count, metric_names = write_episode(task, variant, function.builder, function.arguments)
-    function.builder.ret(length)
+    function, result_count, metric_names = episode_function(task, variant)
     episode = _simulated(function) if ENABLE_CUDASIM else _on_device(task, variant)
 
     # `fastmath` here only picks the GPU's quick division and flushes denormals. NaN still spreads.

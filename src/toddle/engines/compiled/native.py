@@ -78,7 +78,7 @@ class NativeEngine(CompiledEngine):
                 if drawing and isinstance(source, Guesses):
                     self._scheduler.draw(drawing[0], source.samples[part.start], *drawing[1:], genomes)
                 else:
-                    genomes[:, :size] = source[part]
+                    genomes[:, :size] = np.asarray(source)[part]
                 inputs = genomes, scaling if len(scaling) == 1 else scaling[part], keys[part], first, last
                 outputs = returns[part], steps[thread, part], extras[part]
                 self._scheduler.play(*fixed, space.table, space.scratch, *inputs, *outputs, stop)

@@ -17,10 +17,12 @@ from toddle.engines.compiled.rows import GENOME, LENGTH, LIMIT, SCALING, SEED_HI
 from toddle.policy.priors import QUANTILE_SHIFT
 
 _mix = njit(inline="always")(randomness.mix)
+_lowest_bit: Any = trailing_zeros
+_intrinsic: Any = intrinsic
 _compiled = njit(nogil=True, cache=True, error_model="numpy")
 
 
-@intrinsic
+@_intrinsic
 def _run_burst(typing: Any, address: Any, table: Any, genomes: Any, scratch: Any, enough_alive: Any) -> Any:
     def call(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         arrays = zip(signature.args[1:4], values[1:4], strict=True)
@@ -69,11 +71,10 @@ def play(
     next_genome, next_episode, unassigned = 0, first_episode, len(genomes) * episodes
     busy, ended = width, ~np.uint64(0) >> np.uint64(64 - width)
     in_use = ended
-    for lane in range(width):
-        words[GENOME, lane] = 0
+    words[GENOME] = 0
     while not stop[0]:
         while ended:
-            lane = np.int64(trailing_zeros(ended))
+            lane = np.int64(_lowest_bit(ended))
             ended &= ended - np.uint64(1)
             genome, episode = held[lane], playing[lane]
             if genome >= 0:

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from toddle.engines.compiled.episode import Episode, Variant
 from toddle.engines.compiled.network import forward
-from toddle.lanes.code import INDEX, index, load, offset, repeat, store
+from toddle.lanes.code import FLOATS, INDEX, Function, index, load, offset, repeat, store
 from toddle.lanes.values import FLOAT, WORD, Lane, Lanes, Word
 from toddle.tasks.task import Task
 
@@ -53,3 +53,11 @@ def write_episode(
     for i, number in enumerate(numbers):
         store(number, results, i)
     return builder.zext(length.code, INDEX), len(numbers), metric_names
+
+
+def episode_function(task: Task, variant: Variant) -> tuple[Function, int, list[str]]:
+    """`write_episode` as a function of its own, for this CPU."""
+    function = Function(INDEX, [FLOATS, FLOATS, FLOATS, INDEX, INDEX])
+    length, result_count, metric_names = write_episode(task, variant, function.builder, function.arguments)
+    function.builder.ret(length)
+    return function, result_count, metric_names

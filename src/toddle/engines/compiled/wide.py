@@ -24,11 +24,15 @@ def _padded(floats: int) -> int:
     return -(-floats // _CACHE_LINE) * _CACHE_LINE
 
 
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
 class _Numbers(NamedTuple):
-    """`count` numbers for each lane of a team, `step` floats apart from the lane's address on."""
+    """`size` numbers for each lane of a team, `step` floats apart from the lane's address on."""
 
     addresses: list[ir.Value]
-    count: int
+    size: int
     step: int
 
 
@@ -41,7 +45,7 @@ class WideNetwork:
         self._elman = architecture.recurrent == "elman"
         self.carried_memory = 0 if self._elman else architecture.memory_size
         """An Elman network's memory stays in the scratch space instead."""
-        self.stride = _padded(architecture.size)
+        self.stride = _padded(architecture.size + _CACHE_LINE)  # room for a load to run past the last weight
         self.scratch_floats = 0
         self._inputs = self._reserve((architecture.inputs + self.carried_memory) * lanes.width)
         self._outputs = self._reserve(architecture.outputs * lanes.width)
@@ -80,7 +84,7 @@ class WideNetwork:
         for memory in memories:
             for lane, address in zip(members, memory.addresses, strict=True):
                 with builder.if_then(builder.trunc(builder.lshr(starting_bits, lane), ir.IntType(1))):
-                    self._copy(None, address, memory.count)
+                    self._copy(None, address, memory.size)
 
         shared = ir.Constant(ir.IntType(1), 1)
         for one, another in pairwise(numbers):
@@ -93,9 +97,9 @@ class WideNetwork:
                     target = _Numbers(starts, layer.units, 1)
                 else:
                     target = _Numbers([offset(builder, self._outputs, lane) for lane in members], layer.units, width)
-                memory = memories[depth : depth + 1]
-                self._layer(layer, genomes[:1] if sharing else genomes, [signal, *memory], target)
-                for kept in memory:
+                recalled = memories[depth : depth + 1]
+                self._layer(layer, genomes[:1] if sharing else genomes, [signal, *recalled], target)
+                for kept in recalled:
                     for source, destination in zip(target.addresses, kept.addresses, strict=True):
                         self._copy(source, destination, layer.units)
                 signal = target
@@ -140,12 +144,13 @@ class WideNetwork:
         totals, weights = biases * (_TEAM // len(genomes)), layer.weights.start
         for source in sources:
             # A few units would leave most of a register empty, so then one vector holds several inputs' weights.
-            together = register_floats() if units == layer.units <= register_floats() // 2 and source.step == 1 else 1
-            bulk = source.count // together * together
-            for inputs in (range(0, bulk, together), range(bulk, source.count)):
+            few = units == layer.units <= register_floats() // 2 and source.step == 1
+            together = 2 * register_floats() // _power_of_two(units) if few else 1
+            bulk = source.size // together * together
+            for inputs in (range(0, bulk, together), range(bulk, source.size)):
                 if inputs:
                     totals = self._add_products(totals, genomes, weights, layer.units, source, inputs)
-            weights += source.count * layer.units
+            weights += source.size * layer.units
         for total, address in zip(totals, target.addresses, strict=True):
             address = offset(builder, address, builder.mul(first, index(target.step)))
             if layer is not self._architecture.layers[-1]:
@@ -165,20 +170,23 @@ class WideNetwork:
     ) -> list[Lane]:
         """Add each input times its row of weights, `inputs.step` inputs at a time."""
         builder, units, together = self._builder, totals[0].lanes.width, inputs.step
-        span = Lanes(builder, units * together)
+        # LLVM handles vectors of other sizes poorly. The spare positions hold junk, which is dropped below.
+        span = Lanes(builder, units if together == 1 else _power_of_two(units * together))
 
         def add(i: ir.Value, sums: list[Lane]) -> list[Lane]:
             row = builder.add(builder.mul(i, index(row_length)), index(weights))
             factors = [load(span, genome, row) for genome in genomes] * (_TEAM // len(genomes))
-            at, spread = builder.mul(i, index(source.step)), [k // units for k in range(span.width)]
+            at, spread = builder.mul(i, index(source.step)), [k // units % together for k in range(span.width)]
             values = [_pick(load(Lanes(builder, together), address, at), spread) for address in source.addresses]
             return [total + value * factor for total, value, factor in zip(sums, values, factors, strict=True)]
 
         if together == 1:
             return fold(span, inputs, totals, add)
-        sums = fold(span, inputs, [span.number(0.0)] * _TEAM, add)
-        while (size := sums[0].lanes.width) > units:
-            sums = [_pick(part, range(size // 2)) + _pick(part, range(size // 2, size)) for part in sums]
+        sums, useful = fold(span, inputs, [span.number(0.0)] * _TEAM, add), units * together
+        while useful > units:
+            useful //= 2
+            kept = units if useful == units else _power_of_two(useful)
+            sums = [_pick(part, range(kept)) + _pick(part, range(useful, useful + kept)) for part in sums]
         return [total + part for total, part in zip(totals, sums, strict=True)]
 
 

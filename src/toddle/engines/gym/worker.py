@@ -23,7 +23,7 @@ def start(pickled_task: bytes, crash_folder: str, parent: int) -> None:
     _pickled_task = pickled_task
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # stdout belongs to the results
-    faulthandler.enable(Path(crash_folder, str(os.getpid())).open("w"), all_threads=False)
+    faulthandler.enable(os.open(Path(crash_folder, str(os.getpid())), os.O_WRONLY | os.O_CREAT), all_threads=False)
     threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
 
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BENCHMARKS ?= guess own_tasks gym commands evolve study biped robot
+
+.PHONY: demo test lint bench
+
+demo: .venv/core-installed
+	$(BIN)/toddle guess CartPole-v0
+
+test: .venv/test-installed
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+lint: .venv/test-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench-installed
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+.venv/test-installed: .venv/core-installed
+	$(INSTALL) --editable ".[test]"
+	touch $@
+
+# gymnax asks for an older Gymnasium, which the benchmarks do not use through it.
+.venv/bench-installed: .venv/core-installed
+	$(INSTALL) --editable ".[bench]"
+	$(INSTALL) --no-deps "gymnax>=1.1"
+	touch $@

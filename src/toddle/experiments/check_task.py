@@ -1,0 +1,134 @@
+"""Checks of a native task: that it keeps its own declarations, compiles faithfully, and agrees with a twin."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
+from toddle.core.randomness import derive
+from toddle.engines.base import Batch
+from toddle.engines.choose import open_engine
+from toddle.engines.compiled.stepper import step_on_lanes
+from toddle.engines.gym.player import Player
+from toddle.policy.architecture import Architecture
+from toddle.policy.priors import Guesses
+from toddle.tasks.native import NativeEnv, NativeTask
+from toddle.tasks.task import Task
+
+_STEPS = 2000
+_TOLERANCE = 1e-4
+"""Relative to a number's usual size. float32 keeps seven digits, and a step's arithmetic costs one or two."""
+_SHARE_AT_EDGES = 0.002
+"""A state within rounding of a wall or a goal may fall on either side."""
+_SIGNIFICANCE = 0.001
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool | None
+    """None when it could not be made."""
+    detail: str
+
+
+class _Step(NamedTuple):
+    state: Floats
+    action: Any
+    result: Floats
+    """The next observation, the reward, and whether the episode ended."""
+
+
+def check_task(task: Task, twin: Task | None = None) -> Iterator[Check]:
+    native = task.native
+    if native is None:
+        raise InputError(
+            f"{task.spec.name} is not a native task. Subclass toddle.NativeTask; see docs/native-tasks.md."
+        )
+    own = replace(task, make_env=lambda: gymnasium.wrappers.TimeLimit(NativeEnv(native), task.spec.max_steps or 1))
+    network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
+    with open_engine(task, "native", None) as engine:
+        batch = Batch(network, Guesses(network, "normal", 1.0, 0, range(200)), derive(0, range(200)), 1)
+        compiled = engine.play(batch).returns[:, 0]
+    failures = int(np.isnan(compiled).sum())
+    yield Check("Compiles, and stays finite", not failures, f"{failures} of 200 random networks' episodes failed")
+
+    steps = _walk(own.make_env())
+    space = native.observation_space
+    outside = sum(not space.contains(step.result[:-2].astype(space.dtype).reshape(space.shape)) for step in steps)
+    yield Check("Observations stay in their space", not outside, f"{outside} of {len(steps):,} were outside")
+    again = _walk(own.make_env())
+    repeats = all(np.array_equal(a.result, b.result, equal_nan=True) for a, b in zip(steps, again, strict=True))
+    yield Check("A seed repeats an episode", repeats, "all chance must come from `random`, all memory from the state")
+    yield _same_steps("Compiled steps equal plain ones", task, steps)
+    yield _same_returns("Compiled returns match plain ones", own, batch, compiled)
+    if twin:
+        same_terms = twin.action_space == task.action_space and twin.spec.max_steps == task.spec.max_steps
+        same_terms &= twin.observation_space.size == task.observation_space.size
+        yield Check("The twin has the same spaces and step limit", same_terms, twin.spec.name)
+        if same_terms:
+            yield _same_starts(own, twin)
+            yield _same_steps("Compiled steps equal the twin's", task, _walk(twin.make_env()))
+            yield _same_returns("Compiled returns match the twin's", twin, batch, compiled)
+
+
+def _walk(env: gymnasium.Env) -> list[_Step]:
+    """Random actions, each held for a while so that the walk gets far."""
+    random, space, steps = np.random.default_rng(0), deepcopy(env.action_space), []
+    space.seed(0)
+    action, _ = space.sample(), env.reset(seed=0)
+    for _ in range(_STEPS):
+        action = space.sample() if random.random() < 0.1 else action
+        state = np.array(getattr(env.unwrapped, "state", ()), float).ravel()
+        observation, reward, terminated, truncated, _ = env.step(action)
+        steps.append(_Step(state, action, np.array([*np.ravel(observation), reward, terminated], float)))
+        if terminated or truncated:
+            env.reset()
+    return steps
+
+
+def _is_noisy(native: NativeTask) -> bool:
+    env = NativeEnv(native)
+    env.reset(seed=0)
+    before = env.np_random.bit_generator.state
+    env.step(env.action_space.sample())
+    return env.np_random.bit_generator.state != before
+
+
+def _same_steps(name: str, task: Task, steps: list[_Step]) -> Check:
+    assert task.native
+    if _is_noisy(task.native):
+        return Check(name, None, "its steps are random, so only distributions can be compared")
+    states, actions, expected = (np.array(column, float).reshape(len(steps), -1) for column in zip(*steps, strict=True))
+    if states.shape[1] != len(task.native.reset(np.random.default_rng(0))):
+        return Check(name, None, "it has no `state` attribute of the same length")
+    errors = np.abs(step_on_lanes(task.native, states, actions) - expected) / (np.abs(expected).mean(axis=0) + 1e-6)
+    wrong = ~(errors <= _TOLERANCE).all(axis=1)
+    detail = f"{wrong.sum()} of {len(steps):,} steps differ"
+    if wrong.mean() > _SHARE_AT_EDGES:
+        detail += f", first from state {states[wrong][0].round(4)} with action {actions[wrong][0].round(4)}"
+    return Check(name, bool(wrong.mean() <= _SHARE_AT_EDGES), detail)
+
+
+def _same_starts(task: Task, twin: Task) -> Check:
+    envs = task.make_env(), twin.make_env()
+    ours, theirs = (np.array([np.ravel(env.reset(seed=seed)[0]) for seed in range(1000)]) for env in envs)
+    return _alike("Starts match the twin's", ours, theirs)
+
+
+def _same_returns(name: str, task: Task, batch: Batch, compiled: Floats) -> Check:
+    plain = Player(task).play(batch, range(len(batch)), slots=50).returns
+    return _alike(name, compiled[:, None], plain[:, None])
+
+
+def _alike(name: str, ours: Floats, theirs: Floats) -> Check:
+    """Kolmogorov-Smirnov tests on each column, after rounding away what float32 cannot hold."""
+    from scipy.stats import ks_2samp
+
+    unit = _TOLERANCE * (np.abs(np.nan_to_num(theirs)).mean(axis=0) + 1e-6) * np.pi
+    test = ks_2samp(*(np.nan_to_num(np.rint(values / unit)) for values in (ours, theirs)), method="asymp")
+    passed = bool(test.pvalue.min() * ours.shape[1] > _SIGNIFICANCE)
+    return Check(name, passed, f"Kolmogorov-Smirnov distance {test.statistic.max():.3f} on {len(ours):,} episodes")

@@ -1,0 +1,117 @@
+"""Compiled lane maths against NumPy in float64."""
+
+import numpy as np
+import pytest
+from llvmlite import ir
+from scipy import stats
+
+from toddle import lanes
+from toddle.lanes.code import FLOATS, Function, fold, load, store
+from toddle.lanes.random import LaneRandom
+from toddle.lanes.values import Lanes
+
+COUNT = 2**18
+
+
+def compiled(function, *arrays):
+    """`function` of float32 arrays, computed on lanes."""
+    arrays = [np.resize(np.float32(values), COUNT) for values in arrays]
+    code = Function(ir.VoidType(), [FLOATS] * (1 + len(arrays)))
+    vector, (target, *sources) = Lanes(code.builder, 16), code.arguments
+
+    def write(at, _):
+        store(vector.number(function(*(load(vector, source, at) for source in sources))), target, at)
+        return []
+
+    fold(vector, range(0, COUNT, 16), [], write)
+    code.builder.ret_void()
+    result = np.empty(COUNT, np.float32)
+    code.compile().call(*(values.ctypes.data for values in (result, *arrays)))
+    return result
+
+
+def spread(low, high, seed=0):
+    """Both signs, evenly over the orders of magnitude."""
+    random = np.random.default_rng(seed)
+    return np.float32(np.exp(random.uniform(np.log(low), np.log(high), COUNT)) * random.choice([-1, 1], COUNT))
+
+
+@pytest.mark.parametrize(("name", "largest"), [("sin", 1e4), ("cos", 1e4), ("tanh", 1e38)])
+def test_absolute_error(name, largest):
+    x = np.concatenate([spread(1e-30, largest)[::2], np.linspace(-10, 10, COUNT // 2, dtype=np.float32)])
+    assert np.abs(compiled(getattr(lanes, name), x) - getattr(np, name)(np.float64(x))).max() < 1.5e-6
+
+
+def test_tanh_stays_within_one_for_every_float_near_its_top():
+    first, last = np.float32([6, 7.1]).view(np.int32)
+    for start in range(first, last, COUNT):
+        assert compiled(lanes.tanh, np.arange(start, start + COUNT, dtype=np.int32).view(np.float32)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "x"), [("exp", spread(1e-6, 85)), ("log", abs(spread(1e-37, 1e38))), ("sqrt", abs(spread(1e-37, 1e38)))]
+)
+def test_relative_error(name, x):
+    np.testing.assert_allclose(compiled(getattr(lanes, name), x), getattr(np, name)(np.float64(x)), rtol=1e-6)
+
+
+def test_arctan2_and_wrap_angle():
+    y, x = spread(1e-3, 1e3), spread(1e-3, 1e3, seed=1)
+    np.testing.assert_allclose(compiled(lanes.arctan2, y, x), np.arctan2(np.float64(y), x), atol=1e-6)
+    wrapped = compiled(lanes.wrap_angle, x)
+    assert np.abs(wrapped).max() < np.pi + 1e-4
+    np.testing.assert_allclose(np.exp(1j * np.float64(wrapped)), np.exp(1j * np.float64(x)), atol=1e-6)
+
+
+EDGES = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -1.0, 1.0, 200.0, -200.0, 8388609.0, -3e9, np.inf, -np.inf, np.nan]
+
+
+@pytest.mark.parametrize("name", ["rint", "floor", "sign", "sqrt", "exp", "log", "tanh"])
+def test_edges_are_numpys(name):
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(np.float32(EDGES))
+    np.testing.assert_allclose(compiled(getattr(lanes, name), EDGES)[: len(EDGES)], expected, rtol=1.5e-6)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: 2 - a * b + np.float64(3) * a / b - 1 / b,
+        lambda a, b: a**3 + b**-2 + abs(a) ** 0.3 + a**0,
+        lambda a, b: a % 2.5 - (-(a * b)) + (+b),
+        lambda a, b: lanes.where((a > b) & ~(a >= 1) | (b != b), a, 7) + 10.0 * (a <= b),
+        lambda a, b: lanes.minimum(a, b) + lanes.maximum(0.3, b) + lanes.clip(a, -1, abs(b)),
+    ],
+)
+def test_a_formula_means_the_same_on_numbers_and_lanes(formula):
+    a, b = spread(0.1, 10)[:300], spread(0.1, 10, seed=1)[:300]
+    expected = [formula(*np.float64(pair)) for pair in zip(a, b, strict=True)]
+    np.testing.assert_allclose(compiled(formula, a, b)[:300], expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lanes.sin,
+        lanes.cos,
+        lanes.wrap_angle,
+        lambda x: lanes.clip(x, -1, 1),
+        lambda x: lanes.minimum(x, 1),
+        lambda x: lanes.maximum(1, x),
+        lambda x: lanes.arctan2(x, 1),
+    ],
+)
+def test_nan_cannot_hide(formula):
+    assert np.isnan(compiled(formula, [np.nan])).all()
+
+
+def test_random_numbers_are_uniform_and_unrelated_across_draws_and_steps():
+    seeds = np.random.default_rng(0).integers(2**32, size=(2, COUNT), dtype=np.uint32).view(np.float32)
+
+    def draw(step, place):
+        return compiled(lambda a, b: LaneRandom((a.bits(), b.bits()), a.lanes.word(step)).random(3)[place], *seeds)
+
+    first, *others = draw(0, 0), draw(0, 1), draw(0, 2), draw(1, 0), draw(2, 0)
+    assert 0 < first.min() < first.max() < 1
+    for other in others:
+        assert stats.chisquare(np.histogram2d(first, other, 32, [(0, 1)] * 2)[0].ravel()).pvalue > 0.001

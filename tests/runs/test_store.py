@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from toddle import InputError
+from toddle.runs.store import Record, Store
+
+RECORD = Record(command="guess", options={})
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_tables_grow_and_arrays_are_replaced(tmp_path, on_disk):
+    with Store.create(RECORD, tmp_path / "run" if on_disk else None) as store:
+        for n in range(3):
+            store.append("rows", value=[n, n])
+            store.put("state", value=n)
+            store.commit(progress={"n": np.int64(n), "best": -np.inf})
+    copy = Store.open(store.copy_to(tmp_path / "copy").folder)
+    assert copy.table("rows")["value"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert copy.get("state")["value"] == 2
+    assert copy.record.progress == {"n": 2, "best": None}
+    assert len(list((copy.folder / "data").iterdir())) == 4
+
+
+def test_what_was_not_committed_does_not_count(tmp_path):
+    with Store.create(RECORD, tmp_path) as store:
+        store.put("state", value=1)
+        store.commit()
+        store.append("rows", value=[1])
+        store.put("state", value=2)
+        seen = Store.open(tmp_path)
+    assert (seen.table("rows"), seen.get("state")["value"]) == ({}, 1)
+
+
+def test_one_writer_at_a_time(tmp_path):
+    with Store.create(RECORD, tmp_path), pytest.raises(InputError, match="Another process"):
+        Store.open(tmp_path, write=True)
+    Store.open(tmp_path, write=True).close()
+
+
+def test_a_pickle_in_the_data_is_not_loaded(tmp_path):
+    with Store.create(RECORD, tmp_path) as store:
+        store.append("rows", value=[1])
+        np.savez(next((tmp_path / "data").iterdir()), value=np.array([{}], object))
+        with pytest.raises(InputError, match="damaged"):
+            store.table("rows")
