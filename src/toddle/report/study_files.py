@@ -20,7 +20,7 @@ def policy_file(cell: int) -> str:
 def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None:
     for name, rows in TABLES.items():
         with replacing(folder / f"{name}.csv") as file:
-            file.write(_csv(rows(results, summary)).encode("utf-8-sig", "replace"))  # Excel needs the mark
+            file.write(as_csv(rows(results, summary)))
     try:
         (folder / _POLICIES).mkdir(exist_ok=True)
     except OSError as error:
@@ -30,11 +30,11 @@ def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None
             results.policy(cell, results.best_repeat(cell)).save(folder / policy_file(cell))
 
 
-def _csv(rows: Rows) -> str:
+def as_csv(rows: Rows) -> bytes:
     text, names = StringIO(), list({name: None for row in rows for name in row}) or ["cell"]
     lines = [names, *([row.get(name) for name in names] for row in rows)]
     csv.writer(text).writerows([map(_inert, line) for line in lines])
-    return text.getvalue()
+    return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark
 
 
 def _inert(value: Any) -> Any:
