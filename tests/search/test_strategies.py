@@ -86,7 +86,7 @@ def test_restarts_escape_local_optima():
 
     cma = searcher("cma", 4, sigma=1.0)
     assert rastrigin(climb(cma, rastrigin, 40_000)[None]) > -1e-6
-    assert cma.restarts > 1
+    assert cma.restarts.count > 1
 
 
 def test_large_genomes_get_a_diagonal():

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from toddle.analysis.scores import describe_episodes, network_scores
+from toddle.analysis.scores import describe_episodes, held_out_best_so_far
 from toddle.analysis.wording import counted
-from toddle.core.arrays import Arrays, Floats
+from toddle.core.arrays import Arrays
 from toddle.report.drawing import (
     BLUE,
     GREEN,
@@ -58,7 +58,7 @@ def learning_curve(
     axes.plot(spent, rows["best"], ".", color=SKY, markersize=size, label=f"{round_name} best", rasterized=True)
     axes.plot(spent, rows["best_so_far"], color=INK, drawstyle="steps-post", linewidth=1.1, label="best so far")
     if guessing:
-        scores = _best_guess_so_far(guessing["returns"])
+        scores = held_out_best_so_far(guessing["returns"])
         axes.plot(guessing[against], scores, color=ORANGE, drawstyle="steps-post", label="guessing, fresh")
     if fresh:
         _fresh_scores(axes, fresh, against)
@@ -85,14 +85,6 @@ def _fresh_scores(axes: Axes, fresh: Arrays, against: str) -> None:
     if fresh["returns"].shape[1] >= 5:  # fewer give intervals that dwarf the curve
         axes.fill_between(spent, low[evolved], high[evolved], color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(spent, score[evolved], "o-", color=BLUE, markersize=3, linewidth=1.4, label="leader, fresh")
-
-
-def _best_guess_so_far(returns: Floats) -> Floats:
-    """Chosen on one half of the episodes and scored on the other, so that the choice does not inflate the score."""
-    half = returns.shape[1] // 2
-    choosing, scoring = network_scores(returns[:, : max(1, half)]), network_scores(returns[:, half:])
-    records = np.where(choosing == np.maximum.accumulate(choosing), np.arange(len(choosing)), 0)
-    return scoring[np.maximum.accumulate(records)]
 
 
 def diversity(rows: Arrays, round_name: str) -> Plot:

@@ -1,7 +1,7 @@
 """CMA-ES, with the active update and with restarts. Equation numbers are those of Hansen's tutorial (2016).
 
 Samples come from the covariance's Cholesky factor (Krause, Arbonès and Igel 2016), which costs a small part of an
-eigendecomposition. The population grows, as Auger and Hansen's (2005) does, but also between restarts.
+eigendecomposition. The population grows with the restarts (Auger and Hansen 2005), and also as each start goes on.
 """
 
 from math import exp, sqrt
@@ -14,15 +14,10 @@ from toddle.core.errors import InputError
 from toddle.search.base import Population, Scale, Start, growth
 from toddle.search.centred import Centred, CentredSettings
 from toddle.search.cma_rates import Rates, rates
+from toddle.search.cma_restarts import Restarts
 
 _LARGEST_FULL = 400
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
-_PATIENCE = 200
-"""The fewest generations over which a lack of progress is judged."""
-_LEAST_PROGRESS = 1e-3
-"""As a share of all that the search has gained."""
-_SMALL = 0.25
-"""Every second restart scales its guesses by this. Large weights find forceful policies, and small ones gentle."""
 
 
 class CmaSettings(CentredSettings):
@@ -42,9 +37,7 @@ class Cma(Centred):
             raise InputError(f"A full covariance of {start.size:,} parameters is too large. Use --set diagonal=true.")
         self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else 0.1)
         self.fitting(self.settings.population or 1)
-        self.sampled = self.restarts = 0
-        self.baseline = np.nan
-        """The median score of the first generation, from which progress is measured."""
+        self.sampled, self.restarts = 0, Restarts(start.size)
         self.steps = self.normals
         self.reset()
 
@@ -55,15 +48,17 @@ class Cma(Centred):
         self.factor = self.covariance.copy()
         self.path: Floats = np.zeros(size)
         self.sigma_path: Floats = np.zeros(size)
-        self.medians = np.empty(0)
 
     def tell(self, scores: Floats) -> None:
-        if not np.isfinite(self.baseline):
-            self.baseline = float(np.sort(scores)[len(scores) // 2])
+        self.restarts.watch(scores, self.age)
         guessed = self.guessing
         super().tell(scores)
-        if guessed and not self.settings.sigma:
-            self.sigma = self.first_sigma = 0.5 * sqrt(np.mean(self.mean**2))
+        if guessed:
+            self.fit_sigma(0.5)
+
+    def fit_sigma(self, share: float) -> None:
+        """Unless the user chose a step size, it is a share of the centre's typical weight."""
+        self.sigma = self.first_sigma = self.settings.sigma or share * sqrt(np.mean(self.mean**2)) or self.first_sigma
 
     def sample(self) -> Floats:
         count = self.settings.population or self.grown(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
@@ -79,8 +74,7 @@ class Cma(Centred):
         else:
             self.learn(order, rates(self.start.size, len(scores), self.diagonal))
         self.age += 1
-        self.medians = np.append(self.medians, scores[order[len(order) // 2]])[-max(_PATIENCE, self.age // 2) :]
-        if self.settings.restarts and (self.degenerate() or self.stagnant()):
+        if self.settings.restarts and (self.degenerate() or self.restarts.stagnant(self.age)):
             self.restart()
         elif self.degenerate():
             self.reset()
@@ -113,20 +107,18 @@ class Cma(Centred):
         widest = scales.max()
         return not (1e-9 < self.sigma * widest / self.first_sigma < 1e4 and scales.min() > 1e-7 * widest)
 
-    def stagnant(self) -> bool:
-        """Whether the last third of the recent generations did hardly better than their first third."""
-        if self.age < _PATIENCE or self.age % 10:
-            return False
-        third = len(self.medians) // 3
-        before, now = float(np.median(self.medians[:third])), float(np.median(self.medians[-third:]))
-        return not now - before > _LEAST_PROGRESS * abs(now - self.baseline)
-
     def restart(self) -> None:
-        self.restarts += 1
+        """Starts take turns: large weights, which act forcefully; small, which act gently; the best so far again."""
+        self.restarts.end(self.mean)
         self.reset()
-        if self.round:
-            self.scale = _SMALL if self.restarts % 2 else 1.0
-            self.round, self.guessing = self.grown(self.settings.guesses, 2**self.restarts), True
+        count = self.restarts.count
+        self.sampled = count * _GROWTH_UNIT // 8
+        if count % 3 == 2:
+            self.mean = self.restarts.record_centre
+            self.fit_sigma(0.2)
+        elif self.round:
+            self.scale = 0.25 if count % 3 else 1.0
+            self.round, self.guessing = self.grown(self.settings.guesses, growth(count, 1)), True
         else:
             self.mean = self.home
 

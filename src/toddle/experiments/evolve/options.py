@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_serializer, model_validator
 
+from toddle.biped import or_walker
 from toddle.core import limits
 from toddle.core.errors import InputError
 from toddle.core.validation import Count
@@ -58,7 +59,7 @@ class EvolveOptions(SearchOptions):
         """The policy to start from."""
         given = self.start_from
         if isinstance(given, str | PathLike):
-            return Policy.load(given)
+            return Policy.load(or_walker(given))
         if given is not None and not isinstance(given := getattr(given, "policy", given), Policy):
             raise InputError(f"start_from should be a run, a policy or the path of one, not {self.start_from!r:.60}.")
         return given

@@ -28,7 +28,7 @@ from toddle.search.methods import checked_genomes, make_searcher
 from toddle.search.state import Stateful
 
 _SCALING_EPISODES = 10
-_EPISODE_GROWTH, _MOST_EPISODES = 2000, 64
+_EPISODE_GROWTH, _MOST_EPISODES = 8000, 64
 _KEY_BLOCK = 256
 
 
