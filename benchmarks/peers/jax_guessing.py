@@ -21,6 +21,8 @@ import numpy as np
 class Gymnax:
     """A gymnax environment as `reset(key)` and `step(key, state, raw_outputs)`."""
 
+    noisy = False
+
     def __init__(self, name: str) -> None:
         import gymnax
 
@@ -46,13 +48,13 @@ def play_episodes(task, layers, start_keys, max_steps, key, noisy=False):
     def step(layers, key, observation, state):
         return task.step(key, state, act(layers, observation))
 
-    keyed = 0 if noisy else None  # a task without noise is spared the cost of keys
+    keyed = 0 if task.noisy else None  # a task without noise is spared the cost of keys
     step_all = jax.vmap(jax.vmap(step, (None, keyed, 0, 0)), (0, keyed, 0, 0))
     observation, state = jax.vmap(jax.vmap(task.reset))(start_keys)
 
     def advance(carried):
         tick, observation, state, alive, returns, lengths = carried
-        step_keys = jax.random.split(jax.random.fold_in(key, tick), alive.shape) if noisy else key
+        step_keys = jax.random.split(jax.random.fold_in(key, tick), alive.shape) if task.noisy else key
         observation, state, reward, done = step_all(layers, step_keys, observation, state)
         gain = jnp.where(alive, reward.reshape(alive.shape), 0)
         return tick + 1, observation, state, alive & ~done.reshape(alive.shape), returns + gain, lengths + alive
@@ -63,7 +65,7 @@ def play_episodes(task, layers, start_keys, max_steps, key, noisy=False):
     return returns, lengths.sum(axis=1)
 
 
-def _player(task, sizes, max_steps, networks, episodes, noisy):
+def _player(task, sizes, max_steps, networks, episodes):
     def play(key):
         start_key, *keys = jax.random.split(key, len(sizes))
         drawn = [jax.random.normal(k, (networks, a + 1, b)) for k, (a, b) in zip(keys, pairwise(sizes), strict=True)]
@@ -73,11 +75,11 @@ def _player(task, sizes, max_steps, networks, episodes, noisy):
     return play
 
 
-def steps_per_second(task, sizes, max_steps, batch_sizes, episodes=20, noisy=False, seconds=0.3) -> tuple[float, int]:
+def steps_per_second(task, sizes, max_steps, batch_sizes, episodes=20, seconds=0.3) -> tuple[float, int]:
     """The best rate of live steps, and the number of networks a device that gave it."""
     devices, rates = jax.local_device_count(), {}
     for networks in batch_sizes:
-        play = jax.pmap(_player(task, sizes, max_steps, networks, episodes, noisy))
+        play = jax.pmap(_player(task, sizes, max_steps, networks, episodes))
         keys = np.random.default_rng(0).integers(2**32, size=(4096, devices, 2), dtype=np.uint32)
         jax.block_until_ready(play(keys[-1]))
         steps, began = 0, time.perf_counter()
@@ -90,6 +92,10 @@ def steps_per_second(task, sizes, max_steps, batch_sizes, episodes=20, noisy=Fal
             break  # past the peak
     best = max(rates, key=rates.__getitem__)
     return rates[best], best
+
+
+def mean_return(task, sizes, max_steps) -> float:
+    return float(jax.jit(_player(task, sizes, max_steps, 10_000, 2))(jax.random.PRNGKey(0))[0].mean())
 
 
 def device_name() -> str:

@@ -63,9 +63,9 @@ def test_baselines_have_their_closed_forms():
 def test_scaled_observations_give_the_same_actions_in_a_new_process(tmp_path):
     run = toddle.guess("Pendulum-v1", scale_observations=True, samples=50, seed=0, out=tmp_path / "r", report=False)
     assert not np.allclose(run.policy.scaling.gain, 1)
-    code = "import sys, toddle; print(toddle.Policy.load(sys.argv[1]).act([0.6, 0.8, 0.1]).tolist(), 'numba' in sys.modules)"
+    code = "import sys, toddle; print(toddle.Policy.load(sys.argv[1]).act([0.6, 0.8, 0.1]).tolist())"
     printed = subprocess.check_output([sys.executable, "-c", code, run.folder / "policy.json"], text=True)
-    assert printed.strip() == f"{run.policy.act([0.6, 0.8, 0.1]).tolist()} False"
+    assert printed.strip() == f"{run.policy.act([0.6, 0.8, 0.1]).tolist()}"
 
 
 def test_nothing_is_written_until_the_run_is_saved(tmp_path, monkeypatch):

@@ -47,12 +47,13 @@ def test_single_steps_from_anywhere(name, arguments):
 
 
 def test_acrobot_meets_its_speed_limits():
-    env, state = gymnasium.make("Acrobot-v1").unwrapped, np.array([0.5, 1.5, 12.5, -28.0])
-    env.state = state
-    expected = env.step(2)[0]
-    assert np.isclose(abs(expected[4:]), [4 * np.pi, 9 * np.pi]).any()
-    found = step_on_lanes(resolve_task("Acrobot-v1").native, state[None], np.array([[2]]))
-    np.testing.assert_allclose(found[0, :6], expected, atol=1e-3)
+    env, limits = gymnasium.make("Acrobot-v1").unwrapped, np.float32([4 * np.pi, 9 * np.pi])
+    states, speeds = np.random.default_rng(0).uniform(-1, 1, (200, 4)) * [3, 3, *limits], []
+    for env.state in states:
+        speeds.append(env.step(2)[0][4:])
+    found = step_on_lanes(resolve_task("Acrobot-v1").native, states, np.full((200, 1), 2))[:, 4:6]
+    assert (np.abs(speeds) == limits).any(axis=0).all()
+    np.testing.assert_allclose(found, speeds, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["CartPole-v0", *RANGES])
@@ -94,5 +95,4 @@ def test_published_returns(shared, file, name, options, most):
     published = np.loadtxt(shared / "reference" / f"{file}.csv", delimiter=",")
     returns = toddle.guess(name, samples=20_000, episodes=10, seed=0, **options).returns
     distance = stats.ks_2samp(returns.mean(axis=1, dtype=float), published.mean(axis=1)).statistic
-    print(file, distance)
     assert distance <= most

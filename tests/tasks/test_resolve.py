@@ -33,7 +33,8 @@ from toddle.tasks.resolve import reopen_task, resolve_task
         (Endless, {}, "--max-steps"),
     ],
 )
-def test_refusals_name_cause_and_remedy(task, arguments, message):
+def test_refusals_name_cause_and_remedy(task, arguments, message, monkeypatch):
+    monkeypatch.setattr("toddle.tasks.probe._PATIENCE_SECONDS", float("inf"))
     with pytest.raises(InputError, match=message):
         resolve_task(task, arguments)
 

@@ -1,7 +1,7 @@
 """Making a task's environment, here or in a worker."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,9 @@ def time_limits(env: gymnasium.Env) -> list[TimeLimit]:
     return [wrapper for wrapper in wrappers(env) if isinstance(wrapper, TimeLimit)]
 
 
-def unknown_arguments(creator: Callable[..., Any], names: Any) -> list[str]:
+def unknown_arguments(creator: Callable[..., Any], names: Collection[str]) -> list[str]:
+    if not names:
+        return []
     parameters = inspect.signature(creator).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return []

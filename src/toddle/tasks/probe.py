@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from copy import deepcopy
+from itertools import cycle, islice
 from typing import Literal
 
 import gymnasium
@@ -25,6 +26,12 @@ def endless(name: str) -> InputError:
     )
 
 
+def _random_actions(env: gymnasium.Env, count: int) -> list[object]:
+    space = deepcopy(env.action_space)
+    space.seed(0)
+    return [space.sample() for _ in range(count)]
+
+
 def _trial(env: gymnasium.Env, seed: int, actions: list[object]) -> bytes:
     """All that is seen and earned in the first steps."""
     space = env.observation_space
@@ -39,9 +46,7 @@ def _trial(env: gymnasium.Env, seed: int, actions: list[object]) -> bytes:
 
 def seeding(env: gymnasium.Env, make_env: Callable[[], gymnasium.Env]) -> Seeding:
     """What it takes for a seed to give the same episode again."""
-    space = deepcopy(env.action_space)
-    space.seed(0)
-    actions = [space.sample() for _ in range(_TRIAL_STEPS)]
+    actions = _random_actions(env, _TRIAL_STEPS)
     first = _trial(env, 1, actions)
     world = getattr(env.unwrapped, "world", None)
     # Several repeats, since an unseeded environment with few starts can match by chance.
@@ -58,9 +63,8 @@ def seeding(env: gymnasium.Env, make_env: Callable[[], gymnasium.Env]) -> Seedin
 def check_ends(env: gymnasium.Env, name: str) -> None:
     """Refuse an environment that random actions never end. A slow one is left for the engine to catch."""
     env.reset(seed=0)
-    env.action_space.seed(0)
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    for _ in range(LONGEST_UNLIMITED_EPISODE):
-        if any(env.step(env.action_space.sample())[2:4]) or time.monotonic() > deadline:
+    for action in islice(cycle(_random_actions(env, 1000)), LONGEST_UNLIMITED_EPISODE):
+        if any(env.step(action)[2:4]) or time.monotonic() > deadline:
             return
     raise endless(name)

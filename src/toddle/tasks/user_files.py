@@ -2,6 +2,9 @@
 
 import hashlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import invalidate_caches
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -28,9 +31,8 @@ def run_file(path: Path) -> tuple[ModuleType, str]:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     before = set(sys.modules)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    with _looking_first_in(str(path.parent)):
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
 
     for name in sorted(set(sys.modules) - before):
         file = getattr(sys.modules[name], "__file__", None) or ""
@@ -42,3 +44,19 @@ def run_file(path: Path) -> tuple[ModuleType, str]:
         cloudpickle.register_pickle_by_value(loaded)
         fingerprint.update(decode_source(Path(str(loaded.__file__)).read_bytes()).encode())
     return module, fingerprint.hexdigest()
+
+
+@contextmanager
+def _looking_first_in(folder: str) -> Iterator[None]:
+    """As for a script. Afterwards the folder comes last, for imports inside functions."""
+    sys.path.insert(0, folder)
+    invalidate_caches()
+    # Python would take its bytecode for current after an edit within the same second.
+    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = writing
+        sys.path.remove(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)

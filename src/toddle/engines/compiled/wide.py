@@ -124,8 +124,13 @@ class WideNetwork:
             return []
 
         fold(self._lanes, range(0, whole, block), [], whole_block)
-        if whole < layer.units:
-            self._block(layer, genomes, sources, target, index(whole), layer.units - whole)
+        # LLVM handles vectors of odd sizes poorly, so the rest goes in halved blocks. The last may end in junk.
+        first = whole
+        while first < layer.units:
+            if layer.units - first > block - register_floats():
+                self._block(layer, genomes, sources, target, index(first), min(block, layer.units - first))
+                first += block
+            block = max(block // 2, register_floats())
 
     def _block(
         self,
@@ -136,20 +141,19 @@ class WideNetwork:
         first: ir.Value,
         units: int,
     ) -> None:
-        builder, across = self._builder, Lanes(self._builder, units)
+        builder, across = self._builder, Lanes(self._builder, _power_of_two(units))
         genomes = [offset(builder, genome, first) for genome in genomes]
-        biases = [
-            load(across, g, layer.biases.start) if self._architecture.bias else across.number(0.0) for g in genomes
-        ]
-        totals, weights = biases * (_TEAM // len(genomes)), layer.weights.start
+        zero, biased = across.number(0.0), self._architecture.bias
+        totals = [load(across, g, layer.biases.start) if biased else zero for g in genomes] * (_TEAM // len(genomes))
+        weights = layer.weights.start
         for source in sources:
             # A few units would leave most of a register empty, so then one vector holds several inputs' weights.
-            few = units == layer.units <= register_floats() // 2 and source.step == 1
-            together = 2 * register_floats() // _power_of_two(units) if few else 1
+            few = layer.units <= register_floats() // 2 and source.step == 1
+            together = 2 * register_floats() // across.width if few else 1
             bulk = source.size // together * together
             for inputs in (range(0, bulk, together), range(bulk, source.size)):
                 if inputs:
-                    totals = self._add_products(totals, genomes, weights, layer.units, source, inputs)
+                    totals = _add_products(totals, genomes, weights, layer.units, source, inputs)
             weights += source.size * layer.units
         for total, address in zip(totals, target.addresses, strict=True):
             address = offset(builder, address, builder.mul(first, index(target.step)))
@@ -159,35 +163,29 @@ class WideNetwork:
                 for unit in range(units):
                     store(_pick(total, [unit]), address, unit * target.step)
 
-    def _add_products(
-        self,
-        totals: list[Lane],
-        genomes: list[ir.Value],
-        weights: int,
-        row_length: int,
-        source: _Numbers,
-        inputs: range,
-    ) -> list[Lane]:
-        """Add each input times its row of weights, `inputs.step` inputs at a time."""
-        builder, units, together = self._builder, totals[0].lanes.width, inputs.step
-        # LLVM handles vectors of other sizes poorly. The spare positions hold junk, which is dropped below.
-        span = Lanes(builder, units if together == 1 else _power_of_two(units * together))
 
-        def add(i: ir.Value, sums: list[Lane]) -> list[Lane]:
-            row = builder.add(builder.mul(i, index(row_length)), index(weights))
-            factors = [load(span, genome, row) for genome in genomes] * (_TEAM // len(genomes))
-            at, spread = builder.mul(i, index(source.step)), [k // units % together for k in range(span.width)]
-            values = [_pick(load(Lanes(builder, together), address, at), spread) for address in source.addresses]
-            return [total + value * factor for total, value, factor in zip(sums, values, factors, strict=True)]
+def _add_products(
+    totals: list[Lane], genomes: list[ir.Value], weights: int, units: int, source: _Numbers, inputs: range
+) -> list[Lane]:
+    """Add each input times its row of `units` weights, `inputs.step` inputs at a time."""
+    builder, together = totals[0].lanes.builder, inputs.step
+    span = Lanes(builder, totals[0].lanes.width * together)
 
-        if together == 1:
-            return fold(span, inputs, totals, add)
-        sums, useful = fold(span, inputs, [span.number(0.0)] * _TEAM, add), units * together
-        while useful > units:
-            useful //= 2
-            kept = units if useful == units else _power_of_two(useful)
-            sums = [_pick(part, range(kept)) + _pick(part, range(useful, useful + kept)) for part in sums]
-        return [total + part for total, part in zip(totals, sums, strict=True)]
+    def add(i: ir.Value, sums: list[Lane]) -> list[Lane]:
+        row = builder.add(builder.mul(i, index(units)), index(weights))
+        factors = [load(span, genome, row) for genome in genomes] * (_TEAM // len(genomes))
+        at, spread = builder.mul(i, index(source.step)), [k // units % together for k in range(span.width)]
+        values = [_pick(load(Lanes(builder, together), address, at), spread) for address in source.addresses]
+        return [total + value * factor for total, value, factor in zip(sums, values, factors, strict=True)]
+
+    if together == 1:
+        return fold(span, inputs, totals, add)
+    sums = fold(span, inputs, [span.number(0.0)] * _TEAM, add)
+    while together > 1:
+        together //= 2
+        half, upper = sums[0].lanes.width // 2, units * together
+        sums = [_pick(part, range(half)) + _pick(part, range(upper, upper + half)) for part in sums]
+    return [total + part for total, part in zip(totals, sums, strict=True)]
 
 
 def _pick(vector: Lane, positions: Sequence[int]) -> Lane:

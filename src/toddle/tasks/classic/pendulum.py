@@ -31,6 +31,7 @@ class Pendulum(NativeTask):
     def step(self, state: State, action: Any, random: Any) -> tuple[State, Any, Any]:
         angle, spin = state
         torque = clip(action[0], -MAX_TORQUE, MAX_TORQUE)
-        cost = angle * angle + 0.1 * spin * spin + 0.001 * torque * torque
+        lean = wrap_angle(angle)
+        cost = lean * lean + 0.1 * spin * spin + 0.001 * torque * torque
         spin = clip(spin + 1.5 * self.g * SECONDS * sin(angle) + 3 * SECONDS * torque, -MAX_SPIN, MAX_SPIN)
-        return (wrap_angle(angle + SECONDS * spin), spin), -cost, False
+        return (lean + SECONDS * spin, spin), -cost, False
