@@ -69,6 +69,15 @@ def test_an_evolve_run_has_a_row_for_each_generation(tmp_path, capsys, monkeypat
         toddle.write_export(run, tmp_path / "data.csv", table="generation")
 
 
+def test_a_study_gives_its_own_tables(tmp_path):
+    file = {"title": "=1+1", "command": "guess", "seeds": 2, "vary": {"hidden": [[], [2]]}}
+    study = toddle.study(file, task=Aim, samples=2, episodes=1, out=tmp_path / "study", **SMALL)
+    for table, rows in [(None, 2), ("repeats", 4)]:
+        path = toddle.write_export(study.folder, tmp_path / "data.csv", table=table)
+        assert path.read_bytes() == (study.folder / f"{table or 'cells'}.csv").read_bytes()
+        assert len(pd.read_csv(path)) == rows
+
+
 def test_no_cell_is_a_formula(tmp_path):
     store = Store.create(Record(command="evolve", options={}), None)
     store.append("generations", **{"=1+1": [-1.5], "+a": [np.inf], "- -@b": [2], "\tc": [3], "text": ["=1+1"]})

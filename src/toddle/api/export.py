@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from toddle.api.run import Run, as_policy, load_run
 from toddle.biped import or_walker
@@ -79,7 +79,12 @@ def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
 def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
     if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
         raise InputError("A policy holds no data for a CSV file. Give the run's folder.")
-    store = (run if isinstance(run, Run) else load_run(run)).store
+    opened: Any = run if isinstance(run, Run) else load_run(run)
+    if (store := opened.store).record.command == "study":
+        from toddle.report.study_files import as_csv
+
+        data = as_csv(opened.table(chosen.table or "cells"))
+        return lambda file: file.write(data)
     name = table.table_name(store, chosen.table)
     return lambda file: table.write_csv(store, name, file)
 

@@ -1,0 +1,73 @@
+"""`toddle.check_robot`, `calibrate_robot`, `run_robot` and `evolve_robot`.
+
+Each takes the options of its `toddle robot` command, as keywords. With `rehearse=True` none needs a robot.
+"""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from toddle.api.evolve import finish
+from toddle.api.run import Run, as_policy
+from toddle.biped.robot import Robot
+from toddle.core.console import silenced
+from toddle.core.errors import InputError
+from toddle.core.validation import parse
+from toddle.experiments.evolve.options import resolve
+from toddle.experiments.evolve.search import Callback, Search
+from toddle.experiments.robot.calibrate import calibrate, save
+from toddle.experiments.robot.check import check
+from toddle.experiments.robot.evolve import begin, on_the_floor
+from toddle.experiments.robot.options import CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
+from toddle.experiments.robot.rig import ROBOT_FILE, rigged, robot_file
+from toddle.experiments.robot.walk import walk
+from toddle.policy.policy import Policy
+from toddle.runs.store import Store
+
+_REHEARSAL_FILE = Path("rehearsal.toml")
+"""A rehearsal's findings must never pass for a real robot's."""
+
+
+def check_robot(**options: Any) -> list[dict[str, Any]]:
+    """Try each part. Gives each one's `part`, `works` (None if unconfirmed) and `detail`."""
+    chosen = parse(RobotOptions, options)
+    with silenced(chosen.quiet), rigged(Robot.load(robot_file(chosen, moves_far=False)), chosen) as rig:
+        return [finding._asdict() for finding in check(rig)]
+
+
+def calibrate_robot(**options: Any) -> Path:
+    """Ask its way to the homes, directions, limits and standing reading, and give the file that it wrote."""
+    chosen = parse(CalibrateOptions, options)
+    own = chosen.robot or ROBOT_FILE
+    out = chosen.out or (_REHEARSAL_FILE if chosen.rehearse else own)
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"{out} cannot be written. Name a file in a folder that exists.")
+    robot = Robot.load(own if own.exists() or (chosen.robot and own != out) else None)
+    with silenced(chosen.quiet):
+        with rigged(robot, chosen) as rig:
+            robot = calibrate(rig)
+        save(robot, out)
+    return out
+
+
+def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> dict[str, Any]:
+    """Walk once, and give what `toddle robot run --json` prints."""
+    chosen = parse(WalkOptions, options)
+    with silenced(chosen.quiet):
+        return walk(as_policy(policy), chosen)
+
+
+def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
+    """Search on the floor, as `toddle.evolve` does in simulation. Give `out`, or a flat battery loses the run."""
+    chosen = parse(FloorOptions, options)
+    with silenced(chosen.quiet):
+        with on_the_floor(chosen) as setup:
+            search = Search(resolve(setup))
+            with search.setup.new_store("evolve") as store:
+                finish_on_the_floor(search, store, callback)
+        return Run(store, setup.task).with_report(chosen.report)
+
+
+def finish_on_the_floor(search: Search, store: Store, callback: Callback | None = None) -> None:
+    begin(search, store)
+    finish(search, store, callback)

@@ -1,0 +1,107 @@
+"""The parts on a Raspberry Pi, through Adafruit's drivers and gpiozero."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from toddle.biped.pi.bus import Bus, Chip
+from toddle.biped.pi.parts import Clock, Fault
+from toddle.biped.pi.sonar import Sonar
+from toddle.biped.robot import Robot
+from toddle.core.arrays import Floats
+from toddle.core.errors import InputError, require
+
+_I2C_WIRES = "its VCC on 3.3 V, its ground, SDA on GPIO2 and SCL on GPIO3"
+_WHO_AM_I = 0x75
+_READ_BACK_DEGREES = 3.0
+"""An angle read back is quantised, by under a degree at the usual pulse range."""
+_ASLEEP = 0.01
+"""In m/s². A chip that a dip in the supply has reset reads zero."""
+
+
+class PiParts:
+    def __init__(self, robot: Robot, i2c: Any, sonar: Sonar, buzzer: Any, clock: Clock) -> None:
+        self._servokit, self._mpu6050 = (require(f"adafruit_{name}", "robot") for name in ("servokit", "mpu6050"))
+        self.clock, self._robot, self._sonar, self._buzzer = clock, robot, sonar, buzzer
+        self._servos = Chip(i2c, self._set_up_servos, f"servo driver at {robot.servos.address:#x}", _I2C_WIRES)
+        name = f"accelerometer at {robot.accelerometer.address:#x}"
+        self._accelerometer = Chip(i2c, self._set_up_accelerometer, name, f"{_I2C_WIRES}; AD0 on 3.3 V makes it 0x69")
+
+    def drive(self, degrees: Sequence[float | None]) -> None:
+        with self._servos.driver() as servos:
+            for servo, angle in zip(servos, degrees, strict=True):
+                servo.angle = angle
+            # A PCA9685 that has been reset accepts every write and sends no pulses.
+            for servo, angle in zip(servos, degrees, strict=True):
+                if angle is not None and ((held := servo.angle) is None or abs(held - angle) > _READ_BACK_DEGREES):
+                    raise OSError("it forgot its settings, as when the supply dips")
+
+    def acceleration(self) -> Floats:
+        with self._accelerometer.driver() as chip:
+            reading = np.array(chip.acceleration)
+            if np.abs(reading).max() < _ASLEEP:
+                raise OSError("it reads zero, as when the supply dips")
+        return reading
+
+    def ping(self) -> float:
+        return self._sonar.ping()
+
+    def buzz(self, on: bool) -> None:
+        self._buzzer.value = on
+
+    def _set_up_servos(self, bus: Bus) -> list[Any]:
+        shared = self._robot.servos
+        kit = self._servokit.ServoKit(channels=16, i2c=bus, address=shared.address)
+        servos = [kit.servo[joint.channel] for joint in self._robot.joints]
+        for servo in servos:
+            servo.set_pulse_width_range(shared.shortest_pulse_us, shared.longest_pulse_us)
+        return servos
+
+    def _set_up_accelerometer(self, bus: Bus) -> Any:
+        library, address = self._mpu6050, self._robot.accelerometer.address
+        try:
+            chip = library.MPU6050(bus, address)
+        except RuntimeError as error:
+            bus.writeto_then_readfrom(address, bytes([_WHO_AM_I]), identity := bytearray(1))
+            raise Fault(
+                f"The chip at {address:#x} calls itself {identity[0]:#x}, where an MPU-6050 says 0x68. "
+                "It is a clone or another part, which Adafruit's driver rejects. Fit a genuine MPU-6050."
+            ) from error
+        chip.filter_bandwidth = library.Bandwidth.BAND_21_HZ  # as simulated
+        return chip
+
+
+@contextmanager
+def pi_parts(robot: Robot) -> Iterator[PiParts]:
+    """Take this computer's I2C bus and the robot's pins. Nothing is sent to a chip until it is used."""
+    i2c, gpiozero = _i2c(), require("gpiozero", "robot")
+    with ExitStack() as devices:
+        try:
+            trigger = devices.enter_context(gpiozero.OutputDevice(robot.pins.trigger))
+            echo = devices.enter_context(gpiozero.InputDevice(robot.pins.echo))
+            buzzer = devices.enter_context(gpiozero.OutputDevice(robot.pins.buzzer))
+            sonar = Sonar(trigger, echo, time)
+        except Exception as error:  # each pin library has errors of its own
+            raise InputError(
+                f"The GPIO pins cannot be used ({error}). Is another program driving the robot, and are you in the "
+                "gpio group?"
+            ) from error
+        yield PiParts(robot, i2c, sonar, buzzer, time)
+
+
+def _i2c() -> Any:
+    os.environ.setdefault("BLINKA_SKIP_DEPENDENCY_CHECK", "1")  # or Blinka offers to install things
+    try:
+        return require("board", "robot").I2C()
+    except (AttributeError, NotImplementedError) as error:
+        raise InputError("This computer has no I2C pins. Run this on the robot's Pi, or add --rehearse.") from error
+    except InputError as error:
+        raise InputError(f"{error}\nTo try it without a robot, add --rehearse.") from error
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The I2C bus cannot be opened ({error}). Turn it on with: sudo raspi-config nonint do_i2c 0"
+        ) from error

@@ -1,0 +1,117 @@
+"""Trials on the floor. One with a bad reading is repeated, never scored, and between them the servos are released."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from toddle.biped import rules
+from toddle.biped.body import MOVE_SECONDS, SONAR_RANGE_MM
+from toddle.biped.pi.body import HOME, SETTLE_SECONDS, FloorBody
+from toddle.biped.pi.operator import PATIENCE_SECONDS, call_operator, obstacle
+from toddle.biped.pi.parts import Fault, LostEcho
+from toddle.biped.pi.signals import undisturbed
+from toddle.core.arrays import Floats
+from toddle.core.console import say
+from toddle.policy.policy import Policy
+
+TRIES = 3
+SCORING_ROOM_MM = 600.0
+"""From the wall at the start, so that it cuts no good trial short."""
+WALKING_ROOM_MM = 2 * rules.NEAR_WALL_MM
+METRICS = ("sonar_gain_mm", "servo_changes", "tilt", "asymmetry", "fallen")
+_ANKLES = np.array([0, 1, 0, 1])
+_STIR = 0.5
+"""In m/s². Rocking the ankles changes the acceleration by about 2, and noise by about 0.2."""
+
+
+class Trial(NamedTuple):
+    fitness: float
+    metrics: dict[str, float]
+    observations: Floats
+    """What the policy acted on, shape (moves, 7)."""
+
+
+class Trials:
+    def __init__(self, body: FloorBody, reach: Floats, moves: int, scored: bool) -> None:
+        """A `scored` trial needs a wall in range, room to walk, and servos that are seen to work."""
+        self._body, self._reach, self._moves, self._scored = body, rules.reach(reach), moves, scored
+        self._room_mm = SCORING_ROOM_MM if scored else WALKING_ROOM_MM
+
+    @property
+    def seconds(self) -> float:
+        """About how long one takes: the moves, standing before and after them, and the careful readings."""
+        return self._moves * MOVE_SECONDS + 3 * SETTLE_SECONDS
+
+    def play(self, policy: Policy, keep: Callable[[Trial], None] = lambda trial: None) -> Trial:
+        """`keep` is given the result as soon as there is one, and no signal interrupts it."""
+        kept: list[Trial] = []
+        for tries_left in reversed(range(TRIES)):
+            try:
+                with self._body.powered():
+                    if not kept:
+                        trial = self._walk(policy, self._start())
+                        with undisturbed():
+                            keep(trial)
+                        kept.append(trial)
+                    self._body.settle(HOME)
+                break
+            except Fault as fault:
+                if not tries_left:
+                    raise
+                say(f"{fault} Trying again.")
+        return kept[0]
+
+    def sonar_works(self) -> bool:
+        try:
+            self._body.distance_mm()
+        except LostEcho:
+            return False
+        return True
+
+    def _start(self) -> rules.Episode:
+        body, give_up = self._body, self._body.clock.monotonic() + PATIENCE_SECONDS
+        while True:
+            episode = rules.Episode(body, self._reach)
+            if not (request := obstacle(episode.reading, self._room_mm, self._scored)):
+                return episode
+            body.release()
+            call_operator(body, request, self._room_mm, self._scored, give_up)
+
+    def _walk(self, policy: Policy, episode: rules.Episode) -> Trial:
+        policy.reset()
+        seen: list[Floats] = []
+        start_mm = episode.reading.sonar_mm[0]
+        while episode.live[0] and len(seen) < self._moves:
+            seen.append(episode.observe()[0])
+            episode.step(policy.act(seen[-1])[None])
+        if not episode.reading.fallen[0]:
+            self._measure_again(episode)
+            if self._scored and np.ptp(self._body.recent, axis=0).max() < _STIR:
+                self._check_servos_work()
+        measures = episode.terms() | {"asymmetry": episode.asymmetry(), "fallen": episode.reading.fallen}
+        fitness, metrics = float(episode.fitness()[0]), {name: float(measures[name][0]) for name in METRICS}
+        if not self._scored and max(start_mm, episode.reading.sonar_mm[0]) >= SONAR_RANGE_MM[1]:
+            fitness = metrics["sonar_gain_mm"] = np.nan
+        return Trial(fitness, metrics, np.array(seen))
+
+    def _measure_again(self, episode: rules.Episode) -> None:
+        """One ping in mid-stride is good enough to watch for the wall, but not to score by."""
+        distance = self._body.distance_mm()
+        if not episode.live[0] and distance > WALKING_ROOM_MM:
+            raise LostEcho("The sonar saw a wall that is not there. Look at its ground and ECHO wires.")
+        if self._scored and distance >= SONAR_RANGE_MM[1]:
+            raise LostEcho("The sonar lost the wall. Use a flat, hard wall, or a corner of the room.")
+        episode.reading = episode.reading._replace(sonar_mm=np.array([distance]))
+
+    def _check_servos_work(self) -> None:
+        """The robot ended still. Their driver runs off the Pi, so only rocking tells whether the servos have power."""
+        leans = self._reach.clip(-rules.MOVE_DEGREES, rules.MOVE_DEGREES) * _ANKLES
+        if not leans[:, _ANKLES == 1].all():
+            return
+        readings = []
+        for lean in leans:
+            self._body.settle(lean)
+            readings.append(self._body.acceleration())
+        if np.ptp(readings, axis=0).max() < _STIR:
+            raise Fault("The servos do not move the robot. Charge their battery, and look at V+ on the servo driver.")

@@ -1,0 +1,68 @@
+"""`toddle robot check`, `calibrate`, `run` and `evolve`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from toddle.analysis.wording import counted
+from toddle.api.robot import calibrate_robot, check_robot, evolve_robot, run_robot
+from toddle.cli.flags import JsonFlag, with_flags
+from toddle.cli.output import run_and_show, show
+from toddle.core.errors import RunError
+from toddle.experiments.robot.options import (
+    FIXED_ON_THE_FLOOR,
+    CalibrateOptions,
+    FloorOptions,
+    RobotOptions,
+    WalkOptions,
+)
+from toddle.experiments.setup import new_folder
+
+command = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+PolicyOrWalker = Annotated[
+    str, typer.Argument(metavar="RUN|POLICY", help="A run folder, a policy file, or walker for the shipped one.")
+]
+_MARKS = {True: "ok", False: "FAULT", None: "unsure"}
+_ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall after"}
+
+
+@command.command("check")
+@with_flags(RobotOptions, skip={"quiet"})
+def _check(as_json: JsonFlag = False, **options: Any) -> None:
+    """Test each part, and say which wire to look at."""
+    findings = check_robot(**options)
+    show(findings, (f"{_MARKS[each['works']]:7}{each['part']:15}{each['detail']}" for each in findings), as_json)
+    if faulty := [each["part"] for each in findings if each["works"] is False]:
+        raise RunError(f"Not working: {', '.join(faulty)}.")
+
+
+@command.command("calibrate")
+@with_flags(CalibrateOptions, skip={"quiet"})
+def _calibrate(as_json: JsonFlag = False, **options: Any) -> None:
+    """Find homes and limits, and write robot.toml."""
+    path = calibrate_robot(**options)
+    show({"file": str(path)}, [f"Wrote {path}"], as_json)
+
+
+@command.command("run")
+@with_flags(WalkOptions)
+def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> None:
+    """Walk with a policy."""
+    walked = run_robot(policy, **options)
+    measured = walked["metrics"]
+    lines = [f"{_ENDINGS[walked['ended_by']]} {counted(walked['moves'], 'move')}."]
+    if walked["fitness"] is None:
+        lines.append("No wall was in range to measure by.")
+    elif walked["ended_by"] != "fall":
+        lines.append(f"The sonar gained {measured['sonar_gain_mm']:z.0f} mm, for a fitness of {walked['fitness']:.0f}.")
+    if "distance_mm" in measured:
+        lines.append(f"The simulated robot went {measured['distance_mm']:z.0f} mm forward.")
+    show(walked, lines, as_json)
+
+
+@command.command("evolve")
+@with_flags(FloorOptions, skip=FIXED_ON_THE_FLOOR)
+def _evolve(as_json: JsonFlag = False, **options: Any) -> None:
+    """Search for a gait on the floor. The defaults are the paper's experiment."""
+    folder = options.setdefault("out", new_folder("robot", "rehearsal" if options.get("rehearse") else "floor"))
+    run_and_show(lambda: evolve_robot(**options), folder, as_json)

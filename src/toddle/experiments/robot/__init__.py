@@ -1,0 +1,1 @@
+"""What is done with a real robot, or rehearsed on a simulated one: check, calibrate, run and evolve."""

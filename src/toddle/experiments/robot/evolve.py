@@ -1,0 +1,122 @@
+"""`toddle robot evolve`: the usual search, set up on the floor engine."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toddle.biped.pi.trials import Trials
+from toddle.biped.robot import Robot
+from toddle.core.arrays import Arrays
+from toddle.core.console import say
+from toddle.core.errors import InputError
+from toddle.core.randomness import draw_seed
+from toddle.core.task_spec import TaskSpec
+from toddle.engines.floor import FloorEngine
+from toddle.experiments.evolve.finals import round_episodes
+from toddle.experiments.evolve.options import LIMITS
+from toddle.experiments.evolve.search import Search
+from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options
+from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions
+from toddle.experiments.robot.rig import rigged, robot_file
+from toddle.experiments.robot.task import floor_task
+from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.runs.store import RUN_FILE, Store, check_unused
+from toddle.search.methods import method_name
+
+TRIALS = "trials"
+"""The run's table of every trial, in the order played."""
+
+
+class StoredDiary:
+    """Each trial is on the disk before the robot moves again."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        table = store.table(TRIALS)
+        names = table.pop("name", np.empty(0))
+        self._rows = {str(name): {key: table[key][row] for key in table} for row, name in enumerate(names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._rows
+
+    def __getitem__(self, name: str) -> Arrays:
+        return self._rows[name]
+
+    def __setitem__(self, name: str, row: Arrays) -> None:
+        self._store.append(TRIALS, name=[name], **{key: [value] for key, value in row.items()})
+        self._store.commit()
+        self._rows[name] = row
+
+
+@contextmanager
+def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
+    """The setup of a new run."""
+    if options.out:
+        check_unused(options.out)
+    decided: dict[str, Any] = {
+        "robot": robot_file(options, moves_far=True),
+        "seed": draw_seed() if options.seed is None else options.seed,
+    }
+    # A target alone is no limit: the floor has too few trials to count on reaching one.
+    if not any(getattr(options, name) for name in LIMITS):
+        paper = method_name(options.method) == "microbial"
+        decided |= {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
+    options = options.model_copy(update=decided)
+    origin = options.origin()
+    with _setup(options, origin.task if origin else None, resumed=False) as setup:
+        yield setup
+
+
+@contextmanager
+def back_on_the_floor(
+    store: Store, model: object, asked: ResumeOptions, changes: Mapping[str, Any]
+) -> Iterator[Setup[Any]]:
+    """The setup of a stored run. It stands in for `reopened`, with FloorOptions in place of the `model`."""
+    if store.record.task is None:
+        raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
+    with _setup(stored_options(store, FloorOptions, asked, changes), store.record.task, resumed=True) as setup:
+        yield setup
+
+
+def begin(search: Search, store: Store) -> None:
+    """Have the engine keep its trials in the run, and say how long the rest will take."""
+    engine = search.setup.engine
+    assert isinstance(engine, FloorEngine)
+    engine.diary = StoredDiary(store)
+    left = _trials_left(search, engine.trials.seconds)
+    minutes = math.ceil(left * engine.trials.seconds / 60)
+    say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
+    say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")
+
+
+@contextmanager
+def _setup(options: FloorOptions, earlier: TaskSpec | None, resumed: bool) -> Iterator[Setup[Any]]:
+    robot = Robot.load(options.robot)
+    task = floor_task(robot, options.robot, options.max_steps, earlier, options.rehearse)
+    task = replace(task, spec=task.spec.model_copy(update={"threshold": options.threshold}))
+    if resumed and earlier:
+        check_same_task(earlier, task.spec)
+    architecture = architecture_for(task, options)
+    with rigged(robot, options) as rig:
+        trials = Trials(rig.body, np.array(task.spec.details["reach"]), options.max_steps, scored=True)
+        yield settle(options, task, architecture, FloorEngine(task, trials))
+
+
+def _trials_left(search: Search, trial_seconds: float) -> int:
+    """For the rest of the search, the choice of champion and its score."""
+    options, tally = search.setup.options, search.tally
+    left = []
+    if options.generations:
+        generation = len(search.genomes) * search.episodes_each()
+        left.append(len(search._scaling_batch() or ()) + (options.generations - tally.generations) * generation)
+    if options.budget:
+        left.append(options.budget - tally.episodes)
+    if options.budget_steps and options.max_steps:
+        left.append((options.budget_steps - tally.steps) // options.max_steps)
+    if options.seconds:
+        left.append(int((options.seconds - tally.seconds) / trial_seconds))
+    return max(min(left), 0) + 2 * round_episodes(search) + search.setup.final_episodes

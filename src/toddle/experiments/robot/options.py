@@ -1,0 +1,56 @@
+"""The options of the `toddle robot` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from toddle.core.validation import Count, Model
+from toddle.experiments.evolve.options import Budget, EvolveOptions
+from toddle.experiments.options import Assignments, Episodes, Hidden, Seed, option
+from toddle.search.methods import METHODS, check_method
+from toddle.tasks.biped_ids import MOVES
+
+TASK = "toddle/Biped-v0"
+"""The floor has this task's rules and fitness, so a policy from the floor can be replayed in it."""
+PAPER_TOURNAMENTS = 150
+Moves = Annotated[Count, Field(ge=1, le=10_000)]
+
+
+class RobotOptions(Model):
+    robot: Path | None = option(None, "The robot's file. Default: robot.toml in this folder.")
+    rehearse: bool = option(False, "Use a simulated robot, and a simulated person to look after it.")
+    seed: Seed | None = option(None, "Chooses the rehearsal's robot. Default: drawn.")
+    quiet: bool = option(False, "Show no progress or messages.")
+
+
+class CalibrateOptions(RobotOptions):
+    out: Path | None = option(None, "The file to write. Default: the robot's own, or in a rehearsal rehearsal.toml.")
+
+
+class WalkOptions(RobotOptions):
+    max_steps: Moves = option(MOVES, "Moves to make, 0.3 s each.")
+
+
+class FloorOptions(EvolveOptions, RobotOptions):
+    """The defaults are the paper's: its GA, on its best network, with one trial a genome."""
+
+    task: Literal["toddle/Biped-v0"] = "toddle/Biped-v0"
+    engine: Literal["floor"] = "floor"  # type: ignore[assignment]
+    env_args: Annotated[Assignments, Field(max_length=0)] = {}
+    workers: Literal[1] | None = None
+    ray: None = None
+    max_steps: Moves = option(MOVES, "Moves in a trial, 0.3 s each.")
+    seed: Seed | None = option(None, "Of the search, and of a rehearsal's robot. Default: drawn, printed and stored.")
+    hidden: Hidden = option((5, 5), "Hidden layer sizes, such as 4,4, or none.")
+    method: Annotated[Any, AfterValidator(check_method)] = option("microbial", f"One of {', '.join(METHODS)}.")
+    episodes: Episodes = option(1, "Trials for each network.")
+    final_episodes: Episodes | None = option(None, "Fresh trials that score the champion. Default: 5.")
+    start_from: Any = option(None, "A run, a policy.json or walker to start from. It decides the network.", "--from")
+    budget: Budget | None = option(
+        None,
+        f"Stop within this many trials. Default, with no other limit: the paper's {PAPER_TOURNAMENTS} tournaments.",
+    )
+
+
+FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "workers", "ray", "stochastic"})

@@ -1,0 +1,28 @@
+"""The floor as a task, which needs no simulator."""
+
+from pathlib import Path
+from typing import Any, NoReturn
+
+from toddle.biped import rules
+from toddle.biped.robot import Robot
+from toddle.biped.transfer import shared_reach
+from toddle.core.errors import InputError
+from toddle.core.spaces import describe, describe_actions
+from toddle.core.task_spec import TaskSpec
+from toddle.experiments.robot.options import TASK
+from toddle.tasks.task import Task
+
+
+def floor_task(robot: Robot, file: Path | None, moves: int, earlier: TaskSpec | None, rehearsed: bool) -> Task:
+    """`earlier` is the task of the policy that plays or starts the search. Its reach and its mirror carry over."""
+    details = rules.details(robot) | {"reach": shared_reach(robot, earlier).tolist()}
+    if earlier and "mirror" in earlier.details:
+        details["mirror"] = earlier.details["mirror"]
+    details["description"] = "Body: a rehearsal in simulation." if rehearsed else "Body: a real robot."
+    spec = TaskSpec(name=TASK, env_args={"robot": str(file)} if file else {}, max_steps=moves, details=details)
+    observations, actions = rules.spaces()
+    return Task(spec, describe(observations), describe_actions(actions), _no_environment, reproducible=False)
+
+
+def _no_environment(**_: Any) -> NoReturn:
+    raise InputError("The floor is not a Gymnasium environment.")
