@@ -28,6 +28,8 @@ class Subject:
     @cached_property
     def episode(self) -> Trace | str:
         """One fresh episode of the champion, filmed if it can be; or the reason that there is none."""
+        if self.store.record.kind == "floor":
+            return "the trials were on the floor. toddle replay films the champion in simulation."
         if self.store.policy is None:
             return "the run has no champion yet."
         if self.task is None and not self.store.policy.task.names_code:
