@@ -13,6 +13,14 @@ def network_scores(returns: Floats) -> Floats:
     return np.where(np.isnan(means), -np.inf, means)
 
 
+def held_out_best_so_far(returns: Floats) -> Floats:
+    """Of the rows so far, the one best on half of the episodes, scored on the others so that luck is left out."""
+    half = returns.shape[1] // 2
+    choosing, scoring = network_scores(returns[:, : max(1, half)]), network_scores(returns[:, half:])
+    records = np.where(choosing == np.maximum.accumulate(choosing), np.arange(len(choosing)), 0)
+    return scoring[np.maximum.accumulate(records)]
+
+
 def mean_interval(values: Floats) -> tuple[float, float, float]:
     """The mean with Student's 95% interval. What the values cannot tell is NaN."""
     from scipy.special import stdtrit

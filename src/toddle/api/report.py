@@ -29,6 +29,7 @@ def write_report(run: Run | str | PathLike[str], threshold: float | None = None,
     run = run if isinstance(run, Run) else load_run(run)
     if run.store.record.task is None and chosen != ReportOptions():
         raise InputError("A study has no one task or threshold. Leave out --task and --threshold.")
+    run.with_report(False)  # a stopped study has yet to write the files that its page links to
     return build.write_report(run.store, _task(run, chosen.task), chosen.threshold)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from toddle.analysis.wording import counted
 from toddle.api.run import Run
@@ -16,7 +16,7 @@ from toddle.experiments.study.file import StudyFile, read_study
 from toddle.experiments.study.forecast import fitting_sizes, forecast
 from toddle.experiments.study.prepare import Prepared, prepare
 from toddle.experiments.study.results import Results
-from toddle.experiments.study.summary import current_summary
+from toddle.experiments.study.summary import summarise
 from toddle.policy.policy import Policy
 from toddle.report import study_files, study_text
 from toddle.runs.store import Record, Store
@@ -33,7 +33,7 @@ class Study(Run):
 
     @cached_property
     def _summary(self) -> dict[str, Any]:
-        return current_summary(self._results)
+        return self.store.record.summary or summarise(self._results)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -57,10 +57,12 @@ class Study(Run):
         example = study_files.policy_file(0)
         raise InputError(f"A study has a best policy for each cell. Name one: {example}, or study.champion(0).")
 
-    def with_report(self, wanted: bool = True) -> Run:
+    def with_report(self, wanted: bool = True) -> Self:
+        """The tables and policies are written in any case."""
         if self.folder:
             study_files.write_files(self.folder, self._results, self._summary)
-        return super().with_report(wanted)
+        super().with_report(wanted)
+        return self
 
     def __repr__(self) -> str:
         return "\n".join(study_text.lines(self._results.design, self._summary))
@@ -83,7 +85,7 @@ def study(source: StudySource, **options: Any) -> Study:
         experiment.cluster_for(prepared),
         Store.create(record, prepared.shared.out) as store,
     ):
-        return finish(prepared, store).with_report(prepared.shared.report)  # type: ignore[return-value]
+        return finish(prepared, store).with_report(prepared.shared.report)
 
 
 def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from toddle.core.randomness import Stream, generator
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.grid import MODELS
 from toddle.experiments.study.results import Results
-from toddle.experiments.study.summary import current_summary
+from toddle.experiments.study.summary import summarise
 from toddle.experiments.study.tables import TABLES
 from toddle.report import study_curves as curves
 from toddle.report import study_scores as scores
@@ -29,7 +29,7 @@ _FEW_REPEATS = 3
 
 def page(subject: Subject) -> Page:
     results = Results(subject.store)
-    design, summary = results.design, current_summary(results)
+    design, summary = results.design, summarise(results)
     others = [ranking["verdict"] for ranking in summary["other_metrics"]]
     sections = [Section("", [*map(Note, others), _method(design, summary), *_failures(summary)])]
     if grids := [grid for grid in (scores.ranked_grid(results), scores.task_grid(results, summary)) if grid]:
@@ -61,7 +61,7 @@ def _method(design: Design, summary: Summary) -> str:
     return (
         f"{text} IQM is the interquartile mean of those scores: the mean of the middle half. Ranges are 95% intervals. "
         "Cells on one task are compared by a rank test, corrected so that identical cells would show any difference "
-        f"in at most {percent(LEVEL)} of studies."
+        f"in at most {LEVEL:.0%} of studies."
     )
 
 

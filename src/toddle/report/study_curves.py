@@ -43,7 +43,7 @@ class TaskView:
         design = self.results.design
         if design.command == "guess":
             return "guess"
-        microbial = any(design.cells[cell].options["method"].startswith("microbial") for cell in self.order)
+        microbial = any("microbial" in str(design.cells[cell].options.get("method")) for cell in self.order)
         return "tournament" if microbial else "generation"
 
     def label(self, cell: int) -> str:
@@ -101,8 +101,8 @@ def _legend(figure: Figure, axes: Axes) -> None:
 
 def every_repeat(view: TaskView) -> Plot:
     cells = sorted(view.order[:_MOST_PANELS])
-    columns = min(len(cells), 5 if len(cells) % 5 == 0 or len(cells) > 12 else 4)
-    rows = -(-len(cells) // columns)
+    rows = -(-len(cells) // 5)
+    columns = -(-len(cells) // rows)
     figure = new_figure(WIDE, 0.6 + 2 * rows)
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, cell in zip(panels, cells, strict=False):
@@ -155,17 +155,21 @@ def _one_panel(view: TaskView, ylabel: str) -> tuple[Figure, Axes]:
 def progress(view: TaskView) -> Plot:
     """Of evolution on fresh episodes, or of guessing."""
     fresh = view.results.design.command == "evolve"
-    figure, axes = _one_panel(view, "Leader's fresh score" if fresh else "Best score so far")
+    figure, axes = _one_panel(view, "Best leader so far, fresh" if fresh else "Best score so far")
     columns = ("fresh_episodes", "fresh_score") if fresh else ("curve_episodes", "curve_record")
     for table, style in view.lines():
         moments, values = _aligned(table[columns[0]], table[columns[1]])
-        axes.plot(moments, values.mean(axis=0), marker="." if fresh else "", **style)
+        axes.plot(moments, values.mean(axis=0), marker="." if fresh else "", drawstyle="steps-post", **style)
     mark_threshold(axes, view.threshold)
     _spent_axis(view, axes)
     _legend(figure, axes)
-    caption = "Leaders on episodes that the search never met" if fresh else "The best guess so far, luck included"
+    caption = (
+        "What stopping here would give, on episodes that chose nothing"
+        if fresh
+        else "The best guess so far, luck included"
+    )
     return view.plot(
-        "progress", caption + ": the mean of the repeats." * (view.results.design.seeds > 1), figure, _MOST_LINES
+        "progress", caption + (": the mean of the repeats." if view.results.design.seeds > 1 else "."), figure, _MOST_LINES
     )
 
 

@@ -84,7 +84,7 @@ def _heat(
 def _shades(values: Floats, metric: str) -> Floats:
     """From 0 for the worst to 1 for the best."""
     merits = np.ma.masked_invalid(direction(metric) * values)
-    return ((merits - merits.min()) / (merits.max() - merits.min() or 1)).filled(np.nan) if merits.count() else values
+    return (1 + (merits - merits.max()) / (merits.max() - merits.min() or 1)).filled(np.nan) if merits.count() else values
 
 
 def _laid_out(places: dict[int, tuple[str, str]], values: Sequence[Any]) -> tuple[list[str], list[str], Floats] | None:

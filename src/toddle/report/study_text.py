@@ -27,7 +27,11 @@ def _solved(cell: Summary) -> str:
 
 def _median(cell: Summary) -> str:
     time = cell["time_to_solve"]
-    return "over the budget" if time["median"] is None else with_interval(time["median"], time["low"], time["high"])
+    if time["median"] is None:
+        return "over the budget"
+    if time["high"] is None:
+        return f"{number(time['median'])} ({number(time['low'])} or more)"
+    return with_interval(time["median"], time["low"], time["high"])
 
 
 def _capacity(name: str) -> Callable[[Summary], str]:
@@ -95,9 +99,7 @@ def _tagged(grid: Grid) -> list[tuple[list[str], str]]:
 
 
 def _duration(bounds: Sequence[float]) -> str:
-    size, unit = next(
-        pair for pair in ((3600, "hours"), (60, "minutes"), (1, "s")) if bounds[1] >= 2 * pair[0] or pair[0] == 1
-    )
+    size, unit = (3600, "hours") if bounds[1] >= 7200 else (60, "minutes") if bounds[1] >= 120 else (1, "s")
     return f"{' to '.join(dict.fromkeys(number(bound / size, 2) for bound in bounds))} {unit}"
 
 

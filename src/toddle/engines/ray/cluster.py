@@ -2,9 +2,13 @@
 
 import logging
 import os
+import signal
+import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from toddle.core.errors import InputError, require
 from toddle.engines.choose import usable_cores
@@ -21,6 +25,7 @@ def connected(address: str, cores: int | None) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address == LOCAL:
@@ -28,6 +33,8 @@ def connected(address: str, cores: int | None) -> Iterator[Any]:
                 ray.init(LOCAL, num_cpus=cores or usable_cores(), **quiet, **local_node())
         else:
             _join(ray, address, quiet)
+        if on_terminate is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray puts in its own, which prints a stack and exits
         yield ray
     finally:
         ray.shutdown()
@@ -67,9 +74,6 @@ def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
 
 def _knock(address: str) -> None:
     """Ray itself would keep trying a wrong address for many minutes."""
-    import socket
-    from urllib.parse import urlsplit
-
     parts = urlsplit(f"//{address}")
     if parts.port is None:
         raise ValueError("it has no port")

@@ -13,6 +13,7 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse
 from toddle.experiments.options import Seed
 from toddle.experiments.study.file import Command, Repeats
+from toddle.experiments.study.grid import MODELS
 from toddle.policy.architecture import Architecture
 from toddle.runs.store import RUN_FILE, Store
 
@@ -55,9 +56,11 @@ class Design(Model):
     overrides: dict[str, Any]
 
     @model_validator(mode="after")
-    def _tasks_exist(self) -> Self:
+    def _parts_fit(self) -> Self:
         if {cell.task for cell in self.cells} != set(range(len(self.tasks))):
             raise ValueError("its cells and tasks do not match")
+        if unknown := set(self.overrides) - set(MODELS[self.command].model_fields):
+            raise ValueError(f'"{min(unknown)}" is not an option of {self.command}')
         return self
 
     @classmethod

@@ -1,7 +1,7 @@
 """Advancing many plans in step, so that their small batches share engine calls. No result changes by it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,11 @@ FULL_BATCH = 4096
 _MOST_GENES = 2**16
 
 
-def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
-    """One plan that gives the results of all."""
+def together(plans: Sequence[Plan[T]], watch: Callable[[int], None]) -> Plan[list[T]]:
+    """One plan that gives the results of all. `watch` is told how many episodes they have played."""
     results: list[Any] = [None] * len(plans)
     waiting: dict[int, Batch] = {}
+    played = 0
 
     def advance(index: int, outcome: Any) -> None:
         try:
@@ -36,6 +37,7 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
             for members in alike.values():
                 batches = [waiting.pop(index) for index in members]
                 outcome, start = (yield _merged(batches)), 0
+                watch(played := played + outcome.returns.size)
                 for index, batch in zip(members, batches, strict=True):
                     end = start + len(batch)
                     advance(index, outcome[start:end])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from toddle.analysis.returns import blocks
-from toddle.analysis.scores import network_scores
+from toddle.analysis.scores import held_out_best_so_far, network_scores
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
 from toddle.experiments.evolve.options import EvolveOptions
@@ -60,7 +60,10 @@ def _evolved(setup: Setup[EvolveOptions], store: Store) -> Row:
     assert fresh
     scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
     row = _curves(history["episodes"], history["best"])
-    row |= {"fresh_episodes": fresh["episodes"][kept], "fresh_score": scores[kept].astype(np.float32)}
+    row |= {
+        "fresh_episodes": fresh["episodes"][kept],
+        "fresh_score": held_out_best_so_far(fresh["returns"])[kept].astype(np.float32),
+    }
     if setup.options.target is None:
         return row | _solving(store, setup.options.threshold, fresh["episodes"], scores)
     summary = store.record.summary

@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
+from toddle.core.validation import Model, parse
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE
 from toddle.experiments.study.repeat import METRIC, Row
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
-from toddle.runs.store import Store
+from toddle.runs.store import RUN_FILE, Store
 
 
 def table_name(cell: int) -> str:
@@ -32,9 +33,20 @@ def direction(metric: str) -> int:
     return -1 if metric.startswith("-") or metric == TIME_TO_SOLVE else 1
 
 
+class Progress(Model):
+    """The `progress` of a study's run.json."""
+
+    seeds: int = 0
+    """The most repeats that any cell has."""
+    seconds: float = 0
+    errors: dict[int, str] = {}
+    """Why cells failed, by cell."""
+
+
 class Results:
     def __init__(self, store: Store) -> None:
         self.store, self.design = store, Design.of(store)
+        self.progress = parse(Progress, store.record.progress, RUN_FILE)
 
     @cached_property
     def tables(self) -> list[Arrays]:

@@ -17,7 +17,7 @@ from toddle.experiments.study.engines import Engines
 from toddle.experiments.study.lockstep import together
 from toddle.experiments.study.prepare import Prepared
 from toddle.experiments.study.repeat import repeat, with_seed
-from toddle.experiments.study.results import Results, by_column, returns_name, table_name
+from toddle.experiments.study.results import Progress, Results, by_column, returns_name, table_name
 from toddle.experiments.study.summary import summarise
 from toddle.runs.store import RUN_FILE, Record, Store, check_room
 
@@ -25,7 +25,7 @@ _UNDER_WAY = "under-way"
 """The folder in which a long repeat keeps its checkpoints, until its row is stored."""
 _COMMIT_SECONDS = 1.0
 
-Show = Callable[[int, str], None]
+Show = Callable[[float, str], None]
 """Is told how many repeats are done, and which cell is playing."""
 
 
@@ -60,11 +60,11 @@ def run(study: Prepared, store: Store, show: Show) -> None:
 class _Runner:
     def __init__(self, study: Prepared, store: Store, engines: Engines, show: Show) -> None:
         self._study, self._store, self._engines, self._show = study, store, engines, show
-        results, seconds = Results(store), store.record.progress.get("seconds", 0)
+        results = Results(store)
         self._done = [results.repeats(cell) for cell in range(len(study.options))]
         self._committed = time.perf_counter()
-        self._began = self._committed - (seconds if isinstance(seconds, int | float) else 0)
-        self.errors: dict[str, str] = {}
+        self._began = self._committed - results.progress.seconds
+        self.errors: dict[int, str] = {}
 
     def finish(self, cell: int) -> None:
         design = self._study.design
@@ -74,18 +74,17 @@ class _Runner:
             setup = self._study.setup(cell, self._engines)
             size = sizing.group_size(setup)
             while (done := self._done[cell]) < design.seeds:
-                self._show(sum(self._done), design.name(cell))
                 groups = -(-(design.seeds - done) // (size or 1))
                 self._play(cell, setup, range(done, done + (design.seeds - done) // groups), long=not size)
         except Exception as error:  # a user's task or searcher can raise anything
-            self.errors[str(cell)] = str(error) if isinstance(error, ToddleError) else own_traceback(error)
-            say(f'The cell "{design.name(cell)}" failed, and the study goes on without it. {self.errors[str(cell)]}')
+            self.errors[cell] = str(error) if isinstance(error, ToddleError) else own_traceback(error)
+            say(f'The cell "{design.name(cell)}" failed, and the study goes on without it. {self.errors[cell]}')
             self._engines.close()
 
     def commit(self) -> None:
         self._committed = time.perf_counter()
-        progress = {"seeds": max(self._done), "seconds": self._committed - self._began, "errors": self.errors}
-        self._store.commit(finished=False, summary={}, progress=progress)
+        progress = Progress(seeds=max(self._done), seconds=self._committed - self._began, errors=self.errors)
+        self._store.commit(finished=False, summary={}, progress=progress.model_dump())
 
     def _play(self, cell: int, setup: Setup[Any], repeats: range, long: bool) -> None:
         setups = [with_seed(setup, seed) for seed in self._study.design.repeat_seeds(cell, repeats)]
@@ -93,7 +92,7 @@ class _Runner:
         records = [record.model_copy(update={"options": record.options | {"seed": each.seed}}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
-            rows = setup.engine.follow(together(list(map(repeat, setups, stores))))
+            rows = setup.engine.follow(together(list(map(repeat, setups, stores)), self._watcher(cell, setup, repeats)))
             if record.command == "guess" and repeats.start == 0:
                 precision = next(stores[0].chunks("returns"))["returns"].dtype
                 self._store.put(returns_name(cell), returns=next(blocks(stores[0])).astype(precision))
@@ -101,6 +100,10 @@ class _Runner:
             self._done[cell] = repeats.stop
             if long or time.perf_counter() - self._committed > _COMMIT_SECONDS:
                 self.commit()
+
+    def _watcher(self, cell: int, setup: Setup[Any], repeats: range) -> Callable[[int], None]:
+        done, planned, name = sum(self._done), sizing.repeat_episodes(setup), self._study.design.name(cell)
+        return lambda played: self._show(done + min(played / planned, len(repeats)), name)
 
     @contextmanager
     def _lasting(self, record: Record) -> Iterator[Store]:

@@ -69,15 +69,19 @@ def _planned_episodes(setup: Setup[Any], at_once: int, episode_steps: float) -> 
     return min(filter(None, limits), default=math.inf)
 
 
+def repeat_episodes(setup: Setup[Any]) -> float:
+    """Roughly, with the finals. It is infinite where only the clock limits the search."""
+    return _planned_episodes(setup, _at_once(setup), setup.task.spec.max_steps or 1) + 2 * setup.final_episodes
+
+
 def group_size(setup: Setup[Any]) -> int:
     """How many repeats advance together. 0 means that each is long enough to need checkpoints of its own."""
     if getattr(setup.options, "seconds", None):
         return 0  # a shared clock would charge each repeat for the others
     compiled, at_once = setup.engine.compiled, _at_once(setup)
-    planned = _planned_episodes(setup, at_once, setup.task.spec.max_steps or 1) + 2 * setup.final_episodes
     filling = FULL_BATCH if compiled else 128 * setup.engine.workers
     useful = max(1, min(filling // at_once, _MOST_TOGETHER, _MOST_GENES_TOGETHER // setup.architecture.size))
-    return min(useful, int(_LOSABLE_EPISODES[compiled] / planned))
+    return min(useful, int(_LOSABLE_EPISODES[compiled] / repeat_episodes(setup)))
 
 
 def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:

@@ -19,11 +19,6 @@ Summary = dict[str, Any]
 _POOLED_RETURNS = 2**23
 
 
-def current_summary(results: Results) -> Summary:
-    """The stored one, or else that of the repeats finished so far."""
-    return results.store.record.summary or summarise(results)
-
-
 def summarise(results: Results) -> Summary:
     """In JSON's types. The study may be unfinished."""
     design, tables = results.design, results.tables
@@ -41,7 +36,7 @@ def summarise(results: Results) -> Summary:
         "reproducible": all(task.reproducible for task in design.tasks),
         "total_episodes": sum(table["episodes"].sum() for table in tables if table),
         "total_steps": sum(table["steps"].sum() for table in tables if table),
-        "seconds": results.store.record.progress.get("seconds", 0),
+        "seconds": results.progress.seconds,
     }
     return plain(summary | first | {"cells": cells, "tasks": tasks, "other_metrics": others})
 
@@ -89,12 +84,11 @@ def _reach(merits: list[Floats], comparisons: int) -> Summary:
 
 def _cell(results: Results, index: int) -> Summary:
     cell, table = results.design.cells[index], results.tables[index]
-    errors: Any = results.store.record.progress.get("errors", {})
     described = {
         "label": results.design.name(index),
         "options": cell.options,
         "baseline": cell.baseline,
-        "error": errors.get(str(index)),
+        "error": results.progress.errors.get(index),
         "seeds": table.get("seed", []),
     }
     if not table:

@@ -40,7 +40,7 @@ def on_task(
 
 def overall(results: Results, tasks: list[Summary]) -> str:
     design = results.design
-    failed = len(results.store.record.progress.get("errors") or ())  # type: ignore[arg-type]
+    failed = len(results.progress.errors)
     failures = f" {counted(failed, 'cell')} failed." * bool(failed)
     if len(tasks) == 1:
         return tasks[0]["verdict"] + failures
@@ -80,7 +80,7 @@ def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> s
     if len(order) == 1 or (solving and "trivial" in table["finding"]):
         return typical
     tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " * ("solved" in table)
-    return f"{tally}It does best with {labels[cell]}. {typical}"
+    return f"{tally}The top result is from {labels[cell]}. {typical}"
 
 
 def _no_difference(cells: int, repeats: int, reach: Summary) -> str:
