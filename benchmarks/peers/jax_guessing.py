@@ -37,7 +37,7 @@ class Gymnax:
         return self.env.step_env(key, state, action, self.params)[:4]
 
 
-def play_episodes(task, layers, start_keys, max_steps, key, noisy=False):
+def play_episodes(task, layers, start_keys, max_steps, key):
     """Returns, shape (networks, episodes) as `start_keys` is, and each network's steps."""
 
     def act(layers, observation):
@@ -70,7 +70,7 @@ def _player(task, sizes, max_steps, networks, episodes):
         start_key, *keys = jax.random.split(key, len(sizes))
         drawn = [jax.random.normal(k, (networks, a + 1, b)) for k, (a, b) in zip(keys, pairwise(sizes), strict=True)]
         layers = [(numbers[:, 1:], numbers[:, 0]) for numbers in drawn]
-        return play_episodes(task, layers, jax.random.split(start_key, (networks, episodes)), max_steps, key, noisy)
+        return play_episodes(task, layers, jax.random.split(start_key, (networks, episodes)), max_steps, key)
 
     return play
 

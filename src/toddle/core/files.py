@@ -1,5 +1,6 @@
 """Writing files so that a reader, or a crash, sees the old one or the new one and never half."""
 
+import hashlib
 import json
 import math
 import os
@@ -40,6 +41,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def checksum(data: Mapping[str, Any]) -> str:
+    """Of JSON data, whatever its spacing, line ends or order of keys."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:

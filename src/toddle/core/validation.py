@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from toddle.core.errors import InputError, suggest
+from toddle.core.files import checksum
 from toddle.core.limits import MAX_FILE_BYTES
 
 
@@ -109,4 +110,9 @@ def read_stored(path: str | PathLike[str], model: type[M]) -> M:
         raise InputError(f'{path} is not a {name} file: it should say "format": "{name}" and give a version.')
     if data["version"] > newest:
         raise InputError(f"{path} is {name} version {data['version']}; this toddle reads up to {newest}. Upgrade it.")
+    if "checksum" in data and data.pop("checksum") != checksum(data):
+        raise InputError(
+            f"{path} is damaged, or was edited after toddle wrote it. Restore it from a copy; "
+            'if the edit was yours, remove its "checksum".'
+        )
     return parse(model, data, str(path))

@@ -49,8 +49,10 @@ class Batch:
         return len(self.keys)
 
     def __getitem__(self, part: slice) -> "Batch":
-        scaling = self.scaling and Scaling(*(values[part] if values.ndim == 2 else values for values in self.scaling))
-        return replace(self, genomes=self.genomes[part], keys=self.keys[part], scaling=scaling)
+        return replace(self, genomes=self.genomes[part], keys=self.keys[part], scaling=self.scaling_of(part))
+
+    def scaling_of(self, genomes: slice | Integers) -> Scaling | None:
+        return self.scaling and Scaling(*(values[genomes] if values.ndim == 2 else values for values in self.scaling))
 
     def drawn(self) -> Floats:
         """The genomes as a float32 array."""

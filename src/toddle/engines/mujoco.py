@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from toddle.biped.rules import Episode
-from toddle.core.arrays import Arrays, Floats, Keys
-from toddle.core.randomness import derive, unit_interval
+from toddle.core.arrays import Arrays, Keys
+from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.policy.actions import decoder, perturb
+from toddle.policy.actions import decoder, perturb_by_seed
 from toddle.policy.architecture import Architecture
 from toddle.policy.network import Networks
-from toddle.policy.scaling import Scaling
 from toddle.tasks.biped_ids import ENTRY_POINTS
 from toddle.tasks.task import Task
 
@@ -50,8 +49,7 @@ class MujocoEngine(Engine):
         for start in range(0, count, self._capacity):
             owners, episodes = np.divmod(np.arange(start, min(start + self._capacity, count)), batch.episodes)
             networks = Networks(batch.architecture, len(owners))
-            scaling = batch.scaling and Scaling(*(part[owners] if part.ndim == 2 else part for part in batch.scaling))
-            networks.load(slice(None), genomes[owners], scaling)
+            networks.load(slice(None), genomes[owners], batch.scaling_of(owners))
             parts.append(self._play_together(networks, derive(batch.keys[owners], episodes), batch))
         found = {
             name: np.concatenate([part[name] for part in parts]).reshape(len(batch), batch.episodes, *values.shape[1:])
@@ -72,7 +70,9 @@ class MujocoEngine(Engine):
             with np.errstate(all="ignore"):
                 raw = networks.forward(observations)
                 failed |= episode.live & ~np.isfinite(raw).all(axis=1)
-                actions = self._decode(self._noisy(raw, seeds, move) if networks.architecture.stochastic else raw)
+                if networks.architecture.stochastic:
+                    raw = perturb_by_seed(self.task.action_space, raw, seeds, move)
+                actions = self._decode(raw)
             episode.live &= ~failed
             if not episode.live.any():
                 break
@@ -87,7 +87,3 @@ class MujocoEngine(Engine):
         if batch.metrics:
             found |= {name: np.where(failed, np.nan, values) for name, values in env.metrics(episode, body).items()}
         return found
-
-    def _noisy(self, raw: Floats, seeds: Keys, move: int) -> Floats:
-        uniform = unit_interval(derive(derive(seeds, move)[:, None], np.arange(raw.shape[1])))
-        return perturb(self.task.action_space, raw, uniform)

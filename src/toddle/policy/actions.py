@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Floats, Keys
+from toddle.core.randomness import derive, unit_interval
 from toddle.core.spaces import ActionSpace, Box, Choices
 
 Decoder = Callable[[Floats], np.ndarray]
@@ -29,6 +31,13 @@ def perturb(space: ActionSpace, raw: Floats, uniform: Floats) -> Floats:
     if isinstance(space, Choices):
         return raw - np.log(-np.log(uniform))
     return raw + np.log(uniform / (1 - uniform)) * (0.5 if isinstance(space, Box) else 1.0)
+
+
+def perturb_by_seed(space: ActionSpace, raw: Floats, seeds: Keys, steps: ArrayLike) -> Floats:
+    """`perturb`, with noise that depends only on each row's episode seed and step number."""
+    # Counters start high, clear of those that a task may derive from the same seed.
+    keys = derive(seeds, 2**33 + np.asarray(steps, np.int64))
+    return perturb(space, raw, unit_interval(derive(keys[:, None], np.arange(raw.shape[1]))))
 
 
 def _choices_decoder(space: Choices) -> Decoder:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Floats, Integers
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
 
@@ -36,7 +36,7 @@ class Networks:
             for layer in architecture.layers
         ]
 
-    def load(self, rows: int | slice, genomes: Floats, scaling: Scaling | None) -> None:
+    def load(self, rows: int | slice | Integers, genomes: Floats, scaling: Scaling | None) -> None:
         """Put genomes in rows, with empty memories."""
         self._genomes[rows] = genomes
         self._mean[rows], self._gain[rows] = scaling or (0, 1)

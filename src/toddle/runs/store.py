@@ -17,7 +17,7 @@ from pydantic import Field, JsonValue, NonNegativeInt
 
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
-from toddle.core.files import plain, replacing, write_json
+from toddle.core.files import checksum, plain, replacing, write_json
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
 from toddle.policy.policy import POLICY_FILE, Policy
@@ -117,7 +117,8 @@ class Store:
         listed = {"tables": dict(self._tables), "arrays": dict(self._arrays)}
         record = self.record.model_copy(update=plain(changes) | listed)
         if self.folder:
-            write_json(self.folder / RUN_FILE, record.model_dump())
+            data = plain(record.model_dump())
+            write_json(self.folder / RUN_FILE, {"checksum": checksum(data), **data})
         self.record = record
         for name in replaced:
             self._memory.pop(name, None)

@@ -1,6 +1,6 @@
 """Playing episodes in real environments: several at a time, with one forward pass for all."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,11 +9,10 @@ import gymnasium
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers
-from toddle.core.randomness import derive, unit_interval
+from toddle.core.randomness import derive
 from toddle.engines.base import Batch
-from toddle.policy.actions import decoder, perturb
+from toddle.policy.actions import decoder, perturb_by_seed
 from toddle.policy.network import Networks
-from toddle.policy.scaling import Scaling
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless
 from toddle.tasks.task import Task
 
@@ -51,93 +50,92 @@ class Player:
 
 
 class _Round:
-    """One call's episodes. Each slot holds an environment, and takes the next episode when its own ends."""
+    """One call's episodes. Each slot holds an environment, and takes the next episode when its own ends.
+
+    A cheap environment's step takes as long as five NumPy calls, so bookkeeping is done for many slots at once.
+    """
 
     def __init__(self, player: Player, batch: Batch, jobs: range, slots: int) -> None:
         self.player, self.batch, self.genomes = player, batch, batch.drawn()
         inputs = batch.architecture.inputs
-        self.genome_of, episodes = np.divmod(np.array(jobs), batch.episodes)
+        self.genome_of, episodes = np.divmod(np.arange(jobs.start, jobs.stop), batch.episodes)
         self.seeds = derive(batch.keys[self.genome_of], episodes)
-        self.waiting: Iterator[int] = iter(range(len(jobs)))
         observed = np.zeros((len(jobs), (1 + 2 * inputs) * batch.moments))
-        self.results = Episodes(np.empty(len(jobs)), np.empty(len(jobs), int), observed, [{} for _ in jobs])
+        self.results = Episodes(np.empty(len(jobs)), np.empty(len(jobs), int), observed, [])
+        self.results.metrics.extend({} for _ in range(len(jobs) * batch.metrics))
         self.networks = Networks(batch.architecture, slots)
         self.observations = np.zeros((slots, inputs), np.float32)
-        self.sums = np.zeros((2, slots, inputs))
+        self.rows = list(self.observations)
+        self.sums = np.zeros((slots, 2, inputs))
         self.job, self.began, self.totals = np.zeros(slots, int), np.zeros(slots, int), [0.0] * slots
-        self.steppers: list[Any] = [None] * slots
-        self.tick = 0
-        self.live = [slot for slot in range(slots) if self._begin(slot)]
+        self.steppers: dict[int, Any] = {}
+        """The `step` of each live slot's environment."""
+        self.tick = self.next_job = 0
+        self._begin(list(range(slots)))
 
     def play(self) -> Episodes:
-        rows, totals, steppers = list(self.observations), self.totals, self.steppers
-        flatten, task = self.player.flatten, self.player.task
-        while self.live:
+        rows, totals, steppers = self.rows, self.totals, self.steppers
+        flatten, spec = self.player.flatten, self.player.task.spec
+        while steppers:
             actions, broken = self._act()
             self.tick += 1
-            ended: list[tuple[int, Any]] = []
-            # The hot loop: all that toddle adds to a step is here.
-            for slot in [slot for slot in self.live if slot not in broken] if broken else self.live:
-                observation, reward, terminated, truncated, info = steppers[slot](actions[slot])
+            ended: dict[int, Any] = {}
+            for slot in broken:
+                totals[slot], ended[slot] = np.nan, {}
+                del steppers[slot]
+            for slot, step in steppers.items():
+                observation, reward, terminated, truncated, info = step(actions[slot])
                 rows[slot][...] = flatten(observation) if flatten else observation
                 totals[slot] += float(reward)
                 if terminated or truncated:
-                    ended.append((slot, info))
-            for slot in broken:
-                totals[slot] = np.nan
-                ended.append((slot, {}))
-            for slot, info in ended:
-                self._end(slot, info)
-                if not self._begin(slot):
-                    self.live.remove(slot)
-            if task.spec.max_steps is None and any(self.tick - self.began[self.live] >= LONGEST_UNLIMITED_EPISODE):
-                raise endless(task.spec.name)
+                    ended[slot] = info
+            if ended:
+                self._end(ended)
+                self._begin(list(ended))
+            if spec.max_steps is None and (self.tick - self.began[list(steppers)] >= LONGEST_UNLIMITED_EPISODE).any():
+                raise endless(spec.name)
         return self.results
 
     def _act(self) -> tuple[Any, list[int]]:
         """Every slot's action, and the live slots whose network gave none."""
+        space = self.player.task.action_space
         if self.batch.moments:
-            self.sums[0] += self.observations
-            self.sums[1] += np.square(self.observations, dtype=float)
+            self.sums[:, 0] += self.observations
+            self.sums[:, 1] += np.square(self.observations, dtype=float)
         raw = self.networks.forward(self.observations)
-        broken = [] if np.isfinite(raw).all() else [slot for slot in self.live if not np.isfinite(raw[slot]).all()]
+        broken = [] if np.isfinite(raw).all() else [slot for slot in self.steppers if not np.isfinite(raw[slot]).all()]
         if self.batch.architecture.stochastic:
-            keys = derive(self.seeds[self.job], self.tick - self.began)
-            raw = perturb(self.player.task.action_space, raw, unit_interval(derive(keys[:, None], range(raw.shape[1]))))
+            raw = perturb_by_seed(space, raw, self.seeds[self.job], self.tick - self.began)
         actions = self.player.decode(raw)
         # Python's own integers are what environments check fastest.
-        return (
-            actions.tolist() if actions.ndim == 1 and self.player.task.action_space.kind == "choices" else actions,
-            broken,
-        )
+        return actions.tolist() if actions.ndim == 1 and space.kind == "choices" else actions, broken
 
-    def _begin(self, slot: int) -> bool:
-        job, player = next(self.waiting, None), self.player
-        if job is None:
-            self.observations[slot] = 0
-            return False
-        genome, scaling = self.genome_of[job], self.batch.scaling
-        scaling = scaling and Scaling(*(values[genome] if values.ndim == 2 else values for values in scaling))
-        self.networks.load(slot, self.genomes[genome], scaling)
-        if player.task.single_use:
-            player.envs[slot].close()
-            player.envs[slot] = player.task.make_env()
-        observation, _ = player.envs[slot].reset(seed=int(self.seeds[job]))
-        self.observations[slot] = player.flatten(observation) if player.flatten else observation
-        self.job[slot], self.began[slot], self.totals[slot], self.steppers[slot] = (
-            job,
-            self.tick,
-            0.0,
-            player.envs[slot].step,
-        )
-        self.sums[:, slot] = 0
-        return True
+    def _begin(self, free: list[int]) -> None:
+        player, first = self.player, self.next_job
+        self.next_job = min(first + len(free), len(self.seeds))
+        for slot in free[self.next_job - first :]:
+            self.rows[slot][...] = 0
+            self.steppers.pop(slot, None)
+        for slot, seed in zip(free, self.seeds[first : self.next_job].tolist(), strict=False):
+            if player.task.single_use:
+                player.envs[slot].close()
+                player.envs[slot] = player.task.make_env()
+            observation, _ = player.envs[slot].reset(seed=seed)
+            self.rows[slot][...] = player.flatten(observation) if player.flatten else observation
+            self.totals[slot], self.steppers[slot] = 0.0, player.envs[slot].step
+        slots, owners = np.array(free[: self.next_job - first], int), self.genome_of[first : self.next_job]
+        self.networks.load(slots, self.genomes[owners], self.batch.scaling_of(owners))
+        self.job[slots], self.began[slots], self.sums[slots] = range(first, self.next_job), self.tick, 0
 
-    def _end(self, slot: int, info: Mapping[Any, Any]) -> None:
-        job, length = self.job[slot], self.tick - self.began[slot]
-        sound = np.isfinite(self.totals[slot]) and np.isfinite(self.observations[slot]).all()
-        self.results.returns[job], self.results.lengths[job] = self.totals[slot] if sound else np.nan, length
-        if self.batch.moments and sound:
-            self.results.observed[job] = [length, *self.sums[:, slot].ravel()]
+    def _end(self, infos: dict[int, Mapping[Any, Any]]) -> None:
+        slots, totals = np.array(list(infos)), np.array([self.totals[slot] for slot in infos])
+        jobs, lengths = self.job[slots], self.tick - self.began[slots]
+        sound = np.isfinite(totals + self.observations[slots].sum(axis=1, dtype=float))
+        self.results.returns[jobs], self.results.lengths[jobs] = np.where(sound, totals, np.nan), lengths
+        if self.batch.moments:
+            self.results.observed[jobs[sound]] = np.column_stack([lengths, self.sums[slots].reshape(len(slots), -1)])[
+                sound
+            ]
         if self.batch.metrics:
-            self.results.metrics[job] = numbers_in(info)
+            for job, info in zip(jobs, infos.values(), strict=True):
+                self.results.metrics[job] = numbers_in(info)
