@@ -25,6 +25,13 @@ _FORWARD_SECONDS = 20e-6
 _SMALLEST_SHARE_SECONDS = 0.02
 """Below this, sending a share costs more than the balance it brings."""
 _MOST_SLOTS = 128
+FIRST_STEP_SECONDS = 1e-4
+"""What a step is taken to cost until one has been timed."""
+
+
+def slots_for(step_seconds: float) -> int:
+    """Enough environments at once to make the forward pass 2% of the work: many cheap ones, or a few heavy ones."""
+    return int(np.clip(50 * _FORWARD_SECONDS / step_seconds, 1, _MOST_SLOTS))
 
 
 class GymEngine(Engine):
@@ -44,7 +51,7 @@ class GymEngine(Engine):
         # loky's workers start clean on every platform, and a script that uses them needs no `__main__` guard.
         self._pool = ProcessPoolExecutor(workers, initializer=worker.start, initargs=setup, env=_ONE_THREAD)
         self._ready = self._playing = False
-        self._step_seconds, self._episode_seconds = 1e-4, np.inf
+        self._step_seconds, self._episode_seconds = FIRST_STEP_SECONDS, np.inf
 
     def prepare(self, batch: Batch) -> None:
         if not self._ready:
@@ -54,8 +61,7 @@ class GymEngine(Engine):
     def play(self, batch: Batch) -> Outcome:
         self.prepare(batch)
         began, episodes = time.perf_counter(), batch.episodes
-        # Enough environments at once to make the forward pass 2% of the work: many cheap ones, or a few heavy ones.
-        slots = int(np.clip(50 * _FORWARD_SECONDS / self._step_seconds, 1, _MOST_SLOTS))
+        slots = slots_for(self._step_seconds)
         calls = []
         smallest = max(slots // 4, int(_SMALLEST_SHARE_SECONDS / self._episode_seconds), 1)
         for share in factored(len(batch) * episodes, self.workers, smallest):
@@ -63,7 +69,7 @@ class GymEngine(Engine):
             calls.append(
                 (batch[first:last], range(share.start - first * episodes, share.stop - first * episodes), slots)
             )
-        outcome = _outcome(batch, self._gather(calls))
+        outcome = outcome_of(batch, self._gather(calls))
         seconds = (time.perf_counter() - began) * min(self.workers, len(calls))
         self._step_seconds, self._episode_seconds = seconds / outcome.steps.sum(), seconds / outcome.returns.size
         return outcome
@@ -86,7 +92,7 @@ class GymEngine(Engine):
         return results
 
 
-def _outcome(batch: Batch, parts: list[Episodes]) -> Outcome:
+def outcome_of(batch: Batch, parts: list[Episodes]) -> Outcome:
     shape = len(batch), batch.episodes
     returns, lengths, observed = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:3])
     infos = [info for part in parts for info in part.metrics]

@@ -1,0 +1,28 @@
+"""The gym engine without processes of its own, for a caller that is already a worker."""
+
+import time
+
+from toddle.core.errors import RunError, ToddleError, own_traceback
+from toddle.engines.base import Batch, Engine, Outcome
+from toddle.engines.gym.engine import FIRST_STEP_SECONDS, outcome_of, slots_for
+from toddle.engines.gym.player import Player
+from toddle.tasks.task import Task
+
+
+class InlineGymEngine(Engine):
+    name = "gym"
+
+    def __init__(self, task: Task, workers: int) -> None:
+        super().__init__(task, workers)
+        self._player, self._step_seconds = Player(task), FIRST_STEP_SECONDS
+
+    def play(self, batch: Batch) -> Outcome:
+        began, jobs = time.perf_counter(), range(len(batch) * batch.episodes)
+        try:
+            outcome = outcome_of(batch, [self._player.play(batch, jobs, slots_for(self._step_seconds))])
+        except ToddleError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise RunError(f"The environment raised an error:\n{own_traceback(error)}") from None
+        self._step_seconds = (time.perf_counter() - began) / outcome.steps.sum()
+        return outcome
