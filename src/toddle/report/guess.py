@@ -129,10 +129,9 @@ def _baselines(baselines: Summary) -> Table:
 
 
 def _guesses(subject: Subject, options: GuessOptions) -> Guesses | None:
-    policy = subject.store.policy
-    return policy and Guesses(
-        policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples)
-    )
+    if not (policy := subject.store.policy):
+        return None
+    return Guesses(policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples))
 
 
 def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Section]:

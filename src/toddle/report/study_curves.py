@@ -169,7 +169,10 @@ def progress(view: TaskView) -> Plot:
         else "The best guess so far, luck included"
     )
     return view.plot(
-        "progress", caption + (": the mean of the repeats." if view.results.design.seeds > 1 else "."), figure, _MOST_LINES
+        "progress",
+        caption + (": the mean of the repeats." if view.results.design.seeds > 1 else "."),
+        figure,
+        _MOST_LINES,
     )
 
 

@@ -32,7 +32,7 @@ def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None
 
 def as_csv(rows: Rows) -> bytes:
     text, names = StringIO(), list({name: None for row in rows for name in row}) or ["cell"]
-    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     csv.writer(text).writerows([map(_inert, line) for line in lines])
     return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark
 

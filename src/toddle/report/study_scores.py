@@ -84,7 +84,9 @@ def _heat(
 def _shades(values: Floats, metric: str) -> Floats:
     """From 0 for the worst to 1 for the best."""
     merits = np.ma.masked_invalid(direction(metric) * values)
-    return (1 + (merits - merits.max()) / (merits.max() - merits.min() or 1)).filled(np.nan) if merits.count() else values
+    return (
+        (1 + (merits - merits.max()) / (merits.max() - merits.min() or 1)).filled(np.nan) if merits.count() else values
+    )
 
 
 def _laid_out(places: dict[int, tuple[str, str]], values: Sequence[Any]) -> tuple[list[str], list[str], Floats] | None:
@@ -154,7 +156,7 @@ def _ranked(axes: Axes, returns: Floats, threshold: float | None) -> None:
     order = np.argsort(scores)
     ranks = np.arange(0, len(order), -(-len(order) // _PANEL_RETURNS))
     episodes = returns[order[ranks], : _PANEL_RETURNS // len(ranks)]
-    dots = {"markersize": 2, "markeredgewidth": 0, "alpha": 0.3, "rasterized": True}
+    dots: dict[str, Any] = {"markersize": 2, "markeredgewidth": 0, "alpha": 0.3, "rasterized": True}
     axes.plot(np.repeat(ranks, episodes.shape[1]), episodes.ravel(), ".", color=SKY, **dots)
     axes.plot(scores[order], color=INK, linewidth=1.2)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

@@ -74,6 +74,15 @@ def test_an_option_given_takes_the_place_of_its_axis(tmp_path):
     assert [(cell.options["hidden"], cell.options["task"]) for cell in found.cells] == [([3], "Acrobot-v1")] * 2
 
 
+def test_a_task_given_merges_the_variants_that_named_tasks():
+    cells = Grid(read_study("oller2020"), {"task": "Pendulum-v1"}).cells()
+    assert [(cell.options.hidden, cell.options.max_steps) for cell in cells] == [
+        ((), None),
+        ((4,), None),
+        ((4, 4), None),
+    ]
+
+
 def test_a_task_at_its_own_limit_is_the_same_task(tmp_path):
     assert design(tmp_path, '[options]\ntask = "CartPole-v1"\n[[variant]]\n[[variant]]\nmax_steps = 500').pairs() == [
         (0, 1)

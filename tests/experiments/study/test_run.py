@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from toy_tasks import Aim
 
 import toddle
@@ -43,6 +44,19 @@ class Fragile(gymnasium.Env):
             raise OSError("the cable came out")
         return np.ones(1, np.float32), float(action[0]), True, False, {"effort": abs(float(action[0]) - 0.3)}
 """
+
+
+class Overflows(toddle.NativeTask):
+    """Any action but a small one earns an infinite reward."""
+
+    observation_space = action_space = Box(-np.inf, np.inf, (1,))
+    max_steps = 1
+
+    def reset(self, random):
+        return (1.0,)
+
+    def step(self, state, action, random):
+        return state, action[0] * 1e36, True
 
 
 def results(study):
@@ -218,3 +232,24 @@ def test_a_guess_study_pools_its_cells_and_draws_task_grids():
     alone = [toddle.guess(**cell["options"], seed=cell["seeds"][0]).returns for cell in summary["cells"][:2]]
     assert summary["tasks"][0]["pic"] == pytest.approx(pic(np.concatenate(alone).astype(float)))
     assert {"ranked-grid", "task-grid", "scores-1"} <= set(study.figures())
+
+
+@pytest.mark.parametrize("command", ["guess", "evolve"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_cell_whose_every_episode_fails_ranks_last_and_is_drawn(command):
+    size = {"samples": 4, "episodes": 1} if command == "guess" else {"budget": 40}
+    options = {
+        "task": Overflows,
+        "final_episodes": 2,
+        "threshold": 0,
+        "scale_observations": False,
+        "hidden": (),
+        **size,
+    }
+    file = {"command": command, "seeds": 2, "options": options, "vary": {"prior_scale": [1e6, 1e-3]}}
+    study = toddle.study(file, seed=0, **({"method": "guess"} if command == "evolve" else {}))
+    failed, sound = study.summary["cells"]
+    assert (failed["scores"], failed["iqm"], failed["failed_champions"]) == ([None, None], None, 2)
+    assert (sound["failed_champions"], study.summary["comparisons"][0]["probability"]) == (0, 0)
+    assert "scores" in study.figures()
+    json.dumps(study.summary, allow_nan=False)

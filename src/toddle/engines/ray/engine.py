@@ -17,7 +17,7 @@ from toddle.engines.ray.cluster import connected
 from toddle.engines.shares import factored
 from toddle.policy.architecture import Architecture
 
-_SMALLEST_SHARE_SECONDS = 0.1
+_SMALLEST_SHARE_SECONDS = 0.03
 """A Ray task costs a millisecond or two, and every share ends with its engine running half empty."""
 _RETRIES = 5
 

@@ -5,6 +5,7 @@ import cloudpickle
 from toddle.core.console import silenced
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.choose import engine_class
+from toddle.engines.gym.inline import InlineGymEngine
 
 _kept: tuple[bytes, Engine] | None = None
 
@@ -18,7 +19,7 @@ def play(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
     with silenced():
         if _kept is None:
             name, task = cloudpickle.loads(recipe)
-            _kept = recipe, engine_class(name)(task, 1)
+            _kept = recipe, (InlineGymEngine if name == "gym" else engine_class(name))(task, 1)
         engine = _kept[1]
         try:
             if only_prepare:

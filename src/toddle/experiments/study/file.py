@@ -47,7 +47,7 @@ class Source(NamedTuple):
     """As the user gave it. It opens every message about the file."""
 
     def text(self) -> str | None:
-        return self.path and self.path.read_text(encoding="utf-8-sig")
+        return self.path.read_text(encoding="utf-8-sig") if self.path else None
 
 
 def read_study(source: str | PathLike[str] | Mapping[str, Any]) -> Source:

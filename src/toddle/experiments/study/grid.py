@@ -13,7 +13,7 @@ from toddle.core.validation import parse
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.experiments.study.file import Source
-from toddle.experiments.study.labels import describe
+from toddle.experiments.study.labels import describe, sets_task
 
 MODELS: dict[str, type[SearchOptions]] = {"guess": GuessOptions, "evolve": EvolveOptions}
 WHOLE_STUDY = ("seed", "workers", "ray", "out", "report", "quiet")
@@ -52,8 +52,7 @@ class Grid:
         axes = [axis for axis in self._entries("[vary]", source.file.vary) if axis.key not in overridden]
         self._check_size(axes)
         self._axes = {axis.key: self._choices(axis) for axis in axes}
-        tables = enumerate(source.file.variant or [], 1)
-        self._variants = [self._variant(f"[[variant]] {number}", table, overridden) for number, table in tables]
+        self._variants = self._distinct_variants(overridden)
 
     def whole_study(self) -> SearchOptions:
         return parse(self._model, {entry.key: entry.value for entry in self._fixed if entry.key in WHOLE_STUDY})
@@ -65,11 +64,11 @@ class Grid:
     def cells(self) -> list[Draft]:
         baseline = [self._checked(entry) for entry in self._entries("baseline", self.source.file.baseline or {})]
         cells = []
-        for *choices, (name, bundle) in product(*self._axes.values(), self._variants or [(None, [])]):
+        for choices, (name, bundle) in product(product(*self._axes.values()), self._variants or [("", [])]):
             chosen = [entry for choice in choices for entry in choice]
             entries = {entry.key: entry for entry in (*self._fixed, *bundle, *chosen) if entry.key not in WHOLE_STUDY}
             varied = {key: describe(choice, key) for key, choice in zip(self._axes, choices, strict=True)}
-            varied |= {} if name is None else {"variant": name}
+            varied |= {"variant": name} if self._variants else {}
             options = self._options(entries)
             matches = bool(baseline) and all(_value(options, entry.key) == entry.value for entry in baseline)
             cells.append(Draft(options, entries, varied, matches))
@@ -139,16 +138,31 @@ class Grid:
         """The entries that each of an axis's values stands for."""
         return [list(map(self._checked, self._entries(axis.place, {axis.key: value}))) for value in axis.value]
 
-    def _variant(self, place: str, table: Mapping[str, Any], overridden: set[str]) -> tuple[str, list[Entry]]:
+    def _distinct_variants(self, overridden: set[str]) -> list[tuple[str, list[Entry]]]:
+        """Names and entries. Variants that differed only in what is overridden become one."""
+        variants, seen = [], []
+        for number, table in enumerate(self.source.file.variant or [], 1):
+            entries = self._variant(place := f"[[variant]] {number}", table)
+            # A variant's limit, threshold and arguments belong to its own task.
+            replaced = "task" in overridden and "task" in table
+            kept = [
+                entry for entry in entries if entry.key not in overridden and not (replaced and sets_task(entry.key))
+            ]
+            if not isinstance(name := table.get("name", describe(kept)), str):
+                raise self.error(place, f"name should be text, not {name!r:.60}.")
+            if (values := {entry.key: entry.value for entry in kept}) not in seen or kept == entries:
+                variants.append((name, kept))
+                seen.append(values)
+        return variants
+
+    def _variant(self, place: str, table: Mapping[str, Any]) -> list[Entry]:
         options = {key: value for key, value in table.items() if key != "name"}
-        entries = [self._checked(entry) for entry in self._entries(place, options) if entry.key not in overridden]
+        entries = [self._checked(entry) for entry in self._entries(place, options)]
         varied = {entry.key for choices in self._axes.values() for choice in choices for entry in choice}
         for entry in entries:
             if entry.key in varied:
                 raise self.error(place, f'sets "{entry.key}", which [vary] also sets. Keep one.')
-        if not isinstance(name := table.get("name", describe(entries)), str):
-            raise self.error(place, f"name should be text, not {name!r:.60}.")
-        return name, entries
+        return entries
 
     def _options(self, entries: Mapping[str, Entry]) -> SearchOptions:
         if "task" not in entries:

@@ -69,7 +69,7 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
         metrics=list(dict.fromkeys(file.metric)),
         tasks=_stored_tasks(tasks),
         cells=_stored_cells(drafts, homes, setups),
-        source=source.path and source.name,
+        source=source.name if source.path else None,
         text=source.text(),
         overrides=_stored(grid.given(), grid.given().model_fields_set),
     )

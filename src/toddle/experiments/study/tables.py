@@ -33,6 +33,7 @@ def repeat_rows(results: Results, _: dict[str, Any]) -> Rows:
     for index, table in enumerate(results.tables):
         naming = _naming(results, index)
         flat = {name: plain(values) for name, values in table.items() if values.ndim == 1 and name != "verdict"}
+        flat |= {"best_search_score": plain(table["curve_record"][:, -1])} if table else {}
         # A metric keeps its prefix only where another column has its name.
         names = [name if name.removeprefix(METRIC) in (*flat, *naming) else name.removeprefix(METRIC) for name in flat]
         for repeat, values in enumerate(zip(*flat.values(), strict=True)):

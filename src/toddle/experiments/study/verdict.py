@@ -29,6 +29,8 @@ def on_task(
     score = with_interval(*(leader[key] if math.isfinite(leader[key]) else None for key in ("iqm", "low", "high")))
     if not compared:
         text = f"The interquartile mean is {score}, from {counted(results.repeats(order[0]), 'repeat')}."
+        if len(design.groups[design.cells[order[0]].task]) > 1:
+            text = f"Nothing could be compared. The top result is from {labels[order[0]]}. {text}"
     elif any(comparison.different for comparison in compared):
         against_baseline = any(design.cells[cell].baseline for cell in order)
         text = _baseline(compared, labels) if against_baseline else _leader(order[0], score, compared, labels)
