@@ -1,7 +1,7 @@
 """The options of the `toddle robot` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -11,7 +11,7 @@ from toddle.experiments.options import Assignments, Episodes, Hidden, Seed, opti
 from toddle.search.methods import METHODS, check_method
 from toddle.tasks.biped_ids import MOVES
 
-TASK = "toddle/Biped-v0"
+TASK: Final = "toddle/Biped-v0"
 """The floor has this task's rules and fitness, so a policy from the floor can be replayed in it."""
 PAPER_TOURNAMENTS = 150
 Moves = Annotated[Count, Field(ge=1, le=10_000)]
@@ -35,7 +35,7 @@ class WalkOptions(RobotOptions):
 class FloorOptions(EvolveOptions, RobotOptions):
     """The defaults are the paper's: its GA, on its best network, with one trial a genome."""
 
-    task: Literal["toddle/Biped-v0"] = "toddle/Biped-v0"
+    task: Literal["toddle/Biped-v0"] = TASK
     engine: Literal["floor"] = "floor"  # type: ignore[assignment]
     env_args: Annotated[Assignments, Field(max_length=0)] = {}
     workers: Literal[1] | None = None

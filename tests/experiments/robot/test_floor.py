@@ -44,7 +44,7 @@ def walks(monkeypatch):
 
 
 def test_the_default_is_the_papers_experiment_and_says_how_long_it_takes(wires, cli, walks):
-    walks.before[0] = lambda: signal.raise_signal(signal.SIGINT)
+    walks.before[0] = lambda: signal.raise_signal(signal.SIGTERM)
     printed = cli("robot evolve --out run", status=130).err
     assert "About 323 trials to go: 42 min" in printed and "toddle resume run" in printed
     options = toddle.load_run("run").options

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toddle.experiments.robot.calibrate import _mounting
+from toddle.experiments.robot.options import RobotOptions
+from toddle.experiments.robot.rig import rigged
 from wired import simulated_world
 
 import toddle
@@ -98,11 +101,7 @@ def test_calibration_finds_the_robot_and_then_it_walks(wire, attend, cli):
     assert wires.world.body.truth()["distance_mm"] > 170
 
 
-def test_every_square_mounting_of_the_chip_is_found(attend):
-    from toddle.experiments.robot.calibrate import _mounting
-    from toddle.experiments.robot.options import RobotOptions
-    from toddle.experiments.robot.rig import rigged
-
+def test_every_square_mounting_of_the_chip_is_found():
     with rigged(Robot(), RobotOptions(rehearse=True, seed=0)) as rig:
         for axes in EVERY_MOUNTING:
             rig.body.parts.robot = Robot.model_validate({"accelerometer": {"axes": axes}})
