@@ -42,6 +42,13 @@ class Networks:
         self._mean[rows], self._gain[rows] = scaling or (0, 1)
         self.memory[rows] = self.phase[rows] = 0
 
+    def only(self, rows: Integers) -> "Networks":
+        """Those rows alone, in the middle of their episodes."""
+        kept = Networks(self.architecture, len(rows))
+        kept.load(slice(None), self._genomes[rows], Scaling(self._mean[rows], self._gain[rows]))
+        kept.memory[:], kept.phase[:] = self.memory[rows], self.phase[rows]
+        return kept
+
     def forward(self, observations: Floats) -> Floats:
         """Take one step: flat float32 observations, shape (rows, inputs), give raw outputs, shape (rows, outputs)."""
         mirror = self.architecture.mirror

@@ -22,8 +22,8 @@ _ONE_THREAD = dict.fromkeys(
 )
 _FORWARD_SECONDS = 20e-6
 """About what a forward pass costs, however many networks it serves."""
-_SMALLEST_SHARE_SECONDS = 0.02
-"""Below this, sending a share costs more than the balance it brings."""
+_SMALLEST_SHARE_SECONDS = 0.05
+"""Each share ends with its slots running empty. Below this, that costs more than the balance it brings."""
 _MOST_SLOTS = 128
 FIRST_STEP_SECONDS = 1e-4
 """What a step is taken to cost until one has been timed."""

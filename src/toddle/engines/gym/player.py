@@ -74,9 +74,11 @@ class _Round:
         self._begin(list(range(slots)))
 
     def play(self) -> Episodes:
-        rows, totals, steppers = self.rows, self.totals, self.steppers
         flatten, spec = self.player.flatten, self.player.task.spec
-        while steppers:
+        while self.steppers:
+            if 2 * len(self.steppers) <= len(self.rows):
+                self._drop_idle_slots()
+            rows, totals, steppers = self.rows, self.totals, self.steppers
             actions, broken = self._act()
             self.tick += 1
             ended: dict[int, Any] = {}
@@ -95,6 +97,13 @@ class _Round:
             if spec.max_steps is None and (self.tick - self.began[list(steppers)] >= LONGEST_UNLIMITED_EPISODE).any():
                 raise endless(spec.name)
         return self.results
+
+    def _drop_idle_slots(self) -> None:
+        """Once no episode is waiting, the last long ones need not pay for a forward pass on empty rows."""
+        live = np.array(list(self.steppers))
+        self.networks, self.observations, self.sums = self.networks.only(live), self.observations[live], self.sums[live]
+        self.job, self.began, self.totals = self.job[live], self.began[live], [self.totals[slot] for slot in live]
+        self.rows, self.steppers = list(self.observations), dict(enumerate(self.steppers.values()))
 
     def _act(self) -> tuple[Any, list[int]]:
         """Every slot's action, and the live slots whose network gave none."""
