@@ -21,9 +21,9 @@ TASKS = {
     "MountainCarContinuous-v0": (96.7, 5, CLASSIC),
     "Pendulum-v1": (-151.9, 5, CLASSIC),
     "Acrobot-v1": (-69.1, 5, CLASSIC),
-    "LunarLander-v3": (242, 3, {"target": 270, "seconds": 600}),
+    "LunarLander-v3": (242, 3, {"target": 260, "seconds": 600}),
     "Swimmer-v5": (365.7, 3, LINEAR | {"budget_steps": 900_000}),
-    "Hopper-v5": (3754, 3, LINEAR | {"budget_steps": 2_000_000}),
+    "Hopper-v5": (3754, 3, LINEAR | {"budget_steps": 900_000}),
 }
 REAL_EPISODES = 500
 
@@ -35,7 +35,8 @@ def measure(task, seeds, options):
     if middle.summary["engine"] != "gym":
         scored = toddle.evaluate(middle, engine="gym", episodes=REAL_EPISODES, seed=0, quiet=True)
         real = f"{scored['score']:.1f} ± {scored['high'] - scored['score']:.1f}"
-    spent = (figure(median(run.summary[name] for run in runs)) for name in ("total_steps", "search_seconds"))
+    steps, seconds = (median(run.summary[name] for run in runs) for name in ("total_steps", "search_seconds"))
+    spent = figure(steps / 1e6), figure(seconds)
     return f"{median(scores):.1f}", ", ".join(f"{score:.1f}" for score in scores), real, *spent
 
 
@@ -46,7 +47,7 @@ def main():
     asked = parser.parse_args()
     if unknown := set(asked.tasks) - set(TASKS):
         parser.error(f"{', '.join(unknown)}: choose from {', '.join(TASKS)}")
-    columns = "Task", "Zoo's best", "Median", "Each seed", "Median champion in Gymnasium", "Steps", "Seconds"
+    columns = "Task", "Zoo's best", "Median", "Each seed", "Median champion in Gymnasium", "Million steps", "Seconds"
     header("Champions' scores on fresh episodes", *columns)
     for task in asked.tasks:
         zoo, seeds, options = TASKS[task]

@@ -60,7 +60,7 @@ def _verdict(summary: Values, threshold: float | None) -> str:
 def _setting(subject: Subject, options: Values, summary: Values) -> str:
     policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
     network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
-    settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items() if value is not None)
+    settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
     episodes = counted(options["episodes"], "episode") if options["episodes"] else "more episodes as the search went on"
     return (
         f"The method was {method}{f' ({settings})' * bool(settings)}, on {network or 'a network'}"

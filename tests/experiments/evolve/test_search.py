@@ -172,6 +172,7 @@ def test_any_object_with_ask_and_tell_is_a_searcher():
         ({"method": 3}, "ask and tell"),
         ({"method": lambda start: 3}, "needs ask"),
         ({"method": Fixed(np.zeros((2, 9)))}, r"needs \(genomes, 3\)"),
+        ({"method": Fixed([[0, 0, np.nan]])}, "not finite"),
         ({"method": Fixed([])}, "no genomes"),
         ({"budgte": 5}, 'Did you mean "budget"'),
         ({"budget": 0}, "budget"),

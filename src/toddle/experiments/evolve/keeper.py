@@ -20,7 +20,7 @@ class Keeper(Stateful):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._rows: list[tuple[float, ...]] = []
-        self._saved, self._rate = -np.inf, 0.0
+        self._next_save, self._rate = -np.inf, 0.0
         self._hold(None)
 
     def record(self, store: Store, tally: Tally, *measures: float) -> None:
@@ -34,13 +34,16 @@ class Keeper(Stateful):
             self._rows = []
 
     def due(self) -> bool:
-        return time.perf_counter() - self._saved >= self._engine.checkpoint_seconds
+        return time.perf_counter() >= self._next_save
 
     def save(self, store: Store, checkpoint: Arrays, tally: Tally) -> None:
+        began = time.perf_counter()
         self.flush(store)
         store.put("checkpoint", **checkpoint)
         store.commit(finished=False, progress={name: getattr(tally, name) for name in ("generations", *COLUMNS[1:4])})
-        self._saved = time.perf_counter()
+        ended, wait = time.perf_counter(), self._engine.checkpoint_seconds
+        # A huge network, or a slow disk, should not spend more than a fifth of the time on saving.
+        self._next_save = ended + (wait and max(wait, 4 * (ended - began)))
 
     def play(self, batch: Batch, save: Callable[[], None]) -> Plan[Outcome]:
         """Play the rest of a generation, in slices sized by the clock, which cannot change a result."""

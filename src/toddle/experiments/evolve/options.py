@@ -68,7 +68,8 @@ class EvolveOptions(SearchOptions):
 def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
     """Take the network of the `--from` policy, and decide the method's settings and the budget."""
     options, architecture = setup.options, setup.architecture
-    decided: dict[str, Any] = {"settings": parse_settings(options.method, options.settings).model_dump(mode="json")}
+    settings = parse_settings(options.method, options.settings)
+    decided: dict[str, Any] = {"settings": settings.model_dump(mode="json", exclude_none=True)}
     if origin := options.origin():
         setup.task.check_fits(origin)
         decided |= _network_of(origin, options)

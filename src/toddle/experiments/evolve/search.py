@@ -99,10 +99,7 @@ class Search(Stateful):
             batch = self._generation_batch()
             outcome = (yield from self.keeper.play(batch, save)) if store.folder else (yield batch)
             best, mean = self._advance(outcome, store)
-            totals = tally.generations, tally.episodes, tally.steps, tally.seconds
-            if callback and callback(
-                Generation(*totals, best, mean, partial(self.policy, self.leader["genome"][0].copy()))
-            ):
+            if callback and callback(self._generation(best, mean)):
                 stop = "callback"
                 break
         if store.folder or not self._lean:
@@ -174,15 +171,18 @@ class Search(Stateful):
         self.genomes = checked_genomes(self.searcher.ask(), self.setup.architecture.size)
         return best, mean
 
+    def _generation(self, best: float, mean: float) -> Generation:
+        tally, policy = self.tally, partial(self.policy, self.leader["genome"][0].copy())
+        return Generation(tally.generations, tally.episodes, tally.steps, tally.seconds, best, mean, policy)
+
     def _count(self, outcome: Outcome) -> None:
         self.tally.add(outcome.returns.size, int(outcome.steps.sum()))
         self.tally.seconds = time.perf_counter() - self._began
 
     def _confirm(self) -> Plan[None]:
         key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), self.target.tries)
-        outcome = yield Batch(
-            self.setup.architecture, self.leader["genome"].copy(), key, self.target.due(), self.scaling
-        )
+        genome = self.leader["genome"].copy()
+        outcome = yield Batch(self.setup.architecture, genome, key, self.target.due(), self.scaling)
         self._count(outcome)
         self.target.judge(outcome.returns[0], self.tally)
 

@@ -58,7 +58,7 @@ class Tally(Stateful):
 class Target(Stateful):
     """Checks on fresh episodes that a leader which seems to reach the target does.
 
-    A short try screens it, and a long one must put the lower end of its 95% interval at the target. After a miss
+    A short try screens it, and a long one must clear the target by two standard errors. After a miss
     the search plays nine times what the tries cost before another, so that they take at most a tenth of the budget.
     """
 
