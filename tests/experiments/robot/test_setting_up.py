@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toddle.experiments.robot.calibrate import _mounting
-from toddle.experiments.robot.options import RobotOptions
-from toddle.experiments.robot.rig import rigged
 from wired import simulated_world
 
 import toddle
 from toddle.biped.robot import SERVOS, Robot
+from toddle.experiments.robot.calibrate import _mounting
+from toddle.experiments.robot.options import RobotOptions
+from toddle.experiments.robot.rig import rigged
 
 CROOKED = {
     "left_hip": {"home": 74, "low": 40, "high": 130, "direction": -1},
