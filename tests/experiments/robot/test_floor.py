@@ -3,6 +3,7 @@
 import html
 import json
 import signal
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from wired import simulated_world
 
 import toddle
 from toddle.biped import WALKER
+from toddle.biped.body import tipped
+from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
 from toddle.search.methods import METHODS
@@ -103,6 +106,16 @@ def test_a_flat_battery_scores_nothing_and_the_run_resumes(wires, cli, walks):
     assert len(stored()["name"]) == 11 and not wires.powered
     wires.battery = True
     assert "About 19 trials to go" in cli("resume run --no-report").err
+
+
+def test_trying_the_battery_does_not_topple_the_robot(wires):
+    frozen = toddle.Policy.load(WALKER)
+    trials = Trials(FloorBody(wires.world.robot, wires.world), wires.world.robot.limits(), moves=8, scored=True)
+    for pose in product((-1, 1), repeat=4):
+        wires.world.put_back()
+        frozen.act = lambda observation, pose=pose: np.array(pose)
+        fell = trials.play(frozen).metrics["fallen"]
+        assert fell or not tipped(wires.world.acceleration())
 
 
 def test_a_dying_echo_stops_the_run_with_nothing_scored(wires, cli, walks):

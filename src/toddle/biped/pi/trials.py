@@ -20,7 +20,8 @@ SCORING_ROOM_MM = 600.0
 """From the wall at the start, so that it cuts no good trial short."""
 WALKING_ROOM_MM = 2 * rules.NEAR_WALL_MM
 METRICS = ("sonar_gain_mm", "servo_changes", "tilt", "asymmetry", "fallen")
-_ANKLES = np.array([0, 1, 0, 1])
+_LEANS = rules.MOVE_DEGREES * np.array([[0, -1, 0, 0], [0, 0, 0, 1]])
+"""Each ankle in turn presses its foot's outer edge down. Swinging both from side to side would topple the robot."""
 _STIR = 0.5
 """In m/s². Rocking the ankles changes the acceleration by about 2, and noise by about 0.2."""
 
@@ -106,11 +107,12 @@ class Trials:
 
     def _check_servos_work(self) -> None:
         """The robot ended still. Their driver runs off the Pi, so only rocking tells whether the servos have power."""
-        leans = self._reach.clip(-rules.MOVE_DEGREES, rules.MOVE_DEGREES) * _ANKLES
-        if not leans[:, _ANKLES == 1].all():
+        leans = _LEANS.clip(*self._reach)
+        if not leans.any():
             return
         readings = []
         for lean in leans:
+            self._body.settle(HOME)
             self._body.settle(lean)
             readings.append(self._body.acceleration())
         if np.ptp(readings, axis=0).max() < _STIR:
