@@ -21,7 +21,7 @@ TASKS = {
     "MountainCarContinuous-v0": (96.7, 5, CLASSIC),
     "Pendulum-v1": (-151.9, 5, CLASSIC),
     "Acrobot-v1": (-69.1, 5, CLASSIC),
-    "LunarLander-v3": (242, 3, {"target": 260, "seconds": 600}),
+    "LunarLander-v3": (242, 3, {"target": 270, "seconds": 600}),
     "Swimmer-v5": (365.7, 3, LINEAR | {"budget_steps": 900_000}),
     "Hopper-v5": (3754, 3, LINEAR | {"budget_steps": 900_000}),
 }
