@@ -82,7 +82,7 @@ class Search(Stateful):
         setup, tally = self.setup, self.tally
         if checkpoint := store.get("checkpoint"):
             self.restore(checkpoint)
-        sample = self._scaling_batch()
+        sample = self.scaling_batch()
         for batch in filter(None, [sample, self._generation_batch()]):
             setup.engine.prepare(batch)
         self._began = time.perf_counter() - tally.seconds
@@ -128,7 +128,7 @@ class Search(Stateful):
             return "exhausted"
         return self.tally.limit_met(self.setup.options, coming) if self.tally.generations else None
 
-    def _scaling_batch(self) -> Batch | None:
+    def scaling_batch(self) -> Batch | None:
         """A few random networks, whose observations fix the scaling: one that drifted would move the optimum."""
         network, options = self.setup.architecture, self.setup.options
         if not options.scale_observations or len(self.origin) or self.tally.episodes:

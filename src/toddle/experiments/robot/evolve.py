@@ -112,7 +112,7 @@ def _trials_left(search: Search, trial_seconds: float) -> int:
     left = []
     if options.generations:
         generation = len(search.genomes) * search.episodes_each()
-        left.append(len(search._scaling_batch() or ()) + (options.generations - tally.generations) * generation)
+        left.append(len(search.scaling_batch() or ()) + (options.generations - tally.generations) * generation)
     if options.budget:
         left.append(options.budget - tally.episodes)
     if options.budget_steps and options.max_steps:
