@@ -23,8 +23,8 @@ _LAUNCH_COST = 4e12
 """Under a second on a large GPU. Ctrl-C is heard between launches."""
 _LAUNCH_FLOATS = 2**27
 _WINNING_EPISODES = 200_000
-_WINNING_COST = 4e12
-"""For each core that the native engine would use. Less is done before the GPU has started and compiled."""
+_WINNING_COST = math.inf
+"""For each core that the native engine would use. `benchmarks.gpu_choice` measures it; until then, `auto` stays away."""
 
 
 class CudaEngine(CompiledEngine):
