@@ -7,7 +7,7 @@ from toddle.tasks.catalogue import registered_tasks
 
 def command(as_json: JsonFlag = False) -> None:
     tasks = registered_tasks()
-    rows = [("Task", "Engine", "Step limit", "Solved at")]
+    rows: list[tuple[str, ...]] = [("Task", "Engine", "Step limit", "Solved at")]
     rows += [
         tuple("-" if v is None else v if isinstance(v, str) else f"{v:g}" for v in task.values()) for task in tasks
     ]

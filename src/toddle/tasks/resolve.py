@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -32,7 +32,7 @@ def resolve_task(
         twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) else None
         if isinstance(maker, EnvSpec) and isinstance(maker.entry_point, str):
             # Loaded here, since a worker could not import `__main__` or a task file by name.
-            maker = replace(maker, entry_point=load_env_creator(maker.entry_point))
+            maker = replace(maker, entry_point=cast(Any, load_env_creator(maker.entry_point)))
         make_env = EnvMaker(maker, env_args)
         make_env.check_arguments(name)
         env = make_env()

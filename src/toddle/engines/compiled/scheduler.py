@@ -17,12 +17,10 @@ from toddle.engines.compiled.rows import GENOME, LENGTH, LIMIT, SCALING, SEED_HI
 from toddle.policy.priors import QUANTILE_SHIFT
 
 _mix = njit(inline="always")(randomness.mix)
-_lowest_bit: Any = trailing_zeros
-_intrinsic: Any = intrinsic
 _compiled = njit(nogil=True, cache=True, error_model="numpy")
 
 
-@_intrinsic
+@intrinsic
 def _run_burst(typing: Any, address: Any, table: Any, genomes: Any, scratch: Any, enough_alive: Any) -> Any:
     def call(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         arrays = zip(signature.args[1:4], values[1:4], strict=True)
@@ -74,7 +72,7 @@ def play(
     words[GENOME] = 0
     while not stop[0]:
         while ended:
-            lane = np.int64(_lowest_bit(ended))
+            lane = np.int64(trailing_zeros(ended))
             ended &= ended - np.uint64(1)
             genome, episode = held[lane], playing[lane]
             if genome >= 0:
