@@ -10,9 +10,7 @@ from toddle.report import clusters
 
 @pytest.fixture(scope="module")
 def run():
-    return toddle.guess(
-        "CartPole-v0", samples=600, episodes=2, bias=False, seed=0
-    )
+    return toddle.guess("CartPole-v0", samples=600, episodes=2, bias=False, seed=0)
 
 
 def test_a_guess_report_clusters_the_networks_that_solve_the_task(run):

@@ -16,12 +16,26 @@ from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.experiments.study.labels import cell_label, sets_task
 from toddle.experiments.study.results import Results
-from toddle.report.drawing import BLUE, COLOURS, INK, SKY, WIDE, log_scale, mark_threshold, new_figure
+from toddle.report.drawing import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PURPLE,
+    SKY,
+    WIDE,
+    WIDTH,
+    log_scale,
+    mark_threshold,
+    new_figure,
+)
 from toddle.report.page import Plot
 
 _MOST_LINES = 12
 _MOST_PANELS = 30
-_COLOURS, _DASHES = (*COLOURS[:6], INK), ("-", "--", ":", "-.")
+_COLOURS = BLUE, ORANGE, GREEN, PURPLE, INK, SKY
+"""Red is the threshold's."""
+_DASHES = "-", "--", ":", "-."
 _SPENT = "Episodes played"
 
 
@@ -148,7 +162,7 @@ def mean_curves(view: TaskView) -> Plot:
 
 
 def _one_panel(view: TaskView, ylabel: str) -> tuple[Figure, Axes]:
-    figure = new_figure(height=3.3 + 0.1 * min(len(view.order), _MOST_LINES))
+    figure = new_figure(WIDE if len(view.order) > 6 else WIDTH, 3.3 + 0.1 * min(len(view.order), _MOST_LINES))
     return figure, figure.add_subplot(xlabel=_SPENT, ylabel=ylabel)
 
 

@@ -18,7 +18,9 @@ _FEWEST_SAMPLES = _FEWEST_FINALS = 10
 def forecast(study: Prepared) -> dict[str, Any]:
     """`seconds` is a range, on this machine: better policies often play longer episodes than random ones."""
     design = study.design
-    seconds = {index: design.seeds * np.array(sizing.repeat_seconds(setup, pace)) for index, setup, pace in _timed(study)}
+    seconds = {
+        index: design.seeds * np.array(sizing.repeat_seconds(setup, pace)) for index, setup, pace in _timed(study)
+    }
     cells = [
         {"label": design.name(index), "options": cell.options, "seconds": seconds[index]}
         for index, cell in enumerate(design.cells)
