@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from toddle.analysis.wording import number
+from toddle.analysis.wording import counted, number
 
 
 def score_line(scored: Mapping[str, Any]) -> str:
@@ -24,6 +24,6 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     if "champion" in summary:
         lines.append(f"Champion: {score_line(summary['champion'])}.")
     if "search_seconds" in summary:
-        played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
+        played = f"{counted(summary['total_episodes'], 'episode')} and {counted(summary['total_steps'], 'step')}"
         lines.append(f"Search: {played} in {summary['search_seconds']:.3g} s.")
     return lines or ["The run is not finished."]
