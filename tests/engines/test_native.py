@@ -79,10 +79,15 @@ def test_ctrl_c_does_not_wait_for_the_episodes():
         signal.signal(signal.SIGINT, previous)
 
 
-def test_the_first_start_says_that_it_compiles_and_the_second_does_not(tmp_path):
-    command = [sys.executable, "-c", "import toddle; toddle.guess('CartPole-v0', samples=5)"]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    said = [
-        subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr for _ in range(2)
-    ]
-    assert ["Compiling" in text for text in said] == [True, False]
+def test_compiling_is_announced_and_happens_again_only_when_the_cache_is_damaged(tmp_path):
+    def compiles():
+        command = [sys.executable, "-c", "import toddle; toddle.guess('CartPole-v0', samples=5)"]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return (
+            "Compiling" in subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+        )
+
+    assert [compiles(), compiles()] == [True, False]
+    for file in tmp_path.rglob("*draw*.nb?"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert [compiles(), compiles()] == [True, False]

@@ -123,10 +123,7 @@ def _parts(count: int, episodes: int, threads: int, burst: Burst) -> list[tuple[
 
 def _load_scheduler() -> Any:
     """Import Numba and load the scheduler from its cache, or compile it and say so."""
-    from numba import float32, int64, uint64
     from numba.core import event
-
-    from toddle.engines.compiled import scheduler
 
     class Announce(event.Listener):
         said = False
@@ -139,9 +136,6 @@ def _load_scheduler() -> Any:
         def on_end(self, _: Any) -> None:
             pass
 
-    vector, table, counts = float32[::1], float32[:, ::1], int64[::1]
     with event.install_listener("numba:compile", Announce()):
-        scheduler.draw.compile((uint64, int64, vector, vector, table))
-        inputs = table, vector, table, table, uint64[::1], int64, int64
-        scheduler.play.compile((*[int64] * 4, *inputs, table, counts, float32[:, :, ::1], counts))
+        from toddle.engines.compiled import scheduler
     return scheduler

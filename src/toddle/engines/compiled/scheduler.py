@@ -1,8 +1,11 @@
 """The scalar side of the native engine: drawing genomes, and keeping every lane busy.
 
-It is the same for every task and network, so Numba compiles it once and keeps it on disk.
+It is the same for every task and network, so Numba compiles it once and keeps it on disk. Numba watches only this
+file for changes, so touch it after editing the constants that it imports.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,27 @@ from toddle.engines.compiled.rows import GENOME, LENGTH, LIMIT, SCALING, SEED_HI
 from toddle.policy.priors import QUANTILE_SHIFT
 
 _mix = njit(inline="always")(randomness.mix)
-_compiled = njit(nogil=True, cache=True, error_model="numpy")
+
+
+def _compiled(*signature: Any) -> Callable[[Callable[..., None]], Any]:
+    """Compile at import, through the disk cache where it works. A cache is never worth failing for."""
+
+    def decorate(function: Callable[..., None]) -> Any:
+        compiled = njit(nogil=True, error_model="numpy")(function)
+        with suppress(RuntimeError):  # no folder can be written
+            compiled.enable_caching()
+        try:
+            compiled.compile(signature)
+        except Exception:  # a damaged cache file can raise nearly anything
+            with suppress(OSError):
+                compiled.recompile()  # empties the cache
+            compiled.compile(signature)
+        return compiled
+
+    return decorate
+
+
+_INT, _COUNTS, _VECTOR, _TABLE = types.int64, types.int64[::1], types.float32[::1], types.float32[:, ::1]
 
 
 @intrinsic
@@ -31,7 +54,7 @@ def _run_burst(typing: Any, address: Any, table: Any, genomes: Any, scratch: Any
     return types.uint64(types.intp, table, genomes, scratch, types.int64), call
 
 
-@_compiled
+@_compiled(types.uint64, _INT, _VECTOR, _VECTOR, _TABLE)
 def draw(key: np.uint64, first_sample: int, quantiles: Floats, spreads: Floats, genomes: Floats) -> None:
     """Fill `genomes` with what `Guesses.draw` gives."""
     for genome in range(len(genomes)):
@@ -40,7 +63,20 @@ def draw(key: np.uint64, first_sample: int, quantiles: Floats, spreads: Floats, 
             genomes[genome, i] = quantiles[_mix(sample_key, np.uint64(i)) >> QUANTILE_SHIFT] * spreads[i]
 
 
-@_compiled
+@_compiled(
+    *[_INT] * 4,
+    _TABLE,
+    _VECTOR,
+    _TABLE,
+    _TABLE,
+    types.uint64[::1],
+    _INT,
+    _INT,
+    _TABLE,
+    _COUNTS,
+    types.float32[:, :, ::1],
+    _COUNTS,
+)
 def play(
     burst: int,
     copied_genes: int,
