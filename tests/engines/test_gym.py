@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 from user_envs import Fragile, Grid, Line, Named, Paired, Remembering, Reusing
@@ -99,3 +100,12 @@ def test_an_environment_defined_in_main_without_a_guard(tmp_path):
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.split() == ["35.0", "35.0"], done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["script.py"]
+
+
+def test_wrappers_that_change_behaviour_are_kept():
+    def doubled():
+        return gymnasium.wrappers.TransformReward(
+            gymnasium.make("MountainCar-v0", max_episode_steps=7), lambda r: 2 * r
+        )
+
+    assert play_here(resolve_task(doubled), [0], slots=1).returns == [-14]

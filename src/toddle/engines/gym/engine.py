@@ -22,7 +22,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 _FORWARD_SECONDS = 20e-6
 """About what a forward pass costs, however many networks it serves."""
-_SMALLEST_SHARE_SECONDS = 0.05
+_SMALLEST_SHARE_SECONDS = 0.02
 """Each share ends with its slots running empty. Below this, that costs more than the balance it brings."""
 _MOST_SLOTS = 128
 FIRST_STEP_SECONDS = 1e-4

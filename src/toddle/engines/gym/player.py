@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing
 
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.policy.actions import decoder, perturb_by_seed
 from toddle.policy.network import Networks
+from toddle.tasks.maker import wrappers
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless
 from toddle.tasks.task import Task
 
@@ -35,16 +37,24 @@ class Player:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.envs = [task.make_env()]
+        self.envs = [self.new_env()]
         space = self.envs[0].observation_space
         self.decode = decoder(task.action_space)
         plain_vector = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
         self.flatten: Callable[[Any], Any] | None = None if plain_vector else partial(gymnasium.spaces.flatten, space)
 
+    def new_env(self) -> gymnasium.Env:
+        """Without the wrapper that only forbids a step before the first reset, which cannot happen here."""
+        env = self.task.make_env()
+        for outer in wrappers(env):
+            if type(outer.env) is OrderEnforcing:
+                outer.env = outer.env.env
+        return env
+
     def play(self, batch: Batch, jobs: range, slots: int) -> Episodes:
         """Job `j` is episode `j % batch.episodes` of genome `j // batch.episodes`. At most `slots` run at once."""
         slots = min(slots, len(jobs))
-        self.envs += [self.task.make_env() for _ in range(slots - len(self.envs))]
+        self.envs += [self.new_env() for _ in range(slots - len(self.envs))]
         with np.errstate(all="ignore"):  # what is not finite is counted as a failure
             return _Round(self, batch, jobs, slots).play()
 
@@ -128,7 +138,7 @@ class _Round:
         for slot, seed in zip(free, self.seeds[first : self.next_job].tolist(), strict=False):
             if player.task.single_use:
                 player.envs[slot].close()
-                player.envs[slot] = player.task.make_env()
+                player.envs[slot] = player.new_env()
             observation, _ = player.envs[slot].reset(seed=seed)
             self.rows[slot][...] = player.flatten(observation) if player.flatten else observation
             self.totals[slot], self.steppers[slot] = 0.0, player.envs[slot].step
