@@ -1,8 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from toddle import InputError
-from toddle.runs.store import Record, Store
+from toddle.runs.store import Record, Store, check_room
 
 RECORD = Record(command="guess", options={})
 
@@ -43,3 +45,25 @@ def test_a_pickle_in_the_data_is_not_loaded(tmp_path):
         np.savez(next((tmp_path / "data").iterdir()), value=np.array([{}], object))
         with pytest.raises(InputError, match="damaged"):
             store.table("rows")
+
+
+def test_a_refused_record_leaves_the_folder_unlocked(tmp_path):
+    Store.create(RECORD, tmp_path).close()
+    whole = (file := tmp_path / "run.json").read_bytes()
+    file.write_bytes(whole[:-9])
+    with pytest.raises(InputError) as kept:
+        Store.open(tmp_path, write=True)
+    file.write_bytes(whole)
+    Store.open(tmp_path, write=True).close()
+    assert "cannot be read" in str(kept.value)
+
+
+def test_a_resumed_run_needs_room_only_for_the_rest(monkeypatch, tmp_path):
+    with Store.create(RECORD, tmp_path / "run") as store:
+        store.append("rows", value=np.zeros(8000, np.uint8))
+    usage = shutil.disk_usage(tmp_path)._replace(free=3000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    check_room(store.folder, 10_000)
+    for folder, needed in ((store.folder, 12_000), (tmp_path / "new", 10_000)):
+        with pytest.raises(InputError, match="of disk is free"):
+            check_room(folder, needed)

@@ -83,7 +83,12 @@ class Store:
                 f"{folder} is not a run folder: it has no {RUN_FILE}. Give the folder that toddle printed."
             )
         lock = _take_lock(folder) if write else None
-        store = cls(read_stored(folder / RUN_FILE, Record), folder)
+        try:
+            store = cls(read_stored(folder / RUN_FILE, Record), folder)
+        except InputError:
+            if lock:  # a notebook keeps the traceback, and the lock would live on in it
+                lock.release()
+            raise
         store._lock = lock
         return store
 
@@ -195,7 +200,10 @@ def check_unused(folder: Path) -> None:
 
 
 def check_room(folder: Path | None, needed_bytes: int) -> None:
-    """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory."""
+    """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory.
+
+    `needed_bytes` is for the whole run. What a resumed one has stored counts toward it.
+    """
     if folder is None:
         import psutil
 
@@ -203,6 +211,7 @@ def check_room(folder: Path | None, needed_bytes: int) -> None:
     else:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         free, place = shutil.disk_usage(existing).free, "disk"
+        needed_bytes -= sum(file.stat().st_size for file in folder.glob("data/*.npz"))
     if needed_bytes > free:
         raise InputError(
             f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
