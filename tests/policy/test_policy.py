@@ -1,5 +1,6 @@
 import json
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -83,6 +84,16 @@ def test_priors(prior, truth):
     genomes = Guesses(Architecture(inputs=20, outputs=4), prior, 2.0, 0, range(2000)).draw()
     assert stats.kstest(genomes.ravel(), truth.cdf).pvalue > 0.001
     assert np.abs(np.corrcoef(genomes.T) - np.eye(84)).max() < 0.12
+
+
+def test_drawing_takes_little_more_memory_than_the_genomes():
+    guesses = Guesses(Architecture(inputs=100, outputs=50), "normal", 1.0, 0, range(500))
+    last = guesses[-1:].draw()
+    tracemalloc.start()
+    genomes = guesses.draw()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.5 * genomes.nbytes and (genomes[-1] == last).all()
 
 
 def test_the_hash_is_splitmix64():

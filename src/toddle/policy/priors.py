@@ -16,6 +16,8 @@ Prior = Literal["normal", "uniform", "xavier-normal", "xavier-uniform"]
 # A weight is one of 65,536 equally likely quantiles. A look-up is quick, and gives the same bits on every device.
 QUANTILE_BITS = 16
 QUANTILE_SHIFT = np.uint64(64 - QUANTILE_BITS)
+_GENES_AT_ONCE = 2**15
+"""Hashing takes several times the memory of the genes that it gives."""
 
 
 @cache
@@ -66,4 +68,9 @@ class Guesses:
         """The genomes, or those with the given sample numbers: float32, shape (samples, size)."""
         keys: Keys = derive(self.key, np.arange(self.samples.start, self.samples.stop) if samples is None else samples)
         parameters: Any = np.arange(self.architecture.size, dtype=np.uint64)
-        return self.quantiles[mix(keys[:, None], parameters) >> QUANTILE_SHIFT] * self.spreads
+        genomes, step = np.empty((len(keys), len(parameters)), np.float32), max(1, _GENES_AT_ONCE // len(parameters))
+        for start in range(0, len(keys), step):
+            rows = slice(start, start + step)
+            genomes[rows] = self.quantiles[mix(keys[rows, None], parameters) >> QUANTILE_SHIFT]
+        genomes *= self.spreads
+        return genomes
