@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
@@ -160,6 +161,27 @@ def test_a_changed_robot_file_is_refused(tmp_path):
     file.write_text(Robot().toml().replace("4.8", "6.0"))
     with pytest.raises(InputError, match="robot file"):
         toddle.resume(tmp_path / "run", generations=2, **QUIET)
+
+
+@pytest.mark.parametrize("stopped_at_once", [False, True])
+def test_a_run_keeps_the_mirror_of_the_policy_that_it_started_from(stopped_at_once, monkeypatch, tmp_path):
+    pytest.importorskip("mujoco")
+    from toddle.biped.robot import Robot
+    from toddle.engines.mujoco import MujocoEngine
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    (file := tmp_path / "robot.toml").write_text(Robot(right_hip={"low": 0, "high": 180}).toml())
+    options = {"start_from": "walker", "env_args": {"robot": str(file)}, "max_steps": 6, "method": "hill-climb"}
+    options |= {"seed": 0, "final_episodes": 2, **QUIET}
+    straight = toddle.evolve("toddle/Biped-v0", generations=2, **options)
+    assert straight.policy.architecture.mirror.steps != straight.policy.task.details["mirror"]["steps"]
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        if stopped_at_once:
+            patch.setattr(MujocoEngine, "play", stop)
+        toddle.evolve("toddle/Biped-v0", generations=1, out=tmp_path / "run", **options)
+    assert result(toddle.resume(tmp_path / "run", generations=2, **QUIET)) == result(straight)
 
 
 class Walk(toddle.Searcher):

@@ -29,8 +29,20 @@ Hidden = Annotated[
 Episodes = Annotated[Count, Field(ge=1, le=limits.MAX_EPISODES)]
 Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
 Assignments = Annotated[dict[str, JsonValue], BeforeValidator(plain)]
-RayAddress = Annotated[str, Field(min_length=1)]
+Samples = Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)]
 EngineName = Literal["auto", "native", "gym", "mujoco", "cuda"]
+
+# Whole options, for commands whose models are otherwise unrelated.
+Workers = Annotated[
+    Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None,
+    Field(description="Cores to use. Default: all that this process may use."),
+]
+Ray = Annotated[
+    Annotated[str, Field(min_length=1)] | None,
+    Field(description="Play on the Ray cluster at this address, or on a new one with local."),
+]
+Report = Annotated[bool, Field(description="Write report.html and the figures.")]
+Quiet = Annotated[bool, Field(description="Show no progress or messages.")]
 
 
 def option(default: Any, help: str, flag: str | None = None) -> Any:
@@ -48,11 +60,9 @@ class PlayOptions(Model):
     )
     seed: Seed | None = option(None, "Makes the result repeatable. Default: drawn, printed and stored.")
     engine: EngineName = option("auto", "What plays the episodes.")
-    workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
-        None, "Cores to use. Default: all that this process may use."
-    )
-    ray: RayAddress | None = option(None, "Play on the Ray cluster at this address, or on a new one with local.")
-    quiet: bool = option(False, "Show no progress or messages.")
+    workers: Workers = None
+    ray: Ray = None
+    quiet: Quiet = False
 
 
 class EvalOptions(PlayOptions):
@@ -77,8 +87,8 @@ class SearchOptions(PlayOptions):
     )
     threshold: float | None = option(None, "The mean return that solves the task. Default: the unchanged task's own.")
     out: Path | None = option(None, "The run folder, which is never overwritten. Default: a new one under runs/.")
-    report: bool = option(True, "Write report.html and the figures.")
+    report: Report = True
 
 
 class GuessOptions(SearchOptions):
-    samples: Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)] = option(10_000, "Networks to guess.")
+    samples: Samples = option(10_000, "Networks to guess.")

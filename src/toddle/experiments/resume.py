@@ -3,20 +3,18 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from toddle.core import limits
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Count, Model, parse
-from toddle.engines.base import Workload
-from toddle.engines.choose import open_engine
 from toddle.experiments.evolve.options import LIMITS, Budget
-from toddle.experiments.options import RayAddress, option
-from toddle.experiments.setup import Options, Setup, announce, architecture_for, settle
+from toddle.experiments.options import Quiet, Ray, Report, Samples, Workers, option
+from toddle.experiments.setup import Options, Setup, on_engine
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.resolve import reopen_task
@@ -28,19 +26,17 @@ _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 
 class ResumeOptions(Model):
     task: Any = option(None, "The run's task again, which is needed where it names Python code.")
-    samples: Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)] | None = option(None, "Guess: networks in all.")
+    samples: Samples | None = option(None, "Guess: networks in all.")
     budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
     budget_steps: Budget | None = option(None, "Evolve: steps in all.")
     generations: Budget | None = option(None, "Evolve: generations in all.")
     seconds: Annotated[float, Field(gt=0)] | None = option(None, "Evolve: seconds of search in all.")
     target: float | None = option(None, "Evolve: a new mean return to stop at.")
     seeds: Annotated[Count, Field(ge=1)] | None = option(None, "Study: repeats of each cell in all.")
-    workers: Annotated[Count, Field(ge=1, le=limits.MAX_WORKERS)] | None = option(
-        None, "Cores to use. Default: all that this process may use."
-    )
-    ray: RayAddress | None = option(None, "Play on the Ray cluster at this address, or on a new one with local.")
-    report: bool = option(True, "Write report.html and the figures.")
-    quiet: bool = option(False, "Show no progress or messages.")
+    workers: Workers = None
+    ray: Ray = None
+    report: Report = True
+    quiet: Quiet = False
     method: Any = option(None, "In Python: your own searcher again.")
     callback: Callable[..., object] | None = option(None, "In Python: called after each generation.")
 
@@ -93,22 +89,31 @@ def stored_options(store: Store, model: type[Options], asked: ResumeOptions, cha
     return parse(model, options, RUN_FILE)
 
 
+def stored_task(store: Store) -> TaskSpec:
+    if store.record.task is None:
+        raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
+    return store.record.task
+
+
+def with_stored_mirror(setup: Setup[Options], store: Store) -> Setup[Options]:
+    """A run that started --from a policy has that policy's mirror, whose stride need not be the task's."""
+    if not (setup.architecture.mirror and store.policy):
+        return setup
+    mirror = store.policy.architecture.mirror
+    return replace(setup, architecture=setup.architecture.model_copy(update={"mirror": mirror}))
+
+
 @contextmanager
 def reopened(
     store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Options]]:
     """The setup of a stored guess or evolve run, on the engine that it began on."""
-    options = stored_options(store, model, asked, changes)
-    if (spec := store.record.task) is None:
-        raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
+    options, spec = stored_options(store, model, asked, changes), stored_task(store)
     flags = [f"{_flag(name)}={total}" for name, total in _given_totals(asked).items()]
     task = reopen_task(spec, asked.task, shlex.join(["toddle", "resume", str(store.folder), *flags]))
     check_same_task(spec, task.spec)
-    architecture = architecture_for(task, options)
-    with open_engine(task, options.engine, options.workers, Workload(architecture, 0), options.ray) as engine:
-        setup = settle(options, task, architecture, engine)
-        announce(task, engine, setup.seed)
-        yield setup
+    with on_engine(options, task) as setup:
+        yield with_stored_mirror(setup, store)
 
 
 def reopen_run(store: Store, totals: Mapping[str, Any]) -> None:

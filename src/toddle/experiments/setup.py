@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
+from toddle.analysis.wording import counted
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.files import plain
@@ -37,7 +38,7 @@ class Setup(Generic[Options]):
     final_episodes: int
 
     def new_store(self, command: Literal["guess", "evolve"]) -> Store:
-        options = plain(self.options.model_dump(by_alias=True, exclude={"ray", "out", "report", "quiet"}))
+        options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
         return Store.create(Record(command=command, options=options, task=self.task.spec), self.options.out)
 
     def summary(self) -> dict[str, Any]:
@@ -85,6 +86,12 @@ def prepared(options: Options, batch_episodes: int = 0) -> Iterator[Setup[Option
     if options.out:
         check_unused(options.out)
     task = resolve_task(options.task, options.env_args, options.max_steps, options.threshold)
+    with on_engine(options, task, batch_episodes) as setup:
+        yield setup
+
+
+@contextmanager
+def on_engine(options: Options, task: Task, batch_episodes: int = 0) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
     workload = Workload(architecture, batch_episodes)
     with open_engine(task, options.engine, options.workers, workload, options.ray) as engine:
@@ -94,7 +101,7 @@ def prepared(options: Options, batch_episodes: int = 0) -> Iterator[Setup[Option
 
 
 def announce(task: Task, engine: Engine, seed: int) -> None:
-    say(f"{task.spec.name}: {engine.name} engine, {engine.workers} worker{'s' * (engine.workers > 1)}, seed {seed}")
+    say(f"{task.spec.name}: {engine.name} engine, {counted(engine.workers, 'worker')}, seed {seed}")
     if description := task.spec.details.get("description"):
         say(str(description))
     if not task.reproducible:

@@ -55,6 +55,13 @@ def test_the_default_is_the_papers_experiment_and_says_how_long_it_takes(wires, 
     assert {name: options[name] for name in wanted} == wanted and options["settings"]["population"] == 20
 
 
+def test_resuming_with_only_a_target_is_refused_and_changes_nothing(wires, cli):
+    cli(f"robot evolve {SHORT}")
+    before = Path("run/run.json").read_bytes()
+    assert "--generations or --budget" in cli("resume run --target 500", status=2).err
+    assert Path("run/run.json").read_bytes() == before
+
+
 def test_a_run_from_the_walker_has_the_usual_report_and_data(wire, cli, walks):
     wires = wire(simulated_world(Robot.model_validate({"right_hip": {"low": 0, "high": 180}})))
     summary = json.loads(cli("robot evolve --from walker --generations 2 --seed 0 --out run --json").out)

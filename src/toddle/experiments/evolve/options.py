@@ -55,6 +55,11 @@ class EvolveOptions(SearchOptions):
             return str(fspath(origin))
         return None if origin is None else repr(self.origin())
 
+    @property
+    def limited(self) -> bool:
+        """Whether the search ends even if it never reaches a target."""
+        return any(getattr(self, name) for name in LIMITS)
+
     def origin(self) -> Policy | None:
         """The policy to start from."""
         given = self.start_from
@@ -74,7 +79,7 @@ def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
         setup.task.check_fits(origin)
         decided |= _network_of(origin, options)
         architecture = origin.architecture
-    if options.target is None and not any(getattr(options, name) for name in LIMITS):
+    if options.target is None and not options.limited:
         decided |= _default_budget(architecture, setup.engine.compiled)
     return replace(setup, options=options.model_copy(update=decided), architecture=architecture)
 

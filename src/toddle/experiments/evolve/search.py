@@ -187,8 +187,9 @@ class Search(Stateful):
         self.target.judge(outcome.returns[0], self.tally)
 
     def _save(self, store: Store) -> None:
-        if store.folder and self.tally.generations and not store.record.summary:
-            store.policy = self.policy(self.leader["genome"][0])  # so that an unfinished run has something to try
+        genome = self.leader["genome"][0] if self.tally.generations else self.origin
+        if store.folder and len(genome) and not store.record.summary:
+            store.policy = self.policy(genome)  # so that an unfinished run has something to try
         self.keeper.save(store, self.state(), self.tally)
 
 

@@ -17,14 +17,13 @@ from toddle.core.randomness import draw_seed
 from toddle.core.task_spec import TaskSpec
 from toddle.engines.floor import FloorEngine
 from toddle.experiments.evolve.finals import round_episodes
-from toddle.experiments.evolve.options import LIMITS
 from toddle.experiments.evolve.search import Search
-from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options
+from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_mirror
 from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions
 from toddle.experiments.robot.rig import rigged, robot_file
 from toddle.experiments.robot.task import floor_task
 from toddle.experiments.setup import Setup, architecture_for, settle
-from toddle.runs.store import RUN_FILE, Store, check_unused
+from toddle.runs.store import Store, check_unused
 from toddle.search.methods import method_name
 
 TRIALS = "trials"
@@ -62,7 +61,7 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
         "seed": draw_seed() if options.seed is None else options.seed,
     }
     # A target alone is no limit: the floor has too few trials to count on reaching one.
-    if not any(getattr(options, name) for name in LIMITS):
+    if not options.limited:
         paper = method_name(options.method) == "microbial"
         decided |= {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
     options = options.model_copy(update=decided)
@@ -76,10 +75,11 @@ def back_on_the_floor(
     store: Store, model: object, asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Any]]:
     """The setup of a stored run. It stands in for `reopened`, with FloorOptions in place of the `model`."""
-    if store.record.task is None:
-        raise InputError(f"{RUN_FILE} names no task. Restore it from a copy.")
-    with _setup(stored_options(store, FloorOptions, asked, changes), store.record.task, resumed=True) as setup:
-        yield setup
+    options = stored_options(store, FloorOptions, asked, changes)
+    if not options.limited:
+        raise InputError("On the floor a --target alone may never be reached. Give --generations or --budget too.")
+    with _setup(options, stored_task(store), resumed=True) as setup:
+        yield with_stored_mirror(setup, store)
 
 
 def begin(search: Search, store: Store) -> None:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from toddle.core.validation import Count, Model
 from toddle.experiments.evolve.options import Budget, EvolveOptions
-from toddle.experiments.options import Assignments, Episodes, Hidden, Seed, option
+from toddle.experiments.options import Assignments, Episodes, Hidden, Quiet, Seed, option
 from toddle.search.methods import METHODS, check_method
 from toddle.tasks.biped_ids import MOVES
 
@@ -21,7 +21,7 @@ class RobotOptions(Model):
     robot: Path | None = option(None, "The robot's file. Default: robot.toml in this folder.")
     rehearse: bool = option(False, "Use a simulated robot, and a simulated person to look after it.")
     seed: Seed | None = option(None, "Chooses the rehearsal's robot. Default: drawn.")
-    quiet: bool = option(False, "Show no progress or messages.")
+    quiet: Quiet = False
 
 
 class CalibrateOptions(RobotOptions):
