@@ -7,6 +7,7 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 
+CAPACITIES = ("pic", "poic", "pic_shuffled", "poic_shuffled")
 _BINS = 100_000
 _TEMPERATURES = (1e-4, 2e4)
 _GRID_POINTS = 28
@@ -16,11 +17,10 @@ _LEAST_EXPONENT = -700.0  # below it exp gives denormal numbers, slowly
 
 def capacities(returns: Floats, random: np.random.Generator) -> dict[str, float]:
     """PIC and POIC, and their values once the returns are shuffled among the networks, which shows their bias."""
-    names = ("pic", "poic", "pic_shuffled", "poic_shuffled")
     if not returns.size:
-        return dict.fromkeys(names, np.nan)
+        return dict.fromkeys(CAPACITIES, np.nan)
     shuffled = random.permutation(returns.ravel()).reshape(returns.shape)
-    return dict(zip(names, (pic(returns), poic(returns), pic(shuffled), poic(shuffled)), strict=True))
+    return dict(zip(CAPACITIES, (pic(returns), poic(returns), pic(shuffled), poic(shuffled)), strict=True))
 
 
 def pic(returns: Floats) -> float:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 
 
@@ -28,7 +29,8 @@ def mean_interval(values: Floats) -> tuple[float, float, float]:
     if len(values) < 2:
         return float(values[0]) if len(values) else np.nan, np.nan, np.nan
     mean = float(values.mean(dtype=np.float64))
-    margin = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values)))
+    reach = stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2)
+    margin = float(reach * values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values)))
     return mean, mean - margin, mean + margin
 
 

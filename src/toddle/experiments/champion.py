@@ -13,6 +13,9 @@ from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 
+METRIC = "metric:"
+"""Opens the stored name of each of a task's metrics."""
+
 
 def same_starts(seed: int, stream: Stream, genomes: int) -> np.ndarray:
     """Keys under which all the genomes meet the same episodes."""
@@ -49,5 +52,5 @@ def crown(store: Store, policy: Policy, search_score: float, seed: int, episodes
     """Score the champion on fresh episodes, store it with their returns, and give the summary's `champion`."""
     outcome = yield fresh_batch(policy, seed, Stream.FINAL, episodes)
     store.policy = policy
-    store.put("champion", returns=outcome.returns[0], **{f"metric:{k}": v[0] for k, v in outcome.metrics.items()})
+    store.put("champion", returns=outcome.returns[0], **{METRIC + k: v[0] for k, v in outcome.metrics.items()})
     return {"search_score": search_score, **describe_fresh(outcome)}

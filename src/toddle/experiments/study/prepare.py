@@ -152,7 +152,7 @@ def _check_metrics(grid: Grid, setup: Setup[Any], trial: bool) -> None:
 
 
 def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
-    values = plain(options.model_dump(by_alias=True, include=names - set(WHOLE_STUDY)))
+    values = plain(options.model_dump(include=names - set(WHOLE_STUDY)))
     return {name: value for name, value in values.items() if name != "task" or isinstance(value, str)}
 
 

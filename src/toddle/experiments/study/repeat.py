@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from toddle.analysis.information import CAPACITIES
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import held_out_best_so_far, network_scores
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
+from toddle.experiments.champion import METRIC
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.plan import evolve
 from toddle.experiments.evolve.search import Search
@@ -21,8 +23,6 @@ Row = dict[str, Any]
 
 CURVE_POINTS = 200
 FRESH_POINTS = 32
-METRIC = "metric:"
-CAPACITIES = ("pic", "poic", "pic_shuffled", "poic_shuffled")
 
 
 def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:

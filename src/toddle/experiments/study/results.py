@@ -6,9 +6,10 @@ import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.validation import Model, parse
+from toddle.experiments.champion import METRIC
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE
-from toddle.experiments.study.repeat import METRIC, Row
+from toddle.experiments.study.repeat import Row
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import RUN_FILE, Store

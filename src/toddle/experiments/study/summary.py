@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from toddle.analysis import comparisons as statistics
-from toddle.analysis.information import pic, poic
+from toddle.analysis.information import CAPACITIES, pic, poic
 from toddle.analysis.returns import without_failures
 from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator
+from toddle.experiments.champion import METRIC
 from toddle.experiments.study import verdict
-from toddle.experiments.study.repeat import CAPACITIES, METRIC
 from toddle.experiments.study.results import Results, direction
 
 Summary = dict[str, Any]

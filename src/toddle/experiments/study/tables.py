@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from toddle.analysis.information import CAPACITIES
 from toddle.core.files import plain
-from toddle.experiments.study.repeat import CAPACITIES, METRIC
+from toddle.experiments.champion import METRIC
 from toddle.experiments.study.results import Results
 
 Rows = list[dict[str, Any]]
