@@ -13,10 +13,15 @@ from toddle import InputError
 from toddle.tasks.resolve import reopen_task, resolve_task
 
 
+def line_with(**methods):
+    return type("Changed", (Line,), methods)
+
+
 @pytest.mark.parametrize(
     ("task", "arguments", "message"),
     [
         ("Cartpole-v1", {}, 'Did you mean "CartPole-v1"'),
+        ("BipedWalk", {}, 'Did you mean "toddle/BipedWalk-v0"'),
         ("Pendulum-v0", {}, 'retired. Use "Pendulum-v1"'),
         ("LunarLander-v2", {}, 'retired. Use "LunarLander-v3"'),
         ("CartPole", {}, "needs a version"),
@@ -31,6 +36,12 @@ from toddle.tasks.resolve import reopen_task, resolve_task
         (dict, {}, "made a dict"),
         (Line(), {}, "every worker needs its own"),
         (Endless, {}, "--max-steps"),
+        (line_with(reset=lambda self: np.zeros(4)), {}, "reset takes no seed"),
+        (line_with(reset=lambda self, seed: np.zeros(4)), {}, "reset does not return two"),
+        (line_with(step=lambda self, action: (np.zeros(4), 0, True, {})), {}, "step does not return five"),
+        (line_with(reward=lambda self, action: None), {}, "one number, not None"),
+        (line_with(reward=lambda self, action: np.ones(2)), {}, "one number, not array"),
+        (line_with(dress=lambda self, flat: flat[:1]), {}, "size 1, but its observation_space has size 4"),
     ],
 )
 def test_refusals_name_cause_and_remedy(task, arguments, message, monkeypatch):
@@ -66,6 +77,12 @@ def test_only_the_very_same_task_is_native(monkeypatch):
     assert not resolve_task(lambda: TimeLimit(CartPoleEnv(), 9)).native
     monkeypatch.setitem(gymnasium.registry, "CartPole-v1", gymnasium.envs.registration.EnvSpec("CartPole-v1", Changed))
     assert not resolve_task("CartPole-v1").native
+
+
+def test_a_reward_in_an_array_counts_as_its_number():
+    boxed = line_with(reward=lambda self, action: np.array([Line.reward(self, action)]))
+    options = {"samples": 3, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0}
+    assert np.array_equal(toddle.guess(boxed, **options).returns, toddle.guess(Line, **options).returns)
 
 
 def test_seeding_is_noticed_before_the_run():

@@ -1,16 +1,17 @@
-"""A short trial of an environment before a run: does it honour seeds, and does it ever end?"""
+"""A short trial of an environment before a run: does it follow Gymnasium, honour seeds, and ever end?"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
 from itertools import cycle, islice
-from typing import Literal
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
 from toddle.core.errors import InputError
+from toddle.tasks.maker import unknown_arguments
 
 LONGEST_UNLIMITED_EPISODE = 100_000
 _TRIAL_STEPS = 50
@@ -32,16 +33,51 @@ def _random_actions(env: gymnasium.Env, count: int) -> list[object]:
     return [space.sample() for _ in range(count)]
 
 
+def _first_steps(env: gymnasium.Env, seed: int, actions: list[object]) -> Iterator[tuple[np.ndarray, Any]]:
+    """Each flat observation, and the reward as it was given."""
+    if unknown_arguments(env.reset, ["seed"]):
+        raise _old_interface("The environment's reset takes no seed")
+    start = env.reset(seed=seed)
+    if not isinstance(start, tuple | list) or len(start) != 2:
+        raise _old_interface("The environment's reset does not return two values")
+    yield _flat(env, start[0]), 0.0
+    for action in actions:
+        step: Any = env.step(deepcopy(action))
+        if not isinstance(step, tuple | list) or len(step) != 5:
+            raise _old_interface("The environment's step does not return five values")
+        observation, reward, terminated, truncated, _ = step
+        if reward is None or np.size(reward) != 1:
+            raise InputError(f"The environment's reward should be one number, not {reward!r:.60}.")
+        yield _flat(env, observation), reward
+        if terminated or truncated:
+            return
+
+
+def _old_interface(problem: str) -> InputError:
+    return InputError(
+        f"{problem}. In Gymnasium, reset(self, *, seed=None, options=None) returns (observation, info), "
+        "and step(self, action) returns (observation, reward, terminated, truncated, info)."
+    )
+
+
+def _flat(env: gymnasium.Env, observation: object) -> np.ndarray:
+    flat = np.array(gymnasium.spaces.flatten(env.observation_space, observation), float)
+    if flat.size != (size := gymnasium.spaces.flatdim(env.observation_space)):
+        raise InputError(
+            f"The environment gave an observation of size {flat.size}, but its observation_space has size {size}. "
+            "Make them agree."
+        )
+    return flat
+
+
 def _trial(env: gymnasium.Env, seed: int, actions: list[object]) -> bytes:
     """All that is seen and earned in the first steps."""
-    space = env.observation_space
-    seen = [np.array(gymnasium.spaces.flatten(space, env.reset(seed=seed)[0]), float)]
-    for action in actions:
-        observation, reward, terminated, truncated, _ = env.step(deepcopy(action))
-        seen.append(np.append(np.asarray(gymnasium.spaces.flatten(space, observation), float), np.float64(reward)))
-        if terminated or truncated:
-            break
-    return np.concatenate(seen).tobytes()
+    return b"".join(np.append(seen, np.float64(paid)).tobytes() for seen, paid in _first_steps(env, seed, actions))
+
+
+def pays_in_arrays(env: gymnasium.Env) -> bool:
+    """Whether a reward is an array of one number, as one computed from a Box action or state often is."""
+    return any(np.ndim(reward) for _, reward in _first_steps(env, 1, _random_actions(env, _TRIAL_STEPS)))
 
 
 def seeding(env: gymnasium.Env, make_env: Callable[[], gymnasium.Env]) -> Seeding:

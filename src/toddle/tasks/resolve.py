@@ -49,14 +49,15 @@ def resolve_task(
         spaces = describe(env.observation_space), describe_actions(env.action_space)
         # An environment that read a file can give its contents instead, for workers that do not have it.
         arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
-        task = Task(spec, *spaces, replace(make_env, env_args=arguments, max_steps=spec.max_steps), native)
+        played = replace(make_env, env_args=arguments, max_steps=spec.max_steps)
         if native:
             if spec.max_steps is None:
                 raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
-            return task
+            return Task(spec, *spaces, played, native)
         seeding = probe.seeding(env, make_env)
         if spec.max_steps is None:
             probe.check_ends(env, name)
+        task = Task(spec, *spaces, replace(played, pays_in_arrays=probe.pays_in_arrays(env)), None)
         return replace(task, reproducible=seeding != "ignored", single_use=seeding == "new environment")
 
 
@@ -64,7 +65,8 @@ def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval 
     """A stored task, with its arguments and limit. Code is run only if the user names it again, as `source`."""
     if source is None and spec.names_code:
         raise InputError(
-            f"This task is Python code, which toddle never runs on a stored file's word. If you trust it, run:\n"
+            "This task is Python code, which toddle never runs on a stored file's word. "
+            "If you trust it, pass it as task= in Python, or run:\n"
             f"  {command} --task {shlex.quote(spec.name)}"
         )
     return resolve_task(spec.name if source is None else source, spec.env_args, spec.max_steps, spec.threshold)

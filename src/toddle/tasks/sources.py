@@ -82,7 +82,9 @@ def _registered(name: str) -> EnvSpec:
     if (newest := find_highest_version(namespace, stem)) is not None:
         problem = "needs a version" if version is None else "is retired" if version < newest else "does not exist"
         raise InputError(f'{name} {problem}. Use "{get_env_id(namespace, stem, newest)}".')
-    by_lower_case = {known.lower(): known for known in registry}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
-    hint = f'Did you mean "{by_lower_case[nearest[0]]}"? ' if nearest else ""
+    # People leave out the namespace, as in BipedWalk-v0.
+    spellings = {known.lower().rpartition("/")[2]: known for known in registry}
+    spellings |= {known.lower(): known for known in registry}
+    nearest = get_close_matches(name.lower(), spellings, n=1)
+    hint = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""
     raise InputError(f'There is no task "{name}". {hint}`toddle tasks` lists them; give your own as file.py:name.')
