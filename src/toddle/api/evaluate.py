@@ -17,8 +17,10 @@ def evaluate(policy: Policy | Run | str | PathLike[str], task: Any = None, **opt
     """Score a policy on fresh episodes, and give what `toddle eval --json` prints.
 
     On the policy's own task, the default, its stored arguments and step limit apply. A task that is Python code
-    has to be given again. The options are those of `toddle eval`, as keywords.
+    has to be given again, except with a run made in this process. The options are those of `toddle eval`, as keywords.
     """
+    if task is None and isinstance(policy, Run):
+        task = policy.task_source
     chosen = parse(EvalOptions, {"task": task, **options})
     name = shlex.quote(fspath(policy)) if isinstance(policy, str | PathLike) else "POLICY"
     with silenced(chosen.quiet):

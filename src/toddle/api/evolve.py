@@ -32,7 +32,7 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
         search = Search(resolve(setup))
         with search.setup.new_store("evolve") as store:
             finish(search, store, callback)
-            return Run(store, setup.task).with_report(chosen.report)
+            return Run(store, setup.task, task).with_report(chosen.report)
 
 
 def finish(search: Search, store: Store, callback: Callback | None = None) -> None:

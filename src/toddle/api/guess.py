@@ -25,4 +25,4 @@ def guess(task: Any, **options: Any) -> Run:
     ):
         with progress_bar("Guessing", chosen.samples) as show:
             setup.engine.follow(experiment.guess(setup, store, show))
-        return Run(store, setup.task).with_report(chosen.report)
+        return Run(store, setup.task, task).with_report(chosen.report)

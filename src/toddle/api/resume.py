@@ -48,7 +48,7 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Run:
         reopen_run(store, totals)
         with progress_bar("Guessing", setup.options.samples) as show:
             setup.engine.follow(guess.guess(setup, store, show))
-    return Run(store, setup.task)
+    return Run(store, setup.task, asked.task)
 
 
 def _evolve(
@@ -64,7 +64,7 @@ def _evolve(
             raise InputError(f"This run has reached the target of {setup.options.target:g}. Give a higher --target.")
         reopen_run(store, totals)
         finish(search, store, asked.callback)
-    return Run(store, setup.task)
+    return Run(store, setup.task, asked.task)
 
 
 def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Run:

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 
 class Run:
-    def __init__(self, store: Store, task: Task | None = None) -> None:
-        self.store, self._task = store, task
+    def __init__(self, store: Store, task: Task | None = None, task_source: Any = None) -> None:
+        """`task_source` is the task as the user gave it in this process, and so may be run again."""
+        self.store, self._task, self.task_source = store, task, task_source
 
     @property
     def folder(self) -> Path | None:

@@ -48,7 +48,11 @@ class Study(Run):
     def champion(self, cell: int, repeat: int | None = None) -> Policy:
         """The policy that one repeat of a cell found: by default its best."""
         results = self._results
-        if cell not in range(len(results.tables)) or (repeat or 0) not in range(results.repeats(cell)):
+        if cell not in range(cells := len(results.tables)):
+            raise InputError(
+                f'Give a cell\'s number, from 0 to {cells - 1}, not {cell!r}. `table("cells")` lists them.'
+            )
+        if (repeat or 0) not in range(results.repeats(cell)):
             raise InputError(f"This study has no repeat {repeat or 0} of cell {cell}. Both count from 0.")
         return results.policy(cell, results.best_repeat(cell) if repeat is None else repeat)
 
