@@ -1,6 +1,7 @@
 """One way to validate options and files, with errors that name the place and the remedy."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
@@ -75,7 +76,7 @@ def _problems(error: ValidationError) -> Iterator[str]:
             text = str(problem["ctx"]["error"])
         elif problem["type"] == "missing":
             text = "is missing"
-        elif problem["type"] == "literal_error" and isinstance(given, str):
+        elif problem["type"] == "literal_error" and isinstance(given, str) and "'" in problem["ctx"]["expected"]:
             text = f'"{given}" is not known. {suggest(given, problem["ctx"]["expected"].split(chr(39))[1::2])}'
         else:
             text = f"{problem['msg'].removeprefix('Input ')}, not {given!r:.60}"
@@ -99,7 +100,20 @@ def _read(path: str | PathLike[str], loads: Callable[[str], Any], kind: str) -> 
 
 
 def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
-    return _read(path, tomllib.loads, "TOML")
+    return _read(path, _load_toml, "TOML")
+
+
+def _load_toml(text: str) -> dict[str, Any]:
+    """An error also shows its line, with odd spaces made visible."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        rules = (
+            'Write text in "straight quotes", numbers as 1000 or 0.5, true or false in lower case, and each key once'
+        )
+        raise ValueError(f"{error}:\n  {line!r:.100}\n{rules}") from None
 
 
 def read_stored(path: str | PathLike[str], model: type[M]) -> M:
