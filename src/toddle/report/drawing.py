@@ -25,6 +25,7 @@ WIDTH, HEIGHT = 5.4, 3.4
 WIDE = 2 * WIDTH
 """In inches. A figure this wide takes a whole row of the page."""
 DPI = 130
+_OUR_LEGEND = "legend-above"
 
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
@@ -51,6 +52,23 @@ class Chart(Figure):
 
     def _repr_png_(self) -> bytes:
         return picture(self, "png")
+
+    def set_size_inches(self, *args: Any, **kwargs: Any) -> None:
+        """Legends get fewer columns where they would not fit, as in a column of a paper."""
+        super().set_size_inches(*args, **kwargs)
+        for axes in self.axes:
+            if (legend := axes.get_legend()) and legend.get_gid() == _OUR_LEGEND:
+                legend.set_in_layout(False)  # or it would squeeze the axes that it is measured against
+                self.draw_without_rendering()
+                legend.set_in_layout(True)
+                with style():
+                    _narrow_legend(axes, len(legend.get_texts()))
+
+
+def _narrow_legend(axes: Axes, columns: int) -> None:
+    while columns > 1 and (legend := axes.get_legend()) and legend.get_window_extent().width > axes.bbox.width:
+        columns -= 1
+        legend_above(axes, columns)
 
 
 def style() -> AbstractContextManager[None]:
@@ -94,6 +112,7 @@ def legend_above(axes: Axes, columns: int = 3) -> None:
     """Put the legend where it hides no data. Looking for a free spot among many points is also slow."""
     if axes.get_legend_handles_labels()[0]:
         legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0, columnspacing=1.2)
+        legend.set_gid(_OUR_LEGEND)
         for line in legend.get_lines():  # the dots of a crowd are too faint to stand alone
             line.set(alpha=1, markersize=6)
 
