@@ -56,6 +56,8 @@ def _facts(design: Design, summary: Summary) -> list[Fact]:
 
 def _method(design: Design, summary: Summary) -> str:
     text = f"Each repeat is a whole {design.command} run, whose champion is scored on fresh episodes."
+    if design.command == "guess" and len(sizes := {cell.options["samples"] for cell in design.cells}) == 1:
+        text += f" It tries {counted(sizes.pop(), 'network')}."
     if design.seeds == 1:
         return f"{text} With one repeat a cell, no cell can be shown to beat another."
     return (

@@ -57,7 +57,7 @@ class TaskView:
         design = self.results.design
         if design.command == "guess":
             return "guess"
-        microbial = any("microbial" in str(design.cells[cell].options.get("method")) for cell in self.order)
+        microbial = all("microbial" in str(design.cells[cell].options.get("method")) for cell in self.order)
         return "tournament" if microbial else "generation"
 
     def label(self, cell: int) -> str:
