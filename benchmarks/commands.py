@@ -55,11 +55,7 @@ CASES = {
     "export, CSV": ("samples, doubled", 30_000, "export guess{n} --out a.csv", "write_export('guess{n}', 'b.csv')"),
     "export, C": ("episodes", 50_000, "export evolve{n} --out a.h", "write_export('evolve{n}', 'b.h')"),
     "eval": ("episodes", 500_000, "eval evolve50000 --episodes {n}", "evaluate('evolve50000', episodes={n})"),
-    "replay": (
-        "steps", 50,
-        "replay pendulum --max-steps {n} --out a.gif",
-        "replay('pendulum', 'b.gif', max_steps={n})",
-    ),
+    "replay": ("steps", 50, "replay swing{n} --out a.gif", "replay('swing{n}', 'b.gif')"),
     "robot run": (
         "moves", 3,
         "robot run walker --rehearse --seed 0 --max-steps {n}",
@@ -103,7 +99,8 @@ def both(line, call, **sizes):
 
 def main(names):
     Path("study.toml").write_text(STUDY)
-    both("guess Pendulum-v1 --samples 100 --out pendulum --no-report", None)  # also warms the caches
+    for steps in (50, 500):  # for `replay`; this also warms the caches
+        both(f"guess Pendulum-v1 --samples 100 --max-steps {steps} --out swing{steps} --no-report", None)
     header("Commands with no size", "Command", "Command line", "Python")
     for line, call in UNSIZED.items():
         if not names or line.split()[0] in names:

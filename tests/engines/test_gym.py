@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import time
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 from user_envs import Fragile, Grid, Line, Named, Paired, Remembering, Reusing
 
@@ -109,3 +111,15 @@ def test_wrappers_that_change_behaviour_are_kept():
         )
 
     assert play_here(resolve_task(doubled), [0], slots=1).returns == [-14]
+
+
+def test_workers_leave_when_their_parent_is_killed():
+    code = "import toddle; toddle.guess('FrozenLake-v1', samples=10**6, workers=1)"
+    with psutil.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as parent:
+        while not (workers := [child for child in parent.children() if "LokyProcess" in " ".join(child.cmdline())]):
+            assert parent.poll() is None
+            time.sleep(0.1)
+        time.sleep(1)
+        parent.kill()
+    _, left = psutil.wait_procs(workers, timeout=6)
+    assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.errors import InputError
+from toddle.core.randomness import derive
 from toddle.engines import mujoco
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.choose import open_engine
+from toddle.policy.actions import perturb_by_seed
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
 from toddle.tasks.resolve import resolve_task
@@ -83,3 +86,10 @@ def test_the_robot_file_is_read_once(tmp_path):
     file.unlink()
     with open_engine(task, "mujoco", 1) as engine:
         assert engine._body.model.body("box").mass == pytest.approx(1.11)
+
+
+def test_random_actions_are_unrelated_to_the_body_that_a_seed_draws():
+    seeds, space = derive(0, range(2000)), resolve_task("toddle/BipedWalk-v0").action_space
+    noise = [perturb_by_seed(space, np.zeros((2000, 4)), seeds, move) for move in range(20)]
+    body = np.hstack([*draw_variation(seeds, varied=True), sensor_noise(seeds, 0)])
+    assert np.abs(np.corrcoef(np.hstack(noise).T, body.T)[:80, 80:]).max() < 0.12

@@ -10,7 +10,7 @@ from toddle.biped import or_walker
 from toddle.biped.robot import Robot
 from toddle.core.console import say
 from toddle.core.errors import InputError
-from toddle.core.files import replacing
+from toddle.core.files import check_folder_exists, replacing
 from toddle.core.validation import Model, parse
 from toddle.experiments.options import option
 from toddle.export import source, table
@@ -55,8 +55,7 @@ def _form(out: Path, chosen: ExportOptions) -> str:
         raise InputError(f"--to {form} does not make a {suffix} file. Give an --out that ends in {wanted}.")
     if out.exists() and not out.is_file():
         raise InputError(f"--out should name a file, and {out} is not one.")
-    if not out.parent.is_dir():
-        raise InputError(f"There is no folder {out.parent}. Make it, or choose another --out.")
+    check_folder_exists(out)
     for name, forms in _APPLIES_TO.items():
         if getattr(chosen, name) != ExportOptions.model_fields[name].default and form not in forms:
             raise InputError(f"--{name} has no meaning with --to {form}. Leave it out.")

@@ -7,7 +7,7 @@ import numpy as np
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import derive, unit_interval
 
-# Counters under an episode's seed. `perturb_by_seed` also counts from 2³³, for random actions.
+# Counters under an episode's seed.
 _READINGS, _BUILDS = 2**32, 2**33
 
 

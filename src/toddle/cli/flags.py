@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from toddle.core.errors import InputError
+from toddle.experiments.options import flag_of
 
 Command = Callable[..., None]
 TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help="A Gymnasium id, module:Id, or file.py:name.")]
@@ -29,7 +30,7 @@ def with_flags(
 
         def run(**values: Any) -> None:
             typed = {name: value for name in fields if (value := values.pop(name)) not in (None, [])}
-            options = {fields[n].alias or n: _assignments(v) if isinstance(v, list) else v for n, v in typed.items()}
+            options = {n: _assignments(v) if isinstance(v, list) else v for n, v in typed.items()}
             command(**values, **options)
 
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own] + [_parameter(*field) for field in fields.items()]
@@ -43,8 +44,7 @@ def with_flags(
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values stay text here. The model converts them, so that every way in gives the same errors."""
-    extra: Any = field.json_schema_extra or {}
-    flag, text = extra.get("flag") or f"--{name.replace('_', '-')}", field.description or ""
+    flag, text = flag_of(name, field), field.description or ""
     kind: Any
     if field.annotation is bool:
         kind, metavar, flag = bool, None, f"{flag}/--no-{flag[2:]}"

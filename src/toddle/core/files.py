@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from toddle.core.errors import RunError
+from toddle.core.errors import InputError, RunError
 
 
 @contextmanager
@@ -28,6 +28,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_folder_exists(out: Path) -> None:
+    if not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}. Make it, or choose another --out.")
 
 
 def plain(value: Any) -> Any:

@@ -26,7 +26,7 @@ class Model(BaseModel):
     def _known_names(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = cls.model_fields
         named = {}
         for typed, value in data.items():
             name = str(typed).replace("-", "_")

@@ -48,7 +48,7 @@ class Trace:
         steps = f"{len(self.rewards):,} step{'s' * (len(self.rewards) != 1)}"
         if self.failed:
             return f"it failed after {steps}, on a number that was not finite"
-        return f"a return of {self.total:.5g} in {'its first ' * self.cut}{steps}"
+        return f"a return of {round(self.total, 9) + 0.0:.5g} in {'its first ' * self.cut}{steps}"
 
 
 def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, JsonValue
+from pydantic.fields import FieldInfo
 
 from toddle.core import limits
 from toddle.core.files import plain
@@ -48,6 +49,11 @@ Quiet = Annotated[bool, Field(description="Show no progress or messages.")]
 def option(default: Any, help: str, flag: str | None = None) -> Any:
     """A field with its help text. `flag` is its name on the command line, where that is not the field's own."""
     return Field(default, description=help, json_schema_extra={"flag": flag} if flag else None)
+
+
+def flag_of(name: str, field: FieldInfo) -> str:
+    extra: Any = field.json_schema_extra or {}
+    return extra.get("flag") or f"--{name.replace('_', '-')}"
 
 
 class PlayOptions(Model):

@@ -7,6 +7,7 @@ from toddle.biped.body import SONAR_BEAM_DEGREES
 from toddle.biped.gait import Footwork, Gait
 from toddle.core.arrays import Arrays
 from toddle.engines.trace import Trace, trace
+from toddle.experiments.champion import METRIC
 from toddle.report import biped_plots as plots
 from toddle.report.biped_history import history_sections
 from toddle.report.page import Note, Part, Section, Table
@@ -35,9 +36,9 @@ _MEASURES = {
 def sections(subject: Subject) -> list[Section]:
     stored, spec = subject.store.get("champion") or {}, subject.store.record.task
     # A real robot has no true distance, and simulated gaits would not be its own.
-    if spec is None or "metric:distance_mm" not in stored or not (played := ~np.isnan(stored["returns"])).any():
+    if spec is None or f"{METRIC}distance_mm" not in stored or not (played := ~np.isnan(stored["returns"])).any():
         return []
-    metrics = {name: stored[f"metric:{name}"][played] for name in (*_MEASURES, "fallen")}
+    metrics = {name: stored[METRIC + name][played] for name in (*_MEASURES, "fallen")}
     walking: list[Part | None] = [
         _distance(metrics),
         _turning(metrics, paid_by_sonar=spec.name == "toddle/Biped-v0"),

@@ -8,6 +8,7 @@ from toddle.analysis.wording import counted, number, with_interval
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.console import say
 from toddle.engines.trace import Trace
+from toddle.experiments.champion import METRIC
 from toddle.report.drawing import BLUE, WIDE, bin_edges, legend_above, mark_threshold, new_axes
 from toddle.report.film import gif
 from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
@@ -20,7 +21,7 @@ _MOST_ACTIONS = 6
 
 
 def _fresh(stored: Arrays) -> dict:
-    metrics = {name.removeprefix("metric:"): values for name, values in stored.items() if name != "returns"}
+    metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
     return describe_episodes(stored["returns"], metrics)
 
 

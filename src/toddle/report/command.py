@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from toddle.core.files import plain
+from toddle.experiments.options import flag_of
 
 _WITHOUT_EFFECT = {"task", "workers", "ray", "out", "report", "quiet"}
 
@@ -20,7 +21,7 @@ def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any
 
     A run that the command line cannot express gets the Python call.
     """
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    fields = model.model_fields
     changed = {
         name: value
         for name, value in options.items()
@@ -47,8 +48,7 @@ def _holds_none(value: Any) -> bool:
 
 
 def _words(name: str, field: FieldInfo, value: Any) -> Iterator[str]:
-    extra = field.json_schema_extra
-    flag = str(extra["flag"]) if isinstance(extra, dict) and "flag" in extra else f"--{name.replace('_', '-')}"
+    flag = flag_of(name, field)
     if isinstance(value, bool):
         yield flag if value else flag.replace("--", "--no-", 1)
     elif isinstance(value, dict):

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from toddle.core.errors import InputError, require
-from toddle.core.files import replacing
+from toddle.core.files import check_folder_exists, replacing
 from toddle.engines.camera import Footage
 
 _PALETTE_FRAMES = 4
@@ -58,8 +58,7 @@ def film_writer(path: Path) -> Callable[[Footage], None]:
     encode = encoders.get(path.suffix.lower())
     if encode is None or path.is_dir():
         raise InputError(f"--out should name a .gif or .mp4 file, not {path}.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent}. Make it, or choose another --out.")
+    check_folder_exists(path)
     if encode is mp4:
         require("imageio_ffmpeg", "film")
 

@@ -29,7 +29,7 @@ def page(subject: Subject) -> Page:
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
     if len(seen.shown.samples):
         sections += [
-            _scores(subject, seen, options, summary),
+            _scores(subject, seen, options),
             _effort(seen, summary),
             champion_section(subject),
             _causes(subject, seen, options, summary),
@@ -96,7 +96,7 @@ def _failures(summary: Summary) -> Note | None:
     )
 
 
-def _scores(subject: Subject, seen: Survey, options: GuessOptions, summary: Summary) -> Section:
+def _scores(subject: Subject, seen: Survey, options: GuessOptions) -> Section:
     ranked = plots.ranked(seen.shown, options.episodes, subject.threshold)
     return Section("What random networks score", [ranked, plots.histogram(subject.store, seen, subject.threshold)])
 

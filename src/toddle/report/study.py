@@ -31,7 +31,7 @@ def page(subject: Subject) -> Page:
     results = Results(subject.store)
     design, summary = results.design, summarise(results)
     others = [ranking["verdict"] for ranking in summary["other_metrics"]]
-    sections = [Section("", [*map(Note, others), _method(design, summary), *_failures(summary)])]
+    sections = [Section("", [*map(Note, others), _method(design), *_failures(summary)])]
     if grids := [grid for grid in (scores.ranked_grid(results), scores.task_grid(results, summary)) if grid]:
         sections.append(Section("At a glance", grids))
     for index, task in enumerate(summary["tasks"]):
@@ -54,7 +54,7 @@ def _facts(design: Design, summary: Summary) -> list[Fact]:
     ]
 
 
-def _method(design: Design, summary: Summary) -> str:
+def _method(design: Design) -> str:
     text = f"Each repeat is a whole {design.command} run, whose champion is scored on fresh episodes."
     if design.command == "guess" and len(sizes := {cell.options["samples"] for cell in design.cells}) == 1:
         text += f" It tries {counted(sizes.pop(), 'network')}."

@@ -8,15 +8,14 @@ from toddle.analysis.wording import counted, number
 
 def score_line(scored: Mapping[str, Any]) -> str:
     """Of `eval`'s summary, or a run's `champion`."""
-    episodes = f"{scored['episodes']:,} fresh episode{'s' * (scored['episodes'] != 1)}"
+    episodes = counted(scored["episodes"], "fresh episode")
     if scored["score"] is None:
         return f"no score: all {episodes} failed"
     interval = "" if scored["low"] is None else f" (95% interval {number(scored['low'])} to {number(scored['high'])})"
     failures = f", of which {scored['failures']:,} failed and are left out" if scored["failures"] else ""
     metrics = [f"{name} {number(value)}" for name, value in scored["metrics"].items() if value is not None]
-    return f"{number(scored['score'])}{interval} on {episodes}{failures}" + f"; mean {', '.join(metrics)}" * bool(
-        metrics
-    )
+    means = f"; mean {', '.join(metrics)}" if metrics else ""
+    return f"{number(scored['score'])}{interval} on {episodes}{failures}{means}"
 
 
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Study files: what they mean, and what is refused before any work."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,3 +159,22 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, fill
 def test_presets_are_valid(name, cells):
     assert len(PRESETS) == 5
     assert len(Grid(read_study(name), {"task": "CartPole-v1"} if name == "difficulty" else {}).cells()) == cells
+
+
+@pytest.mark.parametrize(
+    ("study", "remedy"),
+    [
+        ({"task": "CartPole-v1"}, r"Move it under \[options\]"),
+        ({"variant": {"method": "cma"}}, "two brackets"),
+        ({"baseline": "guess"}, 'method = "guess"'),
+        ({"vary": {"seed": [1, 2]}}, "seeds = N"),
+    ],
+)
+def test_usual_slips_get_their_remedy(study, remedy):
+    with pytest.raises(toddle.InputError, match=remedy):
+        toddle.study(study)
+
+
+def test_an_axis_may_be_an_array():
+    grid = Grid(read_study({"options": {"task": "CartPole-v1"}, "vary": {"prior_scale": np.linspace(1, 2, 3)}}), {})
+    assert [cell.options.prior_scale for cell in grid.cells()] == [1, 1.5, 2]

@@ -84,7 +84,8 @@ class GymEngine(Engine):
             results = [job.result() for job in [self._pool.submit(worker.play, *call) for call in calls]]
         except BrokenProcessPool as error:
             codes = [line for line in str(error).splitlines() if "exit codes" in line]
-            crashes = [file.read_text().partition("toddle/engines")[0] for file in Path(self._crashes.name).iterdir()]
+            texts = [file.read_text(encoding="utf-8") for file in Path(self._crashes.name).iterdir()]
+            crashes = [text.partition(os.path.join("toddle", "engines"))[0] for text in texts]
             lines = [line for crash in crashes for line in crash.splitlines()[:-1] if line]
             cause = "\n".join(lines + [line[line.index("The exit") :] for line in codes]) or str(error)
             raise RunError(f"A worker died while playing {self.task.spec.name}.\n{cause}") from None

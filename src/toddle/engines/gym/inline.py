@@ -2,10 +2,9 @@
 
 import time
 
-from toddle.core.errors import RunError, ToddleError, own_traceback
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.gym.engine import FIRST_STEP_SECONDS, outcome_of, slots_for
-from toddle.engines.gym.player import Player
+from toddle.engines.gym.player import Player, blaming_the_environment
 from toddle.tasks.task import Task
 
 
@@ -18,11 +17,7 @@ class InlineGymEngine(Engine):
 
     def play(self, batch: Batch) -> Outcome:
         began, jobs = time.perf_counter(), range(len(batch) * batch.episodes)
-        try:
+        with blaming_the_environment():
             outcome = outcome_of(batch, [self._player.play(batch, jobs, slots_for(self._step_seconds))])
-        except ToddleError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise RunError(f"The environment raised an error:\n{own_traceback(error)}") from None
         self._step_seconds = (time.perf_counter() - began) / outcome.steps.sum()
         return outcome

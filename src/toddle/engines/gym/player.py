@@ -1,6 +1,7 @@
 """Playing episodes in real environments: several at a time, with one forward pass for all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing
 
 from toddle.core.arrays import Floats, Integers
+from toddle.core.errors import RunError, ToddleError, own_traceback
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.policy.actions import decoder, perturb_by_seed
@@ -30,6 +32,16 @@ class Episodes(NamedTuple):
 
 def numbers_in(info: Mapping[Any, Any]) -> dict[str, float]:
     return {str(name): float(value) for name, value in info.items() if isinstance(value, Real | np.bool_)}
+
+
+@contextmanager
+def blaming_the_environment() -> Iterator[None]:
+    try:
+        yield
+    except ToddleError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise RunError(f"The environment raised an error:\n{own_traceback(error)}") from None
 
 
 class Player:

@@ -6,15 +6,16 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
 import gymnasium
+import psutil
 
-from toddle.core.errors import RunError, ToddleError, own_traceback
 from toddle.engines.base import Batch
-from toddle.engines.gym.player import Episodes, Player
+from toddle.engines.gym.player import Episodes, Player, blaming_the_environment
 from toddle.tasks.task import Task
 
 _pickled_task = b""
@@ -34,8 +35,10 @@ def start(pickled_task: bytes, crash_folder: str, parent: int) -> None:
 
 def _leave_with(parent: int) -> None:
     """A parent that was killed cannot stop its workers."""
-    while os.getppid() == parent:
-        time.sleep(1)
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
     os._exit(1)
 
 
@@ -63,10 +66,6 @@ def _send_output_to(descriptor: int) -> None:
 def play(batch: Batch | None, jobs: range = range(0), slots: int = 1) -> Episodes | None:
     """Without a batch, only get ready."""
     global _player
-    try:
+    with blaming_the_environment():
         _player = _player or Player(_quieted(cloudpickle.loads(_pickled_task)))
         return None if batch is None else _player.play(batch, jobs, slots)
-    except ToddleError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise RunError(f"The environment raised an error:\n{own_traceback(error)}") from None

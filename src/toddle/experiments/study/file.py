@@ -5,12 +5,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from toddle.core import limits
 from toddle.core.errors import InputError, suggest
 from toddle.core.validation import Count, Model, parse, read_toml
-from toddle.experiments.options import Seed, option
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.options import GuessOptions, Seed, option
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 RETURN, TIME_TO_SOLVE = "return", "episodes_to_solve"
@@ -38,6 +39,19 @@ class StudyFile(Model):
     options: Table = {}
     vary: Table = {}
     variant: list[Table] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_slips(cls, data: Any) -> Any:
+        for typed, value in data.items() if isinstance(data, Mapping) else ():
+            name = str(typed).replace("-", "_")
+            if name not in cls.model_fields and name in GuessOptions.model_fields | EvolveOptions.model_fields:
+                raise ValueError(f'"{typed}" is an option of the runs. Move it under [options].')
+            if name == "variant" and isinstance(value, Mapping):
+                raise ValueError("variant should be a list of tables. Write [[variant]], with two brackets.")
+            if name == "baseline" and isinstance(value, str):
+                raise ValueError(f'baseline should give options, as in baseline = {{ method = "{value}" }}.')
+        return data
 
 
 class Source(NamedTuple):

@@ -7,6 +7,8 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from toddle.core import limits
 from toddle.core.errors import InputError, suggest
 from toddle.core.validation import parse
@@ -49,7 +51,8 @@ class Grid:
         given = list(self._entries(_GIVEN, overrides))
         self._fixed = [self._checked(entry) for entry in (*self._entries("[options]", source.file.options), *given)]
         overridden = {entry.key for entry in given}
-        axes = [axis for axis in self._entries("[vary]", source.file.vary) if axis.key not in overridden]
+        lists = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in source.file.vary.items()}
+        axes = [axis for axis in self._entries("[vary]", lists) if axis.key not in overridden]
         self._check_size(axes)
         self._axes = {axis.key: self._choices(axis) for axis in axes}
         self._variants = self._distinct_variants(overridden)
@@ -92,7 +95,8 @@ class Grid:
             if name not in self._model.model_fields or (dot and name not in _TABLES):
                 raise self.error(place, f'has no option "{typed}". {self._hint(name)}')
             if name in WHOLE_STUDY and place not in ("[options]", _GIVEN):
-                raise self.error(place, f'cannot set "{name}", which is one for the whole study. Use [options].')
+                remedy = "For repeats, give seeds = N at the top." if name == "seed" else "Use [options]."
+                raise self.error(place, f'cannot set "{name}", which is one for the whole study. {remedy}')
             spread = name in _TABLES and not dot and isinstance(value, Mapping)
             for key, each in value.items() if spread else [(item, value)]:
                 key = f"{name}.{str(key).replace('-', '_') if name == 'settings' else key}" if key else name
