@@ -46,6 +46,16 @@ class _Totals:
         self.sum_of_returns += returns[played].sum()
 
 
+def summary_at(store: Store, threshold: float | None) -> dict[str, Any]:
+    """The stored summary where it holds, which spares a large run a pass over its returns."""
+    record = store.record
+    return (
+        dict(record.summary)
+        if record.finished and threshold == record.options["threshold"]
+        else summarise(store, threshold)
+    )
+
+
 def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
     """The guess keys of the run's summary, in JSON's types. The run may be unfinished, and the threshold a new one."""
     options, confirmation = store.record.options, store.get("confirmation")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from toddle.analysis.guessing import summarise
+from toddle.analysis.guessing import summary_at
 from toddle.api.report import ReportOptions, write_report
 from toddle.api.run import load_run
 from toddle.cli.flags import JsonFlag, with_flags
@@ -20,5 +20,5 @@ def command(folder: RunArgument, as_json: JsonFlag = False, **options: Any) -> N
     path = aside(lambda: write_report(run, chosen.threshold, chosen.task))
     summary, record = run.summary | {"report": str(path)}, run.store.record
     if record.command == "guess" and (chosen.threshold is not None or not record.finished):
-        summary |= summarise(run.store, run.options["threshold"] if chosen.threshold is None else chosen.threshold)
+        summary |= summary_at(run.store, run.options["threshold"] if chosen.threshold is None else chosen.threshold)
     show(summary, filter(None, [summary.get("verdict"), f"Report: {path}"]), as_json)

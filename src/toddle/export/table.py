@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
+from pydantic_core import to_json
 
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError, suggest
@@ -27,19 +28,21 @@ def table_name(store: Store, asked: str | None) -> str:
 
 def write_csv(store: Store, name: str, file: IO[bytes]) -> None:
     """Only the header is text. A number that is not finite is an empty cell."""
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text, lineterminator="\n")
     for number, columns in enumerate(_networks(store) if name == "returns" else store.chunks(name)):
         columns = {key: values for key, values in columns.items() if values.dtype.kind in "biuf"}
         if not number:
-            writer.writerow(heading for key, values in columns.items() for heading in _headings(key, values))
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\n").writerow(
+                h for column in columns.items() for h in _headings(*column)
+            )
+            file.write(header.getvalue().encode())
         rows = len(next(iter(columns.values())))
         stride = max(1, _NUMBERS_AT_ONCE * rows // sum(values.size for values in columns.values()))
         for start in range(0, rows, stride):
-            writer.writerows(
-                np.hstack([_cells(values[start : start + stride]) for values in columns.values()]).tolist()
-            )
-    text.detach()
+            cells = np.hstack([_cells(values[start : start + stride]) for values in columns.values()])
+            # Rows of numbers in JSON are CSV but for the brackets, and pydantic writes them far faster than `csv`.
+            text = to_json(cells.tolist(), inf_nan_mode="null")
+            file.write(text[2:-2].replace(b"],[", b"\n").replace(b"null", b"") + b"\n")
 
 
 def _networks(store: Store) -> Iterator[Arrays]:
@@ -58,4 +61,10 @@ def _headings(name: str, values: np.ndarray) -> list[str]:
 
 
 def _cells(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values.astype(str), "").reshape(len(values), -1)
+    """Python's own numbers, shape (rows, columns). A float32 keeps the nine digits that tell it from the next."""
+    if values.dtype == np.float32:
+        with np.errstate(all="ignore"):
+            exact = values.astype(float)
+            scale = 10 ** (8 - np.floor(np.log10(np.abs(exact))))
+            values = np.where(np.isfinite(scale) & (scale > 0), np.rint(exact * scale) / scale, exact)
+    return values.astype(object).reshape(len(values), -1)

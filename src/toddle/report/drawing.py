@@ -55,7 +55,10 @@ class Chart(Figure):
 
     def set_size_inches(self, *args: Any, **kwargs: Any) -> None:
         """Legends get fewer columns where they would not fit, as in a column of a paper."""
+        before = self.get_size_inches()
         super().set_size_inches(*args, **kwargs)
+        if np.allclose(before, self.get_size_inches()):  # saving a PDF sets the same size several times
+            return
         for axes in self.axes:
             if (legend := axes.get_legend()) and legend.get_gid() == _OUR_LEGEND:
                 legend.set_in_layout(False)  # or it would squeeze the axes that it is measured against

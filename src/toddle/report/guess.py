@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.analysis.guessing import network_label, summarise
+from toddle.analysis.guessing import network_label, summary_at
 from toddle.analysis.survey import Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
 from toddle.core.validation import parse
@@ -23,7 +23,7 @@ Summary = dict[str, Any]
 def page(subject: Subject) -> Page:
     store = subject.store
     stored = store.record.options | {"threshold": subject.threshold}
-    options, summary = parse(GuessOptions, stored, "run.json"), summarise(store, subject.threshold)
+    options, summary = parse(GuessOptions, stored, "run.json"), summary_at(store, subject.threshold)
     with np.errstate(over="ignore", invalid="ignore"):
         seen = survey(store, summary["samples"])
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
