@@ -24,7 +24,7 @@ _LAUNCH_COST = 4e12
 _LAUNCH_FLOATS = 2**27
 _WINNING_EPISODES = 200_000
 _WINNING_COST = math.inf
-"""For each core of the native engine. Until `benchmarks.gpu_choice` has measured it, `auto` stays away."""
+"""For each core of the native engine. `benchmarks.gpu_choice` has found no cost above which the GPU always wins."""
 
 
 class CudaEngine(CompiledEngine):
