@@ -20,7 +20,7 @@ from toddle.experiments.resume import ResumeOptions, new_totals, reopen_run, reo
 from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.study.resume import reopen_study
 from toddle.experiments.study.run import check_size, cluster_for
-from toddle.runs.store import Store
+from toddle.runs.store import ONLY_IN_MEMORY, Store
 
 Totals = dict[str, Any]
 
@@ -33,7 +33,7 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
     """
     asked = parse(ResumeOptions, options)
     if (folder := run.folder if isinstance(run, Run) else run) is None:
-        raise InputError("This run is only in memory. Give it a folder first, with run.save(DIR).")
+        raise InputError(ONLY_IN_MEMORY)
     with silenced(asked.quiet), Store.open(folder, write=True) as store:
         totals = new_totals(store.record, asked)
         if totals or not store.record.finished:

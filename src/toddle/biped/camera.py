@@ -1,7 +1,6 @@
 """Pictures of the simulated robot. Only this file needs OpenGL."""
 
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +10,7 @@ from toddle.biped.model import FEET, mjcf, walls
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import mujoco
 from toddle.core.arrays import Floats
+from toddle.core.display import has_display
 
 WIDTH, HEIGHT = 480, 320
 TILE = 0.1
@@ -61,8 +61,7 @@ class Camera:
 
 def _gl_context() -> Any:
     """MuJoCo chose its backend when it was imported, and its default fails on a Linux machine with no screen."""
-    screen = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    backend = os.environ.get("MUJOCO_GL", "" if screen else "egl").lower()
+    backend = os.environ.get("MUJOCO_GL", "" if has_display() else "egl").lower()
     return (import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco).GLContext(WIDTH, HEIGHT)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from toddle.api.run import Run
 from toddle.core.errors import RunError
-from toddle.runs.store import RUN_FILE
+from toddle.runs.store import REPORT_FILE, RUN_FILE
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def run_and_show(work: Callable[[], Run], folder: str | Path, as_json: bool) -> 
         if Path(folder, RUN_FILE).exists():
             raise RunError(f"{error}\n{remedy}") from error
         raise
-    report = Path(folder, "report.html")
+    report = Path(folder, REPORT_FILE)
     show(run.summary, [repr(run), f"Report: {report}" if report.exists() else f"Run: {folder}"], as_json)
     if not run.store.record.finished:
         raise RunError(f"Some cells failed. {remedy}")

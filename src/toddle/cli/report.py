@@ -18,7 +18,7 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")
 def command(folder: RunArgument, as_json: JsonFlag = False, **options: Any) -> None:
     chosen, run = parse(ReportOptions, options), load_run(folder)
     path = aside(lambda: write_report(run, chosen.threshold, chosen.task))
-    summary, record = run.summary | {"report": str(path)}, run.store.record
-    if record.command == "guess" and (chosen.threshold is not None or not record.finished):
+    summary = run.summary | {"report": str(path)}
+    if run.store.record.command == "guess":
         summary |= summary_at(run.store, run.options["threshold"] if chosen.threshold is None else chosen.threshold)
     show(summary, filter(None, [summary.get("verdict"), f"Report: {path}"]), as_json)

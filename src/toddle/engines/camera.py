@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from toddle.core.display import has_display
 from toddle.core.errors import ToddleError
 
 _LONGEST_SIDE = 800
@@ -43,8 +44,7 @@ def offscreen() -> Iterator[None]:
 @contextmanager
 def headless_opengl(env: gymnasium.Env) -> Iterator[None]:
     """Gymnasium's MuJoCo tasks ask for a window unless they are told otherwise."""
-    no_display = sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-    if not (no_display and hasattr(env.unwrapped, "mujoco_renderer")):
+    if has_display() or not hasattr(env.unwrapped, "mujoco_renderer"):
         yield
         return
     with _defaults(MUJOCO_GL="osmesa" if os.environ.get("PYOPENGL_PLATFORM") == "osmesa" else "egl"):

@@ -18,10 +18,9 @@ from toddle.report.drawing import picture, style
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
-from toddle.runs.store import Store
+from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.tasks.task import Task
 
-REPORT_FILE = "report.html"
 _PRINT_DPI = 300
 
 _PAGES = {
@@ -39,7 +38,7 @@ _TASK_SECTIONS = {
 def write_report(store: Store, task: Task | None, threshold: float | None = None) -> Path:
     """Write report.html and figures/ into the run's folder. `threshold` takes the place of the run's own."""
     if store.folder is None:
-        raise InputError("This run is only in memory. Give it a folder first, with run.save(DIR).")
+        raise InputError(ONLY_IN_MEMORY)
     folder = store.folder / FIGURES
     try:
         folder.mkdir(exist_ok=True)

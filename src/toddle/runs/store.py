@@ -23,6 +23,8 @@ from toddle.core.validation import Model, read_stored
 from toddle.policy.policy import POLICY_FILE, Policy
 
 RUN_FILE = "run.json"
+REPORT_FILE = "report.html"
+ONLY_IN_MEMORY = "This run is only in memory. Give it a folder first, with run.save(DIR)."
 
 DataName = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
 

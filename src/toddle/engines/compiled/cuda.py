@@ -20,7 +20,7 @@ MOST_PARAMETERS = 10_000
 """A network is compiled with every multiply-add written out, which past this takes too long."""
 _BLOCK = 64
 _LAUNCH_COST = 4e12
-"""Under a second on a large GPU. Ctrl-C is heard between launches."""
+"""About a second on a large GPU. Ctrl-C is heard between launches."""
 _LAUNCH_FLOATS = 2**27
 _WINNING_EPISODES = 200_000
 _WINNING_COST = math.inf
