@@ -18,6 +18,8 @@ class TaskSpec(Model):
     max_steps: Annotated[Count, Field(ge=1, le=MAX_STEPS)] | None = None
     """None only for a task that ends its own episodes."""
     threshold: float | None = None
+    threshold_note: str | None = None
+    """A sentence that says why the task's own threshold does not hold, when it had one."""
     fingerprint: str | None = None
     """A hash of the user's files behind the task, which tells when they have changed."""
     details: dict[str, JsonValue] = {}
