@@ -1,5 +1,6 @@
 """The contract that every engine keeps. tests/engines/test_conformance.py holds them to it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
@@ -127,6 +128,13 @@ class Engine(ABC):
 
     def prepare(self, batch: Batch) -> None:  # noqa: B027
         """Do the start-up and compilation that batches like this one need, without playing it."""
+
+    def step_operations(self, architecture: Architecture) -> float:
+        """About how many arithmetic operations one step of the task and network costs.
+
+        It is infinite for a real environment.
+        """
+        return math.inf
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         """How many genomes to play at once before anything is known of the task's speed."""
