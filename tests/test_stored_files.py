@@ -56,6 +56,8 @@ def test_a_stored_run_opens_whole_and_goes_on(samples, name):
     assert run.figures()
     total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "study": {"seeds": 3}}[name]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
+    record = json.loads((samples / name / "run.json").read_text())
+    assert (record["version"], record["first_version"]) == (2, 1)
 
 
 def test_a_stored_seed_still_means_the_same_networks_and_starts(samples):
@@ -83,8 +85,8 @@ def test_as_windows_saves_it(samples, name):
 @pytest.mark.parametrize("name", [name for name in READERS if name != "study.toml"])
 def test_a_newer_version_is_refused_by_name(samples, name):
     text = (SAMPLES / name).read_text(encoding="utf-8")
-    (samples / name).write_text(text.replace('"version": 1', '"version": 2').replace("version = 1", "version = 2"))
-    with pytest.raises(InputError, match=f"{Path(name).name}.*version.* 2"):
+    (samples / name).write_text(text.replace('"version": 1', '"version": 9').replace("version = 1", "version = 9"))
+    with pytest.raises(InputError, match=f"{Path(name).name}.*version.* 9"):
         READERS[name](samples / name)
 
 

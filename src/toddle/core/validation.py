@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from toddle.core.errors import InputError, suggest
 from toddle.core.files import checksum
 from toddle.core.limits import MAX_FILE_BYTES
+from toddle.core.migrations import migrated
 
 
 class Model(BaseModel):
@@ -129,4 +130,4 @@ def read_stored(path: str | PathLike[str], model: type[M]) -> M:
             f"{path} is damaged, or was edited after toddle wrote it. Restore it from a copy; "
             'if the edit was yours, remove its "checksum".'
         )
-    return parse(model, data, str(path))
+    return parse(model, migrated(data), str(path))

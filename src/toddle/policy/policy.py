@@ -31,7 +31,7 @@ class StoredScaling(Model):
 
 class StoredPolicy(Model):
     format: Literal["toddle-policy"] = "toddle-policy"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     task: TaskSpec
     architecture: Architecture
     observation_space: Space

@@ -37,7 +37,9 @@ class Record(Model):
     """`run.json`."""
 
     format: Literal["toddle-run"] = "toddle-run"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
+    first_version: Literal[1, 2] = 2
+    """The format in which the run began. It is kept when the run is resumed."""
     command: Literal["guess", "evolve", "study"]
     options: dict[str, JsonValue]
     """Every option, resolved."""
