@@ -7,6 +7,13 @@ import numpy as np
 from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 
+_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+
+
+def reaches(scores: Any, threshold: float) -> Any:
+    """Whether each score is at or above the threshold. A float32 0.7 reaches 0.7, though it is a hair less."""
+    return np.greater_equal(scores, np.float64(threshold - _ROUNDING * abs(threshold)))
+
 
 def network_scores(returns: Floats) -> Floats:
     """The mean return of each row, in float64. One failed episode makes it -inf, so that it ranks last."""

@@ -1,12 +1,14 @@
 """Choosing the champion, and scoring it on episodes that played no part in the choice."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from toddle.analysis.scores import describe_episodes, network_scores
+from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats
-from toddle.core.randomness import Stream, stream_key
+from toddle.core.randomness import Stream, skipping, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
@@ -48,9 +50,31 @@ def describe_fresh(outcome: Outcome) -> dict[str, Any]:
     return describe_episodes(outcome.returns[0], {name: values[0] for name, values in outcome.metrics.items()})
 
 
-def crown(store: Store, policy: Policy, search_score: float, seed: int, episodes: int) -> Plan[dict[str, Any]]:
-    """Score the champion on fresh episodes, store it with their returns, and give the summary's `champion`."""
-    outcome = yield fresh_batch(policy, seed, Stream.FINAL, episodes)
+def play_until_decided(batch: Batch, claim: Claim | None) -> Plan[tuple[Floats, dict[str, Floats]]]:
+    """Play one genome's batch, and then further episodes for as long as the claim is at stake.
+
+    Gives the returns and the metrics, each of shape (episodes,).
+    """
+    outcomes = [(yield batch)]
+    returns = outcomes[0].returns[0]
+    while claim and (owed := claim.episodes_owed(returns)):
+        outcomes.append((yield replace(batch, keys=skipping(batch.keys, len(returns)), episodes=owed)))
+        returns = np.concatenate([returns, outcomes[-1].returns[0]])
+    return returns, {
+        name: np.concatenate([part.metrics.get(name, np.full_like(part.returns, np.nan))[0] for part in outcomes])
+        for name in {name: 0 for part in outcomes for name in part.metrics}
+    }
+
+
+def crown(
+    store: Store, policy: Policy, search_score: float, seed: int, episodes: int, claim: Claim | None = None
+) -> Plan[dict[str, Any]]:
+    """Score the champion on fresh episodes, store it with their returns, and give the summary's `champion`.
+
+    With a claim, it plays as many more episodes as that needs, and `solved` says whether the claim holds.
+    """
+    returns, metrics = yield from play_until_decided(fresh_batch(policy, seed, Stream.FINAL, episodes), claim)
     store.policy = policy
-    store.put("champion", returns=outcome.returns[0], **{METRIC + k: v[0] for k, v in outcome.metrics.items()})
-    return {"search_score": search_score, **describe_fresh(outcome)}
+    store.put("champion", returns=returns, **{METRIC + name: values for name, values in metrics.items()})
+    score = claim.describe(returns, metrics) if claim else describe_episodes(returns, metrics) | {"solved": None}
+    return {"search_score": search_score, **score}

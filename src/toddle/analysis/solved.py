@@ -1,0 +1,124 @@
+"""The one definition of "solved": fresh episodes show that a policy's mean return reaches a threshold.
+
+No sample can rule out a loss that it never met. So a claim needs enough episodes to have met any loss that strikes
+`RAREST_LOSS` of them, a lower bound that allows for skew, and room for the rarer losses that the run has seen.
+benchmarks/calibration.py measures how often the claims are false.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toddle.analysis.losses import Losses
+from toddle.analysis.scores import describe_episodes, reaches
+from toddle.analysis.shares import CONFIDENCE
+from toddle.core.arrays import Floats
+from toddle.runs.store import Store
+
+ERROR = 1 - CONFIDENCE
+"""The chance of any false claim in one run. All of the run's claims share it."""
+RAREST_LOSS = 0.005
+"""A loss of any size that strikes this share of episodes, or more, is allowed for."""
+_TAIL_REACH = 4
+"""A sample understates a heavy tail, so the bound allows for a return this many times as far down as the worst."""
+_SPENT_SHARE = 0.5
+"""Of a claim's error. The rest is kept in reserve, because the bound is approximate."""
+_MOST_EPISODES_FACTOR = 16
+"""A claim that the run's rare losses keep in doubt is given up at this many times its fewest episodes."""
+_FIRST_EPISODES = 100
+
+
+def attempt_error(attempt: int) -> float:
+    """The error that attempt 1, 2, 3, ... at one target may spend. The errors of all attempts add up to `ERROR`."""
+    return ERROR / (attempt * (attempt + 1))
+
+
+def missed_losses(episodes: int) -> str:
+    """The sentence that follows a claim. A rarer loss is absent from so many episodes with a chance above `ERROR`."""
+    one_in = math.floor(-1 / math.expm1(math.log(ERROR) / episodes))
+    return f"A loss that strikes fewer than 1 in {one_in:,} episodes could have been missed."
+
+
+def lower_bound(returns: Floats, error: float) -> float:
+    """A bound on the true mean of `returns`, shape (episodes,), that is too high with a chance of about `error`.
+
+    It is Gaffke's (2005): a quantile of the mean under Dirichlet weights, after the least possible return has joined
+    the sample. That return is unknown, so `_TAIL_REACH` sets it. The quantile comes from the first three moments,
+    through Pearson's type III curve.
+    """
+    from scipy.special import gammainccinv, gammaincinv, ndtri
+
+    worst, span = float(returns.min()), float(returns.max()) - float(returns.min())
+    if not span:
+        return worst
+    scaled = (returns.astype(float) - worst) / span
+    scaled = np.append(scaled, (1 - _TAIL_REACH) * scaled.mean())
+    count, offsets = len(scaled), scaled - scaled.mean()
+    deviation = math.sqrt(np.mean(offsets**2) / (count + 1))
+    skew = 2 * np.mean(offsets**3) / ((count + 1) * (count + 2)) / deviation**3
+    if abs(skew) < 1e-3:
+        quantile = ndtri(error)
+    else:
+        shape = 4 / skew**2
+        quantile = ((gammaincinv if skew > 0 else gammainccinv)(shape, error) - shape) * skew / 2
+    return worst + span * max(0.0, float(scaled.mean() + deviation * quantile))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That a policy's mean return reaches `losses.threshold`. It is false with a chance of at most `error`.
+
+    Each method takes all the policy's fresh returns so far, shape (episodes,), with NaN for a failed episode.
+    """
+
+    losses: Losses
+    error: float = ERROR
+
+    @property
+    def fewest_episodes(self) -> int:
+        return math.ceil(math.log(_SPENT_SHARE * self.error) / math.log1p(-RAREST_LOSS))
+
+    def holds(self, returns: Floats) -> bool:
+        return len(returns) >= self.fewest_episodes and self._reached_by(self.bound(returns))
+
+    def bound(self, returns: Floats) -> float:
+        """The least mean return that the policy's own episodes and the run's rare losses leave likely."""
+        return self._own_bound(returns) - self.losses.unmet_cost(returns)
+
+    def episodes_owed(self, returns: Floats) -> int:
+        """How many more fresh episodes to play before asking again. 0 once `holds` has its last word.
+
+        More are played only while the claim is at stake, and it must pass every look, so looking costs no error.
+        """
+        played, fewest = len(returns), self.fewest_episodes
+        if not played:
+            return _FIRST_EPISODES
+        if played < fewest:
+            at_stake = self._reached_by(returns.mean(dtype=float))
+            return min(max(played, _FIRST_EPISODES), fewest - played) if at_stake else 0
+        in_doubt = self._reached_by(self._own_bound(returns)) and not self.holds(returns)
+        return max(0, min(played, _MOST_EPISODES_FACTOR * fewest - played)) if in_doubt else 0
+
+    def describe(self, returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
+        """What `describe_episodes` gives, with `solved`, and with an interval that reaches down to the bound."""
+        score, played = describe_episodes(returns, metrics), returns[~np.isnan(returns)]
+        if len(played) > 1:
+            score["low"] = min(score["low"], self.bound(played))
+        return score | {"solved": self.holds(returns)}
+
+    def _own_bound(self, returns: Floats) -> float:
+        return lower_bound(returns, _SPENT_SHARE * self.error) if np.isfinite(returns).all() else -math.inf
+
+    def _reached_by(self, score: Any) -> bool:
+        return bool(reaches(score, self.losses.threshold))
+
+
+def champion_solves(store: Store, threshold: float) -> bool:
+    """Whether a finished run's champion solves the task at this threshold, which need not be the run's own."""
+    champion: Any = store.record.summary["champion"]
+    if "solved" in champion and threshold == store.record.options["threshold"]:
+        return bool(champion["solved"])
+    fresh = store.get("champion")
+    return fresh is not None and Claim(Losses(threshold)).holds(fresh["returns"])
