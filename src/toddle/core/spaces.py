@@ -5,16 +5,23 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_serializer, field_validator, model_validator
 
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.limits import MAX_PARAMETERS
 from toddle.core.validation import Model
 
-NumberType = Literal[
-    "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"
-]
+WholeType = Literal["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+NumberType = Literal["float16", "float32", "float64", WholeType, "bool"]
+
+
+def type_range(dtype: NumberType) -> tuple[float, float]:
+    """The lowest and highest number of a type. Networks compute in float32, so float64 has the range of that."""
+    if dtype == "bool":
+        return 0, 1
+    limits = np.finfo("float32" if dtype == "float64" else dtype) if dtype.startswith("float") else np.iinfo(dtype)
+    return float(limits.min), float(limits.max)
 
 
 class _Shaped(Model):
@@ -33,12 +40,23 @@ class _Shaped(Model):
 
 
 class Box(_Shaped):
-    """Bounds are flat, with None where there is none."""
+    """Bounds are flat, with None where there is none. A bound that all the numbers share is stored once."""
 
     kind: Literal["box"] = "box"
     low: tuple[float | None, ...]
     high: tuple[float | None, ...]
     dtype: NumberType = "float32"
+
+    @field_validator("low", "high", mode="before")
+    @classmethod
+    def _spread_shared_bound(cls, bound: Any, info: ValidationInfo) -> Any:
+        if bound is None or isinstance(bound, int | float):
+            return (bound,) * min(math.prod(info.data.get("shape", ())), MAX_PARAMETERS)
+        return bound
+
+    @field_serializer("low", "high")
+    def _shared_bound_once(self, bound: tuple[float | None, ...]) -> Any:
+        return bound[0] if bound.count(bound[0]) == len(bound) else bound
 
     @model_validator(mode="after")
     def _bounds_fit(self) -> Self:
@@ -64,6 +82,7 @@ class Choices(_Shaped):
     kind: Literal["choices"] = "choices"
     counts: tuple[PositiveInt, ...]
     starts: tuple[int, ...]
+    dtype: WholeType = "int64"
 
     @model_validator(mode="after")
     def _counts_fit(self) -> Self:
@@ -122,13 +141,13 @@ ActionSpace = Annotated[Box | Choices | Switches, Field(discriminator="kind")]
 def describe(space: Any) -> Space:
     """A Gymnasium space as plain data."""
     if isinstance(space, spaces.Box):
-        low, high = (plain(bound.astype(float).ravel()) for bound in (space.low, space.high))
-        dtype: Any = np.dtype(space.dtype).name
-        return Box(shape=space.shape, low=low, high=high, dtype=dtype)
+        low, high = (plain(bound.ravel()) for bound in _meant_bounds(space))
+        return Box(shape=space.shape, low=low, high=high, dtype=_type_name(space))
     if isinstance(space, spaces.Discrete):
-        return Choices(shape=(), counts=(int(space.n),), starts=(int(space.start),))
+        return Choices(shape=(), counts=(int(space.n),), starts=(int(space.start),), dtype=_type_name(space))
     if isinstance(space, spaces.MultiDiscrete):
-        return Choices(shape=space.shape, counts=plain(space.nvec.ravel()), starts=plain(space.start.ravel()))
+        counts, starts = plain(space.nvec.ravel()), plain(space.start.ravel())
+        return Choices(shape=space.shape, counts=counts, starts=starts, dtype=_type_name(space))
     if isinstance(space, spaces.MultiBinary):
         return Switches(shape=space.shape)
     if isinstance(space, spaces.Tuple):
@@ -146,3 +165,32 @@ def describe_actions(space: Any) -> ActionSpace:
     if isinstance(described, Group):
         raise InputError(f"Actions cannot be a {type(space).__name__}. Wrap the task so that they are one array.")
     return described
+
+
+def same_actions(first: ActionSpace, second: ActionSpace) -> bool:
+    """Whether a network's outputs mean the same action in both spaces. A choice's integer type plays no part."""
+    if isinstance(first, Choices) and isinstance(second, Choices):
+        return first.build() == second.build()
+    return first == second
+
+
+def has_bound_at_type_limit(space: Any) -> bool:
+    """Whether a Gymnasium space has a finite bound that `describe` takes for none."""
+    return isinstance(space, spaces.Box) and not np.array_equal(_meant_bounds(space), (space.low, space.high))
+
+
+def _meant_bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """A bound at its type's limit is a way to write "unbounded", and becomes infinite.
+
+    The range of a small integer type is meant as it stands, as in an image's 0 to 255. So is an unsigned type's 0.
+    """
+    low, high = space.low.astype(float), space.high.astype(float)
+    lowest, highest = type_range(_type_name(space))
+    wide = space.low.dtype.kind == "f" or space.low.itemsize >= 4
+    no_low = ~space.bounded_below | (wide & (low <= lowest) & (low < 0))
+    no_high = ~space.bounded_above | (wide & (high >= highest))
+    return np.where(no_low, -np.inf, low), np.where(no_high, np.inf, high)
+
+
+def _type_name(space: spaces.Space) -> Any:
+    return np.dtype(space.dtype).name

@@ -1,14 +1,14 @@
 """From a network's raw outputs to valid actions."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import derive, unit_interval
-from toddle.core.spaces import ActionSpace, Box, Choices
+from toddle.core.spaces import ActionSpace, Box, Choices, NumberType, type_range
 
 Decoder = Callable[[Floats], np.ndarray]
 
@@ -20,6 +20,13 @@ def decoder(space: ActionSpace) -> Decoder:
     if isinstance(space, Choices):
         return _choices_decoder(space)
     return lambda raw: (raw > 0).astype(np.int8).reshape(-1, *space.shape)
+
+
+def one_by_one(space: ActionSpace, actions: np.ndarray) -> Sequence[Any]:
+    """A batch of decoded actions as single ones, each of the type that Gymnasium's `space.sample()` gives."""
+    if isinstance(space, Box) and not space.shape:
+        return [actions[row, ...] for row in range(len(actions))]
+    return list(actions)
 
 
 def perturb(space: ActionSpace, raw: Floats, uniform: Floats) -> Floats:
@@ -43,12 +50,12 @@ def perturb_by_seed(space: ActionSpace, raw: Floats, seeds: Keys, steps: ArrayLi
 def _choices_decoder(space: Choices) -> Decoder:
     # Raw outputs are compared, because tanh saturates and would tie.
     if not space.shape:
-        return lambda raw: raw.argmax(axis=1) + space.starts[0]
+        return lambda raw: (raw.argmax(axis=1) + space.starts[0]).astype(space.dtype, copy=False)
     edges = np.cumsum(space.counts)[:-1]
 
     def decode(raw: Floats) -> np.ndarray:
         chosen = np.stack([part.argmax(axis=1) for part in np.split(raw, edges, axis=1)], axis=1)
-        return (chosen + space.starts).reshape(-1, *space.shape)
+        return (chosen + space.starts).astype(space.dtype, copy=False).reshape(-1, *space.shape)
 
     return decode
 
@@ -56,7 +63,7 @@ def _choices_decoder(space: Choices) -> Decoder:
 class BoxMap(NamedTuple):
     """An action is `middle + half * tanh(raw)` where `bounded`, else `middle + raw`, kept between the bounds.
 
-    With one bound, `middle` is that bound. All are flat, one number an action.
+    With one bound, `middle` is that bound. An unbounded action stays within its type. All the arrays are flat.
     """
 
     middle: Floats
@@ -73,7 +80,17 @@ class BoxMap(NamedTuple):
         bounded = np.isfinite(low) & np.isfinite(high)
         bottom = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
         half = np.where(bounded, high / 2 - bottom / 2, 0)
+        lowest, highest = _castable_range(space.dtype)
+        low, high = np.where(np.isfinite(low), low, lowest), np.where(np.isfinite(high), high, highest)
         return cls(bottom + half, half, bounded, low, high, not space.dtype.startswith("float"))
+
+
+def _castable_range(dtype: NumberType) -> tuple[float, float]:
+    """The type's range, in numbers that float32 holds exactly. Rounded up, the top would wrap round when cast."""
+    lowest, highest = type_range(dtype)
+    if highest > 2**24 and not dtype.startswith("float"):
+        highest = float(np.nextafter(np.float32(highest), np.float32(0)))
+    return lowest, highest
 
 
 def _box_decoder(space: Box) -> Decoder:

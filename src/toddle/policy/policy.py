@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from gymnasium.spaces import flatten
 from pydantic import Field, model_validator
 
 from toddle.core.arrays import Floats
@@ -14,9 +13,10 @@ from toddle.core.files import plain, write_json
 from toddle.core.spaces import ActionSpace, Space
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
-from toddle.policy.actions import decoder, perturb
+from toddle.policy.actions import decoder, one_by_one, perturb
 from toddle.policy.architecture import Architecture
 from toddle.policy.network import Networks
+from toddle.policy.observations import flattener
 from toddle.policy.scaling import Scaling
 
 POLICY_FILE = "policy.json"
@@ -74,7 +74,7 @@ class Policy:
             raise InputError(
                 f"The genome has shape {self.genome.shape}, but this network needs ({architecture.size},)."
             )
-        self._observations = observation_space.build()
+        self._flatten = flattener(observation_space)
         self._decode = decoder(action_space)
         self._network = Networks(architecture, rows=1)
         self._random = np.random.default_rng()
@@ -88,7 +88,7 @@ class Policy:
 
     def act(self, observation: Any) -> Any:
         try:
-            flat = np.asarray(flatten(self._observations, observation), np.float32).reshape(1, self.architecture.inputs)
+            flat = np.asarray(self._flatten(observation), np.float32).reshape(1, self.architecture.inputs)
         except (ValueError, TypeError, LookupError, AssertionError) as error:
             raise InputError(f"{observation!r:.80} is not an observation of {self.task.name}: {error}") from error
         raw = self._network.forward(flat)
@@ -96,8 +96,7 @@ class Policy:
             raise InputError(f"The policy has no action for {observation!r:.80}: its outputs are not finite.")
         if self.architecture.stochastic:
             raw = perturb(self.action_space, raw, self._random.uniform(2.0**-53, 1, raw.shape))
-        action = self._decode(raw)
-        return action[0, ...] if self.action_space.kind == "box" else action[0]
+        return one_by_one(self.action_space, self._decode(raw))[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For worker processes and `copy`. The copy starts a new episode.
