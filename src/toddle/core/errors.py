@@ -22,6 +22,10 @@ class RunError(ToddleError, RuntimeError):
     """Something failed while running."""
 
 
+class UnsoundResultsError(RunError):
+    """A check during the run showed that returns which were already stored may be wrong."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or else all of them."""
     names = sorted(known)

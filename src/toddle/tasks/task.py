@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
 import gymnasium
@@ -18,6 +19,17 @@ if TYPE_CHECKING:
     from toddle.tasks.native import NativeTask
 
 
+class Independence(StrEnum):
+    """How far an environment's episodes are independent of one another, which decides how they may be played."""
+
+    FULL = "full"
+    """The seed and the actions decide an episode. Many environments may share a process."""
+    ONE_PER_PROCESS = "one per process"
+    """They decide it too, if the environment is alone in its process and the global generators are seeded with it."""
+    NONE = "none"
+    """The seed does not decide an episode. One lasting environment plays them all in order, as a plain loop does."""
+
+
 @dataclass(frozen=True)
 class Task:
     """Survives cloudpickle, so that workers can make their own environments."""
@@ -31,6 +43,11 @@ class Task:
     """The same dynamics for the compiled engines, if they exist."""
     reproducible: bool = True
     """False when the environment was seen to ignore `reset(seed=...)`."""
+    independence: Independence = Independence.FULL
+    independence_note: str | None = None
+    """A sentence for the user that says why independence is not full, and what follows."""
+    seed_bits: int = 31
+    """The size of the seeds that `reset` is given. Many simulators take no more than a signed 32-bit integer."""
     single_use: bool = False
     """True when one episode leaves traces in the next, so that each needs a new environment."""
 
