@@ -10,9 +10,10 @@ from toddle.biped import or_walker
 from toddle.biped.robot import Robot
 from toddle.core.console import say
 from toddle.core.errors import InputError
-from toddle.core.files import check_folder_exists, replacing
+from toddle.core.files import replacing
+from toddle.core.outputs import check_replaceable, sealed
 from toddle.core.validation import Model, parse
-from toddle.experiments.options import option
+from toddle.experiments.options import Force, option
 from toddle.export import source, table
 from toddle.export.blueprint import Blueprint
 from toddle.policy.policy import Policy
@@ -31,6 +32,7 @@ class ExportOptions(Model):
     name: str = option("toddle", "C: the prefix of every name in the header.")
     robot: Path | None = option(None, "A biped's policy: your robot.toml. Default: the robot that it evolved on.")
     table: str | None = option(None, "CSV: which of the run's tables. Default: its main one.")
+    force: Force = False
 
 
 def write_export(policy: Source, out: str | PathLike[str], **options: object) -> Path:
@@ -40,6 +42,7 @@ def write_export(policy: Source, out: str | PathLike[str], **options: object) ->
     """
     chosen, path = parse(ExportOptions, options), Path(out)
     form = _form(path, chosen)
+    check_replaceable(path, chosen.force)
     write = _csv_writer(policy, chosen) if form == "csv" else _policy_writer(as_policy(policy), form, chosen)
     with replacing(path.resolve()) as file:
         write(file)
@@ -53,9 +56,6 @@ def _form(out: Path, chosen: ExportOptions) -> str:
     if _SUFFIXES.get(suffix, form) != form or suffix in _STORED_SUFFIXES:
         wanted = next(ending for ending, its_form in _SUFFIXES.items() if its_form == form)
         raise InputError(f"--to {form} does not make a {suffix} file. Give an --out that ends in {wanted}.")
-    if out.exists() and not out.is_file():
-        raise InputError(f"--out should name a file, and {out} is not one.")
-    check_folder_exists(out)
     for name, forms in _APPLIES_TO.items():
         if getattr(chosen, name) != ExportOptions.model_fields[name].default and form not in forms:
             raise InputError(f"--{name} has no meaning with --to {form}. Leave it out.")
@@ -72,7 +72,7 @@ def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
         data = onnx_model(blueprint)
     else:
         data = (source.c_header(blueprint, chosen.name) if form == "c" else source.python_module(blueprint)).encode()
-    return lambda file: file.write(data)
+    return lambda file: file.write(sealed(data, form))
 
 
 def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:

@@ -8,11 +8,12 @@ from typing import Any
 from toddle.api.run import Run, as_policy
 from toddle.core.errors import InputError
 from toddle.core.files import plain
+from toddle.core.outputs import check_replaceable
 from toddle.core.randomness import draw_seed
 from toddle.core.validation import Model, parse
 from toddle.engines.trace import trace
 from toddle.experiments.evaluate import task_for
-from toddle.experiments.options import PlayOptions, Seed, option
+from toddle.experiments.options import Force, PlayOptions, Seed, option
 from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
 
@@ -22,17 +23,24 @@ _FILM_BYTES = 400 * 2**20
 class ReplayOptions(Model):
     seed: Seed | None = option(None, "The episode's start, as in env.reset(seed=...). Default: drawn and printed.")
     task: Any = option(None, "The policy's task again, if it is Python code, or another that it fits.")
+    force: Force = False
 
 
 def replay(
-    policy: Policy | Run | str | PathLike[str], out: str | PathLike[str], seed: int | None = None, task: Any = None
+    policy: Policy | Run | str | PathLike[str],
+    out: str | PathLike[str],
+    seed: int | None = None,
+    task: Any = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Film one episode as `out`, a .gif or .mp4 file, and give what `toddle replay --json` prints.
 
     The policy's stored task arguments and step limit apply. A task that is Python code has to be given again.
+    The other options are those of `toddle replay`, as keywords.
     """
-    chosen = parse(ReplayOptions, {"seed": seed, "task": task})
+    chosen = parse(ReplayOptions, {"seed": seed, "task": task, **options})
     write, player = film_writer(Path(out)), as_policy(policy)
+    check_replaceable(Path(out), chosen.force)
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
     played = policy.task if isinstance(policy, Run) and task is None else None
     command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])

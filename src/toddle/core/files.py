@@ -4,10 +4,12 @@ import hashlib
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -16,8 +18,8 @@ from toddle.core.errors import InputError, RunError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
+    """Open a file that takes the place of `path` once it is whole. Of several writers at once, the last wins."""
+    partial = path.with_name(f".{uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -40,6 +42,14 @@ def make_folder(folder: Path) -> None:
 def check_folder_exists(out: Path) -> None:
     if not out.parent.is_dir():
         raise InputError(f"There is no folder {out.parent}. Make it, or choose another --out.")
+
+
+def stored_format(path: Path) -> str | None:
+    """The `format` that one of toddle's JSON files names at its top, found without reading the rest."""
+    with path.open("rb") as file:
+        opening = file.read(200).decode("utf-8-sig", "replace")
+    found = re.match(r'\s*{\s*("checksum":\s*"\w+",\s*)?"format":\s*"(toddle-\w+)"', opening)
+    return found[2] if found else None
 
 
 def plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from toddle.core.errors import InputError, suggest
-from toddle.core.files import checksum
+from toddle.core.files import checksum, stored_format
 from toddle.core.limits import MAX_FILE_BYTES
 from toddle.core.migrations import migrated
 
@@ -86,7 +86,8 @@ def _problems(error: ValidationError) -> Iterator[str]:
 
 def _read(path: str | PathLike[str], loads: Callable[[str], Any], kind: str) -> dict[str, Any]:
     try:
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
+        # The limit is for a wrong file. What toddle wrote is as large as its run needs.
+        if Path(path).stat().st_size > MAX_FILE_BYTES and not stored_format(Path(path)):
             raise InputError(f"the limit is {MAX_FILE_BYTES // 2**20} MB")
         data = loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -43,6 +43,7 @@ Ray = Annotated[
     Field(description="Play on the Ray cluster at this address, or on a new one with local."),
 ]
 Report = Annotated[bool, Field(description="Write report.html and the figures.")]
+Force = Annotated[bool, Field(description="Replace a file at --out that toddle did not write, or that was edited.")]
 Quiet = Annotated[bool, Field(description="Show no progress or messages.")]
 
 

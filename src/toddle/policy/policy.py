@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.files import plain, write_json
+from toddle.core.outputs import check_replaceable
 from toddle.core.spaces import ActionSpace, Space
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
@@ -122,8 +123,10 @@ class Policy:
             genome=self.genome.tolist(),
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
-        write_json(Path(path), self.stored().model_dump())
+    def save(self, path: str | PathLike[str], force: bool = False) -> None:
+        """Write a `policy.json`. A file that toddle did not write is replaced only with `force`."""
+        check_replaceable(Path(path), force)
+        write_json(Path(path).resolve(), self.stored().model_dump())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Policy":

@@ -150,7 +150,7 @@ class Store:
     @policy.setter
     def policy(self, policy: Policy) -> None:
         if self.folder:
-            policy.save(self.folder / POLICY_FILE)
+            policy.save(self.folder / POLICY_FILE, force=True)
         self._policy = policy
 
     def copy_to(self, folder: str | PathLike[str]) -> "Store":
