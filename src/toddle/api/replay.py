@@ -13,7 +13,7 @@ from toddle.core.randomness import draw_seed
 from toddle.core.validation import Model, parse
 from toddle.engines.trace import trace
 from toddle.experiments.evaluate import task_for
-from toddle.experiments.options import Force, PlayOptions, Seed, option
+from toddle.experiments.options import Assignments, Force, PlayOptions, Seed, option
 from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
 
@@ -23,6 +23,7 @@ _FILM_BYTES = 400 * 2**20
 class ReplayOptions(Model):
     seed: Seed | None = option(None, "The episode's start, as in env.reset(seed=...). Default: drawn and printed.")
     task: Any = option(None, "The policy's task again, if it is Python code, or another that it fits.")
+    env_args: Assignments = PlayOptions.model_fields["env_args"]  # type: ignore[assignment]
     force: Force = False
 
 
@@ -42,9 +43,9 @@ def replay(
     write, player = film_writer(Path(out)), as_policy(policy)
     check_replaceable(Path(out), chosen.force)
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
-    played = policy.task if isinstance(policy, Run) and task is None else None
+    played = policy.task if isinstance(policy, Run) and task is None and not chosen.env_args else None
     command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])
-    played = played or task_for(player, PlayOptions(task=task), command)
+    played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
     if episode.footage is None:

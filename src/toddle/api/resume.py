@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from toddle.api import study
 from toddle.api.evolve import finish
+from toddle.api.report import write_report
 from toddle.api.robot import finish_on_the_floor
 from toddle.api.run import Run, as_run
 from toddle.core.console import progress_bar, say, silenced
@@ -20,7 +22,7 @@ from toddle.experiments.resume import ResumeOptions, new_totals, reopen_run, reo
 from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.study.resume import reopen_study
 from toddle.experiments.study.run import check_size, cluster_for
-from toddle.runs.store import ONLY_IN_MEMORY, Store
+from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 
 Totals = dict[str, Any]
 
@@ -39,7 +41,14 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
         if totals or not store.record.finished:
             return _COMMANDS[store.record.kind](store, asked, totals).with_report(asked.report)
         say("This run is finished. A new total extends it: see toddle resume --help.")
-        return as_run(store)
+        finished = as_run(store)
+        if not Path(store.folder or "", REPORT_FILE).exists():  # It may have been stopped while it drew.
+            if asked.report:
+                again = {"task": asked.task, "env_args": asked.env_args} if store.record.task else {}
+                write_report(finished, **again)
+            else:
+                finished.with_report(False)
+        return finished
 
 
 def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Run:

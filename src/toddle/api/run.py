@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toddle.biped import or_walker
+from toddle.core.arguments import missing_secrets
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.policy.policy import Policy
@@ -63,9 +64,9 @@ class Run:
 
     @property
     def task(self) -> Task | None:
-        """The task, unless it is Python code that this process was not given."""
+        """The task, unless it needs Python code or a secret that this process was not given."""
         spec = self.store.record.task
-        if self._task is None and spec and not spec.names_code:
+        if self._task is None and spec and not spec.names_code and not missing_secrets(spec.env_args):
             self._task = reopen_task(spec)
         return self._task
 

@@ -1,6 +1,7 @@
 """`toddle.study`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self
@@ -9,9 +10,11 @@ from toddle.analysis.wording import counted
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError, suggest
+from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
 from toddle.experiments.study import run as experiment
 from toddle.experiments.study import tables
+from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import StudyFile, read_study
 from toddle.experiments.study.forecast import fitting_sizes, forecast
 from toddle.experiments.study.prepare import Prepared, prepare
@@ -98,6 +101,14 @@ def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:
 
 
 def _prepared(given: StudySource, options: dict[str, Any]) -> Prepared:
+    remember_secrets([given, options])
+    prepared = _sized(given, options)
+    secrets = secrets_in([each.env_args for each in prepared.options])
+    design = study_without_secrets(prepared.design.model_dump(), secrets)
+    return replace(prepared, design=parse(Design, design))
+
+
+def _sized(given: StudySource, options: dict[str, Any]) -> Prepared:
     source = read_study(given)
     asked = {name: options.pop(name) for name in ("seeds", "fit_seconds") if name in options}
     source = source._replace(file=parse(StudyFile, dict(source.file) | asked))
@@ -114,9 +125,9 @@ def finish(prepared: Prepared, store: Store) -> Study:
     """Bring a study to its end, with messages and a progress bar."""
     design = prepared.design
     say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}, seed {design.seed}")
-    for task in design.tasks:
-        if not task.reproducible:
-            say(f"{task.label} ignores reset(seed=...), so the study is marked as not reproducible.")
+    for stored, task in zip(design.tasks, prepared.tasks, strict=True):
+        if task.independence_note:
+            say(f"{stored.label}: {task.independence_note}")
     with progress_bar("Studying", len(design.cells) * design.seeds) as show:
         experiment.run(prepared, store, show)
     return Study(store)

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from toddle.core.errors import InputError
+from toddle.core.secrets import hidden_in_line
 from toddle.experiments.options import flag_of
 
 Command = Callable[..., None]
@@ -68,7 +69,7 @@ def _assignments(texts: list[str]) -> dict[str, Any]:
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not key or not equals:
-            raise InputError(f'"{text}" should have the form KEY=VALUE.')
+            raise InputError(f'"{hidden_in_line(text)}" should have the form KEY=VALUE.')
         if key in values:
             raise InputError(f'"{key}" is given twice. Keep one.')
         try:

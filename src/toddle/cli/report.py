@@ -17,7 +17,7 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")
 @with_flags(ReportOptions)
 def command(folder: RunArgument, as_json: JsonFlag = False, **options: Any) -> None:
     chosen, run = parse(ReportOptions, options), load_run(folder)
-    path = aside(lambda: write_report(run, chosen.threshold, chosen.task))
+    path = aside(lambda: write_report(run, **options))
     summary = run.summary | {"report": str(path)}
     if run.store.record.command == "guess":
         summary |= summary_at(run.store, run.options["threshold"] if chosen.threshold is None else chosen.threshold)

@@ -15,6 +15,9 @@ import numpy as np
 
 from toddle.core.errors import InputError, RunError
 
+PARTIAL_FILES = ".*.partial"
+"""The pattern of files that are being written."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:

@@ -3,14 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
+from toddle.core.secrets import hidden, scrubbed, secrets_in, study_without_secrets
+
 Data = dict[str, Any]
 
 
 def _run_from_version_1(run: Data) -> Data:
-    return run | {"first_version": 1}
+    run = _without_secrets(run) | {"first_version": 1}
+    # An extension that was interrupted still had the summary from before it.
+    return run if run["finished"] or run["command"] == "study" else run | {"summary": {}}
+
+
+def _without_secrets(run: Data) -> Data:
+    """Version 1 stored secrets. A task's own record hides them as it is validated, and this hides their copies."""
+    secrets, options = secrets_in(run["options"]), hidden(run["options"])
+    if run["command"] == "study":
+        options = study_without_secrets(options, secrets)
+    return run | {"options": options} | {key: scrubbed(run[key], secrets) for key in ("summary", "progress")}
 
 
 def _policy_from_version_1(policy: Data) -> Data:
+    """Version 2 only adds ways to write a space and an argument."""
     return policy
 
 

@@ -174,6 +174,14 @@ def same_actions(first: ActionSpace, second: ActionSpace) -> bool:
     return first == second
 
 
+def differ_only_at_type_limits(first: ActionSpace, second: ActionSpace) -> bool:
+    """Whether two boxes would be equal if each missing bound were the limit of their type."""
+    if not (isinstance(first, Box) and isinstance(second, Box)) or first.dtype != second.dtype:
+        return False
+    within_type = (np.clip(box.bounds(), *type_range(box.dtype)) for box in (first, second))
+    return first.shape == second.shape and np.array_equal(*within_type)
+
+
 def has_bound_at_type_limit(space: Any) -> bool:
     """Whether a Gymnasium space has a finite bound that `describe` takes for none."""
     return isinstance(space, spaces.Box) and not np.array_equal(_meant_bounds(space), (space.low, space.high))

@@ -1,11 +1,13 @@
 """What runs and policies store about their task."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
+from toddle.core.arguments import HiddenArguments
 from toddle.core.limits import MAX_STEPS
+from toddle.core.secrets import hidden, scrubbed, secrets_in
 from toddle.core.validation import Count, Model
 
 
@@ -14,7 +16,7 @@ class TaskSpec(Model):
     """A Gymnasium id, `module:Id` or `file.py:name`. A name with a colon stands for Python code.
 
     A Python object's may end in `(size=9)` or `[size=9]`, and in ` #2` if a study has another of that name."""
-    env_args: dict[str, JsonValue] = {}
+    env_args: HiddenArguments = {}
     max_steps: Annotated[Count, Field(ge=1, le=MAX_STEPS)] | None = None
     """None only for a task that ends its own episodes."""
     threshold: float | None = None
@@ -24,6 +26,13 @@ class TaskSpec(Model):
     """A hash of the user's files behind the task, which tells when they have changed."""
     details: dict[str, JsonValue] = {}
     """Whatever the environment's `toddle_details` holds: a robot's body, say."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _details_without_secrets(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "details" in data:
+            return data | {"details": scrubbed(hidden(data["details"]), secrets_in(data.get("env_args")))}
+        return data
 
     @property
     def names_code(self) -> bool:

@@ -15,6 +15,7 @@ from toddle.core.errors import InputError, suggest
 from toddle.core.files import checksum, stored_format
 from toddle.core.limits import MAX_FILE_BYTES
 from toddle.core.migrations import migrated
+from toddle.core.secrets import hidden, hidden_in_line, remember_secrets
 
 
 class Model(BaseModel):
@@ -80,7 +81,7 @@ def _problems(error: ValidationError) -> Iterator[str]:
         elif problem["type"] == "literal_error" and isinstance(given, str) and "'" in problem["ctx"]["expected"]:
             text = f'"{given}" is not known. {suggest(given, problem["ctx"]["expected"].split(chr(39))[1::2])}'
         else:
-            text = f"{problem['msg'].removeprefix('Input ')}, not {given!r:.60}"
+            text = f"{problem['msg'].removeprefix('Input ')}, not {hidden(given)!r:.60}"
         yield f"{place}: {text}" if place else text
 
 
@@ -102,7 +103,8 @@ def _read(path: str | PathLike[str], loads: Callable[[str], Any], kind: str) -> 
 
 
 def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
-    return _read(path, _load_toml, "TOML")
+    remember_secrets(data := _read(path, _load_toml, "TOML"))
+    return data
 
 
 def _load_toml(text: str) -> dict[str, Any]:
@@ -111,7 +113,7 @@ def _load_toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        line = hidden_in_line(text.split("\n")[int(place[1]) - 1 if place else -1])
         rules = (
             'Write text in "straight quotes", numbers as 1000 or 0.5, true or false in lower case, and each key once'
         )
@@ -131,4 +133,8 @@ def read_stored(path: str | PathLike[str], model: type[M]) -> M:
             f"{path} is damaged, or was edited after toddle wrote it. Restore it from a copy; "
             'if the edit was yours, remove its "checksum".'
         )
-    return parse(model, migrated(data), str(path))
+    try:
+        data = migrated(data)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error!r:.100}). Restore it from a copy.") from None
+    return parse(model, data, str(path))

@@ -1,17 +1,20 @@
 """Scoring a policy on fresh episodes."""
 
+from dataclasses import replace
 from typing import Any
 
 from toddle.core.console import say
 from toddle.core.randomness import Stream, draw_seed
+from toddle.core.spaces import differ_only_at_type_limits
 from toddle.core.task_spec import bare_name
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import describe_fresh, fresh_batch
 from toddle.experiments.options import EvalOptions, PlayOptions
 from toddle.experiments.setup import announce
+from toddle.experiments.stored_task import changed_arguments, remake_task
 from toddle.policy.policy import Policy
 from toddle.tasks.names import names_same_task
-from toddle.tasks.resolve import reopen_task, resolve_task
+from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 
 
@@ -19,16 +22,21 @@ def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
     """The policy's own task with its stored arguments and limit, or another that the user names and it fits."""
     stored = policy.task
     if options.task is None or names_same_task(options.task, stored):
-        changes: dict[str, Any] = {"env_args": stored.env_args | options.env_args}
-        changes["max_steps"] = options.max_steps or stored.max_steps
-        spec = stored.model_copy(update=changes)
-        task = reopen_task(spec, options.task, command)
+        spec = stored.model_copy(update={"max_steps": options.max_steps or stored.max_steps})
+        task = remake_task(spec, options.task, options.env_args, command)
         if stored.name not in (bare_name(stored.name), task.spec.name):
             say(f"The policy's own task is {stored.name}, which may differ from {task.spec.name}.")
-        if spec != stored:
+        if spec != stored or changed_arguments(stored, options.env_args):
             task = task.with_spec(threshold=None)
     else:
         task = resolve_task(options.task, options.env_args, options.max_steps)
+    return fitted(task, policy)
+
+
+def fitted(task: Task, policy: Policy) -> Task:
+    """The task, if the policy fits it. A first-release policy keeps the bounds that it was made for."""
+    if differ_only_at_type_limits(policy.action_space, task.action_space):
+        task = replace(task, action_space=policy.action_space)
     task.check_fits(policy)
     return task
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field
 from pydantic.fields import FieldInfo
 
 from toddle.core import limits
-from toddle.core.files import plain
+from toddle.core.arguments import Arguments
 from toddle.core.validation import Count, Model
 from toddle.policy.architecture import Activation, Recurrence
 from toddle.policy.priors import Prior
@@ -29,7 +29,7 @@ Hidden = Annotated[
 ]
 Episodes = Annotated[Count, Field(ge=1, le=limits.MAX_EPISODES)]
 Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
-Assignments = Annotated[dict[str, JsonValue], BeforeValidator(plain)]
+Assignments = Arguments
 Samples = Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)]
 EngineName = Literal["auto", "native", "gym", "mujoco", "cuda"]
 
@@ -55,6 +55,12 @@ def option(default: Any, help: str, flag: str | None = None) -> Any:
 def flag_of(name: str, field: FieldInfo) -> str:
     extra: Any = field.json_schema_extra or {}
     return extra.get("flag") or f"--{name.replace('_', '-')}"
+
+
+class SecretOptions(Model):
+    """Of a command that makes a run's task again, as it was."""
+
+    env_args: Assignments = option({}, "KEY=VALUE: a secret argument of the task, which was not stored.", "--env-arg")
 
 
 class PlayOptions(Model):

@@ -1,7 +1,7 @@
 """Taking up a stored run again, to finish or to extend it."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any
@@ -11,20 +11,22 @@ from pydantic import Field
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.task_spec import TaskSpec
-from toddle.core.validation import Count, Model, parse
+from toddle.core.validation import Count, parse
 from toddle.experiments.evolve.options import LIMITS, Budget
-from toddle.experiments.options import Quiet, Ray, Report, Samples, Workers, option
+from toddle.experiments.first_release import continued_task
+from toddle.experiments.options import Quiet, Ray, Report, Samples, SecretOptions, Workers, option
 from toddle.experiments.setup import Options, Setup, on_engine
+from toddle.experiments.stored_task import check_same_arguments, remake_task
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
-from toddle.tasks.resolve import reopen_task
+from toddle.tasks.task import Task
 
 _TOTALS = {"guess": ("samples",), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
 _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 """A total's counter in the record's progress, where that has another name."""
 
 
-class ResumeOptions(Model):
+class ResumeOptions(SecretOptions):
     task: Any = option(None, "The run's task again, which is needed where it names Python code.")
     samples: Samples | None = option(None, "Guess: networks in all.")
     budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
@@ -66,13 +68,37 @@ def _flag(name: str) -> str:
 
 def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
     """Refuse to mix results from two versions of a task."""
-    if stored.fingerprint != found.fingerprint or (stored.name != found.name and not stored.fingerprint):
+    if not _same_code(stored, found):
         change = f"{found.name} is not the task as this run met it" + f", {stored.name}" * (stored.name != found.name)
     elif plain(stored.details) != plain(found.details):
         change = f"The robot file or other details of {found.name} have changed since this run began"
     else:
         return
     raise InputError(f"{change}. Put it back as it was, or start a new run; evolve can start --from this one.")
+
+
+def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
+    """Code with a fingerprint may have moved, so its file's name plays no part."""
+    if stored.fingerprint is None:
+        return stored.name == found.name
+    return stored.fingerprint == found.fingerprint and stored.name.rpartition(":")[2] == found.name.rpartition(":")[2]
+
+
+def resumed_task(store: Store, spec: TaskSpec, asked: ResumeOptions, engines: Collection[str], name: str = "") -> Task:
+    """One of a run's tasks, made again from what was stored and `asked`, and shown to be unchanged.
+
+    `name` takes the place of the task's own, for a study that numbers tasks with one name.
+    """
+    check_same_arguments(spec, asked.env_args)
+    task = remake_task(spec, asked.task, asked.env_args, resume_command(store, asked))
+    task = task.with_spec(name=name or task.spec.name)
+    check_same_task(spec, task.spec)
+    return continued_task(task, engines, asked.env_args) if store.record.first_version == 1 else task
+
+
+def resume_command(store: Store, asked: ResumeOptions) -> str:
+    flags = [f"{_flag(name)}={total}" for name, total in _given_totals(asked).items()]
+    return shlex.join(["toddle", "resume", str(store.folder), *flags])
 
 
 def stored_options(store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]) -> Options:
@@ -97,10 +123,15 @@ def stored_task(store: Store) -> TaskSpec:
 
 def with_stored_mirror(setup: Setup[Options], store: Store) -> Setup[Options]:
     """A run that started --from a policy has that policy's mirror, whose stride need not be the task's."""
-    if not (setup.architecture.mirror and store.policy):
+    stored, found = store.record.architecture or (store.policy and store.policy.architecture), setup.architecture
+    if stored is None:
         return setup
-    mirror = store.policy.architecture.mirror
-    return replace(setup, architecture=setup.architecture.model_copy(update={"mirror": mirror}))
+    if (stored.inputs, stored.outputs) != (found.inputs, found.outputs):
+        raise InputError(
+            f"This run's networks have {stored.inputs} inputs and {stored.outputs} outputs, but {setup.task.spec.name} "
+            f"now needs {found.inputs} and {found.outputs}. Put the task back as it was, or start a new run."
+        )
+    return replace(setup, architecture=stored)
 
 
 @contextmanager
@@ -108,14 +139,12 @@ def reopened(
     store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Options]]:
     """The setup of a stored guess or evolve run, on the engine that it began on."""
-    options, spec = stored_options(store, model, asked, changes), stored_task(store)
-    flags = [f"{_flag(name)}={total}" for name, total in _given_totals(asked).items()]
-    task = reopen_task(spec, asked.task, shlex.join(["toddle", "resume", str(store.folder), *flags]))
-    check_same_task(spec, task.spec)
+    options = stored_options(store, model, asked, changes)
+    task = resumed_task(store, stored_task(store), asked, [options.engine])
     with on_engine(options, task) as setup:
         yield with_stored_mirror(setup, store)
 
 
 def reopen_run(store: Store, totals: Mapping[str, Any]) -> None:
     """Once nothing is left to refuse, store the new totals, so that a later resume aims at them too."""
-    store.commit(options={**store.record.options, **totals}, finished=False)
+    store.commit(options={**store.record.options, **totals}, finished=False, summary={})

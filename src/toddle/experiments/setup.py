@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Generic, Literal, TypeVar
 
 from toddle.analysis.wording import counted
@@ -39,7 +39,8 @@ class Setup(Generic[Options]):
 
     def new_store(self, command: Literal["guess", "evolve"]) -> Store:
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
-        return Store.create(Record(command=command, options=options, task=self.task.spec), self.options.out)
+        record = Record(command=command, options=options, task=self.task.spec, architecture=self.architecture)
+        return Store.create(record, self.options.out)
 
     def summary(self) -> dict[str, Any]:
         """The keys that every run's summary opens with."""
@@ -104,13 +105,11 @@ def announce(task: Task, engine: Engine, seed: int) -> None:
     say(f"{task.spec.name}: {engine.name} engine, {counted(engine.workers, 'worker')}, seed {seed}")
     if description := task.spec.details.get("description"):
         say(str(description))
-    if not task.reproducible:
-        say("This environment ignores reset(seed=...), so the run is marked as not reproducible.")
+    if task.independence_note:
+        say(task.independence_note)
 
 
 def new_folder(command: str, name: str) -> Path:
-    """An unused folder name under runs/."""
+    """A folder under runs/. Its random ending keeps apart runs that start in the same second."""
     slug = re.sub(r"[^\w.]+", "-", Path(name).name).strip("-.")[:60]
-    stem = f"{command}-{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = (Path("runs", stem + f"-{copy}" * (copy > 1)) for copy in count(1))
-    return next(name for name in names if not name.exists())
+    return Path("runs", f"{command}-{slug}-{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}")

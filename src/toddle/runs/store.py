@@ -5,22 +5,26 @@ Data files are written once, under new names. `run.json` lists the ones that cou
 
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from numpy.typing import ArrayLike
 from pydantic import Field, JsonValue, NonNegativeInt
 
 from toddle.core.arrays import Arrays
-from toddle.core.errors import InputError
+from toddle.core.errors import InputError, UnsoundResultsError
 from toddle.core.files import checksum, plain, replacing, write_json
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
+from toddle.policy.architecture import Architecture
 from toddle.policy.policy import POLICY_FILE, Policy
+from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
+from toddle.runs.folder import check_unused as check_unused
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
@@ -44,8 +48,12 @@ class Record(Model):
     options: dict[str, JsonValue]
     """Every option, resolved."""
     task: TaskSpec | None = None
+    architecture: Architecture | None = None
+    """None for a study, whose cells have their own, and for a run that the first release stored."""
     libraries: dict[str, str] = Field(default_factory=_library_versions)
     finished: bool = False
+    unsound: str | None = None
+    """Why the stored returns may be wrong, if a check during the run found that. Such a run is not opened again."""
     summary: dict[str, JsonValue] = {}
     progress: dict[str, JsonValue] = {}
     """The command's own counters, from which it resumes."""
@@ -75,8 +83,8 @@ class Store:
         """A new run, in a new or empty folder, or in memory. Close it to let other processes write."""
         store = cls(record, None)
         if folder is not None:
-            store._claim(Path(folder))
-            store.commit()
+            with store._claiming(Path(folder)):
+                store.commit()
         return store
 
     @classmethod
@@ -86,9 +94,11 @@ class Store:
             raise InputError(
                 f"{folder} is not a run folder: it has no {RUN_FILE}. Give the folder that toddle printed."
             )
-        lock = _take_lock(folder) if write else None
+        lock = take_lock(folder) if write else None
         try:
             store = cls(read_stored(folder / RUN_FILE, Record), folder)
+            if reason := store.record.unsound:
+                raise InputError(f"The returns in {folder} may be wrong, so toddle does not use them. {reason}")
         except InputError:
             if lock:  # a notebook keeps the traceback, and the lock would live on in it
                 lock.release()
@@ -131,13 +141,16 @@ class Store:
         listed = {"tables": dict(self._tables), "arrays": dict(self._arrays)}
         record = self.record.model_copy(update=plain(changes) | listed)
         if self.folder:
+            if record.finished != self.record.finished:
+                # A page drawn until now would pass for the run's present state.
+                (self.folder / REPORT_FILE).unlink(missing_ok=True)
             data = plain(record.model_dump())
             write_json(self.folder / RUN_FILE, {"checksum": checksum(data), **data})
         self.record = record
         for name in replaced:
             self._memory.pop(name, None)
             if self.folder:
-                (self.folder / "data" / name).unlink(missing_ok=True)
+                (self.folder / DATA_FOLDER / name).unlink(missing_ok=True)
 
     @property
     def policy(self) -> Policy | None:
@@ -155,8 +168,7 @@ class Store:
 
     def copy_to(self, folder: str | PathLike[str]) -> "Store":
         """The same run in a new folder."""
-        with Store(self.record, None) as copy:
-            copy._claim(Path(folder))
+        with Store(self.record, None) as copy, copy._claiming(Path(folder)):
             names = [_file_name(table, index) for table, count in self.record.tables.items() for index in range(count)]
             for name in names + [_file_name(*edition) for edition in self.record.arrays.items()]:
                 copy._write(name, self._read(name))
@@ -172,28 +184,34 @@ class Store:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _claim(self, folder: Path) -> None:
-        check_unused(folder)
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
-            (folder / "data").mkdir(parents=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --out.") from None
-        self._lock, self.folder = _take_lock(folder), folder
+            if isinstance(error, UnsoundResultsError):
+                self.commit(unsound=str(error), finished=False, summary={})
+        finally:
+            self.close()
+
+    @contextmanager
+    def _claiming(self, folder: Path) -> Iterator[None]:
+        """Take a new folder, and remove it again if the first commit is never made."""
+        self._lock, self.folder = claim(folder), folder
+        try:
+            yield
+        except BaseException:
+            abandon(folder, self._lock, [RUN_FILE, POLICY_FILE])
+            raise
 
     def _write(self, name: str, arrays: Any) -> None:
         if self.folder is None:
             self._memory[name] = {key: np.asarray(values) for key, values in arrays.items()}
             return
-        with replacing(self.folder / "data" / name) as file:
+        with replacing(self.folder / DATA_FOLDER / name) as file:
             np.savez(file, allow_pickle=False, **arrays)
 
     def _read(self, name: str) -> Arrays:
         if self.folder is None:
             return self._memory[name]
-        path = self.folder / "data" / name
+        path = self.folder / DATA_FOLDER / name
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 return dict(arrays)
@@ -201,11 +219,6 @@ class Store:
             raise InputError(
                 f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
             ) from error
-
-
-def check_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists, and toddle never overwrites a run. Choose another --out.")
 
 
 def check_room(folder: Path | None, needed_bytes: int) -> None:
@@ -220,7 +233,7 @@ def check_room(folder: Path | None, needed_bytes: int) -> None:
     else:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         free, place = shutil.disk_usage(existing).free, "disk"
-        needed_bytes -= sum(file.stat().st_size for file in folder.glob("data/*.npz"))
+        needed_bytes -= sum(file.stat().st_size for file in folder.glob(f"{DATA_FOLDER}/*.npz"))
     if needed_bytes > free:
         raise InputError(
             f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
@@ -230,14 +243,3 @@ def check_room(folder: Path | None, needed_bytes: int) -> None:
 
 def _file_name(name: str, number: int) -> str:
     return f"{name}-{number:06}.npz"
-
-
-def _take_lock(folder: Path) -> FileLock:
-    lock = FileLock(folder / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    return lock

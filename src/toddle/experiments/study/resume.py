@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Any
 
+from toddle.core.arguments import missing_secrets
 from toddle.core.errors import InputError
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
-from toddle.experiments.resume import ResumeOptions, check_same_task
+from toddle.experiments.resume import ResumeOptions, resume_command, resumed_task
+from toddle.experiments.stored_task import check_same_arguments
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import read_study
-from toddle.experiments.study.grid import MODELS, Grid
+from toddle.experiments.study.grid import MODELS, Draft, Grid
 from toddle.experiments.study.namesakes import given_again
 from toddle.experiments.study.prepare import Prepared, check_repeats
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.names import name_of, names_same_task
-from toddle.tasks.resolve import reopen_task
 from toddle.tasks.task import Task
 
 
@@ -26,8 +27,11 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
     check_repeats(len(Design.of(store).cells), totals.get("seeds", 0))
     design = parse(Design, {**store.record.options, **totals}, RUN_FILE)
     model, specs = MODELS[design.command], [task.spec for task in design.tasks]
-    sources = given_again(_task_sources(asked.task), name_of, {spec.name for spec in specs})
-    tasks = [_task(spec, sources, store, design) for spec in specs]
+    drafts = _drafts(asked.task)
+    sources = [draft.options.task for draft in drafts] if drafts else _listed(asked.task)
+    named = given_again(sources, name_of, {spec.name for spec in specs})
+    _check_arguments_are_used(specs, asked.env_args)
+    tasks = [_task(store, design, index, asked, named, drafts) for index in range(len(specs))]
     stored_methods = dict.fromkeys(str(cell.options.get("method")) for cell in design.cells)
     methods = given_again(_listed(asked.method), method_name, stored_methods)
     own = [name for name in stored_methods if name.startswith(OWN)]
@@ -48,26 +52,48 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
-def _task_sources(given: Any) -> list[Any]:
-    """A study file stands for all the tasks that it names."""
-    if isinstance(given, str | PathLike) and fspath(given).endswith(".toml"):
-        return [cell.options.task for cell in Grid(read_study(given), {}).cells()]
-    return _listed(given)
+def _drafts(given: Any) -> list[Draft]:
+    """The cells of the study file, if that was given. It stands for all the tasks and secrets that it names."""
+    if not (isinstance(given, str | PathLike) and fspath(given).endswith(".toml")):
+        return []
+    return Grid(read_study(given), {}).cells()
 
 
-def _task(spec: TaskSpec, sources: Mapping[str, Any], store: Store, design: Design) -> Task:
+def _check_arguments_are_used(specs: list[TaskSpec], env_args: Mapping[str, Any]) -> None:
+    unused = {name: value for name, value in env_args.items() if not any(name in spec.env_args for spec in specs)}
+    check_same_arguments(specs[0], unused)
+
+
+def _task(
+    store: Store, design: Design, index: int, asked: ResumeOptions, sources: Mapping[str, Any], drafts: list[Draft]
+) -> Task:
+    spec = design.tasks[index].spec
     source = sources.get(spec.name, next((each for each in sources.values() if names_same_task(each, spec)), None))
-    command = shlex.join(["toddle", "resume", str(store.folder), f"--seeds={design.seeds}"])
-    if (
-        source is None
-        and spec.names_code
-        and len({task.spec.name for task in design.tasks if task.spec.names_code}) > 1
-    ):
+    with_file = f"{resume_command(store, asked)} --task {shlex.quote(design.source or 'STUDY.toml')}"
+    coded = {task.spec.name for task in design.tasks if task.spec.names_code}
+    if source is None and spec.names_code and len(coded) > 1:
         raise InputError(
             "This study's tasks are Python code, which toddle never runs on a stored file's word. If you trust its "
-            f"study file, run:\n  {command} --task {shlex.quote(design.source or 'STUDY.toml')}"
+            f"study file, run:\n  {with_file}"
         )
-    task = reopen_task(spec, source, command)
-    task = task.with_spec(name=spec.name) if spec.name in sources else task
-    check_same_task(spec, task.spec)
-    return task
+    given = {name: value for name, value in asked.env_args.items() if name in spec.env_args}
+    env_args = _secrets_in_file(design, index, drafts)
+    if missing_secrets(spec.env_args) and not env_args and sum(task.spec == spec for task in design.tasks) > 1:
+        raise InputError(f"This study's tasks differ in a secret, which only its study file holds. Run:\n  {with_file}")
+    engines = {design.cells[cell].options["engine"] for cell in design.groups[index]}
+    own = asked.model_copy(update={"task": source, "env_args": env_args | given})
+    return resumed_task(store, spec, own, engines, spec.name if spec.name in sources else "")
+
+
+def _secrets_in_file(design: Design, index: int, drafts: list[Draft]) -> dict[str, Any]:
+    """The arguments with secrets that the study file gives to a task, found by the place of the task's first cell."""
+    spec = design.tasks[index].spec
+    own = drafts[design.groups[index][0] :][:1] if len(drafts) == len(design.cells) else []
+    wanted = {place[0] for place in missing_secrets(spec.env_args)}
+    return {
+        name: value
+        for draft in own
+        if names_same_task(draft.options.task, spec)
+        for name, value in draft.options.env_args.items()
+        if name in wanted
+    }

@@ -1,0 +1,64 @@
+"""A run's folder: claiming it for a new run, and locking it for one writer."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from toddle.core.errors import InputError
+from toddle.core.files import PARTIAL_FILES
+
+DATA_FOLDER = "data"
+_LOCK_FILE = ".lock"
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or not all(map(_holds_nothing, folder.iterdir()))):
+        raise InputError(f"{folder} already exists, and toddle never overwrites a run. Choose another --out.")
+
+
+def _holds_nothing(path: Path) -> bool:
+    """Whether this is only what a run leaves that was killed before its first commit."""
+    if path.name == DATA_FOLDER:
+        return path.is_dir() and not any(path.iterdir())
+    return path.name == _LOCK_FILE or path.match(PARTIAL_FILES)
+
+
+def claim(folder: Path) -> FileLock:
+    """Make a new run's folder, and give its lock, held."""
+    check_unused(folder)
+    try:
+        (folder / DATA_FOLDER).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --out.") from None
+    lock = take_lock(folder)
+    try:
+        check_unused(folder)  # Another run may have come and gone since the first look.
+    except InputError:
+        lock.release()
+        raise
+    return lock
+
+
+def abandon(folder: Path, lock: FileLock, files: list[str]) -> None:
+    """Remove a claimed folder whose run could not be stored. Of its files, only the data and `files` are removed."""
+    shutil.rmtree(folder / DATA_FOLDER, ignore_errors=True)
+    lock.release()
+    with suppress(OSError):
+        for name in (*files, _LOCK_FILE):
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()
+
+
+def take_lock(folder: Path) -> FileLock:
+    lock = FileLock(folder / _LOCK_FILE, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    for left_by_a_crash in (folder / DATA_FOLDER).glob(PARTIAL_FILES):
+        left_by_a_crash.unlink(missing_ok=True)
+    return lock
