@@ -1,4 +1,4 @@
-"""The statistics of a study, on simulated scores whose truth is known.
+"""The claims of runs and the statistics of studies, on simulated scores whose truth is known.
 
 python -m benchmarks.calibration
 """
@@ -10,6 +10,9 @@ import numpy as np
 
 from benchmarks.table import header, row
 from toddle.analysis.comparisons import compare, detectable, iqm, iqm_interval
+from toddle.analysis.guessing import CLAIM_ERROR
+from toddle.analysis.losses import Losses
+from toddle.analysis.solved import Claim, attempt_error
 
 SHAPES = {
     "normal": lambda random, size: random.normal(size=size),
@@ -17,6 +20,60 @@ SHAPES = {
     "two humps": lambda random, size: random.normal(size=size) + 10 * (random.random(size) < 0.6),
     "tied at a ceiling": lambda random, size: np.minimum(random.normal(size=size), -0.25),
 }
+
+RETURNS = {
+    "normal": (lambda random, size: random.normal(size=size), 0),
+    "a large loss in 0.5%": (lambda random, size: 1 - 1000 * (random.random(size) < 0.005), -4),
+    "a large loss in 2%": (lambda random, size: 1 - 1000 * (random.random(size) < 0.02), -19),
+    "noise, and a loss in 0.5%": (
+        lambda random, size: random.normal(size=size) - 20 * (random.random(size) < 0.005),
+        -0.1,
+    ),
+    "losses of any size in 0.5%": (
+        lambda random, size: -random.exponential(1000, size) * (random.random(size) < 0.005),
+        -5,
+    ),
+    "a reward in 1%": (lambda random, size: 1.0 * (random.random(size) < 0.01), 0.01),
+    "lognormal losses, sigma 2": (lambda random, size: -random.lognormal(0, 2, size), -np.exp(2)),
+    "Pareto losses, index 2.1": (lambda random, size: -random.pareto(2.1, size), -1 / 1.1),
+    "Student's t, 2.5 degrees": (lambda random, size: random.standard_t(2.5, size), 0),
+}
+"""Ways to draw an episode's return, each with its true mean."""
+_JUST_ABOVE = 1e-4
+
+
+def _claimed(claim: Claim, shape: str, random: np.random.Generator) -> bool:
+    returns = np.empty(0)
+    while owed := claim.episodes_owed(returns):
+        returns = np.append(returns, RETURNS[shape][0](random, owed))
+    if not (holds := claim.holds(returns)):
+        claim.losses.add_if_short(returns)
+    return holds
+
+
+def claims(shape: str, errors: list[float], runs: int, above: float = _JUST_ABOVE) -> float:
+    """The share of runs in which any of several policies is said to reach a threshold `above` their true mean.
+
+    Each policy has one of the `errors`. The search is left out, so the run has seen no loss to warn it at first.
+    """
+    random, claimed = np.random.default_rng(0), 0
+    for _ in range(runs):
+        losses = Losses(RETURNS[shape][1] + above)
+        claimed += any(_claimed(Claim(losses, error), shape, random) for error in errors)
+    return claimed / runs
+
+
+def claim_tables(runs: int) -> None:
+    routes = {
+        "`solved` or `trivial`": [CLAIM_ERROR] * 3,
+        **{f"A target, {count} attempts": list(map(attempt_error, range(1, count + 1))) for count in (3, 30)},
+    }
+    header("Runs with a false claim, the threshold being just above the true mean", "Returns", *routes)
+    for shape in RETURNS:
+        row(shape, *(f"{claims(shape, errors, runs):.1%}" for errors in routes.values()))
+    margins = 0.1, 0.2, 0.5
+    header("Champions with normal returns that are called solved", *(f"{m} deviations above" for m in margins))
+    row(*(f"{claims('normal', [CLAIM_ERROR], runs, -margin):.0%}" for margin in margins))
 
 
 def false_claims(shape: str, cells: int, repeats: int, studies: int) -> float:
@@ -45,6 +102,7 @@ def power(repeats: int, studies: int) -> float:
 
 
 def main(studies: int = 2000) -> None:
+    claim_tables(studies)
     sizes = (2, 5), (2, 10), (2, 30), (5, 10), (5, 30)
     header(
         "Studies of identical cells that claim a difference", "Scores", *(f"{c} cells, {r} repeats" for c, r in sizes)

@@ -1,22 +1,28 @@
 """The numbers that sum up a guess run. docs/guessing.md says what each one means."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
 
 from toddle.analysis.information import capacities
+from toddle.analysis.losses import Losses
 from toddle.analysis.returns import blocks, without_failures
-from toddle.analysis.scores import describe_episodes, network_scores
+from toddle.analysis.scores import describe_episodes, network_scores, reaches
 from toddle.analysis.shares import guesses_needed, share_interval
+from toddle.analysis.solved import ERROR, Claim
 from toddle.analysis.variance import VarianceSplit
 from toddle.analysis.verdict import find, verdict
-from toddle.core.arrays import Floats, Integers
+from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator
 from toddle.core.validation import parse
 from toddle.policy.architecture import Architecture
 from toddle.runs.store import Store
+
+CLAIM_ERROR = ERROR / 3
+"""Random actions, a constant action and the champion can each show that the task is solved, so they share the error."""
 
 
 @dataclass
@@ -39,36 +45,64 @@ class _Totals:
         self.retried_scores += list(scores[rows[(rows >= 0) & (rows < len(scores))]])
         self.variance.add(sound)
         self.networks += len(returns)
-        self.solvers += 0 if self.threshold is None else int((scores >= self.threshold).sum())
+        self.solvers += 0 if self.threshold is None else int(reaches(scores, self.threshold).sum())
         self.failed_networks += len(returns) - len(sound)
         self.failed_episodes += int((~played).sum())
         self.played_episodes += int(played.sum())
         self.sum_of_returns += returns[played].sum()
 
 
+class _Judge:
+    """Scores fresh episodes in the light of the losses that the whole run has seen."""
+
+    def __init__(self, threshold: float | None, champion: Floats | None) -> None:
+        self._claim = None if threshold is None else Claim(Losses(threshold), CLAIM_ERROR)
+        played = np.empty(0) if champion is None else champion[~np.isnan(champion)]
+        # Intervals allow for the losses of networks like the champion, whether or not it reaches a threshold.
+        self._typical = Losses(float(np.median(played))) if len(played) else None
+        self.losses = [each for each in (self._claim and self._claim.losses, self._typical) if each]
+
+    def score(self, returns: Floats) -> dict[str, Any]:
+        score: dict[str, Any] = (
+            self._claim.describe(returns, {}) if self._claim else describe_episodes(returns, {}) | {"solved": None}
+        )
+        if self._typical and not score["solved"] and score["low"] == score["high"]:
+            score["low"] -= self._typical.unmet_cost(returns[~np.isnan(returns)])
+        return {name: value for name, value in score.items() if not name.startswith("metric")}
+
+
 def summary_at(store: Store, threshold: float | None) -> dict[str, Any]:
-    """The stored summary where it holds, which spares a large run a pass over its returns."""
-    record = store.record
-    return (
-        dict(record.summary)
-        if record.finished and threshold == record.options["threshold"]
-        else summarise(store, threshold)
-    )
+    """The stored summary where it holds, which spares a large run a pass over its returns.
+
+    The first release had a laxer rule for "solved", so a run that it finished is judged again.
+    """
+    record: Any = store.record
+    stands = record.finished and threshold == record.options["threshold"] and "solved" in record.summary["champion"]
+    return dict(record.summary) if stands else summarise(store, threshold)
 
 
 def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
     """The guess keys of the run's summary, in JSON's types. The run may be unfinished, and the threshold a new one."""
     options, confirmation = store.record.options, store.get("confirmation")
+    champion, baselines = store.get("champion"), store.get("baselines")
     totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
+    judge = _Judge(threshold, champion["returns"] if champion else None)
     with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
         for index, returns in enumerate(blocks(store)):
             totals.add(returns)
+            for losses in judge.losses:
+                losses.add_guesses(returns)
             if index == 0:
                 subsample = without_failures(returns)
         information = capacities(subsample, generator(cast(int, options["seed"]), Stream.ANALYSIS))
+    fresh = [confirmation["returns"].ravel()] if confirmation else []
+    fresh += [baselines["random"], baselines["constant"]] if baselines else []
+    fresh += [champion["returns"]] if champion else []
+    for losses, returns in product(judge.losses, fresh):
+        losses.add_if_short(returns)
 
     solved = None if threshold is None else _share(totals.solvers, totals.networks)
-    confirmed = _confirmed(store, confirmation["returns"], totals) if confirmation else None
+    confirmed = _confirmed(store, confirmation["returns"], totals, judge) if confirmation else None
     summary: dict[str, Any] = {
         "samples": totals.networks,
         "mean": totals.sum_of_returns / totals.played_episodes if totals.played_episodes else None,
@@ -77,15 +111,16 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
         "confirmed": confirmed,
         "guesses_needed": solved and _guesses_needed(solved, confirmed),
         "failures": {"episodes": totals.failed_episodes, "networks": totals.failed_networks},
-        "baselines": _baselines(store),
+        "baselines": baselines and _baselines(baselines, judge),
         "variance": totals.variance.shares(),
         **information,
         "information_samples": len(subsample),
     }
-    champion = store.get("champion")
-    fresh = _score(champion["returns"]) if champion else None
-    summary["finding"] = find(summary, fresh)
-    summary["verdict"] = verdict(summary, fresh, str(options["task"]), network_label(store))
+    if champion:
+        summary["champion"] = cast(dict, store.record.summary.get("champion", {})) | judge.score(champion["returns"])
+    summary["finding"] = find(summary)
+    note = store.record.task.threshold_note if store.record.task else None
+    summary["verdict"] = verdict(summary, str(options["task"]), network_label(store), note)
     return plain(summary)
 
 
@@ -101,23 +136,19 @@ def _share(count: int, total: int) -> dict[str, Any]:
     return {"count": count, **share_interval(count, total)}
 
 
-def _score(returns: Floats) -> dict[str, Any]:
-    return {name: value for name, value in describe_episodes(returns, {}).items() if name != "metrics"}
-
-
-def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals) -> dict[str, Any] | None:
+def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: _Judge) -> dict[str, Any] | None:
     """The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one."""
     retried_at = cast(float | None, store.record.options.get("threshold"))
     if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
         return None
-    fresh_returns = fresh_returns[np.array(totals.retried_scores) >= totals.threshold]
+    fresh_returns = fresh_returns[reaches(totals.retried_scores, totals.threshold)]
     if not len(fresh_returns):
         return None
     return {
-        **_share(int((network_scores(fresh_returns) >= totals.threshold).sum()), len(fresh_returns)),
+        **_share(int(reaches(network_scores(fresh_returns), totals.threshold).sum()), len(fresh_returns)),
         "retried": len(fresh_returns),
         "episodes": fresh_returns.shape[1],
-        "fresh": _score(fresh_returns.ravel()),
+        "fresh": {name: value for name, value in judge.score(fresh_returns.ravel()).items() if name != "solved"},
     }
 
 
@@ -130,11 +161,8 @@ def _guesses_needed(solved: dict[str, Any], confirmed: dict[str, Any] | None) ->
     }
 
 
-def _baselines(store: Store) -> dict[str, Any] | None:
-    stored = store.get("baselines")
-    if stored is None:
-        return None
+def _baselines(stored: Arrays, judge: _Judge) -> dict[str, Any]:
     return {
-        "random": _score(stored["random"]),
-        "constant": _score(stored["constant"]) | {"action": stored["constant_action"]},
+        "random": judge.score(stored["random"]),
+        "constant": judge.score(stored["constant"]) | {"action": stored["constant_action"]},
     }

@@ -41,6 +41,18 @@ class Losses(Stateful):
         self.counts += np.bincount(classes, minlength=_SIZE_CLASSES)
         self.shortfalls += np.bincount(classes, shortfalls, _SIZE_CLASSES)
 
+    def add_if_short(self, returns: Floats) -> None:
+        """Count one policy's returns, shape (episodes,), if their mean falls short of the threshold.
+
+        A policy's own clean record would only make the losses of the others look rarer.
+        """
+        if not reaches(returns.mean(dtype=float), self._threshold):
+            self.add(returns[None])
+
+    def add_guesses(self, returns: Floats) -> None:
+        """Like `add`. Random networks that played one episode each are counted as the one policy that draws them."""
+        self.add(returns if returns.shape[1] > 1 else returns.T)
+
     def unmet_cost(self, returns: Floats) -> float:
         """What a policy's mean would lose to the losses that its `returns`, shape (episodes,), are too few to rule out.
 

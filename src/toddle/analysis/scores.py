@@ -7,6 +7,8 @@ import numpy as np
 from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 
+METRIC = "metric:"
+"""Opens the stored name of each of a task's metrics."""
 _ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
 
@@ -36,13 +38,18 @@ def mean_interval(values: Floats) -> tuple[float, float, float]:
     if len(values) < 2:
         return float(values[0]) if len(values) else np.nan, np.nan, np.nan
     mean = float(values.mean(dtype=np.float64))
+    if values.min() == values.max():
+        return mean, mean, mean
     reach = stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2)
     margin = float(reach * values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values)))
     return mean, mean - margin, mean + margin
 
 
 def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
-    """One policy's score over episodes, shape (episodes,). Failed ones are counted, and left out of the means."""
+    """One policy's score over episodes, shape (episodes,). Failed ones are counted, and left out of the means.
+
+    `metric_episodes` counts the episodes behind each metric that some of the others lacked.
+    """
     played = ~np.isnan(returns)
     score, low, high = mean_interval(returns[played])
     known = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
@@ -55,4 +62,5 @@ def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> dict[str, 
         "metrics": {
             name: float(values.mean(dtype=np.float64)) if len(values) else np.nan for name, values in known.items()
         },
+        "metric_episodes": {name: len(values) for name, values in known.items() if len(values) < played.sum()},
     }

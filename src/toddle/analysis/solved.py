@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from toddle.analysis.losses import Losses
-from toddle.analysis.scores import describe_episodes, reaches
+from toddle.analysis.scores import METRIC, describe_episodes, reaches
 from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 from toddle.runs.store import Store
@@ -102,11 +102,12 @@ class Claim:
         return max(0, min(played, _MOST_EPISODES_FACTOR * fewest - played)) if in_doubt else 0
 
     def describe(self, returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
-        """What `describe_episodes` gives, with `solved`, and with an interval that reaches down to the bound."""
+        """What `describe_episodes` gives, with `solved`. The bound replaces a `low` that disagrees with it."""
         score, played = describe_episodes(returns, metrics), returns[~np.isnan(returns)]
-        if len(played) > 1:
-            score["low"] = min(score["low"], self.bound(played))
-        return score | {"solved": self.holds(returns)}
+        solved = self.holds(returns)
+        if self._reached_by(score["low"]) != solved and self._reached_by(bound := self.bound(played)) == solved:
+            score["low"] = bound
+        return score | {"solved": solved}
 
     def _own_bound(self, returns: Floats) -> float:
         return lower_bound(returns, _SPENT_SHARE * self.error) if np.isfinite(returns).all() else -math.inf
@@ -115,10 +116,21 @@ class Claim:
         return bool(reaches(score, self.losses.threshold))
 
 
+def champion_score(store: Store, threshold: float | None) -> dict[str, Any]:
+    """The stored champion's fresh score, judged at a threshold that need not be the run's own."""
+    stored = store.get("champion")
+    assert stored
+    metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
+    if threshold is None:
+        score = describe_episodes(stored["returns"], metrics) | {"solved": None}
+    else:
+        score = Claim(Losses(threshold)).describe(stored["returns"], metrics)
+    # The run's own judgement also knew of the losses in its search.
+    own: Any = store.record.summary.get("champion", {})
+    if "solved" in own and threshold == store.record.options["threshold"]:
+        score |= {"solved": own["solved"], "low": np.nan if own["low"] is None else own["low"]}
+    return score
+
+
 def champion_solves(store: Store, threshold: float) -> bool:
-    """Whether a finished run's champion solves the task at this threshold, which need not be the run's own."""
-    champion: Any = store.record.summary["champion"]
-    if "solved" in champion and threshold == store.record.options["threshold"]:
-        return bool(champion["solved"])
-    fresh = store.get("champion")
-    return fresh is not None and Claim(Losses(threshold)).holds(fresh["returns"])
+    return bool(champion_score(store, threshold)["solved"])

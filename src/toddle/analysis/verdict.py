@@ -2,27 +2,34 @@
 
 from typing import Any, Literal
 
+from toddle.analysis.scores import reaches
+from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import counted, exactly, number, percent
 
 Finding = Literal["failed", "trivial", "solved", "unconfirmed", "lucky", "unsolved", "better", "no-better", "unjudged"]
 Summary = dict[str, Any]
 Score = dict[str, Any]
-"""What `describe_episodes` gives."""
-
-
-def _reaches(score: Score | None, threshold: float) -> bool:
-    """Whether the whole interval is at or above the threshold, with no failed episode."""
-    return score is not None and not score["failures"] and score["low"] >= threshold
+"""What `Claim.describe` gives."""
 
 
 def _misses(score: Score | None, threshold: float) -> bool:
-    return score is not None and (score["failures"] > 0 or score["high"] < threshold)
+    """Whether an episode failed, or the whole interval is below the threshold."""
+    if score is None:
+        return False
+    return score["failures"] > 0 or (score["episodes"] > 1 and not reaches(score["high"], threshold))
 
 
-def find(summary: Summary, champion: Score | None) -> Finding:
+def _baselines_above(summary: Summary) -> list[str]:
+    """The baselines whose whole interval is above the champion's."""
+    champion, baselines = summary.get("champion"), summary["baselines"] or {}
+    return [name for name, baseline in baselines.items() if champion and baseline["low"] > champion["high"]]
+
+
+def find(summary: Summary) -> Finding:
     """What the run shows. Only fresh episodes can make it "solved": the search's own best scores are inflated."""
-    threshold, baselines = summary["threshold"], list((summary["baselines"] or {}).values())
-    if threshold is not None and any(_reaches(baseline, threshold) for baseline in baselines):
+    threshold, champion = summary["threshold"], summary.get("champion")
+    baselines = list((summary["baselines"] or {}).values())
+    if any(baseline["solved"] for baseline in baselines):
         return "trivial"
     if summary["failures"]["networks"] == summary["samples"]:
         return "failed"
@@ -31,39 +38,52 @@ def find(summary: Summary, champion: Score | None) -> Finding:
         if champion is None or champion["episodes"] < 2 or not rivals:
             return "unjudged"
         return "better" if not champion["failures"] and champion["low"] > max(rivals) else "no-better"
-    solvers_together = summary["confirmed"] and summary["confirmed"]["fresh"]
-    if _reaches(champion, threshold) or _reaches(solvers_together, threshold):
+    if champion and champion["solved"]:
         return "solved"
     if not summary["solved"]["count"]:
         return "unsolved"
     return "lucky" if _misses(champion, threshold) else "unconfirmed"
 
 
-def verdict(summary: Summary, champion: Score | None, task: str, network: str) -> str:
+def verdict(summary: Summary, task: str, network: str, threshold_note: str | None) -> str:
     """`summary` already holds its `finding`. `network` is the architecture's label."""
-    finding, kind = summary["finding"], f"random {network} network"
+    finding, champion, kind = summary["finding"], summary.get("champion"), f"random {network} network"
     if finding == "failed":
         return f"Every {kind} had an episode of {task} fail on a number that was not finite. Check the task."
     if finding == "trivial":
-        text = _trivial(summary, task)
+        sentences = [_trivial(summary, task)]
     elif summary["threshold"] is None:
-        text = _without_threshold(summary, champion, task, kind)
-    elif summary["solved"]["count"]:
-        text = _some_reached(summary, champion, task, kind)
+        advice = "Give --threshold to count the networks that solve the task."
+        sentences = [
+            _without_threshold(summary, champion, task, kind),
+            threshold_note or "There is no threshold.",
+            advice,
+        ]
     else:
-        text = _none_reached(summary, champion, task, kind)
-    failed = summary["failures"]["episodes"]
-    return text + f" {counted(failed, 'episode')} failed on numbers that were not finite." * bool(failed)
+        sentences = [(_some_reached if summary["solved"]["count"] else _none_reached)(summary, champion, task, kind)]
+        if finding == "solved":
+            sentences.append(missed_losses(summary["champion"]["episodes"]))
+        elif len(_baselines_above(summary)) == 2:
+            sentences.append(f"The champion is worse than both baselines: {_baseline_scores(summary)}.")
+    if failed := summary["failures"]["episodes"]:
+        sentences.append(f"{counted(failed, 'episode')} failed on numbers that were not finite.")
+    return " ".join(sentences)
 
 
 def _trivial(summary: Summary, task: str) -> str:
     threshold, baselines = summary["threshold"], summary["baselines"]
-    name = "random" if _reaches(baselines["random"], threshold) else "constant"
+    name = "random" if baselines["random"]["solved"] else "constant"
     who = "random actions score" if name == "random" else "one constant action scores"
     return (
         f"{task} is solved with no network at all: {who} {number(baselines[name]['score'])}, "
-        f"and the threshold is {exactly(threshold)}. The task, or its threshold, is trivial."
+        f"and the threshold is {exactly(threshold)}. The task, or its threshold, is trivial. "
+        + missed_losses(baselines[name]["episodes"])
     )
+
+
+def _baseline_scores(summary: Summary) -> str:
+    random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
+    return f"{random} for random actions and {constant} for a constant one"
 
 
 def _fresh(champion: Score) -> str:
@@ -88,7 +108,11 @@ def _some_reached(summary: Summary, champion: Score | None, task: str, kind: str
         return f"{reached}, but no fresh episodes have yet told skill from luck."
     if summary["finding"] == "lucky":
         return f"{reached}, but the champion {_fresh(champion)}: that looks like luck, not a solved task."
-    return f"{reached}, but the champion {_fresh(champion)}, too few to tell skill from luck. Raise --final-episodes."
+    episodes = counted(champion["episodes"], "fresh episode")
+    return (
+        f"{reached}, but that is not shown to solve it: the champion scores {number(champion['score'])} on {episodes}, "
+        "too few to rule out luck and rare losses. More --final-episodes may decide it."
+    )
 
 
 def _none_reached(summary: Summary, champion: Score | None, task: str, kind: str) -> str:
@@ -100,13 +124,15 @@ def _none_reached(summary: Summary, champion: Score | None, task: str, kind: str
 
 
 def _without_threshold(summary: Summary, champion: Score | None, task: str, kind: str) -> str:
-    advice = "The task has no threshold; give --threshold to count the networks that solve it."
     guessed = counted(summary["samples"], kind)
     if champion is None or summary["baselines"] is None:
-        return f"The mean return of {guessed} on {task} is {number(summary['mean'])}. {advice}"
-    judgement = {"better": "better than", "no-better": "not clearly better than", "unjudged": "against"}
-    random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
-    return (
-        f"On {task}, the best of {guessed} {_fresh(champion)}, {judgement[summary['finding']]} "
-        f"the baselines: {random} for random actions and {constant} for a constant one. {advice}"
-    )
+        return f"The mean return of {guessed} on {task} is {number(summary['mean'])}."
+    judgements = {
+        "better": "better than the",
+        "no-better": ("not clearly better than the", "worse than one of the", "worse than both")[
+            len(_baselines_above(summary))
+        ],
+        "unjudged": "against the",
+    }
+    judgement = judgements[summary["finding"]]
+    return f"On {task}, the best of {guessed} {_fresh(champion)}, {judgement} baselines: {_baseline_scores(summary)}."

@@ -4,15 +4,15 @@ from itertools import islice, product
 
 import numpy as np
 
-from toddle.core.arrays import Floats
+from toddle.analysis.solved import Claim
+from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
 from toddle.core.spaces import ActionSpace, Box, Choices
 from toddle.engines.base import Batch, Plan
-from toddle.experiments.champion import choose, same_starts
+from toddle.experiments.champion import choose, play_until_decided, same_starts
 from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
-from toddle.runs.store import Store
 from toddle.tasks.task import Task
 
 _MOST_CONSTANTS = 16
@@ -38,7 +38,7 @@ def random_action_scaling(task: Task, seed: int) -> Plan[Scaling]:
 def _constant_outputs(space: ActionSpace) -> Floats:
     """Raw outputs for the constant actions worth trying: every dimension alike first, then mixtures."""
     if isinstance(space, Choices):
-        levels = [list(np.eye(count)[:_MOST_CONSTANTS]) for count in space.counts]
+        levels = [list(np.eye(min(count, _MOST_CONSTANTS), count)) for count in space.counts]
     elif isinstance(space, Box):
         reach = np.where(np.isfinite(np.subtract(*space.bounds())), _SATURATING, 1.0)
         levels = [[np.array([level]) for level in (0.0, -far, far)] for far in reach]
@@ -49,13 +49,13 @@ def _constant_outputs(space: ActionSpace) -> Floats:
     return np.array(list(distinct)[:_MOST_CONSTANTS], np.float32)
 
 
-def measure_baselines(store: Store, task: Task, seed: int, episodes: int) -> Plan[None]:
-    """Store the returns of uniformly random actions, and of the best constant action on fresh episodes."""
-    random = yield _random_actions(task, seed, episodes)
+def play_baselines(task: Task, seed: int, episodes: int, claim: Claim | None) -> Plan[Arrays]:
+    """The fresh returns of uniformly `random` actions and of the best `constant` one, and that `constant_action`."""
+    random, _ = yield from play_until_decided(_random_actions(task, seed, episodes), claim)
     network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs
     best = yield from choose(network, genomes, None, seed, max(1, episodes // 10))
-    constant = yield Batch(network, genomes[[best]], same_starts(seed, Stream.BASELINE, 1), episodes)
-    action = decoder(task.action_space)(outputs[[best]])[0]
-    store.put("baselines", random=random.returns[0], constant=constant.returns[0], constant_action=action)
+    batch = Batch(network, genomes[[best]], same_starts(seed, Stream.BASELINE, 1), episodes)
+    constant, _ = yield from play_until_decided(batch, claim)
+    return {"random": random, "constant": constant, "constant_action": decoder(task.action_space)(outputs[[best]])[0]}

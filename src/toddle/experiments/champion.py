@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.analysis.scores import describe_episodes, network_scores
+from toddle.analysis.scores import METRIC, describe_episodes, network_scores
 from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats
 from toddle.core.randomness import Stream, skipping, stream_key
@@ -14,9 +14,6 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
-
-METRIC = "metric:"
-"""Opens the stored name of each of a task's metrics."""
 
 
 def same_starts(seed: int, stream: Stream, genomes: int) -> np.ndarray:

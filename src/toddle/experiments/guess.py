@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from toddle.analysis.guessing import summarise
-from toddle.analysis.scores import network_scores
+from toddle.analysis.guessing import CLAIM_ERROR, summarise
+from toddle.analysis.losses import Losses
+from toddle.analysis.returns import blocks
+from toddle.analysis.scores import network_scores, reaches
+from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import measure_baselines, random_action_scaling
+from toddle.experiments.baselines import play_baselines, random_action_scaling
 from toddle.experiments.champion import choose, crown
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
@@ -30,36 +33,58 @@ def check_size(options: GuessOptions) -> None:
     check_room(options.out, options.samples * (8 * options.episodes + 8))
 
 
-def guess(setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None) -> Plan[None]:
-    """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done."""
+def guess(
+    setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None, decide: bool = True
+) -> Plan[None]:
+    """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done.
+
+    Unless `decide` is false, a policy that may solve the task plays as many more fresh episodes as the claim needs.
+    """
     options = setup.options
-    scaling = (yield from random_action_scaling(setup.task, setup.seed)) if options.scale_observations else None
+    scaling = (yield from _scaling(setup, store)) if options.scale_observations else None
     guesses = Guesses(setup.architecture, options.prior, options.prior_scale, setup.seed, range(options.samples))
     yield from _search(setup, store, guesses, scaling, show)
 
     # Retrying is nearly free on a compiled engine. Elsewhere it is kept to a fraction of the search.
     cheap = setup.engine.compiled
-    finalists, scores, solvers = _shortlists(store, options.threshold, *((32, 1000) if cheap else (5, 25)))
+    losses = None if options.threshold is None else Losses(options.threshold)
+    most_solvers = min(1000 if cheap else 25, max(1, _CHUNK_EPISODES // options.episodes))
+    finalists, scores, solvers = _shortlists(store, losses, 32 if cheap else 5, most_solvers)
     genomes = guesses.draw(finalists)
     retries = max(1, setup.final_episodes // 5)
     best = yield from choose(setup.architecture, genomes, scaling, setup.seed, retries)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
-    champion = yield from crown(store, policy, scores[best], setup.seed, setup.final_episodes)
-    if len(solvers):
+    if losses and len(solvers):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
         episodes = max(options.episodes, min(100, setup.final_episodes)) if cheap else options.episodes
         outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, episodes, scaling)
         store.put("confirmation", samples=solvers, returns=outcome.returns)
-    yield from measure_baselines(store, setup.task, setup.seed, setup.final_episodes)
+        losses.add_if_short(outcome.returns.ravel())
+    claim = Claim(losses, CLAIM_ERROR) if losses and decide else None
+    baselines = yield from play_baselines(setup.task, setup.seed, setup.final_episodes, claim)
+    store.put("baselines", **baselines)
+    if losses:
+        losses.add_if_short(baselines["random"])
+        losses.add_if_short(baselines["constant"])
+    champion = yield from crown(store, policy, scores[best], setup.seed, setup.final_episodes, claim)
 
-    progress = store.record.progress
+    progress, judged = store.record.progress, summarise(store, options.threshold)
     totals = {
         "total_episodes": options.samples * options.episodes,
         "total_steps": progress["steps"],
         "search_seconds": progress["seconds"],
-        "champion": champion | {"sample": finalists[best]},
     }
-    store.commit(finished=True, summary=setup.summary() | totals | summarise(store, options.threshold))
+    judged["champion"] = champion | {"sample": finalists[best]} | judged["champion"]
+    store.commit(finished=True, summary=setup.summary() | totals | judged)
+
+
+def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
+    """Measured once and stored, since a task that ignores seeds would give another when the run is resumed."""
+    if stored := store.get("scaling"):
+        return Scaling(stored["mean"], stored["gain"])
+    scaling = yield from random_action_scaling(setup.task, setup.seed)
+    store.put("scaling", mean=scaling.mean, gain=scaling.gain)
+    return scaling
 
 
 def _search(
@@ -90,17 +115,19 @@ def _search(
         size = max(1, min(largest, 16 * size, int(rate * _CHUNK_SECONDS)))
 
 
-def _shortlists(
-    store: Store, threshold: float | None, finalists: int, solvers: int
-) -> tuple[Integers, Floats, Integers]:
-    """The best samples with their scores, and the first that solved the task, which are a fair sample of those."""
+def _shortlists(store: Store, losses: Losses | None, finalists: int, solvers: int) -> tuple[Integers, Floats, Integers]:
+    """The best samples with their scores, and the first that solved the task, which are a fair sample of those.
+
+    `losses` gives the threshold, if there is one, and is told of the search's returns.
+    """
     best, best_scores, solving, start = np.empty(0, int), np.empty(0), np.empty(0, int), 0
-    for chunk in store.chunks("returns"):
-        scores = network_scores(chunk["returns"])
+    for returns in blocks(store):
+        scores = network_scores(returns)
         samples = np.arange(start, start + len(scores))
         start += len(scores)
-        if threshold is not None:
-            solving = np.concatenate([solving, samples[scores >= threshold]])[:solvers]
+        if losses:
+            losses.add_guesses(returns)
+            solving = np.concatenate([solving, samples[reaches(scores, losses.threshold)]])[:solvers]
         contenders = scores > best_scores[-1] if len(best) == finalists else slice(None)
         best, best_scores = (
             np.concatenate([best, samples[contenders]]),

@@ -11,11 +11,12 @@ from toddle.core.arrays import Floats, Integers, Keys
 from toddle.core.randomness import Stream, derive, mix, stream_key
 from toddle.policy.architecture import Architecture
 
-Prior = Literal["normal", "uniform", "xavier-normal", "xavier-uniform"]
+Prior = Literal["normal", "uniform", "xavier-normal", "xavier-uniform", "furuta-normal", "furuta-uniform"]
 
 # A weight is one of 65,536 equally likely quantiles. A look-up is quick, and gives the same bits on every device.
 QUANTILE_BITS = 16
 QUANTILE_SHIFT = np.uint64(64 - QUANTILE_BITS)
+_TANH_GAIN = 5 / 3
 _GENES_AT_ONCE = 2**15
 """Hashing takes several times the memory of the genes that it gives."""
 
@@ -55,11 +56,14 @@ class Guesses:
         """What each parameter's quantile is multiplied by, shape (size,).
 
         Xavier priors (Glorot and Bengio 2010) give a layer's weights and biases the variance 2 / (fan in + fan out).
+        In the code of Furuta et al. (2021) they also have the gain for tanh, and the bias counts as one more input.
         """
         spreads = np.full(self.architecture.size, self.scale)
-        if self.prior.startswith("xavier"):
+        if self.prior.startswith(("xavier", "furuta")):
+            gain, bias_inputs = (_TANH_GAIN, self.architecture.bias) if self.prior.startswith("furuta") else (1, 0)
             for layer in self.architecture.layers:
-                spread = np.sqrt((2 if self.prior == "xavier-normal" else 6) / (layer.fan_in + layer.units))
+                fans = layer.fan_in + bias_inputs + layer.units
+                spread = gain * np.sqrt((2 if self.prior.endswith("normal") else 6) / fans)
                 spreads[layer.weights] *= spread
                 spreads[layer.biases] *= spread
         return spreads.astype(np.float32)

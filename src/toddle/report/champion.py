@@ -1,18 +1,20 @@
 """The section on a run's champion, which guess and evolve pages share."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from toddle.analysis.scores import describe_episodes
+from toddle.analysis.solved import champion_score
 from toddle.analysis.wording import counted, number, with_interval
-from toddle.core.arrays import Arrays, Floats
+from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.engines.trace import Trace
-from toddle.experiments.champion import METRIC
 from toddle.report.drawing import BLUE, WIDE, bin_edges, legend_above, mark_threshold, new_axes
 from toddle.report.film import gif
 from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
+from toddle.report.text import metric_text
 
 FIGURES = "figures"
 _FILM = "champion"
@@ -20,27 +22,27 @@ _FILM_BYTES = 1_500_000
 _MOST_ACTIONS = 6
 
 
-def _fresh(stored: Arrays) -> dict:
-    metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
-    return describe_episodes(stored["returns"], metrics)
+def _fresh(subject: Subject, low: float | None) -> dict[str, Any]:
+    """The champion's score. `low` is the interval's lower end, if the page has judged the champion afresh."""
+    return champion_score(subject.store, subject.threshold) | ({} if low is None else {"low": low})
 
 
-def champion_fact(subject: Subject) -> Fact:
-    if not (stored := subject.store.get("champion")):
+def champion_fact(subject: Subject, low: float | None = None) -> Fact:
+    if not subject.store.get("champion"):
         return Fact("Champion's score", "none yet", "the run is unfinished")
-    fresh = _fresh(stored)
+    fresh = _fresh(subject, low)
     spread = f"{number(fresh['low'])} to {number(fresh['high'])}, " * (fresh["low"] < fresh["high"])
     return Fact("Champion's score", number(fresh["score"]), f"{spread}on {counted(fresh['episodes'], 'fresh episode')}")
 
 
-def champion_section(subject: Subject) -> Section:
+def champion_section(subject: Subject, low: float | None = None) -> Section:
     """Its scores, the spread of its returns, its actions over time, and its film."""
     if not (stored := subject.store.get("champion")):
         return Section("The champion", ["A champion is chosen when the search ends."])
     parts: list[Part | None] = [
         "The best of many noisy scores is inflated. So finalists were retried to choose the champion, "
         "which was then scored on episodes that played no part in that choice.",
-        _scores(subject, stored),
+        _scores(subject, _fresh(subject, low)),
         _film(subject) if subject.film else None,
         _returns(stored["returns"], subject.threshold),
         _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
@@ -48,14 +50,14 @@ def champion_section(subject: Subject) -> Section:
     return Section("The champion", parts)
 
 
-def _scores(subject: Subject, stored: Arrays) -> Table:
-    fresh, searched = _fresh(stored), subject.store.record.summary.get("champion")
+def _scores(subject: Subject, fresh: dict[str, Any]) -> Table:
+    searched = subject.store.record.summary.get("champion")
     rows = [("Score on fresh episodes (95% interval)", with_interval(fresh["score"], fresh["low"], fresh["high"]))]
     if isinstance(searched, dict) and isinstance(search_score := searched.get("search_score"), int | float):
         rows.append(("Score that the search saw", number(search_score)))
     if fresh["failures"]:
         rows.append(("Failed episodes, left out of the score", f"{fresh['failures']:,} of {fresh['episodes']:,}"))
-    return Table((), rows + [(f"Mean of {name}", number(value)) for name, value in fresh["metrics"].items()])
+    return Table((), rows + [(f"Mean of {name}", metric_text(fresh, name)) for name in fresh["metrics"]])
 
 
 def _returns(returns: Floats, threshold: float | None) -> Plot:

@@ -26,21 +26,22 @@ def page(subject: Subject) -> Page:
     options, summary = parse(GuessOptions, stored, "run.json"), summary_at(store, subject.threshold)
     with np.errstate(over="ignore", invalid="ignore"):
         seen = survey(store, summary["samples"])
+    low = summary.get("champion", {}).get("low")
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
     if len(seen.shown.samples):
         sections += [
             _scores(subject, seen, options),
             _effort(seen, summary),
-            champion_section(subject),
+            champion_section(subject, low),
             _causes(subject, seen, options, summary),
             *_kinds(subject, seen, options),
         ]
     else:
-        sections.append(champion_section(subject))
+        sections.append(champion_section(subject, low))
     return Page(
         f"Random weight guessing on {options.task}",
         summary["verdict"],
-        [*_solving_facts(summary), champion_fact(subject), *_baseline_facts(summary)],
+        [*_solving_facts(summary), champion_fact(subject, low), *_baseline_facts(summary)],
         sections,
         command_line("guess", GuessOptions, stored),
     )

@@ -73,8 +73,8 @@ def _failures(summary: Summary) -> list[Note]:
     if failed := sum(cell.get("failed_champions", 0) for cell in summary["cells"]):
         notes.append(
             Note(
-                f"{counted(failed, 'champion')} had fresh episodes fail on numbers that were not finite. Scores leave "
-                "those episodes out, and a champion with no other ranks last. repeats.csv counts them."
+                f"{counted(failed, 'champion')} had fresh episodes fail on numbers that were not finite. They rank "
+                "below every champion that never failed, the fewest failures first. repeats.csv counts the failures."
             )
         )
     return notes

@@ -18,6 +18,8 @@ def measure_name(metric: str) -> str:
 
 
 def _scored(cell: Summary) -> str:
+    if cell["iqm"] is None and cell.get("failed_champions"):
+        return f"{cell['failed_champions']:,} of {len(cell['scores']):,} fail"
     return with_interval(cell["iqm"], cell["low"], cell["high"]) if cell["scores"] else "no result"
 
 
@@ -52,6 +54,8 @@ def table(design: Design, summary: Summary, indices: Sequence[int], names: Seque
         ("PIC (shuffled)", "pic", _capacity("pic")),
         ("POIC (shuffled)", "poic", _capacity("poic")),
     ]
+    if any(cell.get("failure_share") for cell in cells):
+        optional.insert(0, ("Fresh episodes that fail", "failure_share", lambda cell: percent(cell["failure_share"])))
     for title, key, text in optional:
         if any(cell.get(key) is not None for cell in cells):
             columns[title] = ["" if cell.get(key) is None else text(cell) for cell in cells]

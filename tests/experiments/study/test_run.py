@@ -86,7 +86,7 @@ def test_repeats_share_engine_calls_and_files(tmp_path, monkeypatch):
 def test_adding_seeds_plays_only_the_new_ones_and_equals_a_straight_study(tmp_path, monkeypatch):
     toddle.study(EVOLVE, seeds=2, out=tmp_path, report=False)
     played, repeat = [], run.repeat
-    monkeypatch.setattr(run, "repeat", lambda setup, store: played.append(setup.seed) or repeat(setup, store))
+    monkeypatch.setattr(run, "repeat", lambda setup, *rest: played.append(setup.seed) or repeat(setup, *rest))
     extended = toddle.resume(tmp_path, seeds=3, report=False, quiet=True)
     assert played == [cell["seeds"][2] for cell in extended.summary["cells"]]
     assert results(extended) == results(toddle.study(EVOLVE))

@@ -54,6 +54,8 @@ class Design(Model):
     """The file or preset as the user named it, and below it its text and the options that replaced some of it."""
     text: str | None
     overrides: dict[str, Any]
+    fitted: bool = False
+    """Whether the study was sized to a time."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -74,6 +74,7 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
         source=source.name if source.path else None,
         text=source.text(),
         overrides=_stored(grid.given(), grid.given().model_fields_set),
+        fitted=bool(file.fit_seconds),
     )
     return Prepared(design, tasks, [setups[index].options for index in range(len(drafts))], shared)
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from toddle.analysis.information import CAPACITIES
 from toddle.analysis.returns import blocks
-from toddle.analysis.scores import held_out_best_so_far, network_scores
+from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
+from toddle.analysis.solved import champion_solves
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
-from toddle.experiments.champion import METRIC
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.plan import evolve
 from toddle.experiments.evolve.search import Search
 from toddle.experiments.guess import guess
 from toddle.experiments.setup import Setup
+from toddle.experiments.study.replicate import replicate
 from toddle.runs.store import Store
 
 Row = dict[str, Any]
@@ -23,19 +24,25 @@ Row = dict[str, Any]
 
 CURVE_POINTS = 200
 FRESH_POINTS = 32
+METRIC_EPISODES = "episodes_with:"
+"""Opens the name of the column that counts a metric's episodes, if some lacked it."""
 
 
 def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:
     return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
 
 
-def repeat(setup: Setup[Any], store: Store) -> Plan[Row]:
-    """Bring the run in `store` to its end, and give its row."""
+def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
+    """Bring the run in `store` to its end, and give its row.
+
+    A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
+    """
     if isinstance(setup.options, EvolveOptions):
         yield from evolve(Search(setup, lean=True), store)
         return _champion(setup, store) | _evolved(setup, store)
-    yield from guess(setup, store)
-    return _champion(setup, store) | _guessed(setup, store)
+    yield from guess(setup, store, decide=decide)
+    replicated = (yield from replicate(setup, store, cells)) if cells > 1 and decide else np.nan
+    return _champion(setup, store) | _guessed(setup, store) | {"replicated": float(replicated)}
 
 
 def _champion(setup: Setup[Any], store: Store) -> Row:
@@ -44,11 +51,13 @@ def _champion(setup: Setup[Any], store: Store) -> Row:
     assert policy
     numbers = {name: champion[name] for name in ("score", "low", "high", "search_score")}
     numbers |= {METRIC + name: value for name, value in champion["metrics"].items()}
+    numbers |= {METRIC_EPISODES + name: count for name, count in champion["metric_episodes"].items()}
     return {
         "seed": setup.seed,
         "episodes": summary["total_episodes"],
         "steps": summary["total_steps"],
         "failures": champion["failures"],
+        "champion_episodes": champion["episodes"],
         "genome": policy.genome,
         **({"scaling": np.array(policy.scaling)} if policy.scaling else {}),
         **_floats(numbers),
@@ -82,13 +91,11 @@ def _guessed(setup: Setup[Any], store: Store) -> Row:
 
 
 def _solving(store: Store, threshold: float | None, spent: Integers, scores: Floats) -> Row:
-    """When a score first reached the threshold. It counts only if the champion's fresh score reaches it too."""
+    """When a score first reached the threshold. It counts only if the champion solves the task."""
     if threshold is None:
         return {}
     summary: Any = store.record.summary
-    champion = summary["champion"]
-    solved = not champion["failures"] and champion["score"] >= threshold
-    reached = spent[scores >= threshold]
+    solved, reached = champion_solves(store, threshold), spent[reaches(scores, threshold)]
     return {"solved": solved, "solve_episodes": reached[0] if solved and len(reached) else summary["total_episodes"]}
 
 

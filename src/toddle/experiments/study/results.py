@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from toddle.analysis.scores import METRIC
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.validation import Model, parse
-from toddle.experiments.champion import METRIC
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE
-from toddle.experiments.study.repeat import Row
+from toddle.experiments.study.repeat import METRIC_EPISODES, Row
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import RUN_FILE, Store
@@ -64,14 +64,45 @@ class Results:
             return np.where(table["solved"], table["solve_episodes"], np.nan)
         return table.get("score" if name == RETURN else METRIC + name, np.full(self.repeats(cell), np.nan))
 
+    def champion_episodes(self, cell: int) -> Floats:
+        """The fresh episodes of each repeat's champion. Rows of the first release do not store their number."""
+        stored = self.tables[cell].get("champion_episodes", np.full(self.repeats(cell), np.nan))
+        return np.where(np.isnan(stored), self.design.cells[cell].options["final_episodes"], stored)
+
+    def failure_shares(self, cell: int) -> Floats:
+        """The share of each champion's fresh episodes that failed, shape (repeats,)."""
+        return self.tables[cell].get("failures", np.empty(0)) / self.champion_episodes(cell)
+
+    def metric_episodes(self, cell: int) -> dict[str, int]:
+        """For each metric that some of the cell's fresh episodes lacked, how many had it."""
+        table = self.tables[cell]
+        played, counts = self.champion_episodes(cell) - table["failures"], {}
+        for name in (column.removeprefix(METRIC) for column in table if column.startswith(METRIC)):
+            some = table.get(METRIC_EPISODES + name, played)
+            counts[name] = int(np.where(np.isnan(some), played, some)[~np.isnan(table[METRIC + name])].sum())
+        return {name: count for name, count in counts.items() if count < played.sum()}
+
     def merits(self, cell: int, metric: str) -> Floats:
-        """The scores turned so that higher is better. One that is missing ranks last."""
-        scores = self.scores(cell, metric)
-        return np.where(np.isnan(scores), -np.inf, direction(metric) * scores)
+        """The scores turned so that higher is better. One that is missing, or whose champion ever failed, is -inf."""
+        return np.where(self.failure_shares(cell) > 0, -np.inf, self._signed(cell, metric))
+
+    def ranks(self, metric: str) -> list[Floats]:
+        """Each cell's repeats, ranked among all the study's as evolve ranks finalists: by failures, then by score.
+
+        A higher rank is better, and equal repeats share one.
+        """
+        cells = range(len(self.tables))
+        keys = [np.column_stack([-self.failure_shares(cell), self._signed(cell, metric)]) for cell in cells]
+        _, ranks = np.unique(np.concatenate(keys), axis=0, return_inverse=True)
+        return np.split(ranks.ravel().astype(float), np.cumsum([len(each) for each in keys])[:-1])
 
     def best_repeat(self, cell: int) -> int:
         """By the study's first metric, among those whose champion failed least."""
-        return int(np.lexsort((-self.merits(cell, self.design.metrics[0]), self.tables[cell]["failures"]))[0])
+        return int(np.lexsort((-self._signed(cell, self.design.metrics[0]), self.failure_shares(cell)))[0])
+
+    def _signed(self, cell: int, metric: str) -> Floats:
+        scores = self.scores(cell, metric)
+        return np.where(np.isnan(scores), -np.inf, direction(metric) * scores)
 
     def policy(self, cell: int, repeat: int) -> Policy:
         table, stored = self.tables[cell], self.design.cells[cell]

@@ -62,6 +62,7 @@ class _Runner:
         self._study, self._store, self._engines, self._show = study, store, engines, show
         results = Results(store)
         self._done = [results.repeats(cell) for cell in range(len(study.options))]
+        self._replicated = {cell for cell, table in enumerate(results.tables) if 1 in table.get("replicated", ())}
         self._committed = time.perf_counter()
         self._began = self._committed - results.progress.seconds
         self.errors: dict[int, str] = {}
@@ -92,7 +93,13 @@ class _Runner:
         records = [record.model_copy(update={"options": record.options | {"seed": each.seed}}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
-            rows = setup.engine.follow(together(list(map(repeat, setups, stores)), self._watcher(cell, setup, repeats)))
+            decide = self._decides(cell, setup)
+            plans = [
+                repeat(each, store, len(self._siblings(cell)) if number == 0 else 1, decide)
+                for number, each, store in zip(repeats, setups, stores, strict=True)
+            ]
+            rows = setup.engine.follow(together(plans, self._watcher(cell, setup, repeats)))
+            self._replicated |= {cell for row in rows if row.get("replicated") == 1}
             if record.command == "guess" and repeats.start == 0:
                 precision = next(stores[0].chunks("returns"))["returns"].dtype
                 self._store.put(returns_name(cell), returns=next(blocks(stores[0])).astype(precision))
@@ -100,6 +107,16 @@ class _Runner:
             self._done[cell] = repeats.stop
             if long or time.perf_counter() - self._committed > _COMMIT_SECONDS:
                 self.commit()
+
+    def _siblings(self, cell: int) -> list[int]:
+        """The cells of the same task, this one among them."""
+        return self._study.design.groups[self._study.design.cells[cell].task]
+
+    def _decides(self, cell: int, setup: Setup[Any]) -> bool:
+        """A study sized to a time, on a slow engine, pays for the claim that guessing solves a task only once."""
+        design = self._study.design
+        hurried = design.fitted and design.seeds == 1 and not setup.engine.compiled
+        return not (hurried and self._replicated.intersection(self._siblings(cell)))
 
     def _watcher(self, cell: int, setup: Setup[Any], repeats: range) -> Callable[[int], None]:
         done, planned, name = sum(self._done), sizing.repeat_episodes(setup), self._study.design.name(cell)

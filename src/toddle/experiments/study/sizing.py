@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toddle.analysis.guessing import CLAIM_ERROR
+from toddle.analysis.losses import Losses
 from toddle.analysis.returns import BLOCK_RETURNS
+from toddle.analysis.solved import Claim
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.experiments.evolve.options import EvolveOptions
@@ -85,7 +88,7 @@ def group_size(setup: Setup[Any]) -> int:
 
 
 def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
-    """If episodes last as long as those of random networks do, and if all reach the step limit."""
+    """If episodes last as long as those of random networks do, and if all reach the step limit and solve the task."""
     at_once, evolving = _at_once(setup), isinstance(setup.options, EvolveOptions)
     longest = (setup.task.spec.max_steps or pace.episode_steps) if evolving else pace.episode_steps
 
@@ -98,6 +101,9 @@ def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
         return search + 2 * episode * setup.final_episodes
 
     short, long = sorted((seconds(pace.episode_steps), seconds(longest)))
+    if setup.options.threshold is not None:
+        claimed = Claim(Losses(setup.options.threshold), CLAIM_ERROR).fewest_episodes - setup.final_episodes
+        long += max(0, claimed) * pace.episode_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
     return short, long
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from toddle.analysis import comparisons as statistics
 from toddle.analysis.information import CAPACITIES, pic, poic
 from toddle.analysis.returns import without_failures
+from toddle.analysis.scores import METRIC
 from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator
-from toddle.experiments.champion import METRIC
 from toddle.experiments.study import verdict
 from toddle.experiments.study.results import Results, direction
 
@@ -45,7 +45,8 @@ def _ranking(results: Results, metric: str) -> Summary:
     design, sign = results.design, direction(metric)
     merits = [results.merits(cell, metric) for cell in range(len(design.cells))]
     pairs = [(a, b) for a, b in design.pairs() if len(merits[a]) and len(merits[b])]
-    compared = statistics.compare(merits, pairs, len(design.metrics))
+    ranks = results.ranks(metric)
+    compared = statistics.compare(ranks, pairs, len(design.metrics))
     cells = []
     for index, values in enumerate(merits):
         low, high = statistics.iqm_interval(values, generator(design.seed, Stream.ANALYSIS))
@@ -55,7 +56,7 @@ def _ranking(results: Results, metric: str) -> Summary:
     tasks = []
     for task, group in enumerate(design.groups):
         played = [cell for cell in group if len(merits[cell])]
-        order = sorted(played, key=lambda cell: (-sign * cells[cell]["iqm"], -merits[cell].mean()))
+        order = sorted(played, key=lambda cell: (-sign * cells[cell]["iqm"], -merits[cell].mean(), -ranks[cell].mean()))
         reach = _reach([merits[cell] for cell in played], len(pairs) * len(design.metrics))
         own = [comparison for comparison in compared if design.cells[comparison.a].task == task]
         sentence = verdict.on_task(results, metric, order, cells, own, reach)
@@ -98,7 +99,10 @@ def _cell(results: Results, index: int) -> Summary:
     return described | {
         "best_repeat": results.best_repeat(index),
         "failed_champions": np.count_nonzero(table["failures"]),
+        "failure_share": table["failures"].sum() / results.champion_episodes(index).sum(),
+        "champion_episodes": int(results.champion_episodes(index).sum()),
         "metrics": metrics,
+        "metric_episodes": results.metric_episodes(index),
         "time_to_solve": _time_to_solve(table),
         **guessed,
     }

@@ -3,8 +3,9 @@
 from typing import Any
 
 from toddle.analysis.information import CAPACITIES
+from toddle.analysis.scores import METRIC
 from toddle.core.files import plain
-from toddle.experiments.champion import METRIC
+from toddle.experiments.study.repeat import METRIC_EPISODES
 from toddle.experiments.study.results import Results
 
 Rows = list[dict[str, Any]]
@@ -25,18 +26,26 @@ def cell_rows(results: Results, summary: dict[str, Any]) -> Rows:
         if solving := cell.get("time_to_solve"):
             row |= {"solved": solving["solved"], "median_episodes_to_solve": solving["median"]}
         row |= {name: cell[name] for name in ("mean", "solving_share", *CAPACITIES) if name in cell}
-        rows.append(row | {f"mean_{name}": value for name, value in cell.get("metrics", {}).items()})
+        if "failure_share" in cell:
+            row["failure_share"] = cell["failure_share"]
+        for name, value in cell.get("metrics", {}).items():
+            row[METRIC * (f"mean_{name}" in row) + f"mean_{name}"] = value
+        rows.append(row | {METRIC_EPISODES + name: count for name, count in cell.get("metric_episodes", {}).items()})
     return rows
 
 
 def repeat_rows(results: Results, _: dict[str, Any]) -> Rows:
+    """A metric or a varied option keeps a prefix only where another column, of any cell, has its name."""
+    stored = {name for table in results.tables for name, values in table.items() if values.ndim == 1}
+    own = {"repeat", "best_search_score", *stored}
+    namings = [_naming(results, index) for index in range(len(results.tables))]
+    taken = own.union(*namings)
     rows = []
-    for index, table in enumerate(results.tables):
-        naming = _naming(results, index)
+    for naming, table in zip(namings, results.tables, strict=True):
+        naming = {"option:" * (name in own) + name: value for name, value in naming.items()}
         flat = {name: plain(values) for name, values in table.items() if values.ndim == 1 and name != "verdict"}
         flat |= {"best_search_score": plain(table["curve_record"][:, -1])} if table else {}
-        # A metric keeps its prefix only where another column has its name.
-        names = [name if name.removeprefix(METRIC) in (*flat, *naming) else name.removeprefix(METRIC) for name in flat]
+        names = [name if name.removeprefix(METRIC) in taken else name.removeprefix(METRIC) for name in flat]
         for repeat, values in enumerate(zip(*flat.values(), strict=True)):
             rows.append(naming | {"repeat": repeat} | dict(zip(names, values, strict=True)))
     return rows

@@ -6,6 +6,7 @@ from typing import Any
 
 from toddle.analysis.comparisons import Comparison
 from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.core.arrays import Arrays
 from toddle.experiments.study.file import RETURN
 from toddle.experiments.study.results import Results
 
@@ -20,8 +21,44 @@ def on_task(
     """`order` holds the task's cells that have results, best first."""
     if not order:
         return "No repeat has finished."
+    labels = {cell: f"“{results.design.cells[cell].label}”" for cell in order}
+    answer = _answer(results, metric, order, cells, compared, reach, labels)
+    return answer + _failed_episodes(results, labels) + _partial_metric(results, metric, order)
+
+
+def _failed_episodes(results: Results, labels: dict[int, str]) -> str:
+    """Names the cells whose champions failed most."""
+    shares = {cell: results.tables[cell]["failures"].sum() / results.champion_episodes(cell).sum() for cell in labels}
+    failing = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
+    if not failing:
+        return ""
+    named = [f"{percent(shares[cell])} for {labels[cell]}" for cell in failing[:_MOST_NAMED]]
+    others = f", and some in {counted(len(failing) - _MOST_NAMED, 'other cell')}" * (len(failing) > _MOST_NAMED)
+    return (
+        f" Fresh episodes failed on numbers that were not finite{_listed(named)}{others}. "
+        "A champion that fails ranks below every one that does not."
+    )
+
+
+def _partial_metric(results: Results, metric: str, order: list[int]) -> str:
+    name = metric.removeprefix("-")
+    if not any(name in results.metric_episodes(cell) for cell in order):
+        return ""
+    played = {cell: int((results.champion_episodes(cell) - results.tables[cell]["failures"]).sum()) for cell in order}
+    had = sum(results.metric_episodes(cell).get(name, played[cell]) for cell in order)
+    return f" Only {had:,} of the {sum(played.values()):,} fresh episodes had {name}, and its means leave out the rest."
+
+
+def _answer(
+    results: Results,
+    metric: str,
+    order: list[int],
+    cells: list[Summary],
+    compared: list[Comparison],
+    reach: Summary,
+    labels: dict[int, str],
+) -> str:
     design = results.design
-    labels = {cell: f"“{design.cells[cell].label}”" for cell in order}
     difficulty = _difficulty(results, order, labels) if design.command == "guess" and metric == RETURN else ""
     if difficulty and design.seeds == 1:
         return difficulty
@@ -67,9 +104,17 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _solving(results: Results, cells: list[int]) -> list[int]:
-    """The cells in which fresh episodes show, for most repeats, that guessing is enough."""
+    """The cells in which fresh episodes show, for most repeats, that guessing is enough.
+
+    Many cells give many chances of a false claim, so a lone repeat counts only if its replication did not fail.
+    """
     findings = {cell: results.tables[cell]["finding"].tolist() for cell in cells}
-    return [cell for cell, found in findings.items() if 2 * sum(each in _EASY for each in found) > len(found)]
+    return [
+        cell
+        for cell, found in findings.items()
+        if 2 * sum(each in _EASY for each in found) > len(found)
+        and (len(found) > 1 or 0 not in results.tables[cell].get("replicated", ()))
+    ]
 
 
 def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> str:
@@ -78,11 +123,20 @@ def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> s
     cell = max(solving, key=lambda cell: results.tables[cell]["solving_share"].mean(), default=order[0])
     table = results.tables[cell]
     fitting = [row for row in table["score"].argsort() if (table["finding"][row] in _EASY) == bool(solving)]
+    if not fitting:
+        return f"No cell is shown to solve the task. {labels[cell]} seemed to, but not on a second set of episodes."
     typical = str(table["verdict"][fitting[len(fitting) // 2]])
     if len(order) == 1 or (solving and "trivial" in table["finding"]):
         return typical
+    if solving and results.design.fitted and any(_undecided(results.tables[other]) for other in order):
+        return f"Guessing solves the task, as {labels[cell]} shows, so later cells were not put to that test. {typical}"
     tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " * ("solved" in table)
     return f"{tally}The top result is from {labels[cell]}. {typical}"
+
+
+def _undecided(table: Arrays) -> bool:
+    """Whether the cell's first repeat was spared the further episodes that a claim needs."""
+    return "replicated" in table and math.isnan(table["replicated"][0])
 
 
 def _no_difference(cells: int, repeats: int, reach: Summary) -> str:
