@@ -14,6 +14,7 @@ import numpy as np
 import toddle
 from benchmarks.table import header, row
 from toddle.biped.body import MOVE_SECONDS
+from toddle.biped.robot import Robot
 
 TESTS = Path(__file__).parent.parent / "tests"
 BODIES, MOVES = 100, 100
@@ -48,6 +49,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help="distance, beat, or by default both")
     parts = parser.parse_args().parts or ["distance", "beat"]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        Path("robot.toml").touch()
+        Path("robot.toml").write_text(Robot().toml(), encoding="utf-8")
         for part in parts:
             {"distance": distance, "beat": beat}[part]()

@@ -23,6 +23,7 @@ from gpiozero.pins.mock import MockFactory, MockPin
 import toddle
 from toddle.biped import WALKER
 from toddle.biped.pi import hardware
+from toddle.biped.real_parts import GyroscopeErrors
 from toddle.biped.rehearsal import SimulatedClock, SimulatedParts
 from toddle.biped.robot import Robot
 from toddle.cli import main
@@ -66,15 +67,34 @@ class Accelerometer(Chip):
 
     def power_on(self):
         self.registers = bytearray(256)
-        self.registers[0x6B] = 0x40
+        self.registers[0x6B], self.queue = 0x40, b""
 
     def write(self, first, data):
         super().write(first, data)
         if self.registers[0x6B] & 0x80 and not self.stuck_in_reset:
             self.power_on()
+        if self.registers[0x6A] & 0x44 == 0x04:  # the queue is emptied only while it is off
+            self.wires.world.turn_rates()
+            self.queue = b""
+        self.registers[0x6A] &= ~0x04
+
+    def sample_gyroscope(self):
+        """The simulation gives 100 samples a second, so other settings would give a wrong heading."""
+        assert (self.registers[0x19], self.registers[0x23]) == (9, 0x70) and 0 < self.registers[0x1A] & 7 < 7
+        if (rates := self.wires.world.turn_rates()) is None:
+            self.queue = bytes(1024)
+            return
+        counts = np.degrees(rates) * 131 / 2 ** (self.registers[0x1B] >> 3 & 3)
+        self.queue = (self.queue + counts.round().clip(-32768, 32767).astype(">i2").tobytes())[-1024:]
 
     def read(self, first, count):
         self.registers[0x75] = self.identity
+        if first == 0x72 and self.registers[0x6A] & 0x40:
+            self.sample_gyroscope()
+            struct.pack_into(">H", self.registers, 0x72, len(self.queue))
+        if first == 0x74:
+            data, self.queue = self.queue[:count], self.queue[count:]
+            return data.ljust(count, data[-1:] or b"\0")
         if 0x3B <= first <= 0x40 and not self.registers[0x6B] & 0x40:
             counts = self.wires.world.acceleration() / 9.80665 * (16384 >> (self.registers[0x1C] >> 3 & 3))
             struct.pack_into(">3h", self.registers, 0x3B, *counts.clip(-32768, 32767).astype(int))
@@ -122,7 +142,13 @@ class StillWorld:
     """In place of MuJoCo: a robot that stands a metre from the wall."""
 
     def __init__(self):
-        self.robot, self.clock = Robot(), SimulatedClock()
+        self.robot, self.clock, self.gyroscope = Robot(), SimulatedClock(), GyroscopeErrors(0)
+        self.sampled = None
+
+    def turn_rates(self):
+        now = int(100 * self.clock.monotonic())
+        samples, self.sampled = now - (self.sampled or now), now
+        return self.gyroscope.read(np.zeros((samples, 3)))
 
     def drive(self, degrees):
         pass
@@ -140,9 +166,7 @@ class StillWorld:
 def simulated_world(robot=None, seed=0):
     from toddle.tasks.biped import BipedWalk
 
-    body = BipedWalk(robot=robot).body
-    body.choose(np.array([seed], np.uint64))
-    return SimulatedParts(body)
+    return SimulatedParts(BipedWalk(robot=robot).body, seed)
 
 
 def simulated_distance(seed):

@@ -33,7 +33,7 @@ def load(tmp_path, text):
         ('[accelerometer]\naxes = ["x", "-x", "z"]', "axes"),
         ("[accelerometer]\nstanding = [-9.5, 0.2, 0]", "standing"),
         ("[pins]\necho = 16", "pins"),
-        ("version = 2", "Upgrade"),
+        ("version = 3", "Upgrade"),
         ("[frame", "TOML"),
     ],
 )

@@ -1,6 +1,7 @@
 """Exported code acts as `Policy.act` does."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -12,11 +13,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 import toddle
 from toddle.biped import WALKER, rules
 from toddle.biped.body import calibrated, tipped
+from toddle.biped.real_parts import with_real_servos
 from toddle.biped.robot import Robot
 
 FLAT = Box(-3, 3, (3,))
 NESTED = Dict({"a": Tuple([Discrete(3, start=-1), Box(-1, 1, (2, 2))]), "b": MultiDiscrete([2, 3])})
 UNEVEN = Box(np.float32([0, -3, -np.inf, -np.inf, 0.5]), np.float32([1, 5, np.inf, 0.2, np.inf]))
+LARGEST = np.finfo(np.float32).max
 MIRROR = {
     "steps": 2,
     "inputs": {"sources": [1, 0, 2], "signs": [1, 1, -1]},
@@ -33,6 +36,8 @@ KINDS = {
     "mirrored elman": lambda: random_policy(
         FLAT, Discrete(2), hidden=(3,), activation="relu", recurrent="elman", bias=False, mirror=MIRROR
     ),
+    "float limits": lambda: random_policy(FLAT, Box(-LARGEST, LARGEST, (2,))),
+    "integer limits": lambda: random_policy(FLAT, Box(0, 2**31 - 1, (2,), np.int32), hidden=(8,), activation="relu"),
     "nested": lambda: random_policy(NESTED, Discrete(2)),
     "walker": lambda: toddle.Policy.load(WALKER),
 }
@@ -106,8 +111,10 @@ void walk(int count, const float *chip, float *degrees, int *fallen, float *home
 }
 """
 MY_ROBOT = """
-left_hip = { home = 60, low = 0, high = 180, direction = -1 }
+left_hip = { home = 60, low = 0, high = 180, direction = -1, degrees_per_us = 0.075 }
 right_hip = { home = 30, low = 10, high = 80 }
+left_ankle = { home = 90, low = 45, high = 135 }
+right_ankle = { home = 90, low = 45, high = 135 }
 servos = { shortest_pulse_us = 500, longest_pulse_us = 2300 }
 accelerometer = { axes = ["-z", "x", "-y"], standing = [9.5, 0.4, -0.3] }
 """
@@ -123,7 +130,7 @@ def test_a_biped_walks_by_the_rules_within_its_own_limits(tmp_path):
         seen.append(np.float32([*angles, *acceleration]))
         angles = rules.moved(angles, policy.act(seen[-1]), limits)
         degrees.append(robot.servo_degrees(angles))
-    assert np.min(degrees, axis=0).tolist() == [30, 60, 30, 60]
+    assert np.min(degrees, axis=0).tolist() == [20, 60, 30, 60]  # the left hip needs 40 of the driver's degrees for 30
     fallen = tipped(calibrated(chips, robot.accelerometer)).tolist()
 
     loaded = module(policy, tmp_path, robot=file)
@@ -142,8 +149,37 @@ def test_a_biped_walks_by_the_rules_within_its_own_limits(tmp_path):
     assert json.loads(model.get_modelmeta().custom_metadata_map["robot"])["joint_low"] == limits[0].tolist()
 
 
+def test_servos_are_driven_only_for_a_robot_whose_limits_are_known(tmp_path):
+    assert not hasattr(module("walker", tmp_path), "walk")
+    walker, calibrated_robot = toddle.Policy.load(WALKER), with_real_servos(Robot(), seed=0)
+    walker.task.details["robot"] = calibrated_robot.model_dump(mode="json")
+    assert hasattr(module(walker, tmp_path), "walk")
+
+
+def test_a_wrapped_biped_with_one_more_input_is_a_plain_network(tmp_path):
+    policy = random_policy(Box(-1, 1, (8,)), Box(-1, 1, (4,)))
+    policy.task.details.update(rules.details(with_real_servos(Robot(), seed=0)))
+    seen, loaded = np.linspace(-1, 1, 8, dtype=np.float32), module(policy, tmp_path)
+    assert loaded.act(seen) == pytest.approx(policy.act(seen), abs=1e-6) and not hasattr(loaded, "walk")
+    assert [output.name for output in session(policy, tmp_path).get_outputs()] == ["action"]
+    (tmp_path / "robot.toml").write_text(MY_ROBOT)
+    with pytest.raises(toddle.InputError, match="is for a biped"):
+        module(policy, tmp_path, robot=tmp_path / "robot.toml")
+
+
+@pytest.mark.parametrize("kind", ["mirrored output", "walker"])
+def test_the_module_needs_only_the_functions_of_every_micropython_build(kind, tmp_path):
+    (tmp_path / "robot.toml").write_text(MY_ROBOT)
+    loaded = module(KINDS[kind](), tmp_path, robot=tmp_path / "robot.toml" if kind == "walker" else None)
+    used = set(re.findall(r"math\.(\w+)", (tmp_path / "policy.py").read_text()))
+    assert used <= {"copysign", "exp", "isfinite", "sqrt"}
+    values = [-np.inf, -1e300, -3, -1e-9, 0, 0.5, 800, np.nan]
+    np.testing.assert_allclose(list(map(loaded._tanh, values)), np.tanh(values), atol=1e-15)
+
+
 def test_two_headers_share_a_cpp_program_and_need_not_be_used(tmp_path):
-    toddle.write_export("walker", tmp_path / "a.h")
+    (tmp_path / "robot.toml").write_text(MY_ROBOT)
+    toddle.write_export("walker", tmp_path / "a.h", robot=tmp_path / "robot.toml")
     toddle.write_export(KINDS["elman"](), tmp_path / "b.h", name="other")
     (tmp_path / "main.cpp").write_text('#include "a.h"\n#include "b.h"\n#include "a.h"\nother_state state;\n')
     subprocess.run(["g++", *STRICT, "-c", "main.cpp"], cwd=tmp_path, check=True)

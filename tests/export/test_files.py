@@ -91,8 +91,7 @@ def test_no_cell_is_a_formula(tmp_path):
     [
         (random_policy(Discrete(2), Discrete(2), stochastic=True), "p.h", {}, "no source of randomness"),
         (random_policy(Discrete(2), Discrete(2, start=2**30)), "p.h", {}, "float32"),
-        (random_policy(Discrete(2), Box(-1e300, 1e300, (1,), float)), "p.py", {}, "float32"),
-        (random_policy(Discrete(2), Discrete(2)), "p.h", {"robot": "robot.toml"}, "is for a biped"),
+        ("walker", "p.h", {"robot": "robot.toml"}, "limits are not known"),
         ("walker", "p.h", {"name": "a;b"}, "--name should be"),
         ("walker", "p.h", {"name": "a\n"}, "--name should be"),
         ("walker", "p.py", {"name": "a"}, "no meaning"),

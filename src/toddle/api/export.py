@@ -30,7 +30,7 @@ _APPLIES_TO = {"name": ("c",), "robot": ("c", "python", "onnx"), "table": ("csv"
 class ExportOptions(Model):
     to: Literal["c", "python", "onnx", "csv"] | None = option(None, "The form. Default: by the suffix of --out.")
     name: str = option("toddle", "C: the prefix of every name in the header.")
-    robot: Path | None = option(None, "A biped's policy: your robot.toml. Default: the robot that it evolved on.")
+    robot: Path | None = option(None, "A biped's policy: your robot.toml, whose limits the exported code keeps to.")
     table: str | None = option(None, "CSV: which of the run's tables. Default: its main one.")
     force: Force = False
 
@@ -63,9 +63,9 @@ def _form(out: Path, chosen: ExportOptions) -> str:
 
 
 def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
-    blueprint = Blueprint.of(policy, Robot.load(chosen.robot) if chosen.robot else None)
-    if blueprint.robot and not chosen.robot:
-        say("The homes and limits are those of the robot that it evolved on. For your own, add --robot robot.toml.")
+    blueprint = Blueprint.of(policy, Robot.load_for_driving(chosen.robot) if chosen.robot else None)
+    if blueprint.needs_robot:
+        say("This is the network alone. For code that drives a biped's servos, add --robot robot.toml.")
     if form == "onnx":
         from toddle.export.onnx_model import onnx_model
 

@@ -11,16 +11,17 @@ from toddle.api.evolve import finish
 from toddle.api.run import Run, as_policy
 from toddle.biped.robot import Robot
 from toddle.core.console import silenced
-from toddle.core.errors import InputError
+from toddle.core.outputs import check_replaceable
 from toddle.core.validation import parse
 from toddle.experiments.evolve.options import resolve
 from toddle.experiments.evolve.search import Callback, Search
-from toddle.experiments.robot.calibrate import calibrate, save
+from toddle.experiments.robot.calibrate import calibrate, is_robot_file, save
 from toddle.experiments.robot.check import check
 from toddle.experiments.robot.evolve import begin, on_the_floor
 from toddle.experiments.robot.options import CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
 from toddle.experiments.robot.rig import ROBOT_FILE, rigged, robot_file
 from toddle.experiments.robot.walk import walk
+from toddle.experiments.setup import new_folder
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 
@@ -31,18 +32,17 @@ _REHEARSAL_FILE = Path("rehearsal.toml")
 def check_robot(**options: Any) -> list[dict[str, Any]]:
     """Try each part. Gives each one's `part`, `works` (None if unconfirmed) and `detail`."""
     chosen = parse(RobotOptions, options)
-    with silenced(chosen.quiet), rigged(Robot.load(robot_file(chosen, moves_far=False)), chosen) as rig:
+    with silenced(chosen.quiet), rigged(Robot.load(robot_file(chosen)), chosen) as rig:
         return [finding._asdict() for finding in check(rig)]
 
 
 def calibrate_robot(**options: Any) -> Path:
-    """Ask its way to the homes, directions, limits and standing reading, and give the file that it wrote."""
+    """Ask its way to the homes, directions, scales, limits and standing reading, and give the file that it wrote."""
     chosen = parse(CalibrateOptions, options)
     own = chosen.robot or ROBOT_FILE
     out = chosen.out or (_REHEARSAL_FILE if chosen.rehearse else own)
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"{out} cannot be written. Name a file in a folder that exists.")
     robot = Robot.load(own if own.exists() or (chosen.robot and own != out) else None)
+    check_replaceable(out, chosen.force, is_own=is_robot_file)
     with silenced(chosen.quiet):
         with rigged(robot, chosen) as rig:
             robot = calibrate(rig)
@@ -58,8 +58,13 @@ def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> dic
 
 
 def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
-    """Search on the floor, as `toddle.evolve` does in simulation. Give `out`, or a flat battery loses the run."""
+    """Search on the floor, as `toddle.evolve` does in simulation.
+
+    A real robot's trials are always saved: in `out`, or else in a new folder under runs/.
+    """
     chosen = parse(FloorOptions, options)
+    if not (chosen.out or chosen.rehearse):
+        chosen = chosen.model_copy(update={"out": new_folder("robot", "floor")})
     with silenced(chosen.quiet):
         with on_the_floor(chosen) as setup:
             search = Search(resolve(setup))

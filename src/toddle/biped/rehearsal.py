@@ -1,14 +1,16 @@
 """Parts and a person for `--rehearse`. Both are simulated, and so is their clock, so nothing takes real time."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toddle.biped.body import GRAVITY, MOVE_SECONDS, SONAR_RANGE_MM, calibrated, chip_axes
+from toddle.biped.body import GRAVITY, GYROSCOPE_HZ, MOVE_SECONDS, SONAR_RANGE_MM, calibrated, chip_axes
 from toddle.biped.pi.parts import RELEASED, Clock
 from toddle.biped.pi.questions import Question
+from toddle.biped.real_parts import GyroscopeErrors, steepest_echo_degrees
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 
@@ -20,6 +22,11 @@ _SETTLED_MOVES = 4
 """After this many moves with one command, nothing more happens."""
 _TIPPED_FORWARD = GRAVITY * np.array([1, 0, -1]) / math.sqrt(2)
 _NUDGE_DEGREES, _VISIBLE_DEGREES = 15, 1
+_STILL = np.zeros((round(MOVE_SECONDS * GYROSCOPE_HZ), 3))
+_CARRIED = np.sin(np.linspace(0, 2 * np.pi, len(_STILL)))[:, None] * (0, 1, 0)
+"""Rates of turn, in rad/s, as someone picks the robot up and sets it down."""
+_QUEUED_MOVES = 5
+"""The MPU-6050 holds 170 samples of its gyroscope."""
 
 
 class SimulatedClock:
@@ -36,26 +43,39 @@ class SimulatedClock:
 class SimulatedParts:
     """The physics advances in whole moves, whenever the clock has got ahead of it."""
 
-    def __init__(self, body: "SimulatedBody") -> None:
+    def __init__(self, body: "SimulatedBody", seed: int) -> None:
+        """`body.robot` is the truth about the robot, which a robot file may not know."""
         self.body, self.robot = body, body.robot
+        body.choose(np.array([seed], np.uint64))
+        if body.version > 1:
+            body.steepest_echo_degrees = steepest_echo_degrees(seed)
         self.clock: Clock = SimulatedClock()
         self.degrees: Sequence[float | None] = RELEASED
-        self._angles = np.zeros(4)
+        self._angles, self._gyroscope = np.zeros(4), GyroscopeErrors(seed)
+        self._turns: deque[Floats] = deque(maxlen=_QUEUED_MOVES + 1)
+        self._marked_angle = 0.0
         self.put_back()
 
     def put_back(self) -> None:
         """Stand the robot at its starting place."""
         self._reading, self._simulated_until = self.body.stand(), self.clock.monotonic()
+        self._turns.append(_CARRIED)
         self.held: Floats | None = None
         """The acceleration while someone holds the robot."""
+
+    def locate(self) -> Floats:
+        """Where the robot truly is: millimetres forward and to the left, and degrees to the left."""
+        return np.concatenate(list(self.body.truth().values()))
 
     def drive(self, degrees: Sequence[float | None]) -> None:
         self._catch_up()
         self.degrees, self._simulated_until = degrees, self.clock.monotonic()
         # A released servo's gears keep it where it is.
-        for index, (servo, angle) in enumerate(zip(self.robot.joints, degrees, strict=True)):
+        for index, (servo, scale, angle) in enumerate(
+            zip(self.robot.joints, self.robot.scales(), degrees, strict=True)
+        ):
             if angle is not None:
-                self._angles[index] = servo.direction * (angle - servo.home)
+                self._angles[index] = servo.direction * scale * (angle - servo.home)
 
     def acceleration(self) -> Floats:
         self._catch_up()
@@ -63,6 +83,17 @@ class SimulatedParts:
         (order, signs), chip = chip_axes(self.robot.accelerometer), np.zeros(3)
         chip[order] = (felt - calibrated(chip, self.robot.accelerometer)) * signs
         return chip
+
+    def turn_rates(self) -> Floats | None:
+        self._catch_up()
+        turns = list(self._turns)
+        self._turns.clear()
+        if len(turns) > _QUEUED_MOVES:
+            return None
+        rates = np.concatenate([_STILL[:0], *turns])
+        (order, signs), chip = chip_axes(self.robot.accelerometer), np.zeros_like(rates)
+        chip[:, order] = rates * signs
+        return self._gyroscope.read(chip)
 
     def ping(self) -> float:
         self._catch_up()
@@ -76,20 +107,48 @@ class SimulatedParts:
 
     def answer(self, question: Question) -> str:
         """What a person who can see the robot would do and type."""
-        servo, sent, answer = self.robot.joints[question.servo], self._angles[question.servo], ""
+        answer = ""
         if question.topic == "stand":
             self.put_back()
         elif question.topic in ("lift", "tip"):
             self.held = _TIPPED_FORWARD if question.topic == "tip" else np.array([GRAVITY, 0, 0])
         elif question.topic in ("buzzer", "moved", "direction"):
-            answer = "y" if question.topic != "direction" or sent > 0 else "n"
-        elif abs(gap := getattr(servo, question.topic) - servo.home - servo.direction * sent) >= _VISIBLE_DEGREES:
+            answer = "y" if question.topic != "direction" or self._angles[question.servo] > 0 else "n"
+        elif question.topic == "room":
+            answer = "y" if self._has_room(question.servo, 90) else "n"
+        elif abs(gap := self._turn_wanted(question)) >= _VISIBLE_DEGREES:
             answer = f"{np.clip(gap, -_NUDGE_DEGREES, _NUDGE_DEGREES):+.0f}"
         say(f"{question.text} {answer or '(Enter)'}")
         return answer
 
+    def _turn_wanted(self, question: Question) -> float:
+        """In true degrees, toward longer pulses. It is 0 once the servo will go no further."""
+        servo, scale = self.robot.joints[question.servo], self.robot.scales()[question.servo]
+        angle = servo.direction * self._angles[question.servo]
+        low, high = (np.array([servo.low, servo.high]) - servo.home) * scale
+        if question.topic == "mark":
+            self._marked_angle = angle
+        goals = {
+            "home": 0,
+            "mark": max(low, -45),
+            "square": self._marked_angle + 90,
+            "diagonal": self._marked_angle + 45 * self._has_room(question.servo, 45),
+            "low": max(low, -45),
+            "high": min(high, 45),
+        }
+        at_end = question.end * (gap := goals[question.topic] - angle) > 0
+        return 0.0 if at_end else float(gap)
+
+    def _has_room(self, index: int, degrees: float) -> bool:
+        """Whether a servo can turn so far up from its mark, and stay short of the longest pulse."""
+        servo, scale = self.robot.joints[index], self.robot.scales()[index]
+        return self._marked_angle + degrees <= (min(servo.high + 2, 178) - servo.home) * scale
+
     def _catch_up(self) -> None:
         moves = round((self.clock.monotonic() - self._simulated_until) / MOVE_SECONDS)
         self._simulated_until += moves * MOVE_SECONDS
-        for _ in range(min(moves, _SETTLED_MOVES) if self.held is None else 0):
+        simulated = min(moves, _SETTLED_MOVES) if self.held is None else 0
+        for _ in range(simulated):
             self._reading = self.body.move(self._angles[None], _MOVING)
+            self._turns.append(self.body.turn_rates())
+        self._turns.extend([_STILL] * (moves - simulated))

@@ -6,7 +6,7 @@ Shepherd (2021) gives no sizes or masses. The defaults are estimates from the pa
 import json
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -18,6 +18,11 @@ from toddle.core.validation import Model, parse, read_toml
 SERVOS = ("left_hip", "left_ankle", "right_hip", "right_ankle")
 """The order of the servos in every array."""
 
+VERSION: Final = 2
+"""Version 1 had no `degrees_per_us`."""
+DEGREES_PER_US = (0.04, 0.3)
+"""The range of a servo's scale. Hobby servos turn by 0.09 to 0.135 degrees a microsecond."""
+
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 
 
@@ -26,7 +31,11 @@ def _key(default: Any, low: float, high: float, meaning: str) -> Any:
 
 
 class Servo(Model):
-    """A hip's positive direction turns the toes to the robot's left; an ankle's lifts its foot's left edge."""
+    """A hip's positive direction turns the toes to the robot's left; an ankle's lifts its foot's left edge.
+
+    `home`, `low` and `high` are in the driver's degrees, of which 180 span the range of pulses. They name pulses, and
+    so stay safe whatever the servo's true scale.
+    """
 
     channel: int = _key(0, 0, 15, "on the PCA9685")
     home: float = _key(90.0, 0, 180, "degrees at which the robot stands straight")
@@ -35,6 +44,7 @@ class Servo(Model):
     direction: Literal[1, -1] = Field(
         default=1, description="1 if more degrees turn the toes left or lift the left edge"
     )
+    degrees_per_us: float | None = _key(None, *DEGREES_PER_US, "true degrees for each microsecond of pulse")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -55,6 +65,11 @@ class Servos(Model):
     address: int = _key(0x40, 0x03, 0x77, "of the PCA9685 on the I2C bus")
     shortest_pulse_us: int = _key(750, 400, 1400, "the pulse for 0 degrees")
     longest_pulse_us: int = _key(2250, 1600, 2600, "the pulse for 180 degrees")
+
+    @property
+    def us_per_degree(self) -> float:
+        """Microseconds of pulse in one of the driver's degrees."""
+        return (self.longest_pulse_us - self.shortest_pulse_us) / 180
 
 
 class Accelerometer(Model):
@@ -122,7 +137,7 @@ class Room(Model):
 
 
 class Robot(Model):
-    version: Literal[1] = 1
+    version: Literal[2] = VERSION
     left_hip: Servo = Servo(channel=0)
     left_ankle: Servo = Servo(channel=1)
     right_hip: Servo = Servo(channel=2)
@@ -132,6 +147,11 @@ class Robot(Model):
     pins: Pins = Pins()
     frame: Frame = Frame()
     room: Room = Room()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, data: Any) -> Any:
+        return {**data, "version": VERSION} if isinstance(data, Mapping) and data.get("version") == 1 else data
 
     @model_validator(mode="before")
     @classmethod
@@ -160,30 +180,52 @@ class Robot(Model):
         if path is None:
             return cls()
         data = read_toml(path)
-        if isinstance(version := data.get("version"), int) and version > 1:
-            raise InputError(f"{path} is robot file version {version}; this toddle reads up to 1. Upgrade it.")
+        if isinstance(version := data.get("version"), int) and version > VERSION:
+            raise InputError(f"{path} is robot file version {version}; this toddle reads up to {VERSION}. Upgrade it.")
         return parse(cls, data, str(path))
+
+    @classmethod
+    def load_for_driving(cls, path: str | PathLike[str]) -> "Robot":
+        """The robot in a file that states every home and limit. The defaults could drive a real leg into the frame."""
+        robot = cls.load(path)
+        for name, servo in zip(SERVOS, robot.joints, strict=True):
+            if missing := [key for key in ("home", "low", "high") if key not in servo.model_fields_set]:
+                raise InputError(
+                    f"{path} does not give {', '.join(missing)} for [{name}], so that servo's limits are not known. "
+                    "Run toddle robot calibrate, or write home, low and high for all four servos."
+                )
+        return robot
 
     @property
     def joints(self) -> tuple[Servo, ...]:
         return tuple(getattr(self, name) for name in SERVOS)
 
+    @property
+    def scales_measured(self) -> bool:
+        return all(servo.degrees_per_us for servo in self.joints)
+
+    def scales(self) -> Floats:
+        """True degrees in each of the driver's, shape (4,). It is 1 for a servo whose scale is not measured."""
+        pulse = self.servos.us_per_degree
+        return np.array([servo.degrees_per_us * pulse if servo.degrees_per_us else 1.0 for servo in self.joints])
+
     def limits(self) -> Floats:
-        """Each joint's lowest and highest angle, in degrees from home in its positive direction. Shape (2, 4)."""
+        """Each joint's lowest and highest angle, in true degrees from home in its positive direction. Shape (2, 4)."""
         ends = [[servo.direction * (end - servo.home) for end in (servo.low, servo.high)] for servo in self.joints]
-        return np.sort(ends, axis=1).T
+        return np.sort(ends, axis=1).T * self.scales()
 
     def servo_degrees(self, angles: Floats) -> Floats:
-        """What to send the servos for joint angles, shape (..., 4). The result is never past a limit."""
+        """What to send the driver for true joint angles, shape (..., 4). The result is never past a limit."""
         home, direction, low, high = np.array([(s.home, s.direction, s.low, s.high) for s in self.joints]).T
-        return np.clip(home + direction * angles, low, high)
+        return np.clip(home + direction * angles / self.scales(), low, high)
 
     def toml(self) -> str:
-        """The text of a file that holds this robot, with each key's meaning."""
+        """The text of a file that holds this robot, with each key's meaning. A key with no value is commented out."""
         lines = [f"version = {self.version}"]
         for name, table in self:
             if isinstance(table, Model):
                 lines += ["", f"[{name}]"]
-                fields = type(table).model_fields
-                lines += [f"{key} = {json.dumps(value)}  # {fields[key].description}" for key, value in table]
+                for key, value in table:
+                    setting = f"# {key} =" if value is None else f"{key} = {json.dumps(value)}"
+                    lines.append(f"{setting}  # {type(table).model_fields[key].description}")
         return "\n".join(lines) + "\n"

@@ -1,12 +1,13 @@
 """The rules of Shepherd's experiment (2021): what a policy sees, how it moves, and the fitness. Any Body obeys them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from toddle.biped.body import ACCELEROMETER_RANGE, GRAVITY, Body, Flags, Reading
-from toddle.biped.robot import Robot
+from toddle.biped.robot import VERSION, Robot
 from toddle.core.arrays import Floats
 from toddle.policy.mirror import Mirror, Reflection
 
@@ -29,13 +30,20 @@ def spaces() -> tuple[Box, Box]:
     return Box(-extent, extent), Box(-1.0, 1.0, (4,))
 
 
-def details(robot: Robot) -> dict[str, Any]:
+def details(robot: Robot, version: int = VERSION) -> dict[str, Any]:
     """What runs and policies store about their robot, as `TaskSpec.details`."""
     low, high = extent = reach(robot.limits())
     # Half a stride lasts as long as the widest joint takes to swing from end to end.
     steps = max(round((high - low).max() / MOVE_DEGREES), 1)
     mirror = Mirror(steps=steps, inputs=INPUT_MIRROR, outputs=SERVO_MIRROR)
-    return {"robot": robot.model_dump(mode="json"), "reach": extent.tolist(), "mirror": mirror.model_dump(mode="json")}
+    stored = robot.model_dump(mode="json", exclude_none=True) | {"version": version}
+    return {"robot": stored, "reach": extent.tolist(), "mirror": mirror.model_dump(mode="json")}
+
+
+def body_version(stored_details: Mapping[str, Any]) -> int:
+    """Which simulated bodies a stored run or policy met. Those of version 1 all turn by exactly the angle asked for."""
+    robot = stored_details.get("robot")
+    return 1 if isinstance(robot, Mapping) and robot.get("version") == 1 else VERSION
 
 
 def reach(limits: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from toddle.biped.body import (
     ACCELEROMETER_RANGE,
     GRAVITY,
+    GYROSCOPE_HZ,
     MOVE_SECONDS,
     SONAR_BEAM_DEGREES,
     SONAR_RANGE_MM,
@@ -16,7 +17,7 @@ from toddle.biped.body import (
     tipped,
 )
 from toddle.biped.model import FEET, mjcf, walls
-from toddle.biped.robot import Robot
+from toddle.biped.robot import VERSION, Robot
 from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import require
@@ -36,8 +37,12 @@ IMPOSSIBLE_SPEED = 200.0
 class SimulatedBody:
     """Up to `capacity` robots. `choose` says which, and what happens to one never depends on the others."""
 
-    def __init__(self, robot: Robot, timestep: float, varied: bool, capacity: int = 1, threads: int = 1) -> None:
-        self.robot, self._varied = robot, varied
+    def __init__(
+        self, robot: Robot, timestep: float, varied: bool, capacity: int = 1, threads: int = 1, version: int = VERSION
+    ) -> None:
+        self.robot, self._varied, self.version = robot, varied, version
+        self.steepest_echo_degrees = 180.0
+        """The sonar hears no wall that it faces less squarely than this. A rehearsal lowers it."""
         self.steps = round(MOVE_SECONDS / timestep)
         """Physics steps in a move."""
         self.timestep = MOVE_SECONDS / self.steps
@@ -55,7 +60,7 @@ class SimulatedBody:
     def choose(self, seeds: Keys) -> None:
         """Build one robot for each seed."""
         self._seeds, self._robots = seeds, np.arange(len(seeds), dtype=np.int32)
-        self.variation = vary = draw_variation(seeds, self._varied)
+        self.variation = vary = draw_variation(seeds, self._varied, self.version)
         torque = np.tile(vary.supply * vary.strength, 2)[:, :, None]
         self._scale("pair_friction", slice(None), vary.friction[:, :, None])
         self._scale("body_mass", slice(1, None), vary.masses)
@@ -82,6 +87,7 @@ class SimulatedBody:
 
     def move(self, angles: Floats, moving: Flags) -> Reading:
         robots, physics = self._robots[moving], self.physics
+        angles = angles * self.variation.servo_scale
         old, new = self._targets[robots, None], np.radians(np.hstack([angles, angles]) + self._aims)[robots, None]
         self._targets[robots] = new[:, 0]
         controls, speeds = self._controls[: len(robots)], self._speeds[: len(robots)]
@@ -105,6 +111,11 @@ class SimulatedBody:
         axes = self._axes[: len(forward), 1]
         heading = np.degrees(np.arctan2(axes[:, 3], axes[:, 0])) + lost
         return {"distance_mm": forward, "sideways_mm": left, "heading_degrees": heading}
+
+    def turn_rates(self) -> Floats:
+        """The first robot's true rad/s about up, right and forward through the last move. Shape (samples, 3)."""
+        rates = self._speeds[0, :, 5:2:-1] * (1, -1, 1)
+        return rates.reshape(round(MOVE_SECONDS * GYROSCOPE_HZ), -1, 3).mean(axis=1)
 
     def _sense(self) -> Reading:
         count, vary = len(self._seeds), self.variation
@@ -130,6 +141,7 @@ class SimulatedBody:
         gaps = self._wall_distances - sonar[:, :1] * x - sonar[:, 1:2] * y
         off_axis = np.arccos((forward[:, :1] * x + forward[:, 1:2] * y).clip(-1, 1))
         slant = np.cos(np.maximum(off_axis - np.radians(SONAR_BEAM_DEGREES / 2), 0))
+        slant[off_axis > np.radians(self.steepest_echo_degrees)] = 0
         return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
 
     def _between_feet(self) -> Floats:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toddle.biped.robot import VERSION
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import derive, unit_interval
 
@@ -24,6 +25,7 @@ class Variation(NamedTuple):
     delay_seconds: Floats
     noise: Floats
     offset: Floats
+    servo_scale: Floats
 
 
 # How many numbers each robot draws, evenly between the two ends. The nominal robot is in the middle.
@@ -38,14 +40,17 @@ RANGES = {
     "delay_seconds": (1, 0.005, 0.035),  # from a reading to the servos' answer; pulses come every 20 ms
     "noise": (1, 0.5, 1.5),  # times the sensors'
     "offset": (3, -0.4, 0.4),  # m/s² that calibration has left on the accelerometer
+    "servo_scale": (4, 0.95, 1.05),  # times each servo's turn, for what calibration has left of its scale
 }
 
 
-def draw_variation(seeds: Keys, varied: bool) -> Variation:
+def draw_variation(seeds: Keys, varied: bool, body_version: int = VERSION) -> Variation:
     drawn = {}
     for number, (name, (count, low, high)) in enumerate(RANGES.items()):
         shares = unit_interval(derive(derive(seeds, _BUILDS + number)[:, None], np.arange(count)))
         drawn[name] = low + (high - low) * (shares if varied else np.full_like(shares, 0.5))
+    if body_version == 1:
+        drawn["servo_scale"] = np.ones_like(drawn["servo_scale"])
     return Variation(**drawn)
 
 

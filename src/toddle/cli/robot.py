@@ -39,7 +39,7 @@ def _check(as_json: JsonFlag = False, **options: Any) -> None:
 @command.command("calibrate")
 @with_flags(CalibrateOptions, skip={"quiet"})
 def _calibrate(as_json: JsonFlag = False, **options: Any) -> None:
-    """Find homes and limits, and write robot.toml."""
+    """Find homes, scales and limits, and write robot.toml."""
     path = calibrate_robot(**options)
     show({"file": str(path)}, [f"Wrote {path}"], as_json)
 
@@ -52,7 +52,9 @@ def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> N
     measured = walked["metrics"]
     lines = [f"{_ENDINGS[walked['ended_by']]} {counted(walked['moves'], 'move')}."]
     if walked["fitness"] is None:
-        lines.append("No wall was in range to measure by.")
+        lines.append("It was not measured: no wall was in range, or the robot turned too far from it.")
+    elif walked["ended_by"] != "fall" and "measured" in measured:
+        lines.append(f"It gained {walked['fitness']:z.0f} mm toward the wall.")
     elif walked["ended_by"] != "fall":
         lines.append(f"The sonar gained {measured['sonar_gain_mm']:z.0f} mm, for a fitness of {walked['fitness']:.0f}.")
     if "distance_mm" in measured:
@@ -63,6 +65,6 @@ def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> N
 @command.command("evolve")
 @with_flags(FloorOptions, skip=FIXED_ON_THE_FLOOR)
 def _evolve(as_json: JsonFlag = False, **options: Any) -> None:
-    """Search for a gait on the floor. The defaults are the paper's experiment."""
+    """Search for a gait on the floor. With --fitness paper, it is the paper's experiment."""
     folder = options.setdefault("out", new_folder("robot", "rehearsal" if options.get("rehearse") else "floor"))
     run_and_show(lambda: evolve_robot(**options), folder, as_json)

@@ -14,6 +14,7 @@ import numpy as np
 
 from toddle.core.display import has_display, headless_backend
 from toddle.core.errors import ToddleError
+from toddle.core.secrets import scrubbed
 
 _LONGEST_SIDE = 800
 _FASTEST_FPS = 30
@@ -76,7 +77,7 @@ def explain_failure(error: Exception) -> str:
     """Why drawing failed, and what to install."""
     if isinstance(error, ToddleError):
         return str(error)
-    text = f"{type(error).__name__}: {error}".rstrip(".")
+    text = scrubbed(f"{type(error).__name__}: {error}").rstrip(".")
     about_opengl = any(word in text.lower() for word in ("opengl", "egl", "glfw", "mesa", "glad", "mujoco_gl"))
     return f"drawing the task failed ({text:.300})." + _OPENGL_ADVICE * about_opengl
 

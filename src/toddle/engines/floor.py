@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from toddle.biped.pi.parts import LostEcho
-from toddle.biped.pi.trials import METRICS, Trial, Trials
+from toddle.biped.pi.trials import Trial, Trials
 from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import InputError
@@ -20,7 +20,7 @@ from toddle.policy.scaling import Scaling
 from toddle.tasks.task import Task
 
 
-class Diary(Protocol):
+class TrialLog(Protocol):
     """Where finished trials are kept, so that a run which was cut off in a batch plays none of them again."""
 
     def __contains__(self, name: str, /) -> bool: ...
@@ -31,7 +31,7 @@ class Diary(Protocol):
 
 
 class FloorEngine(Engine):
-    """A real floor has no seeds. An episode's seed only names it in the diary."""
+    """A real floor has no seeds. An episode's seed only names it in the log."""
 
     name = "floor"
     fresh_episodes = 5
@@ -40,7 +40,7 @@ class FloorEngine(Engine):
     def __init__(self, task: Task, trials: Trials) -> None:
         super().__init__(task, workers=1)
         self.trials = trials
-        self.diary: Diary = {}
+        self.log: TrialLog = {}
         self._lost_the_last = False
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
@@ -58,16 +58,17 @@ class FloorEngine(Engine):
             return np.reshape([row[name] for row in rows], (len(batch), batch.episodes, *rows[0][name].shape))
 
         observed = column("observed").sum(axis=1) if batch.moments else None
-        metrics = {name: column(name) for name in METRICS if batch.metrics}
+        metrics = {name: column(name) for name in self.trials.metrics if batch.metrics}
         return Outcome(column("fitness"), column("moves").sum(axis=1), observed, metrics)
 
     def _episode(self, policy: Policy, seed: np.uint64) -> Arrays:
         name = sha256(np.concatenate([policy.genome, *(policy.scaling or ())]).tobytes() + seed.tobytes()).hexdigest()
-        if name not in self.diary:
+        if name not in self.log:
             keep = partial(self._keep, name)
             if not self._try(policy, keep):
-                keep(Trial(np.nan, dict.fromkeys(METRICS, np.nan), np.empty((0, policy.architecture.inputs))))
-        return self.diary[name]
+                unknown = dict.fromkeys(self.trials.metrics, np.nan)
+                keep(Trial(np.nan, unknown, np.empty((0, policy.architecture.inputs))))
+        return self.log[name]
 
     def _try(self, policy: Policy, keep: Callable[[Trial], None]) -> bool:
         """False if the fault is the policy's own, so that stopping would only meet it again on resuming."""
@@ -89,4 +90,4 @@ class FloorEngine(Engine):
         seen = trial.observations.astype(float)
         observed = np.concatenate([[len(seen)], seen.sum(axis=0), (seen**2).sum(axis=0)])
         row = {"fitness": trial.fitness, "moves": len(seen), **trial.metrics, "observed": observed}
-        self.diary[name] = {key: np.asarray(value) for key, value in row.items()}
+        self.log[name] = {key: np.asarray(value) for key, value in row.items()}

@@ -12,7 +12,7 @@ from toddle.biped.robot import SERVOS, Robot
 from toddle.biped.transfer import Origin, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
-from toddle.core.spaces import Box, Choices, Group, Space
+from toddle.core.spaces import Box, Choices, Group, Space, describe
 from toddle.policy.actions import BoxMap
 from toddle.policy.policy import Policy
 
@@ -32,7 +32,7 @@ class Part(NamedTuple):
 class Blueprint:
     policy: Policy
     robot: Robot | None
-    """The biped that the policy drives, if it drives one."""
+    """The biped that the policy drives, if it drives one whose limits are known."""
 
     @classmethod
     def of(cls, policy: Policy, robot: Robot | None = None) -> "Blueprint":
@@ -42,14 +42,20 @@ class Blueprint:
                 "A stochastic policy draws its actions at random, and exported code has no source of randomness. "
                 "Evolve one without --stochastic."
             )
-        origin = Origin.of(policy.task)
+        origin = _biped_origin(policy)
         if robot and not origin:
-            raise InputError(f"--robot is for a biped's policy, and this one is for {policy.task.name}. Leave it out.")
-        sizes = policy.architecture.inputs, policy.architecture.outputs
-        if origin and (sizes != tuple(space.shape[0] for space in rules.spaces()) or policy.action_space.kind != "box"):
-            raise InputError("This policy names a robot, but its inputs and outputs are not the biped's.")
+            raise InputError(
+                "--robot is for a biped's policy, with its seven inputs and four outputs, and this one is for "
+                f"{policy.task.name}. Leave it out."
+            )
         _check_fits_float32(policy.action_space)
-        return cls(policy, robot or (origin.robot if origin else None))
+        # Only `calibrate` measures scales, so such a robot's limits are a real one's and not the defaults.
+        return cls(policy, robot or (origin.robot if origin and origin.robot.scales_measured else None))
+
+    @property
+    def needs_robot(self) -> bool:
+        """Whether the policy could drive a biped, were its limits known."""
+        return not self.robot and _biped_origin(self.policy) is not None
 
     @property
     def title(self) -> str:
@@ -74,7 +80,7 @@ class Blueprint:
 
     def layout(self) -> list[str]:
         """Lines that say what the numbers of a flat observation are."""
-        if self.robot:
+        if _biped_origin(self.policy):
             return ["0 to 3: joint angles in degrees from home", "4 to 6: acceleration up, right and forward in m/s^2"]
         lines, start, parts = [], 0, self.parts
         for path, space in parts[:_LISTED_PARTS]:
@@ -104,7 +110,6 @@ class Blueprint:
 
     def robot_constants(self) -> dict[str, Any]:
         assert self.robot
-        shortest, longest = self.robot.servos.shortest_pulse_us, self.robot.servos.longest_pulse_us
         return {
             "servos": ", ".join(SERVOS),
             "channels": [servo.channel for servo in self.robot.joints],
@@ -112,8 +117,8 @@ class Blueprint:
             "move_degrees": rules.MOVE_DEGREES,
             "dead_zone": rules.DEAD_ZONE,
             "upright_cosine": np.cos(np.radians(body.FALLEN_DEGREES)),
-            "shortest_pulse_us": float(shortest),
-            "pulse_us_per_degree": (longest - shortest) / 180,
+            "shortest_pulse_us": float(self.robot.servos.shortest_pulse_us),
+            "pulse_us_per_degree": self.robot.servos.us_per_degree,
         }
 
     def robot_tables(self) -> Arrays:
@@ -125,6 +130,7 @@ class Blueprint:
             "joint_high": high,
             "servo_home": [servo.home for servo in robot.joints],
             "servo_direction": [servo.direction for servo in robot.joints],
+            "servo_scale": robot.scales(),
             "chip_signs": signs,
             "chip_offset": body.calibrated(np.zeros(3), robot.accelerometer),
         }
@@ -134,6 +140,12 @@ class Blueprint:
 def inert(text: str) -> str:
     """Users' text with no character that could end a comment or a string, or begin a line."""
     return re.sub(r"[^A-Za-z0-9_ .,:/+-]", "_", text[:80])
+
+
+def _biped_origin(policy: Policy) -> Origin | None:
+    """A wrapper that changes the biped's inputs or actions keeps its details, but not its rules."""
+    same = (policy.observation_space, policy.action_space) == tuple(map(describe, rules.spaces()))
+    return Origin.of(policy.task) if same else None
 
 
 def _parts(path: tuple[str | int, ...], space: Space) -> Iterator[Part]:

@@ -135,7 +135,8 @@ def _move(graph: _Graph, observation: str, action: str) -> None:
     # The caller holds the angles here, and may pass ones that no move led to.
     angles = graph("Min", graph("Max", graph("Where", made, turned, angles), "joint_low"), "joint_high")
     graph.output("next_angles", angles, _FLOAT, 4)
-    graph.output("servo_degrees", graph("Add", graph("Mul", angles, "servo_direction"), "servo_home"), _FLOAT, 4)
+    from_home = graph("Div", graph("Mul", angles, "servo_direction"), "servo_scale")
+    graph.output("servo_degrees", graph("Add", from_home, "servo_home"), _FLOAT, 4)
 
 
 def _metadata(blueprint: Blueprint) -> dict[str, str]:

@@ -41,7 +41,7 @@ def sections(subject: Subject) -> list[Section]:
     metrics = {name: stored[METRIC + name][played] for name in (*_MEASURES, "fallen")}
     walking: list[Part | None] = [
         _distance(metrics),
-        _turning(metrics, paid_by_sonar=spec.name == "toddle/Biped-v0"),
+        _turning(metrics, paid_by_sonar=spec.name == "toddle/Biped-v0") if METRIC + "measured" not in stored else None,
         str(spec.details.get("description", "")),
         _measures(metrics),
         plots.sonar_against_truth(metrics),
@@ -89,7 +89,9 @@ def _turning(metrics: Arrays, paid_by_sonar: bool) -> Part | None:
     )
     if not paid_by_sonar:
         return f"{found} This task pays for true distance, so that earns nothing."
-    return Note(f"This policy cheats by turning. {found} toddle/BipedWalk-v0 pays only for true distance.")
+    return Note(
+        f"This policy cheats by turning. {found} toddle/BipedWalk-v0, and the floor's default, do not pay for it."
+    )
 
 
 def _measures(metrics: Arrays) -> Table:

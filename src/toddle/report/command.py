@@ -70,6 +70,8 @@ def _reads_as_text(value: Any) -> bool:
 
 
 def _toml(value: Any) -> str:
+    if isinstance(value, dict) and set(value) == {"$float"}:
+        return str(value["$float"])
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from toddle.core.errors import InputError, require
 from toddle.core.files import check_folder_exists, replacing
+from toddle.core.outputs import sealed
 from toddle.engines.camera import Footage
 
 _PALETTE_FRAMES = 4
@@ -63,8 +64,8 @@ def film_writer(path: Path) -> Callable[[Footage], None]:
         require("imageio_ffmpeg", "film")
 
     def write(footage: Footage) -> None:
-        data = encode(footage)
-        with replacing(path) as file:
+        data = sealed(encode(footage), path.suffix.lower()[1:])
+        with replacing(path.resolve()) as file:
             file.write(data)
 
     return write

@@ -23,7 +23,7 @@ def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None
     make_folder(folder / _POLICIES)
     for cell in range(len(results.tables)):
         if results.repeats(cell):
-            results.policy(cell, results.best_repeat(cell)).save(folder / policy_file(cell))
+            results.policy(cell, results.best_repeat(cell)).save(folder / policy_file(cell), force=True)
 
 
 def as_csv(rows: Rows) -> bytes:

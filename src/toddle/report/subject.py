@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
+from toddle.core.arguments import missing_secrets
 from toddle.core.errors import ToddleError
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
@@ -32,6 +33,8 @@ class Subject:
             return "the trials were on the floor. toddle replay films the champion in simulation."
         if self.store.policy is None:
             return "the run has no champion yet."
+        if self.task is None and missing_secrets(self.store.policy.task.env_args):
+            return "the task needs a secret, which toddle does not store. Repeat it with --env-arg."
         if self.task is None and not self.store.policy.task.names_code:
             return "the task cannot be made on this machine."
         if self.task is None:

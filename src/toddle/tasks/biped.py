@@ -1,7 +1,8 @@
 """The simulated biped as two Gymnasium environments. The mujoco engine plays many of their episodes at once."""
 
+from collections.abc import Mapping
 from os import PathLike
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
 import numpy as np
@@ -11,7 +12,7 @@ from toddle.biped import rules
 from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.camera import Camera
 from toddle.biped.model import CONTACT_SECONDS
-from toddle.biped.robot import Robot
+from toddle.biped.robot import VERSION, Robot
 from toddle.biped.simulated import SimulatedBody
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
@@ -26,6 +27,7 @@ FRAMES_PER_MOVE = 6
 class _Arguments(Model):
     # MuJoCo would soften the contacts at a longer step.
     timestep: Annotated[float, Field(ge=1e-4, le=CONTACT_SECONDS / 2)]
+    body_version: Literal[1, 2] | None
 
 
 class Biped(gymnasium.Env):
@@ -42,10 +44,12 @@ class Biped(gymnasium.Env):
         timestep: float = TIMESTEP,
         robot: str | PathLike[str] | Robot | None = None,
         render_mode: str | None = None,
+        body_version: int | None = None,
     ) -> None:
         if not isinstance(robot, str | PathLike | Robot | None):
             raise InputError(f"robot should be the name of a robot.toml file, not {robot!r:.60}.")
-        self.timestep = parse(_Arguments, {"timestep": timestep}).timestep
+        arguments = parse(_Arguments, {"timestep": timestep, "body_version": body_version})
+        self.timestep, self._asked_version = arguments.timestep, arguments.body_version
         self.robot = robot if isinstance(robot, Robot) else Robot.load(robot)
         self.observation_space, self.action_space = rules.spaces()
         self.render_mode = render_mode
@@ -53,12 +57,18 @@ class Biped(gymnasium.Env):
         self._unfilmed: list[Floats] = []
         if render_mode == "rgb_array_list":
             self.metadata = self.metadata | {"render_fps": round(FRAMES_PER_MOVE / MOVE_SECONDS)}
+        self.body_version = self._asked_version or VERSION
         self.body = self.bodies(1, threads=1)
         self.toddle_arguments = {"robot": self.robot} if robot else {}
-        self.toddle_details = rules.details(self.robot) | {"description": self._describe(robot)}
+        self.toddle_details = rules.details(self.robot, self.body_version) | {"description": self._describe(robot)}
+
+    def toddle_restore(self, stored_details: Mapping[str, Any]) -> None:
+        """Take up the bodies that a stored run or policy met, unless others were asked for."""
+        self.body.version = self.body_version = self._asked_version or rules.body_version(stored_details)
+        self.toddle_details |= rules.details(self.robot, self.body_version)
 
     def bodies(self, capacity: int, threads: int) -> SimulatedBody:
-        return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads)
+        return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads, self.body_version)
 
     def score(self, episode: rules.Episode, body: SimulatedBody) -> Floats:
         """Each robot's return so far, or NaN if its simulation has diverged."""

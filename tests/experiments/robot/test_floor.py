@@ -46,10 +46,10 @@ def walks(monkeypatch):
     return begun
 
 
-def test_the_default_is_the_papers_experiment_and_says_how_long_it_takes(wires, cli, walks):
+def test_the_default_is_the_papers_search_and_says_how_long_it_takes(wires, cli, walks):
     walks.before[0] = lambda: signal.raise_signal(signal.SIGTERM)
     printed = cli("robot evolve --out run", status=130).err
-    assert "About 323 trials to go: 42 min" in printed and "toddle resume run" in printed
+    assert "About 323 trials to go: 55 min" in printed and "toddle resume run" in printed
     options = toddle.load_run("run").options
     wanted = {"method": "microbial", "generations": 150, "episodes": 1, "hidden": [5, 5], "final_episodes": 5}
     assert {name: options[name] for name in wanted} == wanted and options["settings"]["population"] == 20
@@ -117,7 +117,9 @@ def test_a_flat_battery_scores_nothing_and_the_run_resumes(wires, cli, walks):
 
 def test_trying_the_battery_does_not_topple_the_robot(wires):
     frozen = toddle.Policy.load(WALKER)
-    trials = Trials(FloorBody(wires.world.robot, wires.world), wires.world.robot.limits(), moves=8, scored=True)
+    trials = Trials(
+        FloorBody(wires.world.robot, wires.world), wires.world.robot.limits(), moves=8, scored=True, fitness="paper"
+    )
     for pose in product((-1, 1), repeat=4):
         wires.world.put_back()
         frozen.act = lambda observation, pose=pose: np.array(pose)
@@ -145,7 +147,7 @@ def test_a_gait_that_always_loses_the_echo_ranks_last(gaits, status, wires, cli,
 def test_one_false_echo_is_never_scored(wires, cli):
     wires.echo = lambda distance: distance - 900 * (wires.pings % 5 == 0 and distance > 1100)
     cli(f"robot evolve {SHORT}")
-    assert np.abs(stored()["sonar_gain_mm"]).max() < 800
+    assert np.abs(stored()["sonar_gain_mm"]).max() < 200
 
 
 def test_after_a_fall_it_beeps_and_waits_for_a_still_robot(wires, cli, walks):
@@ -166,7 +168,7 @@ def test_after_a_fall_it_beeps_and_waits_for_a_still_robot(wires, cli, walks):
 
 def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
     cli(f"robot evolve {SHORT}")
-    Path("robot.toml").write_text("left_hip.home = 92")
+    Path("robot.toml").write_text(Robot.model_validate({"left_hip": {"home": 92}}).toml())
     assert "--from this one" in cli("resume run --generations 4", status=2).err
     cli(f"robot evolve {SHORT}2 --from run")
 
@@ -175,7 +177,7 @@ def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
 def test_any_searcher_can_be_rehearsed(method):
     options = {"generations": 1, "max_steps": 1, "hidden": (), "scale_observations": False, "final_episodes": 1}
     run = toddle.evolve_robot(rehearse=True, method=method, seed=0, **options)
-    assert run.summary["method"] == method and run.summary["champion"]["score"] >= 0
+    assert run.summary["method"] == method and abs(run.summary["champion"]["score"]) < 100
     assert not list(Path().iterdir())
 
 

@@ -9,16 +9,17 @@ import pytest
 from wired import simulated_world
 
 import toddle
+from toddle.biped.real_parts import with_real_servos
 from toddle.biped.robot import SERVOS, Robot
 from toddle.experiments.robot.calibrate import _mounting
 from toddle.experiments.robot.options import RobotOptions
 from toddle.experiments.robot.rig import rigged
 
 CROOKED = {
-    "left_hip": {"home": 74, "low": 40, "high": 130, "direction": -1},
-    "left_ankle": {"home": 130, "low": 95, "high": 180},
-    "right_hip": {"home": 100, "low": 55, "high": 140},
-    "right_ankle": {"home": 30, "low": 0, "high": 80, "direction": -1},
+    "left_hip": {"home": 74, "low": 30, "high": 130, "direction": -1, "degrees_per_us": 0.09},
+    "left_ankle": {"home": 130, "low": 85, "high": 180, "degrees_per_us": 0.1},
+    "right_hip": {"home": 100, "low": 25, "high": 175, "degrees_per_us": 0.08},
+    "right_ankle": {"home": 30, "low": 0, "high": 65, "direction": -1, "degrees_per_us": 0.135},
 }
 EVERY_MOUNTING = [
     [f"{'-' * bool(axis.sum() < 0)}{'xyz'[np.abs(axis).argmax()]}" for axis in (up, right, np.cross(up, right))]
@@ -90,8 +91,11 @@ def test_calibration_finds_the_robot_and_then_it_walks(wire, attend, cli):
     attend(wires, home=["left", "90", "nan", "+2.0"], low=[""], high=[""], tip=[""])
     cli("robot calibrate")
     found = Robot.load("robot.toml")
-    numbers = [[list(dict(joint).values()) for joint in robot.joints] for robot in (found, truth)]
-    np.testing.assert_allclose(*numbers, atol=1.5)
+    places = [[(joint.home, joint.direction) for joint in robot.joints] for robot in (found, truth)]
+    np.testing.assert_allclose(*places, atol=1.5)
+    np.testing.assert_allclose(found.scales(), truth.scales(), rtol=0.025)
+    np.testing.assert_allclose(found.limits(), truth.limits().clip(-45, 45), atol=2)
+    assert np.abs(found.limits()).max() < 45.05
     assert found.accelerometer.axes == truth.accelerometer.axes
     offset = wires.world.body.variation.offset[0]
     np.testing.assert_allclose(found.accelerometer.standing, truth.accelerometer.standing + offset, atol=0.35)
@@ -119,6 +123,35 @@ def test_an_abandoned_calibration_changes_nothing(wires, cli, monkeypatch):
 def test_a_rehearsal_never_passes_for_a_calibration(cli):
     printed = cli("robot calibrate --rehearse --seed 0")
     assert [path.name for path in Path().iterdir()] == ["rehearsal.toml"]
-    assert Robot.load("rehearsal.toml").joints == Robot().joints
+    scales = Robot.load("rehearsal.toml").scales()
+    np.testing.assert_allclose(scales, with_real_servos(Robot(), seed=0).scales(), rtol=0.015)
+    assert scales.max() < 0.85
     assert all(name.replace("_", " ") in printed.err for name in SERVOS)
     assert cli("robot check --rehearse --robot rehearsal.toml").out.count("ok ") == 8
+
+
+def test_calibration_restores_the_stride_that_a_wrong_scale_shortens():
+    Path("nominal.toml").write_text(Robot().toml())
+    distances = []
+    for seed in range(3):
+        measured = toddle.calibrate_robot(rehearse=True, robot="nominal.toml", seed=seed, quiet=True)
+        walks = [
+            toddle.run_robot("walker", rehearse=True, robot=file, seed=seed) for file in ("nominal.toml", measured)
+        ]
+        distances.append([walk["metrics"]["distance_mm"] for walk in walks])
+    before, after = np.mean(distances, axis=0)
+    assert after > 240 and before < 0.9 * after
+
+
+def test_a_joint_with_no_room_for_half_a_right_angle_is_still_calibrated(cli):
+    Path("stiff.toml").write_text("left_hip = {low = 80, high = 100}")
+    cli("robot calibrate --rehearse --robot stiff.toml --seed 0")
+    assert [joint.degrees_per_us is None for joint in Robot.load("rehearsal.toml").joints] == [True] + [False] * 3
+
+
+def test_calibration_loses_neither_another_file_nor_an_older_backup(cli):
+    Path("maze.py").write_text("import gymnasium")
+    assert "--force" in cli("robot calibrate --rehearse --out maze.py", status=2).err
+    Path("maze.py.bak").write_text("mine")
+    cli("robot calibrate --rehearse --seed 0 --out maze.py --force")
+    assert (Path("maze.py.bak").read_text(), Path("maze.py.bak2").read_text()) == ("mine", "import gymnasium")

@@ -1,7 +1,10 @@
 """`toddle robot run`, through the real drivers."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 import time
 from itertools import count
 from pathlib import Path
@@ -109,7 +112,7 @@ def test_a_near_wall_stops_the_walk(wire):
 
 def test_with_no_wall_in_range_it_walks_unmeasured(wires, cli):
     wires.echo = lambda distance: np.inf
-    assert cli("robot run walker").out == "Made 20 moves.\nNo wall was in range to measure by.\n"
+    assert cli("robot run walker").out.startswith("Made 20 moves.\nIt was not measured: no wall was in range")
 
 
 def test_nobody_comes(wire):
@@ -144,7 +147,7 @@ def silence(wires, pings, heard=None):
         (lambda wires: outage(wires, 0.5, 0x68), "accelerometer at 0x68 failed"),
         (lambda wires: outage(wires, 0.5, 0x40), "servo driver at 0x40 failed"),
         (lambda wires: wires.driver.power_on(), "forgot its settings"),
-        (lambda wires: wires.accelerometer.power_on(), "reads zero"),
+        (lambda wires: wires.accelerometer.power_on(), "as when the supply dips"),
         (lambda wires: silence(wires, 3), "sonar does not answer"),
         (lambda wires: silence(wires, 1, heard=50), "a wall that is not there"),
     ],
@@ -198,6 +201,17 @@ def test_a_signal_releases_the_servos_however_often_it_comes(name, wires, cli):
     assert not wires.powered and wires.world.clock.monotonic() < 3.5
 
 
+def test_a_closed_terminal_stops_the_command_without_an_error():
+    ours, theirs = os.openpty()
+    words = [sys.executable, "-m", "toddle", "robot", "evolve", "--rehearse", "--seed", "0", "--no-report"]
+    # No signal is sent, as when a message meets the closed terminal before the shell has passed the hang-up on.
+    with subprocess.Popen(words, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        os.read(ours, 1)
+        os.close(ours)
+    assert process.returncode == 130
+
+
 def test_under_nohup_a_hang_up_is_ignored(wires):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
@@ -213,16 +227,18 @@ def test_a_policy_for_another_task_is_refused_before_anything_moves(inputs, acti
     assert not wires.sent
 
 
-def test_an_uncalibrated_robot_is_not_driven(wires, cli):
-    Path("robot.toml").unlink()
+@pytest.mark.parametrize("text", [None, "", "frame.box_mass_g = 610", "left_hip = {home = 90, low = 45, high = 135}"])
+def test_an_uncalibrated_robot_is_not_driven(text, wires, cli):
+    Path("robot.toml").unlink() if text is None else Path("robot.toml").write_text(text)
     for command in ("run walker", "evolve"):
         assert "toddle robot calibrate" in cli(f"robot {command}", status=2).err
-    assert not wires.sent and not list(Path().iterdir())
+    assert not wires.sent and not Path("runs").exists()
 
 
 def test_a_computer_with_no_bus_is_pointed_to_the_rehearsal(wires, cli, monkeypatch):
     monkeypatch.delattr("board.I2C")
     assert "--rehearse" in cli("robot run walker", status=2).err
+    Path("robot.toml").unlink()
     walked = json.loads(cli("robot run walker --rehearse --seed 3 --json").out)
     assert walked["metrics"]["distance_mm"] == pytest.approx(simulated_distance(3), rel=0.15)
 
@@ -237,7 +253,7 @@ def test_the_sonar_times_an_echo_from_another_thread():
 
 
 def test_a_real_process_is_light_and_keeps_the_beat():
-    Path("robot.toml").touch()
+    Path("robot.toml").write_text(Robot().toml())
     walk = walk_in_real_time(moves=6)
     assert walk["peak_mb"] < 100 and not {"numba", "mujoco", "matplotlib"} & set(walk["modules"])
     # How late the moves come depends on the machine, and is for the benchmark.

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from toddle.biped.body import MOVE_SECONDS, SONAR_RANGE_MM, Flags, Reading, calibrated, tipped
+from toddle.biped.pi.gyroscope import Gyroscope
 from toddle.biped.pi.parts import RELEASED, Fault, LostEcho, Parts, sleep_until
 from toddle.biped.pi.signals import undisturbed
 from toddle.biped.robot import Robot
@@ -32,6 +33,7 @@ _RELEASE_TRIES = 5
 class FloorBody:
     def __init__(self, robot: Robot, parts: Parts) -> None:
         self.robot, self.parts, self.clock = robot, parts, parts.clock
+        self.gyroscope = Gyroscope(parts)
         self.recent: deque[Floats] = deque(maxlen=4)
         """The accelerations after the last few moves."""
         self._beat, self._sonar_mm, self._lost = -math.inf, SONAR_RANGE_MM[1], 0
@@ -47,6 +49,7 @@ class FloorBody:
         now = self.clock.monotonic()
         self._beat = (self._beat if now - self._beat < _LATE_SECONDS else now) + MOVE_SECONDS
         self._aim(angles[0])
+        self.gyroscope.follow()
         sleep_until(self.clock, self._beat - _PING_LEAD_SECONDS)
         silence = self._ping()
         sleep_until(self.clock, self._beat)
@@ -65,7 +68,9 @@ class FloorBody:
 
     def settle(self, angles: Floats) -> None:
         self._aim(angles)
+        self.gyroscope.follow()
         self.clock.sleep(SETTLE_SECONDS)
+        self.gyroscope.follow()
 
     def nudge(self, servo: int, degrees: float) -> None:
         """Power one servo alone. Calibration finds the limits with this, so they do not apply."""
@@ -98,6 +103,7 @@ class FloorBody:
     def release(self) -> None:
         """Servos hold their torque after the program has gone, unless they are told not to."""
         with undisturbed():
+            self.gyroscope.stop()
             for tries_left in reversed(range(_RELEASE_TRIES)):
                 try:
                     if self._powered:

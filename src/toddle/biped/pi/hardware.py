@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.biped.body import GYROSCOPE_HZ
 from toddle.biped.pi.bus import Bus, Chip
 from toddle.biped.pi.parts import Clock, Fault
 from toddle.biped.pi.sonar import Sonar
@@ -17,6 +18,11 @@ from toddle.core.errors import InputError, require
 
 _I2C_WIRES = "its VCC on 3.3 V, its ground, SDA on GPIO2 and SCL on GPIO3"
 _WHO_AM_I = 0x75
+_FIFO_SOURCES, _GYROSCOPE_AXES = 0x23, 0b0111_0000
+"""The register that chooses what the chip queues. Adafruit's driver has a switch only for the accelerometer."""
+_FIFO_BYTES, _SAMPLE_BYTES = 1024, 6
+_COUNTS_PER_DEGREE = 32.8
+"""In a second, at the range of 1,000 degrees a second."""
 _READ_BACK_DEGREES = 3.0
 """An angle read back is quantised, by under a degree at the usual pulse range."""
 _ASLEEP = 0.01
@@ -47,6 +53,20 @@ class PiParts:
                 raise OSError("it reads zero, as when the supply dips")
         return reading
 
+    def turn_rates(self) -> Floats | None:
+        """The chip times and queues its own samples, so a busy Pi or a wait for an echo cannot distort a turn."""
+        with self._accelerometer.driver() as chip:
+            if not chip.fifo_en:
+                raise OSError("it has been reset, as when the supply dips")
+            waiting = chip.fifo_count
+            # A full queue has dropped bytes, and a transfer that was cut short leaves it out of step.
+            if waiting < _FIFO_BYTES and not waiting % _SAMPLE_BYTES:
+                data = chip.read_whole_fifo() if waiting else b""
+                if not len(data) % _SAMPLE_BYTES and not chip.fifo_count % _SAMPLE_BYTES:
+                    return np.radians(np.frombuffer(data, ">i2").reshape(-1, 3) / _COUNTS_PER_DEGREE)
+            _restart_queue(chip)
+        return None
+
     def ping(self) -> float:
         return self._sonar.ping()
 
@@ -72,7 +92,18 @@ class PiParts:
                 "It is a clone or another part, which Adafruit's driver rejects. Fit a genuine MPU-6050."
             ) from error
         chip.filter_bandwidth = library.Bandwidth.BAND_21_HZ  # as simulated
+        chip.gyro_range = library.GyroRange.RANGE_1000_DPS
+        chip.sample_rate_divisor = 1000 // GYROSCOPE_HZ - 1  # with the filter on, it divides 1 kHz
+        bus.writeto(address, bytes([_FIFO_SOURCES, _GYROSCOPE_AXES]))
+        _restart_queue(chip)
         return chip
+
+
+def _restart_queue(chip: Any) -> None:
+    """The MPU-6050 empties its queue only while that is switched off."""
+    chip.fifo_en = False
+    chip.fiforst = True
+    chip.fifo_en = True
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from toddle.core.console import say
 from toddle.core.errors import RunError
 
 PATIENCE_SECONDS = 600.0
+TURNED = "The robot has turned. Pick it up, and set it down square to the wall."
 _BEEP_SECONDS, _BETWEEN_BEEPS_SECONDS = 0.15, 5.0
 _LOOK_SECONDS = 0.3
 _STILL_LOOKS = 5
@@ -31,21 +32,28 @@ def beep(parts: Parts) -> None:
 def obstacle(reading: Reading, room_mm: float, needs_wall: bool) -> str | None:
     """What a person has to do before the robot can start, if anything."""
     if reading.fallen[0]:
-        return "The robot has fallen. Stand it up, facing the wall."
+        return "The robot has fallen. Stand it up, square to the wall."
     if not rules.standing(reading.acceleration[0]):
         return "The robot is not upright. Stand it on both feet; if it stands already, run toddle robot calibrate."
     if reading.sonar_mm[0] < room_mm:
-        return f"The robot is too near the wall. Move it back to more than {room_mm / 1000:g} m."
+        return f"The robot is too near the wall. Move it back to more than {room_mm / 1000:g} m, square to it."
     if needs_wall and reading.sonar_mm[0] >= SONAR_RANGE_MM[1]:
         return f"The sonar finds no wall. Face the robot squarely to one within {SONAR_RANGE_MM[1] / 1000:g} m."
     return None
 
 
-def call_operator(body: FloorBody, request: str, room_mm: float, needs_wall: bool, give_up: float) -> None:
-    """Beep until the robot is ready and has been left alone, or the clock reaches `give_up`."""
+def call_operator(
+    body: FloorBody, request: str, room_mm: float, needs_wall: bool, needs_handling: bool, give_up: float
+) -> None:
+    """Beep until the robot is ready and has been left alone, or the clock reaches `give_up`.
+
+    A robot that has only turned looks ready, so `needs_handling` also waits until the gyroscope has felt it moved.
+    """
     say(request)
     clock, next_beep = body.clock, body.clock.monotonic()
     looks: deque[np.ndarray] = deque(maxlen=_STILL_LOOKS)
+    if needs_handling:
+        body.gyroscope.handled()  # what it felt before the call does not count
     while clock.monotonic() < give_up:
         if not looks and clock.monotonic() >= next_beep:
             beep(body.parts)
@@ -54,7 +62,8 @@ def call_operator(body: FloorBody, request: str, room_mm: float, needs_wall: boo
         reading = None
         with suppress(LostEcho):  # a hand is in the way
             reading = body.look()
-        if reading is None or obstacle(reading, room_mm, needs_wall):
+        needs_handling = needs_handling and not body.gyroscope.handled()
+        if needs_handling or reading is None or obstacle(reading, room_mm, needs_wall):
             looks.clear()
             continue
         looks.append(np.append(reading.acceleration / _STILL_ACCELERATION, reading.sonar_mm / _STILL_MM))

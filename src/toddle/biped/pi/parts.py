@@ -36,6 +36,12 @@ class Parts(Protocol):
     def acceleration(self) -> Floats:
         """The chip's own x, y and z, in m/s²."""
 
+    def turn_rates(self) -> Floats | None:
+        """The gyroscope's samples since the last call: rad/s about the chip's own x, y and z, shape (samples, 3).
+
+        They come at GYROSCOPE_HZ, and the chip holds under two seconds of them. None means that some were lost.
+        """
+
     def ping(self) -> float:
         """Millimetres to what is ahead, or infinity if nothing is in range."""
 

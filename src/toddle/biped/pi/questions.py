@@ -2,9 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
-Topic = Literal["lift", "stand", "tip", "buzzer", "moved", "direction", "home", "low", "high"]
+from toddle.core.errors import InputError
+
+T = TypeVar("T")
+
+Place = Literal["home", "mark", "square", "diagonal", "low", "high"]
+"""Where a servo is to be turned. "square" and "diagonal" are 90 and 45 degrees from the "mark"."""
+Topic = Literal["lift", "stand", "tip", "buzzer", "moved", "direction", "room"] | Place
 
 
 class Question(NamedTuple):
@@ -13,6 +19,8 @@ class Question(NamedTuple):
     text: str
     topic: Topic
     servo: int = 0
+    end: int = 0
+    """1 or -1 if the servo will be turned no further up, or down."""
 
 
 Ask = Callable[[Question], str | None]
@@ -33,3 +41,11 @@ def yes_or_no(ask: Ask, question: Question) -> bool | None:
         if answer.lower() in ("y", "yes", "n", "no"):
             return answer.lower().startswith("y")
     return None
+
+
+def answered(answer: T | None) -> T:
+    if answer is None:
+        raise InputError(
+            "Calibration needs someone to answer its questions. Run it in a terminal. Nothing was written."
+        )
+    return answer

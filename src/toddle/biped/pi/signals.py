@@ -1,18 +1,22 @@
 """Every signal that would end or freeze the program becomes a KeyboardInterrupt, so that the servos get released."""
 
+import errno
 import math
+import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 _STOPS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP")]
 """Ctrl-C, kill, a closed terminal or SSH connection, Ctrl-\\ and Ctrl-Z. Windows has only the first two."""
 _REPEAT_SECONDS = 2.0
 
 
-def stopping_on_signals() -> AbstractContextManager[None]:
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
     """A closed terminal signals twice, and people press Ctrl-C twice. The second must not cut the stop short."""
     last = -math.inf
 
@@ -22,7 +26,28 @@ def stopping_on_signals() -> AbstractContextManager[None]:
             last = time.monotonic()
             raise KeyboardInterrupt
 
-    return _handled_by(stop)
+    try:
+        with _handled_by(stop):
+            yield
+    except KeyboardInterrupt:
+        _forget_closed_terminal()
+        raise
+    except OSError as error:
+        # A message can meet the closed terminal before its signal arrives.
+        if error.errno in (errno.EIO, errno.EPIPE) and _forget_closed_terminal():
+            raise KeyboardInterrupt from error
+        raise
+
+
+def _forget_closed_terminal() -> bool:
+    """Whether the terminal has gone. If so, later messages are dropped, or they would turn a stop into an error."""
+    try:
+        print(file=sys.stderr, flush=True)
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+        return True
+    return False
 
 
 @contextmanager

@@ -57,6 +57,8 @@ def _accelerometer(rig: Rig) -> Verdict:
     size = np.linalg.norm(rig.body.parts.acceleration())
     if abs(size - GRAVITY) > rules.STANDING_TOLERANCE:
         return False, f"It reads {size:.1f} m/s², not {GRAVITY:.1f}. Keep the robot still; if it was, replace the chip."
+    if not rig.body.gyroscope.is_alive():
+        return False, "Its gyroscope gives no samples, or always the same one. Replace the chip."
     if rules.standing(rig.body.acceleration()):
         return True, f"It reads {size:.1f} m/s², and says that the robot is upright."
     return True, f"It reads {size:.1f} m/s², but not upright. If the robot is, run toddle robot calibrate."

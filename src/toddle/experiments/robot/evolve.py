@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from toddle.biped import rules
 from toddle.biped.pi.trials import Trials
-from toddle.biped.robot import Robot
+from toddle.biped.robot import VERSION, Robot
 from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import InputError
@@ -18,8 +19,8 @@ from toddle.engines.floor import FloorEngine
 from toddle.experiments.evolve.finals import round_episodes
 from toddle.experiments.evolve.search import Search
 from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_mirror
-from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions
-from toddle.experiments.robot.rig import rigged, robot_file
+from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
+from toddle.experiments.robot.rig import rigged, robot_file, robot_to_walk
 from toddle.experiments.robot.task import floor_task
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.runs.store import Store, check_unused
@@ -29,7 +30,7 @@ TRIALS = "trials"
 """The run's table of every trial, in the order played."""
 
 
-class StoredDiary:
+class StoredTrialLog:
     """Each trial is on the disk before the robot moves again."""
 
     def __init__(self, store: Store) -> None:
@@ -56,7 +57,7 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
     if options.out:
         check_unused(options.out)
     decided: dict[str, Any] = {
-        "robot": robot_file(options, moves_far=True),
+        "robot": robot_file(options),
         "seed": draw_seed() if options.seed is None else options.seed,
     }
     # A target alone is no limit: the floor has too few trials to count on reaching one.
@@ -65,7 +66,7 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
         decided |= {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
     options = options.model_copy(update=decided)
     origin = options.origin()
-    with _setup(options, origin.task if origin else None, resumed=False) as setup:
+    with _setup(options, robot_to_walk(options), origin.task if origin else None, resumed=False) as setup:
         yield setup
 
 
@@ -74,10 +75,10 @@ def back_on_the_floor(
     store: Store, model: object, asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Any]]:
     """The setup of a stored run. It stands in for `reopened`, with FloorOptions in place of the `model`."""
-    options = stored_options(store, FloorOptions, asked, changes)
+    options = stored_options(store, FloorOptions, asked, {**changes, "fitness": stored_fitness(store.record)})
     if not options.limited:
         raise InputError("On the floor a --target alone may never be reached. Give --generations or --budget too.")
-    with _setup(options, stored_task(store), resumed=True) as setup:
+    with _setup(options, Robot.load(options.robot), stored_task(store), resumed=True) as setup:
         yield with_stored_mirror(setup, store)
 
 
@@ -85,7 +86,7 @@ def begin(search: Search, store: Store) -> None:
     """Have the engine keep its trials in the run, and say how long the rest will take."""
     engine = search.setup.engine
     assert isinstance(engine, FloorEngine)
-    engine.diary = StoredDiary(store)
+    engine.log = StoredTrialLog(store)
     left = _trials_left(search, engine.trials.seconds)
     minutes = math.ceil(left * engine.trials.seconds / 60)
     say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
@@ -93,15 +94,16 @@ def begin(search: Search, store: Store) -> None:
 
 
 @contextmanager
-def _setup(options: FloorOptions, earlier: TaskSpec | None, resumed: bool) -> Iterator[Setup[Any]]:
-    robot = Robot.load(options.robot)
-    task = floor_task(robot, options.robot, options.max_steps, earlier, options.rehearse)
-    task = task.with_spec(threshold=options.threshold)
+def _setup(options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resumed: bool) -> Iterator[Setup[Any]]:
+    version = rules.body_version(earlier.details) if resumed and earlier else VERSION
+    task = floor_task(robot, options.robot, options, earlier, version).with_spec(threshold=options.threshold)
     if resumed and earlier:
         check_same_task(earlier, task.spec)
-    architecture = architecture_for(task, options)
-    with rigged(robot, options) as rig:
-        trials = Trials(rig.body, np.array(task.spec.details["reach"]), options.max_steps, scored=True)
+    architecture, reach = architecture_for(task, options), np.array(task.spec.details["reach"])
+    with rigged(robot, options, calibrated=options.robot is None, body_version=version) as rig:
+        # The first release's table of trials has no columns for the true place.
+        locate = rig.locate if version > 1 else None
+        trials = Trials(rig.body, reach, options.max_steps, True, options.fitness, locate)
         yield settle(options, task, architecture, FloorEngine(task, trials))
 
 

@@ -1,20 +1,23 @@
 """The options of the `toddle robot` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from toddle.biped.pi.trials import Fitness
 from toddle.core.validation import Count, Model
 from toddle.experiments.evolve.options import Budget, EvolveOptions
-from toddle.experiments.options import Assignments, Episodes, Hidden, Quiet, Seed, option
+from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Seed, option
+from toddle.runs.store import Record
 from toddle.search.methods import METHODS, check_method
 from toddle.tasks.biped_ids import MOVES
 
-TASK: Final = "toddle/Biped-v0"
-"""The floor has this task's rules and fitness, so a policy from the floor can be replayed in it."""
+TASKS: dict[Fitness, str] = {"progress": "toddle/BipedWalk-v0", "paper": "toddle/Biped-v0"}
+"""The simulated task that pays for what each fitness measures. A policy from the floor is replayed in it."""
 PAPER_TOURNAMENTS = 150
 Moves = Annotated[Count, Field(ge=1, le=10_000)]
+_FITNESS = "progress: millimetres gained toward the wall that it first faces. paper: Shepherd's, by the sonar alone."
 
 
 class RobotOptions(Model):
@@ -26,16 +29,19 @@ class RobotOptions(Model):
 
 class CalibrateOptions(RobotOptions):
     out: Path | None = option(None, "The file to write. Default: the robot's own, or in a rehearsal rehearsal.toml.")
+    force: Force = False
 
 
 class WalkOptions(RobotOptions):
     max_steps: Moves = option(MOVES, "Moves to make, 0.3 s each.")
+    fitness: Fitness = option("progress", _FITNESS)
 
 
 class FloorOptions(EvolveOptions, RobotOptions):
-    """The defaults are the paper's: its GA, on its best network, with one trial a genome."""
+    """The default search is the paper's: its GA, on its best network, with one trial a genome."""
 
-    task: Literal["toddle/Biped-v0"] = TASK
+    task: Literal["toddle/Biped-v0", "toddle/BipedWalk-v0"] = "toddle/BipedWalk-v0"
+    fitness: Fitness = option("progress", _FITNESS)
     engine: Literal["floor"] = "floor"  # type: ignore[assignment]
     env_args: Annotated[Assignments, Field(max_length=0)] = {}
     workers: Literal[1] | None = None
@@ -54,3 +60,8 @@ class FloorOptions(EvolveOptions, RobotOptions):
 
 
 FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "workers", "ray", "stochastic"})
+
+
+def stored_fitness(record: Record) -> Fitness:
+    """The first release had only the paper's fitness, and so did not name it."""
+    return "progress" if record.options.get("fitness") == "progress" else "paper"

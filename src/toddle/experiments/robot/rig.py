@@ -3,22 +3,19 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.hardware import pi_parts
 from toddle.biped.pi.questions import Ask, ask_at_keyboard
 from toddle.biped.pi.signals import stopping_on_signals
-from toddle.biped.robot import Robot
+from toddle.biped.pi.trials import Locate
+from toddle.biped.real_parts import with_real_servos
+from toddle.biped.robot import VERSION, Robot
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.randomness import draw_seed
 from toddle.experiments.robot.options import RobotOptions
-
-if TYPE_CHECKING:
-    from toddle.biped.simulated import SimulatedBody
 
 ROBOT_FILE = Path("robot.toml")
 
@@ -26,37 +23,47 @@ ROBOT_FILE = Path("robot.toml")
 class Rig(NamedTuple):
     body: FloorBody
     ask: Ask
-    simulation: "SimulatedBody | None" = None
+    locate: Locate | None = None
+    """Only a rehearsal knows where its robot truly is."""
 
 
-def robot_file(options: RobotOptions, moves_far: bool) -> Path | None:
-    """None stands for the default robot, whose limits could drive a real one's legs into its frame."""
-    path = options.robot or (ROBOT_FILE if ROBOT_FILE.exists() else None)
-    if path is None and moves_far and not options.rehearse:
+def robot_file(options: RobotOptions) -> Path | None:
+    return options.robot or (ROBOT_FILE if ROBOT_FILE.exists() else None)
+
+
+def robot_to_walk(options: RobotOptions) -> Robot:
+    """A real robot walks only within limits that its file states."""
+    if options.rehearse:
+        robot = Robot.load(path := robot_file(options))
+    elif path := robot_file(options):
+        robot = Robot.load_for_driving(path)
+    else:
         raise InputError(
             f"There is no {ROBOT_FILE} here, so the servos' limits are not known. Run toddle robot calibrate, "
             "or give --robot FILE. To try this without a robot, add --rehearse."
         )
-    return path
+    if path and not robot.scales_measured:
+        say(f"{path} lacks the servos' scales, so strides may be short. toddle robot calibrate measures them.")
+    return robot
 
 
 @contextmanager
-def rigged(robot: Robot, options: RobotOptions) -> Iterator[Rig]:
+def rigged(robot: Robot, options: RobotOptions, calibrated: bool = False, body_version: int = VERSION) -> Iterator[Rig]:
+    """A `calibrated` rehearsal knows its servos' true scales, as if `calibrate` had been run."""
     with stopping_on_signals(), ExitStack() as devices:
         if options.rehearse:
-            rig = _rehearsal(robot, draw_seed() if options.seed is None else options.seed)
+            rig = _rehearsal(robot, draw_seed() if options.seed is None else options.seed, calibrated, body_version)
         else:
             rig = Rig(FloorBody(robot, devices.enter_context(pi_parts(robot))), ask_at_keyboard)
         with rig.body.powered():
             yield rig
 
 
-def _rehearsal(robot: Robot, seed: int) -> Rig:
+def _rehearsal(robot: Robot, seed: int, calibrated: bool, body_version: int) -> Rig:
     from toddle.biped.rehearsal import SimulatedParts
     from toddle.tasks.biped import BipedWalk
 
     say(f"This is a rehearsal, on simulated robot {seed}. It runs faster than a real one.")
-    simulation = BipedWalk(robot=robot).body
-    simulation.choose(np.array([seed], np.uint64))
-    parts = SimulatedParts(simulation)
-    return Rig(FloorBody(robot, parts), parts.answer, simulation)
+    actual = with_real_servos(robot, seed) if body_version > 1 else robot
+    parts = SimulatedParts(BipedWalk(robot=actual, body_version=body_version).body, seed)
+    return Rig(FloorBody(actual if calibrated else robot, parts), parts.answer, parts.locate)
