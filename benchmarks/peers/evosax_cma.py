@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from benchmarks.peers.jax_guessing import Gymnax, jax, jnp, play_episodes
-from toddle.experiments.evolve.stopping import Tally, Target
+from toddle.experiments.evolve.target import Target
 
 
 class Solver:
@@ -38,20 +38,22 @@ class Solver:
         """Seconds and generations to the confirmed threshold, or to the limit."""
         began, strategy, scaling = time.perf_counter(), self.strategy, np.array(scaling)
         params = strategy.default_params.replace(std_init=jnp.asarray(self.sigma))
-        key, tally, target = jax.random.key(seed), Tally(), Target(threshold, 1000)
+        key, target, generations, played = jax.random.key(seed), Target(threshold, 1000), 0, 0
         state = strategy.init(key, jnp.zeros(self.network.size), params)
-        while not target.reached and tally.generations < most_generations:
+        while not target.reached and generations < most_generations:
             key, asking, playing = jax.random.split(key, 3)
             genomes, state = strategy.ask(asking, state, params)
             shards = np.asarray(genomes).reshape(jax.local_device_count(), -1, self.network.size)
-            scores = np.asarray(self.play(shards, scaling, playing, self.episodes)).mean(axis=-1).ravel()
+            returns = np.asarray(self.play(shards, scaling, playing, self.episodes)).reshape(-1, self.episodes)
+            scores = returns.mean(axis=1)
             state, _ = strategy.tell(asking, genomes, -scores, state, params)
-            tally.generations += 1
-            tally.episodes += len(scores) * self.episodes
-            target.notice(scores.max(), tally)
-            while count := target.due():
-                # Always 100 episodes, so that one compilation serves both stages.
-                key, playing = jax.random.split(key)
-                tally.episodes += count
-                target.judge(np.asarray(self.play_one(state.mean[None], scaling, playing, 100))[0, :count], tally)
-        return time.perf_counter() - began, tally.generations
+            generations += 1
+            played += returns.size
+            target.note_generation(returns, scores.max(), played)
+            while count := target.episodes_due():
+                # Always 100 episodes at a time, so that one compilation serves every stage.
+                key, *keys = jax.random.split(key, 1 + -(-count // 100))
+                fresh = [np.asarray(self.play_one(state.mean[None], scaling, each, 100))[0] for each in keys]
+                played += 0 if target.testing else count
+                target.judge(np.concatenate(fresh)[:count], played)
+        return time.perf_counter() - began, generations

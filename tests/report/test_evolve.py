@@ -31,6 +31,7 @@ def test_the_curves_are_the_runs_own_numbers(tmp_path):
         np.testing.assert_array_equal(drawn["tournament best"].T, [rows[against], rows["best"]])
         np.testing.assert_array_equal(drawn["best so far"][:, 1], np.maximum.accumulate(rows["best"]))
         np.testing.assert_allclose(drawn["leader, fresh"].T, [fresh[against], fresh["returns"].mean(axis=1)], 1e-6)
+        assert drawn["champion"].tolist() == [[rows[against][-1], run.summary["champion"]["score"]]]
     guessing = toddle.evolve("Acrobot-v1", method="guess", budget=600, **SMALL)
     np.testing.assert_array_equal(run.store.get("guessing")["returns"], guessing.store.get("fresh")["returns"])
     assert "guessing, fresh" in drawn and (tmp_path / "run" / "report.html").exists()
@@ -43,11 +44,14 @@ def test_the_command_on_the_page_repeats_a_run_that_the_clock_stopped(tmp_path):
     assert toddle.load_run(tmp_path / "again").summary["champion"] == run.summary["champion"]
 
 
-def test_the_verdict_follows_the_whole_interval():
-    run = toddle.evolve(Aim, generations=2, env_args={"noise": 1}, **SMALL)
-    low, score, high = (run.summary["champion"][name] for name in ("low", "score", "high"))
-    for threshold, words in [(low, "solves the task:"), (score, "too near"), (high + 0.01, "short of")]:
-        assert words in page_of(run, threshold).verdict
+def test_the_verdict_says_solved_only_on_enough_episodes():
+    noisy = {"generations": 2, "env_args": {"noise": 1}, **SMALL}
+    run = toddle.evolve(Aim, **noisy)
+    low, high = (run.summary["champion"][name] for name in ("low", "high"))
+    assert "does not show whether" in page_of(run, low).verdict and "short of" in page_of(run, high + 0.01).verdict
+    solved = toddle.evolve(Aim, threshold=-2, **noisy)
+    assert solved.summary["champion"]["solved"] and solved.summary["champion"]["episodes"] > 600
+    assert re.search("solves the task: .* fewer than 1 in 2.. episodes", page_of(solved, -2).verdict)
 
 
 def test_failures_and_unfinished_runs_are_shown(tmp_path):

@@ -44,9 +44,9 @@ def test_state_survives_a_file_without_pickle(method):
     climb(first, lambda genomes: np.sin(genomes).sum(axis=1), 300)
     scores = first.ask().sum(axis=1)
     file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **first.state())
+    np.savez(file, allow_pickle=False, **first.state_arrays())
     second = searcher(method, 8)
-    second.restore(dict(np.load(io.BytesIO(file.getvalue()), allow_pickle=False)))
+    second.restore_state(dict(np.load(io.BytesIO(file.getvalue()), allow_pickle=False)))
     for _ in range(5):
         first.tell(scores), second.tell(scores)
         genomes = first.ask()

@@ -116,7 +116,7 @@ def test_an_ars_step_by_hand():
     np.testing.assert_allclose(ars.centre(), 0.1 * (1 - 9) / 4 * np.array([0.5, 2.0]))
 
 
-def test_starts_take_turns_and_the_third_goes_back_to_the_best():
+def test_attempts_take_turns_and_the_third_goes_back_to_the_best():
     cma, firsts, ends = searcher("cma", 50), [], []
     noise = np.random.default_rng(0)
     while cma.restarts.count < 4:
@@ -126,7 +126,7 @@ def test_starts_take_turns_and_the_third_goes_back_to_the_best():
         # No start makes progress, and the second is the best.
         cma.tell(noise.normal(size=len(genomes)) + 10 * (count == 1))
         if cma.restarts.count > count:
-            ends.append(cma.restarts.record_centre)
+            ends.append(cma.restarts.best_centre)
     assert [round(firsts[start].std(), 1) for start in (0, 3)] == [1, 1]
     assert firsts[1].std() == pytest.approx(0.25, rel=0.1)
     assert np.corrcoef(firsts[2].mean(axis=0), ends[1])[0, 1] > 0.99 > np.corrcoef(ends[0], ends[1])[0, 1]
@@ -135,7 +135,7 @@ def test_starts_take_turns_and_the_third_goes_back_to_the_best():
 @pytest.mark.parametrize(("record", "restarts"), [(-np.inf, 0), (1e4, 1)])
 def test_steady_progress_goes_on_unless_it_cannot_catch_the_record(record, restarts):
     cma = searcher("cma", 50, guesses=0)
-    cma.restarts.record = record
+    cma.restarts.best_median = record
     noise = np.random.default_rng(0)
     for generation in range(150):
         cma.tell(generation + noise.normal(size=len(cma.ask())))

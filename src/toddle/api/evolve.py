@@ -8,8 +8,10 @@ from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments.evolve import plan
+from toddle.experiments.evolve.loop import Callback, Generation
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
-from toddle.experiments.evolve.search import Callback, Generation, Search
+from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.evolve.stopping import describe_limits, why_stopped
 from toddle.experiments.setup import prepared
 from toddle.runs.store import Store
@@ -26,16 +28,22 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
     if callback is not None and not callable(callback):
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
     with silenced(chosen.quiet), prepared(chosen) as setup:
-        search = Search(resolve(setup))
+        search = open_search(resolve(setup))
         with search.setup.new_store("evolve") as store:
             finish(search, store, callback)
             return Run(store, setup.task, task).with_report(chosen.report)
 
 
-def finish(search: Search, store: Store, callback: Callback | None = None) -> None:
+def finish(search: SearchState, store: Store, callback: Callback | None = None) -> None:
     """Bring an evolve run to its end, with messages and a progress bar."""
     options = search.setup.options
     say(describe_limits(options))
+    if (
+        not search.tally.generations
+        and options.budget
+        and (least := search.episodes_to_next_generation()) > options.budget
+    ):
+        say(f"One generation is always played, so the search will take {least:,} episodes.")
     with progress_bar("Evolving", None if search.tally.share_spent(options) is None else 1) as show:
 
         def watch(generation: Generation) -> object:
@@ -45,7 +53,7 @@ def finish(search: Search, store: Store, callback: Callback | None = None) -> No
 
         search.setup.engine.follow(plan.evolve(search, store, watch))
     say(why_stopped(store.record.summary))
-    if options.budget and search.tally.episodes > options.budget:
-        say(f"One generation is always played, so the search took {search.tally.episodes:,} episodes.")
+    if search.target.tests:
+        say(f"Testing the target took {search.target.test_episodes:,} episodes, beside the search's own.")
     if search.tally.failures:
         say(f"{search.tally.failures:,} of its episodes failed: a state, output or return was not finite.")

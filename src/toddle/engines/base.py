@@ -20,7 +20,7 @@ from toddle.tasks.task import Task
 class Batch:
     """Genomes to play, `episodes` times each.
 
-    Episode `e` of genome `g` has the seed `derive(keys[g], e)`, so genomes with one key meet the same starts.
+    Episode `e` of genome `g` has the seed `derive(keys[g], e)`, so genomes with one key meet the same initial states.
     An episode's result depends on its genome, scaling and seed, and on nothing else in the batch.
     """
 
@@ -127,7 +127,7 @@ class Engine(ABC):
     def play(self, batch: Batch) -> Outcome: ...
 
     def prepare(self, batch: Batch) -> None:  # noqa: B027
-        """Do the start-up and compilation that batches like this one need, without playing it."""
+        """Launch the workers and do the compilation that batches like this one need, without playing it."""
 
     def step_operations(self, architecture: Architecture) -> float:
         """About how many arithmetic operations one step of the task and network costs.

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from toddle.analysis.scores import reaches
+from toddle.analysis.solved import champion_solves, missed_losses
 from toddle.analysis.wording import counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import repeating_options, why_stopped
@@ -10,6 +12,7 @@ from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.page import Fact, Note, Page, Section
 from toddle.report.subject import Subject
+from toddle.runs.store import Store
 from toddle.search.methods import OWN
 
 Values = dict[str, Any]
@@ -24,7 +27,7 @@ def page(subject: Subject) -> Page:
     own = options["method"].startswith(OWN)
     return Page(
         f"Evolution on {options['task']}",
-        _verdict(summary, subject.threshold),
+        _verdict(subject.store, summary, subject.threshold),
         [
             champion_fact(subject),
             Fact("Episodes played", f"{spent['episodes']:,}", counted(spent["steps"], "step")),
@@ -32,14 +35,14 @@ def page(subject: Subject) -> Page:
         ],
         [
             Section("", [_setting(subject, options, summary), _failures(summary)]),
-            _search(subject, spent["generations"], round_name, bool(summary)),
+            _search(subject, spent["generations"], round_name, summary),
             champion_section(subject),
         ],
         None if own else command_line("evolve", EvolveOptions, repeating_options(options, summary)),
     )
 
 
-def _verdict(summary: Values, threshold: float | None) -> str:
+def _verdict(store: Store, summary: Values, threshold: float | None) -> str:
     if not summary:
         return "The search is unfinished, so it has no champion yet."
     champion = summary["champion"]
@@ -50,11 +53,12 @@ def _verdict(summary: Values, threshold: float | None) -> str:
         return f"{score}, but {champion['failures']:,} of them failed."
     if threshold is None:
         return f"{score}."
-    if champion["low"] is not None and champion["low"] >= threshold:
-        return f"{score}, which solves the task: the threshold is {exactly(threshold)}."
-    if champion["high"] is not None and champion["high"] < threshold:
+    if champion_solves(store, threshold):
+        missed = missed_losses(champion["episodes"])
+        return f"{score}, which solves the task: the threshold is {exactly(threshold)}. {missed}"
+    if champion["high"] is not None and not reaches(champion["high"], threshold):
         return f"{score}, short of the threshold of {exactly(threshold)}."
-    return f"{score}, too near the threshold of {exactly(threshold)} for that many to tell whether it solves the task."
+    return f"{score}, which does not show whether its true mean reaches the threshold of {exactly(threshold)}."
 
 
 def _setting(subject: Subject, options: Values, summary: Values) -> str:
@@ -65,7 +69,7 @@ def _setting(subject: Subject, options: Values, summary: Values) -> str:
     return (
         f"The method was {method}{f' ({settings})' * bool(settings)}, on {network or 'a network'}"
         f"{' with standardised observations' * options['scale_observations']}"
-        f"{', starting from a stored policy' * bool(options['start_from'])}. Each genome played {episodes}. "
+        f"{', from a stored policy' * bool(options['start_from'])}. Each genome played {episodes}. "
         f"{why_stopped(summary) if summary else ''} Ranges are 95% intervals."
     )
 
@@ -79,13 +83,13 @@ def _failures(summary: Values) -> Note | None:
     )
 
 
-def _search(subject: Subject, generations: int, round_name: str, finished: bool) -> Section:
+def _search(subject: Subject, generations: int, round_name: str, summary: Values) -> Section:
     if not generations:
         return Section("The search", [f"No {round_name} has been played to its end."])
     rows = plots.history(subject.store, generations)
-    fresh, guessing = (subject.store.get(name) if finished else None for name in ("fresh", "guessing"))
+    fresh, guessing = (subject.store.get(name) if summary else None for name in ("fresh", "guessing"))
     curves = [
-        plots.learning_curve(rows, fresh, guessing, against, round_name, subject.threshold)
+        plots.learning_curve(rows, fresh, guessing, summary.get("champion"), against, round_name, subject.threshold)
         for against in ("episodes", "steps")
     ]
     comparison = None

@@ -49,7 +49,13 @@ def _count_axis(axes: Axes, counts: Any, logarithmic: bool) -> None:
 
 
 def learning_curve(
-    rows: Arrays, fresh: Arrays | None, guessing: Arrays | None, against: str, round_name: str, threshold: float | None
+    rows: Arrays,
+    fresh: Arrays | None,
+    guessing: Arrays | None,
+    champion: dict[str, Any] | None,
+    against: str,
+    round_name: str,
+    threshold: float | None,
 ) -> Plot:
     """`against` is "episodes", drawn wide and with a long search on a logarithmic axis, or "steps"."""
     wide, spent = against == "episodes", rows[against]
@@ -62,9 +68,11 @@ def learning_curve(
         axes.plot(guessing[against], scores, color=ORANGE, drawstyle="steps-post", label="guessing, fresh")
     if fresh:
         _fresh_scores(axes, fresh, against)
+    if champion and champion["score"] is not None:
+        axes.plot(spent[-1], champion["score"], "*", color=INK, markersize=10, label="champion", zorder=4)
     _count_axis(axes, spent, logarithmic=wide)
     mark_threshold(axes, threshold)
-    legend_above(axes, 5 if wide else 3)
+    legend_above(axes, 6 if wide else 3)
     if not wide:
         return Plot("learning-by-steps", "The same against steps, which is how sample efficiency is compared.", figure)
     caption = "Search scores include luck, and the best so far collects it."
@@ -75,12 +83,12 @@ def learning_curve(
 
 
 def _fresh_scores(axes: Axes, fresh: Arrays, against: str) -> None:
-    """The policy that a run started from had cost nothing, which a logarithmic axis cannot show: it gets a line."""
+    """Draw the finalists' scores. The `--from` policy gets a line, as a logarithmic axis cannot show a cost of 0."""
     described = [describe_episodes(returns, {}) for returns in fresh["returns"]]
     score, low, high = (np.array([each[name] for each in described]) for name in ("score", "low", "high"))
     evolved = fresh["generation"] > 0
     if not evolved[0]:
-        axes.axhline(score[0], color=GREEN, linestyle=":", label="the start, fresh")
+        axes.axhline(score[0], color=GREEN, linestyle=":", label="first policy, fresh")
     spent = fresh[against][evolved]
     if fresh["returns"].shape[1] >= 5:  # fewer give intervals that dwarf the curve
         axes.fill_between(spent, low[evolved], high[evolved], color=BLUE, alpha=0.2, linewidth=0)

@@ -16,6 +16,7 @@ class ArsSettings(CentredSettings):
 
 class Ars(Centred):
     Settings = ArsSettings
+    step_settings = ("sigma", "learning_rate")
 
     def sample(self) -> Floats:
         return self.mirrored(self.settings.population, self.settings.sigma)

@@ -12,20 +12,24 @@ from pydantic import Field
 from threadpoolctl import ThreadpoolController
 
 from toddle.core import limits
-from toddle.core.arrays import Floats, Integers
+from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.errors import InputError
 from toddle.core.validation import Count, Model
-from toddle.search.state import Stateful
+from toddle.search.attributes import AttributeReader, AttributeWriter
+from toddle.search.state import Stateful, fields
 
 Size = Annotated[Count, Field(ge=1, le=limits.MAX_POPULATION)]
 Population = Annotated[Count, Field(ge=2, le=limits.MAX_POPULATION)]
 Scale = Annotated[float, Field(gt=0, le=1e6, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+UNDECLARED = "(attributes)"
+"""The stored name of a searcher's undeclared attributes. No attribute can have it."""
+_DECLARABLE = (np.ndarray, np.generic, int, float, np.random.Generator, Stateful)
 
 
 @dataclass(frozen=True)
 class Start:
-    """All that a searcher is told of its problem."""
+    """What a searcher starts with: all that it is told of its problem."""
 
     size: int
     """The length of a genome."""
@@ -34,14 +38,22 @@ class Start:
     prior: Callable[[Integers], Floats]
     """The guesses with the given sample numbers, shape (samples, size)."""
     origin: Floats | None = None
-    """The genome to start from, if the user gave one."""
+    """The genome to search from, if the user gave one."""
 
 
 class Searcher(Stateful, ABC):
-    """Subclasses keep their state in attributes, and are then checkpointed with no further code."""
+    """A subclass keeps its state in attributes, and is then checkpointed with no further code.
+
+    Attributes that are not in `checkpoint_fields` are stored under their own names.
+    """
 
     Settings: ClassVar[type[Model]] = Model
     takes_origin: ClassVar[bool] = True
+    step_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that are distances between genomes, the first being the size of a mutation."""
+    not_stored: ClassVar[tuple[str, ...]] = ()
+    """Attributes that a checkpoint leaves out, so that a resumed search has them as `__init__` makes them."""
+    checkpoint_fields = fields("random", "guessed")
 
     def __init__(self, start: Start, settings: Any = None) -> None:
         self.start, self.random = start, start.random
@@ -60,20 +72,26 @@ class Searcher(Stateful, ABC):
         """The searcher's own best estimate, if it has one that should beat the generation's best genome."""
         return None
 
+    @property
+    def has_centre(self) -> bool:
+        """Whether a generation's leader may be a `centre`, and so a genome that was never scored."""
+        return type(self).centre is not Searcher.centre
+
     def members(self) -> tuple[Floats, Floats] | None:
         """The population that outlives a generation, if there is one, with each member's last score or NaN."""
         return None
 
     def guess(self, count: int) -> Floats:
         """The next `count` genomes from the prior."""
-        self.guessed += self.fitting(count)
+        self.guessed += self.checked_count(count)
         return self.start.prior(np.arange(self.guessed - count, self.guessed))
 
     def noise(self, count: int) -> Floats:
         """Standard normal numbers, shape (count, size)."""
-        return self.random.standard_normal((self.fitting(count), self.start.size))
+        return self.random.standard_normal((self.checked_count(count), self.start.size))
 
-    def fitting(self, count: int) -> int:
+    def checked_count(self, count: int) -> int:
+        """`count`, unless so many genomes are too many for one generation."""
         if count * self.start.size > limits.MAX_GENERATION_NUMBERS:
             raise InputError(
                 f"{count:,} genomes of {self.start.size:,} parameters are past the limit of "
@@ -81,13 +99,53 @@ class Searcher(Stateful, ABC):
             )
         return count
 
-    def grown(self, first: int, factor: int) -> int:
+    def grown_count(self, first: int, factor: int) -> int:
         """`first * factor` genomes, or as near as keeps a default population within bounds."""
         return first * max(1, min(factor, 1024 // first, 2**22 // (first * self.start.size)))
 
+    def state_arrays(self, prefix: str = "") -> Arrays:
+        declared, undeclared = super().state_arrays(prefix), self.undeclared_state()
+        return (
+            declared | AttributeWriter(prefix + UNDECLARED, self._shared()).write(undeclared)
+            if undeclared
+            else declared
+        )
+
+    def restore_state(self, arrays: Arrays, prefix: str = "") -> None:
+        super().restore_state(arrays, prefix)
+        reader = AttributeReader(arrays, prefix + UNDECLARED, self._shared())
+        vars(self).update(reader.read(self.undeclared_state(), self.not_stored))
+
+    def declared_state(self) -> dict[str, Any]:
+        """A user's subclass may lack a declared attribute, or use its name for a value of another kind."""
+        values = {name: getattr(self, attribute, None) for name, attribute in self.checkpoint_fields.items()}
+        return {name: value for name, value in values.items() if isinstance(value, _DECLARABLE)}
+
+    def undeclared_state(self) -> dict[str, Any]:
+        """The other attributes that a checkpoint must hold, by name."""
+        left_out = {*(self.checkpoint_fields[name] for name in self.declared_state()), *self.not_stored}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in left_out
+            and not isinstance(value, Start)
+            and not (name == "settings" and isinstance(value, Model))
+        }
+
+    def unstorable_attributes(self) -> dict[str, str]:
+        """The type that a checkpoint cannot store, for each attribute that holds one."""
+        writer = AttributeWriter(UNDECLARED, self._shared())
+        writer.write(self.undeclared_state())
+        return writer.unstorable
+
+    def _shared(self) -> list[Any]:
+        """The objects that an undeclared attribute may refer to, and that are restored without it."""
+        declared = (getattr(self, attribute, None) for attribute in self.checkpoint_fields.values())
+        return [self, *(value if isinstance(value, _DECLARABLE) else None for value in declared)]
+
 
 def growth(done: int, unit: int) -> int:
-    """1 until `done` reaches `unit`, then doubling whenever `done` quadruples.
+    """A factor that is 1 until `done` reaches `unit`, and then doubles whenever `done` quadruples.
 
     Sizes that grow so suit a short search and a long one, without knowing which this will be.
     """
@@ -100,5 +158,8 @@ def _blas() -> ThreadpoolController:
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    """Threaded matrix products round differently on each machine, and their idle threads spin on the engine's cores."""
+    """Hold matrix products to one thread.
+
+    Threaded ones round differently on each machine, and their idle threads spin on the engine's cores.
+    """
     return _blas().limit(limits=1, user_api="blas")

@@ -1,4 +1,4 @@
-"""What the evolution strategies share: they sample round one centre, which starts as the best of a round of guesses."""
+"""What the evolution strategies share: they sample round one centre, at first the best of a round of guesses."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -10,6 +10,7 @@ from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
 from toddle.search.base import Population, Searcher, Start, one_thread
+from toddle.search.state import fields
 
 
 def _even(count: int) -> int:
@@ -27,21 +28,24 @@ class CentredSettings(Model):
 
 
 class Centred(Searcher):
-    """With no guesses the centre starts at zero, and with an origin it starts there."""
+    """With no guesses the first centre is zero, and with an origin it is the origin."""
+
+    checkpoint_fields = Searcher.checkpoint_fields | fields(
+        "mean", "guessing", "normals", home="first_mean", round="guess_count", scale="guess_scale"
+    )
 
     def __init__(self, start: Start, settings: CentredSettings | None = None) -> None:
         super().__init__(start, settings)
-        self.home = np.zeros(start.size) if start.origin is None else np.array(start.origin, float)
-        self.round = self.settings.guesses if start.origin is None else 0
-        self.mean, self.guessing = self.home, self.round > 0
-        self.scale = 1.0
-        """Multiplies the guesses."""
+        self.first_mean = np.zeros(start.size) if start.origin is None else np.array(start.origin, float)
+        self.guess_count = self.settings.guesses if start.origin is None else 0
+        self.mean, self.guessing = self.first_mean, self.guess_count > 0
+        self.guess_scale = 1.0
         self.normals: Floats = np.empty((0, start.size))
         """The random numbers behind the generation that awaits its scores."""
 
     def ask(self) -> Floats:
         if self.guessing:
-            return self.guess(self.round) * self.scale
+            return self.guess(self.guess_count) * self.guess_scale
         with one_thread():
             return self.sample()
 
@@ -51,7 +55,7 @@ class Centred(Searcher):
                 self.update(scores)
             return
         best = np.argmax(scores, keepdims=True)
-        self.mean = self.start.prior(self.guessed - len(scores) + best)[0].astype(float) * self.scale
+        self.mean = self.start.prior(self.guessed - len(scores) + best)[0].astype(float) * self.guess_scale
         # Equal scores point nowhere, and guessing leaves a plateau sooner than small steps do.
         self.guessing = len(scores) > 1 and bool(scores.min() == scores.max())
 
@@ -60,11 +64,13 @@ class Centred(Searcher):
 
     def mirrored(self, count: int, sigma: float) -> Floats:
         """`count` genomes: steps from the centre, then the same steps reversed."""
-        self.normals = self.noise(self.fitting(count) // 2)
+        self.normals = self.noise(self.checked_count(count) // 2)
         return self.mean + sigma * np.vstack([self.normals, -self.normals])
 
     @abstractmethod
-    def sample(self) -> Floats: ...
+    def sample(self) -> Floats:
+        """The next generation round the centre, shape (genomes, size)."""
 
     @abstractmethod
-    def update(self, scores: Floats) -> None: ...
+    def update(self, scores: Floats) -> None:
+        """Move the centre, given the scores of the last `sample`, shape (genomes,)."""

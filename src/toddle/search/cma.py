@@ -1,7 +1,8 @@
 """CMA-ES, with the active update and with restarts. Equation numbers are those of Hansen's tutorial (2016).
 
 Samples come from the covariance's Cholesky factor (Krause, Arbonès and Igel 2016), which costs a small part of an
-eigendecomposition. The population grows with the restarts (Auger and Hansen 2005), and also as each start goes on.
+eigendecomposition. An attempt is the search between two restarts. The population grows with the restarts (Auger and
+Hansen 2005), and also as each attempt goes on.
 """
 
 from math import exp, sqrt
@@ -15,7 +16,10 @@ from toddle.search.base import Population, Scale, Start, growth
 from toddle.search.centred import Centred, CentredSettings
 from toddle.search.cma_rates import Rates, rates
 from toddle.search.cma_restarts import Restarts
+from toddle.search.state import fields
 
+ORIGIN_SIGMA = 0.1
+"""The first step size of a search from a stored policy."""
 _LARGEST_FULL = 400
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
 
@@ -29,39 +33,54 @@ class CmaSettings(CentredSettings):
 
 class Cma(Centred):
     Settings = CmaSettings
+    step_settings = ("sigma",)
+    checkpoint_fields = Centred.checkpoint_fields | fields(
+        "diagonal",
+        "first_sigma",
+        "sampled",
+        "restarts",
+        "steps",
+        "sigma",
+        "covariance",
+        "factor",
+        "path",
+        "sigma_path",
+        age="attempt_generations",
+    )
 
     def __init__(self, start: Start, settings: CmaSettings | None = None) -> None:
         super().__init__(start, settings)
         self.diagonal = start.size > _LARGEST_FULL if self.settings.diagonal is None else self.settings.diagonal
         if not self.diagonal and start.size**2 > limits.MAX_GENERATION_NUMBERS:
             raise InputError(f"A full covariance of {start.size:,} parameters is too large. Use --set diagonal=true.")
-        self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else 0.1)
-        self.fitting(self.settings.population or 1)
+        self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else ORIGIN_SIGMA)
+        self.checked_count(self.settings.population or 1)
         self.sampled, self.restarts = 0, Restarts(start.size)
         self.steps = self.normals
         self.reset()
 
     def reset(self) -> None:
+        """Forget the step size, the covariance and the evolution paths."""
         size = self.start.size
-        self.sigma, self.age = self.first_sigma, 0
+        self.sigma, self.attempt_generations = self.first_sigma, 0
         self.covariance = np.ones(size) if self.diagonal else np.eye(size)
         self.factor = self.covariance.copy()
         self.path: Floats = np.zeros(size)
         self.sigma_path: Floats = np.zeros(size)
 
     def tell(self, scores: Floats) -> None:
-        self.restarts.watch(scores, self.age)
+        self.restarts.record(scores, self.attempt_generations)
         guessed = self.guessing
         super().tell(scores)
         if guessed:
             self.fit_sigma(0.5)
 
     def fit_sigma(self, share: float) -> None:
-        """Unless the user chose a step size, it is a share of the centre's typical weight."""
+        """Set the step size to a share of the centre's typical weight, unless the user chose one."""
         self.sigma = self.first_sigma = self.settings.sigma or share * sqrt(np.mean(self.mean**2)) or self.first_sigma
 
     def sample(self) -> Floats:
-        count = self.settings.population or self.grown(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
+        count = self.settings.population or self.grown_count(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
         self.sampled += count
         self.normals = self.noise(count)  # (38)
         self.steps = self.normals * self.factor if self.diagonal else self.normals @ self.factor.T  # (39)
@@ -73,8 +92,8 @@ class Cma(Centred):
             self.sigma *= 1.2  # Equal scores teach nothing, so look further.
         else:
             self.learn(order, rates(self.start.size, len(scores), self.diagonal))
-        self.age += 1
-        if self.settings.restarts and (self.degenerate() or self.restarts.stagnant(self.age)):
+        self.attempt_generations += 1
+        if self.settings.restarts and (self.degenerate() or self.restarts.stagnant(self.attempt_generations)):
             self.restart()
         elif self.degenerate():
             self.reset()
@@ -88,7 +107,7 @@ class Cma(Centred):
         self.sigma_path = _cumulate(self.sigma_path, good @ self.normals, rate.sigma_path, rate.mass)  # (43)
         length = sqrt(self.sigma_path @ self.sigma_path) / rate.expected_norm
         self.sigma *= exp(min(1, rate.sigma_path / rate.damping * (length - 1)))  # (44)
-        steady = length / sqrt(1 - (1 - rate.sigma_path) ** (2 * self.age + 2)) < 1.4 + 2 / (size + 1)
+        steady = length / sqrt(1 - (1 - rate.sigma_path) ** (2 * self.attempt_generations + 2)) < 1.4 + 2 / (size + 1)
         self.path = _cumulate(self.path, step * steady, rate.path, rate.mass)  # (45)
 
         kept = 1 - rate.rank_one * (1 - (not steady) * rate.path * (2 - rate.path)) - rate.rank_mu * weights.sum()
@@ -108,19 +127,19 @@ class Cma(Centred):
         return not (1e-9 < self.sigma * widest / self.first_sigma < 1e4 and scales.min() > 1e-7 * widest)
 
     def restart(self) -> None:
-        """Starts take turns: large weights, which act forcefully; small, which act gently; the best so far again."""
-        self.restarts.end(self.mean)
+        """Begin a new attempt. They take turns: forceful large weights, gentle small ones, the best centre so far."""
+        self.restarts.end_attempt(self.mean)
         self.reset()
         count = self.restarts.count
         self.sampled = count * _GROWTH_UNIT // 8
         if count % 3 == 2:
-            self.mean = self.restarts.record_centre
+            self.mean = self.restarts.best_centre
             self.fit_sigma(0.2)
-        elif self.round:
-            self.scale = 0.25 if count % 3 else 1.0
-            self.round, self.guessing = self.grown(self.settings.guesses, growth(count, 1)), True
+        elif self.guess_count:
+            self.guess_scale = 0.25 if count % 3 else 1.0
+            self.guess_count, self.guessing = self.grown_count(self.settings.guesses, growth(count, 1)), True
         else:
-            self.mean = self.home
+            self.mean = self.first_mean
 
 
 def _cumulate(path: Floats, step: Floats, rate: float, mass: float) -> Floats:

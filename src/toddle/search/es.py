@@ -5,6 +5,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.search.base import Scale, Share, Start
 from toddle.search.centred import Centred, CentredSettings, Pairs
+from toddle.search.state import fields
 
 _MOMENTUM, _SQUARES = 0.9, 0.999
 
@@ -18,6 +19,8 @@ class EsSettings(CentredSettings):
 
 class Es(Centred):
     Settings = EsSettings
+    step_settings = ("sigma", "learning_rate")
+    checkpoint_fields = Centred.checkpoint_fields | fields("updates", "momentum", "squares")
 
     def __init__(self, start: Start, settings: EsSettings | None = None) -> None:
         super().__init__(start, settings)

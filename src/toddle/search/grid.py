@@ -35,7 +35,9 @@ class Grid(Guess):
     def ask(self) -> Floats:
         size, values = self.start.size, self.settings.values
         # No search reaches point 2**64, so a larger grid need not be counted.
-        numbers = range(len(values) ** min(size, 64))[self.guessed : self.guessed + self.fitting(self.next_count())]
+        numbers = range(len(values) ** min(size, 64))[
+            self.guessed : self.guessed + self.checked_count(self.next_count())
+        ]
         self.guessed = numbers.stop
         point = _sparsest_point if self.settings.order == "sparsest" else _counting_point
         return np.array([point(number, size, values) for number in numbers]).reshape(-1, size)

@@ -20,4 +20,4 @@ class Guess(Searcher):
         pass
 
     def next_count(self) -> int:
-        return self.settings.population or self.grown(20, growth(self.guessed, 1000))
+        return self.settings.population or self.grown_count(20, growth(self.guessed, 1000))

@@ -5,6 +5,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.validation import Model
 from toddle.search.base import Scale, Searcher, Size, Start
+from toddle.search.state import fields
 
 
 class HillClimbSettings(Model):
@@ -14,6 +15,8 @@ class HillClimbSettings(Model):
 
 class HillClimb(Searcher):
     Settings = HillClimbSettings
+    step_settings = ("sigma",)
+    checkpoint_fields = Searcher.checkpoint_fields | fields("parent", "tried")
 
     def __init__(self, start: Start, settings: HillClimbSettings | None = None) -> None:
         super().__init__(start, settings)

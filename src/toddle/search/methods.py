@@ -29,11 +29,13 @@ METHODS: dict[str, type[Searcher]] = {
     "grid": Grid,
 }
 OWN = "own:"
-"""Opens the stored name of a user's searcher."""
+"""The prefix of the stored name of a user's searcher."""
 
 
-class Borrowed(Searcher):
+class AskTellAdapter(Searcher):
     """Any object with `ask` and `tell`. Its state is its own, so its runs cannot be resumed."""
+
+    not_stored = ("_inner",)
 
     def __init__(self, start: Start, inner: Any) -> None:
         super().__init__(start)
@@ -45,7 +47,7 @@ class Borrowed(Searcher):
     def tell(self, scores: Floats) -> None:
         self._inner.tell(scores)
 
-    def restore(self, *_: Any) -> None:
+    def restore_state(self, *_: Any) -> None:
         raise InputError("Only a subclass of toddle.Searcher has its state stored, so this run cannot be resumed.")
 
 
@@ -83,11 +85,11 @@ def make_searcher(method: Any, settings: Mapping[str, Any], start: Start) -> Sea
     made = method if _asks_and_tells(method) and not isinstance(method, type) else (kind or method)(start)
     if not _asks_and_tells(made):
         raise InputError(f"The method gave {made!r:.60}, but a searcher needs ask() and tell(scores).")
-    return made if isinstance(made, Searcher) else Borrowed(start, made)
+    return made if isinstance(made, Searcher) else AskTellAdapter(start, made)
 
 
 def checked_genomes(asked: Any, size: int) -> Floats:
-    """What `ask` gave, as a float32 array of its own."""
+    """The genomes that `ask` gave, as a new float32 array of shape (genomes, size)."""
     try:
         genomes = np.array(asked, np.float32)
     except (TypeError, ValueError) as error:

@@ -5,6 +5,7 @@ import numpy as np
 from toddle.core.arrays import Floats, Integers
 from toddle.core.validation import Model
 from toddle.search.base import Population, Scale, Searcher, Start
+from toddle.search.state import fields
 
 
 class MicrobialSettings(Model):
@@ -15,6 +16,8 @@ class MicrobialSettings(Model):
 
 class Microbial(Searcher):
     Settings = MicrobialSettings
+    step_settings = ("sigma",)
+    checkpoint_fields = Searcher.checkpoint_fields | fields("bounds", "population", "scores", "rivals", "tried")
 
     def __init__(self, start: Start, settings: MicrobialSettings | None = None) -> None:
         super().__init__(start, settings)
@@ -46,7 +49,7 @@ class Microbial(Searcher):
         return self.population, self.scores
 
     def draw_rivals(self, reach: int) -> Integers:
-        """Any member, and one of the `reach` that follow it round the ring."""
+        """The indices of any member, and of one of the `reach` that follow it round the ring."""
         count = len(self.population)
         first = int(self.random.random() * count)
         return np.array([first, (first + 1 + int(self.random.random() * reach)) % count])

@@ -1,32 +1,33 @@
-"""After the search: its leaders meet on new episodes, which gives the fresh learning curve and the champion."""
+"""After the search, its leaders meet in two rounds of new episodes, which give the fresh curve and the champion."""
 
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from toddle.core.arrays import Arrays
+from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
 from toddle.engines.base import Batch, Plan
-from toddle.experiments.champion import choose, ranking, same_starts
-from toddle.experiments.evolve.search import Search
-from toddle.experiments.evolve.trail import Rows, best_of_stretches
+from toddle.experiments.champion import ranking, same_starts
+from toddle.experiments.evolve.leaders import Rows, best_of_intervals
+from toddle.experiments.evolve.state import SearchState
 
 _MOST_FINALISTS = 128
 
 
-class Heat(NamedTuple):
+class FirstRound(NamedTuple):
     finalists: Rows
-    returns: np.ndarray
+    """In the order of their generations. The `--from` policy is generation 0."""
+    returns: Floats
     """Shape (finalists, episodes)."""
 
     def curve(self) -> Arrays:
-        return {name: self.finalists[name].copy() for name in ("generation", "episodes", "steps")} | {
-            "returns": self.returns
-        }
+        """The arrays that a run stores as its fresh learning curve."""
+        spent = {name: self.finalists[name].copy() for name in ("generation", "episodes", "steps")}
+        return spent | {"returns": self.returns}
 
 
-def round_episodes(search: Search) -> int:
+def round_episodes(search: SearchState) -> int:
     """The episodes of each of the two rounds. Together they are a tenth of the search, within bounds.
 
     The bounds follow `final_episodes`, which says what an episode costs: from 8 on a real robot to 200,000 compiled.
@@ -35,27 +36,40 @@ def round_episodes(search: Search) -> int:
     return max(8, min(max(search.tally.episodes // 10, final), final**2 // 5, 200_000)) // 2
 
 
-def heat(search: Search) -> Plan[Heat]:
-    """Play the best leader of each stretch of the search, the last leader, and the policy that it started from."""
-    setup, allowance = search.setup, round_episodes(search)
+def first_round(search: SearchState) -> Plan[FirstRound]:
+    """Play the best leader of each interval of the search, the last leader, and the `--from` policy."""
+    allowance = round_episodes(search)
     count = min(_MOST_FINALISTS, max(4, isqrt(allowance)))
     origin = np.zeros(min(1, len(search.origin)), search.leader.dtype)
     if len(origin):
         origin[0] = 0, np.nan, 0, 0, search.origin
-    earlier = best_of_stretches(search.leaders.kept(), count - 1 - len(origin))
+    earlier = best_of_intervals(search.leaders.kept(), count - 1 - len(origin))
     finalists = np.concatenate([origin, earlier[earlier["generation"] < search.tally.generations], search.leader])
-    keys = same_starts(setup.seed, Stream.MONITOR, len(finalists))
-    outcome = yield Batch(setup.architecture, finalists["genome"].copy(), keys, allowance // count, search.scaling)
-    return Heat(finalists, outcome.returns)
+    # A study's curve chooses on one episode and scores on another, so each plays two if the allowance has room.
+    episodes = max(allowance // count, min(2, allowance // len(finalists)))
+    return FirstRound(finalists, (yield from _play(search, finalists, Stream.MONITOR, episodes)))
 
 
-def final(search: Search, first: Heat) -> Plan[tuple[Rows, int]]:
-    """The champion's row, and the episodes that choosing it took. A leader that met the target needs no contest."""
-    if search.target.reached:
+def select_champion(search: SearchState, first: FirstRound) -> Plan[tuple[Rows, int]]:
+    """The champion's row, and the episodes of both rounds. A leader that met the target needs no second round.
+
+    The best eighth play again, and both rounds count, so that one lucky episode cannot undo the first.
+    """
+    if search.target.reached or len(first.finalists) == 1:
         return search.leader, first.returns.size
     # Later leaders come first, and so win ties.
-    order = ranking(first.returns[::-1])[: max(2, len(first.finalists) // 8)]
-    best, setup = first.finalists[::-1][order], search.setup
-    episodes = round_episodes(search) // max(2, len(best))
-    winner = yield from choose(setup.architecture, best["genome"].copy(), search.scaling, setup.seed, episodes)
-    return best[[winner]], first.returns.size + episodes * len(best) * (len(best) > 1)
+    finalists, returns = first.finalists[::-1], first.returns[::-1]
+    chosen = ranking(returns)[: max(2, len(finalists) // 8)]
+    if len(search.origin) and len(finalists) - 1 not in chosen:
+        # A leader replaces the `--from` policy only by beating it over both rounds.
+        chosen[-1] = len(finalists) - 1
+    second = yield from _play(search, finalists[chosen], Stream.SELECTION, round_episodes(search) // len(chosen))
+    winner = chosen[ranking(np.hstack([returns[chosen], second]))[:1]]
+    return finalists[winner], first.returns.size + second.size
+
+
+def _play(search: SearchState, finalists: Rows, stream: Stream, episodes: int) -> Plan[Floats]:
+    """The finalists' returns on the same new episodes, shape (finalists, episodes)."""
+    setup = search.setup
+    keys = same_starts(setup.seed, stream, len(finalists))
+    return (yield Batch(setup.architecture, finalists["genome"].copy(), keys, episodes, search.scaling)).returns

@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike, fspath
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field, field_serializer, model_validator
 
 from toddle.biped import or_walker
@@ -15,10 +16,13 @@ from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOpti
 from toddle.experiments.setup import Setup
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
-from toddle.search.methods import METHODS, check_method, method_name, parse_settings
+from toddle.search.cma import ORIGIN_SIGMA
+from toddle.search.methods import METHODS, check_method, method_name, parse_settings, searcher_class
 
 Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
 LIMITS = ("budget", "budget_steps", "generations", "seconds")
+_LARGEST_ORIGIN_STEP = 0.25
+"""The largest default mutation of a `--from` policy, as a share of its root-mean-square weight."""
 
 
 class EvolveOptions(SearchOptions):
@@ -61,7 +65,7 @@ class EvolveOptions(SearchOptions):
         return any(getattr(self, name) for name in LIMITS)
 
     def origin(self) -> Policy | None:
-        """The policy to start from."""
+        """The `--from` policy, or None."""
         given = self.start_from
         if isinstance(given, str | PathLike):
             return Policy.load(or_walker(given))
@@ -78,6 +82,7 @@ def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
     if origin := options.origin():
         setup.task.check_fits(origin)
         decided |= _network_of(origin, options)
+        decided["settings"] |= _steps_near(origin, options)
         architecture = origin.architecture
     if options.target is None and not options.limited:
         decided |= _default_budget(architecture, setup.engine.compiled)
@@ -95,6 +100,20 @@ def _network_of(origin: Policy, options: EvolveOptions) -> dict[str, Any]:
                 "Leave that option out: the policy decides the network."
             )
     return network
+
+
+def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
+    """Smaller steps than the method's defaults, if those would wipe out a policy whose weights are small."""
+    kind = searcher_class(options.method)
+    if not (kind and kind.step_settings):
+        return {}
+    defaults = {name: kind.Settings.model_fields[name].default or ORIGIN_SIGMA for name in kind.step_settings}
+    typical_weight = float(np.sqrt(np.mean(np.square(origin.genome, dtype=float))))
+    shrink = _LARGEST_ORIGIN_STEP * typical_weight / defaults[kind.step_settings[0]]
+    if not 0 < shrink < 1:
+        return {}
+    given = parse_settings(options.method, options.settings).model_fields_set
+    return {name: float(f"{shrink * default:.2g}") for name, default in defaults.items() if name not in given}
 
 
 def _default_budget(architecture: Architecture, compiled: bool) -> dict[str, int]:

@@ -2,12 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from toddle.analysis.solved import Claim
 from toddle.engines.base import Plan
 from toddle.experiments.champion import crown
-from toddle.experiments.evolve.finals import final, heat
+from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
+from toddle.experiments.evolve.finals import first_round, select_champion
+from toddle.experiments.evolve.leaders import by_column
+from toddle.experiments.evolve.loop import Callback, run_search
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import LIMITS
-from toddle.experiments.evolve.search import Callback, Search
-from toddle.experiments.evolve.trail import by_column
+from toddle.experiments.evolve.state import SearchState
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
 
@@ -15,14 +21,21 @@ _GUESSING_WORK = 2 * 10**10
 """Steps times parameters that the comparison with guessing may take: under a second of a compiled engine."""
 
 
-def evolve(search: Search, store: Store, callback: Callback | None = None) -> Plan[None]:
+def evolve(search: SearchState, store: Store, callback: Callback | None = None) -> Plan[None]:
     """Bring the run in `store`, new or unfinished, to its end. A callback that returns True stops the search."""
     setup, tally = search.setup, search.tally
-    stopped_by = yield from search.run(store, callback)
-    first = yield from heat(search)
-    best, selection_episodes = yield from final(search, first)
+    if not tally.episodes and (checkpoint := stored_checkpoint(store)):
+        restore_checkpoint(search, checkpoint)
+    stopped_by = yield from run_search(search, store, callback)
+    first = yield from first_round(search)
+    best, selection_episodes = yield from select_champion(search, first)
     policy = search.policy(best["genome"][0])
-    champion = yield from crown(store, policy, best["score"][0], setup.seed, setup.final_episodes)
+    # A searcher's centre is never played, and its row holds the score of the best genome beside it.
+    search_score = np.nan if search.searcher.has_centre else best["score"][0]
+    if search.losses:
+        search.losses.add(first.returns)
+    claim = Claim(search.losses) if search.losses else None
+    champion = yield from crown(store, policy, search_score, setup.seed, setup.final_episodes, claim)
     store.put("fresh", **first.curve())
     if search.snapshots:
         store.put("leaders", **by_column(search.leaders.kept()))
@@ -40,17 +53,18 @@ def evolve(search: Search, store: Store, callback: Callback | None = None) -> Pl
         "selection_episodes": selection_episodes,
         "threshold": setup.options.threshold,
         "target": setup.options.target,
+        "confirmation": None if setup.options.target is None else search.target.confirmation(),
         "champion": champion | {"generation": best["generation"][0]},
     }
     store.commit(finished=True, summary=setup.summary() | totals)
 
 
-def _compare_with_guessing(search: Search, store: Store) -> Plan[None]:
+def _compare_with_guessing(search: SearchState, store: Store) -> Plan[None]:
     """Store the fresh curve that guessing reaches on the same budget, or on as much of it as is cheap."""
     setup = search.setup
     steps = _GUESSING_WORK // max(setup.architecture.size, 200)
-    changes = dict.fromkeys((*LIMITS, "target", "start_from")) | {"method": "guess", "settings": {}}
+    changes = dict.fromkeys((*LIMITS, "target", "threshold", "start_from")) | {"method": "guess", "settings": {}}
     options = setup.options.model_copy(update=changes | {"budget": search.tally.episodes, "budget_steps": steps})
-    guessing = Search(replace(setup, options=options), lean=True)
-    yield from guessing.run(Store(store.record.model_copy(update={"tables": {}, "arrays": {}}), None))
-    store.put("guessing", **(yield from heat(guessing)).curve())
+    guessing = open_search(replace(setup, options=options), lean=True)
+    yield from run_search(guessing, Store(store.record.model_copy(update={"tables": {}, "arrays": {}}), None))
+    store.put("guessing", **(yield from first_round(guessing)).curve())

@@ -2,21 +2,21 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toddle.experiments.evolve.trail import Snapshots, Trail, best_of_stretches
+from toddle.experiments.evolve.leaders import BestOfIntervals, Snapshots, best_of_intervals
 from toddle.policy.architecture import Architecture
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0, 3.0]), min_size=1, max_size=70), st.integers(1, 5))
-def test_a_trail_holds_the_latest_best_of_each_stretch(scores, half):
-    trail = Trail([], 2 * half)
+def test_the_record_holds_the_latest_best_of_each_interval(scores, half):
+    record = BestOfIntervals([], 2 * half)
     for generation, score in enumerate(scores, 1):
-        trail.add(generation, score)
+        record.add(generation, score)
     numbered = [(score, generation) for generation, score in enumerate(scores, 1)]
-    expected = [max(numbered[start : start + trail.stride]) for start in range(0, len(scores), trail.stride)]
-    assert trail.kept()[["score", "generation"]].tolist() == expected
+    expected = [max(numbered[start : start + record.interval]) for start in range(0, len(scores), record.interval)]
+    assert record.kept()[["score", "generation"]].tolist() == expected
     assert min(half, len(scores)) <= len(expected) <= 2 * half
-    assert best_of_stretches(trail.kept(), 1)["generation"] == [max(numbered)[1]]
+    assert best_of_intervals(record.kept(), 1)["generation"] == [max(numbered)[1]]
 
 
 def test_snapshots_are_evenly_spaced_and_end_with_the_newest():

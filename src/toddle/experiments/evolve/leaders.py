@@ -1,4 +1,4 @@
-"""What a search remembers of its past, in bounded memory."""
+"""The leaders and populations of past generations, kept in bounded memory."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.policy.architecture import Architecture
-from toddle.search.state import Stateful
+from toddle.search.state import Stateful, fields
 
 Rows = np.ndarray
 """A structured array with one row for each generation kept."""
@@ -14,20 +14,22 @@ Rows = np.ndarray
 _MOST_NUMBERS = 2**20
 
 
-class Trail(Stateful):
-    """The row with the highest `score` in each of a few equal stretches of generations. Stretches double as needed."""
+class BestOfIntervals(Stateful):
+    """The row with the highest `score` in each of a few equal intervals of generations, which double as needed."""
+
+    checkpoint_fields = fields("rows", "count", stride="interval")
 
     def __init__(self, columns: list[tuple[Any, ...]], most: int) -> None:
         kind = np.dtype([("generation", int), ("score", float), *columns])
         self.rows = np.zeros(max(2, min(most, 4 * _MOST_NUMBERS // kind.itemsize) // 2 * 2), kind)
-        self.count, self.stride = 0, 1
+        self.count, self.interval = 0, 1
 
     def add(self, generation: int, score: float, *columns: Any) -> None:
-        """Generations count from 1."""
-        if generation > self.stride * len(self.rows):
-            self.count, self.stride = len(self.rows) // 2, 2 * self.stride
-            self.rows[: self.count] = best_of_stretches(self.rows, self.count)
-        index = (generation - 1) // self.stride
+        """Offer a generation's row. Generations count from 1."""
+        if generation > self.interval * len(self.rows):
+            self.count, self.interval = len(self.rows) // 2, 2 * self.interval
+            self.rows[: self.count] = best_of_intervals(self.rows, self.count)
+        index = (generation - 1) // self.interval
         if index == self.count or score >= self.rows["score"][index]:
             self.rows[index], self.count = (generation, score, *columns), index + 1
 
@@ -35,20 +37,22 @@ class Trail(Stateful):
         return self.rows[: self.count]
 
 
-def best_of_stretches(rows: Rows, count: int) -> Rows:
-    """The best row in each of `count` stretches. A tie goes to the later."""
-    scores, stretches = rows["score"], np.arange(len(rows)) * min(count, len(rows)) // len(rows)
-    order = np.lexsort((scores, stretches))
-    return rows[order[np.diff(stretches, append=count) > 0]]
+def best_of_intervals(rows: Rows, count: int) -> Rows:
+    """The best row in each of `count` intervals. A tie goes to the later."""
+    scores, intervals = rows["score"], np.arange(len(rows)) * min(count, len(rows)) // len(rows)
+    order = np.lexsort((scores, intervals))
+    return rows[order[np.diff(intervals, append=count) > 0]]
 
 
-def leader_trail(network: Architecture) -> Trail:
-    """Each generation's leader: the searcher's centre, or else the best genome."""
-    return Trail([("episodes", int), ("steps", int), ("genome", "f4", (network.size,))], 256)
+def leader_record(network: Architecture) -> BestOfIntervals:
+    """For each generation's leader: the searcher's centre, or else the best genome. `score` is the best genome's."""
+    return BestOfIntervals([("episodes", int), ("steps", int), ("genome", "f4", (network.size,))], 256)
 
 
-class Snapshots(Trail):
+class Snapshots(BestOfIntervals):
     """The population at evenly spaced generations. A large one is cut short, and a small one padded with NaN."""
+
+    checkpoint_fields = BestOfIntervals.checkpoint_fields | fields("members")
 
     def __init__(self, network: Architecture, members: int) -> None:
         self.members = max(2, min(members, 64, _MOST_NUMBERS // network.size))

@@ -1,0 +1,50 @@
+"""Saving a search, and taking it up again. docs/formats.md lists a checkpoint's fields."""
+
+import time
+
+import numpy as np
+
+from toddle.core.arrays import Arrays
+from toddle.experiments.evolve.history import History
+from toddle.experiments.evolve.migration import from_version_1
+from toddle.experiments.evolve.state import SearchState
+from toddle.runs.store import Store
+
+_NAME = "checkpoint"
+_VERSION = 2
+
+
+def stored_checkpoint(store: Store) -> Arrays | None:
+    return store.get(_NAME)
+
+
+def restore_checkpoint(search: SearchState, checkpoint: Arrays) -> None:
+    """Bring a new search to where the checkpoint was made."""
+    if "version" not in checkpoint:
+        checkpoint = from_version_1(checkpoint, search)
+    search.restore_state(checkpoint)
+
+
+class Checkpointer:
+    """Saves a search with its history, as often as the engine asks."""
+
+    def __init__(self, search: SearchState, store: Store, history: History) -> None:
+        self.search, self.store, self.history = search, store, history
+        self._next_save = -np.inf
+
+    def save_if_due(self) -> None:
+        if self.store.folder and time.perf_counter() >= self._next_save:
+            self.save()
+
+    def save(self) -> None:
+        search, store, tally, began = self.search, self.store, self.search.tally, time.perf_counter()
+        genome = search.leader["genome"][0] if tally.generations else search.origin
+        if store.folder and len(genome) and "champion" not in store.record.arrays:
+            store.policy = search.policy(genome)  # An unfinished run then has a policy to try.
+        self.history.flush()
+        store.put(_NAME, version=_VERSION, **search.state_arrays())
+        progress = {"generations": tally.generations, "episodes": tally.episodes, "steps": tally.steps}
+        store.commit(finished=False, progress=progress | {"seconds": tally.seconds})
+        ended, wait = time.perf_counter(), search.setup.engine.checkpoint_seconds
+        # A huge network, or a slow disk, should not spend more than a fifth of the time on saving.
+        self._next_save = ended + (wait and max(wait, 4 * (ended - began)))

@@ -1,0 +1,84 @@
+"""Making the state of a search, new or from a checkpoint. Whatever cannot work is refused here, before any play."""
+
+import numpy as np
+
+from toddle.core import limits
+from toddle.core.arrays import Arrays, Floats
+from toddle.core.errors import InputError
+from toddle.core.randomness import Stream, generator
+from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
+from toddle.experiments.evolve.leaders import Snapshots, leader_record
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.slices import PartialGeneration
+from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.evolve.stopping import Tally
+from toddle.experiments.evolve.target import Losses, Target
+from toddle.experiments.setup import Setup
+from toddle.policy.priors import Guesses
+from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
+from toddle.search.attributes import unstorable_message
+from toddle.search.base import Start
+from toddle.search.methods import checked_genomes, make_searcher
+from toddle.search.state import stored_field
+
+_SNAPSHOT_GENOMES = 32
+
+
+def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean: bool = False) -> SearchState:
+    """The search at the checkpoint in `store`, if there is one, or else at its beginning.
+
+    A `lean` search keeps no snapshots of its population and, in memory, no checkpoint.
+    """
+    checkpoint = stored_checkpoint(store) if store else None
+    search = _new_search(setup, *_origin(setup, checkpoint), lean)
+    if checkpoint:
+        restore_checkpoint(search, checkpoint)
+    elif setup.options.out:
+        for attribute, kind in search.searcher.unstorable_attributes().items():
+            raise InputError(f"This run could not be resumed. {unstorable_message(attribute, kind)}")
+    return search
+
+
+def _origin(setup: Setup[EvolveOptions], checkpoint: Arrays | None) -> tuple[Floats, Scaling | None]:
+    """The genome and scaling of the `--from` policy. A checkpoint holds both, so the policy's file may be gone."""
+    if checkpoint:
+        return stored_field(checkpoint, "origin"), None
+    policy = setup.options.origin()
+    return (policy.genome, policy.scaling) if policy else (np.empty(0, np.float32), None)
+
+
+def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | None, lean: bool) -> SearchState:
+    options, network = setup.options, setup.architecture
+    random = generator(setup.seed, Stream.SEARCHER)
+    prior = Guesses(network, options.prior, options.prior_scale, setup.seed, range(0)).draw
+    searcher = make_searcher(
+        options.method, options.settings, Start(network.size, random, prior, origin if len(origin) else None)
+    )
+    genomes = checked_genomes(searcher.ask(), network.size)
+    if not len(genomes):
+        raise InputError("The searcher's first ask() gave no genomes.")
+    if len(genomes) * (options.episodes or 1) > limits.MAX_GENERATION_NUMBERS:
+        raise InputError(
+            f"A generation is limited to {limits.MAX_GENERATION_NUMBERS:,} episodes. Give fewer --episodes."
+        )
+    mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
+    leaders, members = leader_record(network), searcher.members()
+    # A robot cannot play the hundreds of episodes that it takes to rule out a rare loss.
+    on_a_robot = options.engine == "floor"
+    return SearchState(
+        setup=setup,
+        origin=origin,
+        random=random,
+        searcher=searcher,
+        genomes=genomes,
+        partial=PartialGeneration(),
+        scaling_mean=mean,
+        scaling_gain=gain,
+        tally=Tally(),
+        target=Target(np.inf if options.target is None else options.target, setup.final_episodes, on_a_robot),
+        losses=None if options.threshold is None or on_a_robot else Losses(options.threshold),
+        leader=leaders.rows[:1].copy(),
+        leaders=leaders,
+        snapshots=None if lean else Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES),
+    )

@@ -1,0 +1,102 @@
+"""The state of a search, which is what a checkpoint holds, and the batches that follow from it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from toddle.analysis.losses import Losses
+from toddle.core.arrays import Floats, Keys
+from toddle.core.randomness import Stream, derive, stream_key
+from toddle.engines.base import Batch
+from toddle.experiments.evolve.leaders import BestOfIntervals, Rows, Snapshots
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.slices import PartialGeneration
+from toddle.experiments.evolve.stopping import Tally
+from toddle.experiments.evolve.target import Target
+from toddle.experiments.setup import Setup
+from toddle.policy.policy import Policy
+from toddle.policy.priors import Guesses
+from toddle.policy.scaling import Scaling
+from toddle.search.base import Searcher, growth
+from toddle.search.state import Stateful, fields
+
+_SCALING_EPISODES = 10
+_EPISODE_GROWTH, _MOST_EPISODES = 8000, 64
+_KEY_BLOCK = 64
+
+
+@dataclass(eq=False)
+class SearchState(Stateful):
+    """`opening.open_search` makes one, and `loop.run_search` advances it."""
+
+    checkpoint_fields = fields(
+        "origin", "random", "searcher", "genomes", "partial", "scaling_mean", "scaling_gain",
+        "tally", "target", "losses", "leader", "leaders", "snapshots",
+    )  # fmt: skip
+
+    setup: Setup[EvolveOptions]
+    origin: Floats
+    """The genome of the `--from` policy, shape (size,), or else empty."""
+    random: np.random.Generator
+    """The generator that the searcher was given."""
+    searcher: Searcher
+    genomes: Floats
+    """The generation that has been asked for and not yet told, shape (genomes, size)."""
+    partial: PartialGeneration
+    scaling_mean: Floats
+    scaling_gain: Floats
+    tally: Tally
+    target: Target
+    losses: Losses | None
+    """The shortfalls from the task's threshold, if the champion will be judged by one."""
+    leader: Rows
+    """The latest generation's leader, as one row."""
+    leaders: BestOfIntervals
+    snapshots: Snapshots | None
+    """None in a lean search, of which only the result is kept."""
+
+    @property
+    def scaling(self) -> Scaling | None:
+        return Scaling(self.scaling_mean, self.scaling_gain) if self.setup.options.scale_observations else None
+
+    def policy(self, genome: Floats) -> Policy:
+        return self.setup.task.policy(self.setup.architecture, genome, self.scaling)
+
+    def episodes_each(self) -> int:
+        """The episodes that each genome of the next generation plays.
+
+        The number grows, since early genomes differ plainly, and later ones by less than one episode's luck.
+        """
+        searched = self.tally.episodes - self.tally.screening_episodes
+        return self.setup.options.episodes or min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
+
+    def episodes_to_next_generation(self) -> int:
+        """The search's total of episodes once the next generation has been played."""
+        return self.tally.episodes + len(self.scaling_batch() or ()) + len(self.genomes) * self.episodes_each()
+
+    def scaling_batch(self) -> Batch | None:
+        """A few random networks whose observations fix the scaling, or None if the search needs none or has one."""
+        network, options = self.setup.architecture, self.setup.options
+        if not options.scale_observations or len(self.origin) or self.tally.episodes:
+            return None
+        key = stream_key(self.setup.seed, Stream.BASELINE)
+        genomes = Guesses(network, options.prior, options.prior_scale, key, range(_SCALING_EPISODES)).draw()
+        return Batch(network, genomes, derive(key, np.arange(_SCALING_EPISODES)), 1, self.scaling, moments=True)
+
+    def generation_batch(self) -> Batch:
+        """The next generation. Its genomes share their episode seeds, so that ranks compare policies and not luck."""
+        block, place = divmod(self.tally.generations, _KEY_BLOCK)
+        keys = _generation_keys(self.setup.seed, block)[place : place + 1].repeat(len(self.genomes))
+        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling)
+
+    def target_batch(self, number: int, episodes: int) -> Batch:
+        """The leader on fresh episodes. Each batch of a run has its own `number`."""
+        key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), number)
+        return Batch(self.setup.architecture, self.leader["genome"].copy(), key, episodes, self.scaling)
+
+
+@lru_cache(maxsize=512)
+def _generation_keys(seed: int, block: int) -> Keys:
+    """The keys of a block of generations. One at a time, they would cost a small generation much of its time."""
+    return derive(stream_key(seed, Stream.SEARCH), np.arange(block * _KEY_BLOCK, (block + 1) * _KEY_BLOCK))

@@ -1,0 +1,137 @@
+"""Confirming, on fresh episodes, that a leader which seems to reach the target does.
+
+Two short screens weed out most leaders, and claim nothing. A leader that passes both is tested on new episodes, by the
+rule of `analysis.solved`. All the tests of a run share one chance of error, however many there come to be.
+"""
+
+from enum import IntEnum
+from math import sqrt
+from typing import TypedDict
+
+import numpy as np
+
+from toddle.analysis import losses
+from toddle.analysis.scores import reaches
+from toddle.analysis.solved import Claim, attempt_error, lower_bound
+from toddle.core.arrays import Floats
+from toddle.search.state import Stateful, fields
+
+_LONG_SCREEN = 100
+_WAIT_FACTOR = 9
+"""After a miss, the search plays this many times what the checks cost, so that they take at most a tenth."""
+_ROBOT_TEST = 10
+"""The fewest trials of a test on a real robot."""
+
+
+class Losses(losses.Losses):
+    checkpoint_fields = fields("episodes", "counts", "shortfalls")
+
+
+class Stage(IntEnum):
+    """Checkpoints hold these values."""
+
+    SEARCHING = 0
+    SHORT_SCREEN = 1
+    LONG_SCREEN = 2
+    TEST = 3
+
+
+class Confirmation(TypedDict):
+    """The summary's record of a target's tests."""
+
+    tests: int
+    total_episodes: int
+    """The episodes of all the tests."""
+    episodes: int | None
+    """The episodes of the test that the champion passed, if it passed one."""
+    low: float | None
+    """The lower bound on the champion's mean return that its test gave."""
+
+
+class Target(Stateful):
+    """The progress toward a mean return of `value`, which is infinite in a run without a target.
+
+    `on_a_robot`, a test is a few trials. It allows for ordinary noise, but cannot rule out rare losses.
+    """
+
+    checkpoint_fields = fields("stage", "batches", "tests", "test_episodes", "returns", "bound", "losses", "wait_until")
+
+    def __init__(self, value: float, final_episodes: int, on_a_robot: bool = False) -> None:
+        self.value, self.on_a_robot = value, on_a_robot
+        self._long_screen = max(2, min(_LONG_SCREEN, final_episodes))
+        self._short_screen = max(1, self._long_screen // 10)
+        self.stage: int = Stage.SEARCHING
+        self.batches = self.tests = self.test_episodes = 0
+        self.wait_until = 0
+        """The search's total of episodes before which no leader is screened."""
+        self.returns: Floats = np.empty(0, np.float32)
+        """The latest test's returns so far."""
+        self.bound = -np.inf
+        """The lower bound on the present leader's mean return, if that leader has passed a test."""
+        self.losses = Losses(value)
+
+    @property
+    def reached(self) -> bool:
+        return self.bound > -np.inf and bool(reaches(self.bound, self.value))
+
+    @property
+    def testing(self) -> bool:
+        return self.stage == Stage.TEST
+
+    def episodes_due(self) -> int:
+        """The fresh episodes that the leader should play next, or 0."""
+        if not self.testing:
+            return (0, self._short_screen, self._long_screen)[self.stage]
+        if self.on_a_robot:
+            return max(0, max(_ROBOT_TEST, self._long_screen) - len(self.returns))
+        return self._claim().episodes_owed(self.returns)
+
+    def note_generation(self, returns: Floats, best: float, total_episodes: int) -> None:
+        """Take in a generation's returns, shape (genomes, episodes). A `best` score on target begins a screen."""
+        self.losses.add(returns)
+        self.bound = -np.inf
+        due = total_episodes >= self.wait_until and reaches(best, self.value)
+        self.stage = Stage.SHORT_SCREEN if due else Stage.SEARCHING
+
+    def judge(self, returns: Floats, total_episodes: int) -> None:
+        """Take in the leader's returns, shape (episodes,), on the episodes that were due."""
+        self.batches += 1
+        spent = self._short_screen + self._long_screen * (self.stage != Stage.SHORT_SCREEN)
+        if self.testing:
+            self._continue_test(returns)
+            spent += len(self.returns)
+        else:
+            self._screen(returns)
+        self.wait_until = total_episodes + _WAIT_FACTOR * spent
+
+    def confirmation(self) -> Confirmation:
+        episodes, low = (len(self.returns), self.bound) if self.reached else (None, None)
+        return Confirmation(tests=self.tests, total_episodes=self.test_episodes, episodes=episodes, low=low)
+
+    def _screen(self, returns: Floats) -> None:
+        self.losses.add(returns[None])
+        score = float(returns.mean(dtype=float))
+        if self.stage == Stage.LONG_SCREEN:
+            score -= 2 * float(returns.std(ddof=1, dtype=float)) / sqrt(len(returns))
+        self.stage = self.stage + 1 if reaches(score, self.value) else Stage.SEARCHING
+        if self.testing:
+            self.tests, self.returns = self.tests + 1, returns[:0]
+
+    def _continue_test(self, returns: Floats) -> None:
+        self.test_episodes += len(returns)
+        self.returns = np.concatenate([self.returns, returns])
+        if self.episodes_due():
+            return
+        self.stage, self.bound = Stage.SEARCHING, self._passing_bound()
+        self.losses.add(self.returns[None])
+
+    def _passing_bound(self) -> float:
+        """The lower bound that the finished test gives, or -inf if the leader failed it."""
+        if not self.on_a_robot:
+            claim = self._claim()
+            return claim.bound(self.returns) if claim.holds(self.returns) else -np.inf
+        bound = lower_bound(self.returns, attempt_error(self.tests)) if np.isfinite(self.returns).all() else -np.inf
+        return bound if reaches(bound, self.value) else -np.inf
+
+    def _claim(self) -> Claim:
+        return Claim(self.losses, attempt_error(self.tests))

@@ -1,0 +1,102 @@
+"""Which leader becomes the champion, and what the summary says of it."""
+
+import gymnasium
+import numpy as np
+import pytest
+from toy_tasks import Aim
+
+import toddle
+from toddle.engines.base import Outcome
+from toddle.engines.gym.engine import GymEngine
+from toddle.policy.scaling import Moments
+from toddle.search.methods import METHODS
+
+SMALL = {"hidden": (), "seed": 0, "final_episodes": 5, "workers": 1, "quiet": True}
+
+
+class Blind(Aim):
+    """Without observations, a genome earns the same in every episode."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = np.zeros(2, np.float32)
+        return self.seen, {}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_search_score_is_the_champions_own_or_null(method):
+    champion = toddle.evolve(Blind, method=method, generations=5, **SMALL).summary["champion"]
+    own = None if method in ("cma", "es", "ars") else pytest.approx(champion["score"])
+    assert champion["search_score"] == own
+
+
+def with_finals(monkeypatch, first_round, second_round, **options):
+    """A run whose finalists earn these returns, in the order of each round's batch."""
+    rounds, play = [], GymEngine.play
+
+    def scripted(engine, batch):
+        if not rounds:
+            return play(engine, batch)
+        return Outcome(np.float32(rounds.pop(0))[:, None].repeat(batch.episodes, 1), np.ones(len(batch), int))
+
+    def script_the_finals(generation):
+        if generation.number == options["generations"]:
+            rounds.extend([first_round, second_round])
+
+    monkeypatch.setattr(GymEngine, "play", scripted)
+    return toddle.evolve(Aim, method="es", callback=script_the_finals, **options, **SMALL)
+
+
+def test_one_lucky_round_does_not_undo_the_other(monkeypatch):
+    """As on Hopper, where a policy that mostly falls at once sometimes stands for the whole episode."""
+    run = with_finals(monkeypatch, [86, 1014], [1000, 1011], generations=2)
+    assert run.summary["champion"]["generation"] == 2
+
+
+def test_the_first_policy_always_reaches_the_second_round(monkeypatch):
+    origin = toddle.evolve(Aim, generations=1, **SMALL)
+    run = with_finals(monkeypatch, [0, 1, 2], [0, 10], generations=2, start_from=origin)
+    np.testing.assert_array_equal(run.policy.genome, origin.policy.genome)
+
+
+@pytest.mark.parametrize("method", [name for name, kind in METHODS.items() if kind.takes_origin])
+def test_default_steps_do_not_wipe_out_a_policy_of_small_weights(method):
+    large = toddle.evolve(Aim, generations=1, **SMALL)
+    small = large.task.policy(large.policy.architecture, np.full(3, 0.04, np.float32), large.policy.scaling)
+    options = {"method": method, "generations": 1, "start_from": small, **SMALL}
+    assert toddle.evolve(Aim, **options).options["settings"]["sigma"] == 0.01
+    assert toddle.evolve(Aim, settings={"sigma": 0.3}, **options).options["settings"]["sigma"] == 0.3
+
+
+class SmallSpread(gymnasium.Env):
+    """A point for saying whether a reading is above 50. It is never more than 0.05 from that."""
+
+    observation_space = gymnasium.spaces.Box(0, 100, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.read(), {}
+
+    def read(self):
+        self.offset = self.np_random.uniform(-0.05, 0.05)
+        return np.float32([50 + self.offset])
+
+    def step(self, action):
+        reward, self.time = float(action == (self.offset > 0)), self.time + 1
+        return self.read(), reward, self.time == 10, False, {}
+
+
+def test_a_small_spread_round_a_large_mean_is_standardised():
+    assert toddle.evolve(SmallSpread, budget=600, **SMALL | {"final_episodes": 50}).summary["champion"]["score"] > 9.5
+
+
+@pytest.mark.parametrize("count", [10, 1000, 100_000])
+@pytest.mark.parametrize("value", [0.1, 50.3, -1e5 / 3])
+def test_neither_a_constant_nor_its_rounding_is_magnified(value, count):
+    seen = np.full((count, 2), np.float32(value))
+    seen[::2, 1] = np.nextafter(seen[0, 0], np.float32(0))
+    seen = seen.astype(float)
+    moments = Moments(count, seen.cumsum(axis=0)[-1], np.square(seen).cumsum(axis=0)[-1])
+    assert moments.scaling().gain.tolist() == [1, 1]
