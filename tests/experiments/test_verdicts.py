@@ -123,6 +123,12 @@ def test_retried_solvers_take_no_more_than_a_chunk(monkeypatch):
     assert run.store.get("confirmation")["returns"].shape == (5, 1000)
 
 
+def test_the_gym_engine_is_given_a_bounded_number_of_genes(monkeypatch):
+    monkeypatch.setattr(experiment, "_CHUNK_GENES", 40)
+    run = toddle.guess(Maze, **MAZE)
+    assert max(len(chunk["returns"]) for chunk in run.store.chunks("returns")) == 10
+
+
 def test_constant_actions_take_memory_in_proportion_to_the_choices():
     space = Choices(counts=(5000,), starts=(0,), shape=())
     tracemalloc.start()

@@ -21,16 +21,16 @@ FEWEST_FOR_INTERVAL = 10
 _RESAMPLES = 2000
 _ALWAYS_EXACT, _EXACT_WITHOUT_TIES = 8, 30
 _RANK_EFFICIENCY = 3 / math.pi
-"""Of the rank test beside Student's, on normal scores."""
+"""The efficiency of the rank test beside Student's, on normal scores."""
 
 
 class Comparison(NamedTuple):
     a: int
     b: int
     probability: float
-    """That a repeat of `a` beats one of `b`. A tie counts half."""
+    """The chance that a repeat of `a` beats one of `b`. A tie counts half."""
     p: float
-    """Two-sided, and corrected for the number of comparisons."""
+    """The two-sided p-value, corrected for the number of comparisons."""
     different: bool
 
 
@@ -92,7 +92,7 @@ def holm(p: Floats) -> Floats:
 
 
 def repeats_needed(comparisons: int) -> int:
-    """The fewest with which a cell whose every repeat beats all of another's is called different."""
+    """The fewest repeats with which a cell whose every repeat beats all of another's is called different."""
     return next(repeats for repeats in count(1) if 2 / math.comb(2 * repeats, repeats) <= LEVEL / comparisons)
 
 

@@ -52,7 +52,7 @@ class _Totals:
         self.sum_of_returns += returns[played].sum()
 
 
-class _Judge:
+class _Scorer:
     """Scores fresh episodes in the light of the losses that the whole run has seen."""
 
     def __init__(self, threshold: float | None, champion: Floats | None) -> None:
@@ -86,11 +86,11 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
     options, confirmation = store.record.options, store.get("confirmation")
     champion, baselines = store.get("champion"), store.get("baselines")
     totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
-    judge = _Judge(threshold, champion["returns"] if champion else None)
+    scorer = _Scorer(threshold, champion["returns"] if champion else None)
     with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
         for index, returns in enumerate(blocks(store)):
             totals.add(returns)
-            for losses in judge.losses:
+            for losses in scorer.losses:
                 losses.add_guesses(returns)
             if index == 0:
                 subsample = without_failures(returns)
@@ -98,11 +98,11 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
     fresh = [confirmation["returns"].ravel()] if confirmation else []
     fresh += [baselines["random"], baselines["constant"]] if baselines else []
     fresh += [champion["returns"]] if champion else []
-    for losses, returns in product(judge.losses, fresh):
+    for losses, returns in product(scorer.losses, fresh):
         losses.add_if_short(returns)
 
     solved = None if threshold is None else _share(totals.solvers, totals.networks)
-    confirmed = _confirmed(store, confirmation["returns"], totals, judge) if confirmation else None
+    confirmed = _confirmed(store, confirmation["returns"], totals, scorer) if confirmation else None
     summary: dict[str, Any] = {
         "samples": totals.networks,
         "mean": totals.sum_of_returns / totals.played_episodes if totals.played_episodes else None,
@@ -111,13 +111,13 @@ def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
         "confirmed": confirmed,
         "guesses_needed": solved and _guesses_needed(solved, confirmed),
         "failures": {"episodes": totals.failed_episodes, "networks": totals.failed_networks},
-        "baselines": baselines and _baselines(baselines, judge),
+        "baselines": baselines and _baselines(baselines, scorer),
         "variance": totals.variance.shares(),
         **information,
         "information_samples": len(subsample),
     }
     if champion:
-        summary["champion"] = cast(dict, store.record.summary.get("champion", {})) | judge.score(champion["returns"])
+        summary["champion"] = cast(dict, store.record.summary.get("champion", {})) | scorer.score(champion["returns"])
     summary["finding"] = find(summary)
     note = store.record.task.threshold_note if store.record.task else None
     summary["verdict"] = verdict(summary, str(options["task"]), network_label(store), note)
@@ -136,7 +136,7 @@ def _share(count: int, total: int) -> dict[str, Any]:
     return {"count": count, **share_interval(count, total)}
 
 
-def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: _Judge) -> dict[str, Any] | None:
+def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, scorer: _Scorer) -> dict[str, Any] | None:
     """The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one."""
     retried_at = cast(float | None, store.record.options.get("threshold"))
     if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
@@ -148,7 +148,7 @@ def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: _Jud
         **_share(int(reaches(network_scores(fresh_returns), totals.threshold).sum()), len(fresh_returns)),
         "retried": len(fresh_returns),
         "episodes": fresh_returns.shape[1],
-        "fresh": {name: value for name, value in judge.score(fresh_returns.ravel()).items() if name != "solved"},
+        "fresh": {name: value for name, value in scorer.score(fresh_returns.ravel()).items() if name != "solved"},
     }
 
 
@@ -161,8 +161,8 @@ def _guesses_needed(solved: dict[str, Any], confirmed: dict[str, Any] | None) ->
     }
 
 
-def _baselines(stored: Arrays, judge: _Judge) -> dict[str, Any]:
+def _baselines(stored: Arrays, scorer: _Scorer) -> dict[str, Any]:
     return {
-        "random": judge.score(stored["random"]),
-        "constant": judge.score(stored["constant"]) | {"action": stored["constant_action"]},
+        "random": scorer.score(stored["random"]),
+        "constant": scorer.score(stored["constant"]) | {"action": stored["constant_action"]},
     }

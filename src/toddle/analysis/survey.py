@@ -35,16 +35,16 @@ class BestCurve:
 
     counts: Integers
     seen: Floats
-    """As the search sees it, luck included."""
+    """The score as the search sees it, luck included."""
     held_out: Floats | None
-    """Chosen on half of the episodes and scored on the rest. None with one episode a network."""
+    """The score when half of the episodes choose and the rest score. None with one episode a network."""
 
 
 @dataclass(frozen=True)
 class Survey:
     shown: Shown
     record_samples: Integers
-    """Of all networks, those that beat every one before."""
+    """The networks that beat every one before."""
     record_scores: Floats
     lowest_score: float
     curve: BestCurve

@@ -26,6 +26,8 @@ _CHUNK_SECONDS = 2.0
 """About the most work that a crash can lose."""
 _CHUNK_EPISODES = 2**22
 """Bounds the memory that a chunk takes, here and in every reader."""
+_CHUNK_GENES = 2**24
+"""Bounds the memory of the genomes that are drawn together. A compiled engine draws guesses as it plays them."""
 
 
 def check_size(options: GuessOptions) -> None:
@@ -48,8 +50,10 @@ def guess(
     # Retrying is nearly free on a compiled engine. Elsewhere it is kept to a fraction of the search.
     cheap = setup.engine.compiled
     losses = None if options.threshold is None else Losses(options.threshold)
-    most_solvers = min(1000 if cheap else 25, max(1, _CHUNK_EPISODES // options.episodes))
-    finalists, scores, solvers = _shortlists(store, losses, 32 if cheap else 5, most_solvers)
+    most_solvers = min(
+        1000 if cheap else 25, _CHUNK_EPISODES // options.episodes, _CHUNK_GENES // guesses.architecture.size
+    )
+    finalists, scores, solvers = _shortlists(store, losses, 32 if cheap else 5, max(1, most_solvers))
     genomes = guesses.draw(finalists)
     retries = max(1, setup.final_episodes // 5)
     best = yield from choose(setup.architecture, genomes, scaling, setup.seed, retries)
@@ -99,6 +103,8 @@ def _search(
 
     progress: dict[str, Any] = {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress}
     largest = max(1, _CHUNK_EPISODES // episodes)
+    if not setup.engine.compiled:
+        largest = min(largest, max(setup.engine.workers, _CHUNK_GENES // setup.architecture.size))
     size = min(largest, setup.engine.first_batch(setup.architecture, episodes))
     setup.engine.prepare(batch(0, 1))
     began = time.perf_counter() - progress["seconds"]

@@ -15,7 +15,7 @@ def metric_text(scored: Mapping[str, Any], name: str) -> str:
 
 
 def score_line(scored: Mapping[str, Any]) -> str:
-    """Of `eval`'s summary, or a run's `champion`."""
+    """A score in one line, from `eval`'s summary or a run's `champion`."""
     episodes = counted(scored["episodes"], "fresh episode")
     if scored["score"] is None:
         return f"no score: all {episodes} failed"

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toddle.core import limits
+from toddle.core.arguments import stored_form
 from toddle.core.errors import InputError, suggest
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
+from toddle.core.secrets import secrets_by_place
 from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.evolve.search import Search
 from toddle.experiments.options import SearchOptions
@@ -35,7 +37,7 @@ class Prepared:
     design: Design
     tasks: list[Task]
     options: list[SearchOptions]
-    """Of each cell, resolved."""
+    """Each cell's options, resolved."""
     shared: SearchOptions
     """Only its `WHOLE_STUDY` options count."""
 
@@ -54,13 +56,13 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
         raise grid.error("fit_seconds", 'needs command = "guess". Give an evolve study a budget.')
     if shared.out:
         check_unused(shared.out)
-    tasks, homes = _tasks(grid, drafts)
-    _check_comparisons(grid, drafts, homes)
+    tasks, task_indices = _tasks(grid, drafts)
+    _check_comparisons(grid, drafts, task_indices)
     setups: dict[int, Setup[Any]] = {}
     with Engines(shared.workers) as engines:
-        for index in sorted(range(len(drafts)), key=homes.__getitem__):
-            setup = _checked_setup(grid, drafts[index], tasks[homes[index]], engines)
-            _check_metrics(grid, setup, trial=homes.index(homes[index]) == index)
+        for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
+            setup = _checked_setup(grid, drafts[index], tasks[task_indices[index]], engines)
+            _check_metrics(grid, setup, trial=task_indices.index(task_indices[index]) == index)
             setups[index] = setup
     seed = next(seed for seed in (shared.seed, file.seed, draw_seed()) if seed is not None)
     design = Design(
@@ -70,7 +72,7 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
         seed=seed,
         metrics=list(dict.fromkeys(file.metric)),
         tasks=_stored_tasks(tasks),
-        cells=_stored_cells(drafts, homes, setups),
+        cells=_stored_cells(drafts, task_indices, setups),
         source=source.name if source.path else None,
         text=source.text(),
         overrides=_stored(grid.given(), grid.given().model_fields_set),
@@ -99,24 +101,27 @@ def _tasks(grid: Grid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
     tasks: list[Task] = []
     places: dict[tuple[str, str], int] = {}
     places_by_spec: dict[str, int] = {}  # tasks asked for in different words can turn out the same
-    homes = []
+    task_indices = []
     for draft, name in zip(drafts, stored_names([draft.options.task for draft in drafts], name_of), strict=True):
         source, *terms = (getattr(draft.options, option) for option in TASK_OPTIONS)
-        if (asked := (name, json.dumps(terms, sort_keys=True))) not in places:
+        if (asked := (name, json.dumps(stored_form(terms), sort_keys=True))) not in places:
             with _placed(grid.where(draft.entries, TASK_OPTIONS)):
                 task = resolve_task(source, *terms)
             task = task if name == name_of(source) else task.with_spec(name=name)
-            found = json.dumps(plain(task.spec.model_dump()), sort_keys=True)
+            # A spec hides secrets, but tasks that differ in one are different tasks.
+            secrets = sorted(map(repr, secrets_by_place(draft.options.env_args)))
+            found = json.dumps([plain(task.spec.model_dump()), secrets], sort_keys=True)
             places[asked] = places_by_spec.setdefault(found, len(tasks))
-            tasks += [task] * (places[asked] == len(tasks))
-        homes.append(places[asked])
-    return tasks, homes
+            if places[asked] == len(tasks):
+                tasks.append(task)
+        task_indices.append(places[asked])
+    return tasks, task_indices
 
 
-def _check_comparisons(grid: Grid, drafts: list[Draft], homes: list[int]) -> None:
+def _check_comparisons(grid: Grid, drafts: list[Draft], task_indices: list[int]) -> None:
     count = 0
-    for home in set(homes):
-        flags = [draft.baseline for draft, place in zip(drafts, homes, strict=True) if place == home]
+    for task_index in set(task_indices):
+        flags = [draft.baseline for draft, place in zip(drafts, task_indices, strict=True) if place == task_index]
         baselines = sum(flags)
         count += (
             baselines * (len(flags) - baselines) if grid.source.file.baseline else len(flags) * (len(flags) - 1) // 2
@@ -166,13 +171,15 @@ def _stored_tasks(tasks: list[Task]) -> list[StudyTask]:
     ]
 
 
-def _stored_cells(drafts: list[Draft], homes: list[int], setups: Mapping[int, Setup[Any]]) -> list[Cell]:
-    labels = distinct([f"{home}:{cell_label(draft.varied)}" for draft, home in zip(drafts, homes, strict=True)])
+def _stored_cells(drafts: list[Draft], task_indices: list[int], setups: Mapping[int, Setup[Any]]) -> list[Cell]:
+    labels = distinct(
+        [f"{task_index}:{cell_label(draft.varied)}" for draft, task_index in zip(drafts, task_indices, strict=True)]
+    )
     methods = stored_names([getattr(draft.options, "method", "") for draft in drafts], method_name)
     return [
         Cell(
             label=labels[index].partition(":")[2],
-            task=homes[index],
+            task=task_indices[index],
             varied=draft.varied,
             baseline=draft.baseline,
             architecture=setups[index].architecture,

@@ -20,7 +20,7 @@ def table_name(cell: int) -> str:
 
 
 def returns_name(cell: int) -> str:
-    """Of a guess cell: the first returns of its first repeat."""
+    """The array that holds the first returns of a guess cell's first repeat."""
     return f"returns-{cell}"
 
 
@@ -97,7 +97,7 @@ class Results:
         return np.split(ranks.ravel().astype(float), np.cumsum([len(each) for each in keys])[:-1])
 
     def best_repeat(self, cell: int) -> int:
-        """By the study's first metric, among those whose champion failed least."""
+        """The repeat that is best by the study's first metric, among those whose champion failed least."""
         return int(np.lexsort((-self._signed(cell, self.design.metrics[0]), self.failure_shares(cell)))[0])
 
     def _signed(self, cell: int, metric: str) -> Floats:

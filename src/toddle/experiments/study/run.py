@@ -8,7 +8,7 @@ from typing import Any
 
 from toddle.analysis.returns import blocks
 from toddle.core.console import say
-from toddle.core.errors import ToddleError, own_traceback
+from toddle.core.errors import ToddleError, UnsoundResultsError, own_traceback
 from toddle.engines.ray.cluster import connected
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
@@ -77,6 +77,8 @@ class _Runner:
             while (done := self._done[cell]) < design.seeds:
                 groups = -(-(design.seeds - done) // (size or 1))
                 self._play(cell, setup, range(done, done + (design.seeds - done) // groups), long=not size)
+        except UnsoundResultsError:
+            raise
         except Exception as error:  # a user's task or searcher can raise anything
             self.errors[cell] = str(error) if isinstance(error, ToddleError) else own_traceback(error)
             say(f'The cell "{design.name(cell)}" failed, and the study goes on without it. {self.errors[cell]}')

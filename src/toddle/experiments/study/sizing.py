@@ -31,7 +31,7 @@ GUESS_FINALS = 10
 
 
 class Pace(NamedTuple):
-    """Of random networks."""
+    """The mean time and length of a random network's episodes."""
 
     episode_seconds: float
     episode_steps: float
@@ -56,8 +56,7 @@ def measure(setup: Setup[Any]) -> Pace:
         genomes *= 4
 
 
-def _at_once(setup: Setup[Any]) -> int:
-    """The episodes of a repeat's first batch."""
+def _first_batch_episodes(setup: Setup[Any]) -> int:
     if not isinstance(setup.options, EvolveOptions):
         return setup.options.samples * setup.options.episodes
     search = Search(setup, lean=True)
@@ -73,23 +72,26 @@ def _planned_episodes(setup: Setup[Any], at_once: int, episode_steps: float) -> 
 
 
 def repeat_episodes(setup: Setup[Any]) -> float:
-    """Roughly, with the finals. It is infinite where only the clock limits the search."""
-    return _planned_episodes(setup, _at_once(setup), setup.task.spec.max_steps or 1) + 2 * setup.final_episodes
+    """About how many episodes a repeat plays, the finals included. It is infinite where only the clock limits the search."""
+    return (
+        _planned_episodes(setup, _first_batch_episodes(setup), setup.task.spec.max_steps or 1)
+        + 2 * setup.final_episodes
+    )
 
 
 def group_size(setup: Setup[Any]) -> int:
     """How many repeats advance together. 0 means that each is long enough to need checkpoints of its own."""
     if getattr(setup.options, "seconds", None):
         return 0  # a shared clock would charge each repeat for the others
-    compiled, at_once = setup.engine.compiled, _at_once(setup)
+    compiled, at_once = setup.engine.compiled, _first_batch_episodes(setup)
     filling = FULL_BATCH if compiled else 128 * setup.engine.workers
     useful = max(1, min(filling // at_once, _MOST_TOGETHER, _MOST_GENES_TOGETHER // setup.architecture.size))
     return min(useful, int(_LOSABLE_EPISODES[compiled] / repeat_episodes(setup)))
 
 
 def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
-    """If episodes last as long as those of random networks do, and if all reach the step limit and solve the task."""
-    at_once, evolving = _at_once(setup), isinstance(setup.options, EvolveOptions)
+    """The least and the most time of a repeat: with episodes like random networks', and at the step limit."""
+    at_once, evolving = _first_batch_episodes(setup), isinstance(setup.options, EvolveOptions)
     longest = (setup.task.spec.max_steps or pace.episode_steps) if evolving else pace.episode_steps
 
     def seconds(steps: float) -> float:

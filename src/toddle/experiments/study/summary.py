@@ -20,7 +20,7 @@ _POOLED_RETURNS = 2**23
 
 
 def summarise(results: Results) -> Summary:
-    """In JSON's types. The study may be unfinished."""
+    """The study's summary, in JSON's types. The study may be unfinished."""
     design, tables = results.design, results.tables
     first, *others = (_ranking(results, metric) for metric in design.metrics)
     cells = [_cell(results, index) | scored for index, scored in enumerate(first["cells"])]
@@ -57,10 +57,10 @@ def _ranking(results: Results, metric: str) -> Summary:
     for task, group in enumerate(design.groups):
         played = [cell for cell in group if len(merits[cell])]
         order = sorted(played, key=lambda cell: (-sign * cells[cell]["iqm"], -merits[cell].mean(), -ranks[cell].mean()))
-        reach = _reach([merits[cell] for cell in played], len(pairs) * len(design.metrics))
+        power = _power([merits[cell] for cell in played], len(pairs) * len(design.metrics))
         own = [comparison for comparison in compared if design.cells[comparison.a].task == task]
-        sentence = verdict.on_task(results, metric, order, cells, own, reach)
-        tasks.append({"order": order, "different": sum(each.different for each in own), **reach, "verdict": sentence})
+        sentence = verdict.on_task(results, metric, order, cells, own, power)
+        tasks.append({"order": order, "different": sum(each.different for each in own), **power, "verdict": sentence})
     return {
         "metric": metric,
         "verdict": verdict.overall(results, tasks),
@@ -70,7 +70,7 @@ def _ranking(results: Results, metric: str) -> Summary:
     }
 
 
-def _reach(merits: list[Floats], comparisons: int) -> Summary:
+def _power(merits: list[Floats], comparisons: int) -> Summary:
     """What the study could have seen on one task."""
     if len(merits) < 2 or not comparisons:
         return {"repeats_needed": None, "detectable": None}

@@ -16,13 +16,13 @@ _MOST_NAMED = 3
 
 
 def on_task(
-    results: Results, metric: str, order: list[int], cells: list[Summary], compared: list[Comparison], reach: Summary
+    results: Results, metric: str, order: list[int], cells: list[Summary], compared: list[Comparison], power: Summary
 ) -> str:
     """`order` holds the task's cells that have results, best first."""
     if not order:
         return "No repeat has finished."
     labels = {cell: f"“{results.design.cells[cell].label}”" for cell in order}
-    answer = _answer(results, metric, order, cells, compared, reach, labels)
+    answer = _answer(results, metric, order, cells, compared, power, labels)
     return answer + _failed_episodes(results, labels) + _partial_metric(results, metric, order)
 
 
@@ -55,7 +55,7 @@ def _answer(
     order: list[int],
     cells: list[Summary],
     compared: list[Comparison],
-    reach: Summary,
+    power: Summary,
     labels: dict[int, str],
 ) -> str:
     design = results.design
@@ -72,7 +72,7 @@ def _answer(
         against_baseline = any(design.cells[cell].baseline for cell in order)
         text = _baseline(compared, labels) if against_baseline else _leader(order[0], score, compared, labels)
     else:
-        text = _no_difference(len(order), repeats, reach)
+        text = _no_difference(len(order), repeats, power)
     by = f"By {metric.removeprefix('-')}: " * (design.metrics != [RETURN])
     return f"{difficulty} {by}{text}".strip()
 
@@ -139,10 +139,10 @@ def _undecided(table: Arrays) -> bool:
     return "replicated" in table and math.isnan(table["replicated"][0])
 
 
-def _no_difference(cells: int, repeats: int, reach: Summary) -> str:
+def _no_difference(cells: int, repeats: int, power: Summary) -> str:
     text = f"No difference found among the {cells} cells"
-    if not (seen := reach["detectable"]):
-        return f"{text}: {counted(repeats, 'repeat')} cannot show one. That takes {reach['repeats_needed']} or more."
+    if not (seen := power["detectable"]):
+        return f"{text}: {counted(repeats, 'repeat')} cannot show one. That takes {power['repeats_needed']} or more."
     size = f"a gap of about {number(seen['difference'], 2)}, or " * bool(seen["difference"] > 0)
     return (
         f"{text}. With {repeats} repeats the study would probably have seen {size}"
