@@ -102,7 +102,7 @@ class Target(Stateful):
             spent += len(self.returns)
         else:
             self._screen(returns)
-        self.wait_until = total_episodes + _WAIT_FACTOR * spent
+        self.wait_until = 0 if self.reached else total_episodes + _WAIT_FACTOR * spent
 
     def confirmation(self) -> Confirmation:
         episodes, low = (len(self.returns), self.bound) if self.reached else (None, None)
