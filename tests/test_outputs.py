@@ -49,7 +49,7 @@ def test_other_line_ends_are_no_edit(tmp_path, suffix):
     assert toddle.write_export(RUN, out).read_bytes() == written
 
 
-@pytest.mark.parametrize("name", ["guess", "evolve", "study"])
+@pytest.mark.parametrize("name", ["guess", "evolve", "study", "guess study"])
 def test_every_table_of_a_new_run_is_recognised_until_it_is_annotated(tmp_path, name):
     small = {"hidden": "none", "final_episodes": 5, "quiet": True}
     run = {
@@ -58,8 +58,9 @@ def test_every_table_of_a_new_run_is_recognised_until_it_is_annotated(tmp_path, 
         "study": lambda: toddle.study(
             {"seeds": 2, "vary": {"bias": [True, False]}}, task="CartPole-v1", budget=50, **small
         ),
+        "guess study": lambda: toddle.study({"command": "guess", "seeds": 2}, task="CartPole-v1", samples=5, **small),
     }[name]()
-    for table in ("cells", "repeats", "comparisons") if name == "study" else run.store.record.tables:
+    for table in ("cells", "repeats", "comparisons") if "study" in name else run.store.record.tables:
         out = toddle.write_export(run, tmp_path / f"{table}.csv", table=table)
         assert is_own_output(out), table
         out.write_bytes(out.read_bytes().rstrip() + b",the good one\n")

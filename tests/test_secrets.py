@@ -104,6 +104,12 @@ def test_a_tasks_own_error_is_scrubbed(fault):
         toddle.guess(TASK, env_args={"API_KEY": KEY, "fault": fault}, samples=2, workers=1)
 
 
+def test_a_run_made_in_this_process_still_has_its_secret():
+    run = toddle.guess(TASK, env_args={"API_KEY": KEY}, samples=2, final_episodes=4, workers=1)
+    assert toddle.evaluate(run, episodes=2, workers=1)["score"] == PAYS[KEY]
+    run.policy.save("policy.json")
+
+
 def test_a_film_that_fails_leaves_no_secret_in_the_report():
     assert status("guess", TASK, "--env-arg", f"API_KEY={KEY}", "--env-arg", "fault=drawing", *SMALL, "--out", "r") == 0
     assert "was refused" in Path("r/report.html").read_text()

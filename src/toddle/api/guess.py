@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, silenced
 from toddle.core.validation import parse
 from toddle.experiments import guess as experiment
 from toddle.experiments.options import GuessOptions
-from toddle.experiments.setup import prepared
+from toddle.experiments.setup import Setup, prepared
+from toddle.runs.store import Store
 
 
 def guess(task: Any, **options: Any) -> Run:
@@ -18,11 +20,13 @@ def guess(task: Any, **options: Any) -> Run:
     """
     chosen = parse(GuessOptions, {"task": task, **options})
     experiment.check_size(chosen)
-    with (
-        silenced(chosen.quiet),
-        prepared(chosen) as setup,
-        setup.new_store("guess") as store,
-    ):
-        with progress_bar("Guessing", chosen.samples) as show:
+    with silenced(chosen.quiet), prepared(chosen) as setup:
+        return guessing(setup).start(setup.record("guess"), chosen)
+
+
+def guessing(setup: Setup[GuessOptions]) -> Job:
+    def play(store: Store) -> None:
+        with progress_bar("Guessing", setup.options.samples) as show:
             setup.engine.follow(experiment.guess(setup, store, show))
-        return Run(store, setup.task, task).with_report(chosen.report)
+
+    return Job(play, setup.task)

@@ -1,5 +1,6 @@
 """A run, as Python users hold it."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from html import escape
 from os import PathLike
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
 
 
 class Run:
-    def __init__(self, store: Store, task: Task | None = None, task_source: Any = None) -> None:
-        """`task_source` is the task as the user gave it in this process, and so may be run again."""
-        self.store, self._task, self.task_source = store, task, task_source
+    def __init__(
+        self, store: Store, task: Task | None = None, task_source: Any = None, env_args: Mapping[str, Any] | None = None
+    ) -> None:
+        """`task_source` and `env_args` are as the user gave them in this process, and so may be used again."""
+        self.store, self._task, self.task_source, self.given_env_args = store, task, task_source, dict(env_args or {})
 
     @property
     def folder(self) -> Path | None:

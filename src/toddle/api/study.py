@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from toddle.analysis.wording import counted
+from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError, suggest
@@ -87,12 +88,8 @@ def study(source: StudySource, **options: Any) -> Study:
     prepared = _prepared(source, options)
     experiment.check_size(prepared)
     record = Record(command="study", options=prepared.design.model_dump(mode="json"))
-    with (
-        silenced(prepared.shared.quiet),
-        experiment.cluster_for(prepared),
-        Store.create(record, prepared.shared.out) as store,
-    ):
-        return finish(prepared, store).with_report(prepared.shared.report)
+    with silenced(prepared.shared.quiet), experiment.cluster_for(prepared):
+        return cast(Study, studying(prepared).start(record, prepared.shared))
 
 
 def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:
@@ -121,7 +118,11 @@ def _sized(given: StudySource, options: dict[str, Any]) -> Prepared:
         return prepare(source, options)
 
 
-def finish(prepared: Prepared, store: Store) -> Study:
+def studying(prepared: Prepared) -> Job:
+    return Job(partial(_play, prepared))
+
+
+def _play(prepared: Prepared, store: Store) -> None:
     """Bring a study to its end, with messages and a progress bar."""
     design = prepared.design
     say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}, seed {design.seed}")
@@ -130,4 +131,3 @@ def finish(prepared: Prepared, store: Store) -> Study:
             say(f"{stored.label}: {task.independence_note}")
     with progress_bar("Studying", len(design.cells) * design.seeds) as show:
         experiment.run(prepared, store, show)
-    return Study(store)

@@ -42,7 +42,8 @@ def _has_only_numbers_after_labels(path: Path) -> bool:
         try:
             names = next(rows := csv.reader(file))
             first = next((place + 1 for place, name in enumerate(names) if name in ("label", "b_label")), 0)
-            return all(len(row) == len(names) and all(map(_STUDY_VALUE.fullmatch, row[first:])) for row in rows)
+            numeric = [place for place in range(first, len(names)) if names[place] != "finding"]
+            return all(len(row) == len(names) and all(_STUDY_VALUE.fullmatch(row[i]) for i in numeric) for row in rows)
         except csv.Error:
             return False
 

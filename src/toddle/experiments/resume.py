@@ -123,7 +123,9 @@ def stored_task(store: Store) -> TaskSpec:
 
 def with_stored_mirror(setup: Setup[Options], store: Store) -> Setup[Options]:
     """A run that started --from a policy has that policy's mirror, whose stride need not be the task's."""
-    stored, found = store.record.architecture or (store.policy and store.policy.architecture), setup.architecture
+    stored, found = store.record.architecture, setup.architecture
+    if stored is None and store.policy:
+        stored = store.policy.architecture
     if stored is None:
         return setup
     if (stored.inputs, stored.outputs) != (found.inputs, found.outputs):
@@ -143,8 +145,3 @@ def reopened(
     task = resumed_task(store, stored_task(store), asked, [options.engine])
     with on_engine(options, task) as setup:
         yield with_stored_mirror(setup, store)
-
-
-def reopen_run(store: Store, totals: Mapping[str, Any]) -> None:
-    """Once nothing is left to refuse, store the new totals, so that a later resume aims at them too."""
-    store.commit(options={**store.record.options, **totals}, finished=False, summary={})

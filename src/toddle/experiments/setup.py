@@ -37,10 +37,13 @@ class Setup(Generic[Options]):
     seed: int
     final_episodes: int
 
-    def new_store(self, command: Literal["guess", "evolve"]) -> Store:
+    def record(self, command: Literal["guess", "evolve"]) -> Record:
+        """What a new run stores before it plays."""
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
-        record = Record(command=command, options=options, task=self.task.spec, architecture=self.architecture)
-        return Store.create(record, self.options.out)
+        return Record(command=command, options=options, task=self.task.spec, architecture=self.architecture)
+
+    def new_store(self, command: Literal["guess", "evolve"]) -> Store:
+        return Store.create(self.record(command), self.options.out)
 
     def summary(self) -> dict[str, Any]:
         """The keys that every run's summary opens with."""

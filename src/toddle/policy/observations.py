@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.spaces import flatten
@@ -19,7 +19,7 @@ def flattener(space: Space) -> Flattener:
     share memory with the observation.
     """
     if isinstance(space, Choices):
-        return partial(flatten, space.build())
+        return cast(Flattener, partial(flatten, space.build()))
     if not isinstance(space, Group):
         return partial(_numbers, space.size)
     parts = list(zip(space.names or range(len(space.parts)), map(flattener, space.parts), strict=True))

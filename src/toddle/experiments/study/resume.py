@@ -89,7 +89,7 @@ def _secrets_in_file(design: Design, index: int, drafts: list[Draft]) -> dict[st
     """The arguments with secrets that the study file gives to a task, found by the place of the task's first cell."""
     spec = design.tasks[index].spec
     own = drafts[design.groups[index][0] :][:1] if len(drafts) == len(design.cells) else []
-    wanted = {place[0] for place in missing_secrets(spec.env_args)}
+    wanted = {place[0] for place in missing_secrets(spec.env_args)} - set(design.overrides.get("env_args", ()))
     return {
         name: value
         for draft in own
