@@ -72,7 +72,7 @@ def _planned_episodes(setup: Setup[Any], at_once: int, episode_steps: float) -> 
 
 
 def repeat_episodes(setup: Setup[Any]) -> float:
-    """About how many episodes a repeat plays, the finals included. It is infinite where only the clock limits the search."""
+    """About how many episodes a repeat plays, with the finals. Infinite if only the clock limits the search."""
     return (
         _planned_episodes(setup, _first_batch_episodes(setup), setup.task.spec.max_steps or 1)
         + 2 * setup.final_episodes
