@@ -17,8 +17,8 @@ from toddle.core.console import say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments import guess
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.search import Search
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopened
 from toddle.experiments.robot.evolve import back_on_the_floor
@@ -72,9 +72,7 @@ def _evolve(
     checkpoint = store.get("checkpoint")
     # A checkpoint holds all that the search needs of the policy that it started from.
     with reopened(store, EvolveOptions, asked, totals | ({"start_from": None} if checkpoint else {})) as setup:
-        search = Search(setup)
-        if checkpoint:
-            search.restore(checkpoint)
+        search = open_search(setup, store)
         if search.target.reached and store.record.finished:
             raise InputError(f"This run has reached the target of {setup.options.target:g}. Give a higher --target.")
         yield Job(partial(finish, search, callback=asked.callback), setup.task)
