@@ -45,6 +45,8 @@ def replay(
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
     played = policy.task if isinstance(policy, Run) and task is None and not chosen.env_args else None
     command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])
+    if task is None and isinstance(policy, Run):
+        task = policy.task_source
     played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 _LONGEST_HEADER = 2**28
 _RUN_HEADER = re.compile(
-    rb"(sample,mean,steps(,return_\d+)++|generation,episodes,steps,seconds,best,mean,diversity,failures)\r?\n"
+    rb"(sample,mean,steps(,return_\d+)++|generation,episodes,steps,seconds,best,mean,diversity,failures"
+    rb"|fitness,moves,sonar_gain_mm,[\w,]+,observed_\d+)\r?\n"
 )
 _STUDY_HEADER = re.compile(
     rb"\xef\xbb\xbf(cell\r?\n|cell,(.+,)?task,(.+,)?label,repeats?,|metric,a_label,b_label,a,b,probability,)"
@@ -26,7 +27,7 @@ _GIF_PAUSE = 70
 def is_own_table(path: Path) -> bool:
     """Whether the file has the header of one of toddle's CSV files, and text only where toddle writes it."""
     with path.open("rb") as file:
-        if not file.read(10).startswith((b"sample,", b"generation", b"\xef\xbb\xbf")):
+        if not file.read(10).startswith((b"sample,", b"generation", b"fitness,", b"\xef\xbb\xbf")):
             return False
         file.seek(0)
         header = file.readline(_LONGEST_HEADER)

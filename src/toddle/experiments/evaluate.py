@@ -6,7 +6,6 @@ from typing import Any
 from toddle.core.console import say
 from toddle.core.randomness import Stream, draw_seed
 from toddle.core.spaces import differ_only_at_type_limits
-from toddle.core.task_spec import bare_name
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import describe_fresh, fresh_batch
 from toddle.experiments.options import EvalOptions, PlayOptions
@@ -24,7 +23,7 @@ def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
     if options.task is None or names_same_task(options.task, stored):
         spec = stored.model_copy(update={"max_steps": options.max_steps or stored.max_steps})
         task = remake_task(spec, options.task, options.env_args, command)
-        if stored.name not in (bare_name(stored.name), task.spec.name):
+        if stored.identity not in (stored.identity.bare, task.spec.identity):
             say(f"The policy's own task is {stored.name}, which may differ from {task.spec.name}.")
         if spec != stored or changed_arguments(stored, options.env_args):
             task = task.with_spec(threshold=None)

@@ -81,7 +81,9 @@ def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
     """Code with a fingerprint may have moved, so its file's name plays no part."""
     if stored.fingerprint is None:
         return stored.name == found.name
-    return stored.fingerprint == found.fingerprint and stored.name.rpartition(":")[2] == found.name.rpartition(":")[2]
+    return (
+        stored.fingerprint == found.fingerprint and replace(stored.identity, home=found.identity.home) == found.identity
+    )
 
 
 def resumed_task(store: Store, spec: TaskSpec, asked: ResumeOptions, engines: Collection[str], name: str = "") -> Task:
