@@ -17,7 +17,7 @@ from toddle.experiments.options import Assignments, Force, PlayOptions, Seed, op
 from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
 
-_FILM_BYTES = 400 * 2**20
+_FILM_BYTES = 192 * 2**20
 
 
 class ReplayOptions(Model):

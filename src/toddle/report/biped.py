@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import counted, number, percent
 from toddle.biped.body import SONAR_BEAM_DEGREES
 from toddle.biped.gait import Footwork, Gait
 from toddle.core.arrays import Arrays
 from toddle.engines.trace import Trace, trace
-from toddle.experiments.champion import METRIC
 from toddle.report import biped_plots as plots
 from toddle.report.biped_history import history_sections
 from toddle.report.page import Note, Part, Section, Table

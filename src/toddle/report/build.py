@@ -12,16 +12,15 @@ from typing import cast
 from matplotlib.figure import Figure
 
 from toddle.core.errors import InputError
-from toddle.core.files import make_folder, replacing
+from toddle.core.files import make_folder
 from toddle.report.champion import FIGURES
-from toddle.report.drawing import picture, style
+from toddle.report.drawing import style
+from toddle.report.figure_files import remove_stale, write_bytes, write_film, write_plot
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.tasks.task import Task
-
-_PRINT_DPI = 300
 
 _PAGES = {
     "guess": "toddle.report.guess:page",
@@ -43,11 +42,12 @@ def write_report(store: Store, task: Task | None, threshold: float | None = None
     make_folder(folder)
     with style():
         page = _page(store, task, threshold, film=True)
-        pictures = {part.name: _save(part, folder) for part in page.parts() if isinstance(part, Plot)}
+        pictures = {part.name: write_plot(part, folder) for part in page.parts() if isinstance(part, Plot)}
     for part in page.parts():
         if isinstance(part, Film):
-            _write(folder / f"{part.name}.gif", part.gif)
-    _write(store.folder / REPORT_FILE, render(page, pictures).encode(errors="replace"))
+            write_film(part, folder)
+    write_bytes(store.folder / REPORT_FILE, render(page, pictures).encode(errors="replace"))
+    remove_stale(folder, {part.name for part in page.parts() if isinstance(part, Plot | Film)})
     return store.folder / REPORT_FILE
 
 
@@ -83,21 +83,3 @@ def _provenance(page: Page, store: Store) -> Section:
         promise = "On the same kind of processor a repeat gives the same numbers; on another, the same distributions."
     files = f"Made with {libraries}. Each figure is also in {FIGURES}/, as PNG and as PDF."
     return Section("Reproduce it", [Code(page.command) if page.command else None, promise, files])
-
-
-def _save(plot: Plot, folder: Path) -> bytes:
-    """Write the plot's files, and give the PNG."""
-    figure = plot.figure
-    # Laid out once here, it need not be drawn twice for each file.
-    if layout := figure.get_layout_engine():
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-    png = picture(figure, "png")
-    _write(folder / f"{plot.name}.png", png)
-    _write(folder / f"{plot.name}.pdf", picture(figure, "pdf", _PRINT_DPI))
-    return png
-
-
-def _write(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)

@@ -1,5 +1,6 @@
 """The section on a run's champion, which guess and evolve pages share."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -88,13 +89,13 @@ def _actions(episode: Trace) -> Plot | None:
 
 
 def _film(subject: Subject) -> Part:
-    episode, folder = subject.episode, subject.store.folder
+    episode = subject.episode
     if isinstance(episode, Trace) and episode.footage:
         speed = f" It plays at {number(episode.footage.speed, 2)} times real speed." * (episode.footage.speed > 1)
         caption = f"One fresh episode, not picked for its result (seed {film_seed(subject.seed)}): {episode.outcome}."
-        return Film(_FILM, caption + speed, gif(episode.footage, _FILM_BYTES))
-    if folder and (earlier := folder / FIGURES / f"{_FILM}.gif").is_file():
-        return Film(_FILM, "One fresh episode, filmed for an earlier report of this run.", earlier.read_bytes())
+        return Film(_FILM, caption + speed, gif(episode.footage, _FILM_BYTES, subject.champion_mark))
+    if earlier := subject.earlier_film(Path(FIGURES, f"{_FILM}.gif")):
+        return Film(_FILM, "One fresh episode, filmed for an earlier report of this run.", earlier)
     message = f"No film: {episode.no_film if isinstance(episode, Trace) else episode}"
     say(message)
     return Note(message)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from toddle.analysis import clusters as analysis
+from toddle.analysis.scores import reaches
 from toddle.analysis.survey import Shown
 from toddle.analysis.wording import number
 from toddle.core.arrays import Floats
@@ -19,7 +20,9 @@ _MOST_SHOWN_GENES = 60
 
 def sections(shown: Shown, guesses: Guesses, threshold: float | None) -> list[Section]:
     """None unless enough networks solve the task."""
-    solvers = shown.samples[shown.scores >= (np.inf if threshold is None else threshold)][: analysis.MOST_NETWORKS]
+    if threshold is None:
+        return []
+    solvers = shown.samples[reaches(shown.scores, threshold)][: analysis.MOST_NETWORKS]
     if len(solvers) < analysis.FEWEST_NETWORKS or guesses.architecture.size > _MOST_GENES:
         return []
     genomes = guesses.draw(solvers)

@@ -128,8 +128,9 @@ def bin_edges(low: float, high: float, bins: int) -> Floats:
     return np.linspace(low, high, bins + 1)
 
 
-def picture(figure: Figure, format: str, dpi: int = DPI) -> bytes:
+def picture(figure: Figure, format: str, dpi: int = DPI, creator: str = "toddle") -> bytes:
     """The figure as a "png" or "pdf" file. It holds no date, so the same data gives the same bytes."""
     file = BytesIO()
-    figure.savefig(file, format=format, dpi=dpi, metadata={"CreationDate": None} if format == "pdf" else None)
+    metadata = {"Creator": creator, "CreationDate": None} if format == "pdf" else {"Software": creator}
+    figure.savefig(file, format=format, dpi=dpi, metadata=metadata)
     return file.getvalue()

@@ -18,7 +18,7 @@ _LAST_FRAME_MS = 700
 """A pause before the film loops."""
 
 
-def gif(footage: Footage, most_bytes: int | None = None) -> bytes:
+def gif(footage: Footage, most_bytes: int | None = None, comment: bytes = b"") -> bytes:
     """A looping GIF. To fit `most_bytes`, it gives up frames and then size."""
     frames, fps = footage.frames, footage.fps
     # With one palette, a frame is stored as its difference from the last.
@@ -28,7 +28,16 @@ def gif(footage: Footage, most_bytes: int | None = None) -> bytes:
     while True:
         file = BytesIO()
         durations = [max(20, 10 * round(100 / fps))] * (len(images) - 1) + [_LAST_FRAME_MS]
-        images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0, optimize=False)
+        images[0].save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=images[1:],
+            duration=durations,
+            loop=0,
+            optimize=False,
+            comment=comment,
+        )
         if most_bytes is None or file.tell() <= most_bytes:
             return file.getvalue()
         if fps >= 15 or images[0].width < 100:

@@ -1,13 +1,17 @@
 """What a page builder is given."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
 from typing import cast
 
 from toddle.core.arguments import missing_secrets
 from toddle.core.errors import ToddleError
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
+from toddle.policy.policy import POLICY_FILE
 from toddle.runs.store import Store
 from toddle.tasks.task import Task
 
@@ -25,6 +29,22 @@ class Subject:
     @property
     def seed(self) -> int:
         return cast(int, self.store.record.options["seed"])
+
+    @cached_property
+    def champion_mark(self) -> bytes:
+        """What a report's film holds to say which policy it shows."""
+        genome = self.store.policy.genome.tobytes() if self.store.policy else b""
+        return f"champion {sha256(genome).hexdigest()[:16]}".encode()
+
+    def earlier_film(self, path: Path) -> bytes | None:
+        """A film from an earlier report, if it shows the present champion."""
+        if not (self.store.folder and (path := self.store.folder / path).is_file()):
+            return None
+        film, policy = path.read_bytes(), self.store.folder / POLICY_FILE
+        # The first release's films have no mark, but each was made after the policy that it shows.
+        unmarked = self.store.record.first_version == 1 and not re.search(rb"champion [0-9a-f]{16}", film)
+        is_current = unmarked and policy.is_file() and path.stat().st_mtime >= policy.stat().st_mtime
+        return film if is_current or self.champion_mark in film else None
 
     @cached_property
     def episode(self) -> Trace | str:

@@ -1,0 +1,53 @@
+import shutil
+
+import numpy as np
+from guess_stores import guess_store
+
+import toddle
+from toddle.report.build import write_report
+from toddle.report.drawing import new_figure
+from toddle.report.figure_files import remove_stale, write_plot
+from toddle.report.page import Plot
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_shows(tmp_path):
+    store = guess_store(np.random.default_rng(0).normal(size=(20, 2)), None, folder=tmp_path / "run")
+    write_report(store, None, threshold=1)
+    folder = store.folder / "figures"
+    shutil.copy(folder / "chance-to-solve.pdf", folder / "for-the-paper.pdf")
+    for name in ("clusters.png", "clusters.pdf"):
+        new_figure().savefig(folder / name)
+    (folder / "champion.gif").write_bytes(b"GIF89a;")
+    before = names(folder)
+    write_report(store, None)
+    assert before - names(folder) == {"chance-to-solve.pdf", "chance-to-solve.png"}
+
+
+def test_the_first_releases_figures_are_known_by_their_names_and_undated_pdfs(tmp_path):
+    for name in ("solving-2", "mine"):
+        new_figure().savefig(tmp_path / f"{name}.png")
+        new_figure().savefig(tmp_path / f"{name}.pdf", metadata={"CreationDate": None})
+    remove_stale(tmp_path, ())
+    assert names(tmp_path) == {"mine.png", "mine.pdf"}
+
+
+def test_many_panels_of_dots_make_one_bitmap(tmp_path):
+    figure = new_figure(2, 2)
+    for axes in figure.subplots(2, 2).flat:
+        axes.plot([0, 1], ".", rasterized=True)
+    write_plot(Plot("panels", "", figure), tmp_path)
+    assert (tmp_path / "panels.pdf").read_bytes().count(b"/SMask ") == 1
+
+
+def test_an_earlier_film_is_kept_only_while_it_shows_the_champion(tmp_path):
+    run = toddle.evolve("CartPole-v1", generations=1, max_steps=5, final_episodes=2, seed=0, out=tmp_path / "run")
+    film = (run.folder / "figures/champion.gif").read_bytes()
+    assert "filmed for an earlier report" in write_report(run.store, None).read_text(encoding="utf-8")
+    assert (run.folder / "figures/champion.gif").read_bytes() == film
+    run.store.policy.genome[0] += 1
+    assert "image/gif" not in write_report(run.store, None).read_text(encoding="utf-8")
+    assert "champion.gif" not in names(run.folder / "figures")
