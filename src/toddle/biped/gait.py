@@ -8,8 +8,8 @@ import numpy as np
 
 from toddle.biped.body import Flags
 from toddle.biped.model import FEET
+from toddle.biped.simulator import import_mujoco
 from toddle.core.arrays import Floats
-from toddle.core.errors import require
 
 if TYPE_CHECKING:
     from toddle.biped.simulated import SimulatedBody
@@ -30,7 +30,7 @@ class Gait:
     @classmethod
     def of(cls, body: "SimulatedBody", poses: Floats) -> Self:
         """`poses` is one robot's `body.poses`, joined over its moves."""
-        mujoco = require("mujoco", "biped")
+        mujoco = import_mujoco()
         model, data = body.model, mujoco.MjData(body.model)
         places, clearances = np.empty((len(poses), 2, 2)), np.empty((len(poses), 2))
         soles, ankles = [model.geom(foot).id for foot in FEET], [model.body(foot).id for foot in FEET]

@@ -18,11 +18,12 @@ from toddle.biped.body import (
 )
 from toddle.biped.model import FEET, mjcf, walls
 from toddle.biped.robot import VERSION, Robot
+from toddle.biped.simulator import import_mujoco
 from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import require
 
-mujoco = require("mujoco", "biped")
+mujoco = import_mujoco()
 simulations = require("mujoco.batch", "biped")
 
 ACCELEROMETER_NOISE = 0.06

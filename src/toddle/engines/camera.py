@@ -44,13 +44,14 @@ def offscreen() -> Iterator[None]:
 
 @contextmanager
 def headless_opengl(env: gymnasium.Env) -> Iterator[None]:
-    """Gymnasium's MuJoCo tasks ask for a window unless they are told otherwise."""
-    if has_display() or not hasattr(env.unwrapped, "mujoco_renderer"):
+    """MuJoCo tasks ask for a window unless they are told otherwise. One may hide in another, as in PointMaze."""
+    if has_display():
         yield
         return
     with _defaults(MUJOCO_GL=headless_backend()):
-        # Tried here first, because a viewer that fails to open prints a traceback when it is collected.
-        import_module(f"mujoco.{os.environ['MUJOCO_GL']}").GLContext(1, 1).free()
+        if hasattr(env.unwrapped, "mujoco_renderer"):
+            # Tried here first, because a viewer that fails to open prints a traceback when it is collected.
+            import_module(f"mujoco.{os.environ['MUJOCO_GL']}").GLContext(1, 1).free()
         yield
 
 

@@ -3,7 +3,8 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -109,19 +110,25 @@ def _restart_queue(chip: Any) -> None:
 @contextmanager
 def pi_parts(robot: Robot) -> Iterator[PiParts]:
     """Take this computer's I2C bus and the robot's pins. Nothing is sent to a chip until it is used."""
-    i2c, gpiozero = _i2c(), require("gpiozero", "robot")
     with ExitStack() as devices:
-        try:
-            trigger = devices.enter_context(gpiozero.OutputDevice(robot.pins.trigger))
-            echo = devices.enter_context(gpiozero.InputDevice(robot.pins.echo))
-            buzzer = devices.enter_context(gpiozero.OutputDevice(robot.pins.buzzer))
-            sonar = Sonar(trigger, echo, time)
-        except Exception as error:  # each pin library has errors of its own
-            raise InputError(
-                f"The GPIO pins cannot be used ({error}). Is another program driving the robot, and are you in the "
-                "gpio group?"
-            ) from error
+        # lgpio makes a pipe in the working folder as it is imported, and that folder may be read-only.
+        with TemporaryDirectory() as scratch, chdir(scratch):
+            i2c = _i2c()
+            sonar, buzzer = _pins(robot, devices)
         yield PiParts(robot, i2c, sonar, buzzer, time)
+
+
+def _pins(robot: Robot, devices: ExitStack) -> tuple[Sonar, Any]:
+    gpiozero = require("gpiozero", "robot")
+    try:
+        trigger = devices.enter_context(gpiozero.OutputDevice(robot.pins.trigger))
+        echo = devices.enter_context(gpiozero.InputDevice(robot.pins.echo))
+        return Sonar(trigger, echo, time), devices.enter_context(gpiozero.OutputDevice(robot.pins.buzzer))
+    except Exception as error:  # each pin library has errors of its own
+        raise InputError(
+            f"The GPIO pins cannot be used ({error}). Is another program driving the robot, and are you in the "
+            "gpio group?"
+        ) from error
 
 
 def _i2c() -> Any:

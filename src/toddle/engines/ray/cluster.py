@@ -14,6 +14,8 @@ from toddle.core.errors import InputError, require
 from toddle.engines.choose import usable_cores
 
 LOCAL = "local"
+_CHECKED_VERSION = "2.61"
+"""Ray has no public way to do what `private_start` does, so each new version's source has to be read."""
 STORE_BYTES = 256 * 2**20
 """Only batches and their returns pass through the object store. Ray's default is a third of the memory."""
 
@@ -49,6 +51,11 @@ def private_start() -> Iterator[None]:
     """Ray nodes started inside listen on loopback only, and reach for nothing outside the machine."""
     from unittest.mock import patch
 
+    if not (version := require("ray", "ray").__version__).startswith(f"{_CHECKED_VERSION}."):
+        raise InputError(
+            f"toddle can keep a local cluster private only in Ray {_CHECKED_VERSION}, and this is {version}. "
+            f'Run: pip install "ray=={_CHECKED_VERSION}.*", or start a cluster yourself and give its address.'
+        )
     settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     with (
         patch.dict(os.environ, settings),
@@ -65,6 +72,8 @@ def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
         if "://" not in address and address != "auto":
             _knock(address)
         ray.init(address, **options)
+    except ray.exceptions.AuthenticationError as error:
+        raise InputError(f'The Ray cluster at "{address}" did not let this machine in. {error}') from error
     except (OSError, ValueError) as error:
         raise InputError(
             f'Cannot reach a Ray cluster at "{address}" ({error}). Give the HOST:PORT that `ray start --head` '

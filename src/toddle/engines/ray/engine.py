@@ -20,6 +20,7 @@ from toddle.policy.architecture import Architecture
 _SMALLEST_SHARE_SECONDS = 0.03
 """A Ray task costs a millisecond or two, and every share ends with its engine running half empty."""
 _RETRIES = 5
+_WAIT_SECONDS = 0.25
 
 
 class RayEngine(Engine):
@@ -75,11 +76,12 @@ class RayEngine(Engine):
         playing: list[Any] = []
         try:
             for share in shares:
-                if len(playing) == self.workers:
-                    done, playing = ray.wait(playing)
-                    ray.get(done)  # an error stops the rest
+                while len(playing) == self.workers:
+                    playing = self._still_playing(playing)
                 jobs.append(self._play.remote(self._recipe, share, only_prepare))
                 playing.append(jobs[-1])
+            while playing:
+                playing = self._still_playing(playing)
             return ray.get(jobs)
         except BaseException as error:
             for job in playing:
@@ -92,6 +94,12 @@ class RayEngine(Engine):
                     f"{error}"
                 ) from None
             raise
+
+    def _still_playing(self, jobs: list[Any]) -> list[Any]:
+        """Wait briefly for one job. Python hears Ctrl-C between waits, which on Windows it may not within one."""
+        done, playing = self._ray.wait(jobs, timeout=_WAIT_SECONDS)
+        self._ray.get(done)  # an error stops the rest
+        return playing
 
 
 def _side_by_side(parts: list[Outcome]) -> Outcome:
