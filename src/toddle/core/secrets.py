@@ -33,7 +33,7 @@ def secrets_by_place(value: Any, place: Place = ()) -> Iterator[tuple[Place, str
     """Each secret within `value`, hidden or not."""
     if isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if isinstance(item, str | Mapping | list | tuple):
+            if not isinstance(item, float):  # An image's bounds are millions of these.
                 yield from secrets_by_place(item, (*place, key))
     elif isinstance(value, str) and value and any(map(is_secret_name, place)):
         yield place, value

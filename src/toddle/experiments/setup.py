@@ -20,7 +20,8 @@ from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
 from toddle.experiments.options import SearchOptions
 from toddle.policy.architecture import Architecture
-from toddle.runs.store import Record, Store, check_unused
+from toddle.runs.folder import check_unused
+from toddle.runs.store import Record, Store
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 

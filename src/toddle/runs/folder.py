@@ -1,4 +1,4 @@
-"""A run's folder: claiming it for a new run, and locking it for one writer."""
+"""A run's folder: claiming it for a new run, locking it for one writer, and having room in it."""
 
 import shutil
 from contextlib import suppress
@@ -62,3 +62,23 @@ def take_lock(folder: Path) -> FileLock:
     for left_by_a_crash in (folder / DATA_FOLDER).glob(PARTIAL_FILES):
         left_by_a_crash.unlink(missing_ok=True)
     return lock
+
+
+def check_room(folder: Path | None, needed_bytes: int) -> None:
+    """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory.
+
+    `needed_bytes` is for the whole run. What a resumed one has stored counts toward it.
+    """
+    if folder is None:
+        import psutil
+
+        free, place = psutil.virtual_memory().available, "memory"
+    else:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        free, place = shutil.disk_usage(existing).free, "disk"
+        needed_bytes -= sum(file.stat().st_size for file in folder.glob(f"{DATA_FOLDER}/*.npz"))
+    if needed_bytes > free:
+        raise InputError(
+            f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
+            "Make it smaller, or put --out on a disk with room."
+        )

@@ -3,7 +3,6 @@
 Data files are written once, under new names. `run.json` lists the ones that count, and replacing it commits them.
 """
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -24,6 +23,7 @@ from toddle.core.validation import Model, read_stored
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import POLICY_FILE, Policy
 from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
+from toddle.runs.folder import check_room as check_room
 from toddle.runs.folder import check_unused as check_unused
 
 RUN_FILE = "run.json"
@@ -219,26 +219,6 @@ class Store:
             raise InputError(
                 f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
             ) from error
-
-
-def check_room(folder: Path | None, needed_bytes: int) -> None:
-    """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory.
-
-    `needed_bytes` is for the whole run. What a resumed one has stored counts toward it.
-    """
-    if folder is None:
-        import psutil
-
-        free, place = psutil.virtual_memory().available, "memory"
-    else:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        free, place = shutil.disk_usage(existing).free, "disk"
-        needed_bytes -= sum(file.stat().st_size for file in folder.glob(f"{DATA_FOLDER}/*.npz"))
-    if needed_bytes > free:
-        raise InputError(
-            f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
-            "Make it smaller, or put --out on a disk with room."
-        )
 
 
 def _file_name(name: str, number: int) -> str:
