@@ -158,6 +158,12 @@ def test_a_cell_whose_champions_fail_ranks_last_and_is_named():
     assert summary["cells"][0]["failure_share"] == pytest.approx(0.6, abs=0.03)
 
 
+def test_a_studys_curve_ends_at_its_champion():
+    study = toddle.study({"options": {"task": "CartPole-v0", "budget": 100, "final_episodes": 5}}, seeds=3, seed=0)
+    table = study.store.table("cell-0")
+    np.testing.assert_allclose(table["fresh_score"][:, -1], table["score"], rtol=1e-6)
+
+
 def maze_study(**file):
     options = {name: value for name, value in MAZE.items() if name != "episodes"}
     file = {"command": "guess", "options": {"task": Maze}, "vary": {"episodes": [1, 2, 3]}, "seeds": 1} | file

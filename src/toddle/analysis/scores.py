@@ -24,9 +24,14 @@ def network_scores(returns: Floats) -> Floats:
 
 
 def held_out_best_so_far(returns: Floats) -> Floats:
-    """Of the rows so far, the one best on half of the episodes, scored on the others so that luck is left out."""
+    """Of the rows so far, the one best on half of the episodes, scored on the others so that luck is left out.
+
+    With one episode nothing can be held out, so each row keeps its own score.
+    """
     half = returns.shape[1] // 2
-    choosing, scoring = network_scores(returns[:, : max(1, half)]), network_scores(returns[:, half:])
+    if not half:
+        return network_scores(returns)
+    choosing, scoring = network_scores(returns[:, :half]), network_scores(returns[:, half:])
     records = np.where(choosing == np.maximum.accumulate(choosing), np.arange(len(choosing)), 0)
     return scoring[np.maximum.accumulate(records)]
 

@@ -12,7 +12,7 @@ from toddle.engines.base import Batch, Plan
 from toddle.experiments.champion import choose, play_until_decided, same_starts
 from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
-from toddle.policy.scaling import Scaling
+from toddle.policy.scaling import Moments
 from toddle.tasks.task import Task
 
 _MOST_CONSTANTS = 16
@@ -30,9 +30,9 @@ def _random_actions(task: Task, seed: int, episodes: int, moments: bool = False)
     return Batch(network, genomes, same_starts(seed, Stream.BASELINE, 1), episodes, moments=moments)
 
 
-def random_action_scaling(task: Task, seed: int) -> Plan[Scaling]:
-    """The scaling that standardises what random actions get to observe."""
-    return (yield _random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments().scaling()
+def random_action_moments(task: Task, seed: int) -> Plan[Moments]:
+    """The moments of what random actions get to observe."""
+    return (yield _random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments()
 
 
 def _constant_outputs(space: ActionSpace) -> Floats:

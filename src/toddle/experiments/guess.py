@@ -14,12 +14,12 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import play_baselines, random_action_scaling
+from toddle.experiments.baselines import play_baselines, random_action_moments
 from toddle.experiments.champion import choose, crown
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
-from toddle.policy.scaling import Scaling
+from toddle.policy.scaling import FIRST_RELEASE_SPREAD, Scaling
 from toddle.runs.store import Store, check_room
 
 _CHUNK_SECONDS = 2.0
@@ -86,7 +86,9 @@ def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
     """Measured once and stored, since a task that ignores seeds would give another when the run is resumed."""
     if stored := store.get("scaling"):
         return Scaling(stored["mean"], stored["gain"])
-    scaling = yield from random_action_scaling(setup.task, setup.seed)
+    moments = yield from random_action_moments(setup.task, setup.seed)
+    # The first release stored no scaling, and its guesses are the same policies only under its own rule.
+    scaling = moments.scaling(FIRST_RELEASE_SPREAD) if store.record.first_version == 1 else moments.scaling()
     store.put("scaling", mean=scaling.mean, gain=scaling.gain)
     return scaling
 

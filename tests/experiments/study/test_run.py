@@ -96,10 +96,11 @@ def test_adding_seeds_plays_only_the_new_ones_and_equals_a_straight_study(tmp_pa
 
 @pytest.mark.parametrize("long", [False, True], ids=["in step", "with checkpoints"])
 def test_an_interrupted_study_resumes_to_the_same_end(tmp_path, monkeypatch, long):
-    straight, calls, play = results(toddle.study(EVOLVE)), iter(range(152, -1, -1)), NativeEngine.play
+    straight, calls, play = results(toddle.study(EVOLVE)), iter(range(10, -1, -1)), NativeEngine.play
 
     def interrupted(engine, batch):
-        if next(calls, 1) == 0:
+        """Interrupts soon after the first repeats are stored."""
+        if any((tmp_path / "data").glob("cell-*")) and next(calls, 1) == 0:
             raise KeyboardInterrupt
         return play(engine, batch)
 

@@ -65,13 +65,15 @@ def _champion(setup: Setup[Any], store: Store) -> Row:
 
 
 def _evolved(setup: Setup[EvolveOptions], store: Store) -> Row:
-    history, fresh = store.table("generations"), store.get("fresh")
-    assert fresh
+    history, fresh, champion = store.table("generations"), store.get("fresh"), store.get("champion")
+    assert fresh and champion
+    # The search's result at its end is the champion, whose score rests on more episodes than any leader's.
+    curve = np.append(held_out_best_so_far(fresh["returns"])[:-1], network_scores(champion["returns"]))
     scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
     row = _curves(history["episodes"], history["best"])
     row |= {
         "fresh_episodes": fresh["episodes"][kept],
-        "fresh_score": held_out_best_so_far(fresh["returns"])[kept].astype(np.float32),
+        "fresh_score": curve[kept].astype(np.float32),
     }
     if setup.options.target is None:
         return row | _solving(store, setup.options.threshold, fresh["episodes"], scores)

@@ -103,9 +103,11 @@ def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
         return search + 2 * episode * setup.final_episodes
 
     short, long = sorted((seconds(pace.episode_steps), seconds(longest)))
-    if setup.options.threshold is not None:
-        claimed = Claim(Losses(setup.options.threshold), CLAIM_ERROR).fewest_episodes - setup.final_episodes
-        long += max(0, claimed) * pace.episode_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
+    fewest = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
+    claimed = max(0, fewest - setup.final_episodes) if setup.options.threshold is not None else 0
+    if evolving and setup.options.target is not None:
+        claimed += fewest
+    long += claimed * pace.episode_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
     return short, long
 
 
