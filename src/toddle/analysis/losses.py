@@ -4,7 +4,7 @@ import numpy as np
 
 from toddle.analysis.scores import reaches
 from toddle.core.arrays import Floats
-from toddle.search.state import Stateful
+from toddle.search.state import Stateful, fields
 
 _SIZE_CLASSES = 128
 """Each class holds shortfalls twice as large as the class before."""
@@ -17,6 +17,8 @@ class Losses(Stateful):
 
     The shortfalls of other policies say only that those policies are bad.
     """
+
+    checkpoint_fields = fields("episodes", "counts", "shortfalls")
 
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold

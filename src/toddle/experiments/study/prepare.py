@@ -12,8 +12,8 @@ from toddle.core.errors import InputError, suggest
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
-from toddle.experiments.evolve.search import Search
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.experiments.study import sizing
@@ -143,7 +143,7 @@ def _checked_setup(grid: Grid, draft: Draft, task: Task, engines: Engines) -> Se
         # Even with a target there is a budget, so that a repeat which never reaches it ends.
         setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
         setup = replace(setup, options=setup.options.model_copy(update={"target": options.target}))
-        Search(setup, lean=True)
+        open_search(setup, lean=True)
         return setup
 
 

@@ -11,9 +11,9 @@ from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores,
 from toddle.analysis.solved import champion_solves
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.plan import evolve
-from toddle.experiments.evolve.search import Search
 from toddle.experiments.guess import guess
 from toddle.experiments.setup import Setup
 from toddle.experiments.study.replicate import replicate
@@ -38,7 +38,7 @@ def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True)
     A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
     """
     if isinstance(setup.options, EvolveOptions):
-        yield from evolve(Search(setup, lean=True), store)
+        yield from evolve(open_search(setup, store, lean=True), store)
         return _champion(setup, store) | _evolved(setup, store)
     yield from guess(setup, store, decide=decide)
     replicated = (yield from replicate(setup, store, cells)) if cells > 1 and decide else np.nan

@@ -12,8 +12,8 @@ from toddle.analysis.returns import BLOCK_RETURNS
 from toddle.analysis.solved import Claim
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.search import Search
 from toddle.experiments.setup import Setup
 from toddle.experiments.study.lockstep import FULL_BATCH
 from toddle.experiments.study.repeat import CURVE_POINTS, FRESH_POINTS
@@ -59,7 +59,7 @@ def measure(setup: Setup[Any]) -> Pace:
 def _first_batch_episodes(setup: Setup[Any]) -> int:
     if not isinstance(setup.options, EvolveOptions):
         return setup.options.samples * setup.options.episodes
-    search = Search(setup, lean=True)
+    search = open_search(setup, lean=True)
     return len(search.genomes) * search.episodes_each()
 
 
