@@ -12,6 +12,7 @@ GRAVITY, CART_MASS, POLE_MASS, FORCE, TRACK, SECONDS = 9.8, 1.0, 0.1, 10.0, 2.4,
 class SwingUp(NativeTask):
     observation_space = Box(-np.inf, np.inf, (5,))
     action_space = Box(-1.0, 1.0, (1,))
+    fast_math = True  # its angle is wrapped, and nothing in it needs the last bit
     max_steps = 500
     threshold = 400
 

@@ -13,6 +13,7 @@ from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
+from toddle.policy.mirror import Mirror, Reflection
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.tasks.resolve import resolve_task
@@ -150,6 +151,17 @@ def test_every_network_and_action_space_plays_as_the_policy_does(name, actions):
             np.testing.assert_allclose(outcome.metrics["last"][:, 0], last, rtol=2e-4, atol=2e-3)
             assert (outcome.metrics["clock"] == 8).all()
             assert (outcome.steps == 16).all()
+
+
+@any_task
+@pytest.mark.parametrize("network", [{"recurrent": "output"}, {"hidden": (40, 30)}])
+def test_a_mirrored_network_plays_as_the_policy_does(name, network):
+    inputs, outputs = Reflection(sources=(1, 0, 2), signs=(1, 1, -1)), Reflection(sources=(1, 0), signs=(-1, -1))
+    with start(name, Echo) as engine:
+        mirror = Mirror(steps=3, inputs=inputs, outputs=outputs)
+        batch = with_scaling(guesses(engine, 3, 1, 0.3, mirror=mirror, **network))
+        returns = [total for total, *_ in played_by_policy(engine.task, batch)]
+        np.testing.assert_allclose(engine.play(batch).returns[:, 0], returns, rtol=2e-4, atol=2e-3)
 
 
 @any_task

@@ -34,7 +34,7 @@ def test_bit_identical_across_lane_counts_threads_and_burst_lengths(name, count,
     task = resolve_task(name)
     batch, outcomes = replace(batch_for(task, count, episodes, hidden), moments=True), []
     for width, workers, steps in [(4, 1, 4096), (16, 3, 7), (64, 2, 4096)]:
-        monkeypatch.setattr(burst, "_width", lambda _, width=width: width)
+        monkeypatch.setattr(burst, "_width", lambda *_, width=width: width)
         monkeypatch.setattr(burst, "_MOST_STEPS", steps)
         with open_engine(task, "native", workers) as engine:
             outcome = engine.play(batch)
@@ -46,7 +46,7 @@ def test_bit_identical_across_lane_counts_threads_and_burst_lengths(name, count,
 @given(st.integers(1, 3000), st.integers(1, 300), st.integers(1, 9), st.sampled_from([10, 5000, 10**6]))
 def test_parts_cover_every_episode_once(count, episodes, threads, stride):
     covered = np.zeros((count, episodes), int)
-    for genomes, first, last in _parts(count, episodes, threads, burst.Burst(None, 16, 0, stride, 0, 0, 0, [])):
+    for genomes, first, last in _parts(count, episodes, threads, burst.Burst(None, 16, 0, stride, 0, 0, 0, [], 0)):
         covered[genomes, first:last] += 1
         assert 0 < genomes.stop - genomes.start <= max(2**17 // stride, 16)
         assert first < last

@@ -2,32 +2,20 @@
 
 import numpy as np
 import pytest
-from llvmlite import ir
 from scipy import stats
 
 from toddle import lanes
-from toddle.lanes.code import FLOATS, Function, fold, load, store
+from toddle.lanes.llvm.machine import Compiled
+from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
-from toddle.lanes.values import Lanes
 
 COUNT = 2**18
 
 
-def compiled(function, *arrays):
-    """`function` of float32 arrays, computed on lanes."""
-    arrays = [np.resize(np.float32(values), COUNT) for values in arrays]
-    code = Function(ir.VoidType(), [FLOATS] * (1 + len(arrays)))
-    vector, (target, *sources) = Lanes(code.builder, 16), code.arguments
-
-    def write(at, _):
-        store(vector.number(function(*(load(vector, source, at) for source in sources))), target, at)
-        return []
-
-    fold(vector, range(0, COUNT, 16), [], write)
-    code.builder.ret_void()
-    result = np.empty(COUNT, np.float32)
-    code.compile().call(*(values.ctypes.data for values in (result, *arrays)))
-    return result
+def compiled(function, *arrays, dtype=np.float32):
+    """`function` of arrays, computed on lanes."""
+    program = Program.trace(lambda *x: [function(*x)], [dtype] * len(arrays), np.dtype(dtype))
+    return Compiled(program)([np.resize(np.asarray(values, dtype), COUNT) for values in arrays])[0]
 
 
 def spread(low, high, seed=0):
@@ -36,7 +24,7 @@ def spread(low, high, seed=0):
     return np.float32(np.exp(random.uniform(np.log(low), np.log(high), COUNT)) * random.choice([-1, 1], COUNT))
 
 
-@pytest.mark.parametrize(("name", "largest"), [("sin", 1e4), ("cos", 1e4), ("tanh", 1e38)])
+@pytest.mark.parametrize(("name", "largest"), [("sin", 1e38), ("cos", 1e38), ("tanh", 1e38)])
 def test_absolute_error(name, largest):
     x = np.concatenate([spread(1e-30, largest)[::2], np.linspace(-10, 10, COUNT // 2, dtype=np.float32)])
     assert np.abs(compiled(getattr(lanes, name), x) - getattr(np, name)(np.float64(x))).max() < 1.5e-6
@@ -55,6 +43,29 @@ def test_relative_error(name, x):
     np.testing.assert_allclose(compiled(getattr(lanes, name), x), getattr(np, name)(np.float64(x)), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("sin", (1e-30, 1e30)),
+        ("cos", (1e-30, 1e30)),
+        ("tanh", (1e-30, 100)),
+        ("exp", (1e-9, 700)),
+        ("log", (1e-30, 1e30)),
+    ],
+)
+def test_float64_functions_are_good_to_their_last_digits(name, sizes):
+    x = spread(*sizes) * np.random.default_rng(1).uniform(0.9, 1, COUNT)
+    x = abs(x) if name == "log" else x
+    np.testing.assert_allclose(compiled(getattr(np, name), x, dtype=float), getattr(np, name)(x), rtol=2e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_arctan2_at_zeros_ties_and_infinities(dtype):
+    y, x = np.meshgrid(*[np.concatenate([EDGES, spread(1e-3, 1e3)[:300]]).astype(dtype)] * 2)
+    got = compiled(np.arctan2, y.ravel(), x.ravel(), dtype=dtype)[: y.size]
+    np.testing.assert_allclose(got, np.arctan2(y, x).ravel(), atol=1e-6 if dtype == np.float32 else 1e-15)
+
+
 def test_arctan2_and_wrap_angle():
     y, x = spread(1e-3, 1e3), spread(1e-3, 1e3, seed=1)
     np.testing.assert_allclose(compiled(lanes.arctan2, y, x), np.arctan2(np.float64(y), x), atol=1e-6)
@@ -66,11 +77,17 @@ def test_arctan2_and_wrap_angle():
 EDGES = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -1.0, 1.0, 200.0, -200.0, 8388609.0, -3e9, np.inf, -np.inf, np.nan]
 
 
-@pytest.mark.parametrize("name", ["rint", "floor", "sign", "sqrt", "exp", "log", "tanh"])
-def test_edges_are_numpys(name):
+@pytest.mark.parametrize("name", ["rint", "floor", "sign", "sqrt", "exp", "log", "tanh", "sin", "cos"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_edges_are_numpys(name, dtype):
     with np.errstate(all="ignore"):
-        expected = getattr(np, name)(np.float32(EDGES))
-    np.testing.assert_allclose(compiled(getattr(lanes, name), EDGES)[: len(EDGES)], expected, rtol=1.5e-6)
+        expected = getattr(np, name)(dtype(EDGES))
+    np.testing.assert_allclose(
+        compiled(getattr(lanes, name), EDGES, dtype=dtype)[: len(EDGES)],
+        expected,
+        rtol=1.5e-6,
+        atol=1e-6 * (name in ("sin", "cos")),
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +126,7 @@ def test_random_numbers_are_uniform_and_unrelated_across_draws_and_steps():
     seeds = np.random.default_rng(0).integers(2**32, size=(2, COUNT), dtype=np.uint32).view(np.float32)
 
     def draw(step, place):
-        return compiled(lambda a, b: LaneRandom((a.bits(), b.bits()), a.lanes.word(step)).random(3)[place], *seeds)
+        return compiled(lambda a, b: LaneRandom((a.view("u4"), b.view("u4")), step).random(3)[place], *seeds)
 
     first, *others = draw(0, 0), draw(0, 1), draw(0, 2), draw(1, 0), draw(2, 0)
     assert 0 < first.min() < first.max() < 1

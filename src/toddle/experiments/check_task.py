@@ -17,6 +17,7 @@ from toddle.engines.compiled.stepper import step_on_lanes
 from toddle.engines.gym.player import Player
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
+from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
 
@@ -105,7 +106,9 @@ def _same_steps(name: str, task: Task, steps: list[_Step]) -> Check:
     states, actions, expected = (np.array(column, float).reshape(len(steps), -1) for column in zip(*steps, strict=True))
     if states.shape[1] != len(task.native.reset(np.random.default_rng(0))):
         return Check(name, None, "it has no `state` attribute of the same length")
-    errors = np.abs(step_on_lanes(task.native, states, actions) - expected) / (np.abs(expected).mean(axis=0) + 1e-6)
+    errors = np.abs(step_on_lanes(native_dynamics(task.native), states, actions) - expected) / (
+        np.abs(expected).mean(axis=0) + 1e-6
+    )
     wrong = ~(errors <= _TOLERANCE).all(axis=1)
     detail = f"{wrong.sum()} of {len(steps):,} steps differ"
     if wrong.mean() > _SHARE_AT_EDGES:

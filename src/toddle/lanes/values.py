@@ -1,228 +1,212 @@
-"""Values that write LLVM instructions as they are used: floats, truths and 32-bit words, one for each lane."""
+"""A lane value: one number in each of many episodes. Arithmetic on it computes nothing, and records a node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import reduce
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
-from llvmlite import ir
 
-FLOAT, WORD, BIT = ir.FloatType(), ir.IntType(32), ir.IntType(1)
+from toddle.lanes.folding import record
+from toddle.lanes.graph import Node, constant, current_graph
+from toddle.lanes.operations import BITWISE, BOOL, COMPARISONS, INT32, INT64, LOOSENED, OF_FLOATS
 
-
-class BranchOnLane(TypeError):
-    """Python asked a lane value for one truth or one number, and it has many."""
-
-
-class _Splat(ir.Constant):
-    """One constant in every lane, in LLVM's short form. llvmlite would spell out each lane, which is slow."""
-
-    def __init__(self, vector: ir.Type, scalar: ir.Constant) -> None:
-        self.type, self.constant = vector, scalar
-
-    def _get_reference(self) -> str:
-        return f"splat ({self.constant})"
+_NUMBERS = (float, int, np.bool_, Real)
+_LARGEST_MULTIPLIED_POWER = 16
 
 
-@dataclass(frozen=True)
-class Lanes:
-    """Where instructions go, and how many lanes each has. With one lane they are scalar, as a GPU thread needs."""
+class NumPyOperand:
+    """Takes NumPy's ufuncs and functions to `lanes.arrays`, which fills in these two handlers."""
 
-    builder: ir.IRBuilder
-    width: int
+    handlers: ClassVar[dict[str, Callable[..., Any]]] = {}
+    __slots__ = ()
 
-    def type(self, element: ir.Type) -> ir.Type:
-        return ir.VectorType(element, self.width) if self.width > 1 else element
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return self.handlers["ufunc"](ufunc, method, *inputs, **options)
 
-    def constant(self, element: ir.Type, number: float) -> ir.Constant:
-        scalar = ir.Constant(element, number)
-        return _Splat(self.type(element), scalar) if self.width > 1 else scalar
-
-    def number(self, value: Any) -> "Lane":
-        """A number, truth or lane value, as a lane value."""
-        if isinstance(value, Lane):
-            return value
-        if isinstance(value, Mask):
-            return value.select(1.0, 0.0)
-        if not isinstance(value, Real | np.bool_):
-            raise TypeError(f"expected a single number, not {type(value).__name__}")
-        return Lane(self, self.constant(FLOAT, float(value)))
-
-    def word(self, value: "int | Word") -> "Word":
-        return value if isinstance(value, Word) else Word(self, self.constant(WORD, value % 2**32))
-
-    def truth(self, value: Any) -> "Mask":
-        if isinstance(value, Mask):
-            return value
-        return value != 0 if isinstance(value, Lane) else Mask(self, self.constant(BIT, int(bool(value))))
-
-    def divide(self, a: "Lane", b: "Lane") -> "Lane":
-        return Lane(self, self.builder.fdiv(a.code, b.code))
-
-    def call(self, name: str, *arguments: "Lane") -> "Lane":
-        """One of LLVM's portable float intrinsics."""
-        floats = self.type(FLOAT)
-        signature = ir.FunctionType(floats, [floats] * len(arguments))
-        function = declare(self.builder, f"llvm.{name}.{f'v{self.width}' * (self.width > 1)}f32", signature)
-        return Lane(self, self.builder.call(function, [argument.code for argument in arguments]))
+    def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
+        return self.handlers["function"](function, *arguments, **options)
 
 
-def declare(builder: ir.IRBuilder, name: str, signature: ir.FunctionType) -> ir.Function:
-    return builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+def _operator(function: Callable[["Lane", Any], Any]) -> Callable[["Lane", Any], Any]:
+    """Leaves arrays to NumPy, which comes back with one element at a time."""
+    return lambda a, b: function(a, b) if isinstance(b, Lane | np.bool_ | Real) else NotImplemented
 
 
-class Value:
-    __array_ufunc__ = None  # so that NumPy's scalars leave arithmetic to these classes
-
-    def __init__(self, lanes: Lanes, code: ir.Value) -> None:
-        self.lanes, self.code = lanes, code
-
-    def __bool__(self) -> NoReturn:
-        raise BranchOnLane(
-            "this value holds many episodes at once, so `if`, `while`, `and`, `or`, `not`, `min` and `max` cannot "
-            "decide on it. Use `where(condition, a, b)`, `&`, `|`, `~`, `minimum` and `maximum` from toddle.lanes"
-        )
-
-    def __float__(self) -> NoReturn:
-        raise BranchOnLane(
-            "this value holds many episodes at once, so it cannot become one number or an index. "
-            "Use the functions of toddle.lanes in place of those of `math`, and `where` to choose between values"
-        )
-
-    __index__ = __float__
+def _both_ways(operation: str) -> tuple[Callable[["Lane", Any], Any], Callable[["Lane", Any], Any]]:
+    return _operator(lambda a, b: apply(operation, a, b)), _operator(lambda a, b: apply(operation, b, a))
 
 
-def _comparison(sign: str) -> Callable[[Any, Any], Any]:
-    def compare(a: "Number", b: Any) -> "Mask":
-        lanes = a.lanes
-        emit = lanes.builder.fcmp_unordered if sign == "!=" else lanes.builder.fcmp_ordered
-        return Mask(lanes, emit(sign, lanes.number(a).code, lanes.number(b).code))
+class Lane(NumPyOperand):
+    """Plain numbers take the type of the lane value that they meet. Truths count as 0 and 1, as Python's do."""
 
-    return compare
+    __slots__ = ("node",)
+    __hash__ = None  # type: ignore[assignment]
 
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
-class Number(Value):
-    """The arithmetic of floats, which truths share by counting as 0 and 1."""
+    @property
+    def constant(self) -> Any:
+        """The NumPy scalar that every lane holds, or None."""
+        return self.node.constant
 
-    factors: "tuple[Lane, Lane] | None" = None
-    """Set on a product. Sums fuse with it here, not in LLVM, so that rounding never depends on the code around."""
+    @property
+    def type(self) -> np.dtype:
+        """Not called `dtype`, which would make NumPy take it for one of its own scalars."""
+        return self.node.dtype
 
-    def _emit(self, instruction: str, a: Any, b: Any) -> "Lane":
-        lanes = self.lanes
-        return Lane(lanes, getattr(lanes.builder, instruction)(lanes.number(a).code, lanes.number(b).code))
+    def astype(self, dtype: Any) -> "Lane":
+        """As NumPy's. A float that no whole number of 32 or 64 bits can hold becomes 0."""
+        dtype = np.dtype(dtype)
+        if dtype == self.type:
+            return self
+        if dtype == BOOL:
+            return self != 0
+        node = self.node
+        if self.type.kind == "f" and dtype.kind != "f":
+            signed = INT32 if dtype.itemsize < 4 or dtype == INT32 else INT64
+            fitting = select(abs(self) < 2.0 ** (8 * signed.itemsize - 1), self, 0)
+            node = record("convert", signed, (fitting.node,))
+        return Lane(record("convert", dtype, (node,)))
 
-    def __add__(self, other: Any) -> "Lane":
-        a, b = self.lanes.number(self), self.lanes.number(other)
-        if b.factors:
-            return self.lanes.call("fmuladd", *b.factors, a)
-        return self.lanes.call("fmuladd", *a.factors, b) if a.factors else self._emit("fadd", a, b)
+    def view(self, dtype: Any) -> "Lane":
+        """The same bits as another type of the same size."""
+        return Lane(record("view", np.dtype(dtype), (self.node,)))
+
+    def __bool__(self) -> bool:
+        if self.constant is None:
+            raise TypeError(
+                "this value holds many episodes at once, so `if`, `while`, `and`, `or`, `not`, `min` and `max` cannot "
+                "decide on it. Use `where(condition, a, b)`, `&`, `|`, `~`, `minimum` and `maximum` from toddle.lanes"
+            )
+        return bool(self.constant)
+
+    def __float__(self) -> float:
+        if self.constant is None:
+            raise TypeError(
+                "this value holds many episodes at once, so it cannot become one number or an index. Use NumPy's "
+                "functions in place of those of `math`, and `lookup(table, index)` from toddle.lanes to choose a value"
+            )
+        return float(self.constant)
+
+    def __index__(self) -> int:
+        return int(float(self))
 
     def __neg__(self) -> "Lane":
-        return -self.factors[0] * self.factors[1] if self.factors else self._emit("fsub", -0.0, self)
-
-    def __sub__(self, other: Any) -> "Lane":
-        return self + -self.lanes.number(other)
-
-    def __rsub__(self, other: Any) -> "Lane":
-        return -self + other
-
-    def __mul__(self, other: Any) -> "Lane":
-        factors = self.lanes.number(self), self.lanes.number(other)
-        product = self._emit("fmul", *factors)
-        product.factors = factors
-        return product
-
-    def __truediv__(self, other: Any) -> "Lane":
-        lanes = self.lanes
-        return lanes.divide(lanes.number(self), lanes.number(other)) if isinstance(other, Value) else self * (1 / other)
-
-    def __rtruediv__(self, other: Any) -> "Lane":
-        return self.lanes.divide(self.lanes.number(other), self.lanes.number(self))
-
-    def __mod__(self, other: Any) -> "Lane":
-        from toddle.lanes.basic import floor
-
-        return self - floor(self / other) * other
-
-    def __pow__(self, exponent: Any) -> "Lane":
-        from toddle.lanes.elementary import exp, log
-
-        if isinstance(exponent, Value) or exponent != int(exponent):
-            return exp(log(self) * exponent)
-        if exponent < 0:
-            return 1 / self**-exponent
-        if exponent < 2:
-            return self.lanes.number(self if exponent else 1.0)
-        return self ** (exponent // 2) * self ** (exponent - exponent // 2)
-
-    def __abs__(self) -> "Lane":
-        return (self.lanes.number(self).bits() & 0x7FFFFFFF).as_float()
+        return apply("negative", self)
 
     def __pos__(self) -> "Lane":
-        return self.lanes.number(self)
+        return self * 1
 
-    __radd__, __rmul__ = __add__, __mul__
-    __lt__ = _comparison("<")
-    __le__ = _comparison("<=")
-    __gt__ = _comparison(">")
-    __ge__ = _comparison(">=")
-    __eq__ = _comparison("==")
-    __ne__ = _comparison("!=")
+    def __abs__(self) -> "Lane":
+        return apply("absolute", self)
 
+    def __invert__(self) -> "Lane":
+        return apply("invert", self)
 
-class Lane(Number):
-    """A float32 in each lane."""
+    def __round__(self) -> "Lane":
+        return apply("rint", self)
 
-    def bits(self) -> "Word":
-        return Word(self.lanes, self.lanes.builder.bitcast(self.code, self.lanes.type(WORD)))
+    def __floor__(self) -> "Lane":
+        return apply("floor", self)
 
+    def __ceil__(self) -> "Lane":
+        return -apply("floor", -self)
 
-def _logic(instruction: str) -> Callable[["Mask", Any], "Mask"]:
-    return lambda a, b: Mask(a.lanes, getattr(a.lanes.builder, instruction)(a.code, a.lanes.truth(b).code))
+    def __trunc__(self) -> "Lane":
+        return apply("trunc", self)
 
+    def __divmod__(self, other: Any) -> tuple["Lane", "Lane"]:
+        return self // other, self % other
 
-class Mask(Number):
-    """A truth in each lane."""
-
-    __and__ = __rand__ = _logic("and_")
-    __or__ = __ror__ = _logic("or_")
-    __xor__ = __rxor__ = _logic("xor")
-
-    def __invert__(self) -> "Mask":
-        return self ^ True
-
-    def select(self, a: Any, b: Any) -> Any:
-        lanes = self.lanes
-        lift: Callable[[Any], Value] = lanes.word if isinstance(a, Word) or isinstance(b, Word) else lanes.number
-        a, b = lift(a), lift(b)
-        return type(a)(lanes, lanes.builder.select(self.code, a.code, b.code))
-
-
-def _wordwise(instruction: str) -> Callable[["Word", "int | Word"], "Word"]:
-    return lambda a, b: Word(a.lanes, getattr(a.lanes.builder, instruction)(a.code, a.lanes.word(b).code))
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _operator(lambda a, b: _divide(a, b)), _both_ways("divide")[1]
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
+    __mod__, __rmod__ = _both_ways("remainder")
+    __pow__, __rpow__ = _operator(lambda a, b: _power(a, b)), _both_ways("power")[1]
+    __and__, __rand__ = _both_ways("bitwise_and")
+    __or__, __ror__ = _both_ways("bitwise_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __lshift__, __rlshift__ = _both_ways("left_shift")
+    __rshift__, __rrshift__ = _both_ways("right_shift")
+    __lt__, __gt__ = _both_ways("less")
+    __le__, __ge__ = _both_ways("less_equal")
+    __eq__ = _both_ways("equal")[0]
+    __ne__ = _operator(lambda a, b: ~apply("equal", a, b))
 
 
-class Word(Value):
-    """32 bits in each lane, for counters, hashes and the insides of floats. Arithmetic wraps."""
+def lane(value: Any, dtype: Any = None) -> Lane:
+    """A number, truth or lane value, as a lane value of `dtype`, which by default is the graph's float type."""
+    dtype = current_graph().float_type if dtype is None else np.dtype(dtype)
+    if isinstance(value, Lane):
+        return value if value.node.dtype == dtype else value.astype(dtype)
+    if isinstance(value, np.ndarray) and value.size == 1:
+        return lane(value.item(), dtype)
+    if not isinstance(value, _NUMBERS):
+        raise TypeError(f"expected a single number, not {type(value).__name__}")
+    return Lane(constant(value, dtype))
 
-    __add__ = _wordwise("add")
-    __sub__ = _wordwise("sub")
-    __mul__ = _wordwise("mul")
-    __and__ = _wordwise("and_")
-    __or__ = _wordwise("or_")
-    __xor__ = _wordwise("xor")
-    __lshift__ = _wordwise("shl")
-    __rshift__ = _wordwise("lshr")
 
-    def __lt__(self, other: "int | Word") -> Mask:
-        """Compares as signed."""
-        return Mask(self.lanes, self.lanes.builder.icmp_signed("<", self.code, self.lanes.word(other).code))
+def common_type(*values: Any) -> np.dtype:
+    """The widest float among the lane values, or else their whole-number type, or else a truth."""
+    types = {value.node.dtype for value in values if isinstance(value, Lane)}
+    if floats := [dtype for dtype in types if dtype.kind == "f"]:
+        return floats[0] if len(floats) == 1 else np.dtype(np.float64)
+    plain = [value for value in values if not isinstance(value, Lane | bool | np.bool_)]
+    whole = reduce(np.promote_types, types, BOOL)
+    if plain and (whole == BOOL or not all(isinstance(value, int | np.integer) for value in plain)):
+        return current_graph().float_type
+    return whole
 
-    def as_float(self) -> Lane:
-        """The float with these bits."""
-        return Lane(self.lanes, self.lanes.builder.bitcast(self.code, self.lanes.type(FLOAT)))
 
-    def value(self) -> Lane:
-        """The signed number that these bits count."""
-        return Lane(self.lanes, self.lanes.builder.sitofp(self.code, self.lanes.type(FLOAT)))
+def apply(operation: str, *values: Any) -> Lane:
+    """Record one of the `OPERATIONS` on numbers and lane values."""
+    graph, dtype = current_graph(), common_type(*values)
+    if operation in BITWISE:
+        if dtype.kind == "f":
+            if not any(isinstance(value, Lane) and value.type == BOOL for value in values):
+                raise TypeError("`&`, `|`, `^` and `~` take truths. Put each comparison in brackets")
+            dtype = BOOL
+    elif (dtype == BOOL and operation != "equal") or (dtype.kind != "f" and operation in OF_FLOATS):
+        dtype = graph.float_type
+    elif dtype.kind != "f" and operation in ("floor", "rint", "trunc"):
+        return values[0]
+    operands = tuple([lane(value, dtype).node for value in values])
+    fast = (graph.fast_math and dtype.kind == "f") if operation in LOOSENED else None
+    return Lane(record(operation, BOOL if operation in COMPARISONS else dtype, operands, fast))
+
+
+def select(condition: Lane, a: Any, b: Any) -> Lane:
+    dtype = common_type(a, b)
+    return Lane(record("where", dtype, (condition.astype(BOOL).node, lane(a, dtype).node, lane(b, dtype).node)))
+
+
+def _known(value: Any) -> Any:
+    return value.constant if isinstance(value, Lane) else value
+
+
+def _divide(a: Lane, b: Any) -> Lane:
+    if current_graph().fast_math and (divisor := _known(b)):
+        return a * (1 / float(divisor))
+    return apply("divide", a, b)
+
+
+def _power(base: Lane, exponent: Any) -> Lane:
+    """Small whole powers are products, which are quick and keep whole numbers exact."""
+    known = _known(exponent)
+    if known is None or not abs(known) <= _LARGEST_MULTIPLIED_POWER:
+        return apply("power", base, exponent)
+    if known == 0.5:
+        return apply("sqrt", base)
+    if known != int(known):
+        quick = current_graph().fast_math
+        return apply("exp", apply("log", base) * known) if quick else apply("power", base, exponent)
+    whole = int(known)
+    if whole < 0:
+        return 1 / _power(base, -whole)
+    if whole < 2:
+        return +base if whole else lane(1, (+base).type)
+    return _power(base, whole // 2) * _power(base, whole - whole // 2)

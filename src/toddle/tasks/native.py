@@ -7,6 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from toddle.lanes.numbers import Number, NumberGenerator
+
 State = Any
 """A tuple, named tuple or list of numbers, always of one length."""
 
@@ -23,6 +25,10 @@ class NativeTask(ABC):
     max_steps: int | None = None
     threshold: float | None = None
     """The mean return that solves the task."""
+    float_type: type[np.floating[Any]] = np.float32
+    """What the compiled engines compute in. `np.float64` takes about twice as long."""
+    fast_math: bool = False
+    """Allows the shortcuts of `lanes.graph.fast_math`."""
 
     @abstractmethod
     def reset(self, random: Any) -> State:
@@ -52,9 +58,9 @@ class NativeTask(ABC):
         return gymnasium.wrappers.TimeLimit(env, self.max_steps) if self.max_steps else env
 
 
-def same_kind(state: State, numbers: Sequence[Any]) -> State:
+def same_kind(state: State, numbers: Sequence[Any], unnamed: type[tuple[Any, ...]] = tuple) -> State:
     """`numbers` with the field names of `state`, if it has any."""
-    return state._make(numbers) if hasattr(state, "_make") else tuple(numbers)
+    return state._make(numbers) if hasattr(state, "_make") else unnamed(numbers)
 
 
 class NativeEnv(gymnasium.Env):
@@ -64,16 +70,17 @@ class NativeEnv(gymnasium.Env):
         self.task, self.render_mode = task, render_mode
         self.observation_space, self.action_space = task.observation_space, task.action_space
         self.metadata = {"render_modes": ["rgb_array"] * hasattr(task, "render"), "render_fps": 30}
+        self.toddle_details = getattr(task, "toddle_details", {})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._first = self.task.reset(self.np_random)
+        self._first = self.task.reset(NumberGenerator(self.np_random))
         return self._enter(self._first)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        numbers = np.asarray(action, np.float64)
-        action = tuple(numbers.ravel()) if self.action_space.shape else numbers.ravel()[0]
-        state, reward, ended = self.task.step(self.state, action, self.np_random)
+        numbers = tuple(map(Number, np.ravel(action)))
+        action = numbers if self.action_space.shape else numbers[0]
+        state, reward, ended = self.task.step(self.state, action, NumberGenerator(self.np_random))
         observation, info = self._enter(state)
         return observation, float(reward), bool(ended), False, info
 
@@ -82,8 +89,7 @@ class NativeEnv(gymnasium.Env):
         return draw(self.state) if draw and self.render_mode else None
 
     def _enter(self, state: State) -> tuple[Any, dict[str, Any]]:
-        # NumPy's numbers, unlike Python's, compare to truths that `~` inverts, and divide by zero as lanes do.
-        self.state = same_kind(self._first, list(np.array(state, np.float64)))
+        self.state = same_kind(self._first, list(map(Number, np.array(state, np.float64))))
         space = self.task.observation_space
         observation = np.array(self.task.observe(self.state), space.dtype).reshape(space.shape)
         return observation, {name: float(value) for name, value in self.task.metrics(self.state).items()}

@@ -1,24 +1,36 @@
 """A burst: machine code that steps every lane until enough episodes have ended to be worth refilling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
+import numpy as np
 from llvmlite import ir
 
 from toddle.engines.compiled import rows
 from toddle.engines.compiled.episode import Episode, Variant
 from toddle.engines.compiled.network import forward
-from toddle.engines.compiled.wide import WideNetwork
-from toddle.lanes.code import FLOATS, INDEX, Function, MachineCode, index, load, register_floats, repeat, store
-from toddle.lanes.values import Lane, Lanes, Mask
+from toddle.engines.compiled.subroutines import Subroutines, first_rows, is_large, update_in_place
+from toddle.engines.compiled.wide import WideNetwork, carried_memory
+from toddle.lanes.control import call
+from toddle.lanes.llvm.code import FLOATS, INDEX, index, offset, repeat
+from toddle.lanes.llvm.lowering import lower
+from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
+from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.operations import FLOAT32, INT32, UINT32
 from toddle.policy.architecture import Architecture
+from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Task
 
 _MOST_STEPS = 4096
+_MOST_OPERATIONS = 2e7
 """Between bursts the scheduler looks for Ctrl-C."""
+_STOPPING_OPERATIONS = 200
+"""What the scheduler's own work costs each time that a burst stops."""
 _MOST_COPIED_GENES = 600
 """Past this, a copy of the genome for each lane falls out of the first-level cache."""
+_MOST_FLOATS_IN_REGISTERS = 32
+"""More carried values than this stay in the table between steps, which spares LLVM the work of spilling it."""
 
 
 @dataclass(frozen=True)
@@ -35,66 +47,120 @@ class Burst:
     row_count: int
     scratch_floats: int
     metric_names: list[str]
+    most_idle: int
+    """How many lanes may wait for a new episode before the burst stops."""
 
 
-def _width(architecture: Architecture) -> int:
-    """Several registers a value hide latency. A larger network has parallel work of its own, and needs the cache."""
-    return register_floats() * (4 if architecture.size <= 100 else 2 if architecture.size <= 400 else 1)
+def _width(architecture: Architecture, dynamics: Dynamics) -> int:
+    """Several registers a value hide latency. A larger step has parallel work of its own, and needs the cache."""
+    size = max(architecture.size, dynamics.operations / 4)
+    return register_floats() * (1 if size > 400 or is_large(dynamics) else 2 if size > 100 else 4)
 
 
-def compile_burst(task: Task, variant: Variant) -> Burst:
-    architecture = variant.architecture
-    function = Function(INDEX, [FLOATS, FLOATS, FLOATS, INDEX])
-    builder, (table, genomes, scratch, enough_alive) = function.builder, function.arguments
-    lanes = Lanes(builder, _width(architecture))
-    wide = WideNetwork(architecture, lanes, table, genomes, scratch) if architecture.size > _MOST_COPIED_GENES else None
-    gene_row = rows.SCALING + 2 * architecture.inputs * variant.scaled
-    carry_row = gene_row + (0 if wide else architecture.size)
+def compile_burst(task: Task, dynamics: Dynamics, variant: Variant) -> Burst:
+    return _BurstWriter(task, dynamics, variant).compile()
 
-    def row(number: int) -> Lane:
-        return load(lanes, table, number * lanes.width)
 
-    def bits_of(mask: Mask) -> ir.Value:
-        return builder.zext(builder.bitcast(mask.code, ir.IntType(lanes.width)), INDEX)
+class _BurstWriter:
+    def __init__(self, task: Task, dynamics: Dynamics, variant: Variant) -> None:
+        self.architecture = architecture = variant.architecture
+        self.function = Function(INDEX, [FLOATS, FLOATS, FLOATS, INDEX])
+        self.builder, (self.table, genomes, scratch, self.enough_alive) = self.function.builder, self.function.arguments
+        self.vectors = Vectors(self.builder, _width(architecture, dynamics))
+        self.operations = dynamics.operations + architecture.size
+        shares_genomes = architecture.size > _MOST_COPIED_GENES
+        self.wide = WideNetwork(architecture, self.vectors, self.table, genomes, scratch) if shares_genomes else None
+        self.copied_genes = 0 if self.wide else architecture.size
+        row = rows.SCALING + variant.scaling_size + self.copied_genes
+        self.subroutines = Subroutines(dynamics, self.vectors, self.table, row) if is_large(dynamics) else None
+        row += self.subroutines.row_count if self.subroutines else 0
+        memory = carried_memory(architecture) if self.wide else architecture.memory_size
+        self.episode = Episode(task, dynamics, variant, memory, self.subroutines or call)
+        *self.carried_rows, self.result_row = first_rows(self.episode.types, row)
+        self.in_registers = self.result_row - row <= _MOST_FLOATS_IN_REGISTERS
+        self.seed = [self.load(rows.SEED_LOW, UINT32), self.load(rows.SEED_HIGH, UINT32)]
 
-    seed = row(rows.SEED_LOW).bits(), row(rows.SEED_HIGH).bits()
-    episode = Episode(task, variant, lanes, seed, wide.carried_memory if wide else architecture.memory_size)
-    length, limit = row(rows.LENGTH).bits(), row(rows.LIMIT).bits()
-    starting = length < 1
-    carried = [starting.select(first, row(carry_row + i)) for i, first in enumerate(episode.begin())]
+    def compile(self) -> Burst:
+        builder, vectors, episode, wide = self.builder, self.vectors, self.episode, self.wide
+        length, limit = self.load(rows.LENGTH, INT32), self.load(rows.LIMIT, INT32)
+        starting = self.less(length, vectors.constant(1, INT32))
+        carried = [self.load_carried(i) for i in range(len(episode.types))] if self.in_registers else []
+        begin = partial(lower, vectors, episode.begin, self.seed.__getitem__)
+        carried = self.update(starting, carried, lambda _, write: begin(write))
+        _, length, limit, *carried = repeat(builder, [index(0), length, limit, *carried], self.step)
 
-    def step(values: list[Any]) -> tuple[list[Any], ir.Value]:
-        count, length, limit, *carried = values
-        alive = length < limit
+        def read(i: int) -> ir.Value:
+            return length if i == len(episode.types) else carried[i] if carried else self.load_carried(i)
 
-        def think(inputs: Sequence[Lane], memory: Sequence[Lane]) -> tuple[list[Lane], list[Lane]]:
-            if wide:
-                return wide.forward([*inputs, *memory], bits_of(alive), bits_of(length < 1)), []
-            return forward(architecture, lambda i: row(gene_row + i), inputs, memory)
+        for row, value in [(rows.LENGTH, length), (rows.LIMIT, limit), *zip(self.carried_rows, carried, strict=False)]:
+            self.store(value, row)
+        results = lower(vectors, episode.finish, read, lambda i, value: self.store(value, self.result_row + i))
+        builder.ret(vectors.bits(self.less(length, limit)))
+        stopping = _STOPPING_OPERATIONS + episode.dynamics.reset.operations + episode.dynamics.finish.operations
+        return Burst(
+            self.function.compile(),
+            vectors.width,
+            self.copied_genes,
+            stride=wide.stride if wide else self.architecture.size,
+            result_row=self.result_row,
+            row_count=self.result_row + len(results),
+            scratch_floats=wide.scratch_floats if wide else 0,
+            metric_names=episode.dynamics.metric_names,
+            # Where stopping costs about as much as a step, the burst waits until several lanes are free.
+            most_idle=vectors.width // 4 - 1 if not wide and stopping > self.operations / 8 else 0,
+        )
 
-        following, ended = episode.step(carried, length, lambda i: row(rows.SCALING + i), think)
+    def step(self, values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
+        builder, vectors, (count, length, limit, *carried) = self.builder, self.vectors, values
+        alive, one, size = self.less(length, limit), vectors.constant(1, INT32), len(self.episode.types)
+        if self.wide:
+            network = self.wide.forward(vectors.bits(alive), vectors.bits(self.less(length, one)))
+        else:
+            network = partial(forward, self.architecture)
+        program, others, ended = self.episode.step(network, self.copied_genes), [*self.seed, length], []
+
+        def write_step(old: Callable[[int], ir.Value], write: Callable[[int, ir.Value], None]) -> None:
+            def read(i: int) -> ir.Value:
+                if i < size + len(others):
+                    return old(i) if i < size else others[i - size]
+                return self.load(rows.SCALING + i - size - len(others))
+
+            lower(vectors, program, read, lambda i, value: write(i, value) if i < size else ended.append(value))
+
         # Lanes that wait stand still, so they keep their results and cannot drift to slow or huge values.
-        carried = [alive.select(new, old) for new, old in zip(following, carried, strict=True)]
-        length, limit, count = alive.select(length + 1, length), ended.select(0, limit), builder.add(count, index(1))
+        carried = self.update(alive, carried, write_step)
+        length = builder.select(alive, builder.add(length, one), length)
+        limit, count = builder.select(ended[0], vectors.constant(0, INT32), limit), builder.add(count, index(1))
+        most_steps = max(1, min(_MOST_STEPS, int(_MOST_OPERATIONS / self.operations)))
         again = builder.and_(
-            builder.icmp_signed(">=", builder.ctpop(bits_of(length < limit)), enough_alive),
-            builder.icmp_signed("<", count, index(_MOST_STEPS)),
+            builder.icmp_signed(">=", builder.ctpop(vectors.bits(self.less(length, limit))), self.enough_alive),
+            builder.icmp_signed("<", count, index(most_steps)),
         )
         return [count, length, limit, *carried], again
 
-    _, length, limit, *carried = repeat(lanes, [index(0), length, limit, *carried], step)
-    results, metric_names = episode.finish(carried, length)
-    for number, value in [(rows.LENGTH, length), (rows.LIMIT, limit), *enumerate([*carried, *results], carry_row)]:
-        store(value, table, number * lanes.width)
-    builder.ret(bits_of(length < limit))
-    result_row = carry_row + len(carried)
-    return Burst(
-        function.compile(),
-        lanes.width,
-        copied_genes=carry_row - gene_row,
-        stride=wide.stride if wide else architecture.size,
-        result_row=result_row,
-        row_count=result_row + len(results),
-        scratch_floats=wide.scratch_floats if wide else 0,
-        metric_names=metric_names,
-    )
+    def update(self, changing: ir.Value, carried: list[ir.Value], compute: Callable[..., object]) -> list[ir.Value]:
+        """Replace the carried values in the lanes that are `changing`, by those that `compute(old, write)` writes.
+
+        They are in `carried`, and the new ones are given back, unless they stay in the table.
+        """
+        if self.subroutines:
+            self.subroutines.changing = changing
+        if not carried:
+            floats = offset(self.builder, self.table, self.carried_rows[0] * self.vectors.width)
+            update_in_place(self.vectors, changing, floats, self.episode.types, compute)
+            return []
+        following: dict[int, ir.Value] = {}
+        compute(carried.__getitem__, following.__setitem__)
+        return [self.builder.select(changing, following[i], old) for i, old in enumerate(carried)]
+
+    def less(self, a: ir.Value, b: ir.Value) -> ir.Value:
+        return self.builder.icmp_signed("<", a, b)
+
+    def load_carried(self, number: int) -> ir.Value:
+        return self.load(self.carried_rows[number], self.episode.types[number])
+
+    def load(self, row: int, dtype: np.dtype = FLOAT32) -> ir.Value:
+        return self.vectors.load(self.table, row * self.vectors.width, dtype)
+
+    def store(self, value: ir.Value, row: int) -> None:
+        self.vectors.store(value, self.table, row * self.vectors.width)

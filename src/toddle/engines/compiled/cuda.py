@@ -9,9 +9,9 @@ import numpy as np
 
 from toddle.core.errors import InputError, install_hint
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.base import CompiledEngine, worst_cost
+from toddle.engines.compiled.base import CompiledEngine
 from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
-from toddle.lanes.code import QUAD
+from toddle.engines.compiled.warp import QUAD
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
@@ -58,7 +58,7 @@ class CudaEngine(CompiledEngine):
             )
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
-        return max(1, int(_LAUNCH_COST / worst_cost(self.task, architecture, episodes)))
+        return max(1, int(_LAUNCH_COST / self.worst_cost(architecture, episodes)))
 
     def prepare(self, batch: Batch) -> None:
         if Variant.of(batch) not in self._players:
@@ -68,7 +68,7 @@ class CudaEngine(CompiledEngine):
         self.admit(batch.architecture)
         variant = Variant.of(batch)
         if variant not in self._players:
-            self._players[variant] = self._kernels.compile_player(self.task, variant)
+            self._players[variant] = self._kernels.compile_player(self.task, self.dynamics, variant)
         player, count = self._players[variant], len(batch)
         shape = count, batch.episodes, extra_count(batch, player.metric_names)
         results = np.empty(shape[:2], np.float32), np.empty(count, np.int64), np.empty(shape, np.float32)
@@ -89,15 +89,17 @@ class CudaEngine(CompiledEngine):
         if isinstance(source, Guesses):
             genomes = self._buffer("genomes", (count, size + -size % QUAD), np.float32)
             tables = self._send("quantiles", source.quantiles), self._send("spreads", source.spreads)
-            draw = _over(self._kernels.draw, count * player.crew)
-            draw(np.uint64(source.key), source.samples.start, *tables, player.crew, genomes)
+            draw = _over(self._kernels.draw, count * player.threads_a_genome)
+            draw(np.uint64(source.key), source.samples.start, *tables, player.threads_a_genome, genomes)
         else:
             genomes = self._send("genomes", np.pad(batch.drawn(), ((0, 0), (0, -size % QUAD))))
         inputs = genomes, self._send("scaling", scaling_table(batch)), self._send("keys", batch.keys)
         outputs = [self._buffer(f"result {i}", host.shape, host.dtype) for i, host in enumerate(results)]
         _over(self._kernels.clear, count)(outputs[1])
-        threads = count * (batch.episodes + -batch.episodes % player.crew)
-        _over(player.kernel, threads, player.crew if player.crew > 1 else _BLOCK)(*inputs, 0, *outputs)
+        threads = count * (batch.episodes + -batch.episodes % player.threads_a_genome)
+        _over(player.kernel, threads, player.threads_a_genome if player.threads_a_genome > 1 else _BLOCK)(
+            *inputs, 0, *outputs
+        )
         for device, host in zip(outputs, results, strict=True):
             if host.size:
                 device.copy_to_host(host)

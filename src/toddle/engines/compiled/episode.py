@@ -1,25 +1,30 @@
-"""One episode of a native task under one network, in lane code. The CPU and the GPU both run this."""
+"""One episode of a native task under one network, as programs. The CPU and the GPU both run these."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers
-from toddle.core.errors import InputError, foreign_frames
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.network import decode, perturb
+from toddle.engines.compiled.network import decode, mirrored, perturb
 from toddle.lanes import tanh, where
+from toddle.lanes.control import call
+from toddle.lanes.graph import fast_math
+from toddle.lanes.operations import FLOAT32, FLOAT64, INT32
+from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
-from toddle.lanes.values import Lane, Lanes, Mask, Word
+from toddle.lanes.values import Lane, lane
 from toddle.policy.architecture import Architecture
-from toddle.tasks.native import same_kind
+from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite
 from toddle.tasks.task import Task
 
-Think = Callable[[Sequence[Lane], Sequence[Lane]], tuple[list[Lane], list[Lane]]]
-"""From inputs and memory to raw outputs and hidden activations."""
+_FIRST_POLICY_DRAW = 2**20
+"""A stochastic policy's draws start clear of the task's."""
+
+Forward = Callable[[Sequence[Lane], Sequence[Lane], Sequence[Lane]], tuple[list[Lane], list[Lane]]]
+"""From a network's genes, inputs and memory to its raw outputs and hidden activations."""
 
 
 class Variant(NamedTuple):
@@ -33,6 +38,10 @@ class Variant(NamedTuple):
     def of(cls, batch: Batch) -> "Variant":
         return cls(batch.architecture, batch.scaling is not None, batch.moments)
 
+    @property
+    def scaling_size(self) -> int:
+        return 2 * self.architecture.inputs * self.scaled
+
 
 def scaling_table(batch: Batch) -> Floats:
     """Each row is means, then gains. There is a row for each genome, or one for all."""
@@ -41,109 +50,106 @@ def scaling_table(batch: Batch) -> Floats:
     return np.atleast_2d(np.concatenate(np.broadcast_arrays(*batch.scaling), axis=-1, dtype=np.float32))
 
 
-@dataclass
 class Episode:
-    """Writes an episode's three parts. Between them passes a flat list: two for the return, then the state, the
-    network's memory and the observation totals."""
+    """An episode's three programs. The *carried* values pass between them: two for the return, then the task's state,
+    the network's memory and the observation totals. A seed is two uint32 values, and a length counts steps.
 
-    task: Task
-    variant: Variant
-    lanes: Lanes
-    seed: tuple[Word, Word]
-    memory_size: int
+    - `begin`: the seed gives the carried values.
+    - `step`: see the method.
+    - `finish`: the carried values and the length give the return, any observation moments, and the metrics.
+    """
 
-    def begin(self) -> list[Lane]:
-        assert self.task.native
-        if self.variant.architecture.mirror:
-            raise InputError("The compiled engines do not play mirrored networks. Use --engine gym.")
-        with _explained():
-            self._first = self.task.native.reset(LaneRandom(self.seed, self.lanes.word(0)))
-            state = self._numbers("reset", self._first)
-        zero = self.lanes.number(0.0)
-        totals = 2 * self.variant.architecture.inputs * self.variant.moments
-        return [zero, zero, *state, *[zero] * (self.memory_size + totals)]
+    def __init__(
+        self,
+        task: Task,
+        dynamics: Dynamics,
+        variant: Variant,
+        memory_size: int,
+        call: Callable[[Program, Sequence[Lane]], list[Lane]] = call,
+    ) -> None:
+        """`call` runs one of the task's programs. By default they are inlined."""
+        self.task, self.dynamics, self.variant = task, dynamics, variant
+        self._memory_size, self._call = memory_size, call
+        self._total_count = 2 * variant.architecture.inputs * variant.moments
+        self.begin = Program.trace(self._begin, SEED_TYPES)
+        self.types = self.begin.output_types
+        self.finish = Program.trace(self._finish, [*self.types, INT32])
 
-    def step(
-        self, carried: list[Lane], taken: Word, scaling: Callable[[int], Lane], think: Think
-    ) -> tuple[list[Lane], Mask]:
-        """The next list, and which episodes have ended. `taken` counts the steps before this one."""
-        native, architecture, space = self.task.native, self.variant.architecture, self.task.action_space
-        assert native
+    def step(self, forward: Forward, genes: int = 0) -> Program:
+        """Takes the carried values, the seed, the length so far, the scaling, and the first `genes` genes.
+
+        Gives the next carried values, and whether the episode has ended.
+        """
+        count, scaling = len(self.types), self.variant.scaling_size
+
+        def step(*inputs: Lane) -> list[Lane]:
+            low, high, length, *numbers = inputs[count:]
+            return self._step(
+                inputs[:count], (low, high), length, numbers[:scaling], partial(forward, numbers[scaling:])
+            )
+
+        return Program.trace(step, [*self.types, *SEED_TYPES, INT32, *[FLOAT32] * (scaling + genes)])
+
+    def _begin(self, *seed: Lane) -> list[Lane]:
+        state, zero = self._call(self.dynamics.reset, seed), lane(0, self.dynamics.reward_type)
+        return [zero, zero, *state, *[lane(0)] * self._memory_size, *[lane(0, FLOAT64)] * self._total_count]
+
+    def _step(
+        self, carried: Sequence[Lane], seed: tuple[Lane, Lane], length: Lane, scaling: list[Lane], network: Any
+    ) -> list[Lane]:
+        architecture, space = self.variant.architecture, self.task.action_space
         total, excess, state, memory, totals = self._split(carried)
-        with _explained():
-            inputs = observed = self._numbers("observe", native.observe(state), architecture.inputs)
-        if self.variant.scaled:
-            inputs = [(value - scaling(i)) * scaling(len(observed) + i) for i, value in enumerate(observed)]
-        raw, hidden = think(inputs, memory)
-        random = LaneRandom(self.seed, taken + 1)
-        action = decode(space, perturb(space, raw, random) if architecture.stochastic else raw)
-        with _explained():
-            following, reward, ended = native.step(state, action, random)
-            following = self._numbers("step", following, len(state))
-            reward, ended = self.lanes.number(reward), self.lanes.truth(ended)
+        observed = self._call(self.dynamics.observe, state)
+        if totals:
+            wide = [lane(value, FLOAT64) for value in observed]
+            totals = [before + term for before, term in zip(totals, [*wide, *(x * x for x in wide)], strict=True)]
+        with fast_math():
+            inputs = mirrored(architecture, "inputs", observed, length)
+            if scaling:
+                inputs = [(value - scaling[i]) * scaling[len(inputs) + i] for i, value in enumerate(inputs)]
+            raw, hidden = network(inputs, memory)
+            if memory:
+                memory = [tanh(output) for output in raw] if architecture.recurrent == "output" else hidden
+            raw = mirrored(architecture, "outputs", raw, length)
+            random = LaneRandom(seed, length + 1, _FIRST_POLICY_DRAW)
+            action = decode(space, perturb(space, raw, random) if architecture.stochastic else raw)
+        *following, reward, ended = self._call(self.dynamics.step, [*state, *seed, length + 1, *map(lane, action)])
 
         # Kahan's summation, so that a long episode's return does not drift.
-        gain = _spoiled(reward - excess, raw)
+        with fast_math():
+            gain = nan_unless_finite(reward - excess, raw)
         new_total = total + gain
-        if memory:
-            memory = [tanh(output) for output in raw] if architecture.recurrent == "output" else hidden
-        if totals:
-            terms = [*observed, *(value * value for value in observed)]
-            totals = [before + term for before, term in zip(totals, terms, strict=True)]
-        return [new_total, (new_total - total) - gain, *following, *memory, *totals], ended
+        return [new_total, (new_total - total) - gain, *following, *memory, *totals, ended]
 
-    def finish(self, carried: list[Lane], length: Word) -> tuple[list[Lane], list[str]]:
-        """The return, then any observation moments, then the metrics; and the metrics' names."""
-        assert self.task.native
-        total, _, state, _, totals = self._split(carried)
-        score = _spoiled(total, [total, *state])
-        moments = [where(score == score, value, 0.0) for value in (length.value(), *totals)] if totals else []
-        with _explained():
-            metrics = self.task.native.metrics(state)
-            return [score, *moments, *self._numbers("metrics", list(metrics.values()))], list(metrics)
+    def _finish(self, *inputs: Lane) -> list[Lane]:
+        total, _, state, _, totals = self._split(inputs[:-1])
+        failure, *metrics = self._call(self.dynamics.finish, state)
+        score = nan_unless_finite(lane(total), [lane(total), failure])
+        moments = [where(score == score, x, 0.0) for x in (lane(inputs[-1], FLOAT64), *totals)] if totals else []
+        # Results are float32, so each moment is given in two parts.
+        heads = list(map(lane, moments))
+        return [score, *heads, *(lane(value - head) for value, head in zip(moments, heads, strict=True)), *metrics]
 
-    def _split(self, carried: list[Lane]) -> tuple[Lane, Lane, Any, list[Lane], list[Lane]]:
-        memory = 2 + len(self._first)
-        totals = memory + self.memory_size
-        state = same_kind(self._first, carried[2:memory])
-        return carried[0], carried[1], state, carried[memory:totals], carried[totals:]
-
-    def _numbers(self, method: str, values: Any, count: int | None = None) -> list[Lane]:
-        if not isinstance(values, tuple | list | np.ndarray):
-            raise TypeError(f"`{method}` should give a tuple of numbers, not {type(values).__name__}")
-        if count is not None and len(values) != count:
-            raise TypeError(f"`{method}` gave {len(values)} numbers where {count} belong")
-        return [self.lanes.number(value) for value in values]
+    def _split(self, carried: Sequence[Lane]) -> tuple[Lane, Lane, list[Lane], list[Lane], list[Lane]]:
+        total, excess, *rest = carried
+        totals = len(rest) - self._total_count
+        memory = totals - self._memory_size
+        return total, excess, rest[:memory], rest[memory:totals], rest[totals:]
 
 
-def outcome_of(batch: Batch, returns: Floats, steps: Integers, extras: Floats, metric_names: list[str]) -> Outcome:
-    """`extras` is what `finish` gives after the return: shape (genomes, episodes, as many as were kept)."""
-    first_metric = (1 + 2 * batch.architecture.inputs) * batch.moments
-    observed = extras[:, :, :first_metric].sum(axis=1, dtype=np.float64) if batch.moments else None
-    metrics = {name: extras[:, :, first_metric + i] for i, name in enumerate(metric_names)} if batch.metrics else {}
-    return Outcome(returns, steps, observed, metrics)
+def _moment_count(batch: Batch) -> int:
+    return (1 + 2 * batch.architecture.inputs) * batch.moments
 
 
 def extra_count(batch: Batch, metric_names: list[str]) -> int:
-    return (1 + 2 * batch.architecture.inputs) * batch.moments + len(metric_names) * batch.metrics
+    """How many of the results of `finish` the batch wants, besides the return."""
+    return 2 * _moment_count(batch) + len(metric_names) * batch.metrics
 
 
-def _spoiled(value: Lane, others: Sequence[Lane]) -> Lane:
-    """`value`, or NaN if any of the others is not finite."""
-    for other in others:
-        value = value + other * 0.0
-    return value
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """Point to the line of the task that cannot run on lanes."""
-    try:
-        yield
-    except Exception as error:
-        frames = [frame for frame in foreign_frames(error) if "contextlib" not in frame.filename]
-        place = f"{frames[-1].filename}, line {frames[-1].lineno}:\n    {frames[-1].line}\n" if frames else ""
-        hint = ". Use the functions of toddle.lanes in place of NumPy's" * ("ufunc" in str(error))
-        raise InputError(
-            f"The native task cannot be compiled. {place}{type(error).__name__}: {error}{hint}."
-        ) from error
+def outcome_of(batch: Batch, returns: Floats, steps: Integers, extras: Floats, metric_names: list[str]) -> Outcome:
+    """`extras` has shape (genomes, episodes, `extra_count`)."""
+    count, observed = _moment_count(batch), None
+    if batch.moments:
+        observed = np.add(extras[:, :, :count], extras[:, :, count : 2 * count], dtype=np.float64).sum(axis=1)
+    metrics = {name: extras[:, :, 2 * count + i] for i, name in enumerate(metric_names)} if batch.metrics else {}
+    return Outcome(returns, steps, observed, metrics)

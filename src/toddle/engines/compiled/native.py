@@ -9,7 +9,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.base import CompiledEngine, worst_cost
+from toddle.engines.compiled.base import CompiledEngine
 from toddle.engines.compiled.burst import Burst, compile_burst
 from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
 from toddle.policy.architecture import Architecture
@@ -21,6 +21,7 @@ _PART_FLOATS = 2**17
 _COST_WORTH_A_THREAD = 4e6
 _COST_OF_A_MOMENT = 4e9
 """The calling thread takes no job longer than this, or it could not answer Ctrl-C."""
+_WAIT_SECONDS = 0.2
 
 
 def _aligned_zeros(*shape: int) -> Floats:
@@ -51,7 +52,7 @@ class NativeEngine(CompiledEngine):
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         """At most about a second of work."""
-        return max(1, int(2e10 * self.workers / worst_cost(self.task, architecture, episodes)))
+        return max(1, int(2e10 * self.workers / self.worst_cost(architecture, episodes)))
 
     def prepare(self, batch: Batch) -> None:
         self._burst(batch)
@@ -61,7 +62,7 @@ class NativeEngine(CompiledEngine):
     def play(self, batch: Batch) -> Outcome:
         burst, workspaces = self._burst(batch)
         count, episodes, size = len(batch), batch.episodes, batch.architecture.size
-        cost = worst_cost(self.task, batch.architecture, count * episodes)
+        cost = self.worst_cost(batch.architecture, count * episodes)
         threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), count * episodes // burst.width))
         parts = iter(_parts(count, episodes, threads, burst))
         returns = np.empty((count, episodes), np.float32)
@@ -69,7 +70,7 @@ class NativeEngine(CompiledEngine):
         steps, stop = np.zeros((threads, count), np.int64), np.zeros(1, np.int64)
         scaling, keys, source = scaling_table(batch), np.ascontiguousarray(batch.keys, np.uint64), batch.genomes
         drawing = (np.uint64(source.key), source.quantiles, source.spreads) if isinstance(source, Guesses) else None
-        fixed = burst.code.address, burst.copied_genes, burst.result_row, self.max_steps
+        fixed = burst.code.address, burst.copied_genes, burst.result_row, burst.most_idle, self.max_steps
 
         def work(thread: int) -> None:
             space = workspaces.get(thread) or workspaces.setdefault(thread, _Workspace(burst))
@@ -90,6 +91,9 @@ class NativeEngine(CompiledEngine):
         try:
             if helping:
                 work(0)
+            # Without a timeout, Windows would not let Ctrl-C interrupt the wait.
+            while wait(jobs, _WAIT_SECONDS).not_done:
+                pass
             for job in jobs:
                 job.result()
         except BaseException:
@@ -104,7 +108,7 @@ class NativeEngine(CompiledEngine):
     def _burst(self, batch: Batch) -> tuple[Burst, dict[int, _Workspace]]:
         variant = Variant.of(batch)
         if (found := self._bursts.get(variant)) is None:
-            found = self._bursts[variant] = compile_burst(self.task, variant), {}
+            found = self._bursts[variant] = compile_burst(self.task, self.dynamics, variant), {}
         return found
 
 

@@ -1,13 +1,15 @@
 """The policy on lanes: the twin of `policy.network` and `policy.actions`, and tested against them."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from toddle.core.spaces import ActionSpace, Box, Choices
 from toddle.lanes import clip, log, rint, tanh, where
+from toddle.lanes.arrays import first_best
 from toddle.lanes.random import LaneRandom
-from toddle.lanes.values import Lane
+from toddle.lanes.values import Lane, apply
 from toddle.policy.architecture import Architecture, Layer
 
 ACTIVATIONS: dict[str, Callable[[Lane], Lane]] = {
@@ -18,61 +20,63 @@ ACTIVATIONS: dict[str, Callable[[Lane], Lane]] = {
 
 
 def forward(
-    architecture: Architecture, gene: Callable[[int], Lane], inputs: Sequence[Lane], memory: Sequence[Lane]
+    architecture: Architecture, genes: Sequence[Lane], inputs: Sequence[Lane], memory: Sequence[Lane]
 ) -> tuple[list[Lane], list[Lane]]:
-    """Raw outputs and hidden activations, with every multiply-add written out. `gene(i)` fetches a parameter."""
+    """Raw outputs and hidden activations, with every multiply-add written out."""
     signal, hidden = list(inputs), []
     for layer in architecture.layers:
-        signal = dense(layer, gene, [*signal, *memory[layer.recalls]])
+        signal = dense(layer, genes[layer.biases], genes[layer.weights], [*signal, *memory[layer.recalls]])
         if layer is not architecture.layers[-1]:
             signal = [ACTIVATIONS[architecture.activation](total) for total in signal]
             hidden += signal
     return signal, hidden
 
 
-def dense(layer: Layer, gene: Callable[[int], Lane], sources: Sequence[Lane]) -> list[Lane]:
+def dense(layer: Layer, biases: Sequence[Lane], weights: Sequence[Lane], sources: Sequence[Lane]) -> list[Lane]:
     """A layer's sums, before the activation."""
-    biases = [gene(i) for i in range(layer.biases.start, layer.biases.stop)]
-    rows = range(layer.weights.start, layer.weights.stop, layer.units)
-    return add_rows(biases, sources, ((gene(row + unit) for unit in range(layer.units)) for row in rows))
+    return add_rows(list(biases), sources, (weights[i : i + layer.units] for i in range(0, len(weights), layer.units)))
 
 
-def add_rows(totals: list[Lane], sources: Iterable[Lane], rows: Iterable[Iterable[Lane]]) -> list[Lane]:
+def add_rows(totals: list[Lane], sources: Iterable[Lane], rows: Iterable[Sequence[Lane]]) -> list[Lane]:
     """Add each source times its row of weights, in order. `totals` may start empty."""
     for source, row in zip(sources, rows, strict=True):
-        terms = (source * weight for weight in row)
-        totals = [total + term for total, term in zip(totals, terms, strict=True)] if totals else list(terms)
+        if totals:
+            totals = [apply("multiply_add", source, weight, total) for total, weight in zip(totals, row, strict=True)]
+        else:
+            totals = [source * weight for weight in row]
     return totals
 
 
+def mirrored(
+    architecture: Architecture, side: Literal["inputs", "outputs"], values: list[Lane], length: Lane
+) -> list[Lane]:
+    """The values, or in every other stretch of steps their mirror image."""
+    if (mirror := architecture.mirror) is None:
+        return values
+    reflection, reflected = getattr(mirror, side), length % (2 * mirror.steps) >= mirror.steps
+    images = [values[source] * sign for source, sign in zip(reflection.sources, reflection.signs, strict=True)]
+    return [where(reflected, image, value) for image, value in zip(images, values, strict=True)]
+
+
 def perturb(space: ActionSpace, raw: Sequence[Lane], random: LaneRandom) -> list[Lane]:
-    pairs = zip(raw, random.random(len(raw)), strict=True)
+    pairs = [(output, random.random()) for output in raw]
     if isinstance(space, Choices):
         return [output - log(-log(draw)) for output, draw in pairs]
     return [output + log(draw / (1 - draw)) * (0.5 if isinstance(space, Box) else 1.0) for output, draw in pairs]
 
 
-def decode(space: ActionSpace, raw: Sequence[Lane]) -> Any:
-    """One lane value for `Discrete`, otherwise a flat tuple of them."""
+def decode(space: ActionSpace, raw: Sequence[Lane]) -> list[Any]:
+    """The action, flat."""
     if isinstance(space, Choices):
         outputs = iter(raw)
-        chosen = [
-            _argmax([next(outputs) for _ in range(n)], start)
-            for n, start in zip(space.counts, space.starts, strict=True)
+        return [
+            first_best([next(outputs) for _ in range(count)], operator.gt, range(start, start + count))
+            for count, start in zip(space.counts, space.starts, strict=True)
         ]
-        return tuple(chosen) if space.shape else chosen[0]
     if isinstance(space, Box):
-        actions = tuple(map(_into_range, raw, *space.bounds()))
-        return actions if space.dtype.startswith("float") else tuple(map(rint, actions))
-    return tuple(where(output > 0, 1.0, 0.0) for output in raw)
-
-
-def _argmax(outputs: Sequence[Lane], start: int) -> Lane:
-    best, choice = outputs[0], outputs[0].lanes.number(start)
-    for value, output in enumerate(outputs[1:], start + 1):
-        better = output > best
-        best, choice = where(better, output, best), where(better, value, choice)
-    return choice
+        actions = list(map(_into_range, raw, *space.bounds()))
+        return actions if space.dtype.startswith("float") else list(map(rint, actions))
+    return [where(output > 0, 1.0, 0.0) for output in raw]
 
 
 def _into_range(output: Lane, low: float, high: float) -> Lane:

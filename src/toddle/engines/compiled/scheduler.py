@@ -64,7 +64,7 @@ def draw(key: np.uint64, first_sample: int, quantiles: Floats, spreads: Floats, 
 
 
 @_compiled(
-    *[_INT] * 4,
+    *[_INT] * 5,
     _TABLE,
     _VECTOR,
     _TABLE,
@@ -81,6 +81,7 @@ def play(
     burst: int,
     copied_genes: int,
     result_row: int,
+    most_idle: int,
     max_steps: int,
     table: Floats,
     scratch: Floats,
@@ -139,6 +140,4 @@ def play(
             words[LENGTH, lane], words[LIMIT, lane], playing[lane] = 0, max_steps, episode
         if not busy:
             return
-        # Stopping costs about a step, so with cheap steps it waits until several lanes are free.
-        enough_alive = max(busy - (width // 4 - 1 if copied_genes else 0), 1)
-        ended = in_use & ~_run_burst(burst, table, genomes, scratch, enough_alive)
+        ended = in_use & ~_run_burst(burst, table, genomes, scratch, max(busy - most_idle, 1))

@@ -1,80 +1,86 @@
 """A whole episode as scalar code, which is what one GPU thread runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from toddle.engines.compiled.episode import Episode, Variant
+from toddle.engines.compiled.episode import Episode
 from toddle.engines.compiled.network import forward
-from toddle.engines.compiled.warp import Warp, WarpNetwork
-from toddle.lanes.code import FLOATS, INDEX, index, load, offset, quad_reader, repeat, store
-from toddle.lanes.values import WORD, Lanes, Word
-from toddle.tasks.task import Task
+from toddle.engines.compiled.warp import Warp, WarpNetwork, quad_reader
+from toddle.lanes.llvm.code import FLOATS, INDEX, WORD, index, offset, repeat
+from toddle.lanes.llvm.lowering import lower
+from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.program import Program
 
 PARAMETERS = [FLOATS, FLOATS, FLOATS, INDEX, INDEX, INDEX]
 """The genome, the scaling and room for the results; the seed, a zero, and 1 if the thread has an episode to play."""
 _MOST_GENES_IN_REGISTERS = 128
 
 
-class Written(NamedTuple):
-    length: ir.Value
-    result_count: int
-    """See `Episode.finish`."""
-    metric_names: list[str]
+def write_episode(episode: Episode, vectors: Vectors, arguments: Sequence[ir.Value], warp: Warp | None) -> ir.Value:
+    """Gives the episode's length. `arguments` are the `PARAMETERS`. With `warp`, its threads share the genome."""
+    genome, scaling, results, seed, zero, playing = arguments
+    thread = _Thread(episode, vectors, genome, scaling, seed)
+    first = lower(vectors, episode.begin, thread.seed.__getitem__)
+    length, *carried = thread.in_warp(first, warp, playing) if warp else thread.alone(first, zero)
+    lower(vectors, episode.finish, [*carried, length].__getitem__, lambda i, value: vectors.store(value, results, i))
+    return vectors.builder.zext(length, INDEX)
 
 
-def write_episode(
-    task: Task, variant: Variant, lanes: Lanes, arguments: Sequence[ir.Value], warp: Warp | None = None
-) -> Written:
-    """`arguments` are the `PARAMETERS`. With `warp`, its threads share the genome and its work."""
-    genome, scaling, results, seed_bits, zero, playing = arguments
-    builder = lanes.builder
-    low, high = (Word(lanes, builder.trunc(builder.lshr(seed_bits, index(shift)), WORD)) for shift in (0, 32))
-    episode = Episode(task, variant, lanes, (low, high), variant.architecture.memory_size)
-    if warp:
-        length, *carried = _in_warp(episode, genome, scaling, warp, Word(lanes, builder.trunc(playing, WORD)))
-    else:
-        length, *carried = _alone(episode, genome, scaling, zero)
-    numbers, metric_names = episode.finish(carried, length)
-    for i, number in enumerate(numbers):
-        store(number, results, i)
-    return Written(builder.zext(length.code, INDEX), len(numbers), metric_names)
+class _Thread:
+    def __init__(self, episode: Episode, vectors: Vectors, genome: ir.Value, scaling: ir.Value, seed: ir.Value) -> None:
+        self.episode, self.vectors, self.builder = episode, vectors, vectors.builder
+        self.architecture, self.genome, self.scaling = episode.variant.architecture, genome, scaling
+        self.seed = [self.builder.trunc(self.builder.lshr(seed, index(shift)), WORD) for shift in (0, 32)]
 
+    def alone(self, first: list[ir.Value], zero: ir.Value) -> list[ir.Value]:
+        builder, program = self.builder, self.episode.step(partial(forward, self.architecture), self.architecture.size)
 
-def _alone(episode: Episode, genome: ir.Value, scaling: ir.Value, zero: ir.Value) -> list[Any]:
-    lanes, builder, architecture = episode.lanes, episode.lanes.builder, episode.variant.architecture
+        def step(values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
+            length, *carried = values
+            start = self.genome
+            if self.architecture.size > _MOST_GENES_IN_REGISTERS:
+                # The compiler cannot tell that this adds nothing, so it cannot hoist the loads and then spill them all.
+                start = offset(builder, start, builder.and_(builder.zext(length, INDEX), zero))
+            *carried, ended = self._step(program, carried, length, quad_reader(builder, start))
+            length = builder.add(length, WORD(1))
+            return [length, *carried], self._goes_on(ended, length)
 
-    def step(values: list[Any]) -> tuple[list[Any], ir.Value]:
-        length, *carried = values
-        start = genome
-        if architecture.size > _MOST_GENES_IN_REGISTERS:
-            # The compiler cannot tell that this adds nothing, so it cannot hoist the loads and then spill them all.
-            start = offset(builder, genome, builder.and_(builder.zext(length.code, INDEX), zero))
-        think = partial(forward, architecture, quad_reader(lanes, start))
-        carried, ended = episode.step(carried, length, partial(load, lanes, scaling), think)
-        length += 1
-        return [length, *carried], (~ended & (length < episode.task.spec.max_steps)).code
+        return repeat(builder, [WORD(0), *first], step)
 
-    return repeat(lanes, [lanes.word(0), *episode.begin()], step)
+    def in_warp(self, first: list[ir.Value], warp: Warp, playing: ir.Value) -> list[ir.Value]:
+        """A thread whose episode has ended stands still, and goes on computing its units for the others."""
+        builder, network = self.builder, WarpNetwork(self.architecture, self.vectors, self.genome, warp)
 
+        def step(values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
+            alive, alive_bits, length, *carried = values
+            program = self.episode.step(network.forward(alive, alive_bits))
+            *following, ended = self._step(program, carried, length, quad_reader(builder, self.genome))
+            carried = [builder.select(alive, new, old) for new, old in zip(following, carried, strict=True)]
+            length = builder.select(alive, builder.add(length, WORD(1)), length)
+            alive = builder.and_(alive, self._goes_on(ended, length))
+            alive_bits = warp.meet(alive)
+            return [alive, alive_bits, length, *carried], builder.icmp_unsigned("!=", alive_bits, WORD(0))
 
-def _in_warp(episode: Episode, genome: ir.Value, scaling: ir.Value, warp: Warp, playing: Word) -> list[Any]:
-    """A thread whose episode has ended stands still, and goes on computing its units for the others."""
-    lanes = episode.lanes
-    network = WarpNetwork(episode.variant.architecture, lanes, genome, warp)
+        alive = builder.icmp_signed(">", playing, index(0))
+        return repeat(builder, [alive, warp.meet(alive), WORD(0), *first], step)[2:]
 
-    def step(values: list[Any]) -> tuple[list[Any], ir.Value]:
-        alive, alive_bits, length, *carried = values
-        think = partial(network.forward, alive=alive, alive_bits=alive_bits)
-        following, ended = episode.step(carried, length, partial(load, lanes, scaling), think)
-        carried = [alive.select(new, old) for new, old in zip(following, carried, strict=True)]
-        length = alive.select(length + 1, length)
-        alive &= ~ended & (length < episode.task.spec.max_steps)
-        alive_bits = warp.meet(alive)
-        again = lanes.builder.icmp_unsigned("!=", alive_bits.code, lanes.word(0).code)
-        return [alive, alive_bits, length, *carried], again
+    def _step(
+        self, program: Program, carried: list[ir.Value], length: ir.Value, gene: Callable[[int], ir.Value]
+    ) -> list[ir.Value]:
+        held, scaling_size = [*carried, *self.seed, length], self.episode.variant.scaling_size
 
-    alive = lanes.word(0) < playing
-    return repeat(lanes, [alive, warp.meet(alive), lanes.word(0), *episode.begin()], step)[2:]
+        def read(i: int) -> ir.Value:
+            if i < len(held):
+                return held[i]
+            i -= len(held)
+            return self.vectors.load(self.scaling, i) if i < scaling_size else gene(i - scaling_size)
+
+        return lower(self.vectors, program, read)
+
+    def _goes_on(self, ended: ir.Value, length: ir.Value) -> ir.Value:
+        builder = self.builder
+        return builder.and_(
+            builder.not_(ended), builder.icmp_signed("<", length, WORD(self.episode.task.spec.max_steps))
+        )

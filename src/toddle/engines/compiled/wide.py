@@ -11,9 +11,13 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from toddle.engines.compiled import rows
+from toddle.engines.compiled.episode import Forward
 from toddle.engines.compiled.network import ACTIVATIONS
-from toddle.lanes.code import INDEX, branches, fold, index, load, offset, register_floats, store
-from toddle.lanes.values import FLOAT, WORD, Lane, Lanes
+from toddle.lanes.llvm.code import FLOAT, INDEX, WORD, branches, fold, index, offset
+from toddle.lanes.llvm.lowering import Handwritten, inline
+from toddle.lanes.llvm.machine import register_floats
+from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.operations import FLOAT32, INT32
 from toddle.policy.architecture import Architecture, Layer
 
 _TEAM = 4
@@ -36,26 +40,34 @@ class _Numbers(NamedTuple):
     step: int
 
 
+def carried_memory(architecture: Architecture) -> int:
+    """How much of the network's memory the episode carries. An Elman network's stays in the scratch space."""
+    return 0 if architecture.recurrent == "elman" else architecture.memory_size
+
+
 class WideNetwork:
     def __init__(
-        self, architecture: Architecture, lanes: Lanes, table: ir.Value, genomes: ir.Value, scratch: ir.Value
+        self, architecture: Architecture, vectors: Vectors, table: ir.Value, genomes: ir.Value, scratch: ir.Value
     ) -> None:
-        self._architecture, self._lanes, self._builder = architecture, lanes, lanes.builder
+        self._architecture, self._vectors, self._builder = architecture, vectors, vectors.builder
         self._table, self._genomes, self._scratch = table, genomes, scratch
         self._elman = architecture.recurrent == "elman"
-        self.carried_memory = 0 if self._elman else architecture.memory_size
-        """An Elman network's memory stays in the scratch space instead."""
         self.stride = _padded(architecture.size + _CACHE_LINE)  # room for a load to run past the last weight
         self.scratch_floats = 0
-        self._inputs = self._reserve((architecture.inputs + self.carried_memory) * lanes.width)
-        self._outputs = self._reserve(architecture.outputs * lanes.width)
+        self._inputs = self._reserve((architecture.inputs + carried_memory(architecture)) * vectors.width)
+        self._outputs = self._reserve(architecture.outputs * vectors.width)
         self._hidden = [self._reserve(_TEAM * _padded(units)) for units in architecture.hidden]
-        self._memories = [self._reserve(lanes.width * _padded(units) * self._elman) for units in architecture.hidden]
+        self._memories = [self._reserve(vectors.width * _padded(units) * self._elman) for units in architecture.hidden]
 
-    def forward(self, inputs: Sequence[Lane], alive_bits: ir.Value, starting_bits: ir.Value) -> list[Lane]:
-        builder, lanes = self._builder, self._lanes
+    def forward(self, alive_bits: ir.Value, starting_bits: ir.Value) -> Forward:
+        types = [FLOAT32] * self._architecture.outputs
+        network = Handwritten(lambda inputs: self._write(inputs, alive_bits, starting_bits), types)
+        return lambda _, inputs, memory: (network(*inputs, *memory), [])
+
+    def _write(self, inputs: list[ir.Value], alive_bits: ir.Value, starting_bits: ir.Value) -> list[ir.Value]:
+        builder, vectors = self._builder, self._vectors
         for i, value in enumerate(inputs):
-            store(value, self._inputs, i * lanes.width)
+            vectors.store(value, self._inputs, i * vectors.width)
 
         def team(first: ir.Value, _: list[Any]) -> list[Any]:
             alive = builder.and_(builder.lshr(alive_bits, first), index(2**_TEAM - 1))
@@ -63,8 +75,8 @@ class WideNetwork:
                 self._team([builder.add(first, index(k)) for k in range(_TEAM)], len(inputs), starting_bits)
             return []
 
-        fold(lanes, range(0, lanes.width, _TEAM), [], team)
-        return [load(lanes, self._outputs, i * lanes.width) for i in range(self._architecture.outputs)]
+        fold(builder, range(0, vectors.width, _TEAM), [], team)
+        return [vectors.load(self._outputs, i * vectors.width) for i in range(self._architecture.outputs)]
 
     def _reserve(self, floats: int) -> ir.Value:
         address = offset(self._builder, self._scratch, self.scratch_floats)
@@ -72,9 +84,9 @@ class WideNetwork:
         return address
 
     def _team(self, members: list[ir.Value], inputs: int, starting_bits: ir.Value) -> None:
-        builder, width = self._builder, self._lanes.width
+        builder, width = self._builder, self._vectors.width
         column = offset(builder, self._table, rows.GENOME * width)
-        numbers = [builder.sext(load(Lanes(builder, 1), column, lane).bits().code, INDEX) for lane in members]
+        numbers = [builder.sext(Vectors(builder, 1).load(column, lane, INT32), INDEX) for lane in members]
         genomes = [offset(builder, self._genomes, builder.mul(number, index(self.stride))) for number in numbers]
         memories = [
             _Numbers([offset(builder, start, builder.mul(lane, index(_padded(units)))) for lane in members], units, 1)
@@ -106,13 +118,13 @@ class WideNetwork:
 
     def _copy(self, source: ir.Value | None, destination: ir.Value, floats: int) -> None:
         """Without a source, write zeros."""
-        line = Lanes(self._builder, _CACHE_LINE)
+        line = Vectors(self._builder, _CACHE_LINE)
 
         def copy_line(at: ir.Value, _: list[Any]) -> list[Any]:
-            store(line.number(0.0) if source is None else load(line, source, at), destination, at)
+            line.store(line.constant(0.0) if source is None else line.load(source, at), destination, at)
             return []
 
-        fold(line, range(0, floats, _CACHE_LINE), [], copy_line)
+        fold(self._builder, range(0, floats, _CACHE_LINE), [], copy_line)
 
     def _layer(self, layer: Layer, genomes: list[ir.Value], sources: list[_Numbers], target: _Numbers) -> None:
         """Take the units in blocks that, for a whole team, fill about half of the CPU's registers."""
@@ -123,7 +135,7 @@ class WideNetwork:
             self._block(layer, genomes, sources, target, first, block)
             return []
 
-        fold(self._lanes, range(0, whole, block), [], whole_block)
+        fold(self._builder, range(0, whole, block), [], whole_block)
         # LLVM handles vectors of odd sizes poorly, so the rest goes in halved blocks. The last may end in junk.
         first = whole
         while first < layer.units:
@@ -141,10 +153,10 @@ class WideNetwork:
         first: ir.Value,
         units: int,
     ) -> None:
-        builder, across = self._builder, Lanes(self._builder, _power_of_two(units))
+        builder, across = self._builder, Vectors(self._builder, _power_of_two(units))
         genomes = [offset(builder, genome, first) for genome in genomes]
-        zero, biased = across.number(0.0), self._architecture.bias
-        totals = [load(across, g, layer.biases.start) if biased else zero for g in genomes] * (_TEAM // len(genomes))
+        zero, biased = across.constant(0.0), self._architecture.bias
+        totals = [across.load(g, layer.biases.start) if biased else zero for g in genomes] * (_TEAM // len(genomes))
         weights = layer.weights.start
         for source in sources:
             # A few units would leave most of a register empty, so then one vector holds several inputs' weights.
@@ -153,47 +165,53 @@ class WideNetwork:
             bulk = source.size // together * together
             for inputs in (range(0, bulk, together), range(bulk, source.size)):
                 if inputs:
-                    totals = _add_products(totals, genomes, weights, layer.units, source, inputs)
+                    totals = _add_products(across, totals, genomes, weights, layer.units, source, inputs)
             weights += source.size * layer.units
         for total, address in zip(totals, target.addresses, strict=True):
             address = offset(builder, address, builder.mul(first, index(target.step)))
             if layer is not self._architecture.layers[-1]:
-                store(ACTIVATIONS[self._architecture.activation](total), address)
+                activate = ACTIVATIONS[self._architecture.activation]
+                across.store(inline(across, lambda x, activate=activate: [activate(x)], total)[0], address)
             else:
                 for unit in range(units):
-                    store(_pick(total, [unit]), address, unit * target.step)
+                    across.store(_pick(builder, total, [unit]), address, unit * target.step)
 
 
 def _add_products(
-    totals: list[Lane], genomes: list[ir.Value], weights: int, units: int, source: _Numbers, inputs: range
-) -> list[Lane]:
+    across: Vectors,
+    totals: list[ir.Value],
+    genomes: list[ir.Value],
+    weights: int,
+    units: int,
+    source: _Numbers,
+    inputs: range,
+) -> list[ir.Value]:
     """Add each input times its row of `units` weights, `inputs.step` inputs at a time."""
-    builder, together = totals[0].lanes.builder, inputs.step
-    span = Lanes(builder, totals[0].lanes.width * together)
+    builder, together = across.builder, inputs.step
+    span = Vectors(builder, across.width * together)
 
-    def add(i: ir.Value, sums: list[Lane]) -> list[Lane]:
+    def add(i: ir.Value, sums: list[ir.Value]) -> list[ir.Value]:
         row = builder.add(builder.mul(i, index(units)), index(weights))
-        factors = [load(span, genome, row) for genome in genomes] * (_TEAM // len(genomes))
+        factors = [span.load(genome, row) for genome in genomes] * (_TEAM // len(genomes))
         at, spread = builder.mul(i, index(source.step)), [k // units % together for k in range(span.width)]
-        values = [_pick(load(Lanes(builder, together), address, at), spread) for address in source.addresses]
-        return [total + value * factor for total, value, factor in zip(sums, values, factors, strict=True)]
+        values = [_pick(builder, Vectors(builder, together).load(address, at), spread) for address in source.addresses]
+        return [span.intrinsic("fmuladd", *terms) for terms in zip(values, factors, sums, strict=True)]
 
     if together == 1:
-        return fold(span, inputs, totals, add)
-    sums = fold(span, inputs, [span.number(0.0)] * _TEAM, add)
+        return fold(builder, inputs, totals, add)
+    sums = fold(builder, inputs, [span.constant(0.0)] * _TEAM, add)
     while together > 1:
         together //= 2
-        half, upper = sums[0].lanes.width // 2, units * together
-        sums = [_pick(part, range(half)) + _pick(part, range(upper, upper + half)) for part in sums]
-    return [total + part for total, part in zip(totals, sums, strict=True)]
+        half, upper = across.width * together, units * together
+        halves = range(half), range(upper, upper + half)
+        sums = [builder.fadd(*(_pick(builder, part, places) for places in halves)) for part in sums]
+    return [builder.fadd(total, part) for total, part in zip(totals, sums, strict=True)]
 
 
-def _pick(vector: Lane, positions: Sequence[int]) -> Lane:
+def _pick(builder: ir.IRBuilder, vector: ir.Value, positions: Sequence[int]) -> ir.Value:
     """A new vector from these positions of the old."""
-    builder, code = vector.lanes.builder, vector.code
-    if vector.lanes.width == 1:
-        code = builder.insert_element(ir.Constant(ir.VectorType(FLOAT, 1), ir.Undefined), code, index(0))
+    if vector.type == FLOAT:
+        vector = builder.insert_element(ir.Constant(ir.VectorType(FLOAT, 1), ir.Undefined), vector, index(0))
     if len(positions) == 1:
-        return Lane(Lanes(builder, 1), builder.extract_element(code, index(positions[0])))
-    order = ir.Constant(ir.VectorType(WORD, len(positions)), list(positions))
-    return Lane(Lanes(builder, len(positions)), builder.shuffle_vector(code, code, order))
+        return builder.extract_element(vector, index(positions[0]))
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(WORD, len(positions)), list(positions)))

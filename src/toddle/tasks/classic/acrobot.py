@@ -38,6 +38,7 @@ def _moved(state: State, rates: State, seconds: float) -> State:
 
 @dataclass
 class Acrobot(NativeTask):
+    fast_math = True
     observation_space = Box(-np.inf, np.inf, (6,))
     action_space = Discrete(3)
 

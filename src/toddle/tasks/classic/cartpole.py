@@ -20,6 +20,7 @@ MAX_POSITION, MAX_ANGLE = 2.4, math.radians(12)
 class CartPole(NativeTask):
     sutton_barto_reward: bool = False
 
+    fast_math = True
     observation_space = Box(-np.inf, np.inf, (4,))
     action_space = Discrete(2)
 

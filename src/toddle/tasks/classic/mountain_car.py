@@ -16,6 +16,7 @@ LEFT, RIGHT, MAX_SPEED, GRAVITY = -1.2, 0.6, 0.07, 0.0025
 class _Valley(NativeTask):
     goal_velocity: float = 0.0
 
+    fast_math = True
     observation_space = Box(-np.inf, np.inf, (2,))
 
     def reset(self, random: Any) -> State:

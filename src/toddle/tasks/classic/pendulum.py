@@ -18,6 +18,7 @@ MAX_TORQUE, MAX_SPIN, SECONDS = 2.0, 8.0, 0.05
 class Pendulum(NativeTask):
     g: float = 10.0
 
+    fast_math = True
     observation_space = Box(-np.inf, np.inf, (3,))
     action_space = Box(-MAX_TORQUE, MAX_TORQUE, (1,))
 

@@ -1,0 +1,136 @@
+"""Loops, skippable blocks, look-ups and calls. None lets a lane's result depend on its neighbours."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.folding import record
+from toddle.lanes.graph import Graph, Node, constant, current_graph
+from toddle.lanes.operations import BOOL, INT32
+from toddle.lanes.program import Body, Instruction, Program
+from toddle.lanes.values import Lane, lane, select
+
+_MOST_COMPARED_ENTRIES = 4
+"""Up to this many, comparing the index with each is quicker than reading memory."""
+_USUAL_TURNS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Constants to look up, of a type that has 32 or 64 bits. Look-ups in one `Table` share its memory."""
+
+    entries: np.ndarray
+
+
+def results_of(operation: str, operands: Sequence[Node], detail: Hashable, types: Sequence[np.dtype]) -> list[Lane]:
+    """Record an operation that has several results."""
+    graph = current_graph()
+    whole = graph.node(operation, BOOL, tuple(operands), detail)
+    return [Lane(graph.node("result", dtype, (whole,), number)) for number, dtype in enumerate(types)]
+
+
+def when(condition: Any, body: Callable[[], Sequence[Any]], otherwise: Sequence[Any], rare: bool = False) -> list[Any]:
+    """What `body()` gives where the condition holds, and `otherwise` elsewhere. It is skipped if no lane needs it."""
+    if not isinstance(condition, Lane) or condition.constant is not None:
+        return list(body() if condition else otherwise)
+    defaults = _as_lanes(otherwise)
+    with _inner_graph().recording() as graph:
+        outputs = [lane(value, default.type).node for value, default in zip(body(), defaults, strict=True)]
+    changed = [number for number, default in enumerate(defaults) if outputs[number] is not default.node]
+    program, borrowed = Program.of(graph, [], [outputs[number] for number in changed])
+    operands = [condition.astype(BOOL).node, *(defaults[number].node for number in changed), *borrowed]
+    results = results_of("when", operands, Body(program, 1, 0 if rare else 1), program.output_types)
+    for number, result in zip(changed, results, strict=True):
+        defaults[number] = result
+    return defaults
+
+
+def loop(body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], turns: int) -> list[Lane]:
+    """Repeat `values, again = body(*values)` at least once and at most `turns` times.
+
+    A lane keeps the values of the turn in which its `again` was first false. With `again` True, the loop just counts.
+    """
+    first = _as_lanes(values)
+    with _inner_graph().recording() as graph:
+        inputs = [graph.input(value.type) for value in first]
+        following, again = body(*map(Lane, inputs))
+        outputs = [lane(value, node.dtype).node for value, node in zip(following, inputs, strict=True)]
+        outputs.append(lane(again, BOOL).node)
+    program, borrowed = Program.of(graph, inputs, outputs)
+    usual = turns if outputs[-1].constant else min(turns, _USUAL_TURNS)
+    operands = [*(value.node for value in first), *borrowed]
+    return results_of("loop", operands, Body(program, turns, usual), program.output_types[:-1])
+
+
+def lookup(entries: Any, index: Any) -> Any:
+    """`entries[index]`, of numbers or lane values. An index outside the range takes the nearest end."""
+    size = len(entries.entries if isinstance(entries, Table) else entries)
+    if not isinstance(index, Lane) or index.constant is not None:
+        place = int(min(max(np.nan_to_num(float(index)), 0), size - 1))
+        return lane(entries.entries[place], entries.entries.dtype) if isinstance(entries, Table) else entries[place]
+    if not isinstance(entries, Table):
+        if np.ndim(entries[0]):
+            return [lookup(column, index) for column in zip(*entries, strict=True)]
+        if size <= _MOST_COMPARED_ENTRIES or any(isinstance(entry, Lane) for entry in entries):
+            return _search(list(entries), index, 0)
+        entries = Table(np.array(entries, current_graph().float_type))
+    inside = select(index > 0, select(index < size - 1, index, size - 1), 0)
+    return Lane(record("lookup", entries.entries.dtype, (inside.astype(INT32).node,), entries))
+
+
+def _search(entries: list[Any], index: Lane, first: int) -> Any:
+    if len(entries) == 1:
+        return entries[0]
+    half = len(entries) // 2
+    return select(
+        index >= first + half, _search(entries[half:], index, first + half), _search(entries[:half], index, first)
+    )
+
+
+def call(
+    program: Program, arguments: Sequence[Any], replacements: Mapping[str, Callable[..., Lane | None]] | None = None
+) -> list[Lane]:
+    """Record a program's operations on these arguments.
+
+    A replacement takes an operation's `detail` and operands, and may record something else in its place.
+    """
+
+    def perform(instruction: Instruction, operands: list[Any]) -> Any:
+        operation, dtype, _, detail = instruction
+        if operation == "constant":
+            return constant(detail, dtype)
+        if operation == "handwritten":
+            return [value.node for value in results_of(operation, operands, detail, detail.types)]
+        if isinstance(detail, Body):
+            return [value.node for value in _again(operation, detail, list(map(Lane, operands)), replacements)]
+        replace = replacements.get(operation) if replacements else None
+        replaced = replace(detail, *map(Lane, operands)) if replace else None
+        return record(operation, dtype, tuple(operands), detail) if replaced is None else replaced.node
+
+    return list(map(Lane, program.run(lambda i: lane(arguments[i], program.input_types[i]).node, perform)))
+
+
+def _again(operation: str, body: Body, operands: list[Lane], replacements: Any) -> list[Lane]:
+    """Record a loop or a block anew, so that constants among its operands fold inside it too."""
+    count = len(body.program.outputs)
+    if operation == "when":
+        defaults, borrowed = operands[1 : 1 + count], operands[1 + count :]
+        return when(operands[0], lambda: call(body.program, borrowed, replacements), defaults, not body.usual_turns)
+
+    def turn(*values: Lane) -> tuple[list[Lane], Lane]:
+        *following, again = call(body.program, [*values, *operands[count - 1 :]], replacements)
+        return following, again
+
+    return loop(turn, operands[: count - 1], body.turns)
+
+
+def _inner_graph() -> Graph:
+    outer = current_graph()
+    return Graph(outer.float_type, outer)
+
+
+def _as_lanes(values: Sequence[Any]) -> list[Lane]:
+    truths = (bool, np.bool_)
+    return [x if isinstance(x, Lane) else lane(x, BOOL if isinstance(x, truths) else None) for x in values]

@@ -1,0 +1,1 @@
+"""From a program to machine code. Nothing here knows of tasks."""

@@ -1,0 +1,116 @@
+"""LLVM values with a number for each lane, and the instructions on them that depend on the device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from toddle.lanes.control import Table
+from toddle.lanes.llvm.code import BIT, FLOAT, INDEX, WORD, call, fold, offset
+from toddle.lanes.operations import BOOL, FLOAT32, INT32, INT64
+
+
+class _Splat(ir.Constant):
+    """One constant in every lane, in LLVM's short form. llvmlite would spell out each lane, which is slow."""
+
+    def __init__(self, vector: ir.Type, scalar: ir.Constant) -> None:
+        self.type, self.constant = vector, scalar
+
+    def get_reference(self) -> str:
+        return f"splat ({self.constant})"
+
+
+def element_type(dtype: np.dtype) -> ir.Type:
+    if dtype.kind == "f":
+        return FLOAT if dtype == FLOAT32 else ir.DoubleType()
+    return BIT if dtype == BOOL else ir.IntType(8 * dtype.itemsize)
+
+
+def floats_in(dtype: np.dtype) -> int:
+    """The room that one stored value takes, in floats."""
+    return 2 if dtype.itemsize == 8 else 1
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Where instructions go, and how many lanes each has. With one lane they are scalar, as a GPU thread needs."""
+
+    builder: ir.IRBuilder
+    width: int
+
+    def type(self, dtype: np.dtype) -> ir.Type:
+        return ir.VectorType(element_type(dtype), self.width) if self.width > 1 else element_type(dtype)
+
+    def constant(self, number: Any, dtype: np.dtype = FLOAT32) -> ir.Constant:
+        scalar = ir.Constant(element_type(dtype), float(number) if dtype.kind == "f" else int(number))
+        return _Splat(self.type(dtype), scalar) if self.width > 1 else scalar
+
+    def load(self, floats: ir.Value, at: int | ir.Value = 0, dtype: np.dtype = FLOAT32) -> ir.Value:
+        """One value a lane, from `floats[at]` on. A truth takes 32 bits."""
+        if dtype == BOOL:
+            return self.builder.icmp_signed("!=", self.load(floats, at, INT32), self.constant(0, INT32))
+        builder, kind = self.builder, self.type(dtype)
+        return builder.load(builder.bitcast(offset(builder, floats, at), kind.as_pointer()), align=4, typ=kind)
+
+    def store(self, value: ir.Value, floats: ir.Value, at: int | ir.Value = 0) -> None:
+        builder = self.builder
+        if value.type == self.type(BOOL):
+            value = builder.zext(value, self.type(INT32))
+        builder.store(value, builder.bitcast(offset(builder, floats, at), value.type.as_pointer()), align=4)
+
+    def bits(self, truths: ir.Value) -> ir.Value:
+        """A bit for each lane, as one 64-bit number."""
+        return self.builder.zext(self.builder.bitcast(truths, ir.IntType(self.width)), INDEX)
+
+    def any(self, truths: ir.Value) -> ir.Value:
+        return truths if self.width == 1 else self.builder.icmp_unsigned("!=", self.bits(truths), INDEX(0))
+
+    def intrinsic(self, name: str, *operands: ir.Value) -> ir.Value:
+        """One of LLVM's portable functions of floats."""
+        bits = 32 if operands[0].type == self.type(FLOAT32) else 64
+        full_name = f"llvm.{name}.{f'v{self.width}' * (self.width > 1)}f{bits}"
+        return call(self.builder, full_name, operands[0].type, *operands)
+
+    def end_block(self) -> None:
+        """Go on in a new basic block, by a branch that LLVM cannot tell is never taken."""
+        zero = self.builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [WORD(0)], side_effect=True)
+        with self.builder.if_then(self.builder.icmp_signed("!=", zero, WORD(0)), likely=False):
+            call(self.builder, "llvm.trap", ir.VoidType())
+            self.builder.unreachable()
+
+    def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
+        return self.builder.fmul(a, b)
+
+    def divide(self, a: ir.Value, b: ir.Value, fast: bool) -> ir.Value:
+        return self.builder.fdiv(a, b)
+
+    def sqrt(self, x: ir.Value, fast: bool) -> ir.Value:
+        return self.intrinsic("sqrt", x)
+
+    def library_call(self, name: str, dtype: np.dtype, *operands: ir.Value) -> ir.Value:
+        """A function of C's maths library, a lane at a time."""
+        builder, name = self.builder, name + "f" * (dtype == FLOAT32)
+        if self.width == 1:
+            return call(builder, name, element_type(dtype), *operands)
+
+        def one_lane(lane: ir.Value, results: list[ir.Value]) -> list[ir.Value]:
+            result = call(builder, name, element_type(dtype), *(builder.extract_element(x, lane) for x in operands))
+            return [builder.insert_element(results[0], result, lane)]
+
+        return fold(builder, range(self.width), [operands[0]], one_lane)[0]
+
+    def lookup(self, table: Table, places: ir.Value) -> ir.Value:
+        """The code reads the table where it lies, so the module keeps it alive."""
+        builder, dtype = self.builder, table.entries.dtype
+        builder.module.kept.append(table)
+        distances = builder.mul(builder.zext(places, self.type(INT64)), self.constant(dtype.itemsize, INT64))
+        addresses = builder.add(self.constant(table.entries.ctypes.data, INT64), distances)
+        pointer = element_type(dtype).as_pointer()
+        if self.width == 1:
+            return builder.load(builder.inttoptr(addresses, pointer), typ=element_type(dtype))
+        element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+        name = f"llvm.masked.gather.v{self.width}{element}.v{self.width}p0"
+        pointers = builder.inttoptr(addresses, ir.VectorType(pointer, self.width))
+        everywhere, unused = self.constant(True, BOOL), self.constant(0, dtype)
+        return call(builder, name, self.type(dtype), pointers, WORD(dtype.itemsize), everywhere, unused)

@@ -1,0 +1,63 @@
+"""The operations that a graph is made of. NumPy gives each its name and its meaning."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+BOOL, INT32, INT64, UINT32, UINT64, FLOAT32, FLOAT64 = map(
+    np.dtype, (bool, np.int32, np.int64, np.uint32, np.uint64, np.float32, np.float64)
+)
+
+
+class Operation(NamedTuple):
+    meaning: Callable[..., Any] | None
+    """None for what only a machine computes."""
+    cost: int = 1
+    """In multiply-adds, roughly."""
+
+
+def _as_in_numpy(names: str, cost: int = 1) -> dict[str, Operation]:
+    return {name: Operation(getattr(np, name), cost) for name in names.split()}
+
+
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return (np.multiply(a, b, dtype=np.float64) + c).astype(c.dtype)
+
+
+def _wrap_angle(x: Any) -> Any:
+    return np.where(np.abs(x) <= np.pi, x, np.arctan2(np.sin(x), np.cos(x)))
+
+
+LIBRARY_CALLS = {
+    "arccos": "acos", "arccosh": "acosh", "arcsin": "asin", "arcsinh": "asinh", "arctanh": "atanh", "cbrt": "cbrt",
+    "cosh": "cosh", "exp2": "exp2", "expm1": "expm1", "hypot": "hypot", "log10": "log10", "log1p": "log1p",
+    "log2": "log2", "power": "pow", "sinh": "sinh", "tan": "tan",
+}  # fmt: skip
+"""Rarer functions, which C's maths library computes a lane at a time, by their names there."""
+
+OPERATIONS: dict[str, Operation] = {
+    **_as_in_numpy("add subtract multiply negative absolute floor rint trunc where"),
+    **_as_in_numpy("less less_equal equal bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"),
+    **_as_in_numpy("divide sqrt", 4),
+    **_as_in_numpy("sin cos tanh exp log arctan2 fmod remainder floor_divide", 14),
+    **_as_in_numpy(" ".join(LIBRARY_CALLS), 300),
+    "wrap_angle": Operation(_wrap_angle, 4),
+    "multiply_add": Operation(_multiply_add),
+    # The rest are not functions of their operands alone. `lanes.interpreter` gives their meanings.
+    **dict.fromkeys(("input", "constant", "view", "result"), Operation(None, 0)),
+    **dict.fromkeys(("convert", "when", "loop"), Operation(None)),
+    "lookup": Operation(None, 8),
+    # What `lanes.llvm` and the engines add on the way to machine code.
+    **dict.fromkeys(("exact_multiply_add", "truncated_divide", "library_call", "handwritten"), Operation(None)),
+}
+
+COMPARISONS = frozenset(("less", "less_equal", "equal"))
+BITWISE = frozenset(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"))
+COMMUTATIVE = frozenset(("add", "multiply", "equal", "bitwise_and", "bitwise_or", "bitwise_xor"))
+OF_FLOATS = frozenset(
+    ("divide", "sqrt", "sin", "cos", "tanh", "exp", "log", "arctan2", "wrap_angle", "multiply_add", *LIBRARY_CALLS)
+)
+"""These turn whole numbers into floats first."""
+LOOSENED = frozenset(("add", "subtract", "multiply", "negative", "divide", "sqrt", "sin", "cos", "wrap_angle"))
+"""These are computed in a quicker way under `fast_math`, which their `detail` then records."""

@@ -1,0 +1,121 @@
+"""A task as programs, which is all that the compiled engines know of it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from toddle.core.errors import InputError, foreign_frames
+from toddle.core.spaces import describe_actions
+from toddle.lanes.arrays import LaneTuple, arrays_of_lanes
+from toddle.lanes.graph import fast_math
+from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
+from toddle.lanes.program import Program
+from toddle.lanes.random import LaneRandom
+from toddle.lanes.values import Lane, apply, lane
+from toddle.tasks.native import NativeTask, same_kind
+
+SEED_TYPES = (UINT32, UINT32)
+"""The low and the high half of an episode's seed."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    reset: Program
+    """The seed gives the state."""
+    observe: Program
+    """The state gives the flat observation, in float32."""
+    step: Program
+    """The state, the seed, the step's number from 1, and the flat action in float32 give the next state, the reward,
+    and whether the episode has ended."""
+    finish: Program
+    """The last state gives 0, or NaN if the episode has failed, and then the metrics. All are float32."""
+    metric_names: list[str]
+
+    @property
+    def state_types(self) -> list[np.dtype]:
+        return self.reset.output_types
+
+    @property
+    def reward_type(self) -> np.dtype:
+        return self.step.output_types[-2]
+
+    @property
+    def operations(self) -> float:
+        """Of one step, with its observation."""
+        return self.observe.operations + self.step.operations
+
+
+def nan_unless_finite(value: Any, others: Sequence[Lane]) -> Lane:
+    """`value`, or NaN if any of the others is not finite."""
+    for other in others:
+        value = apply("multiply_add", other, 0.0, value)
+    return value
+
+
+def native_dynamics(task: NativeTask) -> Dynamics:
+    """Run each of the task's methods once, on lane values."""
+    float_type = np.dtype(task.float_type)
+    trace = partial(Program.trace, float_type=float_type)
+    first: list[Any] = []
+    names: list[str] = []
+    observation_size = int(np.prod(task.observation_space.shape))
+    action_size = int(np.prod(describe_actions(task.action_space).shape))
+
+    def reset(low: Lane, high: Lane) -> list[Lane]:
+        with _users_code(task):
+            first.append(task.reset(LaneRandom((low, high), 0)))
+            return _numbers("reset", first[0])
+
+    def observe(*state: Lane) -> list[Lane]:
+        with _users_code(task):
+            observed = _numbers("observe", task.observe(same_kind(first[0], state, LaneTuple)), observation_size)
+        return [lane(value, FLOAT32) for value in observed]
+
+    def step(*inputs: Lane) -> list[Lane]:
+        state, (low, high, number, *numbers) = inputs[:size], inputs[size:]
+        action = LaneTuple(map(lane, numbers)) if task.action_space.shape else lane(numbers[0])
+        with _users_code(task):
+            random = LaneRandom((low, high), number)
+            following, reward, ended = task.step(same_kind(first[0], state, LaneTuple), action, random)
+            return [*_numbers("step", following, size), lane(reward), lane(ended, BOOL)]
+
+    def finish(*state: Lane) -> list[Lane]:
+        with _users_code(task):
+            metrics = task.metrics(same_kind(first[0], state, LaneTuple))
+            names.extend(metrics)
+            return [lane(value, FLOAT32) for value in (nan_unless_finite(0.0, state), *metrics.values())]
+
+    resetting = trace(reset, SEED_TYPES)
+    size = len(state_types := resetting.output_types)
+    observing = trace(observe, state_types)
+    stepping = trace(step, [*state_types, *SEED_TYPES, INT32, *[FLOAT32] * action_size])
+    return Dynamics(resetting, observing, stepping, trace(finish, state_types), names)
+
+
+def _numbers(method: str, values: Any, count: int | None = None) -> list[Lane]:
+    if not isinstance(values, tuple | list | np.ndarray):
+        raise TypeError(f"`{method}` should give a tuple of numbers, not {type(values).__name__}")
+    if count is not None and len(values) != count:
+        raise TypeError(f"`{method}` gave {len(values)} numbers where {count} belong")
+    return list(map(lane, values))
+
+
+@contextmanager
+def _users_code(task: NativeTask) -> Iterator[None]:
+    """Points to the line of the task that cannot run on lanes."""
+    try:
+        with fast_math(task.fast_math), arrays_of_lanes():
+            yield
+    except Exception as error:
+        frames = [frame for frame in foreign_frames(error) if not _is_library(frame.filename)]
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}:\n    {frames[-1].line}\n" if frames else ""
+        cause = error.__cause__ if isinstance(error.__cause__, TypeError) else error
+        raise InputError(f"The native task cannot be compiled. {place}{type(cause).__name__}: {cause}.") from error
+
+
+def _is_library(file: str) -> bool:
+    return file.endswith("contextlib.py") or file.startswith(np.__path__[0])
