@@ -115,7 +115,8 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     if search.snapshots:
         search.snapshots.take(tally.generations, *population)
     history.add(tally, best, mean, population[0], failures)
-    if search.losses:
+    # A single episode cannot tell a good policy's loss from a bad policy.
+    if search.losses and outcome.returns.shape[1] > 1:
         search.losses.add(outcome.returns)
     if search.setup.options.target is not None:
         search.target.note_generation(outcome.returns, best, tally.episodes)

@@ -62,7 +62,7 @@ def describe_limits(options: EvolveOptions) -> str:
     units = zip(LIMITS, ("episodes", "steps", "generations", "seconds"), strict=True)
     stops = [f"{exactly(limit)} {unit}" for name, unit in units if (limit := getattr(options, name))]
     if options.target is not None:
-        stops.append(f"a confirmed score of {exactly(options.target)}")
+        stops.append(f"the target of {exactly(options.target)}")
     return f"Searching with {method_name(options.method)} until {' or '.join(stops)}."
 
 
@@ -80,7 +80,7 @@ def _how_reached(summary: Mapping[str, Any]) -> str:
         return f"The search stopped at {target}, by the first release's test, which luck alone could pass."
     episodes = summary["confirmation"]["episodes"]
     if summary["engine"] == "floor":
-        return f"{episodes:,} fresh trials were above {target}, but so few confirm nothing. {missed_losses(episodes)}"
+        return f"{episodes:,} fresh trials averaged above {target}, but are too few to confirm it. {missed_losses(episodes)}"
     return f"{episodes:,} fresh episodes confirmed {target}. {missed_losses(episodes)}"
 
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from toddle.analysis import losses
 from toddle.analysis.scores import reaches
-from toddle.analysis.solved import Claim, attempt_error, lower_bound
+from toddle.analysis.solved import Claim, attempt_error
 from toddle.core.arrays import Floats
 from toddle.search.state import Stateful, fields
 
 _LONG_SCREEN = 100
 _WAIT_FACTOR = 9
-"""After a miss, the search plays this many times what the checks cost, so that they take at most a tenth."""
+"""After a miss, the search plays this many times what the checks cost, so that they take about a tenth."""
 _ROBOT_TEST = 10
 """The fewest trials of a test on a real robot."""
 
@@ -96,13 +96,14 @@ class Target(Stateful):
     def judge(self, returns: Floats, total_episodes: int) -> None:
         """Take in the leader's returns, shape (episodes,), on the episodes that were due."""
         self.batches += 1
-        spent = self._short_screen + self._long_screen * (self.stage != Stage.SHORT_SCREEN)
+        wait = _WAIT_FACTOR * (self._short_screen + self._long_screen * (self.stage != Stage.SHORT_SCREEN))
         if self.testing:
             self._continue_test(returns)
-            spent += len(self.returns)
+            # A first miss is usually narrow, and a better leader soon comes, so the wait grows with the misses.
+            wait += min(self.tests - 1, _WAIT_FACTOR) * len(self.returns)
         else:
             self._screen(returns)
-        self.wait_until = 0 if self.reached else total_episodes + _WAIT_FACTOR * spent
+        self.wait_until = 0 if self.reached else total_episodes + wait
 
     def confirmation(self) -> Confirmation:
         episodes, low = (len(self.returns), self.bound) if self.reached else (None, None)
@@ -127,11 +128,10 @@ class Target(Stateful):
 
     def _passing_bound(self) -> float:
         """The lower bound that the finished test gives, or -inf if the leader failed it."""
-        if not self.on_a_robot:
-            claim = self._claim()
-            return claim.bound(self.returns) if claim.holds(self.returns) else -np.inf
-        bound = lower_bound(self.returns, attempt_error(self.tests)) if np.isfinite(self.returns).all() else -np.inf
-        return bound if reaches(bound, self.value) else -np.inf
+        claim = self._claim()
+        bound = claim.bound(self.returns)
+        passed = reaches(bound, self.value) if self.on_a_robot else claim.holds(self.returns)
+        return bound if passed else -np.inf
 
     def _claim(self) -> Claim:
         return Claim(self.losses, attempt_error(self.tests))
