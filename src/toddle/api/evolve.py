@@ -1,8 +1,10 @@
 """`toddle.evolve`."""
 
+from functools import partial
 from typing import Any
 
 from toddle.analysis.wording import number
+from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
@@ -29,9 +31,8 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
     with silenced(chosen.quiet), prepared(chosen) as setup:
         search = open_search(resolve(setup))
-        with search.setup.new_store("evolve") as store:
-            finish(search, store, callback)
-            return Run(store, setup.task, task).with_report(chosen.report)
+        job = Job(partial(finish, search, callback=callback), setup.task)
+        return job.start(search.setup.record("evolve"), chosen)
 
 
 def finish(search: SearchState, store: Store, callback: Callback | None = None) -> None:
