@@ -69,22 +69,6 @@ class Endless(Line):
         return np.zeros(4, np.float32), 1.0, False, False, {}
 
 
-class Unseeded(Line):
-    def reset(self, *, seed=None, options=None):
-        self.np_random = np.random.default_rng()
-        return super().reset()
-
-
-class Remembering(Line):
-    """Each episode leaves a trace in the next."""
-
-    played = 0
-
-    def reward(self, action):
-        self.played += 1
-        return float(self.played)
-
-
 class Chatty(Line):
     def reward(self, action):
         print("stepping")

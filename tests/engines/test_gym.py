@@ -3,13 +3,11 @@
 import os
 import subprocess
 import sys
-import time
 
 import gymnasium
 import numpy as np
-import psutil
 import pytest
-from user_envs import Fragile, Grid, Line, Named, Paired, Remembering, Reusing
+from user_envs import Fragile, Grid, Line, Named, Paired, Reusing
 
 import toddle
 from toddle.core.randomness import derive
@@ -40,17 +38,16 @@ def test_every_observation_space_equals_its_flat_form(kind, tmp_path):
     batch = batch_for(task, [0])
     task.policy(batch.architecture, batch.genomes[0]).save(tmp_path / "policy.json")
     policy, env, total = toddle.Policy.load(tmp_path / "policy.json"), kind(), 0
-    observation, _ = env.reset(seed=int(derive(batch.keys, 0)[0]))
+    observation, _ = env.reset(seed=int(derive(batch.keys, 0)[0]) >> 33)
     for _ in range(5):
         observation, reward, *_ = env.step(policy.act(observation))
         total += reward
     assert total == flat.returns[0]
 
 
-@pytest.mark.parametrize("name", ["LunarLander-v3", "BipedalWalker-v3", Remembering])
+@pytest.mark.parametrize("name", ["LunarLander-v3", "BipedalWalker-v3"])
 def test_seeds_a_b_a_in_one_environment(name):
-    if isinstance(name, str):
-        pytest.importorskip("Box2D")
+    pytest.importorskip("Box2D")
     first, _, again = play_here(resolve_task(name, max_steps=300), [1, 2, 1], slots=1).returns
     assert first == again
 
@@ -73,7 +70,7 @@ def test_a_failing_worker_is_explained_and_finished_work_is_kept(how, message, t
 
 
 def test_an_episode_that_never_ends_asks_for_a_limit(monkeypatch):
-    monkeypatch.setattr("toddle.engines.gym.player.LONGEST_UNLIMITED_EPISODE", 3)
+    monkeypatch.setattr("toddle.engines.gym.round.LONGEST_UNLIMITED_EPISODE", 3)
     with pytest.raises(toddle.InputError, match="--max-steps"):
         play_here(resolve_task(Line), [0], slots=1)
 
@@ -111,15 +108,3 @@ def test_wrappers_that_change_behaviour_are_kept():
         )
 
     assert play_here(resolve_task(doubled), [0], slots=1).returns == [-14]
-
-
-def test_workers_leave_when_their_parent_is_killed():
-    code = "import toddle; toddle.guess('FrozenLake-v1', samples=10**6, workers=1)"
-    with psutil.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as parent:
-        while not (workers := [child for child in parent.children() if "LokyProcess" in " ".join(child.cmdline())]):
-            assert parent.poll() is None
-            time.sleep(0.1)
-        time.sleep(1)
-        parent.kill()
-    _, left = psutil.wait_procs(workers, timeout=6)
-    assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []

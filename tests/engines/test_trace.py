@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -56,7 +57,8 @@ class Unseen(Counter):
 
 
 def played(source, steps=200, fault=None, **options):
-    task = resolve_task(source, {"fault": fault} if fault else {}, steps)
+    task = resolve_task(source, {"fault": fault} if fault else {}, min(steps, 100))  # The trial must not meet a fault.
+    task = replace(task, make_env=replace(task.make_env, max_steps=steps))
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
     policy = task.policy(network, np.random.default_rng(0).normal(size=network.size))
     return trace(task, policy, 5, **options), policy

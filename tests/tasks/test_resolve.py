@@ -6,7 +6,7 @@ import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
 from native_tasks import Fuse
-from user_envs import Endless, Line, Remembering, Unseeded
+from user_envs import Endless, Line
 
 import toddle
 from toddle import InputError
@@ -90,12 +90,6 @@ def test_a_reward_in_an_array_counts_as_its_number(first_step):
     options = {"samples": 3, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0}
     boxed, bare = (toddle.guess(line_with(step=step, boxed_from=n), **options).returns for n in (first_step, 99))
     assert np.array_equal(boxed, bare)
-
-
-def test_seeding_is_noticed_before_the_run():
-    assert (resolve_task(Line).reproducible, resolve_task(Line).single_use) == (True, False)
-    assert (resolve_task(Remembering).reproducible, resolve_task(Remembering).single_use) == (True, True)
-    assert toddle.guess(Unseeded, samples=2, episodes=1, final_episodes=2, workers=1).summary["reproducible"] is False
 
 
 SOURCE = """

@@ -1,5 +1,7 @@
 """The command line. Each command's module loads only when it runs, so that `toddle --help` is instant."""
 
+import faulthandler
+import os
 import signal
 import sys
 from importlib import import_module
@@ -58,8 +60,20 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _claim_streams() -> None:
+    """Keep stdout for results. What compiled libraries and child processes write there goes to stderr."""
+    results = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # A name that the terminal's encoding lacks is escaped, as on stderr.
+    sys.stdout = open(results, "w", 1, sys.stdout.encoding, "backslashreplace")  # noqa: SIM115
+    faulthandler.enable(all_threads=False)  # A crash in a task's compiled code then gives the user's file and line.
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Without `arguments`, this is the program itself, and takes the command line."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _claim_streams()
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         build_app(next((word for word in arguments if not word.startswith("-")), None))(arguments, prog_name="toddle")

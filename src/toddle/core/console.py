@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from html import escape
 
+from toddle.core.secrets import scrubbed
+
 Show = Callable[..., None]
 
 _NOTEBOOK_REDRAW_SECONDS = 0.25
@@ -24,7 +26,7 @@ def silenced(silent: bool = True) -> Iterator[None]:
 
 def say(message: str) -> None:
     if not _silent.get():
-        print(message, file=sys.stderr, flush=True)
+        print(scrubbed(message), file=sys.stderr, flush=True)
 
 
 def progress_bar(title: str, total: float | None) -> AbstractContextManager[Show]:

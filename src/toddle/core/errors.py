@@ -7,9 +7,14 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from toddle.core.secrets import scrubbed
+
 
 class ToddleError(Exception):
     exit_status = 1
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(scrubbed(message))
 
 
 class InputError(ToddleError, ValueError):
@@ -49,10 +54,11 @@ def require(module: str, extra: str) -> ModuleType:
 def foreign_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """The calls that led to `error`, less toddle's own."""
     home = Path(__file__).parent.parent
-    frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not Path(frame.filename).is_relative_to(home) and frame.line]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<frozen")]
+    return [frame for frame in frames if not Path(frame.filename).is_relative_to(home)]
 
 
 def own_traceback(error: BaseException) -> str:
     """The traceback of a task's own code."""
-    return "".join(traceback.format_list(foreign_frames(error)) + traceback.format_exception_only(error)).rstrip()
+    lines = traceback.format_list(foreign_frames(error)) + traceback.format_exception_only(error)
+    return scrubbed("".join(lines).rstrip())

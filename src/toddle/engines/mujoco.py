@@ -61,7 +61,7 @@ class MujocoEngine(Engine):
     def _play_together(self, networks: Networks, seeds: Keys, batch: Batch) -> Arrays:
         """One row an episode: `returns`, `steps`, and what else the batch asks for."""
         env, body = self._env, self._body
-        body.choose(seeds)
+        body.choose(np.array(self.task.reset_seeds(seeds), np.uint64))
         episode = Episode(body, env.robot.limits())
         failed = np.zeros(len(seeds), bool)
         observed = np.zeros((len(seeds), 1 + 2 * networks.architecture.inputs))

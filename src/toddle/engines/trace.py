@@ -8,12 +8,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import flatten
 
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, RunError, ToddleError, own_traceback
 from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, headless_opengl, offscreen
+from toddle.policy.observations import flattener
 from toddle.policy.policy import Policy
+from toddle.tasks.global_random import globals_restored, seed_globals
+from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Task
 
 MOST_STEPS = 20_000
@@ -54,7 +56,8 @@ class Trace:
 def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:
     """Play the episode that starts from `env.reset(seed=seed)`. A film that cannot be made costs only the film."""
     try:
-        with offscreen():
+        policy = task.policy(policy.architecture, policy.genome, policy.scaling)  # It acts in this task's own types.
+        with offscreen(), no_mujoco_log(), globals_restored():
             filmed = _film(task, policy, seed, film_bytes) if film else None
             if isinstance(filmed, Trace):
                 return filmed
@@ -63,8 +66,8 @@ def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes:
                 return replace(_play(env, policy, seed, lambda: None), no_film=filmed)
     except ToddleError:
         raise
-    except Exception as error:
-        raise RunError(f"{task.spec.name} failed in an episode:\n{own_traceback(error)}") from error
+    except (Exception, SystemExit) as error:
+        raise RunError(f"{task.spec.name} failed in an episode:\n{own_traceback(error)}") from None
 
 
 def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str:
@@ -90,15 +93,16 @@ def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Tr
 
 
 def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], None]) -> Trace:
-    policy, space = deepcopy(policy), policy.observation_space.build()
+    policy, flatten = deepcopy(policy), flattener(policy.observation_space)
     observations, infos = [], []
     actions: list[np.ndarray] = []
     rewards: list[float] = []
     policy.reset(seed)
+    seed_globals(seed)
     observation, info = env.reset(seed=seed)
     ended = False
     while True:
-        observations.append(np.array(flatten(space, observation), np.float32))
+        observations.append(np.array(flatten(observation), np.float32))
         infos.append(deepcopy(info))
         failed = not np.isfinite(observations[-1]).all() or not np.isfinite(rewards[-1:]).all()
         if failed:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ from gymnasium.wrappers import TimeLimit
 
 from toddle.core.errors import InputError, suggest
 from toddle.tasks.native import NativeTask
+from toddle.tasks.shipping import Shipment
 
 
 def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
@@ -21,6 +23,10 @@ def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
 
 def time_limits(env: gymnasium.Env) -> list[TimeLimit]:
     return [wrapper for wrapper in wrappers(env) if isinstance(wrapper, TimeLimit)]
+
+
+def own_limit(env: gymnasium.Env) -> int | None:
+    return min((limit._max_episode_steps for limit in time_limits(env)), default=None)
 
 
 def unknown_arguments(creator: Callable[..., Any], names: Collection[str]) -> list[str]:
@@ -39,14 +45,30 @@ class EnvMaker:
     maker: EnvSpec | Callable[..., Any]
     env_args: Mapping[str, Any]
     max_steps: int | None = None
+    stored_details: Mapping[str, Any] | None = None
+    """A stored task's `details`. An environment with a `toddle_restore` method is given them."""
+    shipment: Shipment | None = None
+    """What travels to a worker in place of `maker`."""
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
         env = self._make(render_mode)
+        if self.stored_details and (restore := getattr(env.unwrapped, "toddle_restore", None)):
+            restore(self.stored_details)
+        return self.limited(env)
+
+    def limited(self, env: gymnasium.Env) -> gymnasium.Env:
         if self.max_steps is None:
             return env
         for limit in time_limits(env):
             limit._max_episode_steps = self.max_steps
         return env if time_limits(env) else TimeLimit(env, self.max_steps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        terms = self.env_args, self.max_steps, self.stored_details
+        if self.shipment is None:
+            return EnvMaker, (self.maker, *terms)
+        self.shipment.check()
+        return _unpacked, (self.shipment, *terms)
 
     def check_arguments(self, task_name: str) -> None:
         for name in unknown_arguments(self._creator, self.env_args):
@@ -59,7 +81,7 @@ class EnvMaker:
         return self.maker.entry_point if isinstance(self.maker, EnvSpec) else self.maker
 
     def _make(self, render_mode: str | None) -> gymnasium.Env:
-        arguments = dict(self.env_args)
+        arguments = deepcopy(dict(self.env_args))  # A constructor may change what it is given.
         if render_mode and not unknown_arguments(self._creator, ["render_mode"]):
             arguments["render_mode"] = render_mode
         if isinstance(self.maker, EnvSpec):
@@ -70,3 +92,7 @@ class EnvMaker:
         if not isinstance(made, gymnasium.Env):
             raise InputError(f"The task made a {type(made).__name__}, not a Gymnasium environment or a native task.")
         return made
+
+
+def _unpacked(shipment: Shipment, *terms: Any) -> EnvMaker:
+    return replace(EnvMaker(shipment.unpack(), *terms), shipment=shipment)

@@ -1,23 +1,38 @@
-"""A short trial of an environment before a run: does it follow Gymnasium, honour seeds, and ever end?"""
+"""Trial episodes before a run, with the run's own kinds of seed and action. They check Gymnasium's interface."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from copy import deepcopy
-from itertools import cycle, islice
-from typing import Any, Literal
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
+from toddle.core.randomness import derive
+from toddle.core.spaces import Box
+from toddle.policy.actions import decoder, one_by_one
+from toddle.policy.observations import flattener
+from toddle.tasks.global_random import globals_state, seed_globals
 from toddle.tasks.maker import unknown_arguments
+from toddle.tasks.task import Task
 
 LONGEST_UNLIMITED_EPISODE = 100_000
-_TRIAL_STEPS = 50
 _PATIENCE_SECONDS = 2.0
+_ACTIONS_AT_ONCE = 50
 
-Seeding = Literal["reset", "new environment", "ignored"]
+
+class Step(NamedTuple):
+    """What a reset or a step gave."""
+
+    observation: Floats
+    reward: float
+
+    @property
+    def digest(self) -> tuple[int, str]:
+        """Small, and equal for equal steps, even if they hold NaN."""
+        return hash(self.observation.tobytes()), self.reward.hex()
 
 
 def endless(name: str) -> InputError:
@@ -27,30 +42,78 @@ def endless(name: str) -> InputError:
     )
 
 
-def _random_actions(env: gymnasium.Env, count: int) -> list[object]:
-    space = deepcopy(env.action_space)
-    space.seed(0)
-    return [space.sample() for _ in range(count)]
+def flags_in(info: Any) -> set[str]:
+    """The names in an `info` whose values are true or false."""
+    return {str(name) for name, value in info.items() if isinstance(value, bool | np.bool_)}
 
 
-def _first_steps(env: gymnasium.Env, seed: int, actions: list[object]) -> Iterator[tuple[np.ndarray, Any]]:
-    """Each flat observation, and the reward as it was given."""
-    if unknown_arguments(env.reset, ["seed"]):
-        raise _old_interface("The environment's reset takes no seed")
-    start = env.reset(seed=seed)
-    if not isinstance(start, tuple | list) or len(start) != 2:
-        raise _old_interface("The environment's reset does not return two values")
-    yield _flat(env, start[0]), 0.0
-    for action in actions:
-        step: Any = env.step(deepcopy(action))
-        if not isinstance(step, tuple | list) or len(step) != 5:
-            raise _old_interface("The environment's step does not return five values")
-        observation, reward, terminated, truncated, _ = step
-        if reward is None or np.size(reward) != 1:
-            raise InputError(f"The environment's reward should be one number, not {reward!r:.60}.")
-        yield _flat(env, observation), reward
-        if terminated or truncated:
-            return
+class Trial:
+    """Numbered episodes. The number decides the seed and the actions, whatever the environment shows."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self._decode, self._flatten = task, decoder(task.action_space), flattener(task.observation_space)
+        self.used_globals = False
+        """Whether an episode in `alone` drew from a global generator, or seeded one."""
+        self.flags: set[str] = set()
+        """The flags that any episode's last `info` held."""
+
+    def seed(self, number: int) -> int:
+        return self.task.reset_seeds(derive(0, number))[0]
+
+    def steps(self, env: gymnasium.Env, seed: int | None, actions_number: int) -> Iterator[Step]:
+        """One episode, its reset first."""
+        start = env.reset(seed=seed)
+        if not isinstance(start, tuple | list) or len(start) != 2:
+            raise _old_interface("The environment's reset does not return two values")
+        yield Step(self._flat(start[0]), 0.0)
+        for action in self._actions(actions_number):
+            step: Any = env.step(action)
+            if not isinstance(step, tuple | list) or len(step) != 5:
+                raise _old_interface("The environment's step does not return five values")
+            observation, reward, terminated, truncated, info = step
+            if type(reward) is not float and (reward is None or np.size(reward) != 1):
+                raise InputError(f"The environment's reward should be one number, not {reward!r:.60}.")
+            yield Step(self._flat(observation), np.asarray(reward, float).item())
+            if terminated or truncated:
+                self.flags |= flags_in(info if isinstance(info, dict) else {})
+                return
+
+    def alone(self, env: gymnasium.Env, number: int) -> Iterator[Step]:
+        """One episode as an environment that is alone in its process gets it: with the global generators seeded."""
+        seed_globals(self.seed(number))
+        seeded = globals_state()
+        try:
+            yield from self.steps(env, self.seed(number), number)
+        finally:
+            self.used_globals |= globals_state() != seeded
+
+    def check_interface(self, env: gymnasium.Env) -> None:
+        """Refuse an environment whose first steps are not Gymnasium's, or that random actions never end."""
+        if unknown_arguments(env.reset, ["seed"]):
+            raise _old_interface("The environment's reset takes no seed")
+        unlimited, deadline = self.task.spec.max_steps is None, time.monotonic() + _PATIENCE_SECONDS
+        for count, _ in enumerate(islice(self.steps(env, self.seed(0), 0), None if unlimited else 3)):
+            if time.monotonic() > deadline:  # A slow one is left for the engine to catch.
+                return
+            if count > LONGEST_UNLIMITED_EPISODE:
+                raise endless(self.task.spec.name)
+
+    def _actions(self, number: int) -> Iterator[Any]:
+        """Random actions. Odd episodes hold each for a while, as networks do, which reaches other states."""
+        space, random = self.task.action_space, np.random.default_rng(number)
+        while True:
+            drawn = random.normal(size=(1 if number % 2 else _ACTIONS_AT_ONCE, space.size)).astype(np.float32)
+            raw = np.broadcast_to(drawn, (_ACTIONS_AT_ONCE, space.size))
+            yield from one_by_one(space, self._decode(raw))
+
+    def _flat(self, observation: object) -> Floats:
+        space = self.task.observation_space
+        if isinstance(space, Box) and (size := np.size(observation)) != space.size:  # type: ignore[arg-type]
+            raise InputError(
+                f"The environment gave an observation of size {size}, but its observation_space has size "
+                f"{space.size}. Make them agree."
+            )
+        return np.array(self._flatten(observation), np.float32)
 
 
 def _old_interface(problem: str) -> InputError:
@@ -58,44 +121,3 @@ def _old_interface(problem: str) -> InputError:
         f"{problem}. In Gymnasium, reset(self, *, seed=None, options=None) returns (observation, info), "
         "and step(self, action) returns (observation, reward, terminated, truncated, info)."
     )
-
-
-def _flat(env: gymnasium.Env, observation: object) -> np.ndarray:
-    flat = np.array(gymnasium.spaces.flatten(env.observation_space, observation), float)
-    if flat.size != (size := gymnasium.spaces.flatdim(env.observation_space)):
-        raise InputError(
-            f"The environment gave an observation of size {flat.size}, but its observation_space has size {size}. "
-            "Make them agree."
-        )
-    return flat
-
-
-def _trial(env: gymnasium.Env, seed: int, actions: list[object]) -> bytes:
-    """All that is seen and earned in the first steps."""
-    return b"".join(np.append(seen, np.float64(paid)).tobytes() for seen, paid in _first_steps(env, seed, actions))
-
-
-def seeding(env: gymnasium.Env, make_env: Callable[[], gymnasium.Env]) -> Seeding:
-    """What it takes for a seed to give the same episode again."""
-    actions = _random_actions(env, _TRIAL_STEPS)
-    first = _trial(env, 1, actions)
-    world = getattr(env.unwrapped, "world", None)
-    # Several repeats, since an unseeded environment with few starts can match by chance.
-    repeats = all(_trial(env, 2 + n, actions) and _trial(env, 1, actions) == first for n in range(4))
-    # A Box2D world that outlives a reset remembers its contacts, which shows too late for a short trial.
-    keeps_world = type(world).__name__ == "b2World" and world is getattr(env.unwrapped, "world", None)
-    for _ in range(1 if repeats else 4):
-        with closing(make_env()) as new:
-            if _trial(new, 1, actions) != first:
-                return "ignored"
-    return "reset" if repeats and not keeps_world else "new environment"
-
-
-def check_ends(env: gymnasium.Env, name: str) -> None:
-    """Refuse an environment that random actions never end. A slow one is left for the engine to catch."""
-    env.reset(seed=0)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    for action in islice(cycle(_random_actions(env, 1000)), LONGEST_UNLIMITED_EPISODE):
-        if any(env.step(action)[2:4]) or time.monotonic() > deadline:
-            return
-    raise endless(name)

@@ -1,63 +1,87 @@
 """From a task's name and arguments to a `Task`."""
 
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from toddle.core.arguments import check_secrets_given
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
+from toddle.core.secrets import remember_secrets
 from toddle.core.spaces import describe, describe_actions
 from toddle.core.task_spec import TaskSpec, python_source
 from toddle.core.validation import parse
-from toddle.tasks import probe
+from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.classic import TWINS
-from toddle.tasks.maker import EnvMaker, time_limits, unknown_arguments, wrappers
+from toddle.tasks.global_random import globals_restored
+from toddle.tasks.independence import with_independence
+from toddle.tasks.maker import EnvMaker, own_limit, unknown_arguments, wrappers
+from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.native import NativeEnv, NativeTask
+from toddle.tasks.shipping import Shipment, with_entry_point_loaded
 from toddle.tasks.sources import find_source
 from toddle.tasks.task import Task
+from toddle.tasks.threshold import own_threshold
 
 
 def resolve_task(
-    source: Any, env_args: Mapping[str, Any] | None = None, max_steps: int | None = None, threshold: float | None = None
+    source: Any,
+    env_args: Mapping[str, Any] | None = None,
+    max_steps: int | None = None,
+    threshold: float | None = None,
+    stored_details: Mapping[str, Any] | None = None,
 ) -> Task:
     """Find a task and try it briefly. A threshold of its own holds only while nothing changes the task."""
-    env_args = dict(env_args or {})
-    with _blaming(InputError, "The task could not be made"):
-        name, maker, fingerprint = find_source(source)
-        twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) else None
-        if isinstance(maker, EnvSpec) and isinstance(maker.entry_point, str):
-            # Loaded here, since a worker could not import `__main__` or a task file by name.
-            maker = replace(maker, entry_point=cast(Any, load_env_creator(maker.entry_point)))
-        make_env = EnvMaker(maker, env_args)
-        make_env.check_arguments(name)
-        env = make_env()
-    with closing(env), _blaming(InputError if env_args else RunError, f"{name} failed on its first steps"):
-        native = twin or _unwrapped_native(env)
-        own_limit = min((limit._max_episode_steps for limit in time_limits(env)), default=None)
-        if threshold is None and not env_args and max_steps in (None, own_limit):
-            threshold = _own_threshold(env, native)
-        details = getattr(env.unwrapped, "toddle_details", {})
-        terms = {"max_steps": max_steps or own_limit, "threshold": threshold}
-        spec = parse(
-            TaskSpec, {"name": name, "env_args": env_args, "fingerprint": fingerprint, "details": details} | terms
-        )
-        spaces = describe(env.observation_space), describe_actions(env.action_space)
-        # An environment that read a file can give its contents instead, for workers that do not have it.
-        arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
-        played = replace(make_env, env_args=arguments, max_steps=spec.max_steps)
-        if native:
-            if spec.max_steps is None:
-                raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
-            return Task(spec, *spaces, played, native)
-        seeding = probe.seeding(env, make_env)
-        if spec.max_steps is None:
-            probe.check_ends(env, name)
-        return Task(spec, *spaces, played, reproducible=seeding != "ignored", single_use=seeding == "new environment")
+    env_args = deepcopy(dict(env_args or {}))
+    check_secrets_given(env_args)
+    remember_secrets(env_args)
+    with no_mujoco_log(), ExitStack() as whole_trial, ExitStack() as opened:
+        with _blaming(InputError, "The task could not be made"):
+            found = find_source(source)
+            name, maker = found.name, found.maker
+            twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) else None
+            maker = with_entry_point_loaded(maker) if isinstance(maker, EnvSpec) else maker
+            shipment = Shipment.pack(name, maker, found.file)
+            make_env = EnvMaker(maker, env_args, stored_details=stored_details)
+            make_env.check_arguments(name)
+            whole_trial.enter_context(globals_restored())
+            env = opened.enter_context(closing(make_env()))
+        with _blaming(InputError if env_args else RunError, f"{name} failed on its first steps"):
+            native = twin or _unwrapped_native(env)
+            own = own_threshold(env, native, isinstance(maker, EnvSpec), env_args, max_steps)
+            terms = {
+                "name": name,
+                "env_args": env_args,
+                "max_steps": max_steps or own_limit(env),
+                "threshold": own.value if threshold is None else threshold,
+                "threshold_note": own.note if threshold is None else None,
+                "fingerprint": found.fingerprint,
+                "details": getattr(env.unwrapped, "toddle_details", {}),
+            }
+            spec = parse(TaskSpec, terms)
+            # An environment that read a file can give its contents instead, for workers that do not have it.
+            arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
+            played = replace(make_env, env_args=arguments, max_steps=spec.max_steps, shipment=shipment.using(env))
+            task = Task(spec, describe(env.observation_space), describe_actions(env.action_space), played, native)
+            return _tried(task, played.limited(env), opened.close)
+
+
+def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
+    """toddle's own environments are known to be independent. Any other has to show it."""
+    if task.native:
+        if task.spec.max_steps is None:
+            name = task.spec.name
+            raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
+        return task
+    if task.spec.name in BIPED_IDS:
+        return replace(task, seed_bits=64)
+    return with_independence(task, env, close)
 
 
 def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval RUN") -> Task:
@@ -69,7 +93,9 @@ def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval 
             "This task is Python code, which toddle never runs on a stored file's word. "
             f"If you trust it, pass it as task= in Python{rest}"
         )
-    return resolve_task(spec.name if source is None else source, spec.env_args, spec.max_steps, spec.threshold)
+    return resolve_task(
+        spec.name if source is None else source, spec.env_args, spec.max_steps, spec.threshold, spec.details
+    )
 
 
 def find_twin(spec: EnvSpec, env_args: Mapping[str, Any]) -> NativeTask | None:
@@ -86,22 +112,18 @@ def _unwrapped_native(env: gymnasium.Env) -> NativeTask | None:
     return env.unwrapped.task if harmless and isinstance(env.unwrapped, NativeEnv) else None
 
 
-def _own_threshold(env: gymnasium.Env, native: NativeTask | None) -> float | None:
-    if native and native.threshold is not None:
-        return native.threshold
-    spec = env.unwrapped.spec
-    return spec.reward_threshold if spec else None
-
-
 @contextmanager
 def _blaming(kind: type[ToddleError], what: str) -> Iterator[None]:
-    """Turn a failure in a task's code into a message with that code's own traceback."""
+    """Turn a failure in a task's code into a message with that code's own traceback.
+
+    The original error is not chained to it, since its text may hold a secret argument.
+    """
     try:
         yield
     except ToddleError:
         raise
     except gymnasium.error.DependencyNotInstalled as error:
         hint = f" {install_hint('box2d')}" if "box2d" in str(error).lower() else ""
-        raise InputError(f"{what}: {error}{hint}") from error
-    except Exception as error:
-        raise kind(f"{what}:\n{own_traceback(error)}") from error
+        raise InputError(f"{what}: {error}{hint}") from None
+    except (Exception, SystemExit) as error:
+        raise kind(f"{what}:\n{own_traceback(error)}") from None

@@ -13,26 +13,29 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.task_spec import bare_name
+from toddle.tasks.fingerprint import fingerprint_of
 from toddle.tasks.names import name_of
 from toddle.tasks.native import NativeTask
-from toddle.tasks.user_files import run_file
+from toddle.tasks.shipping import with_entry_point_loaded
+from toddle.tasks.user_files import TaskFile, run_file
 
 
 class Source(NamedTuple):
     name: str
     maker: EnvSpec | Callable[..., Any]
     fingerprint: str | None = None
+    file: TaskFile | None = None
 
 
 def find_source(task: Any) -> Source:
     if isinstance(task, str | PathLike):
         return _by_name(name_of(task))
     if isinstance(task, NativeTask):
-        return Source(name_of(task), lambda: task)
+        return Source(name_of(task), lambda: task, fingerprint_of(task, name_of(task)))
     if isinstance(task, gymnasium.Env):
         raise InputError("Pass the environment's id, class or a function that makes it: every worker needs its own.")
     if callable(task):
-        return Source(name_of(task), task)
+        return Source(name_of(task), task, fingerprint_of(task, name_of(task)))
     raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name or a callable, not {task!r:.60}.")
 
 
@@ -42,26 +45,36 @@ def _by_name(name: str) -> Source:
         raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")
     if not home or home == "toddle":
         spec = _registered(member)
-        return Source(spec.id, spec)
+        return Source(spec.id, spec, _fingerprint_of_id(spec))
     if home.endswith(".py"):
-        module, fingerprint = run_file(Path(home).expanduser())
+        module, file, fingerprint = run_file(Path(home).expanduser())
     else:
         try:
-            module, fingerprint = import_module(home), None
+            module, file, fingerprint = import_module(home), None, None
         except ImportError as error:
             raise InputError(
                 f"Cannot import {home}: {error}. Install it, or name a file, as in env.py:MyEnv."
             ) from None
     if callable(maker := getattr(module, member, None)):
-        return Source(name, maker, fingerprint)
-    with suppress(gymnasium.error.Error):  # not even the shape of an id
-        if member in gymnasium.registry or find_highest_version(*parse_env_id(member)[:2]) is not None:
-            return Source(name, _registered(member), fingerprint)
+        return Source(name, maker, fingerprint or fingerprint_of(maker, name), file)
+    if _some_version_is_registered(member):
+        spec = _registered(member)
+        return Source(name, spec, fingerprint or _fingerprint_of_id(spec), file)
     if bare_name(member) != member:
         raise InputError(f"A task's name takes no arguments. Use {bare_name(name)}, and --env-arg for each.")
     defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
     hint = suggest(member, defined) if defined else "It defines no class or function."
     raise InputError(f'{home} neither defines nor registers "{member}". {hint}')
+
+
+def _some_version_is_registered(name: str) -> bool:
+    with suppress(gymnasium.error.Error):  # not even the shape of an id
+        return name in gymnasium.registry or find_highest_version(*parse_env_id(name)[:2]) is not None
+    return False
+
+
+def _fingerprint_of_id(spec: EnvSpec) -> str | None:
+    return fingerprint_of(with_entry_point_loaded(spec).entry_point, spec.id)
 
 
 def _registered(name: str) -> EnvSpec:

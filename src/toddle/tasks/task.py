@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
+import numpy as np
 
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import InputError
-from toddle.core.spaces import ActionSpace, Space
+from toddle.core.spaces import ActionSpace, Space, same_actions
 from toddle.core.task_spec import TaskSpec
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
@@ -30,6 +31,17 @@ class Independence(StrEnum):
     """The seed does not decide an episode. One lasting environment plays them all in order, as a plain loop does."""
 
 
+class _RenewedOnReset(gymnasium.Wrapper):
+    def __init__(self, make_env: Callable[[], gymnasium.Env]) -> None:
+        super().__init__(make_env())
+        self._make_env = make_env
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        self.env.close()
+        self.env = self._make_env()
+        return self.env.reset(**arguments)
+
+
 @dataclass(frozen=True)
 class Task:
     """Survives cloudpickle, so that workers can make their own environments."""
@@ -42,14 +54,27 @@ class Task:
     native: "NativeTask | None" = None
     """The same dynamics for the compiled engines, if they exist."""
     reproducible: bool = True
-    """False when the environment was seen to ignore `reset(seed=...)`."""
+    """Whether a run's seed decides its results. It is False when `independence` is none."""
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""
     seed_bits: int = 31
     """The size of the seeds that `reset` is given. Many simulators take no more than a signed 32-bit integer."""
     single_use: bool = False
-    """True when one episode leaves traces in the next, so that each needs a new environment."""
+    """True when a physics engine's cache outlives `reset`, so that each episode needs a new environment."""
+    flags: frozenset[str] = frozenset()
+    """The true-or-false entries that the trial saw in an episode's last `info`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reproducible", self.independence is not Independence.NONE)
+
+    def reset_seeds(self, episode_seeds: Keys) -> list[int]:
+        """What `env.reset(seed=...)` is given for episodes with these 64-bit seeds."""
+        return (episode_seeds >> np.uint64(64 - self.seed_bits)).tolist()
+
+    def make_lasting_env(self) -> gymnasium.Env:
+        """An environment for many episodes."""
+        return _RenewedOnReset(self.make_env) if self.single_use else self.make_env()
 
     def with_spec(self, **changes: object) -> "Task":
         """The same task under other stored terms, such as its name or threshold."""
@@ -65,7 +90,7 @@ class Task:
                 f"The policy reads {policy.architecture.inputs} inputs from {policy.task.name}, but {self.spec.name} "
                 f"has other observations ({self.observation_space.size} inputs)."
             )
-        if policy.action_space != self.action_space:
+        if not same_actions(policy.action_space, self.action_space):
             raise InputError(
                 f"The policy's actions, made for {policy.task.name}, are ({policy.action_space}), "
                 f"but {self.spec.name} takes ({self.action_space})."

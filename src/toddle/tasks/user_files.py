@@ -1,9 +1,11 @@
 """Running a user's task file."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib import invalidate_caches
 from importlib.util import decode_source
 from pathlib import Path
@@ -15,10 +17,36 @@ from toddle.core.errors import InputError
 
 _neighbours: dict[str, ModuleType] = {}
 """Modules that the last task file imported from its own folder."""
+_already_run: set["TaskFile"] = set()
 
 
-def run_file(path: Path) -> tuple[ModuleType, str]:
-    """The file as a module, read afresh with the neighbours it imports, and a fingerprint of their text.
+@dataclass(frozen=True)
+class TaskFile:
+    path: str
+    source: bytes
+
+    def run(self) -> ModuleType:
+        module = ModuleType(f"toddle_task_{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:8]}")
+        module.__file__ = self.path
+        sys.modules[module.__name__] = module
+        _already_run.add(self)
+        with _looking_first_in(os.path.dirname(self.path)):
+            exec(compile(self.source, self.path, "exec"), module.__dict__)
+        return module
+
+    def run_for_side_effects(self) -> None:
+        """In a worker: make the file's imports, registrations and connections.
+
+        The task's own classes and data arrive by value, so it can often be played even if this fails, as it does on a
+        machine that lacks the file's neighbours.
+        """
+        if self not in _already_run:
+            with suppress(Exception):
+                del sys.modules[self.run().__name__]
+
+
+def run_file(path: Path) -> tuple[ModuleType, TaskFile, str]:
+    """The file as a module, read afresh with the neighbours it imports; the file; and a fingerprint of their text.
 
     All are pickled by value, so that they reach workers and other machines as they were at this moment.
     """
@@ -27,14 +55,10 @@ def run_file(path: Path) -> tuple[ModuleType, str]:
     path = path.resolve()
     while _neighbours:
         sys.modules.pop(_neighbours.popitem()[0], None)
-    module = ModuleType(f"toddle_task_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    before = set(sys.modules)
-    with _looking_first_in(str(path.parent)):
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    before, task_file = set(sys.modules), TaskFile(str(path), path.read_bytes())
+    module = task_file.run()
 
-    for name in sorted(set(sys.modules) - before):
+    for name in sorted(set(sys.modules) - before - {module.__name__}):
         file = getattr(sys.modules[name], "__file__", None) or ""
         home = path.parent / name.partition(".")[0]
         if file.endswith(".py") and (Path(file) == home.with_suffix(".py") or Path(file).is_relative_to(home)):
@@ -43,7 +67,7 @@ def run_file(path: Path) -> tuple[ModuleType, str]:
     for loaded in (module, *_neighbours.values()):
         cloudpickle.register_pickle_by_value(loaded)
         fingerprint.update(decode_source(Path(str(loaded.__file__)).read_bytes()).encode())
-    return module, fingerprint.hexdigest()
+    return module, task_file, fingerprint.hexdigest()
 
 
 @contextmanager

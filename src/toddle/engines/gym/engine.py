@@ -1,7 +1,11 @@
 """The gym engine: lasting worker processes, given ever smaller shares of a batch so that they finish together."""
 
 import os
+import subprocess
+import sys
 import time
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,12 +14,14 @@ import cloudpickle
 import numpy as np
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from toddle.core.errors import InputError, RunError
+from toddle.core.errors import RunError
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.engines.gym import worker
-from toddle.engines.gym.player import Episodes
+from toddle.engines.gym import guardian, worker
+from toddle.engines.gym.round import Episodes
 from toddle.engines.shares import factored
-from toddle.tasks.task import Task
+from toddle.tasks.mujoco_log import no_mujoco_log
+from toddle.tasks.probe import flags_in
+from toddle.tasks.task import Independence, Task
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -25,6 +31,8 @@ _FORWARD_SECONDS = 20e-6
 _SMALLEST_SHARE_SECONDS = 0.02
 """Each share ends with its slots running empty. Below this, that costs more than the balance it brings."""
 _MOST_SLOTS = 128
+_WAIT_SECONDS = 0.2
+"""On Windows, Ctrl-C is heard only when a wait ends."""
 FIRST_STEP_SECONDS = 1e-4
 """What a step is taken to cost until one has been timed."""
 
@@ -38,18 +46,15 @@ class GymEngine(Engine):
     name = "gym"
 
     def __init__(self, task: Task, workers: int) -> None:
-        super().__init__(task, workers)
-        try:
-            pickled = cloudpickle.dumps(task)
-        except Exception as error:
-            raise InputError(
-                f"{task.spec.name} cannot be sent to worker processes ({error}). "
-                "Open files, locks and connections inside the environment's constructor, not outside it."
-            ) from error
-        self._crashes = TemporaryDirectory(prefix="toddle-", ignore_cleanup_errors=True)
-        setup = pickled, self._crashes.name, os.getpid()
+        # Copies of an environment whose episodes follow from earlier ones would each play the same sequence.
+        super().__init__(task, 1 if task.independence is Independence.NONE else workers)
+        pickled, self._open = cloudpickle.dumps(task), ExitStack()
+        self._open.enter_context(no_mujoco_log())
+        self._folder = self._open.enter_context(TemporaryDirectory(prefix="toddle-", ignore_cleanup_errors=True))
+        setup = pickled, self._folder
         # loky's workers start clean on every platform, and a script that uses them needs no `__main__` guard.
-        self._pool = ProcessPoolExecutor(workers, initializer=worker.start, initargs=setup, env=_ONE_THREAD)
+        self._pool = ProcessPoolExecutor(self.workers, initializer=worker.start, initargs=setup, env=_ONE_THREAD)
+        self._guardian: subprocess.Popen[bytes] | None = None
         self._ready = self._playing = False
         self._step_seconds, self._episode_seconds = FIRST_STEP_SECONDS, np.inf
 
@@ -69,36 +74,62 @@ class GymEngine(Engine):
             calls.append(
                 (batch[first:last], range(share.start - first * episodes, share.stop - first * episodes), slots)
             )
-        outcome = outcome_of(batch, self._gather(calls))
+        outcome = outcome_of(self.task, batch, self._gather(calls))
         seconds = (time.perf_counter() - began) * min(self.workers, len(calls))
         self._step_seconds, self._episode_seconds = seconds / outcome.steps.sum(), seconds / outcome.returns.size
         return outcome
 
     def close(self) -> None:
-        self._pool.shutdown(kill_workers=self._playing)
-        self._crashes.cleanup()
+        with self._open:
+            if self._playing:
+                guardian.ask_to_close(self._folder)
+            self._pool.shutdown(kill_workers=self._playing)
+            self._playing = False
+
+    def _start_guardian(self) -> None:
+        command = [sys.executable, "-I", "-S", guardian.__file__, self._folder]
+        self._guardian = self._open.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        )
+        self._open.callback(self._guardian.kill)
 
     def _gather(self, calls: list[Any]) -> list[Any]:
         self._playing = True
+        if self._guardian is None:
+            self._start_guardian()
         try:
-            results = [job.result() for job in [self._pool.submit(worker.play, *call) for call in calls]]
+            results = _results([self._pool.submit(worker.play, *call) for call in calls])
         except BrokenProcessPool as error:
             codes = [line for line in str(error).splitlines() if "exit codes" in line]
-            texts = [file.read_text(encoding="utf-8") for file in Path(self._crashes.name).iterdir()]
+            texts = [file.read_text(encoding="utf-8") for file in Path(self._folder).iterdir()]
             crashes = [text.partition(os.path.join("toddle", "engines"))[0] for text in texts]
             lines = [line for crash in crashes for line in crash.splitlines()[:-1] if line]
             cause = "\n".join(lines + [line[line.index("The exit") :] for line in codes]) or str(error)
+            self._playing = False  # The pool has killed the others.
             raise RunError(f"A worker died while playing {self.task.spec.name}.\n{cause}") from None
         self._playing = False
         return results
 
 
-def outcome_of(batch: Batch, parts: list[Episodes]) -> Outcome:
+def _results(jobs: list[Future[Any]]) -> list[Any]:
+    """The first error is raised at once."""
+    while True:
+        done, waiting = wait(jobs, _WAIT_SECONDS, FIRST_EXCEPTION)
+        for job in done:
+            job.result()
+        if not waiting:
+            return [job.result() for job in jobs]
+
+
+def outcome_of(task: Task, batch: Batch, parts: list[Episodes]) -> Outcome:
+    """A flag that an episode's last `info` lacks was not raised, so it is 0. Any other missing number is NaN."""
     shape = len(batch), batch.episodes
     returns, lengths, observed = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:3])
     infos = [info for part in parts for info in part.metrics]
+    flags = set(task.flags if batch.metrics else ()).union(*map(flags_in, infos))
     metrics = {
-        name: np.reshape([info.get(name, np.nan) for info in infos], shape) for name in sorted(set().union(*infos))
+        name: np.array([info.get(name, 0.0 if name in flags else np.nan) for info in infos], float).reshape(shape)
+        for name in sorted(flags.union(*infos))
     }
     totals = observed.reshape(*shape, -1).sum(axis=1) if batch.moments else None
     return Outcome(returns.reshape(shape), lengths.reshape(shape).sum(axis=1), totals, metrics)

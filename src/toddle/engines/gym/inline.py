@@ -2,10 +2,17 @@
 
 import time
 
+from toddle.core.errors import InputError
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.gym.engine import FIRST_STEP_SECONDS, outcome_of, slots_for
 from toddle.engines.gym.player import Player, blaming_the_environment
-from toddle.tasks.task import Task
+from toddle.tasks.task import Independence, Task
+
+
+def refuse_unless_spreadable(task: Task) -> None:
+    """A cluster's workers come and go, and each would begin the same sequence of episodes again."""
+    if task.independence is Independence.NONE:
+        raise InputError(f"{task.spec.name} cannot be spread over a cluster. {task.independence_note} Leave out --ray.")
 
 
 class InlineGymEngine(Engine):
@@ -13,11 +20,16 @@ class InlineGymEngine(Engine):
 
     def __init__(self, task: Task, workers: int) -> None:
         super().__init__(task, workers)
-        self._player, self._step_seconds = Player(task), FIRST_STEP_SECONDS
+        refuse_unless_spreadable(task)
+        with blaming_the_environment():
+            self._player, self._step_seconds = Player(task), FIRST_STEP_SECONDS
 
     def play(self, batch: Batch) -> Outcome:
         began, jobs = time.perf_counter(), range(len(batch) * batch.episodes)
         with blaming_the_environment():
-            outcome = outcome_of(batch, [self._player.play(batch, jobs, slots_for(self._step_seconds))])
+            outcome = outcome_of(self.task, batch, [self._player.play(batch, jobs, slots_for(self._step_seconds))])
         self._step_seconds = (time.perf_counter() - began) / outcome.steps.sum()
         return outcome
+
+    def close(self) -> None:
+        self._player.close()

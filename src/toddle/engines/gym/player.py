@@ -1,37 +1,21 @@
-"""Playing episodes in real environments: several at a time, with one forward pass for all."""
+"""Playing episodes in one process, with as many environments at once as the task's independence allows."""
 
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing
 
-from toddle.core.arrays import Floats, Integers
 from toddle.core.errors import RunError, ToddleError, own_traceback
-from toddle.core.randomness import derive
 from toddle.engines.base import Batch
-from toddle.policy.actions import decoder, perturb_by_seed
-from toddle.policy.network import Networks
-from toddle.tasks.maker import wrappers
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless
-from toddle.tasks.task import Task
-
-
-class Episodes(NamedTuple):
-    """Results with a row for each episode."""
-
-    returns: Floats
-    lengths: Integers
-    observed: Floats
-    metrics: list[dict[str, float]]
-
-
-def numbers_in(info: Mapping[Any, Any]) -> dict[str, float]:
-    return {str(name): float(value) for name, value in info.items() if isinstance(value, Real | np.bool_)}
+from toddle.engines.gym.audit import Audit
+from toddle.engines.gym.environments import Environments
+from toddle.engines.gym.round import Episodes, Round, Start
+from toddle.tasks.global_random import globals_state, seed_globals
+from toddle.tasks.native import NativeEnv
+from toddle.tasks.task import Independence, Task
 
 
 @contextmanager
@@ -45,131 +29,54 @@ def blaming_the_environment() -> Iterator[None]:
 
 
 class Player:
-    """Keeps its environments from one call to the next."""
+    """Keeps its environments from one call to the next, until it is closed."""
 
     def __init__(self, task: Task) -> None:
-        self.task = task
-        self.envs = [self.new_env()]
-        space = self.envs[0].observation_space
-        self.decode = decoder(task.action_space)
-        plain_vector = isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1
-        self.flatten: Callable[[Any], Any] | None = None if plain_vector else partial(gymnasium.spaces.flatten, space)
-
-    def new_env(self) -> gymnasium.Env:
-        """Without the wrapper that only forbids a step before the first reset, which cannot happen here."""
-        env = self.task.make_env()
-        for outer in wrappers(env):
-            if type(outer.env) is OrderEnforcing:
-                outer.env = outer.env.env
-        return env
+        self._task, self._envs = task, Environments(task)
+        self._shares_process, self._seeded = task.independence is Independence.FULL, False
+        # A native task's methods must be pure, and check-task is what tests that.
+        pure = task.native and isinstance(self._envs.open[0].unwrapped, NativeEnv)
+        self._audit = None if pure else Audit(task.spec.name, self._play_alone)
 
     def play(self, batch: Batch, jobs: range, slots: int) -> Episodes:
         """Job `j` is episode `j % batch.episodes` of genome `j // batch.episodes`. At most `slots` run at once."""
-        slots = min(slots, len(jobs))
-        self.envs += [self.new_env() for _ in range(slots - len(self.envs))]
-        with np.errstate(all="ignore"):  # what is not finite is counted as a failure
-            return _Round(self, batch, jobs, slots).play()
+        if self._task.independence is Independence.NONE:
+            return self._play(batch, jobs, 1, self._start_next)
+        slots = self._envs.grow(min(slots, len(jobs))) if self._shares_process else 1
+        began = time.perf_counter()
+        episodes = self._play_together(batch, jobs, slots) or self._play_alone(batch, jobs)
+        if self._audit:
+            self._audit.check(batch, jobs, episodes, time.perf_counter() - began)
+        return episodes
 
+    def close(self) -> None:
+        self._envs.close()
 
-class _Round:
-    """One call's episodes. Each slot holds an environment, and takes the next episode when its own ends.
+    def _play_together(self, batch: Batch, jobs: range, slots: int) -> Episodes | None:
+        """None once any episode has used a global generator, which an environment may do only in rare states."""
+        if not self._shares_process:
+            return None
+        before = globals_state()
+        episodes = self._play(batch, jobs, slots, self._start)
+        self._shares_process = globals_state() == before
+        return episodes if self._shares_process else None
 
-    A cheap environment's step takes as long as five NumPy calls, so bookkeeping is done for many slots at once.
-    """
+    def _play_alone(self, batch: Batch, jobs: range) -> Episodes:
+        return self._play(batch, jobs, 1, self._start_with_globals)
 
-    def __init__(self, player: Player, batch: Batch, jobs: range, slots: int) -> None:
-        self.player, self.batch, self.genomes = player, batch, batch.drawn()
-        inputs = batch.architecture.inputs
-        self.genome_of, episodes = np.divmod(np.arange(jobs.start, jobs.stop), batch.episodes)
-        self.seeds = derive(batch.keys[self.genome_of], episodes)
-        observed = np.zeros((len(jobs), (1 + 2 * inputs) * batch.moments))
-        self.results = Episodes(np.empty(len(jobs)), np.empty(len(jobs), int), observed, [])
-        self.results.metrics.extend({} for _ in range(len(jobs) * batch.metrics))
-        self.networks = Networks(batch.architecture, slots)
-        self.observations = np.zeros((slots, inputs), np.float32)
-        self.rows = list(self.observations)
-        self.sums = np.zeros((slots, 2, inputs))
-        self.job, self.began, self.totals = np.zeros(slots, int), np.zeros(slots, int), [0.0] * slots
-        self.steppers: dict[int, Any] = {}
-        """The `step` of each live slot's environment."""
-        self.tick = self.next_job = 0
-        self._begin(list(range(slots)))
+    def _play(self, batch: Batch, jobs: range, slots: int, start: Start) -> Episodes:
+        with np.errstate(all="ignore"):  # What is not finite is counted as a failure.
+            return Round(self._task, batch, jobs, slots, start).play()
 
-    def play(self) -> Episodes:
-        flatten, spec = self.player.flatten, self.player.task.spec
-        while self.steppers:
-            if 2 * len(self.steppers) <= len(self.rows):
-                self._drop_idle_slots()
-            rows, totals, steppers = self.rows, self.totals, self.steppers
-            actions, broken = self._act()
-            self.tick += 1
-            ended: dict[int, Any] = {}
-            for slot in broken:
-                totals[slot], ended[slot] = np.nan, {}
-                del steppers[slot]
-            for slot, step in steppers.items():
-                observation, reward, terminated, truncated, info = step(actions[slot])
-                rows[slot][...] = flatten(observation) if flatten else observation
-                try:
-                    totals[slot] += float(reward)
-                except TypeError:  # an array of one number, as a reward computed from a Box often is
-                    totals[slot] += np.asarray(reward).item()
-                if terminated or truncated:
-                    ended[slot] = info
-            if ended:
-                self._end(ended)
-                self._begin(list(ended))
-            if spec.max_steps is None and (self.tick - self.began[list(steppers)] >= LONGEST_UNLIMITED_EPISODE).any():
-                raise endless(spec.name)
-        return self.results
+    def _start(self, slot: int, seed: int | None) -> tuple[gymnasium.Env, Any]:
+        env = self._envs.open[slot]
+        return env, env.reset(seed=seed)[0]
 
-    def _drop_idle_slots(self) -> None:
-        """Once no episode is waiting, the last long ones need not pay for a forward pass on empty rows."""
-        live = np.array(list(self.steppers))
-        self.networks, self.observations, self.sums = self.networks.only(live), self.observations[live], self.sums[live]
-        self.job, self.began, self.totals = self.job[live], self.began[live], [self.totals[slot] for slot in live]
-        self.rows, self.steppers = list(self.observations), dict(enumerate(self.steppers.values()))
+    def _start_with_globals(self, slot: int, seed: int) -> tuple[gymnasium.Env, Any]:
+        seed_globals(seed)
+        return self._start(slot, seed)
 
-    def _act(self) -> tuple[Any, list[int]]:
-        """Every slot's action, and the live slots whose network gave none."""
-        space = self.player.task.action_space
-        if self.batch.moments:
-            self.sums[:, 0] += self.observations
-            self.sums[:, 1] += np.square(self.observations, dtype=float)
-        raw = self.networks.forward(self.observations)
-        broken = [] if np.isfinite(raw).all() else [slot for slot in self.steppers if not np.isfinite(raw[slot]).all()]
-        if self.batch.architecture.stochastic:
-            raw = perturb_by_seed(space, raw, self.seeds[self.job], self.tick - self.began)
-        actions = self.player.decode(raw)
-        # Python's own integers are what environments check fastest.
-        return actions.tolist() if actions.ndim == 1 and space.kind == "choices" else actions, broken
-
-    def _begin(self, free: list[int]) -> None:
-        player, first = self.player, self.next_job
-        self.next_job = min(first + len(free), len(self.seeds))
-        for slot in free[self.next_job - first :]:
-            self.rows[slot][...] = 0
-            self.steppers.pop(slot, None)
-        for slot, seed in zip(free, self.seeds[first : self.next_job].tolist(), strict=False):
-            if player.task.single_use:
-                player.envs[slot].close()
-                player.envs[slot] = player.new_env()
-            observation, _ = player.envs[slot].reset(seed=seed)
-            self.rows[slot][...] = player.flatten(observation) if player.flatten else observation
-            self.totals[slot], self.steppers[slot] = 0.0, player.envs[slot].step
-        slots, owners = np.array(free[: self.next_job - first], int), self.genome_of[first : self.next_job]
-        self.networks.load(slots, self.genomes[owners], self.batch.scaling_of(owners))
-        self.job[slots], self.began[slots], self.sums[slots] = range(first, self.next_job), self.tick, 0
-
-    def _end(self, infos: dict[int, Mapping[Any, Any]]) -> None:
-        slots, totals = np.array(list(infos)), np.array([self.totals[slot] for slot in infos])
-        jobs, lengths = self.job[slots], self.tick - self.began[slots]
-        sound = np.isfinite(totals + self.observations[slots].sum(axis=1, dtype=float))
-        self.results.returns[jobs], self.results.lengths[jobs] = np.where(sound, totals, np.nan), lengths
-        if self.batch.moments:
-            self.results.observed[jobs[sound]] = np.column_stack([lengths, self.sums[slots].reshape(len(slots), -1)])[
-                sound
-            ]
-        if self.batch.metrics:
-            for job, info in zip(jobs, infos.values(), strict=True):
-                self.results.metrics[job] = numbers_in(info)
+    def _start_next(self, slot: int, seed: int) -> tuple[gymnasium.Env, Any]:
+        """As in a plain loop, only the first reset has a seed."""
+        first, self._seeded = not self._seeded, True
+        return self._start(slot, seed if first else None)

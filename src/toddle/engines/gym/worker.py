@@ -1,10 +1,10 @@
 """What runs in a worker process of the gym engine."""
 
+import atexit
 import faulthandler
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -12,34 +12,45 @@ from pathlib import Path
 
 import cloudpickle
 import gymnasium
-import psutil
 
 from toddle.engines.base import Batch
-from toddle.engines.gym.player import Episodes, Player, blaming_the_environment
+from toddle.engines.gym.player import Player, blaming_the_environment
+from toddle.engines.gym.round import Episodes
 from toddle.tasks.task import Task
 
-_pickled_task = b""
+_LINGER_SECONDS = 1.0
+"""The pool kills all workers as soon as one leaves, so each gives the others time to close."""
+
+_pickled_task, _file = b"", Path()
 _messages = -1
 _player: Player | None = None
 
 
-def start(pickled_task: bytes, crash_folder: str, parent: int) -> None:
-    global _pickled_task, _messages
-    _pickled_task = pickled_task
+def start(pickled_task: bytes, folder: str) -> None:
+    """The worker's file in `folder` takes the traceback of a crash, and tells the guardian that it is there."""
+    global _pickled_task, _messages, _file
+    _pickled_task, _file = pickled_task, Path(folder, str(os.getpid()))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    signal.signal(signal.SIGTERM, _close_and_leave)
+    atexit.register(_close)
     _messages = os.dup(sys.stderr.fileno())
     _send_output_to(_messages)
-    faulthandler.enable(os.open(Path(crash_folder, str(os.getpid())), os.O_WRONLY | os.O_CREAT), all_threads=False)
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+    faulthandler.enable(os.open(_file, os.O_WRONLY | os.O_CREAT), all_threads=False)
 
 
-def _leave_with(parent: int) -> None:
-    """A parent that was killed cannot stop its workers."""
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(1)
-    os._exit(1)
+def _close() -> None:
+    if _player:
+        _player.close()
+    with suppress(OSError):
+        _file.unlink()
+
+
+def _close_and_leave(*_: object) -> None:
+    try:
+        _close()
+        time.sleep(_LINGER_SECONDS)
+    finally:
+        os._exit(1)
 
 
 def _quieted(task: Task) -> Task:

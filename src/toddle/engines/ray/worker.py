@@ -1,5 +1,7 @@
 """What runs in a Ray worker. It keeps its engine from one share of a batch to the next."""
 
+import atexit
+
 import cloudpickle
 
 from toddle.core.console import silenced
@@ -10,12 +12,19 @@ from toddle.engines.gym.inline import InlineGymEngine
 _kept: tuple[bytes, Engine] | None = None
 
 
+@atexit.register
+def _close() -> None:
+    global _kept
+    if _kept:
+        engine, _kept = _kept[1], None
+        engine.close()
+
+
 def play(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
     """`recipe` is an engine's name and its task, pickled."""
     global _kept
     if _kept and _kept[0] != recipe:
-        _kept[1].close()
-        _kept = None
+        _close()
     with silenced():
         if _kept is None:
             name, task = cloudpickle.loads(recipe)
@@ -27,6 +36,5 @@ def play(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
                 return None
             return engine.play(batch)
         except BaseException:
-            _kept = None
-            engine.close()
+            _close()
             raise

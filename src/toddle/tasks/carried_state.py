@@ -1,0 +1,101 @@
+"""Checks for state that an environment carries from one episode to the next. Each gives the cause, or None."""
+
+import math
+from collections.abc import Callable
+from itertools import islice
+from typing import TypeVar
+
+import gymnasium
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.tasks.attributes import generator_states, numbers
+from toddle.tasks.global_random import seed_globals
+from toddle.tasks.probe import Trial
+
+T = TypeVar("T")
+
+_SHORT = 10
+"""The steps in each of these checks' episodes."""
+_LATE_EPISODE = 1_000_000
+"""Round, so that whatever happens in every tenth or every thousandth episode happens in this one."""
+_UNSEEDED_EPISODES = 8
+_SEEDS_TO_BE_SURE = 100
+
+
+def _after_an_episode(trial: Trial, env: gymnasium.Env, read: Callable[[gymnasium.Env], T]) -> T:
+    """What `read` finds after the same short episode as ever."""
+    list(islice(trial.alone(env, 0), _SHORT))
+    return read(env)
+
+
+def unseeded_generator(trial: Trial, env: gymnasium.Env) -> str | None:
+    """A generator that `reset` does not seed. It may decide only rare events, which no short trial would meet."""
+    first, second = (_after_an_episode(trial, env, generator_states) for _ in range(2))
+    for name, state in first.items():
+        if state != second.get(name):
+            return f"reset(seed=...) does not seed the generator {name}"
+    return None
+
+
+def counter_that_matters(trial: Trial, env: gymnasium.Env, replays: Callable[[], bool]) -> str | None:
+    """A count of episodes or steps that changes later episodes, as in a curriculum. Most are only for logging.
+
+    The counters are wound on to where a long run would take them, and `replays` says if episodes are still the same.
+    """
+    first, second, third = (_after_an_episode(trial, env, numbers) for _ in range(3))
+    strides = {
+        name: stride
+        for name in third
+        if name in first and name in second
+        if (stride := second[name].value - first[name].value)
+        and math.isclose(third[name].value - second[name].value, stride)
+    }
+    if not strides:
+        return None
+    try:
+        for name, stride in strides.items():
+            third[name].assign(stride * (_LATE_EPISODE - 2))
+        unchanged = replays()
+    except Exception:
+        unchanged = False
+    finally:
+        for name in strides:
+            third[name].assign(third[name].value)
+    return None if unchanged else f"its episodes change as {' or '.join(strides)} counts on"
+
+
+def number_that_outlives_reset(trial: Trial, env: gymnasium.Env) -> str | None:
+    def after_reset(env: gymnasium.Env) -> dict[str, str]:
+        next(trial.alone(env, 0))
+        return {name: repr(held.value) for name, held in numbers(env).items()}
+
+    first, second = (_after_an_episode(trial, env, after_reset) for _ in range(2))
+    return next((f"{name} outlives a reset" for name in first if first[name] != second.get(name)), None)
+
+
+def rewound_by_seed(trial: Trial, env: gymnasium.Env) -> str | None:
+    """Something that every seed puts back to one value, while a plain `reset()` moves it on: a data set's day, say."""
+
+    def traits(number: int, seeded: bool) -> tuple[Floats, dict[str, float]]:
+        seed_globals(number)
+        steps = list(islice(trial.steps(env, trial.seed(number) if seeded else None, 0), _SHORT))
+        shown = np.append(steps[0].observation, sum(step.reward for step in steps))
+        return np.nan_to_num(shown), {name: np.nan_to_num(held.value) for name, held in numbers(env).items()}
+
+    shown, kept = traits(0, seeded=True)
+
+    def changed(number: int, seeded: bool) -> np.ndarray:
+        now_shown, now_kept = traits(number, seeded)
+        return np.append(now_shown != shown, [now_kept.get(name) != value for name, value in kept.items()])
+
+    try:
+        moves = [changed(number, seeded=False) for number in range(1, 1 + _UNSEEDED_EPISODES)]
+    except Exception:  # It can be played only with a seed, so that is what a plain loop gives it.
+        return None
+    suspects = np.mean(moves, axis=0) >= 0.5
+    for number in range(1, _SEEDS_TO_BE_SURE):
+        if not suspects.any():
+            return None
+        suspects &= np.logical_not(changed(number, seeded=True))
+    return "every seed puts it back to one start, from which a plain reset() moves on" if suspects.any() else None

@@ -1,0 +1,47 @@
+"""The process-wide generators behind `random.random()` and `np.random.random()`, which many environments draw from."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from toddle.core.randomness import derive
+
+T = TypeVar("T")
+
+_COUNTERS = np.array([2**40, 2**40 + 1], np.uint64)
+"""Under an episode's seed, clear of the counters that the biped and stochastic policies use."""
+
+
+def seed_globals(episode_seed: int) -> None:
+    """Each gets a seed of its own. With the episode's, they would repeat an environment's `RandomState(seed)`."""
+    first, second = derive(episode_seed % 2**64, _COUNTERS).tolist()
+    random.seed(first)
+    np.random.seed(divmod(second, 2**32))
+
+
+def globals_state() -> object:
+    """A value that changes whenever either generator is drawn from or seeded."""
+    _, words, *place = np.random.get_state()
+    return random.getstate(), bytes(words), place  # type: ignore[arg-type]
+
+
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """The user's own program draws the same numbers afterwards as it would have."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def with_private_globals(items: Iterator[T], episode_seed: int) -> Iterator[T]:
+    """The items, made as if nothing else used the global generators between one and the next."""
+    seed_globals(episode_seed)
+    for item in items:
+        with globals_restored():
+            yield item

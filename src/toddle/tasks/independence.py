@@ -1,0 +1,115 @@
+"""Finding out by trial how far an environment's episodes are independent.
+
+A plain Gymnasium loop plays one environment, one episode after another. Anything faster must first give the very same
+episodes: in another order, in a new copy, and interleaved with a second copy.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+
+import gymnasium
+from gymnasium.wrappers import NormalizeReward
+
+from toddle.core.errors import InputError, suggest
+from toddle.tasks import carried_state
+from toddle.tasks.learning_wrappers import refuse_normalizers, refuse_other_learners
+from toddle.tasks.maker import wrappers
+from toddle.tasks.probe import Trial
+from toddle.tasks.recordings import Recordings
+from toddle.tasks.task import Independence, Task
+
+DECLARATION = "toddle_independence"
+"""With this attribute an environment asks for more care than the trial would give it."""
+
+_CONSEQUENCES = {
+    Independence.ONE_PER_PROCESS: "Each worker plays one episode at a time, since {}.",
+    Independence.NONE: "One environment plays every episode in order, and the run is not reproducible, since {}.",
+}
+
+
+def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
+    """The task with what the trial finds. `env` is the only one open, and `close` is called before another is made."""
+    trial = Trial(task)
+    trial.check_interface(env)
+    refuse_normalizers(env)
+    declared, single_use = _declared(env), _keeps_box2d_world(trial, env)
+    if declared is Independence.NONE:
+        return _limited(task, declared, f"its {DECLARATION} says so")
+    recordings = Recordings(trial, env, only_starts=single_use)
+    cause = _carried_state(trial, env, recordings, single_use)
+    close()
+    task = replace(task, flags=frozenset(trial.flags))
+    if cause:
+        if any(not type(wrapper).__module__.startswith("gymnasium.") for wrapper in wrappers(env)):
+            refuse_other_learners(task.make_env)
+        return _limited(task, Independence.NONE, cause)
+    if single_use:
+        task = replace(task, single_use=True)
+        with closing(task.make_lasting_env()) as renewed:
+            recordings = Recordings(trial, renewed)
+    return _with_copies_tried(task, trial, recordings, declared)
+
+
+def _carried_state(trial: Trial, env: gymnasium.Env, recordings: Recordings, single_use: bool) -> str | None:
+    """Why the seed does not decide an episode of the environment that was recorded, if it does not."""
+    if any(isinstance(wrapper, NormalizeReward) and wrapper.update_running_mean for wrapper in wrappers(env)):
+        return "NormalizeReward scales rewards by those of earlier episodes"
+    if cause := carried_state.unseeded_generator(trial, env):
+        return cause
+    if not recordings.replay_alone(env):
+        return "the same seed and actions give another episode"
+    if single_use:  # Only the starts could be compared, so no number may outlive a reset.
+        cause = carried_state.number_that_outlives_reset(trial, env)
+    else:
+        cause = carried_state.counter_that_matters(trial, env, lambda: recordings.replay_alone(env))
+    return cause or carried_state.rewound_by_seed(trial, env)
+
+
+def _with_copies_tried(task: Task, trial: Trial, recordings: Recordings, declared: Independence) -> Task:
+    with ExitStack() as copies:
+
+        def new_copy() -> gymnasium.Env:
+            return copies.enter_context(closing(task.make_lasting_env()))
+
+        try:
+            first = new_copy()
+        except (Exception, SystemExit) as error:
+            return _limited(task, Independence.NONE, f"it cannot be made a second time ({error!r:.80})")
+        if not recordings.replay_alone(first):
+            return _limited(task, Independence.NONE, "a new copy gives other episodes for the same seeds")
+        if declared is Independence.ONE_PER_PROCESS:
+            return _limited(task, declared, f"its {DECLARATION} says so")
+        if trial.used_globals:
+            cause = "the environment uses the global generator of random or np.random"
+            return _limited(task, Independence.ONE_PER_PROCESS, cause)
+        try:
+            if recordings.replay_interleaved(first, new_copy()):
+                return task
+            cause = "two copies in one process change each other's episodes"
+        except (Exception, SystemExit) as error:
+            cause = f"two copies in one process fail ({error!r:.80})"
+        with suppress(Exception):  # Closing one may close the simulator under the other.
+            copies.close()
+        return _limited(task, Independence.ONE_PER_PROCESS, cause)
+
+
+def _limited(task: Task, independence: Independence, cause: str) -> Task:
+    note, single_use = _CONSEQUENCES[independence].format(cause), task.single_use and independence != Independence.NONE
+    return replace(task, independence=independence, independence_note=note, single_use=single_use)
+
+
+def _declared(env: gymnasium.Env) -> Independence:
+    word = env.get_wrapper_attr(DECLARATION) if env.has_wrapper_attr(DECLARATION) else Independence.FULL
+    if word not in list(Independence):
+        raise InputError(f'{DECLARATION} cannot be "{word}". {suggest(str(word), Independence)}')
+    return Independence(word)
+
+
+def _keeps_box2d_world(trial: Trial, env: gymnasium.Env) -> bool:
+    """A Box2D world that outlives a reset solves its contacts in another order, which changes no distribution."""
+    world = getattr(env.unwrapped, "world", None)
+    if type(world).__name__ != "b2World":
+        return False
+    env.reset(seed=trial.seed(0))
+    return world is getattr(env.unwrapped, "world", None)
