@@ -13,11 +13,13 @@ from toddle.biped.robot import Robot
 from toddle.core.console import silenced
 from toddle.core.outputs import check_replaceable
 from toddle.core.validation import parse
+from toddle.experiments.evolve.loop import Callback
+from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import resolve
-from toddle.experiments.evolve.search import Callback, Search
+from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.robot.calibrate import calibrate, is_robot_file, save
 from toddle.experiments.robot.check import check
-from toddle.experiments.robot.evolve import begin, on_the_floor
+from toddle.experiments.robot.evolve import begin, check_budget, on_the_floor
 from toddle.experiments.robot.options import CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
 from toddle.experiments.robot.rig import ROBOT_FILE, rigged, robot_file
 from toddle.experiments.robot.walk import walk
@@ -67,12 +69,13 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
         chosen = chosen.model_copy(update={"out": new_folder("robot", "floor")})
     with silenced(chosen.quiet):
         with on_the_floor(chosen) as setup:
-            search = Search(resolve(setup))
+            search = open_search(resolve(setup))
+            check_budget(search)
             with search.setup.new_store("evolve") as store:
                 finish_on_the_floor(search, store, callback)
         return Run(store, setup.task).with_report(chosen.report)
 
 
-def finish_on_the_floor(search: Search, store: Store, callback: Callback | None = None) -> None:
+def finish_on_the_floor(search: SearchState, store: Store, callback: Callback | None = None) -> None:
     begin(search, store)
     finish(search, store, callback)

@@ -68,7 +68,7 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
         sections.insert(
             0, Section("", [Note("This run is unfinished, and the page shows it so far. toddle resume ends it.")])
         )
-    task_id = record.task.name.rpartition(":")[2] if record.task else ""
+    task_id = record.task.identity.member if record.task else ""
     for prefix, builder in _TASK_SECTIONS.items():
         if task_id.startswith(prefix):
             sections += resolve_name(builder)(subject)

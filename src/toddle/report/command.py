@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from toddle.core.files import plain
-from toddle.core.task_spec import python_source
+from toddle.core.task_identity import TaskIdentity
 from toddle.experiments.options import flag_of
 
 _WITHOUT_EFFECT = {"task", "workers", "ray", "out", "report", "quiet"}
@@ -28,7 +28,7 @@ def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any
         if name in fields and name not in _WITHOUT_EFFECT and value not in (None, plain(fields[name].default))
     }
     task = str(options["task"])
-    if (written := python_source(task)) or _holds_none(changed):
+    if (written := TaskIdentity.named(task).python_source) or _holds_none(changed):
         source = written or repr(task)
         return f"toddle.{command}({', '.join([source, *(f'{name}={value!r}' for name, value in changed.items())])})"
     return shlex.join(["toddle", command, task, *option_words(model, changed)])

@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
+from toddle.analysis.scores import METRIC, describe_episodes
+from toddle.analysis.wording import number, with_interval
+from toddle.core.arrays import Floats
 from toddle.experiments.evolve.stopping import repeating_options
+from toddle.experiments.robot.evolve import ORIGIN
 from toddle.experiments.robot.options import FloorOptions, stored_fitness
 from toddle.report import evolve
 from toddle.report.command import command_line
-from toddle.report.page import Note, Page, Section
+from toddle.report.page import Note, Page, Section, Table
 from toddle.report.subject import Subject
+from toddle.runs.store import Store
 
 _FITNESS = {
     "progress": (
@@ -29,6 +34,24 @@ def page(subject: Subject) -> Page:
     return replace(
         usual,
         title="A rehearsal of evolution on the floor" if rehearsal else "Evolution on the floor",
-        sections=[Section("", [rehearsal, _FITNESS[fitness]]), *usual.sections],
+        sections=[Section("", [rehearsal, _FITNESS[fitness], _beside_origin(subject.store)]), *usual.sections],
         command=usual.command and command_line("robot", FloorOptions, options | {"task": "evolve", "fitness": fitness}),
     )
+
+
+def _beside_origin(store: Store) -> Table | None:
+    origin, champion = store.get(ORIGIN), store.get("champion")
+    if not (origin and champion and store.record.finished):
+        return None
+    rows = [
+        _row("The policy that it started from", origin["returns"], origin.get("distance_mm")),
+        _row("The champion", champion["returns"], champion.get(f"{METRIC}distance_mm")),
+    ]
+    return Table(["", "Trials", "Score (95% interval)", "Mean true distance (mm)"][: len(rows[0])], rows)
+
+
+def _row(label: str, returns: Floats, distances: Floats | None) -> list[str]:
+    """Only a rehearsal has true distances."""
+    scored = describe_episodes(returns, {} if distances is None else {"distance": distances})
+    score = with_interval(scored["score"], scored["low"], scored["high"])
+    return [label, f"{len(returns):,}", score, *(number(mean, 3) for mean in scored["metrics"].values())]

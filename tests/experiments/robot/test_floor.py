@@ -55,6 +55,16 @@ def test_the_default_is_the_papers_search_and_says_how_long_it_takes(wires, cli,
     assert {name: options[name] for name in wanted} == wanted and options["settings"]["population"] == 20
 
 
+def test_a_budget_too_small_for_one_generation_is_refused_before_any_trial(wires, cli):
+    assert "--budget is 20" in cli("robot evolve --method cma --budget 20 --out run", status=2).err
+    assert not wires.sent and not Path("run").exists()
+
+
+def test_a_real_robots_trials_are_saved_from_python_too(wires):
+    run = toddle.evolve_robot(generations=1, max_steps=1, scale_observations=False, final_episodes=1, report=False)
+    assert run.folder.parent == Path("runs") and len(stored(run.folder)["name"]) >= 3
+
+
 def test_resuming_with_only_a_target_is_refused_and_changes_nothing(wires, cli):
     cli(f"robot evolve {SHORT}")
     before = Path("run/run.json").read_bytes()
@@ -74,6 +84,9 @@ def test_a_run_from_the_walker_has_the_usual_report_and_data(wire, cli, walks):
     assert champion.task.details["reach"] == walker.task.details["reach"]
     page = html.unescape(Path("run/report.html").read_text())
     assert "Evolution on the floor" in page and "toddle robot evolve --" in page and "image/gif" not in page
+    assert (
+        "The policy that it started from" in page and toddle.load_run("run").store.get("origin")["returns"].min() > 200
+    )
     cli("export run --table trials --out trials.csv")
     assert len(pd.read_csv("trials.csv")) == len(walks)
     assert toddle.evaluate("run", episodes=2, seed=0, workers=1)["episodes"] == 2

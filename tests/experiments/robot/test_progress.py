@@ -139,3 +139,12 @@ def test_a_rehearsals_sonar_loses_a_slanted_wall():
         turn = np.radians(degrees)
         pings.append(world.body._echo_mm(np.array([[np.cos(turn), np.sin(turn), 0]]))[0])
     assert 1400 < pings[0] < 1500 and pings[1] > 4000 and pings[2] == pytest.approx(675, abs=5)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 10])
+def test_a_search_from_the_walker_keeps_its_true_distance(seed):
+    options = {"rehearse": True, "seed": seed, "quiet": True}
+    walker = toddle.run_robot("walker", **options)["metrics"]["distance_mm"]
+    run = toddle.evolve_robot(start_from="walker", generations=15, **options)
+    assert run.summary["champion"]["metrics"]["distance_mm"] > 0.9 * walker
+    assert run.policy.task.name == "toddle/BipedWalk-v0"

@@ -13,11 +13,12 @@ from toddle.biped.robot import VERSION, Robot
 from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import InputError
-from toddle.core.randomness import draw_seed
+from toddle.core.randomness import Stream, draw_seed
 from toddle.core.task_spec import TaskSpec
 from toddle.engines.floor import FloorEngine
+from toddle.experiments.champion import fresh_batch
 from toddle.experiments.evolve.finals import round_episodes
-from toddle.experiments.evolve.search import Search
+from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_mirror
 from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
 from toddle.experiments.robot.rig import rigged, robot_file, robot_to_walk
@@ -28,6 +29,8 @@ from toddle.search.methods import method_name
 
 TRIALS = "trials"
 """The run's table of every trial, in the order played."""
+ORIGIN = "origin"
+"""The run's arrays of the `--from` policy's own trials: `returns`, and each metric."""
 
 
 class StoredTrialLog:
@@ -82,15 +85,31 @@ def back_on_the_floor(
         yield with_stored_mirror(setup, store)
 
 
-def begin(search: Search, store: Store) -> None:
-    """Have the engine keep its trials in the run, and say how long the rest will take."""
+def check_budget(search: SearchState) -> None:
+    """A first generation is always played, and on the floor each trial past the budget costs someone's time."""
+    if (budget := search.setup.options.budget) and (least := search.episodes_to_next_generation()) > budget:
+        raise InputError(
+            f"This search needs {least:,} trials for its first generation, and --budget is {budget:,}. "
+            "Raise it, or --set a smaller population or fewer guesses."
+        )
+
+
+def begin(search: SearchState, store: Store) -> None:
+    """Have the engine keep its trials in the run, say how long the rest will take, and score any `--from` policy."""
     engine = search.setup.engine
     assert isinstance(engine, FloorEngine)
     engine.log = StoredTrialLog(store)
-    left = _trials_left(search, engine.trials.seconds)
+    setup = search.setup
+    unscored_origin = len(search.origin) > 0 and store.record.first_version > 1 and not store.get(ORIGIN)
+    left = _trials_left(search, engine.trials.seconds) + setup.final_episodes * unscored_origin
     minutes = math.ceil(left * engine.trials.seconds / 60)
     say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
     say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")
+    if unscored_origin:
+        batch = fresh_batch(search.policy(search.origin), setup.seed, Stream.BASELINE, setup.final_episodes)
+        outcome = engine.play(batch)
+        store.put(ORIGIN, returns=outcome.returns[0], **{name: values[0] for name, values in outcome.metrics.items()})
+        store.commit()
 
 
 @contextmanager
@@ -107,7 +126,7 @@ def _setup(options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resume
         yield settle(options, task, architecture, FloorEngine(task, trials))
 
 
-def _trials_left(search: Search, trial_seconds: float) -> int:
+def _trials_left(search: SearchState, trial_seconds: float) -> int:
     """For the rest of the search, the choice of champion and its score."""
     options, tally = search.setup.options, search.tally
     left = []
