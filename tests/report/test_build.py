@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from guess_stores import guess_store
 
+import toddle
 from toddle.core.errors import InputError
 from toddle.report import build
 from toddle.report.build import figures, write_report
@@ -96,3 +97,12 @@ def test_a_task_adds_its_own_sections(monkeypatch, tmp_path):
 def test_a_run_in_memory_says_how_to_get_a_folder():
     with pytest.raises(InputError, match=r"run\.save"):
         write_report(guess_store(returns()), None)
+
+
+@pytest.mark.parametrize(("command", "options"), [("guess", {"samples": 20}), ("evolve", {"generations": 1})])
+def test_a_stopped_extension_does_not_show_the_old_champion(command, options, tmp_path):
+    run = getattr(toddle, command)("CartPole-v1", out=tmp_path / "run", report=False, seed=0, **options)
+    run.store.commit(finished=False)
+    page = build._page(run.store, None, None, film=False)
+    assert "unfinished" in page.verdict and "fresh episodes" not in page.verdict
+    assert [fact.value for fact in page.facts if fact.label == "Champion's score"] == ["none yet"]

@@ -22,6 +22,7 @@ from toddle.report.subject import Subject
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.tasks.task import Task
 
+_FINAL_ARRAYS = ("champion", "confirmation")
 _PAGES = {
     "guess": "toddle.report.guess:page",
     "evolve": "toddle.report.evolve:page",
@@ -61,18 +62,26 @@ def figures(store: Store, task: Task | None, threshold: float | None = None) -> 
 def _page(store: Store, task: Task | None, threshold: float | None, film: bool) -> Page:
     record = store.record
     own_threshold = cast(float | None, record.options.get("threshold"))
-    subject = Subject(store, task, own_threshold if threshold is None else threshold, film)
+    subject = Subject(_without_outdated_results(store), task, own_threshold if threshold is None else threshold, film)
     page: Page = resolve_name(_PAGES[record.kind])(subject)
     sections = list(page.sections)
     if not record.finished:
-        sections.insert(
-            0, Section("", [Note("This run is unfinished, and the page shows it so far. toddle resume ends it.")])
-        )
+        if "unfinished" not in page.verdict:
+            page = replace(page, verdict=f"The run is unfinished. So far: {page.verdict}")
+        sections.insert(0, Section("", [Note("This page shows the run so far. toddle resume finishes it.")]))
     task_id = record.task.identity.member if record.task else ""
     for prefix, builder in _TASK_SECTIONS.items():
         if task_id.startswith(prefix):
             sections += resolve_name(builder)(subject)
     return replace(page, sections=[*sections, _provenance(page, store)])
+
+
+def _without_outdated_results(store: Store) -> Store:
+    """A run that is being extended still holds the champion of its earlier end."""
+    if store.record.finished or store.folder is None:
+        return store
+    arrays = {name: edition for name, edition in store.record.arrays.items() if name not in _FINAL_ARRAYS}
+    return Store(store.record.model_copy(update={"arrays": arrays, "summary": {}}), store.folder)
 
 
 def _provenance(page: Page, store: Store) -> Section:

@@ -12,6 +12,7 @@ import numpy as np
 from toddle.core.errors import InputError, RunError, ToddleError
 from toddle.core.randomness import skipping
 from toddle.engines.base import Batch, Engine, Outcome
+from toddle.engines.gym.inline import refuse_unless_spreadable
 from toddle.engines.ray import worker
 from toddle.engines.ray.cluster import connected
 from toddle.engines.shares import factored
@@ -29,6 +30,8 @@ class RayEngine(Engine):
         self._inner, self._open = inner, ExitStack()
         with ExitStack() as stack:
             stack.enter_context(inner)
+            if inner.name == "gym":
+                refuse_unless_spreadable(inner.task)
             self._ray = stack.enter_context(connected(address, workers))
             resource = "GPU" if inner.name == "cuda" else "CPU"
             if not (available := int(self._ray.cluster_resources().get(resource, 0))):

@@ -33,7 +33,6 @@ def floor_task(
         describe(observations),
         describe_actions(actions),
         _no_environment,
-        reproducible=False,
         independence=Independence.NONE,
     )
 
