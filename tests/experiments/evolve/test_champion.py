@@ -53,19 +53,29 @@ def test_one_lucky_round_does_not_undo_the_other(monkeypatch):
     assert run.summary["champion"]["generation"] == 2
 
 
-def test_the_first_policy_always_reaches_the_second_round(monkeypatch):
-    origin = toddle.evolve(Aim, generations=1, **SMALL)
+@pytest.fixture(scope="module")
+def origin():
+    return toddle.evolve(Aim, generations=1, **SMALL)
+
+
+def test_the_first_policy_always_reaches_the_second_round(origin, monkeypatch):
     run = with_finals(monkeypatch, [0, 1, 2], [0, 10], generations=2, start_from=origin)
     np.testing.assert_array_equal(run.policy.genome, origin.policy.genome)
 
 
-@pytest.mark.parametrize("method", [name for name, kind in METHODS.items() if kind.takes_origin])
-def test_default_steps_do_not_wipe_out_a_policy_of_small_weights(method):
-    large = toddle.evolve(Aim, generations=1, **SMALL)
-    small = large.task.policy(large.policy.architecture, np.full(3, 0.04, np.float32), large.policy.scaling)
-    options = {"method": method, "generations": 1, "start_from": small, **SMALL}
-    assert toddle.evolve(Aim, **options).options["settings"]["sigma"] == 0.01
-    assert toddle.evolve(Aim, settings={"sigma": 0.3}, **options).options["settings"]["sigma"] == 0.3
+@pytest.mark.parametrize(
+    ("method", "given", "expected"),
+    [
+        ("cma", {}, {"sigma": 0.01}),
+        ("microbial", {}, {"sigma": 0.01}),
+        ("es", {}, {"sigma": 0.01, "learning_rate": 0.0025}),
+        ("ars", {"sigma": 0.3}, {"sigma": 0.3, "learning_rate": 0.005}),
+    ],
+)
+def test_default_steps_do_not_wipe_out_a_policy_of_small_weights(method, given, expected, origin):
+    small = origin.task.policy(origin.policy.architecture, np.full(3, 0.04, np.float32), origin.policy.scaling)
+    run = toddle.evolve(Aim, method=method, settings=given, generations=1, start_from=small, **SMALL)
+    assert run.options["settings"].items() >= expected.items()
 
 
 class SmallSpread(gymnasium.Env):

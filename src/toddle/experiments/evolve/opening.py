@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from toddle.analysis.losses import Losses
 from toddle.core import limits
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
@@ -12,7 +13,7 @@ from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.slices import PartialGeneration
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.evolve.stopping import Tally
-from toddle.experiments.evolve.target import Losses, Target
+from toddle.experiments.evolve.target import Target
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling

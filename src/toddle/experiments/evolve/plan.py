@@ -7,7 +7,6 @@ import numpy as np
 from toddle.analysis.solved import Claim
 from toddle.engines.base import Plan
 from toddle.experiments.champion import crown
-from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
 from toddle.experiments.evolve.finals import first_round, select_champion
 from toddle.experiments.evolve.leaders import by_column
 from toddle.experiments.evolve.loop import Callback, run_search
@@ -24,8 +23,6 @@ _GUESSING_WORK = 2 * 10**10
 def evolve(search: SearchState, store: Store, callback: Callback | None = None) -> Plan[None]:
     """Bring the run in `store`, new or unfinished, to its end. A callback that returns True stops the search."""
     setup, tally = search.setup, search.tally
-    if not tally.episodes and (checkpoint := stored_checkpoint(store)):
-        restore_checkpoint(search, checkpoint)
     stopped_by = yield from run_search(search, store, callback)
     first = yield from first_round(search)
     best, selection_episodes = yield from select_champion(search, first)

@@ -79,9 +79,10 @@ def _how_reached(summary: Mapping[str, Any]) -> str:
     if "confirmation" not in summary:
         return f"The search stopped at {target}, by the first release's test, which luck alone could pass."
     episodes = summary["confirmation"]["episodes"]
+    finding = f"fresh episodes confirmed {target}"
     if summary["engine"] == "floor":
-        return f"{episodes:,} fresh trials averaged above {target}, but are too few to confirm it. {missed_losses(episodes)}"
-    return f"{episodes:,} fresh episodes confirmed {target}. {missed_losses(episodes)}"
+        finding = f"fresh trials averaged above {target}, but are too few to confirm it"
+    return f"{episodes:,} {finding}. {missed_losses(episodes)}"
 
 
 def repeating_options(options: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from toddle.analysis import losses
+from toddle.analysis.losses import Losses
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import Claim, attempt_error
 from toddle.core.arrays import Floats
@@ -21,10 +21,6 @@ _WAIT_FACTOR = 9
 """After a miss, the search plays this many times what the checks cost, so that they take about a tenth."""
 _ROBOT_TEST = 10
 """The fewest trials of a test on a real robot."""
-
-
-class Losses(losses.Losses):
-    checkpoint_fields = fields("episodes", "counts", "shortfalls")
 
 
 class Stage(IntEnum):
