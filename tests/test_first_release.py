@@ -32,13 +32,14 @@ def test_a_guess_goes_on_as_it_would_have():
     assert toddle.load_run("guess").store.record.first_version == 1
 
 
-def test_a_study_stopped_within_a_repeat_goes_on_and_drops_its_secret(monkeypatch):
+def test_a_study_stopped_within_a_repeat_goes_on_and_drops_its_secret(monkeypatch, capsys):
     monkeypatch.setattr(sizing, "group_size", lambda setup: 0)  # as for repeats so long that each has its own folder
     assert files_with_key("study")
     assert KEY not in repr(toddle.load_run("study").options)
     study = toddle.resume("study", **AGAIN | {"task": "study.toml"})
     np.testing.assert_allclose([row["mean"] for row in study.table("repeats")], UNBROKEN["study"], atol=1e-6)
     assert study.store.record.finished and not files_with_key("study")
+    assert "today's rules" in capsys.readouterr().err
 
 
 def test_a_stored_secret_is_asked_for_again_and_dropped():

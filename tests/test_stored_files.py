@@ -1,4 +1,4 @@
-"""Every reader, on the version-1 samples in tests/samples: whole, as people save them, and damaged.
+"""Every reader, on the samples in tests/samples: whole, as people save them, and damaged.
 
 The samples were written by the release that defined each format. Never regenerate one; add the next version beside it.
 """
@@ -48,8 +48,10 @@ READERS = {
 }
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", RUNS)
-def test_a_stored_run_opens_whole_and_goes_on(samples, name):
+def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
+    samples = shutil.copytree(SAMPLES.with_name(f"version-{version}"), tmp_path / "mes expériences")
     stored = json.loads((samples / name / "run.json").read_text())["summary"]
     run = toddle.load_run(samples / name)
     assert run.summary == {"run": str(samples / name), **stored}
@@ -57,7 +59,7 @@ def test_a_stored_run_opens_whole_and_goes_on(samples, name):
     total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "study": {"seeds": 3}}[name]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
     record = json.loads((samples / name / "run.json").read_text())
-    assert (record["version"], record["first_version"]) == (2, 1)
+    assert (record["version"], record["first_version"]) == (2, version)
 
 
 def test_a_stored_seed_still_means_the_same_networks_and_starts(samples):

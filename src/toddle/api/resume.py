@@ -32,6 +32,8 @@ Totals = dict[str, Any]
 def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
     """Finish a run that was stopped, or extend it to a new total. The result is that of an unbroken run.
 
+    A run that the first release began says where it differs from one.
+
     The options are those of `toddle resume`, as keywords. An evolve run also takes `callback`, and needs `method`
     again if the searcher was your own.
     """

@@ -7,13 +7,30 @@ from typing import Any
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.spaces import Box, has_bound_at_type_limit
+from toddle.core.task_spec import TaskSpec
+from toddle.runs.store import Record
 from toddle.tasks.first_release import check_first_release, with_first_release_seeds
 from toddle.tasks.task import Task
 
-_COMPILED_NOTE = (
-    "This run began in the first release, whose compiled arithmetic differed in its last bits. "
-    "It goes on with the same distribution of returns, but not with the very numbers of an unbroken run."
-)
+_COMPILED_ENGINES = {"native", "cuda"}
+
+
+def say_what_differs(record: Record, engines: Collection[str], specs: Collection[TaskSpec]) -> None:
+    """Once for the whole run. `continued_task` says what concerns one task."""
+    if record.command == "study":
+        say(
+            "This study began in the first release. Its stored repeats stay as that release chose and judged their "
+            "champions, and new ones follow today's rules. To compare cells under one rule, run the study again."
+        )
+    else:
+        say("This run began in the first release. Its champion is now chosen and judged by today's rules.")
+    if _COMPILED_ENGINES & set(engines):
+        say(
+            "Compiled arithmetic has changed in its last bits, so the run goes on with the same distribution of "
+            "returns, but not with the very numbers of an unbroken run."
+        )
+    for name in dict.fromkeys(spec.name for spec in specs if spec.names_code and not spec.fingerprint):
+        say(f"That release kept no fingerprint of {name}, so toddle cannot tell whether its code has changed.")
 
 
 def continued_task(task: Task, engines: Collection[str], env_args: Mapping[str, Any]) -> Task:
@@ -23,8 +40,6 @@ def continued_task(task: Task, engines: Collection[str], env_args: Mapping[str, 
     for engine in sorted(engines):
         if note := check_first_release(task, engine):
             say(note)
-    if {"native", "cuda"} & set(engines):
-        say(_COMPILED_NOTE)
     return with_first_release_seeds(task)
 
 

@@ -13,7 +13,7 @@ from toddle.core.files import plain
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Count, parse
 from toddle.experiments.evolve.options import LIMITS, Budget
-from toddle.experiments.first_release import continued_task
+from toddle.experiments.first_release import continued_task, say_what_differs
 from toddle.experiments.options import Quiet, Ray, Report, Samples, SecretOptions, Workers, option
 from toddle.experiments.setup import Options, Setup, on_engine
 from toddle.experiments.stored_task import check_same_arguments, remake_task
@@ -145,5 +145,7 @@ def reopened(
     """The setup of a stored guess or evolve run, on the engine that it began on."""
     options = stored_options(store, model, asked, changes)
     task = resumed_task(store, stored_task(store), asked, [options.engine])
+    if store.record.first_version == 1:
+        say_what_differs(store.record, [options.engine], [stored_task(store)])
     with on_engine(options, task) as setup:
         yield with_stored_mirror(setup, store)

@@ -9,6 +9,7 @@ from toddle.core.arguments import missing_secrets
 from toddle.core.errors import InputError
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
+from toddle.experiments.first_release import say_what_differs
 from toddle.experiments.resume import ResumeOptions, resume_command, resumed_task
 from toddle.experiments.stored_task import check_same_arguments
 from toddle.experiments.study.design import Design
@@ -45,6 +46,8 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
             stored["method"] = methods[name]
         options.append(parse(model, stored, RUN_FILE))
     shared = parse(model, asked.model_dump(include={"workers", "ray", "report", "quiet"}) | {"out": store.folder})
+    if store.record.first_version == 1:
+        say_what_differs(store.record, {each.engine for each in options}, specs)
     return Prepared(design, tasks, options, shared)
 
 
