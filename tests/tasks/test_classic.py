@@ -41,7 +41,7 @@ def test_single_steps_from_anywhere(name, arguments):
         env.state = state.copy()
         observation, reward, terminated, _, _ = env.step(action if space.shape else int(action[0]))
         expected.append([*observation, reward, terminated])
-    expected, found = np.array(expected), step_on_lanes(native, states, actions)
+    expected, found = np.array(expected), step_on_lanes(native_dynamics(native), states, actions)
     np.testing.assert_array_equal(found[:, -1], expected[:, -1])
     assert name == "Pendulum-v1" or 0 < expected[:, -1].mean() < 1
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=5e-5 if name == "Acrobot-v1" else 2e-6)
@@ -52,7 +52,7 @@ def test_acrobot_meets_its_speed_limits():
     states, speeds = np.random.default_rng(0).uniform(-1, 1, (200, 4)) * [3, 3, *limits], []
     for env.state in states:
         speeds.append(env.step(2)[0][4:])
-    found = step_on_lanes(resolve_task("Acrobot-v1").native, states, np.full((200, 1), 2))[:, 4:6]
+    found = step_on_lanes(native_dynamics(resolve_task("Acrobot-v1").native), states, np.full((200, 1), 2))[:, 4:6]
     assert (np.abs(speeds) == limits).any(axis=0).all()
     np.testing.assert_allclose(found, speeds, atol=2e-3)
 
