@@ -27,7 +27,7 @@ def distance() -> None:
     through_drivers = []
     for seed in range(BODIES):
         wires = wired.Wires(wired.simulated_world(seed=seed), setattr)
-        toddle.run_robot("walker")
+        toddle.run_robot("walker", quiet=True)
         through_drivers.append(wires.world.body.truth()["distance_mm"][0])
     simulated = [wired.simulated_distance(seed) for seed in range(BODIES)]
     header(f"The shipped walker on {BODIES} bodies", "Played", "Mean distance (mm)", "Ratio")

@@ -26,9 +26,9 @@ _MEASURES = {
     "distance_mm": "True distance forward (mm)",
     "sideways_mm": "True distance to the left (mm)",
     "heading_degrees": "Heading at the end (degrees to the left)",
-    "sonar_gain_mm": "Fitness term: gain by sonar (mm)",
-    "servo_changes": "Fitness term: servo changes",
-    "tilt": "Fitness term: tilt, subtracted (m/s²)",
+    "sonar_gain_mm": "Gain by sonar (mm)",
+    "servo_changes": "Servo changes",
+    "tilt": "Tilt at the end (m/s²)",
     "asymmetry": "Asymmetry of the servos' moves (0 to 1)",
 }
 

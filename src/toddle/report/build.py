@@ -88,6 +88,8 @@ def _provenance(page: Page, store: Store) -> Section:
     libraries = ", ".join(f"{name} {version}" for name, version in store.record.libraries.items())
     if store.record.summary.get("reproducible") is False:
         promise: str | Note = Note("No seed fixes this task's episodes, so a repeat gives other numbers.")
+    elif store.record.first_version == 1:
+        promise = Note("The first release began this run, so a repeat with a later one may give other numbers.")
     else:
         promise = "On the same kind of processor a repeat gives the same numbers; on another, the same distributions."
     files = f"Made with {libraries}. Each figure is also in {FIGURES}/, as PNG and as PDF."

@@ -57,7 +57,7 @@ class Biped(gymnasium.Env):
         self._unfilmed: list[Floats] = []
         if render_mode == "rgb_array_list":
             self.metadata = self.metadata | {"render_fps": round(FRAMES_PER_MOVE / MOVE_SECONDS)}
-        self.body_version = self._asked_version or VERSION
+        self.body_version: int = self._asked_version or VERSION
         self.body = self.bodies(1, threads=1)
         self.toddle_arguments = {"robot": self.robot} if robot else {}
         self.toddle_details = rules.details(self.robot, self.body_version) | {"description": self._describe(robot)}
