@@ -3,6 +3,7 @@
 import os
 import socket
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +15,10 @@ from toddle.biped.pi import hardware
 from toddle.biped.robot import Robot
 from toddle.biped.simulator import import_mujoco
 from toddle.engines.camera import headless_opengl
+from toddle.engines.choose import open_engine
 from toddle.engines.ray import cluster
+from toddle.tasks.resolve import resolve_task
+from toddle.tasks.task import Independence
 
 EXTRAS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
@@ -65,3 +69,10 @@ def test_the_pin_libraries_load_in_a_folder_of_their_own(monkeypatch, tmp_path):
     monkeypatch.setattr(hardware, "_pins", lambda *_: (Path(".lgd-nfy1").touch(), None))
     with hardware.pi_parts(Robot()):
         assert Path.cwd() == tmp_path and not list(tmp_path.iterdir())
+
+
+def test_ray_refuses_episodes_that_depend_on_earlier_ones_before_it_connects(monkeypatch):
+    monkeypatch.setattr("toddle.engines.ray.engine.connected", lambda *_: pytest.fail("it connected"))
+    task = replace(resolve_task("CartPole-v1"), independence=Independence.NONE, independence_note="It remembers.")
+    with pytest.raises(toddle.InputError, match="--ray"):
+        open_engine(task, "gym", 1, ray="local")
