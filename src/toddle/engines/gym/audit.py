@@ -14,7 +14,7 @@ from toddle.tasks.task import Independence
 
 _FIRST_SECONDS = 0.1
 """Spent on the first episodes, so that a short run is checked closely."""
-_SHARE = 0.02
+_SHARE = 0.01
 """Of the time spent playing, after that."""
 
 
