@@ -31,11 +31,10 @@ def record(task, batch):
     env = task.make_env()
     for key, genome in zip(batch.keys, batch.drawn(), strict=True):
         policy = task.policy(batch.architecture, genome)
-        for seed in derive(key, range(batch.episodes)).tolist():
+        for seed in task.reset_seeds(derive(key, range(batch.episodes))):
             observation, ended, actions = env.reset(seed=seed)[0], False, []
             while not ended:
-                action = policy.act(observation)
-                actions.append(action if action.shape else int(action))
+                actions.append(policy.act(observation))
                 observation, _, terminated, truncated, _ = env.step(actions[-1])
                 ended = terminated or truncated
             _recorded.append((seed, actions))

@@ -66,11 +66,11 @@ def test_an_unchanged_task_keeps_its_threshold(source, threshold):
 
 MODULE = """
 from user_envs import Line
-import prices_for_test
+from prices_for_test import PAY
 
 class Paid(Line):
     def reward(self, action):
-        return {factor} * prices_for_test.PAY
+        return {factor} * PAY
 """
 
 

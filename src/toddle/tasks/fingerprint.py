@@ -1,17 +1,18 @@
 """A hash of the code behind a task that is not a file, so that a run is not resumed on an edited one."""
 
+import ast
 import dis
 import hashlib
 import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import decode_source
+from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from toddle.core.task_spec import bare_name
+from toddle.core.task_identity import TaskIdentity
 
 _CONSTANTS = (int, float, complex, str, bytes, bool, type(None))
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
@@ -29,7 +30,7 @@ def fingerprint_of(maker: Any, name: str) -> str | None:
     if code.__module__.partition(".")[0] in ("gymnasium", "toddle"):
         return None
     walk = _Walk()
-    parts = [name[len(bare_name(name)) :], *walk.code(code, even_if_installed=True)]
+    parts = [TaskIdentity.named(name).arguments, *walk.code(code, even_if_installed=True)]
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
@@ -58,13 +59,11 @@ class _Walk:
         installed = "site-packages" in file.parts or any(map(file.is_relative_to, _INSTALLED))
         if module.__name__.partition(".")[0] in ("toddle", "__main__") or file.suffix != ".py" or not file.is_file():
             return
-        if even_if_installed or not installed:
-            yield decode_source(file.read_bytes())
-        if not installed:
-            # A package gains its submodules as anything imports them, so they say nothing about this task.
-            members = [member for member in vars(module).values() if not _is_submodule(member, module)]
-            for member in members:
-                yield from self.code(member)
+        if installed and not even_if_installed:
+            return
+        yield (text := decode_source(file.read_bytes()))
+        for name in [] if installed else _imported_names(text, module.__package__):
+            yield from self.code(sys.modules.get(name))
 
     def _class(self, kind: type) -> Iterator[str]:
         members = {name: getattr(member, "fget", member) for name, member in vars(kind).items()}
@@ -94,8 +93,14 @@ class _Walk:
             yield text
 
 
-def _is_submodule(member: Any, package: ModuleType) -> bool:
-    return isinstance(member, ModuleType) and member.__name__.startswith(f"{package.__name__}.")
+def _imported_names(text: str, package: str | None) -> Iterator[str]:
+    """What a module always imports. An import inside a function or a condition may not have run yet."""
+    for statement in ast.parse(text).body:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            yield (home := resolve_name("." * statement.level + (statement.module or ""), package))
+            yield from (f"{home}.{alias.name}" for alias in statement.names)
 
 
 def _constant(value: Any) -> str:

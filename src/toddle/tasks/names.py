@@ -4,9 +4,10 @@ import inspect
 from functools import partial
 from numbers import Real
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Literal
 
-from toddle.core.task_spec import TaskSpec, bare_name
+from toddle.core.task_identity import TaskIdentity
+from toddle.core.task_spec import TaskSpec
 from toddle.tasks.native import NativeTask
 
 
@@ -15,21 +16,20 @@ def name_of(task: Any) -> str:
     if isinstance(task, str | PathLike):
         return fspath(task).strip()
     if isinstance(task, NativeTask):
-        return _joined(type(task), "[{}]", _keywords(_attributes(task)))
+        return _joined(type(task), "instance", _keywords(_attributes(task)))
     if isinstance(task, partial):
-        return _joined(task.func, "({})", [*map(_text, task.args), *_keywords(task.keywords)])
-    return _joined(task, "", [])
+        return _joined(task.func, "partial", [*map(_text, task.args), *_keywords(task.keywords)])
+    return _joined(task, "plain", [])
 
 
 def names_same_task(task: Any, stored: TaskSpec) -> bool:
     """Whether the user means the stored task, with any arguments. Its file may have moved, or its class been passed."""
-    given, known = (bare_name(name).rpartition(":")[2] for name in (name_of(task), stored.name))
-    return given == known
+    return TaskIdentity.named(name_of(task)).member == stored.identity.member
 
 
-def _joined(maker: Any, brackets: str, terms: list[str]) -> str:
-    name = ":".join(str(getattr(maker, part, getattr(type(maker), part))) for part in ("__module__", "__qualname__"))
-    return name + brackets.format(", ".join(terms)) if terms else name
+def _joined(maker: Any, form: Literal["plain", "partial", "instance"], terms: list[str]) -> str:
+    home, member = (str(getattr(maker, part, getattr(type(maker), part))) for part in ("__module__", "__qualname__"))
+    return str(TaskIdentity(member, home, form if terms else "plain", ", ".join(terms)))
 
 
 def _attributes(task: NativeTask) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from toddle.core.arguments import check_secrets_given
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
 from toddle.core.secrets import remember_secrets
 from toddle.core.spaces import describe, describe_actions
-from toddle.core.task_spec import TaskSpec, python_source
+from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.classic import TWINS
@@ -88,7 +88,7 @@ def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval 
     """A stored task, with its arguments and limit. Code is run only if the user names it again, as `source`."""
     if source is None and spec.names_code:
         run = f", or run:\n  {command} --task {shlex.quote(spec.name)}"
-        rest = f". It was {spec.name}." if python_source(spec.name) else run
+        rest = f". It was {spec.name}." if spec.identity.python_source else run
         raise InputError(
             "This task is Python code, which toddle never runs on a stored file's word. "
             f"If you trust it, pass it as task= in Python{rest}"

@@ -12,7 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from toddle.core.errors import InputError, suggest
-from toddle.core.task_spec import bare_name
+from toddle.core.task_identity import TaskIdentity
 from toddle.tasks.fingerprint import fingerprint_of
 from toddle.tasks.names import name_of
 from toddle.tasks.native import NativeTask
@@ -60,8 +60,8 @@ def _by_name(name: str) -> Source:
     if _some_version_is_registered(member):
         spec = _registered(member)
         return Source(name, spec, fingerprint or _fingerprint_of_id(spec), file)
-    if bare_name(member) != member:
-        raise InputError(f"A task's name takes no arguments. Use {bare_name(name)}, and --env-arg for each.")
+    if (identity := TaskIdentity.named(name)) != identity.bare:
+        raise InputError(f"A task's name takes no arguments. Use {identity.bare}, and --env-arg for each.")
     defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
     hint = suggest(member, defined) if defined else "It defines no class or function."
     raise InputError(f'{home} neither defines nor registers "{member}". {hint}')

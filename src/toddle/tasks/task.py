@@ -53,8 +53,6 @@ class Task:
     """Makes the real environment, with its arguments and step limit. Takes an optional `render_mode`."""
     native: "NativeTask | None" = None
     """The same dynamics for the compiled engines, if they exist."""
-    reproducible: bool = True
-    """Whether a run's seed decides its results. It is False when `independence` is none."""
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""
@@ -65,8 +63,10 @@ class Task:
     flags: frozenset[str] = frozenset()
     """The true-or-false entries that the trial saw in an episode's last `info`."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "reproducible", self.independence is not Independence.NONE)
+    @property
+    def reproducible(self) -> bool:
+        """Whether a run's seed decides its results."""
+        return self.independence is not Independence.NONE
 
     def reset_seeds(self, episode_seeds: Keys) -> list[int]:
         """What `env.reset(seed=...)` is given for episodes with these 64-bit seeds."""

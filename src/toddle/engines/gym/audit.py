@@ -10,7 +10,7 @@ from toddle.core.errors import UnsoundResultsError
 from toddle.engines.base import Batch
 from toddle.engines.gym.round import Episodes
 from toddle.tasks.independence import DECLARATION
-from toddle.tasks.task import Independence
+from toddle.tasks.task import Independence, Task
 
 _FIRST_SECONDS = 0.1
 """Spent on the first episodes, so that a short run is checked closely."""
@@ -29,8 +29,8 @@ class _Played(NamedTuple):
 class Audit:
     """Replays some episodes. It changes no result, so it may choose them by the clock."""
 
-    def __init__(self, task_name: str, play_alone: Callable[[Batch, range], Episodes]) -> None:
-        self._task_name, self._play_alone = task_name, play_alone
+    def __init__(self, task: Task, play_alone: Callable[[Batch, range], Episodes]) -> None:
+        self._task, self._play_alone = task, play_alone
         self._spare_seconds, self._random = _FIRST_SECONDS, np.random.default_rng(0)
         self._first: _Played | None = None
         """The earliest episode checked. Replaying it shows an environment that has drifted since."""
@@ -66,7 +66,8 @@ class Audit:
     def _remedy(self, played: _Played) -> Independence:
         """If solitary episodes agree with one another, only the company of other copies can have been at fault."""
         steady = all(map(self._agrees, [self._replayed(played)] * 3 + [self._first or self._replayed(played)]))
-        return Independence.ONE_PER_PROCESS if steady else Independence.NONE
+        had_company = self._task.independence is Independence.FULL
+        return Independence.ONE_PER_PROCESS if steady and had_company else Independence.NONE
 
     def _unsound(self, remedy: Independence) -> UnsoundResultsError:
         if remedy is Independence.NONE:
@@ -74,7 +75,7 @@ class Audit:
         else:
             cause = "its copies share state within a process"
         return UnsoundResultsError(
-            f"An episode of {self._task_name} came out differently when it was played again alone. It seems that "
+            f"An episode of {self._task.spec.name} came out differently when it was played again alone. It seems that "
             f"{cause}, which the trial before the run did not show, so this run's returns cannot be trusted. "
             f'Set {DECLARATION} = "{remedy}" in the environment\'s class, or in a wrapper, and start a new run.'
         )

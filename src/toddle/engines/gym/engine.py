@@ -26,6 +26,8 @@ from toddle.tasks.task import Independence, Task
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_NEVER_REPLACED = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+"""loky would replace a worker whose memory grows, and its environment would begin its episodes again."""
 _FORWARD_SECONDS = 20e-6
 """About what a forward pass costs, however many networks it serves."""
 _SMALLEST_SHARE_SECONDS = 0.02
@@ -47,13 +49,14 @@ class GymEngine(Engine):
 
     def __init__(self, task: Task, workers: int) -> None:
         # Copies of an environment whose episodes follow from earlier ones would each play the same sequence.
-        super().__init__(task, 1 if task.independence is Independence.NONE else workers)
+        in_order = task.independence is Independence.NONE
+        super().__init__(task, 1 if in_order else workers)
         pickled, self._open = cloudpickle.dumps(task), ExitStack()
         self._open.enter_context(no_mujoco_log())
         self._folder = self._open.enter_context(TemporaryDirectory(prefix="toddle-", ignore_cleanup_errors=True))
-        setup = pickled, self._folder
+        setup, variables = (pickled, self._folder), _ONE_THREAD | (_NEVER_REPLACED if in_order else {})
         # loky's workers start clean on every platform, and a script that uses them needs no `__main__` guard.
-        self._pool = ProcessPoolExecutor(self.workers, initializer=worker.start, initargs=setup, env=_ONE_THREAD)
+        self._pool = ProcessPoolExecutor(self.workers, initializer=worker.start, initargs=setup, env=variables)
         self._guardian: subprocess.Popen[bytes] | None = None
         self._ready = self._playing = False
         self._step_seconds, self._episode_seconds = FIRST_STEP_SECONDS, np.inf

@@ -36,7 +36,7 @@ class Player:
         self._shares_process, self._seeded = task.independence is Independence.FULL, False
         # A native task's methods must be pure, and check-task is what tests that.
         pure = task.native and isinstance(self._envs.open[0].unwrapped, NativeEnv)
-        self._audit = None if pure else Audit(task.spec.name, self._play_alone)
+        self._audit = None if pure else Audit(task, self._play_alone)
 
     def play(self, batch: Batch, jobs: range, slots: int) -> Episodes:
         """Job `j` is episode `j % batch.episodes` of genome `j // batch.episodes`. At most `slots` run at once."""
