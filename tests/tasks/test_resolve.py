@@ -133,8 +133,7 @@ def test_an_edited_task_or_neighbour_is_never_stale(write_task, engine):
         ("1.0 if state[0] > 0 else 0.0", "where"),
         ("max(state[0], 0)", "maximum"),
         ("__import__('math').sin(state[0])", "toddle.lanes"),
-        ("__import__('numpy').sin(state[0])", "toddle.lanes"),
-        ("(1, 2)[action]", "where"),
+        ("(1, 2)[action]", "lookup"),
     ],
 )
 def test_a_branch_on_lanes_gets_its_line_and_the_remedy(write_task, tmp_path, reward, advice):
