@@ -39,11 +39,3 @@ class TaskSpec(Model):
     @property
     def names_code(self) -> bool:
         return self.identity.home is not None
-
-
-def bare_name(name: str) -> str:
-    return str(TaskIdentity.named(name).bare)
-
-
-def python_source(name: str) -> str | None:
-    return TaskIdentity.named(name).python_source
