@@ -38,6 +38,27 @@ def when(condition: Any, body: Callable[[], Sequence[Any]], otherwise: Sequence[
     defaults = _as_lanes(otherwise)
     with _inner_graph().recording() as graph:
         outputs = [lane(value, default.type).node for value, default in zip(body(), defaults, strict=True)]
+    return _block(condition, graph, outputs, defaults, rare)
+
+
+def only_where(condition: Any, body: Callable[[], Sequence[Any]], rare: bool = False) -> list[Any]:
+    """What `body()` gives where the condition holds, at no cost if it holds in no lane.
+
+    The other lanes get anything at all, so whatever uses the results must discard those lanes by the same condition.
+    """
+    if not isinstance(condition, Lane) or condition.constant is not None:
+        return list(body())
+    with _inner_graph().recording() as graph:
+        values = list(body())
+    inner = [number for number, value in enumerate(values) if isinstance(value, Lane) and value.node.graph is graph]
+    defaults = [Lane(current_graph().node("undefined", values[number].type, ())) for number in inner]
+    results = _block(condition, graph, [values[number].node for number in inner], defaults, rare)
+    for number, result in zip(inner, results, strict=True):
+        values[number] = result
+    return values
+
+
+def _block(condition: Lane, graph: Graph, outputs: list[Node], defaults: list[Lane], rare: bool) -> list[Lane]:
     changed = [number for number, default in enumerate(defaults) if outputs[number] is not default.node]
     program, borrowed = Program.of(graph, [], [outputs[number] for number in changed])
     operands = [condition.astype(BOOL).node, *(defaults[number].node for number in changed), *borrowed]
@@ -115,6 +136,11 @@ def call(
 def _again(operation: str, body: Body, operands: list[Lane], replacements: Any) -> list[Lane]:
     """Record a loop or a block anew, so that constants among its operands fold inside it too."""
     count = len(body.program.outputs)
+    foldable = [operands[0], *operands[1 + count :]] if operation == "when" else operands[count - 1 :]
+    if not replacements and all(operand.constant is None for operand in foldable):
+        # With the same body, two calls on the same arguments are one node.
+        types = body.program.output_types[: count - (operation == "loop")]
+        return results_of(operation, [operand.node for operand in operands], body, types)
     if operation == "when":
         defaults, borrowed = operands[1 : 1 + count], operands[1 + count :]
         return when(operands[0], lambda: call(body.program, borrowed, replacements), defaults, not body.usual_turns)

@@ -26,6 +26,8 @@ def _perform(instruction: Instruction, operands: list[Any]) -> Any:
     operation, dtype, _, detail = instruction
     if operation == "constant":
         return detail
+    if operation == "undefined":
+        return dtype.type(np.nan if dtype.kind == "f" else 1)
     if operation == "when":
         return _when(detail, *operands)
     if operation == "loop":

@@ -45,7 +45,7 @@ OPERATIONS: dict[str, Operation] = {
     "wrap_angle": Operation(_wrap_angle, 4),
     "multiply_add": Operation(_multiply_add),
     # The rest are not functions of their operands alone. `lanes.interpreter` gives their meanings.
-    **dict.fromkeys(("input", "constant", "view", "result"), Operation(None, 0)),
+    **dict.fromkeys(("input", "constant", "undefined", "view", "result"), Operation(None, 0)),
     **dict.fromkeys(("convert", "when", "loop"), Operation(None)),
     "lookup": Operation(None, 8),
     # What `lanes.llvm` and the engines add on the way to machine code.

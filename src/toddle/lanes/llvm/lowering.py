@@ -80,6 +80,8 @@ class _Lowering:
         match operation:
             case "constant":
                 return vectors.constant(detail, dtype)
+            case "undefined":
+                return ir.Constant(vectors.type(dtype), ir.Undefined)
             case "where":
                 return builder.select(*operands)
             case "view":

@@ -1,0 +1,48 @@
+"""Motors and servos on hinges and sliders: MuJoCo's `mj_transmission` and `mj_fwdActuation`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+
+from toddle.lanes import clip, where
+from toddle.physics.algebra import Scalar, Vector, dot
+from toddle.physics.model import Model
+
+
+class Actuation(NamedTuple):
+    actuator_length: list[Scalar]
+    actuator_velocity: list[Scalar]
+    actuator_force: list[Scalar]
+    qfrc_actuator: Vector
+    damping: Vector
+    """How fast each degree of freedom's force falls with its speed."""
+
+
+def actuation(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar]) -> Actuation:
+    lengths, velocities, forces = [], [], []
+    totals: list[Scalar] = [0.0] * m.nv
+    damping: list[Scalar] = [0.0] * m.nv
+    for i, (joint, _) in enumerate(m.actuator_trnid):
+        gear, dof, control = m.actuator_gear[i][0], m.jnt_dofadr[joint], ctrl[i]
+        terms = 1.0, qpos[m.jnt_qposadr[joint]] * gear, qvel[dof] * gear
+        if m.actuator_ctrllimited[i] and not m.disables("CLAMPCTRL"):
+            control = clip(control, *m.actuator_ctrlrange[i])
+        gain, bias = m.actuator_gainprm[i][:3], m.actuator_biasprm[i][:3]
+        if m.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED:
+            gain = [gain[0], 0.0, 0.0]
+        if m.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_NONE:
+            bias = [0.0, 0.0, 0.0]
+        force, slope = dot(bias, terms, dot(gain, terms) * control), bias[2] + gain[2] * control
+        if m.actuator_forcelimited[i]:
+            low, high = m.actuator_forcerange[i]
+            force, slope = clip(force, low, high), where((force > low) & (force < high), slope, 0.0)
+        lengths.append(terms[1])
+        velocities.append(terms[2])
+        forces.append(force)
+        totals[dof] += force * gear
+        damping[dof] -= slope * (gear * gear)
+    for limited, limits, dof in zip(m.jnt_actfrclimited, m.jnt_actfrcrange, m.jnt_dofadr, strict=True):
+        if limited:
+            totals[dof] = clip(totals[dof], *limits)
+    return Actuation(lengths, velocities, forces, Vector(totals), Vector(damping))

@@ -1,0 +1,117 @@
+"""Small vectors and sparse symmetric matrices, whose entries are numbers or lane values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from toddle.lanes import sqrt, where
+from toddle.lanes.values import Lane
+
+Scalar = Any
+"""A number or a lane value."""
+Symmetric = dict[tuple[int, int], Scalar]
+"""The entries (i, j) with i >= j. Those that are absent are zero."""
+TINY = 1e-30
+"""Keeps a square root, and a division by it, away from zero."""
+
+
+def known(x: Scalar) -> Any:
+    """The number that every lane holds, or None."""
+    return x.constant if isinstance(x, Lane) else x
+
+
+def is_zero(x: Scalar) -> bool:
+    return bool(known(x) == 0)
+
+
+def dot(a: Iterable[Scalar], b: Iterable[Scalar], start: Scalar = 0.0) -> Scalar:
+    for x, y in zip(a, b, strict=True):
+        if not (is_zero(x) or is_zero(y)):
+            start = start + x * y
+    return start
+
+
+def at_least(x: Scalar, low: Scalar) -> Scalar:
+    return where(x < low, low, x)
+
+
+def sign_of(x: Scalar) -> Scalar:
+    """1 or -1, never 0."""
+    return where(x < 0, -1.0, 1.0)
+
+
+class Vector(tuple[Scalar, ...]):
+    __slots__ = ()
+
+    def __add__(self, other: Sequence[Scalar]) -> "Vector":  # type: ignore[override]
+        return Vector(x if is_zero(y) else x + y for x, y in zip(self, other, strict=True))
+
+    def __sub__(self, other: Sequence[Scalar]) -> "Vector":
+        return Vector(x if is_zero(y) else x - y for x, y in zip(self, other, strict=True))
+
+    def __mul__(self, factor: Scalar) -> "Vector":
+        return Vector(0.0 if is_zero(x) or is_zero(factor) else x * factor for x in self)
+
+    def __neg__(self) -> "Vector":
+        return Vector(-x for x in self)
+
+    def cross(self, other: Sequence[Scalar], start: Sequence[Scalar] = (0.0, 0.0, 0.0)) -> "Vector":
+        """The cross product, added to `start`."""
+        return Vector(dot((self[i - 2], -self[i - 1]), (other[i - 1], other[i - 2]), start[i]) for i in range(3))
+
+    def unit(self) -> "Vector":
+        return self * (1 / sqrt(dot(self, self, TINY)))
+
+    @property
+    def angular(self) -> "Vector":
+        """The first half of a spatial motion or force."""
+        return Vector(self[:3])
+
+    @property
+    def linear(self) -> "Vector":
+        return Vector(self[3:])
+
+
+ZERO, SPATIAL_ZERO = Vector([0.0] * 3), Vector([0.0] * 6)
+
+
+def spatial(angular: Iterable[Scalar], linear: Iterable[Scalar]) -> Vector:
+    return Vector((*angular, *linear))
+
+
+def combine(vectors: Sequence[Vector], weights: Sequence[Scalar], start: Sequence[Scalar] = ZERO) -> Vector:
+    """The weighted sum of the vectors, added to `start`."""
+    return Vector(dot([vector[i] for vector in vectors], weights, first) for i, first in enumerate(start))
+
+
+def choose(condition: Any, a: Iterable[Scalar], b: Iterable[Scalar]) -> Vector:
+    return Vector(where(condition, x, y) for x, y in zip(a, b, strict=True))
+
+
+def multiply(matrix: Symmetric, vector: Sequence[Scalar], start: Sequence[Scalar] | None = None) -> Vector:
+    """The product, added to `start`."""
+    return Vector(
+        dot([matrix.get((max(i, j), min(i, j)), 0.0) for j in range(len(vector))], vector, start[i] if start else 0.0)
+        for i in range(len(vector))
+    )
+
+
+def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> Vector:
+    """For a positive definite matrix. It eliminates from the last row up, which fills in nothing on a tree."""
+    rows: list[dict[int, Scalar]] = [{} for _ in right]
+    for (i, j), entry in matrix.items():
+        if not is_zero(entry):
+            rows[i][j] = entry
+    x = list(right)
+    for k in reversed(range(len(x))):
+        inverse = 1 / rows[k].pop(k)
+        factors = {i: rows[k][i] * inverse for i in sorted(rows[k], reverse=True)}
+        for i, factor in factors.items():
+            for j, entry in rows[k].items():
+                if j <= i:
+                    rows[i][j] = rows[i].get(j, 0.0) - factor * entry
+            x[i] = x[i] - factor * x[k]
+        rows[k], x[k] = factors, x[k] * inverse
+    for k, factors in enumerate(rows):
+        for i in sorted(factors):
+            x[k] = x[k] - factors[i] * x[i]
+    return Vector(x)

@@ -1,0 +1,37 @@
+"""Skippable blocks whose results are nested records."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from toddle.lanes.control import only_where
+
+T = TypeVar("T")
+
+
+def leaves(tree: Any) -> list[Any]:
+    """All that is held in nested tuples, lists and dicts, in order."""
+    if not isinstance(tree, tuple | list | dict):
+        return [tree]
+    return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
+
+
+def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
+    """The same nesting around other leaves."""
+    if isinstance(tree, dict):
+        return {key: rebuilt(branch, values) for key, branch in tree.items()}
+    if not isinstance(tree, tuple | list):
+        return next(values)
+    branches = [rebuilt(branch, values) for branch in tree]
+    return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
+
+
+def valid_where(condition: Any, make: Callable[[], T]) -> T:
+    """What `make()` gives. It holds anything at all in the lanes where the condition is false."""
+    made = []
+
+    def body() -> list[Any]:
+        made.append(make())
+        return leaves(made[0])
+
+    values = only_where(condition, body)
+    return rebuilt(made[0], iter(values))

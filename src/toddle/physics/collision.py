@@ -1,0 +1,96 @@
+"""Which geoms may touch, with what parameters, and where they do: MuJoCo's `mj_collision`."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import mujoco
+
+from toddle.physics import collision_primitive as primitive
+from toddle.physics.algebra import Scalar, Vector, at_least, dot
+from toddle.physics.collision_box import box_box, box_separation
+from toddle.physics.collision_primitive import Contact, Shape
+from toddle.physics.kinematics import Pose
+from toddle.physics.model import Model
+
+COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
+    ("plane", "sphere"): primitive.plane_sphere,
+    ("plane", "capsule"): primitive.plane_capsule,
+    ("plane", "ellipsoid"): primitive.plane_ellipsoid,
+    ("plane", "cylinder"): primitive.plane_cylinder,
+    ("plane", "box"): primitive.plane_box,
+    ("sphere", "sphere"): primitive.sphere_sphere,
+    ("sphere", "capsule"): primitive.sphere_capsule,
+    ("sphere", "box"): primitive.sphere_box,
+    ("capsule", "capsule"): primitive.capsule_capsule,
+    ("box", "box"): box_box,
+}
+
+
+class Pair(NamedTuple):
+    geoms: tuple[int, ...]
+    bodies: tuple[int, ...]
+    kinds: tuple[str, str]
+    dim: int
+    margin: float
+    solref: tuple[float, ...]
+    solimp: tuple[float, ...]
+    friction: list[Scalar]
+    """For each of the `dim - 1` directions of friction."""
+
+
+def pairs(m: Model) -> list[Pair]:
+    if m.disables("CONTACT") or m.disables("CONSTRAINT"):
+        return []
+    listed = list(zip(m.pair_geom1, m.pair_geom2, strict=True))
+    parameters = zip(m.pair_dim, m.pair_margin, m.pair_solref, m.pair_solimp, m.pair_friction, strict=True)
+    found = [_pair(m, geoms, *given) for geoms, given in zip(listed, parameters, strict=True)]
+    colliding = [geom for geom in range(m.ngeom) if m.geom_contype[geom] or m.geom_conaffinity[geom]]
+    for geoms in combinations(colliding, 2):
+        if _may_touch(m, *geoms) and geoms not in listed and geoms[::-1] not in listed:
+            found.append(_mixed_pair(m, geoms))
+    return found
+
+
+def _may_touch(m: Model, a: int, b: int) -> bool:
+    first, second = m.geom_bodyid[a], m.geom_bodyid[b]
+    low, high = sorted((m.body_weldid[first], m.body_weldid[second]))
+    adjacent = low != 0 and m.body_weldid[m.body_parentid[high]] == low and not m.disables("FILTERPARENT")
+    compatible = m.geom_contype[a] & m.geom_conaffinity[b] or m.geom_contype[b] & m.geom_conaffinity[a]
+    return bool(compatible) and low != high and not adjacent and (first << 16) + second not in m.exclude_signature
+
+
+def _mixed_pair(m: Model, geoms: tuple[int, int]) -> Pair:
+    """The geom of higher priority decides. Between equals, the parameters are mixed."""
+    ranked = [geom for geom in geoms if m.geom_priority[geom] == max(m.geom_priority[other] for other in geoms)]
+    a, b = ranked[0], ranked[-1]
+    solref, solimp = ((Vector(field[a]) + field[b]) * 0.5 for field in (m.geom_solref, m.geom_solimp))
+    if m.geom_solref[a][0] <= 0 or m.geom_solref[b][0] <= 0:
+        solref = Vector(map(min, m.geom_solref[a], m.geom_solref[b]))
+    slide, spin, roll = map(at_least, m.geom_friction[a], m.geom_friction[b])
+    dim, margin = max(m.geom_condim[a], m.geom_condim[b]), sum(m.geom_margin[geom] for geom in geoms)
+    return _pair(m, geoms, dim, margin, solref, solimp, [slide, slide, spin, roll, roll])
+
+
+def _pair(m: Model, geoms: Any, dim: int, margin: float, solref: Any, solimp: Any, friction: list[Scalar]) -> Pair:
+    geoms = tuple(sorted(geoms, key=m.geom_type.__getitem__))
+    first, second = (mujoco.mjtGeom(m.geom_type[geom]).name.removeprefix("mjGEOM_").lower() for geom in geoms)
+    friction = [at_least(value, mujoco.mjMINMU) for value in friction[: dim - 1]]
+    bodies = tuple(m.geom_bodyid[geom] for geom in geoms)
+    return Pair(geoms, bodies, (first, second), dim, margin, tuple(solref), tuple(solimp), friction)
+
+
+def shape_of(m: Model, pose: Pose, geom: int, origin: Vector) -> Shape:
+    body = m.geom_bodyid[geom]
+    pos = pose.point(body, m.geom_pos[geom]) + (pose.origin[body] - origin)
+    return Shape(pos, pose.xmat[body] @ m.geom_frame[geom], m.geom_size[geom])
+
+
+def is_near(m: Model, pair: Pair, first: Shape, second: Shape) -> Any:
+    """A quick test, which is true at least wherever the pair touches."""
+    reach, gap = sum(m.geom_rbound[geom] for geom in pair.geoms) + pair.margin, second.pos - first.pos
+    if pair.kinds[0] == "plane":
+        return dot(gap, first.frame.z) < reach
+    if pair.kinds == ("box", "box"):
+        return box_separation(first, second) < pair.margin
+    return dot(gap, gap) < reach**2

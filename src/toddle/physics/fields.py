@@ -1,0 +1,130 @@
+"""The fields of an MjData that a forward pass leaves, with MuJoCo's own origins and layouts."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from toddle.lanes import cos, sin, where
+from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, at_least, combine, dot, is_zero
+from toddle.physics.blocks import leaves
+from toddle.physics.constraint import Constraint
+from toddle.physics.contact_groups import Pool
+from toddle.physics.forward import Forward
+from toddle.physics.kinematics import Pose, body_motions, motion_at, wrench_at
+from toddle.physics.model import BALL, FREE, HINGE, Model
+from toddle.physics.rotations import quaternion_product
+from toddle.physics.smooth import body_inertia
+from toddle.physics.solver import derivatives
+
+DERIVED_FIELDS = (
+    "xpos", "xquat", "xmat", "xipos", "ximat", "xanchor", "xaxis", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat",
+    "subtree_com", "cinert", "cdof", "cvel", "ten_length", "ten_velocity",
+    "actuator_length", "actuator_velocity", "actuator_force",
+    "qfrc_actuator", "qfrc_bias", "qfrc_passive", "qfrc_smooth", "qfrc_constraint", "qacc",
+)  # fmt: skip
+_TENSOR_ORDER = ((0, 0), (1, 1), (2, 2), (1, 0), (2, 0), (2, 1))
+
+
+def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> dict[str, Any]:
+    """Each of the `DERIVED_FIELDS`, as nested sequences."""
+    m, pose, motors = stage.problem.m, stage.problem.pose, stage.actuation
+    fields: dict[str, Any] = {}
+    for position, rotation, bodies, places, frames in (
+        ("xipos", "ximat", range(m.nbody), m.body_ipos, m.body_iframe),
+        ("geom_xpos", "geom_xmat", m.geom_bodyid, m.geom_pos, m.geom_frame),
+        ("site_xpos", "site_xmat", m.site_bodyid, m.site_pos, m.site_frame),
+    ):
+        fields[position] = [pose.origin[b] + pose.point(b, place) for b, place in zip(bodies, places, strict=True)]
+        fields[rotation] = [(pose.xmat[b] @ frame).transposed() for b, frame in zip(bodies, frames, strict=True)]
+    centres, inertias = _tree_centres(m, pose), []
+    for body, centre in enumerate(centres):
+        inertia = body_inertia(m, body, pose.xmat[body], pose.point(body, m.body_ipos[body]) - centre)
+        inertias.append([*(inertia.tensor[key] for key in _TENSOR_ORDER), *inertia.moment, inertia.mass])
+    return fields | {
+        "xpos": list(map(Vector.__add__, pose.origin, pose.xpos)),
+        "xquat": _quaternions(m, qpos),
+        "xmat": [frame.transposed() for frame in pose.xmat],
+        "xanchor": [pose.origin[body] + anchor for body, anchor in zip(m.jnt_bodyid, pose.xanchor, strict=True)],
+        "xaxis": pose.xaxis,
+        "subtree_com": [pose.origin[body] + _subtree_centre(m, pose, body) for body in range(m.nbody)],
+        "cinert": inertias,
+        "cdof": [motion_at(centres[body], motion) for body, motion in zip(m.dof_bodyid, pose.cdof, strict=True)],
+        "cvel": list(map(motion_at, centres, body_motions(m, pose, qvel))),
+        "ten_length": _tendons(m, [qpos[at] for at in m.jnt_qposadr]),
+        "ten_velocity": _tendons(m, [qvel[dof] for dof in m.jnt_dofadr]),
+        "actuator_length": motors.actuator_length,
+        "actuator_velocity": motors.actuator_velocity,
+        "actuator_force": motors.actuator_force,
+        "qfrc_actuator": motors.qfrc_actuator,
+        "qfrc_bias": stage.qfrc_bias,
+        "qfrc_passive": stage.qfrc_passive,
+        "qfrc_smooth": stage.problem.force,
+        "qfrc_constraint": -derivatives(stage.problem, qacc, [0.0] * m.nv, {})[0],
+        "qacc": qacc,
+    }
+
+
+def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
+    """`cfrc_ext`, which `mj_rnePostConstraint` computes: the contacts' and the applied forces on each body."""
+    problem = stage.problem
+    m, pose = problem.m, problem.pose
+    centres = _tree_centres(m, pose)
+
+    def add(origin: Vector, acceleration: Vector, constraint: Constraint, totals: Sequence[Scalar]) -> list[Scalar]:
+        residual = constraint.residual(acceleration)
+        wrench = combine(constraint.wrenches, -constraint.quadratic(residual).gradient(residual), SPATIAL_ZERO)
+        result = list(totals)
+        for body in range(1, m.nbody):
+            share = where(constraint.bodies[1] == body, 1.0, where(constraint.bodies[0] == body, -1.0, 0.0))
+            if not is_zero(share):
+                moved = wrench_at(origin - pose.origin[body], wrench.linear, wrench.angular)
+                result[6 * body : 6 * body + 6] = moved * share + totals[6 * body : 6 * body + 6]
+        return result
+
+    totals: Sequence[Scalar] = leaves([SPATIAL_ZERO, stage.applied[1:]])
+    for group, acceleration in zip(problem.groups, problem.in_columns(qacc), strict=True):
+        if isinstance(group, Pool):
+            totals = group.accumulate(partial(add, group.origin, acceleration), totals, True)
+        elif group.body is not None:
+            totals = group.accumulate(partial(add, pose.origin[group.body], acceleration), totals, True)
+    wrenches = [Vector(totals[6 * body : 6 * body + 6]) for body in range(m.nbody)]
+    return [wrench_at(-centre, w.linear, w.angular) for centre, w in zip(centres, wrenches, strict=True)]
+
+
+def _subtree_centre(m: Model, pose: Pose, top: int) -> Vector:
+    bodies = [top]
+    for body in range(top + 1, m.nbody):
+        if m.body_parentid[body] in bodies:
+            bodies.append(body)
+    places = [pose.point(body, m.body_ipos[body]) + (pose.origin[body] - pose.origin[top]) for body in bodies]
+    masses = [m.body_mass[body] for body in bodies]
+    return places[0] if is_zero(sum(masses)) else combine(places, masses) * (1 / at_least(sum(masses), 1e-15))
+
+
+def _tree_centres(m: Model, pose: Pose) -> list[Vector]:
+    """For each body, the centre of mass of its whole tree, at which MuJoCo measures spatial vectors."""
+    centres = {root: _subtree_centre(m, pose, root) if root else ZERO for root in sorted(set(m.body_rootid))}
+    return [centres[root] + (pose.origin[root] - pose.origin[body]) for body, root in enumerate(m.body_rootid)]
+
+
+def _quaternions(m: Model, qpos: Vector) -> list[Vector]:
+    quaternions = [Vector((1.0, 0.0, 0.0, 0.0))]
+    for body in range(1, m.nbody):
+        quaternion = quaternion_product(quaternions[m.body_parentid[body]], m.body_quat[body])
+        for joint in m.joints_of(body):
+            kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
+            if kind == FREE:
+                quaternion = Vector(qpos[at + 3 : at + 7]).unit()
+            elif kind == BALL:
+                quaternion = quaternion_product(quaternion, Vector(qpos[at : at + 4]).unit())
+            elif kind == HINGE:
+                half = (qpos[at] - m.qpos0[at]) * 0.5
+                quaternion = quaternion_product(quaternion, (cos(half), *(Vector(m.jnt_axis[joint]) * sin(half))))
+        quaternions.append(quaternion)
+    return quaternions
+
+
+def _tendons(m: Model, of_joints: Sequence[Scalar]) -> list[Scalar]:
+    """A fixed tendon is a weighted sum over joints."""
+    paths = [slice(first, first + count) for first, count in zip(m.tendon_adr, m.tendon_num, strict=True)]
+    return [dot(m.wrap_prm[path], [of_joints[joint] for joint in m.wrap_objid[path]]) for path in paths]

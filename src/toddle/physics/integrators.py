@@ -1,0 +1,129 @@
+"""Steps in time, by Euler's method, `implicitfast` or RK4: MuJoCo's `mj_step`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import mujoco
+
+from toddle.lanes import where
+from toddle.lanes.control import loop
+from toddle.physics.algebra import Scalar, Vector, dot, is_zero, solve
+from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.forward import Controls, forward
+from toddle.physics.model import BALL, FREE, Model
+from toddle.physics.rotations import quaternion_of, quaternion_product
+from toddle.physics.solver import accelerations
+
+T = TypeVar("T")
+
+
+class State(NamedTuple):
+    moved: Vector
+    """`qpos`, less where it began. Quaternions are whole. Small moves far from zero would be rounded away."""
+    qvel: Vector
+    qacc: Vector
+    """With RK4, the mean over its stages."""
+    forward_qpos: Vector
+    forward_qvel: Vector
+    forward_qacc: Vector
+    """The state of the last forward pass, which MuJoCo's other fields still describe after a step."""
+
+
+def quaternion_places(m: Model) -> list[tuple[int, int]]:
+    """Where each quaternion begins in `qpos`, and its angular velocity in `qvel`."""
+    joints = zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True)
+    return [(at + 3, dof + 3) if kind == FREE else (at, dof) for kind, at, dof in joints if kind in (FREE, BALL)]
+
+
+def without_quaternions(m: Model, qpos: Any) -> Vector:
+    turning = {at + i for at, _ in quaternion_places(m) for i in range(4)}
+    return Vector(0.0 if at in turning else value for at, value in enumerate(qpos))
+
+
+def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Vector, controls: Controls, steps: int) -> State:
+    """The state after some steps. It is all NaN where MuJoCo would find that the simulation has diverged."""
+    start = without_quaternions(m, qpos)
+    method = _runge_kutta if m.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else _euler
+
+    def step(carried: tuple[State, Scalar]) -> tuple[State, Scalar]:
+        state = method(m, start, carried[0], controls)
+        return state, dot(state.qacc, state.qacc, carried[1])
+
+    state, size = _repeat(step, (State(qpos - start, qvel, guess, qpos, qvel, guess), 0.0), steps)
+    healthy = dot(state.qvel, state.qvel, dot(state.forward_qpos, state.forward_qpos, size)) < mujoco.mjMAXVAL**2
+    return State(*(Vector(where(healthy, value, math.nan) for value in field) for field in state))
+
+
+def _repeat(function: Callable[[T], T], first: T, times: int) -> T:
+    if times == 1:
+        return function(first)
+    last = loop(lambda *values: (leaves(function(rebuilt(first, iter(values)))), True), leaves(first), times)
+    return rebuilt(first, iter(last))
+
+
+def _displaced(m: Model, qpos: Vector, change: Vector) -> Vector:
+    """MuJoCo's `mj_integratePos`."""
+    result = list(qpos)
+    for kind, at, dof in zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True):
+        for i in range({FREE: 3, BALL: 0}.get(kind, 1)):
+            result[at + i] = qpos[at + i] + change[dof + i]
+    for at, dof in quaternion_places(m):
+        result[at : at + 4] = quaternion_product(qpos[at : at + 4], quaternion_of(Vector(change[dof : dof + 3]))).unit()
+    return Vector(result)
+
+
+def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
+    """Damping is implicit. With `implicitfast`, that of the actuators is too."""
+    qpos, h = start + state.moved, m.opt.timestep
+    stage = forward(m, qpos, state.qvel, controls)
+    qacc = damped = accelerations(stage.problem, state.forward_qacc)
+    if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
+        damping = (stage.actuation.damping + m.dof_damping) * h
+    else:
+        damping = Vector(m.dof_damping) * (0.0 if m.disables("EULERDAMP") else h)
+    if not all(map(is_zero, damping)):
+        matrix = stage.problem.mass | {(i, i): stage.problem.mass[i, i] + extra for i, extra in enumerate(damping)}
+        damped = qacc - solve(matrix, [extra * value for extra, value in zip(damping, qacc, strict=True)])
+    qvel = state.qvel + damped * h
+    return State(_displaced(m, state.moved, qvel * h), qvel, qacc, qpos, state.qvel, qacc)
+
+
+class _Stage(NamedTuple):
+    number: Scalar
+    rate: Vector
+    """How fast the position changed in the stage before."""
+    qacc: Vector
+    qpos: Vector
+    qvel: Vector
+    mean_rate: Vector
+    mean_qacc: Vector
+
+
+def _runge_kutta(m: Model, start: Vector, state: State, controls: Controls) -> State:
+    h, zeros = m.opt.timestep, Vector([0.0] * m.nv)
+
+    def stage(last: _Stage) -> _Stage:
+        reach = where(last.number == 0, 0.0, where(last.number == 3, h, h / 2))
+        weight = where(abs(last.number - 1.5) < 1, 1 / 3, 1 / 6)
+        change = last.rate * reach
+        qpos, qvel = start + _displaced(m, state.moved, change), state.qvel + last.qacc * reach
+        qacc = accelerations(forward(m, qpos, qvel, controls).problem, last.qacc)
+        rate = _position_rate(m, change, qvel)
+        means = last.mean_rate + rate * weight, last.mean_qacc + qacc * weight
+        return _Stage(last.number + 1, rate, qacc, qpos, qvel, *means)
+
+    end = _repeat(stage, _Stage(0.0, zeros, state.forward_qacc, state.forward_qpos, zeros, zeros, zeros), 4)
+    moved, qvel = _displaced(m, state.moved, end.mean_rate * h), state.qvel + end.mean_qacc * h
+    return State(moved, qvel, end.mean_qacc, end.qpos, end.qvel, end.qacc)
+
+
+def _position_rate(m: Model, change: Vector, qvel: Vector) -> Vector:
+    """Munthe-Kaas's correction: how fast the rotation vectors in `change` grow at these angular velocities."""
+    rate = list(qvel)
+    for _, dof in quaternion_places(m):
+        turn, spin = Vector(change[dof : dof + 3]), Vector(qvel[dof : dof + 3])
+        square, once = dot(turn, turn), turn.cross(spin)
+        series = 1 / 12 + square * (1 / 720 + square * (1 / 30240 + square / 1209600))
+        rate[dof : dof + 3] = spin + once * 0.5 + turn.cross(once) * series
+    return Vector(rate)

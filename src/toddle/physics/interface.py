@@ -1,0 +1,170 @@
+"""Stand-ins for MuJoCo's functions, on a mapping that stands in for an MjData."""
+
+import copy
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from toddle.core.errors import InputError
+from toddle.lanes.arrays import objects
+from toddle.lanes.control import call
+from toddle.lanes.graph import Node, fast_math
+from toddle.lanes.operations import FLOAT32
+from toddle.lanes.program import Program
+from toddle.lanes.values import Lane, lane
+from toddle.physics.algebra import Vector, known
+from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_forces
+from toddle.physics.forward import Controls, forward
+from toddle.physics.integrators import integrate, without_quaternions
+from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, Model
+from toddle.physics.smooth import inverse_weights
+from toddle.physics.solver import accelerations
+from toddle.physics.support import obstacle
+
+Data = dict[str, np.ndarray]
+"""Arrays of objects, which are numbers or lane values, by MuJoCo's names and in its shapes."""
+INPUT_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart", *Controls._fields)
+"""What a step depends on."""
+FIELDS = (*INPUT_FIELDS, *DERIVED_FIELDS, "cfrc_ext")
+"""The fields of an MjData that are defined."""
+_LAST_PASS = ("qpos", "qvel", "qacc", *Controls._fields)
+
+
+class Physics:
+    """One model. Its methods record in the current graph, and give a new mapping with the changed fields replaced.
+
+    A field that they are not given has the value that `mj_resetData` sets. Each method is traced once for each pattern
+    of constants among its inputs, and two calls on the same lane values record the same nodes.
+    """
+
+    def __init__(
+        self, model: mujoco.MjModel, overrides: Mapping[str, Any] | None = None, float_type: Any = FLOAT32
+    ) -> None:
+        if reason := obstacle(model):
+            raise InputError(f"The compiled physics does not support {reason}.")
+        self._model, self._float_type = copy.copy(model), np.dtype(float_type)
+        fresh = mujoco.MjData(self._model)
+        self._fresh = {name: np.array(getattr(fresh, name)) for name in FIELDS}
+        self._programs: dict[Hashable, tuple[Program, dict[str, Any]]] = {}
+        self._overrides: dict[str, Any] = {}
+        self._override(overrides or {})
+
+    def varied(self, overrides: Mapping[str, Any]) -> "Physics":
+        """With other values for some of the `VARIABLE_FIELDS`, and `mj_setConst` recorded. Traces are shared."""
+        other = copy.copy(self)
+        other._override(overrides)
+        return other
+
+    def reset(self) -> Data:
+        """As `mj_resetData`."""
+        return {name: values.astype(object) for name, values in self._fresh.items()}
+
+    def forward(self, data: Mapping[str, Any]) -> Data:
+        """As `mj_forward`."""
+        data = self._complete(data)
+        return self._after_pass(data, {"qpos": data["qpos"], "qvel": data["qvel"]} | self._run(_solve, data))
+
+    def step(self, data: Mapping[str, Any], nstep: int = 1) -> Data:
+        """As `mj_step`. Here too the derived fields describe the last forward pass, and not the new state."""
+        data = self._complete(data)
+        if nstep < 1:
+            return data
+        state = self._run(_step, data, nstep)
+        start = without_quaternions(Model(self._model), data["qpos"])
+        last_pass = {name: state[f"forward_{name}"] for name in ("qpos", "qvel", "qacc")}
+        time = data["time"][()]
+        for _ in range(nstep):
+            time = time + self._model.opt.timestep
+        changed = {"qpos": start + state["moved"], "qvel": state["qvel"], "qacc": state["qacc"], "time": time}
+        changed["qacc_warmstart"] = last_pass["qacc"]
+        return self._after_pass(data, last_pass) | self._shaped(changed)
+
+    def rne_post_constraint(self, data: Mapping[str, Any]) -> Data:
+        """As `mj_rnePostConstraint`, for `cfrc_ext`. `data` comes from `step` or `forward`."""
+        if "forward_qpos" not in data:
+            raise InputError("The compiled physics needs mj_step or mj_forward before mj_rnePostConstraint.")
+        last_pass = {name: objects(data[f"forward_{name}"]) for name in _LAST_PASS}
+        last_pass["xfrc_applied"] = objects(data["xfrc_applied"])
+        return dict(data) | self._shaped(self._run(_external, last_pass))
+
+    def _override(self, overrides: Mapping[str, Any]) -> None:
+        for name, values in overrides.items():
+            if name not in VARIABLE_FIELDS:
+                raise InputError(f"The compiled physics cannot vary the model's {name}.")
+            if np.shape(objects(values)) != getattr(self._model, name).shape:
+                raise InputError(f"The model's {name} has shape {getattr(self._model, name).shape}.")
+        self._overrides = self._overrides | {name: objects(values).tolist() for name, values in overrides.items()}
+        if INERTIAL_FIELDS & set(overrides):
+            self._overrides |= self._run(_set_constants, {})
+
+    def _complete(self, data: Mapping[str, Any]) -> Data:
+        inputs = {name: data.get(name, self._fresh[name]) for name in INPUT_FIELDS}
+        return dict(data) | {name: objects(values).reshape(self._fresh[name].shape) for name, values in inputs.items()}
+
+    def _shaped(self, fields: Mapping[str, Any]) -> Data:
+        return {name: objects(leaves(values)).reshape(self._fresh[name].shape) for name, values in fields.items()}
+
+    def _after_pass(self, data: Data, state: Mapping[str, Any]) -> Data:
+        last_pass = {name: objects(state.get(name, data.get(name))).copy() for name in _LAST_PASS}
+        result = data | self._shaped(self._run(_derive, last_pass))
+        if self._model.nsensor:
+            # Some sensors make MuJoCo refresh this field as it goes.
+            result.pop("cfrc_ext", None)
+        return result | {f"forward_{name}": values for name, values in last_pass.items()}
+
+    def _run(self, stage: Callable[..., dict[str, Any]], data: Data, *options: Any) -> dict[str, Any]:
+        """Record a stage through its program. The results have the current graph's float type."""
+        names = [name for name in ("qacc_warmstart", *_LAST_PASS) if name in data]
+        given = {name: data[name].tolist() for name in names if name != "qacc" or "qacc_warmstart" not in data}
+        tree = given, self._overrides
+        inputs: dict[Node, int] = {}
+        pattern = tuple(
+            (inputs.setdefault(value.node, len(inputs)),) if known(value) is None else float(known(value))
+            for value in leaves(tree)
+        )
+        key = stage, options, tuple(self._overrides), pattern
+        if key not in self._programs:
+            self._programs[key] = self._trace(lambda m, d: stage(m, d, *options), tree, pattern, len(inputs))
+        program, layout = self._programs[key]
+        return rebuilt(layout, map(lane, call(program, list(map(Lane, inputs)))))
+
+    def _trace(self, stage: Any, tree: Any, pattern: tuple[Any, ...], count: int) -> tuple[Program, dict[str, Any]]:
+        layout: dict[str, Any] = {}
+
+        def function(*inputs: Lane) -> list[Any]:
+            data, overrides = rebuilt(tree, (inputs[x[0]] if isinstance(x, tuple) else x for x in pattern))
+            with fast_math():
+                layout.update(stage(Model(self._model, overrides), {name: Vector(x) for name, x in data.items()}))
+            return leaves(layout)
+
+        program = Program.trace(function, [self._float_type] * count, self._float_type)
+        return program, rebuilt(layout, iter(program.outputs))
+
+
+def _controls(data: Mapping[str, Vector]) -> Controls:
+    return Controls(*(data[name] for name in Controls._fields))
+
+
+def _set_constants(m: Model, _: Mapping[str, Vector]) -> dict[str, Any]:
+    return inverse_weights(m)
+
+
+def _solve(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+    problem = forward(m, data["qpos"], data["qvel"], _controls(data)).problem
+    return {"qacc": accelerations(problem, data["qacc_warmstart"])}
+
+
+def _step(m: Model, data: Mapping[str, Vector], nstep: int) -> dict[str, Any]:
+    return integrate(m, data["qpos"], data["qvel"], data["qacc_warmstart"], _controls(data), nstep)._asdict()
+
+
+def _derive(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+    stage = forward(m, data["qpos"], data["qvel"], _controls(data))
+    return derived_fields(stage, data["qpos"], data["qvel"], data["qacc"])
+
+
+def _external(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+    return {"cfrc_ext": external_forces(forward(m, data["qpos"], data["qvel"], _controls(data)), data["qacc"])}

@@ -1,0 +1,139 @@
+"""The mass matrix and the bias forces: MuJoCo's `mj_crb` and `mj_rne`, and what `mj_setConst` derives from them."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from toddle.lanes.values import Lane
+from toddle.physics.algebra import (
+    SPATIAL_ZERO,
+    ZERO,
+    Scalar,
+    Symmetric,
+    Vector,
+    combine,
+    dot,
+    multiply,
+    solve,
+    spatial,
+)
+from toddle.physics.kinematics import Pose, body_motions, kinematics, motion_at
+from toddle.physics.model import BALL, FREE, Model
+from toddle.physics.rotations import Frame
+
+_SLIDERS_ONLY = 2
+"""MuJoCo's `body_simple` for a lone body that can only slide."""
+
+
+class Inertia(NamedTuple):
+    """A spatial inertia."""
+
+    tensor: Symmetric
+    moment: Vector
+    """The mass times its centre."""
+    mass: Scalar
+
+    def plus(self, other: "Inertia") -> "Inertia":
+        tensor = {key: entry + other.tensor[key] for key, entry in self.tensor.items()}
+        return Inertia(tensor, self.moment + other.moment, self.mass + other.mass)
+
+    def momentum(self, motion: Vector) -> Vector:
+        angular = self.moment.cross(motion.linear, multiply(self.tensor, motion.angular))
+        return spatial(angular, motion.angular.cross(self.moment, motion.linear * self.mass))
+
+
+def body_inertia(m: Model, body: int, frame: Frame, centre: Vector) -> Inertia:
+    """About the origin, for a body in this frame whose centre of mass is at `centre`."""
+    principal, mass, axes = m.body_inertia[body], m.body_mass[body], frame @ m.body_iframe[body]
+    # The part that is the same about every axis need not be rotated. That leaves one axis of a capsule.
+    if not any(isinstance(value, Lane) for value in principal):
+        shared = median(principal)
+        extra = [0.0 if abs(value - shared) < 1e-12 * shared else value - shared for value in principal]
+    else:
+        shared, extra = principal[0], [value - principal[0] for value in principal]
+    moment, tensor = centre * mass, {}
+    for i in range(3):
+        for j in range(i + 1):
+            if i == j:
+                shift = dot((moment[i - 1], moment[i - 2]), (centre[i - 1], centre[i - 2]), shared)
+            else:
+                shift = -moment[i] * centre[j]
+            scaled = [axis[i] * value for axis, value in zip(axes, extra, strict=True)]
+            tensor[i, j] = dot(scaled, [axis[j] for axis in axes], shift)
+    return Inertia(tensor, moment, mass)
+
+
+def body_inertias(m: Model, pose: Pose) -> list[Inertia]:
+    return [body_inertia(m, body, pose.xmat[body], pose.point(body, m.body_ipos[body])) for body in range(m.nbody)]
+
+
+def mass_matrix(m: Model, pose: Pose, inertias: Sequence[Inertia]) -> Symmetric:
+    composite, matrix = list(inertias), {}
+    for body in range(m.nbody - 1, 0, -1):
+        for i in m.dofs_of(body):
+            momentum = composite[body].momentum(pose.cdof[i])
+            for j in m.dofs_up_from(i):
+                matrix[i, j] = dot(pose.cdof[j], momentum, m.dof_armature[i] if i == j else 0.0)
+        composite[m.body_parentid[body]] = composite[m.body_parentid[body]].plus(composite[body])
+    return matrix
+
+
+def joint_forces(m: Model, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
+    """The forces on the degrees of freedom, from a spatial force on each body."""
+    totals = list(wrenches)
+    for body in range(m.nbody - 1, 0, -1):
+        totals[m.body_parentid[body]] += totals[body]
+    return Vector(dot(motion, totals[body]) for motion, body in zip(pose.cdof, m.dof_bodyid, strict=True))
+
+
+def bias_forces(m: Model, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
+    """Gravity, and the centrifugal and Coriolis forces."""
+    gravity = ZERO if m.disables("GRAVITY") else Vector(m.opt.gravity.tolist())
+    velocities, accelerations, wrenches = body_motions(m, pose, qvel), [spatial(ZERO, -gravity)], [SPATIAL_ZERO]
+    for body in range(1, m.nbody):
+        velocity, acceleration = velocities[m.body_parentid[body]], accelerations[m.body_parentid[body]]
+        for dofs in _dof_groups(m, body):
+            axes, rates = [pose.cdof[d] for d in dofs], [qvel[d] for d in dofs]
+            added, spin = combine(axes, rates, SPATIAL_ZERO), velocity.angular
+            linear = spin.cross(added.linear, velocity.linear.cross(added.angular, acceleration.linear))
+            acceleration = spatial(spin.cross(added.angular, acceleration.angular), linear)
+            velocity = combine(axes, rates, velocity)
+        accelerations.append(acceleration)
+        momentum, force = inertias[body].momentum(velocity), inertias[body].momentum(acceleration)
+        torque = velocity.angular.cross(momentum.angular, velocity.linear.cross(momentum.linear, force.angular))
+        wrenches.append(spatial(torque, velocity.angular.cross(momentum.linear, force.linear)))
+    return joint_forces(m, pose, wrenches)
+
+
+def _dof_groups(m: Model, body: int) -> list[range]:
+    """The degrees of freedom that move as one: each joint's, but a free joint's in two halves."""
+    groups = []
+    for joint in m.joints_of(body):
+        first, kind = m.jnt_dofadr[joint], m.jnt_type[joint]
+        groups.append(range(first, first + (3 if kind in (FREE, BALL) else 1)))
+        if kind == FREE:
+            groups.append(range(first + 3, first + 6))
+    return groups
+
+
+def inverse_weights(m: Model) -> dict[str, list[Scalar]]:
+    """`body_invweight0` and `dof_invweight0`, which set how soft the constraints are, for the model's own masses."""
+    pose = kinematics(m, m.qpos0)
+    matrix = mass_matrix(m, pose, body_inertias(m, pose))
+
+    def mean_response(rows: Sequence[Sequence[Scalar]]) -> Scalar:
+        return sum(dot(row, solve(matrix, row)) for row in rows) / len(rows)
+
+    bodies, dofs = [], []
+    for body in range(m.nbody):
+        centre, moving = pose.point(body, m.body_ipos[body]), m.dofs_moving(body)
+        columns = [motion_at(centre, pose.cdof[d]) if d in moving else SPATIAL_ZERO for d in range(m.nv)]
+        rows, groups = list(zip(*columns, strict=True)), _dof_groups(m, body)
+        if m.body_simple[body] == _SLIDERS_ONLY and groups:
+            bodies.append([1 / m.body_mass[body], 0.0])
+            dofs += [1 / m.body_mass[body]] * len(groups)
+            continue
+        bodies.append([mean_response(rows[3:]), mean_response(rows[:3])])
+        for group in groups:
+            dofs += [mean_response([[float(d == e) for e in range(m.nv)] for d in group])] * len(group)
+    return {"body_invweight0": bodies, "dof_invweight0": dofs}

@@ -1,0 +1,97 @@
+"""Whether the compiled physics plays a model exactly. Whatever is not listed as supported is refused by name."""
+
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+
+from toddle.physics import allowed
+from toddle.physics.collision import COLLIDERS, pairs
+from toddle.physics.model import FREE, HINGE, SLIDE, Model
+
+_OLDEST = (4, 2)
+_FEWEST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6
+"""With less, MuJoCo's answer depends on where its solver stops."""
+
+
+def obstacle(model: mujoco.MjModel) -> str | None:
+    """The first feature of the model that is not supported, in words that can follow "does not support"."""
+    if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST:
+        return f"MuJoCo {mujoco.__version__}, which is older than 4.2"
+    checks = _fields, _options, _joints, _contacts
+    return next((reason for check in checks for reason in check(model)), None)
+
+
+def _attributes(struct: object) -> dict[str, object]:
+    values = {name: getattr(struct, name) for name in dir(struct) if not name.startswith("_")}
+    return {name: value for name, value in values.items() if not callable(value)}
+
+
+def _fields(model: mujoco.MjModel) -> Iterator[str]:
+    if not model.nv:
+        yield "a model without joints"
+    for name, feature in allowed.ABSENT.items():
+        if np.any(getattr(model, name)):
+            yield f"{feature} ({name})"
+    for name, values in _attributes(model).items():
+        is_known = name in allowed.FIELDS or name in allowed.ABSENT or name.startswith(allowed.PREFIXES)
+        if isinstance(values, np.ndarray) and values.size and not is_known and name not in allowed.CHOICES:
+            yield f"the model's field {name}"
+    for name, choices in allowed.CHOICES.items():
+        for value in np.ravel(getattr(model.opt if hasattr(model.opt, name) else model, name)).tolist():
+            if value not in map(int, choices):
+                yield f"{type(choices[0])(value).name} ({name})"
+    for name in dir(mujoco):
+        if name.startswith("get_mjcb_") and name != "get_mjcb_time" and getattr(mujoco, name)():
+            yield f"the callback {name.removeprefix('get_')}"
+
+
+def _options(model: mujoco.MjModel) -> Iterator[str]:
+    options = model.opt
+    for name in _attributes(options):
+        if name not in allowed.OPTIONS and name not in allowed.CHOICES and not _is_zero_as_required(options, name):
+            yield f"the option {name}"
+    for flags, kind in ((options.disableflags, mujoco.mjtDisableBit), (options.enableflags, mujoco.mjtEnableBit)):
+        for bit in range(flags.bit_length()):
+            if flags >> bit & 1 and (name := kind(1 << bit).name) not in allowed.FLAGS:
+                yield f"the flag {name}"
+    if min(options.iterations, options.ls_iterations) < _FEWEST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
+        yield "a solver that stops before it converges (iterations, ls_iterations, tolerance)"
+    if options.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
+        if options.density or options.viscosity:
+            yield "a fluid with the implicitfast integrator"
+        if any(model.tree_dofnum[model.dof_treeid[dof]] == 6 for dof in model.jnt_dofadr[model.jnt_type == FREE]):
+            yield "a free body without limbs with the implicitfast integrator"
+
+
+def _is_zero_as_required(options: mujoco.MjOption, name: str) -> bool:
+    return name in allowed.ZERO_OPTIONS and not getattr(options, name)
+
+
+def _joints(model: mujoco.MjModel) -> Iterator[str]:
+    scalar, limited = np.isin(model.jnt_type, (SLIDE, HINGE)), model.jnt_limited.astype(bool)
+    if (limited | (model.jnt_stiffness != 0))[~scalar].any() or not scalar[model.actuator_trnid[:, 0]].all():
+        yield "a limit, spring or actuator on a ball or free joint"
+    if (np.ptp(model.jnt_range, axis=1) <= 2 * model.jnt_margin)[limited].any():
+        yield "a joint whose two limits can act at once"
+    if (model.actuator_ctrlnum != 1).any() or (model.actuator_outnum != 1).any():
+        yield "an actuator without exactly one control and one force"
+    for solref in (model.jnt_solref, model.dof_solref, model.geom_solref, model.pair_solref):
+        if ((solref[:, 0] > 0) != (solref[:, 1] > 0)).any():
+            yield "a solref of mixed signs"
+
+
+def _contacts(model: mujoco.MjModel) -> Iterator[str]:
+    # Axes that are parallel in an arbitrary pose are parallel in all.
+    data = mujoco.MjData(model)
+    mujoco.mj_integratePos(model, data.qpos, np.random.default_rng(0).uniform(-1, 1, model.nv), 1)
+    mujoco.mj_kinematics(model, data)
+    for pair in pairs(Model(model)):
+        names = " and ".join(repr(model.geom(geom).name or geom) for geom in pair.geoms)
+        if pair.kinds not in COLLIDERS:
+            yield f"contacts between the shapes {' and '.join(pair.kinds)} (geoms {names})"
+        axes = data.geom_xmat[list(pair.geoms), 2::3]
+        if pair.kinds == ("capsule", "capsule") and np.linalg.norm(np.cross(*axes)) < 1e-6:
+            yield f"contacts between capsules that are always parallel (geoms {names})"
+        if not model.body_invweight0[list(pair.bodies), 0].any() and model.body_weldid[list(pair.bodies)].any():
+            yield f"contacts of a body that only spins about its centre of mass (geoms {names})"
