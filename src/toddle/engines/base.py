@@ -4,12 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers, Keys
-from toddle.core.errors import InputError
+from toddle.core.errors import InputError, RunError
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Moments, Scaling
@@ -35,6 +35,8 @@ class Batch:
     """Also total the observations that each network acted on."""
     metrics: bool = False
     """Also give the numbers in each episode's last `info`."""
+    real: bool = False
+    """Play in the real environment, even where the engine has compiled it. Scores that users see are played so."""
 
     def __post_init__(self) -> None:
         count, size = len(self.keys), self.architecture.size
@@ -103,6 +105,22 @@ Plan = Generator[Batch, Outcome, T]
 """Work that needs episodes played: it yields batches and is sent their outcomes, so many plans can share a call."""
 
 
+class Audit(NamedTuple):
+    """How an engine that compiled a real environment has been held to it."""
+
+    episodes: int
+    """How many were played in the real environment to check the compiled ones."""
+    agrees: bool
+
+
+class AuditFailure(RunError):
+    """Compiled episodes are not the real environment's, so none of the engine's results may be kept."""
+
+    def __init__(self, message: str, audit: Audit | None = None) -> None:
+        super().__init__(message)
+        self.audit = audit
+
+
 class Engine(ABC):
     name: ClassVar[str]
     compiled: ClassVar[bool] = False
@@ -111,6 +129,8 @@ class Engine(ABC):
     """How many episodes score a policy unless the user says otherwise."""
     checkpoint_seconds: ClassVar[float] = 2.0
     """About the most play that an evolve run may lose in a crash. With 0 it saves after every batch."""
+    reason: str | None = None
+    """Why `auto` took no faster engine, with the user's file and line."""
 
     def __init__(self, task: Task, workers: int) -> None:
         self.task, self.workers = task, workers
@@ -118,6 +138,11 @@ class Engine(ABC):
     @classmethod
     def obstacle(cls, task: Task) -> str | None:
         """Why this engine cannot play the task, if it cannot."""
+        return None
+
+    @property
+    def audit(self) -> Audit | None:
+        """None unless the engine plays a compiled copy of a real environment."""
         return None
 
     def admit(self, architecture: Architecture) -> None:  # noqa: B027
