@@ -42,7 +42,8 @@ def actuation(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Se
         forces.append(force)
         totals[dof] += force * gear
         damping[dof] -= slope * (gear * gear)
-    for limited, limits, dof in zip(m.jnt_actfrclimited, m.jnt_actfrcrange, m.jnt_dofadr, strict=True):
+    for limited, (low, high), dof in zip(m.jnt_actfrclimited, m.jnt_actfrcrange, m.jnt_dofadr, strict=True):
         if limited:
-            totals[dof] = clip(totals[dof], *limits)
+            damping[dof] = where((totals[dof] > low) & (totals[dof] < high), damping[dof], 0.0)
+            totals[dof] = clip(totals[dof], low, high)
     return Actuation(lengths, velocities, forces, Vector(totals), Vector(damping))

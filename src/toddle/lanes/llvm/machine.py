@@ -19,6 +19,7 @@ from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL, INT32
 from toddle.lanes.program import Program
 
+_CACHE_LINE = 64
 _LONGEST_QUICK_SOURCE = 400_000
 """Characters that LLVM compiles in about half a second. It cannot hear Ctrl-C, so more go to a process of their own."""
 
@@ -42,6 +43,9 @@ class Function:
 
     def __init__(self, result: ir.Type, parameters: Sequence[ir.Type]) -> None:
         function = ir.Function(_Module(), ir.FunctionType(result, parameters), "lanes")
+        # Otherwise LLVM spills vectors to a stack that is aligned to 16 bytes, where each straddles two cache lines.
+        function.attributes.alignstack = _CACHE_LINE
+        function.attributes.add("nounwind")  # llvmlite writes the alignment only beside another attribute
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.arguments = function.args
 
