@@ -68,7 +68,9 @@ def _block(condition: Lane, graph: Graph, outputs: list[Node], defaults: list[La
     return defaults
 
 
-def loop(body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], turns: int) -> list[Lane]:
+def loop(
+    body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], turns: int, usual_turns: float = _USUAL_TURNS
+) -> list[Lane]:
     """Repeat `values, again = body(*values)` at least once and at most `turns` times.
 
     A lane keeps the values of the turn in which its `again` was first false. With `again` True, the loop just counts.
@@ -80,7 +82,7 @@ def loop(body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], 
         outputs = [lane(value, node.dtype).node for value, node in zip(following, inputs, strict=True)]
         outputs.append(lane(again, BOOL).node)
     program, borrowed = Program.of(graph, inputs, outputs)
-    usual = turns if outputs[-1].constant else min(turns, _USUAL_TURNS)
+    usual = turns if outputs[-1].constant else min(turns, usual_turns)
     operands = [*(value.node for value in first), *borrowed]
     return results_of("loop", operands, Body(program, turns, usual), program.output_types[:-1])
 
@@ -149,7 +151,7 @@ def _again(operation: str, body: Body, operands: list[Lane], replacements: Any) 
         *following, again = call(body.program, [*values, *operands[count - 1 :]], replacements)
         return following, again
 
-    return loop(turn, operands[: count - 1], body.turns)
+    return loop(turn, operands[: count - 1], body.turns, body.usual_turns)
 
 
 def _inner_graph() -> Graph:

@@ -4,8 +4,8 @@ Each file is one stage of MuJoCo's pipeline, under MuJoCo's name for it. The mod
 is recorded, so products with zero vanish: a planar robot becomes planar code. Importing this package needs MuJoCo.
 """
 
-from toddle.physics.interface import FIELDS, INPUT_FIELDS, Physics
+from toddle.physics.interface import FIELDS, INPUT_FIELDS, RESIDUALS, Physics
 from toddle.physics.model import VARIABLE_FIELDS
 from toddle.physics.support import obstacle
 
-__all__ = ["FIELDS", "INPUT_FIELDS", "VARIABLE_FIELDS", "Physics", "obstacle"]
+__all__ = ["FIELDS", "INPUT_FIELDS", "RESIDUALS", "VARIABLE_FIELDS", "Physics", "obstacle"]

@@ -25,7 +25,7 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
     return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
 
 
-def valid_where(condition: Any, make: Callable[[], T]) -> T:
+def valid_where(condition: Any, make: Callable[[], T], rare: bool = False) -> T:
     """What `make()` gives. It holds anything at all in the lanes where the condition is false."""
     made = []
 
@@ -33,5 +33,5 @@ def valid_where(condition: Any, make: Callable[[], T]) -> T:
         made.append(make())
         return leaves(made[0])
 
-    values = only_where(condition, body)
+    values = only_where(condition, body, rare)
     return rebuilt(made[0], iter(values))

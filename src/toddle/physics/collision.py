@@ -1,17 +1,19 @@
 """Which geoms may touch, with what parameters, and where they do: MuJoCo's `mj_collision`."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import mujoco
 
 from toddle.physics import collision_primitive as primitive
-from toddle.physics.algebra import Scalar, Vector, at_least, dot
+from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, dot
 from toddle.physics.collision_box import box_box, box_separation
 from toddle.physics.collision_primitive import Contact, Shape
 from toddle.physics.kinematics import Pose
 from toddle.physics.model import Model
+from toddle.physics.rotations import IDENTITY
 
 COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("plane", "sphere"): primitive.plane_sphere,
@@ -25,6 +27,12 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("capsule", "capsule"): primitive.capsule_capsule,
     ("box", "box"): box_box,
 }
+
+
+@cache
+def point_count(kinds: tuple[str, str]) -> int:
+    shape = Shape(ZERO, IDENTITY, (1.0, 1.0, 1.0))
+    return len(COLLIDERS[kinds](shape, shape))
 
 
 class Pair(NamedTuple):

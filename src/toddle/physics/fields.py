@@ -8,13 +8,11 @@ from toddle.lanes import cos, sin, where
 from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, at_least, combine, dot, is_zero
 from toddle.physics.blocks import leaves
 from toddle.physics.constraint import Constraint
-from toddle.physics.contact_groups import Pool
 from toddle.physics.forward import Forward
 from toddle.physics.kinematics import Pose, body_motions, motion_at, wrench_at
 from toddle.physics.model import BALL, FREE, HINGE, Model
 from toddle.physics.rotations import quaternion_product
 from toddle.physics.smooth import body_inertia
-from toddle.physics.solver import derivatives
 
 DERIVED_FIELDS = (
     "xpos", "xquat", "xmat", "xipos", "ximat", "xanchor", "xaxis", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat",
@@ -59,7 +57,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         "qfrc_bias": stage.qfrc_bias,
         "qfrc_passive": stage.qfrc_passive,
         "qfrc_smooth": stage.problem.force,
-        "qfrc_constraint": -derivatives(stage.problem, qacc, [0.0] * m.nv, {})[0],
+        "qfrc_constraint": stage.problem.constraint_forces(qacc),
         "qacc": qacc,
     }
 
@@ -71,8 +69,9 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
     centres = _tree_centres(m, pose)
 
     def add(origin: Vector, acceleration: Vector, constraint: Constraint, totals: Sequence[Scalar]) -> list[Scalar]:
-        residual = constraint.residual(acceleration)
-        wrench = combine(constraint.wrenches, -constraint.quadratic(residual).gradient(residual), SPATIAL_ZERO)
+        if not constraint.bodies:
+            return list(totals)
+        wrench = combine(constraint.wrenches, -constraint.gradient(constraint.residual(acceleration)), SPATIAL_ZERO)
         result = list(totals)
         for body in range(1, m.nbody):
             share = where(constraint.bodies[1] == body, 1.0, where(constraint.bodies[0] == body, -1.0, 0.0))
@@ -83,10 +82,7 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
 
     totals: Sequence[Scalar] = leaves([SPATIAL_ZERO, stage.applied[1:]])
     for group, acceleration in zip(problem.groups, problem.in_columns(qacc), strict=True):
-        if isinstance(group, Pool):
-            totals = group.accumulate(partial(add, group.origin, acceleration), totals, True)
-        elif group.body is not None:
-            totals = group.accumulate(partial(add, pose.origin[group.body], acceleration), totals, True)
+        totals = group.accumulate(partial(add, group.origin, acceleration), totals, True)
     wrenches = [Vector(totals[6 * body : 6 * body + 6]) for body in range(m.nbody)]
     return [wrench_at(-centre, w.linear, w.angular) for centre, w in zip(centres, wrenches, strict=True)]
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from toddle.physics.actuation import Actuation, actuation
 from toddle.physics.algebra import Scalar, Vector
-from toddle.physics.constraint import joint_constraints
-from toddle.physics.contact_groups import contact_groups
+from toddle.physics.contact_groups import contact_groups, contact_row_count
+from toddle.physics.joint_constraints import joint_constraints, joint_row_count
 from toddle.physics.kinematics import kinematics, wrench_at
 from toddle.physics.model import Model
 from toddle.physics.passive import passive_forces
+from toddle.physics.problem import Problem
 from toddle.physics.smooth import bias_forces, body_inertias, joint_forces, mass_matrix
-from toddle.physics.solver import Problem
 
 
 class Controls(NamedTuple):
@@ -31,6 +31,11 @@ class Forward(NamedTuple):
     qfrc_passive: Vector
     applied: list[Vector]
     """`xfrc_applied`, as a spatial force on each body."""
+
+
+def row_count(m: Model) -> int:
+    """How many residuals the solver hands from one pass to the next."""
+    return joint_row_count(m) + contact_row_count(m)
 
 
 def forward(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: Controls) -> Forward:

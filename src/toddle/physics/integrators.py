@@ -13,7 +13,7 @@ from toddle.physics.blocks import leaves, rebuilt
 from toddle.physics.forward import Controls, forward
 from toddle.physics.model import BALL, FREE, Model
 from toddle.physics.rotations import quaternion_of, quaternion_product
-from toddle.physics.solver import accelerations
+from toddle.physics.solver import Solution, solve_constraints
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class State(NamedTuple):
     """With RK4, the mean over its stages."""
     forward_qpos: Vector
     forward_qvel: Vector
-    forward_qacc: Vector
+    solution: Solution
     """The state of the last forward pass, which MuJoCo's other fields still describe after a step."""
 
 
@@ -41,7 +41,7 @@ def without_quaternions(m: Model, qpos: Any) -> Vector:
     return Vector(0.0 if at in turning else value for at, value in enumerate(qpos))
 
 
-def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Vector, controls: Controls, steps: int) -> State:
+def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Solution, controls: Controls, steps: int) -> State:
     """The state after some steps. It is all NaN where MuJoCo would find that the simulation has diverged."""
     start = without_quaternions(m, qpos)
     method = _runge_kutta if m.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else _euler
@@ -50,9 +50,9 @@ def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Vector, controls: Con
         state = method(m, start, carried[0], controls)
         return state, dot(state.qacc, state.qacc, carried[1])
 
-    state, size = _repeat(step, (State(qpos - start, qvel, guess, qpos, qvel, guess), 0.0), steps)
+    state, size = _repeat(step, (State(qpos - start, qvel, guess.qacc, qpos, qvel, guess), 0.0), steps)
     healthy = dot(state.qvel, state.qvel, dot(state.forward_qpos, state.forward_qpos, size)) < mujoco.mjMAXVAL**2
-    return State(*(Vector(where(healthy, value, math.nan) for value in field) for field in state))
+    return rebuilt(state, (where(healthy, value, math.nan) for value in leaves(state)))
 
 
 def _repeat(function: Callable[[T], T], first: T, times: int) -> T:
@@ -77,7 +77,8 @@ def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
     """Damping is implicit. With `implicitfast`, that of the actuators is too."""
     qpos, h = start + state.moved, m.opt.timestep
     stage = forward(m, qpos, state.qvel, controls)
-    qacc = damped = accelerations(stage.problem, state.forward_qacc)
+    solution = solve_constraints(stage.problem, state.solution)
+    qacc = damped = solution.qacc
     if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
         damping = (stage.actuation.damping + m.dof_damping) * h
     else:
@@ -86,14 +87,14 @@ def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
         matrix = stage.problem.mass | {(i, i): stage.problem.mass[i, i] + extra for i, extra in enumerate(damping)}
         damped = qacc - solve(matrix, [extra * value for extra, value in zip(damping, qacc, strict=True)])
     qvel = state.qvel + damped * h
-    return State(_displaced(m, state.moved, qvel * h), qvel, qacc, qpos, state.qvel, qacc)
+    return State(_displaced(m, state.moved, qvel * h), qvel, qacc, qpos, state.qvel, solution)
 
 
 class _Stage(NamedTuple):
     number: Scalar
     rate: Vector
     """How fast the position changed in the stage before."""
-    qacc: Vector
+    solution: Solution
     qpos: Vector
     qvel: Vector
     mean_rate: Vector
@@ -107,15 +108,15 @@ def _runge_kutta(m: Model, start: Vector, state: State, controls: Controls) -> S
         reach = where(last.number == 0, 0.0, where(last.number == 3, h, h / 2))
         weight = where(abs(last.number - 1.5) < 1, 1 / 3, 1 / 6)
         change = last.rate * reach
-        qpos, qvel = start + _displaced(m, state.moved, change), state.qvel + last.qacc * reach
-        qacc = accelerations(forward(m, qpos, qvel, controls).problem, last.qacc)
+        qpos, qvel = start + _displaced(m, state.moved, change), state.qvel + last.solution.qacc * reach
+        solution = solve_constraints(forward(m, qpos, qvel, controls).problem, last.solution)
         rate = _position_rate(m, change, qvel)
-        means = last.mean_rate + rate * weight, last.mean_qacc + qacc * weight
-        return _Stage(last.number + 1, rate, qacc, qpos, qvel, *means)
+        means = last.mean_rate + rate * weight, last.mean_qacc + solution.qacc * weight
+        return _Stage(last.number + 1, rate, solution, qpos, qvel, *means)
 
-    end = _repeat(stage, _Stage(0.0, zeros, state.forward_qacc, state.forward_qpos, zeros, zeros, zeros), 4)
+    end = _repeat(stage, _Stage(0.0, zeros, state.solution, state.forward_qpos, zeros, zeros, zeros), 4)
     moved, qvel = _displaced(m, state.moved, end.mean_rate * h), state.qvel + end.mean_qacc * h
-    return State(moved, qvel, end.mean_qacc, end.qpos, end.qvel, end.qacc)
+    return State(moved, qvel, end.mean_qacc, end.qpos, end.qvel, end.solution)
 
 
 def _position_rate(m: Model, change: Vector, qvel: Vector) -> Vector:

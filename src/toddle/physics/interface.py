@@ -1,6 +1,7 @@
 """Stand-ins for MuJoCo's functions, on a mapping that stands in for an MjData."""
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -17,11 +18,11 @@ from toddle.lanes.values import Lane, lane
 from toddle.physics.algebra import Vector, known
 from toddle.physics.blocks import leaves, rebuilt
 from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_forces
-from toddle.physics.forward import Controls, forward
+from toddle.physics.forward import Controls, forward, row_count
 from toddle.physics.integrators import integrate, without_quaternions
 from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, Model
 from toddle.physics.smooth import inverse_weights
-from toddle.physics.solver import accelerations
+from toddle.physics.solver import Solution, solve_constraints
 from toddle.physics.support import obstacle
 
 Data = dict[str, np.ndarray]
@@ -30,6 +31,8 @@ INPUT_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart", *Controls._fiel
 """What a step depends on."""
 FIELDS = (*INPUT_FIELDS, *DERIVED_FIELDS, "cfrc_ext")
 """The fields of an MjData that are defined."""
+RESIDUALS = "efc_warmstart"
+"""Not one of MuJoCo's fields. A step that is given this from the step before needs fewer iterations."""
 _LAST_PASS = ("qpos", "qvel", "qacc", *Controls._fields)
 
 
@@ -60,27 +63,30 @@ class Physics:
 
     def reset(self) -> Data:
         """As `mj_resetData`."""
-        return {name: values.astype(object) for name, values in self._fresh.items()}
+        return {name: values.astype(object) for name, values in self._fresh.items()} | self._cold_residuals()
 
     def forward(self, data: Mapping[str, Any]) -> Data:
         """As `mj_forward`."""
         data = self._complete(data)
-        return self._after_pass(data, {"qpos": data["qpos"], "qvel": data["qvel"]} | self._run(_solve, data))
+        return self._after_pass(
+            data, {"qpos": data["qpos"], "qvel": data["qvel"]} | self._run(_solve, _solver_inputs(data))
+        )
 
     def step(self, data: Mapping[str, Any], nstep: int = 1) -> Data:
         """As `mj_step`. Here too the derived fields describe the last forward pass, and not the new state."""
         data = self._complete(data)
         if nstep < 1:
             return data
-        state = self._run(_step, data, nstep)
+        state = self._run(_step, _solver_inputs(data), nstep)
         start = without_quaternions(Model(self._model), data["qpos"])
-        last_pass = {name: state[f"forward_{name}"] for name in ("qpos", "qvel", "qacc")}
+        last_pass = {"qpos": state["forward_qpos"], "qvel": state["forward_qvel"], "qacc": state["solution"].qacc}
         time = data["time"][()]
         for _ in range(nstep):
             time = time + self._model.opt.timestep
         changed = {"qpos": start + state["moved"], "qvel": state["qvel"], "qacc": state["qacc"], "time": time}
         changed["qacc_warmstart"] = last_pass["qacc"]
-        return self._after_pass(data, last_pass) | self._shaped(changed)
+        warm = {RESIDUALS: objects(state["solution"].residuals)}
+        return self._after_pass(data, last_pass) | self._shaped(changed) | warm
 
     def rne_post_constraint(self, data: Mapping[str, Any]) -> Data:
         """As `mj_rnePostConstraint`, for `cfrc_ext`. `data` comes from `step` or `forward`."""
@@ -100,9 +106,14 @@ class Physics:
         if INERTIAL_FIELDS & set(overrides):
             self._overrides |= self._run(_set_constants, {})
 
+    def _cold_residuals(self) -> Data:
+        return {RESIDUALS: np.full(row_count(Model(self._model, self._overrides)), math.nan, object)}
+
     def _complete(self, data: Mapping[str, Any]) -> Data:
         inputs = {name: data.get(name, self._fresh[name]) for name in INPUT_FIELDS}
-        return dict(data) | {name: objects(values).reshape(self._fresh[name].shape) for name, values in inputs.items()}
+        cold = self._cold_residuals()
+        data = dict(data) if len(data.get(RESIDUALS, ())) == len(cold[RESIDUALS]) > 0 else dict(data) | cold
+        return data | {name: objects(values).reshape(self._fresh[name].shape) for name, values in inputs.items()}
 
     def _shaped(self, fields: Mapping[str, Any]) -> Data:
         return {name: objects(leaves(values)).reshape(self._fresh[name].shape) for name, values in fields.items()}
@@ -117,12 +128,10 @@ class Physics:
 
     def _run(self, stage: Callable[..., dict[str, Any]], data: Data, *options: Any) -> dict[str, Any]:
         """Record a stage through its program. The results have the current graph's float type."""
-        names = [name for name in ("qacc_warmstart", *_LAST_PASS) if name in data]
-        given = {name: data[name].tolist() for name in names if name != "qacc" or "qacc_warmstart" not in data}
-        tree = given, self._overrides
+        tree = {name: objects(values).tolist() for name, values in data.items()}, self._overrides
         inputs: dict[Node, int] = {}
         pattern = tuple(
-            (inputs.setdefault(value.node, len(inputs)),) if known(value) is None else float(known(value))
+            (inputs.setdefault(value.node, len(inputs)),) if known(value) is None else float(known(value)).hex()
             for value in leaves(tree)
         )
         key = stage, options, tuple(self._overrides), pattern
@@ -135,13 +144,23 @@ class Physics:
         layout: dict[str, Any] = {}
 
         def function(*inputs: Lane) -> list[Any]:
-            data, overrides = rebuilt(tree, (inputs[x[0]] if isinstance(x, tuple) else x for x in pattern))
+            data, overrides = rebuilt(
+                tree, (inputs[x[0]] if isinstance(x, tuple) else float.fromhex(x) for x in pattern)
+            )
             with fast_math():
                 layout.update(stage(Model(self._model, overrides), {name: Vector(x) for name, x in data.items()}))
             return leaves(layout)
 
         program = Program.trace(function, [self._float_type] * count, self._float_type)
         return program, rebuilt(layout, iter(program.outputs))
+
+
+def _solver_inputs(data: Data) -> Data:
+    return {name: data[name] for name in ("qpos", "qvel", "qacc_warmstart", RESIDUALS, *Controls._fields)}
+
+
+def _guess(data: Mapping[str, Vector]) -> Solution:
+    return Solution(data["qacc_warmstart"], data[RESIDUALS])
 
 
 def _controls(data: Mapping[str, Vector]) -> Controls:
@@ -154,11 +173,11 @@ def _set_constants(m: Model, _: Mapping[str, Vector]) -> dict[str, Any]:
 
 def _solve(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
     problem = forward(m, data["qpos"], data["qvel"], _controls(data)).problem
-    return {"qacc": accelerations(problem, data["qacc_warmstart"])}
+    return {"qacc": solve_constraints(problem, _guess(data)).qacc}
 
 
 def _step(m: Model, data: Mapping[str, Vector], nstep: int) -> dict[str, Any]:
-    return integrate(m, data["qpos"], data["qvel"], data["qacc_warmstart"], _controls(data), nstep)._asdict()
+    return integrate(m, data["qpos"], data["qvel"], _guess(data), _controls(data), nstep)._asdict()
 
 
 def _derive(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:

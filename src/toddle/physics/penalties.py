@@ -14,6 +14,8 @@ class Quadratic(NamedTuple):
     hessian: Symmetric
     offset: Sequence[Scalar] | None = None
     """The gradient at zero."""
+    touching: Vector | None = None
+    """The gradient at the residual where it touches, if there is a quicker way to that."""
 
     def gradient(self, residual: Sequence[Scalar]) -> Vector:
         return multiply(self.hessian, residual, self.offset)
@@ -53,4 +55,6 @@ def elliptic(residual: Vector, stiffness: Scalar, mu: Scalar) -> Quadratic:
         hessian[i + 1, 0] = -coupling * component
         for j in range(i + 1):
             hessian[i + 1, j + 1] = along[j] * component + (sideways if i == j else 0.0)
-    return Quadratic(hessian)
+    return Quadratic(
+        hessian, None, Vector((where(sticks, stiffness * normal, -sliding * excess), *(tangent * sideways)))
+    )

@@ -3,8 +3,10 @@
 The minimum is unique, so it is also the answer of MuJoCo's other solvers once they have converged.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,139 +14,115 @@ import numpy as np
 from toddle.lanes import where
 from toddle.lanes.control import loop, when
 from toddle.lanes.graph import current_graph
-from toddle.physics.algebra import TINY, Scalar, Symmetric, Vector, dot, multiply, solve
-from toddle.physics.constraint import Constraint, Group
-from toddle.physics.kinematics import Pose, body_motions
-from toddle.physics.model import Model
+from toddle.physics.algebra import TINY, Scalar, Vector, dot, is_zero, multiply, solve
+from toddle.physics.constraint import Constraint
+from toddle.physics.groups import Single
+from toddle.physics.penalties import Quadratic
+from toddle.physics.problem import Expansion, Problem
 
 _MOST_ITERATIONS, _MOST_LINE_STEPS = 100, 20
+_USUAL_ITERATIONS = 2
 _TOLERANCES = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-10}
-"""The error that may be left in the accelerations, as a share of those that the smooth forces alone would give."""
+"""The error that may be left in the accelerations, as a share of their size and of what the smooth forces give."""
 _LINE_TOLERANCE = 0.1
 """A line search ends once the cost's slope has fallen to this share."""
 
 
-class Problem(NamedTuple):
-    m: Model
-    pose: Pose
-    mass: Symmetric
-    force: Vector
-    """MuJoCo's `qfrc_smooth`."""
-    groups: list[Group]
-
-    def in_columns(self, rates: Sequence[Scalar]) -> list[Vector]:
-        """The rates of the degrees of freedom, in each group's coordinates."""
-        motions = body_motions(self.m, self.pose, rates)
-        return [
-            Vector((rates if group.body is None else motions[group.body])[column] for column in group.columns)
-            for group in self.groups
-        ]
+class Solution(NamedTuple):
+    qacc: Vector
+    residuals: Vector
+    """For each row of the `Single` groups, or NaN where that is unknown or inactive."""
 
 
-def accelerations(problem: Problem, guess: Sequence[Scalar]) -> Vector:
-    """Each lane stops as it converges, so its neighbours cannot change its result."""
+def solve_constraints(problem: Problem, guess: Solution) -> Solution:
+    """Each lane stops as it converges, so its neighbours cannot change its result.
+
+    The first iteration takes each constraint to be as it was in the guess: open, stuck or sliding. The accelerations
+    alone would misjudge that, because a stiff constraint's residual is small beside the change of its reference.
+    """
     if not problem.groups:
-        return solve(problem.mass, problem.force)
+        return Solution(solve(problem.mass, problem.force), guess.residuals)
     scale = sum((force * force / problem.mass[i, i] for i, force in enumerate(problem.force)), TINY)
-    tolerance = scale * _TOLERANCES[current_graph().float_type] ** 2
+    share, rows = _TOLERANCES[current_graph().float_type], iter(guess.residuals)
+    hints = [list(islice(rows, len(g.constraint.aref))) if isinstance(g, Single) else [] for g in problem.groups]
 
-    def iterate(going: Any, *qacc: Scalar) -> tuple[list[Scalar], Any]:
+    def iterate(going: Any, first: Any, *qacc: Scalar) -> tuple[list[Scalar], Any]:
+        expansions = [
+            group.cached(partial(_expand, acceleration, hint, first), going)
+            for group, acceleration, hint in zip(problem.groups, problem.in_columns(qacc), hints, strict=True)
+        ]
         smooth = multiply(problem.mass, qacc, -problem.force)
-        gradient, hessian = derivatives(problem, qacc, smooth, problem.mass, going)
+        gradient, hessian = problem.derivatives(expansions, smooth, problem.mass, going)
         step = -solve(hessian, gradient)
-        descent = -dot(gradient, step)
-        along_step = partial(_total, problem, problem.in_columns(qacc), problem.in_columns(step))
-        error, slope = along_step(_surprise, [0.0, 0.0], going)
-        going = going & (error > tolerance) & (descent > tolerance)
-        overshoots = going & (slope > _LINE_TOLERANCE * descent)
+        descent, along_step = -dot(gradient, step), partial(_total, problem, expansions, problem.in_columns(step))
+        error, slope = along_step(_unforeseen, [0.0, 0.0], going)
+        tolerance = dot(qacc, smooth + problem.force, scale) * share**2
+        going = going & (error > tolerance) & (first | (descent > tolerance))
+        # A step from the guess's quadratics need not lower the cost, so only later ones are searched.
+        overshoots = going & ~first & (slope > _LINE_TOLERANCE * descent)
 
         def shorten() -> list[Scalar]:
-            return [
-                _line_search(
-                    along_step, dot(smooth, step), dot(step, multiply(problem.mass, step)), descent, overshoots
-                )
-            ]
+            curve = dot(step, multiply(problem.mass, step))
+            return [_line_search(along_step, dot(smooth, step), curve, descent, overshoots)]
 
-        (length,) = when(overshoots, shorten, [1.0])
-        return [going, *(step * length + qacc)], going
+        (length,) = when(overshoots, shorten, [1.0], rare=True)
+        return [going, False, *(step * length + qacc)], going
 
-    return Vector(loop(iterate, [True, *guess], _MOST_ITERATIONS)[1:])
-
-
-def derivatives(
-    problem: Problem, qacc: Sequence[Scalar], gradient: Sequence[Scalar], hessian: Symmetric, wanted: Any = True
-) -> tuple[Vector, Symmetric]:
-    """The gradient and the Hessian of the constraints' cost, added to those that are given.
-
-    Contacts with the floor are summed over each subtree as spatial quantities, and only then taken to the joints.
-    """
-    m, cdof = problem.m, problem.pose.cdof
-    groups = list(zip(problem.groups, problem.in_columns(qacc), strict=True))
-
-    def include(body: int | None, sums: dict[Any, Scalar]) -> None:
-        """`sums` has the gradient under single indices, and the Hessian under pairs."""
-        for group, acceleration in groups:
-            if group.body == body:
-                keys = [*group.columns, *((i, j) for i in group.columns for j in group.columns if j <= i)]
-                totals = [sums.get(key, 0.0) for key in keys]
-                sums.update(zip(keys, group.accumulate(partial(_expand, acceleration), totals, wanted), strict=True))
-
-    joints: dict[Any, Scalar] = {**dict(enumerate(gradient)), **hessian}  # type: ignore[dict-item]
-    subtrees: list[dict[Any, Scalar]] = [{} for _ in range(m.nbody)]
-    for body in range(m.nbody - 1, 0, -1):
-        sums, parent = subtrees[body], subtrees[m.body_parentid[body]]
-        include(body, sums)
-        for i in m.dofs_of(body) if sums else ():
-            joints[i] = dot(cdof[i], [sums[k] for k in range(6)], joints[i])
-            response = multiply(sums, cdof[i])
-            for j in m.dofs_up_from(i):
-                joints[i, j] = dot(cdof[j], response, joints.get((i, j), 0.0))
-        parent.update({key: parent.get(key, 0.0) + value for key, value in sums.items()})
-    include(None, joints)
-    return Vector(joints.pop(i) for i in range(m.nv)), joints
+    qacc = Vector(loop(iterate, [True, True, *guess.qacc], _MOST_ITERATIONS, _USUAL_ITERATIONS)[2:])
+    residuals: list[Scalar] = []
+    for group, acceleration, hint in zip(problem.groups, problem.in_columns(qacc), hints, strict=True):
+        if hint:
+            residuals += group.accumulate(partial(_residual, acceleration), [math.nan] * len(hint), True)
+    return Solution(qacc, Vector(residuals))
 
 
-def _expand(acceleration: Vector, constraint: Constraint, totals: Sequence[Scalar]) -> list[Scalar]:
-    residual = constraint.residual(acceleration)
-    quadratic, columns = constraint.quadratic(residual), list(zip(*constraint.jacobian, strict=True))
-    gradient, responses = quadratic.gradient(residual), [multiply(quadratic.hessian, column) for column in columns]
-    terms = [(column, gradient) for column in columns]
-    terms += [(column, response) for i, response in enumerate(responses) for column in columns[: i + 1]]
-    return [dot(*term, total) for term, total in zip(terms, totals, strict=True)]
+def _residual(acceleration: Vector, constraint: Constraint, _: Sequence[Scalar]) -> Vector:
+    return constraint.residual(acceleration)
+
+
+def _expand(acceleration: Vector, hint: list[Scalar], first: Any, constraint: Constraint) -> tuple[Vector, Quadratic]:
+    point = residual = constraint.residual(acceleration)
+    if hint:
+        hinted = first & (hint[0] == hint[0])
+        point = Vector(
+            new if is_zero(new) else where(hinted, old, new) for old, new in zip(hint, residual, strict=True)
+        )
+    return residual, constraint.quadratic(point)._replace(touching=None)
 
 
 def _total(
-    problem: Problem, starts: list[Vector], steps: list[Vector], add: Any, totals: Sequence[Scalar], wanted: Any
+    problem: Problem, expansions: list[Expansion], steps: list[Vector], add: Any, totals: Sequence[Scalar], wanted: Any
 ) -> Sequence[Scalar]:
-    """Sum over the constraints what `add` makes of each one's residual and its change along the step."""
-    for group, start, step in zip(problem.groups, starts, steps, strict=True):
+    """Sum over the constraints what `add` makes of each one's expansion and its change along the step."""
 
-        def add_one(constraint: Constraint, totals: Sequence[Scalar], start: Any = start, step: Any = step) -> Any:
-            return add(constraint, constraint.residual(start), constraint.rates(step), totals)
+    def add_one(expansion: Expansion, step: Vector, constraint: Constraint, totals: Sequence[Scalar]) -> Any:
+        return add(constraint, *expansion(constraint), constraint.rates(step), totals)
 
-        totals = group.accumulate(add_one, totals, wanted)
+    for group, expansion, step in zip(problem.groups, expansions, steps, strict=True):
+        totals = group.accumulate(partial(add_one, expansion, step), totals, wanted)
     return totals
 
 
-def _surprise(constraint: Constraint, residual: Vector, change: Vector, totals: Sequence[Scalar]) -> list[Scalar]:
-    """After a whole step, the only gradient left is the force that the quadratic did not foresee.
+def _unforeseen(
+    constraint: Constraint, residual: Vector, quadratic: Quadratic, change: Vector, totals: Sequence[Scalar]
+) -> list[Scalar]:
+    """After a whole step, the only gradient left is the force that the quadratics did not foresee.
 
     Its size gives the squared error, and its part along the step gives the cost's slope.
     """
     end = residual + change
-    unforeseen = constraint.quadratic(end).gradient(end) - constraint.quadratic(residual).gradient(end)
-    return [dot(unforeseen, unforeseen) * constraint.weight + totals[0], dot(unforeseen, change, totals[1])]
+    missed = constraint.gradient(end) - quadratic.gradient(end)
+    return [dot(missed, missed) * constraint.weight + totals[0], dot(missed, change, totals[1])]
 
 
 def _line_search(along_step: Callable[..., Any], slope: Scalar, curve: Scalar, descent: Scalar, wanted: Any) -> Scalar:
     """The share of the step at which the cost is least. `slope` and `curve` leave out the constraints."""
 
     def refine(going: Any, length: Scalar, low: Scalar, high: Scalar) -> tuple[list[Scalar], Any]:
-        def add(constraint: Constraint, residual: Vector, change: Vector, totals: Sequence[Scalar]) -> list[Scalar]:
+        def add(constraint: Constraint, residual: Vector, _: Quadratic, change: Vector, totals: Any) -> list[Scalar]:
             here = residual + change * length
-            quadratic = constraint.quadratic(here)
-            response = multiply(quadratic.hessian, change)
-            return [dot(quadratic.gradient(here), change, totals[0]), dot(response, change, totals[1])]
+            response = multiply(constraint.quadratic(here).hessian, change)
+            return [dot(constraint.gradient(here), change, totals[0]), dot(response, change, totals[1])]
 
         first, second = along_step(add, [slope + curve * length, curve], going)
         going = going & (abs(first) > _LINE_TOLERANCE * descent)

@@ -1,0 +1,104 @@
+"""Generated robots and pairs of shapes, against MuJoCo."""
+
+import mujoco
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from physics_oracle import assert_fields_agree, scattered_states
+
+from toddle.physics.collision import COLLIDERS
+
+SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
+
+
+class RobotWriter:
+    def __init__(self, seed):
+        self.random, self.scalar_joints = np.random.default_rng(seed), []
+
+    def numbers(self, low, high, count=1):
+        return " ".join(map(str, self.random.uniform(low, high, count)))
+
+    def sometimes(self, text):
+        return text if self.random.random() < 0.4 else ""
+
+    def placement(self):
+        return f'pos="{self.numbers(-0.15, 0.15, 3)}" ' + self.sometimes(f'quat="{self.numbers(-1, 1, 4)}"')
+
+    def softness(self, suffix=""):
+        solref = self.random.choice([f"{self.numbers(0.002, 0.05)} {self.numbers(0.5, 2)}", "-2000 -60"])
+        solimp = f"{self.numbers(0.5, 0.99, 2)} {self.numbers(0.001, 0.2)} {self.numbers(0.1, 0.9)}"
+        power = self.random.choice([1, 2, 3.5])
+        return self.sometimes(f' solref{suffix}="{solref}" solimp{suffix}="{solimp} {power}" ')
+
+    def geom(self, shape):
+        # Spheres and capsules also touch each other.
+        return f"""<geom type="{shape}" size="{self.numbers(0.05, 0.15, 3)}" {self.placement()} {self.softness()}
+            conaffinity="{int(shape in SHAPES[:2]) * 2}" contype="{1 + int(shape in SHAPES[:2]) * 2}"
+            condim="{self.random.choice([1, 3, 3, 4, 6])}" priority="{self.random.integers(-1, 2)}"
+            friction="{self.numbers(0.3, 1.5)} {self.numbers(0.01, 0.05, 2)}"
+            {self.sometimes('margin="0.02" gap="0.01"')}/>"""
+
+    def joint(self, kind):
+        if kind in ("free", "ball"):
+            loss = self.sometimes('frictionloss="0.2"')
+            return f'<joint type="{kind}" damping="0.1" armature="0.01" {loss}/>'
+        self.scalar_joints.append(name := f"joint{len(self.scalar_joints)}")
+        extras = 'range="-0.1 0.2" margin="0.01"', 'stiffness="5" springref="0.1"', 'ref="0.05"', 'damping="0.5"'
+        extras += 'frictionloss="0.5"', 'actuatorfrcrange="-1 2"'
+        return f"""<joint name="{name}" type="{kind}" axis="{self.numbers(-1, 1, 3)}" armature="0.01"
+            pos="{self.numbers(-0.1, 0.1, 3)}" {" ".join(map(self.sometimes, extras))}
+            {self.softness("limit")} {self.softness("friction")}/>"""
+
+    def body(self, kinds, children=""):
+        parts = [*map(self.joint, kinds), self.geom(self.random.choice(SHAPES)), f"<site {self.placement()}/>"]
+        return f"<body {self.placement()}>{''.join(parts)}{children}</body>"
+
+    def limb(self, length):
+        choices = [["hinge"], ["hinge"], ["slide"], ["ball"], ["slide", "hinge"], ["hinge", "hinge"], []]
+        return self.body(choices[self.random.integers(len(choices))], self.limb(length - 1)) if length else ""
+
+    def actuator(self, joint):
+        kinds = 'motor gear="3"', 'position kp="20" kv="2"', 'velocity kv="3" gear="-2"'
+        kinds += ('general gaintype="affine" gainprm="2 1 -0.3" biastype="affine" biasprm="1 -2 -1"',)
+        limits = self.sometimes('ctrlrange="-0.5 1" ') + self.sometimes('forcerange="-3 2"')
+        return f'<{self.random.choice(kinds)} joint="{joint}" {limits}/>'
+
+    def xml(self, integrator, cone, root):
+        robot = self.body(root, self.body(["hinge"], self.limb(1)) + self.limb(2))
+        other = self.body(["slide", "hinge"]) if self.sometimes("another tree") else ""
+        fluid = self.sometimes('density="50" viscosity="0.5" wind="1 0 0.5"') * (integrator != "implicitfast")
+        return f"""<mujoco><compiler angle="radian"/>
+            <option timestep="0.004" integrator="{integrator}" cone="{cone}" {fluid} {self.sometimes('impratio="5"')}/>
+            <worldbody>
+              <geom type="plane" size="0 0 1" pos="0 0 -0.15" condim="1" {self.sometimes('zaxis="0.2 0.1 1"')}/>
+              {self.sometimes('<geom type="plane" size="0 0 1" pos="0.2 0 0" zaxis="-1 0.3 0"/>')}{robot}{other}
+            </worldbody>
+            <tendon><fixed><joint joint="joint0" coef="-2"/></fixed></tendon>
+            <actuator>{"".join(map(self.actuator, self.scalar_joints))}</actuator></mujoco>"""
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(
+    seed=st.integers(0, 2**32),
+    integrator=st.sampled_from(["Euler", "RK4", "implicitfast"]),
+    cone=st.sampled_from(["pyramidal", "elliptic"]),
+    root=st.sampled_from([["free"], ["slide", "hinge", "slide"], ["ball"], []]),
+    nstep=st.integers(0, 1),
+)
+def test_generated_robots_agree(seed, integrator, cone, root, nstep):
+    model = mujoco.MjModel.from_xml_string(RobotWriter(seed).xml(integrator, cone, root))
+    assert_fields_agree(model, scattered_states(model, 8, 0.2, seed), nstep)
+
+
+@pytest.mark.parametrize("kinds", COLLIDERS, ids="-".join)
+def test_each_pair_of_shapes_agrees(kinds):
+    first, second = f'<geom type="{kinds[0]}" size="0.3 0.2 0.25"/>', f'<geom type="{kinds[1]}" size="0.2 0.35 0.1"/>'
+    if kinds[0] != "plane":
+        first = f'<body pos="0 0.1 0"><freejoint/>{first}</body>'
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><worldbody>{first}<body pos="0 0 0.2"><freejoint/>{second}</body></worldbody></mujoco>'
+    )
+    spread = np.resize([0.15, 0.15, 0.15, 1, 1, 1], model.nv)
+    touching = assert_fields_agree(model, scattered_states(model, 200, spread), nstep=0)["ncon"] > 0
+    assert 0.2 < touching.mean() < 1
