@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from toddle import InputError
-from toddle.runs.store import Record, Store, check_room
+from toddle.runs.folder import check_room
+from toddle.runs.store import Record, Store
 
 RECORD = Record(command="guess", options={})
 

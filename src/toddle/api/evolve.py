@@ -1,5 +1,7 @@
 """`toddle.evolve`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,14 +11,17 @@ from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
+from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve import plan
 from toddle.experiments.evolve.loop import Callback, Generation
-from toddle.experiments.evolve.opening import open_search
-from toddle.experiments.evolve.options import EvolveOptions, resolve
+from toddle.experiments.evolve.opening import open_search, restarted_search
+from toddle.experiments.evolve.options import EvolveOptions, default_budget, resolve
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.evolve.stopping import describe_limits, why_stopped
+from toddle.experiments.fallback import on_real_engine, restart
 from toddle.experiments.setup import prepared
 from toddle.runs.store import Store
+from toddle.search.methods import is_searcher_object
 
 
 def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
@@ -31,8 +36,27 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
     with silenced(chosen.quiet), prepared(chosen) as setup:
         search = open_search(resolve(setup))
-        job = Job(partial(finish, search, callback=callback), setup.task)
-        return job.start(search.setup.record("evolve"), chosen)
+        return evolving(search, callback).start(search.setup.record("evolve"), chosen)
+
+
+def evolving(search: SearchState, callback: Callback | None) -> Job:
+    setup = search.setup
+
+    @contextmanager
+    def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
+        if is_searcher_object(setup.options.method):
+            remedy = (
+                'Your searcher has learnt from them, so it cannot start again. Make a new one, and give engine="gym".'
+            )
+            raise AuditFailure(f"{failure}\nThe compiled results are discarded. {remedy}", failure.audit)
+        with on_real_engine(setup, failure) as real:
+            budget = default_budget(real) if real.choice.default_budget else {}
+            restart(store, real, budget)
+            yield evolving(restarted_search(real.with_options(budget), search), callback)
+
+    return Job(
+        partial(finish, search, callback=callback), setup.task, fall_back if setup.choice.may_fall_back else None
+    )
 
 
 def finish(search: SearchState, store: Store, callback: Callback | None = None) -> None:

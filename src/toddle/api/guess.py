@@ -1,12 +1,16 @@
 """`toddle.guess`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, silenced
 from toddle.core.validation import parse
+from toddle.engines.base import AuditFailure
 from toddle.experiments import guess as experiment
+from toddle.experiments.fallback import on_real_engine, restart
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup, prepared
 from toddle.runs.store import Store
@@ -29,4 +33,10 @@ def guessing(setup: Setup[GuessOptions]) -> Job:
         with progress_bar("Guessing", setup.options.samples) as show:
             setup.engine.follow(experiment.guess(setup, store, show))
 
-    return Job(play, setup.task)
+    @contextmanager
+    def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
+        with on_real_engine(setup, failure) as real:
+            restart(store, real, budget={})
+            yield guessing(real)
+
+    return Job(play, setup.task, fall_back if setup.choice.may_fall_back else None)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from toddle.api.evolve import finish
+from toddle.api.evolve import evolving
 from toddle.api.guess import guessing
 from toddle.api.job import Job
 from toddle.api.report import write_report
-from toddle.api.robot import finish_on_the_floor
+from toddle.api.robot import evolving_on_the_floor
 from toddle.api.run import Run, as_run
 from toddle.api.study import studying
 from toddle.core.console import say, silenced
@@ -18,10 +18,12 @@ from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments import guess
 from toddle.experiments.evolve.opening import open_search
-from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.options import EvolveOptions, default_budget
+from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.options import GuessOptions
-from toddle.experiments.resume import ResumeOptions, new_totals, reopened
+from toddle.experiments.resume import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.robot.evolve import back_on_the_floor
+from toddle.experiments.setup import Setup
 from toddle.experiments.study.resume import reopen_study
 from toddle.experiments.study.run import check_size, cluster_for
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
@@ -68,16 +70,38 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 
 
 @contextmanager
-def _evolve(
-    store: Store, asked: ResumeOptions, totals: Totals, reopened: Callable = reopened, finish: Callable = finish
-) -> Iterator[Job]:
-    checkpoint = store.get("checkpoint")
-    # A checkpoint holds all that the search needs of the policy that it started from.
-    with reopened(store, EvolveOptions, asked, totals | ({"start_from": None} if checkpoint else {})) as setup:
-        search = open_search(setup, store)
-        if search.target.reached and store.record.finished:
-            raise InputError(f"This run has reached the target of {setup.options.target:g}. Give a higher --target.")
-        yield Job(partial(finish, search, callback=asked.callback), setup.task)
+def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
+    with reopened(store, EvolveOptions, asked, _evolve_changes(store, totals)) as setup:
+        budget = {} if setup.options.limited else _further_budget(setup, store)
+        if budget:
+            setup = setup.with_default_budget(budget)
+        elif asked.limited:
+            setup = replace(setup, choice=setup.choice.model_copy(update={"default_budget": False}))
+        job = evolving(_reopened_search(setup, store), asked.callback)
+        yield replace(job, decided=budget, choice=setup.choice)
+
+
+@contextmanager
+def _floor(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
+    with back_on_the_floor(store, asked, _evolve_changes(store, totals)) as setup:
+        yield evolving_on_the_floor(_reopened_search(setup, store), asked.callback)
+
+
+def _evolve_changes(store: Store, totals: Totals) -> Totals:
+    """A checkpoint holds all that the search needs of the policy that it began from."""
+    return totals | {"start_from": None} if "checkpoint" in store.names else totals
+
+
+def _further_budget(setup: Setup[EvolveOptions], store: Store) -> dict[str, int]:
+    """A search for a target with no limit gets the default one, beyond what it has spent."""
+    return {name: limit + int(spent_toward(name, store.record) or 0) for name, limit in default_budget(setup).items()}
+
+
+def _reopened_search(setup: Setup[EvolveOptions], store: Store) -> SearchState:
+    search = open_search(setup, store)
+    if search.target.reached and store.record.finished:
+        raise InputError(f"This run has reached the target of {setup.options.target:g}. Give a higher --target.")
+    return search
 
 
 @contextmanager
@@ -91,6 +115,6 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 _REOPEN: dict[str, Callable[[Store, ResumeOptions, Totals], AbstractContextManager[Job]]] = {
     "guess": _guess,
     "evolve": _evolve,
-    "floor": partial(_evolve, reopened=back_on_the_floor, finish=finish_on_the_floor),
+    "floor": _floor,
     "study": _study,
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toddle.api.evolve import finish
+from toddle.api.job import Job
 from toddle.api.run import Run, as_policy
 from toddle.biped.robot import Robot
 from toddle.core.console import silenced
@@ -71,11 +72,15 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
         with on_the_floor(chosen) as setup:
             search = open_search(resolve(setup))
             check_budget(search)
-            with search.setup.new_store("evolve") as store:
-                finish_on_the_floor(search, store, callback)
-        return Run(store, setup.task).with_report(chosen.report)
+            # The servos are let go before the report is drawn.
+            unreported = chosen.model_copy(update={"report": False})
+            run = evolving_on_the_floor(search, callback).start(search.setup.record("evolve"), unreported)
+        return run.with_report(chosen.report)
 
 
-def finish_on_the_floor(search: SearchState, store: Store, callback: Callback | None = None) -> None:
-    begin(search, store)
-    finish(search, store, callback)
+def evolving_on_the_floor(search: SearchState, callback: Callback | None) -> Job:
+    def play(store: Store) -> None:
+        begin(search, store)
+        finish(search, store, callback)
+
+    return Job(play, search.setup.task)

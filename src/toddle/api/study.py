@@ -1,20 +1,22 @@
 """`toddle.study`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any, Literal, Self, cast
 
-from toddle.analysis.wording import counted
+from toddle.analysis.wording import counted, one_line
 from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError, suggest
 from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
+from toddle.engines.base import AuditFailure
+from toddle.experiments.study import fallback, tables
 from toddle.experiments.study import run as experiment
-from toddle.experiments.study import tables
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import StudyFile, read_study
 from toddle.experiments.study.forecast import fitting_sizes, forecast
@@ -115,18 +117,28 @@ def _sized(given: StudySource, options: dict[str, Any]) -> Prepared:
             return prepared
         options = fitting_sizes(prepared, source.file.fit_seconds) | options
         say(f"Sized to the task's speed: --samples {options['samples']} --final-episodes {options['final_episodes']}")
-        return prepare(source, options)
+        return prepare(source, options, sized=True)
 
 
 def studying(prepared: Prepared) -> Job:
-    return Job(partial(_play, prepared))
+    @contextmanager
+    def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
+        assert isinstance(failure, fallback.CellAuditFailure)
+        moved = fallback.on_real_engine(prepared, failure.cell, failure)
+        fallback.discard_results(store, moved, fallback.compiled_cells(prepared, failure.cell))
+        yield studying(moved)
+
+    return Job(partial(_play, prepared), fall_back=fall_back)
 
 
 def _play(prepared: Prepared, store: Store) -> None:
     """Bring a study to its end, with messages and a progress bar."""
     design = prepared.design
     say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}, seed {design.seed}")
-    for stored, task in zip(design.tasks, prepared.tasks, strict=True):
+    for stored, task, group in zip(design.tasks, prepared.tasks, design.groups, strict=True):
+        choices = [design.cells[cell].engine_choice for cell in group]
+        for reason in dict.fromkeys(each.reason for each in choices if each.reason and not each.failed_audit):
+            say(f"{stored.label}: {one_line(reason)}")
         if task.independence_note:
             say(f"{stored.label}: {task.independence_note}")
     with progress_bar("Studying", len(design.cells) * design.seeds) as show:

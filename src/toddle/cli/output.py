@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from toddle.api.run import Run
 from toddle.core.errors import RunError, UnsoundResultsError
+from toddle.engines.base import AuditFailure
 from toddle.runs.store import REPORT_FILE, RUN_FILE
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ def run_and_show(work: Callable[[], Run], folder: str | Path, as_json: bool) -> 
         print(f"Stopped. {remedy}" if Path(folder, RUN_FILE).exists() else "Stopped.", file=sys.stderr)
         raise
     except RunError as error:
-        if Path(folder, RUN_FILE).exists() and not isinstance(error, UnsoundResultsError):
+        if Path(folder, RUN_FILE).exists() and not isinstance(error, UnsoundResultsError | AuditFailure):
             raise RunError(f"{error}\n{remedy}") from error
         raise
     report = Path(folder, REPORT_FILE)

@@ -1,5 +1,6 @@
 """Policies that ignore what they observe. A network has to beat them to have learnt anything."""
 
+from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
@@ -10,6 +11,8 @@ from toddle.core.randomness import Stream
 from toddle.core.spaces import ActionSpace, Box, Choices
 from toddle.engines.base import Batch, Plan
 from toddle.experiments.champion import choose, play_until_decided, same_starts
+from toddle.experiments.options import GuessOptions
+from toddle.experiments.setup import Setup
 from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Moments
@@ -24,15 +27,15 @@ def _blind(task: Task, stochastic: bool) -> Architecture:
     return Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, stochastic=stochastic)
 
 
-def _random_actions(task: Task, seed: int, episodes: int, moments: bool = False) -> Batch:
+def _random_actions(task: Task, seed: int, episodes: int) -> Batch:
     network = _blind(task, stochastic=True)
     genomes = np.zeros((1, network.size), np.float32)
-    return Batch(network, genomes, same_starts(seed, Stream.BASELINE, 1), episodes, moments=moments)
+    return Batch(network, genomes, same_starts(seed, Stream.BASELINE, 1), episodes)
 
 
 def random_action_moments(task: Task, seed: int) -> Plan[Moments]:
     """The moments of what random actions get to observe."""
-    return (yield _random_actions(task, seed, _SCALING_EPISODES, moments=True)).moments()
+    return (yield replace(_random_actions(task, seed, _SCALING_EPISODES), moments=True)).moments()
 
 
 def _constant_outputs(space: ActionSpace) -> Floats:
@@ -49,13 +52,14 @@ def _constant_outputs(space: ActionSpace) -> Floats:
     return np.array(list(distinct)[:_MOST_CONSTANTS], np.float32)
 
 
-def play_baselines(task: Task, seed: int, episodes: int, claim: Claim | None) -> Plan[Arrays]:
+def play_baselines(setup: Setup[GuessOptions], seed: int, claim: Claim | None) -> Plan[Arrays]:
     """The fresh returns of uniformly `random` actions and of the best `constant` one, and that `constant_action`."""
-    random, _ = yield from play_until_decided(_random_actions(task, seed, episodes), claim)
+    task, episodes = setup.task, setup.final_episodes
+    random, _ = yield from play_until_decided(replace(_random_actions(task, seed, episodes), real=True), claim)
     network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs
-    best = yield from choose(network, genomes, None, seed, max(1, episodes // 10))
-    batch = Batch(network, genomes[[best]], same_starts(seed, Stream.BASELINE, 1), episodes)
+    best = yield from choose(network, genomes, None, seed, max(1, setup.selection_episodes // 10))
+    batch = Batch(network, genomes[[best]], same_starts(seed, Stream.BASELINE, 1), episodes, real=True)
     constant, _ = yield from play_until_decided(batch, claim)
     return {"random": random, "constant": constant, "constant_action": decoder(task.action_space)(outputs[[best]])[0]}

@@ -38,8 +38,9 @@ def ranking(returns: Floats) -> np.ndarray:
 
 
 def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Batch:
+    """Episodes whose score users see, which are therefore played in the real environment."""
     keys = same_starts(seed, stream, 1)
-    return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True)
+    return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True, real=True)
 
 
 def describe_fresh(outcome: Outcome) -> dict[str, Any]:

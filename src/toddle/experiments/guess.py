@@ -20,7 +20,8 @@ from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import FIRST_RELEASE_SPREAD, Scaling
-from toddle.runs.store import Store, check_room
+from toddle.runs.folder import check_room
+from toddle.runs.store import Store
 
 _CHUNK_SECONDS = 2.0
 """About the most work that a crash can lose."""
@@ -47,25 +48,25 @@ def guess(
     guesses = Guesses(setup.architecture, options.prior, options.prior_scale, setup.seed, range(options.samples))
     yield from _search(setup, store, guesses, scaling, show)
 
-    # Retrying is nearly free on a compiled engine. Elsewhere it is kept to a fraction of the search.
-    cheap = setup.engine.compiled
+    # Retrying is nearly free where episodes are cheap. Elsewhere it is kept to a fraction of the search.
+    affordable = setup.costs.affordable
     losses = None if options.threshold is None else Losses(options.threshold)
     most_solvers = min(
-        1000 if cheap else 25, _CHUNK_EPISODES // options.episodes, _CHUNK_GENES // guesses.architecture.size
+        affordable(25, 1000), _CHUNK_EPISODES // options.episodes, _CHUNK_GENES // guesses.architecture.size
     )
-    finalists, scores, solvers = _shortlists(store, losses, 32 if cheap else 5, max(1, most_solvers))
+    finalists, scores, solvers = _shortlists(store, losses, affordable(5, 32), max(1, most_solvers))
     genomes = guesses.draw(finalists)
-    retries = max(1, setup.final_episodes // 5)
+    retries = max(1, setup.selection_episodes // 5)
     best = yield from choose(setup.architecture, genomes, scaling, setup.seed, retries)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
     if losses and len(solvers):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
-        episodes = max(options.episodes, min(100, setup.final_episodes)) if cheap else options.episodes
+        episodes = affordable(options.episodes, min(100, setup.selection_episodes))
         outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, episodes, scaling)
         store.put("confirmation", samples=solvers, returns=outcome.returns)
         losses.add_if_short(outcome.returns.ravel())
     claim = Claim(losses, CLAIM_ERROR) if losses and decide else None
-    baselines = yield from play_baselines(setup.task, setup.seed, setup.final_episodes, claim)
+    baselines = yield from play_baselines(setup, setup.seed, claim)
     store.put("baselines", **baselines)
     if losses:
         losses.add_if_short(baselines["random"])
@@ -105,7 +106,7 @@ def _search(
 
     progress: dict[str, Any] = {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress}
     largest = max(1, _CHUNK_EPISODES // episodes)
-    if not setup.engine.compiled:
+    if not setup.costs.search_is_compiled:
         largest = min(largest, max(setup.engine.workers, _CHUNK_GENES // setup.architecture.size))
     size = min(largest, setup.engine.first_batch(setup.architecture, episodes))
     setup.engine.prepare(batch(0, 1))

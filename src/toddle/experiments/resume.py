@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
@@ -42,6 +42,11 @@ class ResumeOptions(SecretOptions):
     method: Any = option(None, "In Python: your own searcher again.")
     callback: Callable[..., object] | None = option(None, "In Python: called after each generation.")
 
+    @property
+    def limited(self) -> bool:
+        """Whether a new limit of an evolve run is given."""
+        return any(getattr(self, name) for name in LIMITS)
+
 
 def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
     """The stored options that `asked` changes. A total that the run has passed, or does not have, is refused."""
@@ -50,12 +55,16 @@ def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
     for name, total in given.items():
         if name not in own:
             raise InputError(f"This {record.command} run has no {_flag(name)}. Give {' or '.join(map(_flag, own))}.")
-        spent: Any = record.progress.get(_SPENT.get(name, name), total)
-        if total < spent:
+        if (spent := spent_toward(name, record)) is not None and total < spent:
             raise InputError(f"{_flag(name)} is the new total, and this run is at {spent:,.10g} already. Give more.")
     if record.command == "evolve" and given:
         given = dict.fromkeys(LIMITS) | given
     return {name: total for name, total in given.items() if total != record.options.get(name)}
+
+
+def spent_toward(total: str, record: Record) -> float | None:
+    """How much of one of its totals, such as `budget`, the run has spent. None if it keeps no such count."""
+    return cast(float | None, record.progress.get(_SPENT.get(total, total)))
 
 
 def _given_totals(asked: ResumeOptions) -> dict[str, Any]:
@@ -147,5 +156,5 @@ def reopened(
     task = resumed_task(store, stored_task(store), asked, [options.engine])
     if store.record.first_version == 1:
         say_what_differs(store.record, [options.engine], [stored_task(store)])
-    with on_engine(options, task) as setup:
+    with on_engine(options, task, store.record.engine_choice) as setup:
         yield with_stored_mirror(setup, store)

@@ -2,14 +2,14 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Generic, Literal, TypeVar
 
-from toddle.analysis.wording import counted
+from toddle.analysis.wording import counted, one_line
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.files import plain
@@ -18,10 +18,12 @@ from toddle.core.spaces import Box
 from toddle.core.validation import parse
 from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
+from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.policy.architecture import Architecture
+from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.folder import check_unused
-from toddle.runs.store import Record, Store
+from toddle.runs.store import Record
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 
@@ -37,14 +39,41 @@ class Setup(Generic[Options]):
     engine: Engine
     seed: int
     final_episodes: int
+    choice: EngineChoice
+
+    @property
+    def costs(self) -> Costs:
+        audited = self.engine.audit is not None
+        return Costs(self.engine.step_operations(self.architecture), self.task.spec.max_steps, audited)
+
+    @property
+    def selection_episodes(self) -> int:
+        """The scale of the work that chooses among policies: `final_episodes`, unless those cost more than its own."""
+        return self.costs.affordable(100, 1000) if self.costs.audited else self.final_episodes
+
+    @property
+    def audit(self) -> AuditResult | None:
+        """The engine's audit so far, or else the failed one that brought the run to this engine."""
+        audit = self.engine.audit
+        return AuditResult(episodes=audit.episodes, agrees=audit.agrees) if audit else self.choice.failed_audit
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Setup[Options]":
+        return replace(self, options=self.options.model_copy(update=changes))
+
+    def with_default_budget(self, budget: Mapping[str, int]) -> "Setup[Options]":
+        """With limits that toddle chose for this engine."""
+        return replace(self.with_options(budget), choice=self.choice.model_copy(update={"default_budget": True}))
 
     def record(self, command: Literal["guess", "evolve"]) -> Record:
         """What a new run stores before it plays."""
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
-        return Record(command=command, options=options, task=self.task.spec, architecture=self.architecture)
-
-    def new_store(self, command: Literal["guess", "evolve"]) -> Store:
-        return Store.create(self.record(command), self.options.out)
+        return Record(
+            command=command,
+            options=options,
+            task=self.task.spec,
+            architecture=self.architecture,
+            engine_choice=self.choice,
+        )
 
     def summary(self) -> dict[str, Any]:
         """The keys that every run's summary opens with."""
@@ -52,6 +81,8 @@ class Setup(Generic[Options]):
         return {
             "task": spec.name,
             "engine": self.engine.name,
+            "engine_reason": self.choice.reason,
+            "audit": self.audit and self.audit.model_dump(),
             "seed": self.seed,
             "reproducible": self.task.reproducible,
         }
@@ -69,8 +100,11 @@ def architecture_for(task: Task, options: SearchOptions) -> Architecture:
     return parse(Architecture, {"inputs": task.observation_space.size, "outputs": task.action_space.size, **chosen})
 
 
-def settle(options: Options, task: Task, architecture: Architecture, engine: Engine) -> Setup[Options]:
-    """Decide the defaults that depend on the task, the engine or chance."""
+def settle(
+    options: Options, task: Task, architecture: Architecture, engine: Engine, choice: EngineChoice | None = None
+) -> Setup[Options]:
+    """Decide the defaults that depend on the task, the engine or chance. `choice` is given if it was made earlier."""
+    choice = choice or EngineChoice(automatic=options.engine == "auto", reason=engine.reason)
     engine.admit(architecture)
     seed = draw_seed() if options.seed is None else options.seed
     final_episodes = options.final_episodes or engine.fresh_episodes
@@ -83,7 +117,7 @@ def settle(options: Options, task: Task, architecture: Architecture, engine: Eng
         "seed": seed,
         "final_episodes": final_episodes,
     }
-    return Setup(options.model_copy(update=decided), task, architecture, engine, seed, final_episodes)
+    return Setup(options.model_copy(update=decided), task, architecture, engine, seed, final_episodes, choice)
 
 
 @contextmanager
@@ -97,16 +131,18 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
 
 
 @contextmanager
-def on_engine(options: Options, task: Task) -> Iterator[Setup[Options]]:
+def on_engine(options: Options, task: Task, choice: EngineChoice | None = None) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
     with open_engine(task, options.engine, options.workers, options.ray) as engine:
-        setup = settle(options, task, architecture, engine)
+        setup = settle(options, task, architecture, engine, choice)
         announce(task, engine, setup.seed)
         yield setup
 
 
 def announce(task: Task, engine: Engine, seed: int) -> None:
     say(f"{task.spec.name}: {engine.name} engine, {counted(engine.workers, 'worker')}, seed {seed}")
+    if engine.reason:
+        say(one_line(engine.reason))
     if description := task.spec.details.get("description"):
         say(str(description))
     if task.independence_note:

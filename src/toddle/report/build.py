@@ -15,11 +15,13 @@ from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import style
+from toddle.report.engine import engine_note
 from toddle.report.figure_files import remove_stale, write_bytes, write_film, write_plot
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
-from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
+from toddle.runs.engine_choice import AuditResult
+from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
 
 _FINAL_ARRAYS = ("champion", "confirmation")
@@ -65,6 +67,8 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
     subject = Subject(_without_outdated_results(store), task, own_threshold if threshold is None else threshold, film)
     page: Page = resolve_name(_PAGES[record.kind])(subject)
     sections = list(page.sections)
+    if note := _engine_note(record):
+        sections.insert(1, Section("", [note]))
     if not record.finished:
         if "unfinished" not in page.verdict:
             page = replace(page, verdict=f"The run is unfinished. So far: {page.verdict}")
@@ -74,6 +78,13 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
         if task_id.startswith(prefix):
             sections += resolve_name(builder)(subject)
     return replace(page, sections=[*sections, _provenance(page, store)])
+
+
+def _engine_note(record: Record) -> str | Note | None:
+    """A study's page has a note for each task instead."""
+    audit = record.summary.get("audit")
+    choice = record.engine_choice
+    return engine_note(choice.reason, AuditResult.model_validate(audit) if audit else choice.failed_audit)
 
 
 def _without_outdated_results(store: Store) -> Store:

@@ -16,6 +16,7 @@ from toddle.report import study_curves as curves
 from toddle.report import study_scores as scores
 from toddle.report import study_text
 from toddle.report.command import option_words
+from toddle.report.engine import engine_note
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
 from toddle.report.study_curves import TaskView
 from toddle.report.study_files import policy_file
@@ -87,12 +88,20 @@ def _task(view: TaskView, summary: Summary) -> Section:
         parts += [ranking["tasks"][view.task]["verdict"] for ranking in rankings]
     if view.order:
         parts += [_cells(view, summary), study_text.pooled(summary["tasks"][view.task])]
+    parts += _engine_notes(view)
     if view.order and view.task < _MOST_DRAWN_TASKS:
         parts += _figures(view, rankings)
     if design.seeds > 1:
         parts += [part for ranking in rankings for part in _comparisons(view, ranking)]
         parts += _few_repeats(view, rankings)
     return Section(design.tasks[view.task].label, parts)
+
+
+def _engine_notes(view: TaskView) -> list[Part | None]:
+    """One note for each engine of the task. Its cells share an engine, so the last has the longest audit."""
+    results = view.results
+    last = {results.design.cells[cell].options["engine"]: cell for cell in results.design.groups[view.task]}
+    return [engine_note(results.design.cells[cell].engine_choice.reason, results.audit(cell)) for cell in last.values()]
 
 
 def _cells(view: TaskView, summary: Summary) -> Table:

@@ -26,6 +26,11 @@ def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None
             results.policy(cell, results.best_repeat(cell)).save(folder / policy_file(cell), force=True)
 
 
+def remove_files(folder: Path) -> None:
+    for path in [*(folder / f"{name}.csv" for name in TABLES), *folder.glob(f"{_POLICIES}/cell-*.json")]:
+        path.unlink(missing_ok=True)
+
+
 def as_csv(rows: Rows) -> bytes:
     text, names = StringIO(), list({name: None for row in rows for name in row}) or ["cell"]
     lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]

@@ -3,7 +3,7 @@
 Data files are written once, under new names. `run.json` lists the ones that count, and replacing it commits them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
@@ -22,9 +22,8 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import POLICY_FILE, Policy
+from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
-from toddle.runs.folder import check_room as check_room
-from toddle.runs.folder import check_unused as check_unused
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
@@ -50,6 +49,8 @@ class Record(Model):
     task: TaskSpec | None = None
     architecture: Architecture | None = None
     """None for a study, whose cells have their own, and for a run that the first release stored."""
+    engine_choice: EngineChoice = Field(default_factory=EngineChoice)
+    """A study's cells have their own."""
     libraries: dict[str, str] = Field(default_factory=_library_versions)
     finished: bool = False
     unsound: str | None = None
@@ -111,6 +112,11 @@ class Store:
         """What to say when an unfinished run lacks what was asked for."""
         return f"Finish it with: toddle resume {self.folder}"
 
+    @property
+    def names(self) -> set[str]:
+        """The names of its tables and sets of arrays, committed or not."""
+        return {*self._tables, *self._arrays}
+
     def append(self, table: str, **columns: ArrayLike) -> None:
         """Add rows to a table, as one chunk. All columns have the same length."""
         count = self._tables.get(table, 0)
@@ -137,7 +143,7 @@ class Store:
 
     def commit(self, **changes: Any) -> None:
         """Make everything written so far count, together with `changes` to the record's fields."""
-        replaced = [_file_name(name, old) for name, old in self.record.arrays.items() if old != self._arrays[name]]
+        replaced = [_file_name(name, old) for name, old in self.record.arrays.items() if old != self._arrays.get(name)]
         listed = {"tables": dict(self._tables), "arrays": dict(self._arrays)}
         record = self.record.model_copy(update=plain(changes) | listed)
         if self.folder:
@@ -147,10 +153,17 @@ class Store:
             data = plain(record.model_dump())
             write_json(self.folder / RUN_FILE, {"checksum": checksum(data), **data})
         self.record = record
-        for name in replaced:
-            self._memory.pop(name, None)
-            if self.folder:
-                (self.folder / DATA_FOLDER / name).unlink(missing_ok=True)
+        self._remove(replaced)
+
+    def discard(self, names: Collection[str], **changes: Any) -> None:
+        """Commit the run, unfinished, without these tables and sets of arrays, and without its champion."""
+        files = [_file_name(name, index) for name in names for index in range(self._tables.pop(name, 0))]
+        files += [_file_name(name, self._arrays.pop(name)) for name in names if name in self._arrays]
+        self._policy = None
+        if self.folder:
+            (self.folder / POLICY_FILE).unlink(missing_ok=True)
+        self.commit(finished=False, summary={}, **changes)
+        self._remove(files)
 
     @property
     def policy(self) -> Policy | None:
@@ -200,6 +213,12 @@ class Store:
         except BaseException:
             abandon(folder, self._lock, [RUN_FILE, POLICY_FILE])
             raise
+
+    def _remove(self, names: list[str]) -> None:
+        for name in names:
+            self._memory.pop(name, None)
+            if self.folder:
+                (self.folder / DATA_FOLDER / name).unlink(missing_ok=True)
 
     def _write(self, name: str, arrays: Any) -> None:
         if self.folder is None:

@@ -51,6 +51,11 @@ class AskTellAdapter(Searcher):
         raise InputError("Only a subclass of toddle.Searcher has its state stored, so this run cannot be resumed.")
 
 
+def is_searcher_object(method: Any) -> bool:
+    """Whether the user gave a searcher itself, and not a way to make one. It can serve only one search."""
+    return hasattr(method, "ask") and not isinstance(method, type)
+
+
 def method_name(method: Any) -> str:
     return method if isinstance(method, str) else OWN + getattr(method, "__name__", type(method).__name__)
 

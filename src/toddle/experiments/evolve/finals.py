@@ -30,10 +30,10 @@ class FirstRound(NamedTuple):
 def round_episodes(search: SearchState) -> int:
     """The episodes of each of the two rounds. Together they are a tenth of the search, within bounds.
 
-    The bounds follow `final_episodes`, which says what an episode costs: from 8 on a real robot to 200,000 compiled.
+    The bounds follow `selection_episodes`, which says what an episode costs: from 8 on a robot to 200,000 compiled.
     """
-    final = search.setup.final_episodes
-    return max(8, min(max(search.tally.episodes // 10, final), final**2 // 5, 200_000)) // 2
+    scale = search.setup.selection_episodes
+    return max(8, min(max(search.tally.episodes // 10, scale), scale**2 // 5, 200_000)) // 2
 
 
 def first_round(search: SearchState) -> Plan[FirstRound]:

@@ -41,6 +41,11 @@ def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean
     return search
 
 
+def restarted_search(setup: Setup[EvolveOptions], earlier: SearchState) -> SearchState:
+    """A search at its beginning, from the same `--from` policy as an earlier one, whose file may be gone."""
+    return _new_search(setup, earlier.origin, earlier.scaling if len(earlier.origin) else None, lean=False)
+
+
 def _origin(setup: Setup[EvolveOptions], checkpoint: Arrays | None) -> tuple[Floats, Scaling | None]:
     """The genome and scaling of the `--from` policy. A checkpoint holds both, so the policy's file may be gone."""
     if checkpoint:
@@ -67,6 +72,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
     leaders, members = leader_record(network), searcher.members()
     # A robot cannot play the hundreds of episodes that it takes to rule out a rare loss.
     on_a_robot = options.engine == "floor"
+    target = np.inf if options.target is None else options.target
     return SearchState(
         setup=setup,
         origin=origin,
@@ -77,7 +83,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
         scaling_mean=mean,
         scaling_gain=gain,
         tally=Tally(),
-        target=Target(np.inf if options.target is None else options.target, setup.final_episodes, on_a_robot),
+        target=Target(target, setup.selection_episodes, on_a_robot, setup.costs.scoring_ratio),
         losses=None if options.threshold is None or on_a_robot else Losses(options.threshold),
         leader=leaders.rows[:1].copy(),
         leaders=leaders,

@@ -12,15 +12,18 @@ from toddle.biped import or_walker
 from toddle.core import limits
 from toddle.core.errors import InputError
 from toddle.core.validation import Count
+from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOptions, option
 from toddle.experiments.setup import Setup
-from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.search.cma import ORIGIN_SIGMA
 from toddle.search.methods import METHODS, check_method, method_name, parse_settings, searcher_class
 
 Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
 LIMITS = ("budget", "budget_steps", "generations", "seconds")
+_FEWEST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 2_000_000, 500_000_000
+_TARGET_BUDGETS = 5
+"""With a target and no limit, a search gets this many default budgets."""
 _LARGEST_ORIGIN_STEP = 0.25
 """The largest default mutation of a `--from` policy, as a share of its root-mean-square weight."""
 
@@ -38,7 +41,9 @@ class EvolveOptions(SearchOptions):
     budget_steps: Budget | None = option(None, "Stop at about this many steps.")
     generations: Budget | None = option(None, "Stop after this many generations, or tournaments.")
     seconds: Annotated[float, Field(gt=0)] | None = option(None, "Stop after searching for this long.")
-    target: float | None = option(None, "Stop once fresh episodes confirm this mean return.")
+    target: float | None = option(
+        None, "Stop once fresh episodes confirm this mean return. Alone, it gets five default budgets."
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -84,9 +89,8 @@ def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
         decided |= _network_of(origin, options)
         decided["settings"] |= _steps_near(origin, options)
         architecture = origin.architecture
-    if options.target is None and not options.limited:
-        decided |= _default_budget(architecture, setup.engine.compiled)
-    return replace(setup, options=options.model_copy(update=decided), architecture=architecture)
+    setup = replace(setup.with_options(decided), architecture=architecture)
+    return setup if options.limited else setup.with_default_budget(default_budget(setup))
 
 
 def _network_of(origin: Policy, options: EvolveOptions) -> dict[str, Any]:
@@ -116,8 +120,13 @@ def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
     return {name: float(f"{shrink * default:.2g}") for name, default in defaults.items() if name not in given}
 
 
-def _default_budget(architecture: Architecture, compiled: bool) -> dict[str, int]:
-    """A few seconds of a compiled engine, or a minute or two of a typical Gymnasium task."""
-    if compiled:
-        return {"budget": 5_000_000, "budget_steps": 10**11 // max(architecture.size, 200)}
-    return {"budget": 20_000, "budget_steps": 2_000_000}
+def default_budget(setup: Setup[EvolveOptions]) -> dict[str, int]:
+    """A few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment.
+
+    A search for a target gets several times as much, since it stops as soon as it has reached the target.
+    """
+    steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, setup.costs.steps_within(MINUTE_OF_OPERATIONS)))
+    steps = int(float(f"{steps:.2g}"))
+    if setup.options.target is not None:
+        steps *= _TARGET_BUDGETS
+    return {"budget": steps // 100, "budget_steps": steps}

@@ -1,7 +1,5 @@
 """A whole evolve run as one plan: the search, the finals and the summary."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from toddle.analysis.solved import Claim
@@ -16,8 +14,8 @@ from toddle.experiments.evolve.state import SearchState
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
 
-_GUESSING_WORK = 2 * 10**10
-"""Steps times parameters that the comparison with guessing may take: under a second of a compiled engine."""
+_GUESSING_OPERATIONS, _MOST_GUESSING_STEPS = 2e10, 10**8
+"""What the comparison with guessing may take: about a second of a compiled engine."""
 
 
 def evolve(search: SearchState, store: Store, callback: Callback | None = None) -> Plan[None]:
@@ -37,7 +35,7 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
     if search.snapshots:
         store.put("leaders", **by_column(search.leaders.kept()))
         store.put("snapshots", **by_column(search.snapshots.kept()))
-    if store.folder and setup.options.report and setup.engine.compiled and setup.options.method != "guess":
+    if store.folder and setup.options.report and setup.costs.search_is_compiled and setup.options.method != "guess":
         yield from _compare_with_guessing(search, store)
     totals = {
         "method": method_name(setup.options.method),
@@ -59,9 +57,9 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
 def _compare_with_guessing(search: SearchState, store: Store) -> Plan[None]:
     """Store the fresh curve that guessing reaches on the same budget, or on as much of it as is cheap."""
     setup = search.setup
-    steps = _GUESSING_WORK // max(setup.architecture.size, 200)
+    steps = max(1, min(_MOST_GUESSING_STEPS, setup.costs.steps_within(_GUESSING_OPERATIONS)))
     changes = dict.fromkeys((*LIMITS, "target", "threshold", "start_from")) | {"method": "guess", "settings": {}}
-    options = setup.options.model_copy(update=changes | {"budget": search.tally.episodes, "budget_steps": steps})
-    guessing = open_search(replace(setup, options=options), lean=True)
+    budget = {"budget": search.tally.episodes, "budget_steps": steps}
+    guessing = open_search(setup.with_options(changes | budget), lean=True)
     yield from run_search(guessing, Store(store.record.model_copy(update={"tables": {}, "arrays": {}}), None))
     store.put("guessing", **(yield from first_round(guessing)).curve())

@@ -91,9 +91,13 @@ class SearchState(Stateful):
         return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling)
 
     def target_batch(self, number: int, episodes: int) -> Batch:
-        """The leader on fresh episodes. Each batch of a run has its own `number`."""
+        """The leader on fresh episodes. Each batch of a run has its own `number`.
+
+        A test makes a claim, so it is played in the real environment. A screen claims nothing.
+        """
         key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), number)
-        return Batch(self.setup.architecture, self.leader["genome"].copy(), key, episodes, self.scaling)
+        genomes = self.leader["genome"].copy()
+        return Batch(self.setup.architecture, genomes, key, episodes, self.scaling, real=self.target.testing)
 
 
 @lru_cache(maxsize=512)

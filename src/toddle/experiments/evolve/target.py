@@ -48,13 +48,14 @@ class Target(Stateful):
     """The progress toward a mean return of `value`, which is infinite in a run without a target.
 
     `on_a_robot`, a test is a few trials. It allows for ordinary noise, but cannot rule out rare losses.
+    An episode of a test takes as long as `test_cost` episodes of the search.
     """
 
     checkpoint_fields = fields("stage", "batches", "tests", "test_episodes", "returns", "bound", "losses", "wait_until")
 
-    def __init__(self, value: float, final_episodes: int, on_a_robot: bool = False) -> None:
-        self.value, self.on_a_robot = value, on_a_robot
-        self._long_screen = max(2, min(_LONG_SCREEN, final_episodes))
+    def __init__(self, value: float, selection_episodes: int, on_a_robot: bool = False, test_cost: float = 1) -> None:
+        self.value, self.on_a_robot, self._test_cost = value, on_a_robot, test_cost
+        self._long_screen = max(2, min(_LONG_SCREEN, selection_episodes))
         self._short_screen = max(1, self._long_screen // 10)
         self.stage: int = Stage.SEARCHING
         self.batches = self.tests = self.test_episodes = 0
@@ -92,11 +93,12 @@ class Target(Stateful):
     def judge(self, returns: Floats, total_episodes: int) -> None:
         """Take in the leader's returns, shape (episodes,), on the episodes that were due."""
         self.batches += 1
-        wait = _WAIT_FACTOR * (self._short_screen + self._long_screen * (self.stage != Stage.SHORT_SCREEN))
+        screened = self._short_screen if self.stage == Stage.SHORT_SCREEN else self._short_screen + self._long_screen
+        wait = _WAIT_FACTOR * screened
         if self.testing:
             self._continue_test(returns)
             # A first miss is usually narrow, and a better leader soon comes, so the wait grows with the misses.
-            wait += min(self.tests - 1, _WAIT_FACTOR) * len(self.returns)
+            wait += int(min(self.tests - 1, _WAIT_FACTOR) * len(self.returns) * self._test_cost)
         else:
             self._screen(returns)
         self.wait_until = 0 if self.reached else total_episodes + wait

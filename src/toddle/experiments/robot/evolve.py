@@ -24,7 +24,8 @@ from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions, st
 from toddle.experiments.robot.rig import rigged, robot_file, robot_to_walk
 from toddle.experiments.robot.task import floor_task
 from toddle.experiments.setup import Setup, architecture_for, settle
-from toddle.runs.store import Store, check_unused
+from toddle.runs.folder import check_unused
+from toddle.runs.store import Store
 from toddle.search.methods import method_name
 
 TRIALS = "trials"
@@ -74,10 +75,8 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
 
 
 @contextmanager
-def back_on_the_floor(
-    store: Store, model: object, asked: ResumeOptions, changes: Mapping[str, Any]
-) -> Iterator[Setup[Any]]:
-    """The setup of a stored run. It stands in for `reopened`, with FloorOptions in place of the `model`."""
+def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, Any]) -> Iterator[Setup[Any]]:
+    """The setup of a stored run."""
     options = stored_options(store, FloorOptions, asked, {**changes, "fitness": stored_fitness(store.record)})
     if not options.limited:
         raise InputError("On the floor a --target alone may never be reached. Give --generations or --budget too.")

@@ -15,6 +15,7 @@ from toddle.experiments.options import Seed
 from toddle.experiments.study.file import Command, Repeats
 from toddle.experiments.study.grid import MODELS
 from toddle.policy.architecture import Architecture
+from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.store import RUN_FILE, Store
 
 _SEED_SHIFT = np.uint64(16)
@@ -40,6 +41,7 @@ class Cell(Model):
     architecture: Architecture
     options: dict[str, Any]
     """With a repeat's seed, these make that repeat as a run of its own."""
+    engine_choice: EngineChoice = Field(default_factory=EngineChoice)
 
 
 class Design(Model):
@@ -56,6 +58,8 @@ class Design(Model):
     overrides: dict[str, Any]
     fitted: bool = False
     """Whether the study was sized to a time."""
+    fit_seconds: float | None = None
+    """That time. The first release did not store it."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -3,7 +3,7 @@
 from typing import Self
 
 from toddle.engines.base import Engine
-from toddle.engines.choose import engine_name, open_engine
+from toddle.engines.choose import open_engine
 from toddle.tasks.task import Task
 
 
@@ -11,12 +11,20 @@ class Engines:
     def __init__(self, workers: int | None, ray: str | None = None) -> None:
         self._workers, self._ray = workers, ray
         self._open: Engine | None = None
+        self._asked = ""
+        """The name by which the open engine was asked for, which may be `auto`."""
 
     def get(self, task: Task, name: str) -> Engine:
-        name = engine_name(task, name)
-        if not (self._open and self._open.task is task and self._open.name == name):
+        if not (self._open and self._open.task is task and name in (self._asked, self._open.name)):
             self.close()
-            self._open = open_engine(task, name, self._workers, ray=self._ray)
+            self._open, self._asked = open_engine(task, name, self._workers, self._ray), name
+        return self._open
+
+    def get_real(self, task: Task) -> Engine:
+        """The fastest engine that plays the real environment itself."""
+        self.close()
+        self._open = open_engine(task, "auto", self._workers, self._ray, real=True)
+        self._asked = self._open.name
         return self._open
 
     def close(self) -> None:

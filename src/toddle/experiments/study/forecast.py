@@ -1,26 +1,32 @@
 """What a study would cost, from a brief timing of each cell's network on its task, and sizes that fit a time."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toddle.core.files import plain
-from toddle.experiments.setup import Setup
+from toddle.engines.base import AuditFailure
 from toddle.experiments.study import sizing
 from toddle.experiments.study.engines import Engines
+from toddle.experiments.study.fallback import on_real_engine
 from toddle.experiments.study.prepare import Prepared
 from toddle.experiments.study.run import stored_bytes
 
-_FEWEST_SAMPLES = _FEWEST_FINALS = 10
+_FEWEST_FINALS = 10
+
+
+class _Timing(NamedTuple):
+    cell: int
+    options: Any
+    pace: sizing.Pace
+    repeat_seconds: tuple[float, float]
 
 
 def forecast(study: Prepared) -> dict[str, Any]:
     """`seconds` is a range, on this machine: better policies often play longer episodes than random ones."""
+    study, timings = _timed(study)
     design = study.design
-    seconds = {
-        index: design.seeds * np.array(sizing.repeat_seconds(setup, pace)) for index, setup, pace in _timed(study)
-    }
+    seconds = {timing.cell: design.seeds * np.array(timing.repeat_seconds) for timing in timings}
     cells = [
         {"label": design.name(index), "options": cell.options, "seconds": seconds[index]}
         for index, cell in enumerate(design.cells)
@@ -33,21 +39,15 @@ def forecast(study: Prepared) -> dict[str, Any]:
 
 def fitting_sizes(study: Prepared, seconds: float) -> dict[str, int]:
     """Options with which a guess study takes no more than about `seconds`. They are the same for every cell."""
-    costs, episodes, samples, finals = np.transpose(
-        [
-            (
-                study.design.seeds * pace.episode_seconds,
-                setup.options.episodes,
-                setup.options.samples,
-                setup.final_episodes,
-            )
-            for _, setup, pace in _timed(study)
-        ]
-    )
-    final_cost = sizing.GUESS_FINALS * costs.sum()
-    final = min(finals.min(), max(_FEWEST_FINALS, _rounded(seconds / 2 / final_cost)))
-    affordable = _rounded((seconds - final * final_cost) / (costs @ episodes))
-    return {"samples": int(min(samples.min(), max(_FEWEST_SAMPLES, affordable))), "final_episodes": int(final)}
+    _, timings = _timed(study)
+    repeats = study.design.seeds
+    final_seconds = repeats * sum(timing.pace.guess_final_seconds for timing in timings)
+    sample_seconds = repeats * sum(timing.pace.episode_seconds * timing.options.episodes for timing in timings)
+    final = max(_FEWEST_FINALS, _rounded(seconds / 2 / final_seconds))
+    final = min(final, *(timing.options.final_episodes for timing in timings))
+    samples = max(sizing.FEWEST_SAMPLES, _rounded((seconds - final * final_seconds) / sample_seconds))
+    samples = min(samples, *(timing.options.samples for timing in timings))
+    return {"samples": int(samples), "final_episodes": int(final)}
 
 
 def _rounded(count: float) -> float:
@@ -55,12 +55,19 @@ def _rounded(count: float) -> float:
     return float(f"{max(count, 1):.0e}")
 
 
-def _timed(study: Prepared) -> Iterator[tuple[int, Setup[Any], sizing.Pace]]:
+def _timed(study: Prepared) -> tuple[Prepared, list[_Timing]]:
+    """Every cell's timing. The study comes back changed if an audit moved one of its tasks to the real engine."""
+    timings = []
     with Engines(study.shared.workers) as engines:
         for group in study.design.groups:
             paces: dict[object, sizing.Pace] = {}
-            for index in group:
-                setup = study.setup(index, engines)
-                if (kind := (setup.engine.name, setup.architecture)) not in paces:
-                    paces[kind] = sizing.measure(setup)
-                yield index, setup, paces[kind]
+            for cell in group:
+                try:
+                    setup = study.setup(cell, engines)
+                    if (kind := (setup.engine.name, setup.architecture)) not in paces:
+                        paces[kind] = sizing.measure(setup)
+                except AuditFailure as failure:
+                    engines.close()
+                    return _timed(on_real_engine(study, cell, failure))
+                timings.append(_Timing(cell, setup.options, paces[kind], sizing.repeat_seconds(setup, paces[kind])))
+    return study, timings

@@ -53,7 +53,7 @@ def _kind(batch: Batch, index: int) -> Hashable:
     count, network = len(batch), batch.architecture
     if count * batch.episodes >= FULL_BATCH or count * network.size > _MOST_GENES:
         return index
-    return network, batch.episodes, batch.scaling is None, batch.moments, batch.metrics
+    return network, batch.episodes, batch.scaling is None, batch.moments, batch.metrics, batch.real
 
 
 def _merged(batches: list[Batch]) -> Batch:

@@ -12,6 +12,7 @@ from toddle.core.errors import InputError, suggest
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
+from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.options import SearchOptions
@@ -23,8 +24,8 @@ from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE, Source
 from toddle.experiments.study.grid import WHOLE_STUDY, Draft, Grid
 from toddle.experiments.study.labels import TASK_OPTIONS, cell_label, distinct, task_labels
 from toddle.experiments.study.namesakes import stored_names
-from toddle.runs.store import check_unused
-from toddle.search.methods import method_name
+from toddle.runs.folder import check_unused
+from toddle.search.methods import is_searcher_object, method_name
 from toddle.tasks.names import name_of
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
@@ -44,11 +45,14 @@ class Prepared:
     def setup(self, index: int, engines: Engines) -> Setup[Any]:
         cell, options = self.design.cells[index], self.options[index]
         task = self.tasks[cell.task]
-        return settle(options, task, cell.architecture, engines.get(task, options.engine))
+        return settle(options, task, cell.architecture, engines.get(task, options.engine), cell.engine_choice)
 
 
-def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
-    """`overrides` are options for every cell, which take the place of the file's."""
+def prepare(source: Source, overrides: Mapping[str, Any], sized: bool = False) -> Prepared:
+    """`overrides` are options for every cell, which take the place of the file's.
+
+    If the study is `sized`, toddle chose the `samples` among them to suit the engines' speed.
+    """
     file, grid = source.file, Grid(source, overrides)
     shared, drafts = grid.whole_study(), grid.cells()
     check_repeats(len(drafts), file.seeds)
@@ -62,8 +66,8 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
     with Engines(shared.workers) as engines:
         for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
             setup = _checked_setup(grid, drafts[index], tasks[task_indices[index]], engines)
-            _check_metrics(grid, setup, trial=task_indices.index(task_indices[index]) == index)
-            setups[index] = setup
+            _check_metrics(grid, setup, engines, trial=task_indices.index(task_indices[index]) == index)
+            setups[index] = setup.with_default_budget({}) if sized else setup
     seed = next(seed for seed in (shared.seed, file.seed, draw_seed()) if seed is not None)
     design = Design(
         title=file.title or (source.path.stem if source.path else "A study"),
@@ -76,6 +80,7 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Prepared:
         source=source.name if source.path else None,
         text=source.text(),
         overrides=_stored(grid.given(), grid.given().model_fields_set),
+        fit_seconds=file.fit_seconds,
         fitted=bool(file.fit_seconds),
     )
     return Prepared(design, tasks, [setups[index].options for index in range(len(drafts))], shared)
@@ -138,23 +143,29 @@ def _checked_setup(grid: Grid, draft: Draft, task: Task, engines: Engines) -> Se
         engine = engines.get(task, options.engine)
         if not isinstance(options, EvolveOptions):
             return settle(options, task, architecture, engine)
-        if hasattr(options.method, "ask") and not isinstance(options.method, type):
+        if is_searcher_object(options.method):
             raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
-        # Even with a target there is a budget, so that a repeat which never reaches it ends.
+        # A target does not raise the default budget here, since a study pays for every repeat that misses it.
         setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
-        setup = replace(setup, options=setup.options.model_copy(update={"target": options.target}))
+        setup = setup.with_options({"target": options.target})
         open_search(setup, lean=True)
         return setup
 
 
-def _check_metrics(grid: Grid, setup: Setup[Any], trial: bool) -> None:
+def _check_metrics(grid: Grid, setup: Setup[Any], engines: Engines, trial: bool) -> None:
     """With `trial`, a few episodes show which metrics the task has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
     if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
         raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
     if trial and wanted - {TIME_TO_SOLVE}:
-        batch = replace(sizing.trial_batch(setup, _METRIC_TRIALS, 1), metrics=True)
-        known = {RETURN, TIME_TO_SOLVE, *setup.engine.play(batch).metrics}
+        batch = replace(sizing.trial_batch(setup, _METRIC_TRIALS, 1), metrics=True, real=True)
+        try:
+            metrics = setup.engine.play(batch).metrics
+        except AuditFailure:
+            if not setup.choice.may_fall_back:
+                raise
+            metrics = engines.get_real(setup.task).play(batch).metrics
+        known = {RETURN, TIME_TO_SOLVE, *metrics}
         for name in sorted(wanted - known):
             raise grid.error("metric", f'"{name}" is not a metric of {setup.task.spec.name}. {suggest(name, known)}')
 
@@ -185,6 +196,7 @@ def _stored_cells(drafts: list[Draft], task_indices: list[int], setups: Mapping[
             architecture=setups[index].architecture,
             options=_stored(setups[index].options, set(type(draft.options).model_fields))
             | ({"method": methods[index]} if methods[index] else {}),
+            engine_choice=setups[index].choice,
         )
         for index, draft in enumerate(drafts)
     ]

@@ -26,6 +26,6 @@ def replicate(setup: Setup[Any], store: Store, cells: int) -> Plan[bool]:
         return claim.holds(returns)
     if finding == "trivial":
         claim = Claim(Losses(setup.options.threshold), 1 / (2 * cells))
-        baselines = yield from play_baselines(setup.task, seed, setup.final_episodes, claim)
+        baselines = yield from play_baselines(setup, seed, claim)
         return claim.holds(baselines["random"]) or claim.holds(baselines["constant"])
     return False

@@ -1,6 +1,7 @@
 """What a study has stored: for each cell, a table with a row for each finished repeat."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE
 from toddle.experiments.study.repeat import METRIC_EPISODES, Row
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
+from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import RUN_FILE, Store
 
 
@@ -22,6 +24,11 @@ def table_name(cell: int) -> str:
 def returns_name(cell: int) -> str:
     """The array that holds the first returns of a guess cell's first repeat."""
     return f"returns-{cell}"
+
+
+def under_way(folder: Path, seed: object) -> Path:
+    """The folder in which a long repeat keeps its checkpoints, until its row is stored."""
+    return folder / "under-way" / str(seed)
 
 
 def by_column(rows: list[Row]) -> Arrays:
@@ -42,6 +49,8 @@ class Progress(Model):
     seconds: float = 0
     errors: dict[int, str] = {}
     """Why cells failed, by cell."""
+    audits: dict[int, AuditResult] = {}
+    """By cell, the audit of its engine as it stood after the cell's latest repeat."""
 
 
 class Results:
@@ -53,6 +62,9 @@ class Results:
     def tables(self) -> list[Arrays]:
         """Each cell's columns. A cell without a finished repeat has none."""
         return [self._table(cell) for cell in range(len(self.design.cells))]
+
+    def audit(self, cell: int) -> AuditResult | None:
+        return self.design.cells[cell].engine_choice.failed_audit or self.progress.audits.get(cell)
 
     def repeats(self, cell: int) -> int:
         return len(self.tables[cell].get("seed", ()))

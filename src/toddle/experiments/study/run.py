@@ -9,20 +9,21 @@ from typing import Any
 from toddle.analysis.returns import blocks
 from toddle.core.console import say
 from toddle.core.errors import ToddleError, UnsoundResultsError, own_traceback
+from toddle.engines.base import AuditFailure
 from toddle.engines.ray.cluster import connected
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.experiments.study import sizing
 from toddle.experiments.study.engines import Engines
+from toddle.experiments.study.fallback import CellAuditFailure
 from toddle.experiments.study.lockstep import together
 from toddle.experiments.study.prepare import Prepared
 from toddle.experiments.study.repeat import repeat, with_seed
-from toddle.experiments.study.results import Progress, Results, by_column, returns_name, table_name
+from toddle.experiments.study.results import Progress, Results, by_column, returns_name, table_name, under_way
 from toddle.experiments.study.summary import summarise
-from toddle.runs.store import RUN_FILE, Record, Store, check_room
+from toddle.runs.folder import check_room
+from toddle.runs.store import RUN_FILE, Record, Store
 
-_UNDER_WAY = "under-way"
-"""The folder in which a long repeat keeps its checkpoints, until its row is stored."""
 _COMMIT_SECONDS = 1.0
 
 Show = Callable[[float, str], None]
@@ -65,6 +66,7 @@ class _Runner:
         self._replicated = {cell for cell, table in enumerate(results.tables) if 1 in table.get("replicated", ())}
         self._committed = time.perf_counter()
         self._began = self._committed - results.progress.seconds
+        self._audits = dict(results.progress.audits)
         self.errors: dict[int, str] = {}
 
     def finish(self, cell: int) -> None:
@@ -77,6 +79,8 @@ class _Runner:
             while (done := self._done[cell]) < design.seeds:
                 groups = -(-(design.seeds - done) // (size or 1))
                 self._play(cell, setup, range(done, done + (design.seeds - done) // groups), long=not size)
+        except AuditFailure as failure:
+            raise CellAuditFailure(failure, cell) from failure
         except UnsoundResultsError:
             raise
         except Exception as error:  # a user's task or searcher can raise anything
@@ -86,12 +90,13 @@ class _Runner:
 
     def commit(self) -> None:
         self._committed = time.perf_counter()
-        progress = Progress(seeds=max(self._done), seconds=self._committed - self._began, errors=self.errors)
+        seconds = self._committed - self._began
+        progress = Progress(seeds=max(self._done), seconds=seconds, errors=self.errors, audits=self._audits)
         self._store.commit(finished=False, summary={}, progress=progress.model_dump())
 
     def _play(self, cell: int, setup: Setup[Any], repeats: range, long: bool) -> None:
         setups = [with_seed(setup, seed) for seed in self._study.design.repeat_seeds(cell, repeats)]
-        record = setup.new_store(self._study.design.command).record
+        record = setup.record(self._study.design.command)
         records = [record.model_copy(update={"options": record.options | {"seed": each.seed}}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
@@ -107,6 +112,8 @@ class _Runner:
                 self._store.put(returns_name(cell), returns=next(blocks(stores[0])).astype(precision))
             self._store.append(table_name(cell), **by_column(rows))
             self._done[cell] = repeats.stop
+            if audit := setup.audit:
+                self._audits[cell] = audit
             if long or time.perf_counter() - self._committed > _COMMIT_SECONDS:
                 self.commit()
 
@@ -115,9 +122,9 @@ class _Runner:
         return self._study.design.groups[self._study.design.cells[cell].task]
 
     def _decides(self, cell: int, setup: Setup[Any]) -> bool:
-        """A study sized to a time, on a slow engine, pays for the claim that guessing solves a task only once."""
+        """A study sized to a time pays in real episodes only once for the claim that guessing solves a task."""
         design = self._study.design
-        hurried = design.fitted and design.seeds == 1 and not setup.engine.compiled
+        hurried = design.fitted and design.seeds == 1 and not setup.costs.scores_are_compiled
         return not (hurried and self._replicated.intersection(self._siblings(cell)))
 
     def _watcher(self, cell: int, setup: Setup[Any], repeats: range) -> Callable[[int], None]:
@@ -130,7 +137,7 @@ class _Runner:
         if self._store.folder is None:
             yield Store(record, None)
             return
-        folder = self._store.folder / _UNDER_WAY / str(record.options["seed"])
+        folder = under_way(self._store.folder, record.options["seed"])
         if not (begun := (folder / RUN_FILE).exists()):
             shutil.rmtree(folder, ignore_errors=True)
         with Store.open(folder, write=True) if begun else Store.create(record, folder) as store:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from toddle.analysis.returns import BLOCK_RETURNS
 from toddle.analysis.solved import Claim
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
+from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.setup import Setup
@@ -19,15 +21,19 @@ from toddle.experiments.study.lockstep import FULL_BATCH
 from toddle.experiments.study.repeat import CURVE_POINTS, FRESH_POINTS
 from toddle.policy.priors import Guesses
 
-_LOSABLE_EPISODES = {True: 20_000_000, False: 20_000}
-"""The most work that a crash may lose, on a compiled engine and on another: seconds, or a minute or two."""
+_LOSABLE_REAL_EPISODES, _MOST_LOSABLE_EPISODES = 20_000, 20_000_000
+"""The most work that a crash may lose is a minute or two, which is so many real episodes, or the cheapest ones."""
+FEWEST_SAMPLES = 10
+"""The least to which a study that is sized to a time lowers its samples."""
 _MOST_TOGETHER = 500
 _MOST_GENES_TOGETHER = 50_000
 _TRIAL_SECONDS = 0.03
 _GENERATION_SECONDS = 1e-4
 """About what Python spends on a generation."""
-GUESS_FINALS = 10
-"""A guess run's finalists, champion, retried solvers and baselines take up to this many times its final episodes."""
+_GUESS_SCORES = 3
+"""A guess run scores its champion and two baselines, each on its final episodes."""
+_GUESS_SELECTION = 7
+"""Its finalists and retried solvers take up to this many times its selection episodes."""
 
 
 class Pace(NamedTuple):
@@ -35,6 +41,13 @@ class Pace(NamedTuple):
 
     episode_seconds: float
     episode_steps: float
+    scoring_seconds: float
+    """The time of an episode that gives a score, which is longer where only the search is compiled."""
+
+    @property
+    def guess_final_seconds(self) -> float:
+        """About what each of its `final_episodes` adds to a guess run."""
+        return _GUESS_SCORES * self.scoring_seconds + _GUESS_SELECTION * self.episode_seconds
 
 
 def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
@@ -44,15 +57,22 @@ def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
 
 
 def measure(setup: Setup[Any]) -> Pace:
-    """Play ever larger batches until one takes long enough to time."""
-    engine, episodes = setup.engine, 16 if setup.engine.compiled else 1
-    engine.prepare(trial_batch(setup, 1, 1))
+    seconds, steps = _time_episodes(setup, setup.costs.affordable(1, 16), real=False)
+    return Pace(seconds, steps, _time_episodes(setup, 1, real=True)[0] if setup.costs.audited else seconds)
+
+
+def _time_episodes(setup: Setup[Any], episodes: int, real: bool) -> tuple[float, float]:
+    """An episode's mean seconds and steps, from ever larger batches until one takes long enough to time."""
+    engine = setup.engine
+    engine.prepare(replace(trial_batch(setup, 1, 1), real=real))
+    if setup.costs.audited and not real:
+        engine.play(trial_batch(setup, 1, 1))  # The first batch may wait for an audit.
     genomes = 2 * engine.workers
     while True:
         began = time.perf_counter()
-        outcome = engine.play(trial_batch(setup, genomes, episodes))
+        outcome = engine.play(replace(trial_batch(setup, genomes, episodes), real=real))
         if (seconds := time.perf_counter() - began) >= _TRIAL_SECONDS:
-            return Pace(seconds / outcome.returns.size, outcome.steps.sum() / outcome.returns.size)
+            return seconds / outcome.returns.size, outcome.steps.sum() / outcome.returns.size
         genomes *= 4
 
 
@@ -83,10 +103,13 @@ def group_size(setup: Setup[Any]) -> int:
     """How many repeats advance together. 0 means that each is long enough to need checkpoints of its own."""
     if getattr(setup.options, "seconds", None):
         return 0  # a shared clock would charge each repeat for the others
-    compiled, at_once = setup.engine.compiled, _first_batch_episodes(setup)
-    filling = FULL_BATCH if compiled else 128 * setup.engine.workers
+    costs, at_once = setup.costs, _first_batch_episodes(setup)
+    filling = costs.affordable(128 * setup.engine.workers, FULL_BATCH)
     useful = max(1, min(filling // at_once, _MOST_TOGETHER, _MOST_GENES_TOGETHER // setup.architecture.size))
-    return min(useful, int(_LOSABLE_EPISODES[compiled] / repeat_episodes(setup)))
+    if costs.audited:
+        useful = min(useful, max(1, _LOSABLE_REAL_EPISODES // (_GUESS_SCORES * setup.final_episodes)))
+    losable = max(_LOSABLE_REAL_EPISODES, min(_MOST_LOSABLE_EPISODES, costs.episodes_within(MINUTE_OF_OPERATIONS)))
+    return min(useful, int(losable / repeat_episodes(setup)))
 
 
 def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
@@ -96,18 +119,19 @@ def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
 
     def seconds(steps: float) -> float:
         episode, planned = pace.episode_seconds * steps / pace.episode_steps, _planned_episodes(setup, at_once, steps)
+        score = pace.scoring_seconds * steps / pace.episode_steps * setup.final_episodes
         if not evolving:
-            return episode * (planned + GUESS_FINALS * setup.final_episodes)
+            return episode * (planned + _GUESS_SELECTION * setup.selection_episodes) + _GUESS_SCORES * score
         generations = setup.options.generations or min(planned / at_once, 10 * math.sqrt(planned))
         search = min(1.1 * episode * planned + _GENERATION_SECONDS * generations, setup.options.seconds or math.inf)
-        return search + 2 * episode * setup.final_episodes
+        return search + episode * setup.selection_episodes + score
 
     short, long = sorted((seconds(pace.episode_steps), seconds(longest)))
     fewest = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
     claimed = max(0, fewest - setup.final_episodes) if setup.options.threshold is not None else 0
     if evolving and setup.options.target is not None:
         claimed += fewest
-    long += claimed * pace.episode_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
+    long += claimed * pace.scoring_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
     return short, long
 
 

@@ -91,6 +91,8 @@ def _cell(results: Results, index: int) -> Summary:
         "baseline": cell.baseline,
         "error": results.progress.errors.get(index),
         "seeds": table.get("seed", []),
+        "engine_reason": cell.engine_choice.reason,
+        "audit": audit.model_dump() if (audit := results.audit(index)) else None,
     }
     if not table:
         return described

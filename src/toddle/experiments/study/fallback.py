@@ -1,0 +1,71 @@
+"""Moving one of a study's tasks to the real environment, after its compiled copy failed an audit."""
+
+import shutil
+from dataclasses import replace
+
+from toddle.engines.base import AuditFailure
+from toddle.experiments.evolve.options import EvolveOptions, default_budget
+from toddle.experiments.fallback import after_failure, say_discarded
+from toddle.experiments.setup import Setup, settle
+from toddle.experiments.study.design import Design
+from toddle.experiments.study.engines import Engines
+from toddle.experiments.study.prepare import Prepared
+from toddle.experiments.study.results import Results, returns_name, table_name, under_way
+from toddle.experiments.study.sizing import FEWEST_SAMPLES, measure
+from toddle.runs.store import Store
+
+
+class CellAuditFailure(AuditFailure):
+    """An audit failed while this cell was playing."""
+
+    def __init__(self, failure: AuditFailure, cell: int) -> None:
+        super().__init__(str(failure), failure.audit)
+        self.cell = cell
+
+
+def compiled_cells(study: Prepared, cell: int) -> list[int]:
+    """The cells that play the same task on the same engine as `cell`, which is among them."""
+    siblings = study.design.groups[study.design.cells[cell].task]
+    return [other for other in siblings if study.options[other].engine == study.options[cell].engine]
+
+
+def on_real_engine(study: Prepared, cell: int, failure: AuditFailure) -> Prepared:
+    """The study with `compiled_cells` moved. The failure is raised again if the user chose the engine of any."""
+    cells, options, moving = list(study.design.cells), list(study.options), compiled_cells(study, cell)
+    if not all(cells[index].engine_choice.may_fall_back for index in moving):
+        raise failure
+    task = study.tasks[cells[cell].task]
+    say_discarded(study.design.tasks[cells[cell].task].label, failure)
+    with Engines(study.shared.workers) as engines:
+        engine = engines.get_real(task)
+        for index in moving:
+            choice = after_failure(cells[index].engine_choice, failure)
+            setup = settle(options[index], task, cells[index].architecture, engine, choice)
+            changes = {"engine": engine.name, **(_real_budget(setup, study.design) if choice.default_budget else {})}
+            options[index] = options[index].model_copy(update=changes)
+            stored = {"options": cells[index].options | changes, "engine_choice": choice}
+            cells[index] = cells[index].model_copy(update=stored)
+    return replace(study, design=study.design.model_copy(update={"cells": cells}), options=options)
+
+
+def _real_budget(setup: Setup, design: Design) -> dict[str, int]:
+    if isinstance(setup.options, EvolveOptions):
+        return default_budget(setup.with_options({"target": None}))
+    # A guess cell's samples were sized to a time. A repeat's search gets half of its share of that.
+    seconds = (design.fit_seconds or 0) / (2 * len(design.cells) * design.seeds)
+    affordable = int(seconds / (measure(setup).episode_seconds * setup.options.episodes))
+    return {"samples": min(setup.options.samples, max(FEWEST_SAMPLES, affordable))}
+
+
+def discard_results(store: Store, study: Prepared, cells: list[int]) -> None:
+    """Remove all that `cells` have played, and store the study's new design in the same commit."""
+    design, progress = study.design, Results(store).progress
+    if store.folder:
+        for seed in (seed for cell in cells for seed in design.repeat_seeds(cell, range(design.seeds))):
+            shutil.rmtree(under_way(store.folder, seed), ignore_errors=True)
+    audits = {cell: audit for cell, audit in progress.audits.items() if cell not in cells}
+    store.discard(
+        [name(cell) for cell in cells for name in (table_name, returns_name)],
+        options=design.model_dump(mode="json"),
+        progress=progress.model_copy(update={"audits": audits}).model_dump(),
+    )

@@ -1,0 +1,64 @@
+"""An engine that behaves as one that compiled a real environment, and whose audit fails on cue."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from toddle.engines.base import Audit, AuditFailure, Engine, Outcome
+
+FLATTERY = 100.0
+"""What the compiled copy adds to every return, so that a score shows where it was played."""
+
+
+class Real(Engine):
+    """A return is minus the squared distance of the first gene from 0.5, with a little noise from the key."""
+
+    name = "gym"
+
+    def play(self, batch):
+        noise = np.array([np.random.default_rng(int(key)).normal(0, 0.01, batch.episodes) for key in batch.keys])
+        returns = (noise - (batch.drawn()[:, :1] - 0.5) ** 2).astype(np.float32)
+        observed = np.ones((len(batch), 1 + 2 * batch.architecture.inputs)) if batch.moments else None
+        return Outcome(returns, np.full(len(batch), 1000 * batch.episodes), observed)
+
+
+class Compiled(Real):
+    name = "native"
+
+    def __init__(self, task, world):
+        super().__init__(task, 1)
+        self.world = world
+
+    @property
+    def audit(self):
+        return Audit(40, True)
+
+    def step_operations(self, architecture):
+        return self.world.operations
+
+    def play(self, batch):
+        world, outcome = self.world, super().play(batch)
+        world.batches.append(batch)
+        if world.fails(self.task, batch):
+            raise AuditFailure("The copy differs at env.py:7.", Audit(55, False))
+        return outcome if batch.real else replace(outcome, returns=outcome.returns + world.flattery)
+
+
+@dataclass
+class World:
+    operations: float = 200
+    flattery: float = FLATTERY
+    fails: object = lambda task, batch: False
+    batches: list = field(default_factory=list)
+    """Those that the compiled engine was given."""
+
+    def open_engine(self, task, name, workers, ray=None, real=False):
+        return Real(task, 1) if real or name == "gym" else Compiled(task, self)
+
+    def install(self, monkeypatch):
+        for module in ("setup", "fallback", "evaluate", "study.engines"):
+            monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
+        return self
+
+    def episodes(self, real):
+        return sum(len(batch) * batch.episodes for batch in self.batches if batch.real == real)
