@@ -43,8 +43,7 @@ def fitted(task: Task, policy: Policy) -> Task:
 def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> dict[str, Any]:
     task = task_for(policy, options, command)
     seed = draw_seed() if options.seed is None else options.seed
-    # Every episode here is real, so `auto` has nothing to gain by compiling the environment.
-    with open_engine(task, options.engine, options.workers, options.ray, real=options.engine == "auto") as engine:
+    with open_engine(task, options.engine, options.workers, options.ray) as engine:
         announce(task, engine, seed)
         outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
     return {"task": task.spec.name, "engine": engine.name, "seed": seed, **describe_fresh(outcome)}

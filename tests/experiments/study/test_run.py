@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -29,7 +30,7 @@ GUESS = {
     "vary": {"scale_observations": [False, True]},
 }
 TASK_FILE = """
-import gymnasium, numpy as np, pathlib
+import gymnasium, numpy as np, os, pathlib
 
 class Fragile(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
@@ -37,7 +38,9 @@ class Fragile(gymnasium.Env):
         self.flag = flag
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.breaks = self.flag and seed > 100 and pathlib.Path(self.flag).exists()
+        # The flag names the process that checks the task, so only the workers break.
+        flag = pathlib.Path(self.flag)
+        self.breaks = flag.is_file() and flag.read_text() != str(os.getpid())
         return np.ones(1, np.float32), {}
     def step(self, action):
         if self.breaks:
@@ -116,7 +119,7 @@ def test_an_interrupted_study_resumes_to_the_same_end(tmp_path, monkeypatch, lon
 
 
 def test_a_failed_cell_loses_no_other_and_resuming_needs_the_code_named_again(tmp_path, capsys):
-    (flag := tmp_path / "broken").touch()
+    (flag := tmp_path / "broken").write_text(str(os.getpid()))
     (tmp_path / "env.py").write_text(TASK_FILE)
     (file := tmp_path / "s.toml").write_text(
         'command = "guess"\nseeds = 2\n[options]\ntask = "env.py:Fragile"\nsamples = 5\nepisodes = 1\nworkers = 1\n'

@@ -12,7 +12,7 @@ from toddle.core.errors import InputError, suggest
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
-from toddle.engines.base import AuditFailure
+from toddle.engines.base import AuditFailure, Engine
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.options import SearchOptions
@@ -30,7 +30,8 @@ from toddle.tasks.names import name_of
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 
-_METRIC_TRIALS = 4
+_METRIC_TRIALS = 4, 100
+"""The episodes that look for a metric: a few, and then more, since a task may report it only now and then."""
 
 
 @dataclass(frozen=True)
@@ -158,16 +159,23 @@ def _check_metrics(grid: Grid, setup: Setup[Any], engines: Engines, trial: bool)
     if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
         raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
     if trial and wanted - {TIME_TO_SOLVE}:
-        batch = replace(sizing.trial_batch(setup, _METRIC_TRIALS, 1), metrics=True, real=True)
         try:
-            metrics = setup.engine.play(batch).metrics
+            known = _metrics_found(setup, setup.engine, wanted)
         except AuditFailure:
             if not setup.choice.may_fall_back:
                 raise
-            metrics = engines.get_real(setup.task).play(batch).metrics
-        known = {RETURN, TIME_TO_SOLVE, *metrics}
+            known = _metrics_found(setup, engines.get_real(setup.task), wanted)
         for name in sorted(wanted - known):
             raise grid.error("metric", f'"{name}" is not a metric of {setup.task.spec.name}. {suggest(name, known)}')
+
+
+def _metrics_found(setup: Setup[Any], engine: Engine, wanted: set[str]) -> set[str]:
+    known = {RETURN, TIME_TO_SOLVE}
+    for episodes in _METRIC_TRIALS:
+        if wanted - known:
+            batch = replace(sizing.trial_batch(setup, episodes, 1), metrics=True, real=True)
+            known.update(engine.play(batch).metrics)
+    return known
 
 
 def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
