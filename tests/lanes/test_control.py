@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from toddle.lanes import lookup, where
-from toddle.lanes.control import Table, call, loop, when
+from toddle.lanes.control import Table, call, loop, only_where, when
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
@@ -69,3 +69,15 @@ def test_the_count_of_operations_follows_loops_and_leaves_out_rare_blocks():
 
     assert count(lambda x: loop(lambda y: ([y * y + x], True), [x], 50)) == 100
     assert count(lambda x: when(x > 0, lambda: [np.tan(x)], [x], rare=True)) == 1
+
+
+def test_only_where_keeps_constants_and_leaves_other_lanes_undefined():
+    def root(x):
+        result, constant = only_where(x > 0, lambda: [x**0.5, 2.0])
+        assert constant == 2.0
+        return [where(x > 0, result, -1.0), result]
+
+    program = Program.trace(root, [np.float32])
+    assert np.isnan(interpret(program, [[4, -4]])[1][1])
+    for run in (lambda inputs: interpret(program, inputs), Compiled(program, 4)):
+        np.testing.assert_array_equal(run([[4, -4, 9, 0, -1, -1, -1, -1]])[0], [2, -1, 3, -1, -1, -1, -1, -1])

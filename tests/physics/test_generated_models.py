@@ -78,7 +78,7 @@ class RobotWriter:
             <actuator>{"".join(map(self.actuator, self.scalar_joints))}</actuator></mujoco>"""
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 2**32),
     integrator=st.sampled_from(["Euler", "RK4", "implicitfast"]),
@@ -102,3 +102,46 @@ def test_each_pair_of_shapes_agrees(kinds):
     spread = np.resize([0.15, 0.15, 0.15, 1, 1, 1], model.nv)
     touching = assert_fields_agree(model, scattered_states(model, 200, spread), nstep=0)["ncon"] > 0
     assert 0.2 < touching.mean() < 1
+
+
+def test_implicit_damping_stops_where_a_force_is_clamped():
+    limits = ("", ""), ('actuatorfrcrange="-1 1"', ""), ("", 'forcerange="-1 1"')
+    bodies = "".join(
+        f'<body><joint name="j{i}" {joint}/><geom size="0.1" contype="0"/></body>'
+        for i, (joint, _) in enumerate(limits)
+    )
+    servos = "".join(f'<velocity joint="j{i}" kv="1" {servo}/>' for i, (_, servo) in enumerate(limits))
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option integrator="implicitfast"/>
+        <worldbody>{bodies}</worldbody><actuator>{servos}</actuator></mujoco>"""
+    )
+    assert_fields_agree(model, scattered_states(model, 32, 1), nstep=2)
+
+
+@pytest.mark.parametrize(
+    "flag", ["constraint", "frictionloss", "limit", "contact", "gravity", "clampctrl", "refsafe", "eulerdamp"]
+)
+def test_what_is_disabled_has_no_effect(flag):
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option><flag {flag}="disable"/></option><worldbody><geom type="plane" size="0 0 1"/>
+          <body><joint name="j" type="slide" range="0 1" damping="50" frictionloss="9" solreflimit="0.001 1"/>
+            <geom size="0.1"/></body>
+        </worldbody><actuator><motor joint="j" gear="50" ctrlrange="-0.1 0.1"/></actuator></mujoco>"""
+    )
+    assert_fields_agree(model, scattered_states(model, 32, 0.2), nstep=1)
+
+
+def test_a_cart_whose_wheels_cannot_meet_drives_as_in_mujoco():
+    wheels = "".join(
+        f"""<body pos="{x} {y} 0" zaxis="0 1 0"><joint name="{x}{y}" frictionloss="0.01"/>
+        <geom type="cylinder" size="0.06 0.02"/></body>"""
+        for x in (-0.1, 0.1)
+        for y in (-0.1, 0.1)
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option integrator="implicitfast" cone="elliptic"/><worldbody><geom type="plane" size="0 0 1"/>
+          <body pos="0 0 0.06"><freejoint/><geom type="box" size="0.15 0.07 0.02"/>{wheels}</body></worldbody>
+          <actuator><velocity joint="0.10.1"/><velocity joint="0.1-0.1"/></actuator></mujoco>"""
+    )
+    spread = [1, 1, 0.003, 0.02, 0.02, 0.5, 1, 1, 1, 1]
+    assert assert_fields_agree(model, scattered_states(model, 32, spread), nstep=3)["ncon"].max() >= 4

@@ -59,14 +59,14 @@ def test_float32_stays_close_to_mujoco(name):
     assert np.quantile(qacc, 0.99) < 0.01
 
 
-@pytest.mark.parametrize("name", ["Hopper", "biped"])
-def test_machine_code_is_right_whatever_its_neighbours_and_width(name):
+@pytest.mark.parametrize(("name", "width"), [("Hopper", 1), ("biped", 4)])
+def test_machine_code_is_right_whatever_its_neighbours_and_width(name, width):
     model, states = load(name)[0], states_of(name)
     program, columns = step_program(model, states, 1), columns_of(states)
     wide = Compiled(program, 16)
     results, order = np.array(wide(columns)), np.random.default_rng(0).permutation(columns.shape[1])
     assert np.quantile(errors(model, states, results)[1], 0.99) < 0.01
-    np.testing.assert_array_equal(Compiled(program, 4)(columns[:, order]), results[:, order])
+    np.testing.assert_array_equal(Compiled(program, width)(columns[:, order]), results[:, order])
     columns[:, ::2] = np.nan
     np.testing.assert_array_equal(np.array(wide(columns))[:, 1::2], results[:, 1::2])
 

@@ -42,7 +42,7 @@ def sign_of(x: Scalar) -> Scalar:
 class Vector(tuple[Scalar, ...]):
     __slots__ = ()
 
-    def __add__(self, other: Sequence[Scalar]) -> "Vector":  # type: ignore[override]
+    def __add__(self, other: Sequence[Scalar]) -> "Vector":
         return Vector(x if is_zero(y) else x + y for x, y in zip(self, other, strict=True))
 
     def __sub__(self, other: Sequence[Scalar]) -> "Vector":
@@ -102,16 +102,20 @@ def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> 
         if not is_zero(entry):
             rows[i][j] = entry
     x = list(right)
+    factors: list[dict[int, Scalar]] = [{} for _ in right]
+    # Each row takes all its updates at once, so that its entries can stay in registers.
     for k in reversed(range(len(x))):
-        inverse = 1 / rows[k].pop(k)
-        factors = {i: rows[k][i] * inverse for i in sorted(rows[k], reverse=True)}
-        for i, factor in factors.items():
-            for j, entry in rows[k].items():
-                if j <= i:
-                    rows[i][j] = rows[i].get(j, 0.0) - factor * entry
-            x[i] = x[i] - factor * x[k]
-        rows[k], x[k] = factors, x[k] * inverse
-    for k, factors in enumerate(rows):
-        for i in sorted(factors):
-            x[k] = x[k] - factors[i] * x[i]
+        row = rows[k]
+        for later in range(len(x) - 1, k, -1):
+            if (factor := factors[later].get(k)) is not None:
+                for j, entry in rows[later].items():
+                    if j <= k:
+                        row[j] = row.get(j, 0.0) - factor * entry
+                x[k] = x[k] - factor * x[later]
+        inverse = 1 / row.pop(k)
+        factors[k] = {j: row[j] * inverse for j in sorted(row, reverse=True)} | {k: inverse}
+    for k, row in enumerate(factors):
+        x[k] = x[k] * row.pop(k)
+        for j in sorted(row):
+            x[k] = x[k] - row[j] * x[j]
     return Vector(x)

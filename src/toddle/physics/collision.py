@@ -1,5 +1,6 @@
 """Which geoms may touch, with what parameters, and where they do: MuJoCo's `mj_collision`."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from itertools import combinations
@@ -12,7 +13,7 @@ from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, dot
 from toddle.physics.collision_box import box_box, box_separation
 from toddle.physics.collision_primitive import Contact, Shape
 from toddle.physics.kinematics import Pose
-from toddle.physics.model import Model
+from toddle.physics.model import FREE, SLIDE, Model
 from toddle.physics.rotations import IDENTITY
 
 COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
@@ -57,7 +58,32 @@ def pairs(m: Model) -> list[Pair]:
     for geoms in combinations(colliding, 2):
         if _may_touch(m, *geoms) and geoms not in listed and geoms[::-1] not in listed:
             found.append(_mixed_pair(m, geoms))
-    return found
+    return [pair for pair in found if pair.kinds[0] == "plane" or _within_reach(m, pair)]
+
+
+def _within_reach(m: Model, pair: Pair) -> bool:
+    """False if no pose brings the geoms together, as with a cart's wheels."""
+    chains = [_bodies_up_from(m, body) for body in pair.bodies]
+    (a, a_radius), (b, b_radius) = (
+        _swept_sphere(m, geom, [body for body in chain if body not in other])
+        for geom, chain, other in zip(pair.geoms, chains, chains[::-1], strict=True)
+    )
+    return math.dist(a, b) <= a_radius + b_radius + pair.margin
+
+
+def _bodies_up_from(m: Model, body: int) -> list[int]:
+    return [body, *_bodies_up_from(m, m.body_parentid[body])] if body else []
+
+
+def _swept_sphere(m: Model, geom: int, bodies: list[int]) -> tuple[Vector, float]:
+    """The centre and radius of a sphere that holds the geom however these bodies move, in the frame above the last."""
+    centre, radius = Vector(m.geom_pos[geom]), m.geom_rbound[geom]
+    for body in bodies:
+        for joint in reversed(m.joints_of(body)):
+            radius += math.inf if m.jnt_type[joint] in (FREE, SLIDE) else math.dist(centre, m.jnt_pos[joint])
+            centre = Vector(m.jnt_pos[joint])
+        centre = m.body_frame[body].to_world(centre, Vector(m.body_pos[body]))
+    return centre, radius
 
 
 def _may_touch(m: Model, a: int, b: int) -> bool:

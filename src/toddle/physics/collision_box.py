@@ -56,7 +56,7 @@ def box_box(first: Shape, second: Shape) -> list[Contact]:
     edge_gap, edge = _crossing_edges(first, second)
     preferred = (abs(dot(edge.normal, up)) > _SAME_AXIS) & (edge_gap < face_gap + _FACE_PREFERENCE * abs(face_gap))
     on_face = preferred | (edge_gap - 1e-6 * abs(edge_gap) <= face_gap)
-    normal, contacts = choose(on_face, up * direction, edge.normal), []
+    normal, contacts = choose(on_face, up * direction, edge.normal), list[Contact]()
     for exists, (x, y, z) in _overlap(top.size, _seen_from(top, incident)):
         dist, pos = where(exists & on_face, z, APART), top.frame.to_world((x, y, z * 0.5), top.pos)
         if not contacts:

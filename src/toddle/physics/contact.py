@@ -37,6 +37,7 @@ def contact_constraint(
     """`row_of` turns a spatial force into a row of the Jacobian, over the same coordinates as `velocity`."""
     contact, friction, weight = touch.contact, touch.friction, touch.weight
     mu = friction[0] / math.sqrt(m.opt.impratio) if friction else 0.0
+    penalty: Callable[[Vector, Scalar, Scalar], penalties.Quadratic]
     if not friction:
         penalty, scales = penalties.one_sided, []
     elif m.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:

@@ -82,7 +82,7 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
 
 
 def _contacts(model: mujoco.MjModel) -> Iterator[str]:
-    # Axes that are parallel in an arbitrary pose are parallel in all.
+    # A coincidence that holds in an arbitrary pose holds in all.
     data = mujoco.MjData(model)
     mujoco.mj_integratePos(model, data.qpos, np.random.default_rng(0).uniform(-1, 1, model.nv), 1)
     mujoco.mj_kinematics(model, data)
@@ -93,5 +93,9 @@ def _contacts(model: mujoco.MjModel) -> Iterator[str]:
         axes = data.geom_xmat[list(pair.geoms), 2::3]
         if pair.kinds == ("capsule", "capsule") and np.linalg.norm(np.cross(*axes)) < 1e-6:
             yield f"contacts between capsules that are always parallel (geoms {names})"
-        if not model.body_invweight0[list(pair.bodies), 0].any() and model.body_weldid[list(pair.bodies)].any():
+        if not model.body_weldid[list(pair.bodies)].any():
+            continue
+        if abs(mujoco.mj_geomDistance(model, data, *pair.geoms, pair.margin + 1, None) - pair.margin) < 1e-12:
+            yield f"geoms that always just touch, so that rounding decides their contact (geoms {names})"
+        if not model.body_invweight0[list(pair.bodies), 0].any():
             yield f"contacts of a body that only spins about its centre of mass (geoms {names})"
