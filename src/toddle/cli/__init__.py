@@ -22,7 +22,7 @@ COMMANDS = {
     "report": "Draw a run's report again from its stored data.",
     "export": "Write a policy as C, Python or ONNX, or a run's data as CSV.",
     "robot": "Check, calibrate, run and evolve a real robot, or rehearse it.",
-    "check-task": "Test a native task, and compare it with a Gymnasium twin.",
+    "check-task": "Say whether an environment compiles, or test a native task.",
 }
 """The module `toddle.cli.NAME` has `command`: a function, or a `typer.Typer` of subcommands."""
 

@@ -123,8 +123,6 @@ class AuditFailure(RunError):
 
 class Engine(ABC):
     name: ClassVar[str]
-    compiled: ClassVar[bool] = False
-    """True when episodes take microseconds, so that thousands more cost nothing."""
     fresh_episodes: ClassVar[int] = 100
     """How many episodes score a policy unless the user says otherwise."""
     checkpoint_seconds: ClassVar[float] = 2.0

@@ -1,10 +1,12 @@
 """The table of engines, and which one `auto` means."""
 
+from functools import partial
 from importlib import import_module
 
 from toddle.core.errors import InputError
-from toddle.engines.base import Engine
+from toddle.engines.base import AuditFailure, Engine
 from toddle.tasks.task import Task
+from toddle.tracing.errors import Untraceable
 
 ENGINES = {
     "native": "compiled.native:NativeEngine",
@@ -12,10 +14,9 @@ ENGINES = {
     "gym": "gym.engine:GymEngine",
     "cuda": "compiled.cuda:CudaEngine",
 }
-"""`auto` takes the first that can play a task. Each loads on first use.
-
-`gym` plays every task, so `auto` never gets to `cuda`, which repays its start-up only on some cards and jobs.
-"""
+"""Each loads on first use. `auto` never means `cuda`, which repays its start-up only on some cards and jobs."""
+_REAL = ("mujoco", "gym")
+"""These play the environment itself. `gym` plays every task."""
 
 
 def engine_class(name: str) -> type[Engine]:
@@ -29,18 +30,35 @@ def usable_cores() -> int:
     return cpu_count()
 
 
-def engine_name(task: Task, name: str) -> str:
-    """`name` if that engine can play the task, or for `auto` the fastest that plays this very task."""
-    if name == "auto":
-        return next(name for name in ENGINES if engine_class(name).obstacle(task) is None)
-    if obstacle := engine_class(name).obstacle(task):
+def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False) -> Engine:
+    """The engine of that name, or for `auto` the fastest that plays this very task.
+
+    With `ray`, a cluster's address or "local", it plays there. With `real`, `auto` compiles no ordinary environment.
+    """
+    opened = partial(_open, workers=workers, ray=ray)
+    wanted = "native" if name == "auto" else name
+    if task.native or name in _REAL:
+        return opened(wanted, task)
+    real_name = next(each for each in _REAL if engine_class(each).obstacle(task) is None)
+    if real and name == "auto":
+        return opened(real_name, task)
+    from toddle.engines.audited.engine import AuditedEngine
+
+    try:
+        return AuditedEngine(task, partial(opened, wanted), partial(opened, real_name))
+    except (Untraceable, AuditFailure) as error:
+        reason = str(error) if isinstance(error, AuditFailure) else f"It cannot be compiled, because {error}."
+    if name != "auto":
+        raise InputError(f"The {name} engine cannot play {task.spec.name}. {reason} Use --engine auto.")
+    engine = opened(real_name, task)
+    engine.reason = reason
+    return engine
+
+
+def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:
+    kind = engine_class(name)
+    if obstacle := kind.obstacle(task):
         raise InputError(f"The {name} engine cannot play {task.spec.name}: {obstacle}. Use --engine auto.")
-    return name
-
-
-def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None) -> Engine:
-    """With `ray`, a cluster's address or "local", the engine plays there."""
-    kind = engine_class(engine_name(task, name))
     if ray is None:
         return kind(task, workers or usable_cores())
     return import_module("toddle.engines.ray.engine").RayEngine(kind(task, 1), ray, workers)

@@ -46,9 +46,7 @@ class _Step(NamedTuple):
 def check_task(task: Task, twin: Task | None = None) -> Iterator[Check]:
     native = task.native
     if native is None:
-        raise InputError(
-            f"{task.spec.name} is not a native task. Subclass toddle.NativeTask; see docs/native-tasks.md."
-        )
+        raise InputError(f"{task.spec.name} is not a native task, so it takes no --twin. See docs/native-tasks.md.")
     own = replace(task, make_env=lambda: gymnasium.wrappers.TimeLimit(NativeEnv(native), task.spec.max_steps or 1))
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
     with open_engine(task, "native", None) as engine:

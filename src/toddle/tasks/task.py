@@ -17,6 +17,7 @@ from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 
 if TYPE_CHECKING:
+    from toddle.tasks.dynamics import Dynamics
     from toddle.tasks.native import NativeTask
 
 
@@ -53,6 +54,8 @@ class Task:
     """Makes the real environment, with its arguments and step limit. Takes an optional `render_mode`."""
     native: "NativeTask | None" = None
     """The same dynamics for the compiled engines, if they exist."""
+    traced: "Dynamics | None" = None
+    """Those of an ordinary environment. Only the task that an audited engine gives to a compiled one has them."""
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""

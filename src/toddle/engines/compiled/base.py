@@ -7,7 +7,6 @@ from toddle.tasks.task import Task
 
 
 class CompiledEngine(Engine):
-    compiled = True
     fresh_episodes = 1000
 
     def __init__(self, task: Task, workers: int) -> None:
@@ -15,12 +14,9 @@ class CompiledEngine(Engine):
         assert task.spec.max_steps, "a native task is resolved with a step limit"
         self.max_steps = task.spec.max_steps
         # Tracing it now also finds a task's faults before a run has made its folder.
-        assert task.native
-        self.dynamics = native_dynamics(task.native)
-
-    @classmethod
-    def obstacle(cls, task: Task) -> str | None:
-        return None if task.native else "it has no native dynamics that honour these arguments"
+        dynamics = native_dynamics(task.native) if task.native else task.traced
+        assert dynamics, "an ordinary environment is traced before its engine opens"
+        self.dynamics = dynamics
 
     def step_operations(self, architecture: Architecture) -> float:
         return self.dynamics.operations + architecture.size

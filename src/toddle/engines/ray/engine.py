@@ -39,13 +39,16 @@ class RayEngine(Engine):
             self._recipe = self._ray.put(cloudpickle.dumps((inner.name, inner.task)))
             self._open = stack.pop_all()
         super().__init__(inner.task, min(workers or available, available))
-        vars(self).update({name: getattr(inner, name) for name in ("name", "compiled", "fresh_episodes")})
+        vars(self).update({name: getattr(inner, name) for name in ("name", "fresh_episodes")})
         self._play = self._ray.remote(num_gpus=int(resource == "GPU"), max_calls=0, max_retries=_RETRIES)(worker.play)
         self._prepared: set[Architecture] = set()
         self._episode_seconds = np.inf
 
     def admit(self, architecture: Architecture) -> None:
         self._inner.admit(architecture)
+
+    def step_operations(self, architecture: Architecture) -> float:
+        return self._inner.step_operations(architecture)
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         return self._inner.first_batch(architecture, episodes) * self.workers

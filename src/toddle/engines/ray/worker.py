@@ -1,4 +1,4 @@
-"""What runs in a Ray worker. It keeps its engine from one share of a batch to the next."""
+"""What runs in a Ray worker. It keeps its engines from one share of a batch to the next."""
 
 import atexit
 
@@ -9,27 +9,27 @@ from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.choose import engine_class
 from toddle.engines.gym.inline import InlineGymEngine
 
-_kept: tuple[bytes, Engine] | None = None
+_MOST_KEPT = 2
+"""A traced task's run takes turns between a compiled engine and the real one."""
+_kept: dict[bytes, Engine] = {}
 
 
 @atexit.register
-def _close() -> None:
-    global _kept
-    if _kept:
-        engine, _kept = _kept[1], None
-        engine.close()
+def _close(but: int = 0) -> None:
+    """Close the engines, the least recently used first, until only `but` are left."""
+    while len(_kept) > but:
+        _kept.pop(next(iter(_kept))).close()
 
 
 def play(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
     """`recipe` is an engine's name and its task, pickled."""
-    global _kept
-    if _kept and _kept[0] != recipe:
-        _close()
     with silenced():
-        if _kept is None:
+        if (engine := _kept.pop(recipe, None)) is None:
             name, task = cloudpickle.loads(recipe)
-            _kept = recipe, (InlineGymEngine if name == "gym" else engine_class(name))(task, 1)
-        engine = _kept[1]
+            # Some environments allow only one copy in a process.
+            _close(but=0 if name == "gym" else _MOST_KEPT - 1)
+            engine = (InlineGymEngine if name == "gym" else engine_class(name))(task, 1)
+        _kept[recipe] = engine
         try:
             if only_prepare:
                 engine.prepare(batch)

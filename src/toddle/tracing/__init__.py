@@ -1,0 +1,6 @@
+"""Compiling an ordinary Gymnasium environment, by interpreting its own Python on lane values.
+
+The interpreter reads the real objects and never changes them: its writes go to a store of its own. At a branch that
+depends on the state it runs both arms and merges what they wrote. It calls only the functions in its tables, so any
+other call, such as one that reaches a file or a clock, is a reason to play the real environment instead.
+"""

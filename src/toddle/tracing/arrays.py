@@ -1,0 +1,142 @@
+"""NumPy arrays in the interpreter.
+
+Each is a real array, so its shape, type and views are NumPy's own. Where its numbers depend on the state they are in
+the heap, as the contents of the array that owns the memory.
+"""
+
+from collections import deque
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.arrays import objects
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.heap import CONTENTS, Heap, constant_lanes
+from toddle.tracing.lists import fixed_values
+from toddle.tracing.merging import pick
+from toddle.tracing.scalars import convert
+from toddle.tracing.trace import Trace
+from toddle.tracing.values import (
+    NUMBER_KINDS,
+    Cells,
+    Choice,
+    dtype_of,
+    is_number,
+    is_tuple,
+    kinds_of,
+    number_of,
+    type_name,
+)
+
+
+def memory_owner(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Where each of the array's elements lies in its owner's memory."""
+    if array.dtype != owner.dtype or not (owner.flags.c_contiguous or owner.flags.f_contiguous):
+        raise Untraceable("it changes an array that shares its memory in an unusual way")
+    places = np.full(array.shape, array.ctypes.data - owner.ctypes.data)
+    indices: Any = np.indices(array.shape, sparse=True)
+    for steps, stride in zip(indices, array.strides, strict=True):
+        places += steps * stride
+    return places // array.itemsize
+
+
+def elements(heap: Heap, array: np.ndarray) -> np.ndarray:
+    """The array's lane values, in its shape."""
+    if heap.is_untouched(owner := memory_owner(array)):
+        return constant_lanes(array)
+    return heap.read(owner).lanes[_places(array, owner).ravel()].reshape(array.shape)
+
+
+def plain_array(heap: Heap, array: np.ndarray) -> np.ndarray | None:
+    """The array as a real one with today's numbers, or None if they depend on the state."""
+    if heap.is_untouched(memory_owner(array)):
+        return array
+    numbers = [element.constant for element in elements(heap, array).flat]
+    return None if any(number is None for number in numbers) else np.array(numbers, array.dtype).reshape(array.shape)
+
+
+def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
+    if not array.flags.writeable and id(memory_owner(array)) not in trace.read_only:
+        trace.fail("it wrote to a read-only array")
+    owner = memory_owner(array)
+    lanes = trace.read(owner).lanes.copy()
+    lanes[_places(array, owner).ravel()] = np.broadcast_to(values, array.shape).ravel()
+    trace.budget.spend(len(lanes) // 16)
+    trace.write(owner, CONTENTS, Cells(lanes))
+
+
+def new_array(heap: Heap, values: Any, dtype: np.dtype) -> np.ndarray:
+    """From an object array of lane values and numbers."""
+    values = objects(values)
+    lanes = np.fromiter((lane(value, dtype) for value in values.flat), object, values.size)
+    if all(value.constant is not None for value in lanes):
+        return heap.new(np.array([value.constant for value in lanes], dtype).reshape(values.shape).copy())
+    return heap.new(np.zeros(values.shape, dtype), Cells(lanes))
+
+
+def array_or_number(heap: Heap, values: Any, dtype: np.dtype) -> Any:
+    """As NumPy gives a result, which is a scalar if it has no dimensions."""
+    values = objects(values)
+    return new_array(heap, values, dtype) if values.ndim else number_of(lane(values[()], dtype))
+
+
+def merged_arrays(heap: Heap, value: Any) -> Any:
+    """For reading: a choice among arrays of one shape and type as a single array, which spares a branch for each."""
+    if type(value) is not Choice:
+        return value
+    alike: dict[Any, list[np.ndarray]] = {}
+    for option in value.options:
+        if type(option) is np.ndarray and option.dtype.type in NUMBER_KINDS and option.size:
+            alike.setdefault((option.shape, option.dtype), []).append(option)
+    replacements: dict[int, np.ndarray] = {}
+    for (shape, dtype), arrays in alike.items():
+        if len(arrays) > 1:
+            cells = {id(array): Cells(elements(heap, array).ravel()) for array in arrays}
+            merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
+            copy = new_array(heap, merged.lanes.reshape(shape), dtype)
+            heap.read_only[id(copy)] = "an array that the state chose"
+            replacements |= dict.fromkeys(cells, copy)
+    return pick([replacements.get(id(x), x) for x in value.options], value.index) if replacements else value
+
+
+def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[np.ndarray, np.dtype]:
+    """What `np.array(value, dtype)` holds, as an object array of lane values, and its type."""
+    found: list[np.dtype] = []
+
+    def nested(part: Any) -> Any:
+        part = trace.one(merged_arrays(trace, part))
+        part = int(part) if isinstance(part, Enum) and isinstance(part, int) else part
+        if is_number(part):
+            found.append(dtype_of(kinds_of(part)))
+            return objects(convert(trace, part, found[-1] if dtype is None else dtype))
+        if type(part) is np.ndarray:
+            found.append(part.dtype)
+            return elements(trace, part)
+        if not (is_tuple(part) or type(part) in (list, deque, range)):
+            if part is None:
+                trace.fail("None was used as a number")
+            raise Untraceable(f"it makes an array of {type_name(part)}")
+        rows = [nested(item) for item in fixed_values(trace, part)]
+        if len({row.shape for row in rows}) > 1:
+            trace.fail("an array's rows had different lengths")
+        return np.stack(rows) if rows else np.empty(0, object)
+
+    lanes = nested(value)
+    dtype = np.result_type(*set(found) or [float]) if dtype is None else dtype
+    if dtype.type not in NUMBER_KINDS:
+        raise Untraceable(f"it makes an array of type {dtype}")
+    trace.budget.spend(lanes.size // 4)
+    return cast(lanes, dtype), dtype
+
+
+def cast(lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    values: Any = (Lane.astype(value, dtype) for value in lanes.flat)
+    return np.fromiter(values, object, lanes.size).reshape(lanes.shape)

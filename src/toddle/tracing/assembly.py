@@ -1,0 +1,128 @@
+"""From a settled reset and step to `Dynamics` that hold only the state which matters."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from toddle.core.spaces import Choices, Group, Space
+from toddle.lanes.graph import Node, current_graph
+from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
+from toddle.lanes.program import Program
+from toddle.lanes.values import Lane, lane
+from toddle.tasks.dynamics import Dynamics, nan_unless_finite
+from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
+from toddle.tasks.task import Task
+from toddle.tracing.copies import name_of
+from toddle.tracing.dependencies import Dependencies
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.events import EventBits, Happenings, any_of
+from toddle.tracing.heap import CONTENTS
+from toddle.tracing.state import inputs_of
+from toddle.tracing.trace import Event
+from toddle.tracing.transitions import LIST_EVENT, Ending, Transition, Transitions
+from toddle.tracing.values import Cells
+
+MOST_STATE = 3000
+_ENDLESS = Event("error", f"an episode ran {LONGEST_UNLIMITED_EPISODE:,} steps", None)
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """The compiled state is the environment's own numbers, the observation, the metrics, and the words of events."""
+
+    dynamics: Dynamics
+    """Its last metrics are the words."""
+    events: EventBits
+    inputs: list[Node]
+    """Those of the templates that are the environment's own numbers."""
+    names: list[str]
+
+
+def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transition) -> Assembly:
+    after = transitions.ending(step)
+    homes = {node: place for place, template in transitions.state.templates.items() for node in inputs_of(template)}
+    uses = Dependencies(list(homes), reset.state.values, after.state.values)
+    live, inherited = uses.through_time([step.reward, step.ended, *step.observation]), uses.of(reset.observation)
+    if kept := uses.members(inherited or live & uses.remembered):
+        raise Untraceable(f"an episode depends on earlier ones, through {name_of(homes[kept[0]], step.trace)}")
+
+    def is_fresh(value: Lane) -> bool:
+        return not uses.through_time([value]) & uses.remembered
+
+    # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
+    metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
+    in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
+    in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in after.events.items()}
+    if task.spec.max_steps is None:
+        in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~step.ended
+    live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
+    for happenings, ending in ((in_reset, reset), (in_step, after)):
+        overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
+        happenings[LIST_EVENT] = any_of([*overflows, happenings.get(LIST_EVENT, lane(False, BOOL))])
+        happenings |= _shared_objects(transitions, ending, step)
+    # A branch that nothing depends on needs no audit.
+    in_step = {event: where for event, where in in_step.items() if not uses.of([where]) & ~live}
+
+    inputs, events = uses.members(live), EventBits(in_reset, in_step)
+    if (size := len(inputs) + len(step.observation)) > MOST_STATE:
+        raise Untraceable(f"its state has {size:,} numbers, and the limit is {MOST_STATE:,}")
+    new = current_graph().input
+    words = [Lane(new(UINT32)) for _ in range(events.word_count)]
+    seen, measured = [Lane(new(x.type)) for x in step.observation], [Lane(new(FLOAT32)) for _ in metrics]
+    state = [*map(Lane, inputs), *seen, *measured, *words]
+    first = [*_own(reset, inputs), *[0.0] * len(metrics), *events.marked([lane(0, UINT32)] * len(words), in_reset)]
+    following = [*_own(after, inputs), *metrics.values(), *events.marked(words, in_step)]
+    failure = nan_unless_finite(lane(0, FLOAT32), [value for value in seen if value.type == FLOAT32])
+    given = [*state, *transitions.seed, transitions.number, *transitions.action]
+    dynamics = Dynamics(
+        reset=_program(transitions.seed, first),
+        observe=_program(state, _one_hot(task.observation_space, iter(seen))),
+        step=_program(given, [*following, step.reward, step.ended]),
+        finish=_program(state, [failure, *measured, *(word.astype(INT32).astype(FLOAT32) for word in words)]),
+        metric_names=[*metrics, *(f"\0events {number}" for number in range(len(words)))],
+    )
+    return Assembly(dynamics, events, inputs, [name_of(homes[node], step.trace) for node in inputs])
+
+
+def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:
+    return [*(ending.state.values.get(node, lane(0, node.dtype)) for node in inputs), *ending.observation]
+
+
+def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
+    results = [(value if isinstance(value, Lane) else lane(value, FLOAT32)).node for value in outputs]
+    return Program.closed(current_graph(), [value.node for value in inputs], results)
+
+
+def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) -> Happenings:
+    """The state holds objects by value, which is wrong where one is held twice and is changed in place."""
+    trace, happenings = step.trace, Happenings()
+    changed = {(trace.copied[key], type(trace.owners[key])) for key in trace.written & trace.copied.keys()}
+    changed |= {(place, np.ndarray) for place, held in transitions.state.templates.items() if type(held) is Cells}
+    for key, sightings in ending.copier.sightings.items():
+        lasting = [((key, CONTENTS), np.ndarray, lane(True, BOOL))] if key in ending.copier.borrowed else []
+        holders = [*sightings, *lasting]
+        if not any((place, kind) in changed for place, kind, _ in holders):
+            continue
+        for (one, kind, here), (other, _, there) in permutations(holders, 2):
+            if (one, kind) in changed and (other in trace.reads or other[0] == key):
+                event = Event("error", f"it changes {name_of(one, trace)} in place, which is also held elsewhere", None)
+                if (both := here & there).constant:
+                    raise Untraceable(event.what)
+                happenings[event] = both | happenings.get(event, False)
+    return happenings
+
+
+def _one_hot(space: Space, numbers: Iterator[Lane]) -> Iterator[Lane]:
+    if isinstance(space, Group):
+        for part in space.parts:
+            yield from _one_hot(part, numbers)
+    elif isinstance(space, Choices):
+        for count in space.counts:
+            place = next(numbers)
+            yield from (lane(place == option, FLOAT32) for option in range(count))
+    else:
+        yield from (next(numbers) for _ in range(math.prod(space.shape)))

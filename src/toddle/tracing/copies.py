@@ -1,0 +1,143 @@
+"""Turning the objects that a step leaves behind into values, and making objects of those values again."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.operations import BOOL, INT64
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.arrays import elements, memory_owner, new_array
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.generators import stand_in_for
+from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location
+from toddle.tracing.merging import pick
+from toddle.tracing.plain import is_constant
+from toddle.tracing.values import (
+    LOST,
+    NUMBER_KINDS,
+    Cells,
+    Choice,
+    Copy,
+    Entries,
+    Items,
+    Marker,
+    Symbol,
+    is_tuple,
+    lane_of,
+    same_tuple,
+)
+
+_DEEPEST = 12
+
+
+@dataclass
+class Copier:
+    """Copies by value every object that does not outlast an episode, and notes where it met each."""
+
+    heap: Heap
+    lasts: Callable[[Any], bool]
+    sightings: dict[int, list[tuple[Location, type, Lane]]] = field(default_factory=lambda: defaultdict(list))
+    """For each object, the locations that hold it, each with its type and with where it is held."""
+    borrowed: set[int] = field(default_factory=set)
+    """Those of them that are views of memory which outlasts the episode."""
+    most_items: int | None = None
+    """A longer list keeps its length, and loses its last items."""
+
+    def copy(self, value: Any, location: Location, held: Lane | None = None, depth: int = 0) -> Any:
+        value, kind = stand_in_for(value), type(value)
+        if kind in NUMBER_KINDS or kind in (Symbol, Cells, Marker) or is_constant(value):
+            return value
+        if depth > _DEEPEST:
+            raise Untraceable(f"the objects in {location[1]} refer to each other")
+        held = lane(True, BOOL) if held is None else held
+
+        def part(inner: Any, present: Any = True) -> Any:
+            return self.copy(inner, location, held & present, depth + 1)
+
+        if kind is Choice:
+            return pick([part(option, value.index == i) for i, option in enumerate(value.options)], value.index)
+        if kind is Items:
+            length = lane_of(value.length, INT64)
+            kept = value.values if type(value.length) is Symbol else value.values[: value.length][: self.most_items]
+            return Items(tuple(part(item, length > i) for i, item in enumerate(kept)), value.length)
+        if kind is Entries:
+            return Entries({key: part(item) for key, item in value.items()})
+        if is_tuple(value):
+            return same_tuple(value, map(part, value))
+        if self.lasts(value) or hasattr(value, "stands_for") or kind is ModuleType:
+            return value
+        if (form := _form(value)) is None:
+            return LOST
+        owner = memory_owner(value) if kind is np.ndarray else value
+        self.sightings[id(owner)].append((location, kind, held))
+        if kind is np.ndarray:
+            if id(owner) in self.heap.read_only or self.lasts(owner):
+                self.borrowed.add(id(owner))
+            return Copy(form, Cells(elements(self.heap, value).ravel()))
+        return Copy(form, part(self.heap.read(value) if kind in SEQUENCES + MAPPINGS else self.heap.attributes(value)))
+
+
+def _form(value: Any) -> tuple[Any, ...] | None:
+    kind = type(value)
+    if kind is np.ndarray:
+        return (kind, value.shape, value.dtype) if value.dtype.type in NUMBER_KINDS else None
+    if kind in (deque, defaultdict):
+        return kind, value.maxlen if kind is deque else value.default_factory
+    ordinary = kind.__new__ is object.__new__ and kind not in (FunctionType, MethodType)
+    if kind in (*SEQUENCES, *MAPPINGS, SimpleNamespace) or (
+        ordinary and not getattr(kind, "__module__", "builtins").startswith(_FOREIGN)
+    ):
+        return (kind,)
+    return None
+
+
+_FOREIGN = ("toddle.tracing", "pandas", "builtins")
+
+
+def remade(heap: Heap, value: Any, location: Location) -> Any:
+    """The value with a new object in the place of each `Copy`."""
+    kind = type(value)
+    if kind is Choice:
+        return Choice([remade(heap, option, location) for option in value.options], value.index)
+    if kind is Items:
+        return Items(tuple(remade(heap, item, location) for item in value.values), value.length)
+    if kind is Entries:
+        return Entries({key: remade(heap, item, location) for key, item in value.items()})
+    if is_tuple(value):
+        return same_tuple(value, [remade(heap, item, location) for item in value])
+    if kind is not Copy:
+        return value
+    (kind, *details), contents = value.form, remade(heap, value.contents, location)
+    if kind is np.ndarray:
+        made = new_array(heap, contents.lanes.reshape(details[0]), details[1])
+    elif kind in SEQUENCES + MAPPINGS:
+        made = heap.new(deque(maxlen=details[0]) if kind is deque else kind(*details), contents)
+    else:
+        made = heap.new_instance(kind, contents)
+    heap.copied[id(made)] = location
+    return made
+
+
+def reachable(root: Any, most: int = 300_000) -> dict[int, Any]:
+    """The objects that `root` holds, through containers and attributes, by their `id`."""
+    found, waiting = dict[int, Any](), [root]
+    while waiting and len(found) < most:
+        value = waiting.pop()
+        if id(value) in found or is_constant(value):
+            continue
+        found[id(value)] = value
+        if isinstance(value, dict | list | tuple | deque):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif _form(value) and type(value) is not np.ndarray:
+            waiting += getattr(value, "__dict__", {}).values()
+    return found
+
+
+def name_of(location: Location, heap: Heap) -> str:
+    if location[1] != CONTENTS:
+        return location[1]
+    return heap.names.get(location[0], f"a {type(heap.owners[location[0]]).__name__}")

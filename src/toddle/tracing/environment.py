@@ -1,0 +1,74 @@
+"""From a real environment to its `Dynamics`, and to what an audit needs of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import gymnasium
+
+from toddle.lanes.graph import Graph
+from toddle.lanes.operations import FLOAT64
+from toddle.tasks.dynamics import Dynamics
+from toddle.tasks.task import Independence, Task
+from toddle.tracing.assembly import assemble
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.events import EventBits
+from toddle.tracing.pool import pool_of
+from toddle.tracing.real import SharedLuck, StateReader, unnoticed
+from toddle.tracing.trace import Event
+from toddle.tracing.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Traced:
+    dynamics: Dynamics
+    """Laid out as `Assembly` says."""
+    events: EventBits
+    env: gymnasium.Env
+    read_state: StateReader
+    state_names: list[str]
+    """Of the numbers that `read_state` gives."""
+    shared_luck: SharedLuck
+    untraced_reset: Untraceable | None
+    """Why initial states come from a pool of real resets, if they do."""
+    has_physics: bool
+    """Whether MuJoCo's step is in it, which is computed in float32."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        """Those of the environment's own `info`."""
+        names = self.dynamics.metric_names
+        return names[: len(names) - self.events.word_count]
+
+
+def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
+    """`env` is played a little, and must be the caller's own. Raises `Untraceable`."""
+    try:
+        with unnoticed(), Graph(FLOAT64).recording():
+            return _trace(task, env, limits)
+    except Untraceable:
+        raise
+    except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.
+        raise Untraceable(f"tracing it met {type(error).__name__}: {error!s:.100}") from error
+
+
+def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
+    # Some attributes exist only after a first reset and step.
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    env.step(env.action_space.sample())
+    transitions, untraced_reset = Transitions(task, env, limits), None
+    try:
+        first = transitions.reset()
+    except Untraceable as refusal:
+        if task.independence is Independence.NONE:
+            raise
+        transitions, untraced_reset = Transitions(task, env, limits), refusal
+        reset, step = pool_of(transitions, task.observation_space)
+    else:
+        last_reset, step = transitions.settled(first)
+        assert last_reset
+        reset = transitions.ending(last_reset)
+    whole = assemble(task, transitions, reset, step)
+    reader, luck = StateReader(transitions.state, whole.inputs), SharedLuck(env, transitions.real_reads)
+    physics = step.trace.uses_physics
+    return Traced(whole.dynamics, whole.events, env, reader, whole.names, luck, untraced_reset, physics)

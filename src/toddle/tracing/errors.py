@@ -1,0 +1,23 @@
+"""Why an environment is not compiled, and where."""
+
+import linecache
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip():.100}"
+
+
+class Untraceable(Exception):
+    """The environment does something that the interpreter does not know, or that compiled code cannot do."""
+
+    def __init__(self, reason: str, place: Place | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.place = reason, place
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.place})" if self.place else self.reason

@@ -1,0 +1,118 @@
+"""Looping over sequences. A turn's item is read when the turn comes, as Python reads it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.operations import BOOL, INT64
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.arrays import merged_arrays
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.indexing import read_part
+from toddle.tracing.lists import check_room, contents, new_list
+from toddle.tracing.plain import NotPlain, attempt, plain
+from toddle.tracing.scalars import whole_lane
+from toddle.tracing.trace import Trace
+from toddle.tracing.values import Choice, Items, Symbol, is_tuple, lane_of, number_of
+
+Turn = tuple[Lane, Callable[[], Any]]
+"""Whether there is such a turn, and what fetches its item."""
+
+
+@dataclass(frozen=True, eq=False)
+class Turns:
+    """What `zip`, `enumerate` and a `range` that depends on the state give. `at` takes a turn's number."""
+
+    at: Callable[[int], Turn]
+
+
+def turns_of(trace: Trace, value: Any) -> Turns:
+    if type(value) is Turns:
+        return value
+    if type(value) is list:
+        return Turns(lambda number: _item_turn(trace, trace.read(value), number))
+    if type(value) is Choice and not all(is_tuple(option) or type(option) is list for option in value.options):
+        return turns_of(trace, trace.one(merged_arrays(trace, value)))
+    if type(value) is np.ndarray:
+        length = attempt(trace, len, value)
+        return Turns(lambda number: (lane(number < length, BOOL), lambda: read_part(trace, value, number)))
+    if type(value) is range:
+        return Turns(lambda number: (lane(number < len(value), BOOL), lambda: value[number]))
+    items = _in_sets_order(trace, value) if type(value) is set else contents(trace, value)
+    return Turns(lambda number: _item_turn(trace, items, number))
+
+
+def _in_sets_order(trace: Trace, members: set[Any]) -> Items:
+    try:
+        return Items(values := tuple(plain(trace, members)), len(values))
+    except NotPlain:
+        raise Untraceable("it loops over a set that depends on the state, whose order is Python's own") from None
+
+
+def _item_turn(trace: Trace, items: Items, number: int) -> Turn:
+    if number >= len(items.values):
+        check_room(trace, items)
+        return lane(False, BOOL), lambda: None
+    return lane_of(items.length, INT64) > number, lambda: items.values[number]
+
+
+def as_list(trace: Trace, value: Any) -> list[Any]:
+    """`list(value)`."""
+    if type(value) is list:
+        return new_list(trace, trace.read(value))
+    turns, values, length = turns_of(trace, value), [], lane(0, INT64)
+    for number in count():
+        exists, fetch = turns.at(number)
+        if exists.constant is not None and not exists.constant:
+            break
+        trace.budget.spend(1)
+        values.append(fetch())
+        length += exists
+    return new_list(trace, Items(tuple(values), number_of(length, int)))
+
+
+def counting(trace: Trace, *ends: Any) -> Any:
+    """`range`."""
+    ends = tuple(map(trace.one, ends))
+    if not any(type(end) is Symbol for end in ends):
+        return attempt(trace, range, *ends)
+    start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
+    if type(step) is Symbol:
+        raise Untraceable("a range's step depends on the state")
+    first, last = whole_lane(trace, start), whole_lane(trace, stop)
+    most, event = trace.limit("a loop's turns", trace.place)
+
+    def at(number: int) -> Turn:
+        item = first + number * int(step)
+        exists = item < last if step > 0 else item > last
+        if number >= most:
+            trace.report(event, exists)
+        return exists & (number < most), lambda: number_of(item, int)
+
+    return Turns(at)
+
+
+def zipped(trace: Trace, *sequences: Any, strict: bool = False) -> Turns:
+    parts = [turns_of(trace, sequence) for sequence in sequences]
+
+    def at(number: int) -> Turn:
+        turns, exists = [part.at(number) for part in parts], lane(bool(parts), BOOL)
+        for own, _ in turns:
+            exists &= own
+            trace.require(own == turns[0][0] if strict else True, "zip's sequences had different lengths")
+        return exists, lambda: tuple(fetch() for _, fetch in turns)
+
+    return Turns(at)
+
+
+def enumerated(trace: Trace, sequence: Any, start: Any = 0) -> Turns:
+    turns, first = turns_of(trace, sequence), whole_lane(trace, start)
+
+    def at(number: int) -> Turn:
+        exists, fetch = turns.at(number)
+        return exists, lambda: (number_of(first + number, int), fetch())
+
+    return Turns(at)

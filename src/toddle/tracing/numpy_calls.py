@@ -1,0 +1,154 @@
+"""NumPy's functions in the interpreter. A real call on stand-in arrays gives each result's shape and type."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.arrays import LaneArray, objects
+from toddle.lanes.operations import BOOL
+from toddle.tracing.arrays import array_or_number, as_lanes, cast, memory_owner, merged_arrays, new_array
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.lists import fixed_values
+from toddle.tracing.plain import NotPlain, attempt, is_plain, plain, run
+from toddle.tracing.scalars import compute, convert, whole_lane
+from toddle.tracing.trace import Trace
+from toddle.tracing.values import PYTHON_KINDS, Symbol, dtype_of, is_number, is_tuple, kinds_of, same_tuple
+
+
+def _named(names: str) -> list[Callable[..., Any]]:
+    return [getattr(np.linalg if name == "norm" else np, name) for name in names.split()]
+
+
+DATA_ARGUMENTS: dict[Callable[..., Any], int] = {
+    **dict.fromkeys(_named("reshape ravel squeeze transpose expand_dims atleast_1d atleast_2d flip flipud fliplr"), 1),
+    **dict.fromkeys(_named("broadcast_to copy roll rot90 tile repeat delete take diag split array_split"), 1),
+    **dict.fromkeys(_named("sum prod mean max min amax amin any all argmax argmin cumsum cumprod diff trace"), 1),
+    **dict.fromkeys(_named("round norm"), 1),
+    **dict.fromkeys(_named("append dot inner outer cross"), 2),
+    np.clip: 3,
+    np.where: 3,
+    np.matmul: 2,
+    np.einsum: 32,
+}
+"""Functions that `lanes.arrays` can run, with how many of their first arguments are arrays or numbers."""
+JOINING = frozenset(_named("concatenate stack hstack vstack column_stack"))
+"""Their first argument is a sequence of arrays."""
+_INDICES = frozenset(_named("argmax argmin"))
+
+
+def whole_setting(trace: Trace, number: Symbol) -> int:
+    """A count that shapes a result, such as a size. Each of its values is compiled apart."""
+    (most, event), count = trace.limit("a count", trace.place), whole_lane(trace, number)
+    if count.node not in trace.facts:
+        trace.report(event, (count < 0) | (count > most))
+    return trace.settle(count, most + 1)
+
+
+def setting(trace: Trace, value: Any) -> Any:
+    """An argument that must be ordinary Python."""
+    value = trace.one(value)
+    if type(value) is Symbol and value.lane.type.kind in "iu":
+        return whole_setting(trace, value)
+    try:
+        return same_tuple(value, [setting(trace, part) for part in value]) if is_tuple(value) else plain(trace, value)
+    except NotPlain:
+        raise Untraceable("a shape, an axis or a type depends on the state") from None
+
+
+class _Operand:
+    """An array or a number, with a real stand-in of its shape and type."""
+
+    def __init__(self, trace: Trace, value: Any) -> None:
+        self.value = value = trace.one(merged_arrays(trace, value))
+        self.lanes, self.dtype = as_lanes(trace, value)
+        weak = is_number(value) and kinds_of(value) <= PYTHON_KINDS
+        self.stand_in: Any = value if type(value) is np.ndarray else np.ones(self.lanes.shape, self.dtype)
+        if is_number(value):
+            self.stand_in = self.stand_in.item() if weak else self.stand_in[()]
+
+    def as_type(self, trace: Trace, dtype: np.dtype) -> np.ndarray:
+        return objects(convert(trace, self.value, dtype)) if is_number(self.value) else cast(self.lanes, dtype)
+
+
+def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None) -> Any:
+    if ufunc is np.matmul:
+        return call_function(trace, ufunc, *arguments)
+    if len(arguments) != ufunc.nin or ufunc.nout != 1:
+        raise Untraceable(f"it calls np.{ufunc.__name__} with an output array, or for two results")
+    operands = [_Operand(trace, argument) for argument in arguments]
+    example = attempt(trace, ufunc, *(operand.stand_in for operand in operands), dtype=dtype)
+    given = [type(x.stand_in) if type(x.stand_in) in (int, float) else x.dtype for x in operands]
+    *types, result = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, example.dtype))
+    if result == BOOL and all(kind.kind in "iu" for kind in types):
+        types = [np.dtype(np.int64)] * ufunc.nin  # NumPy compares whole numbers of any two types by their values
+    trace.budget.spend(example.size)
+    inputs = (operand.as_type(trace, kind) for operand, kind in zip(operands, types, strict=True))
+    return array_or_number(trace, np.frompyfunc(partial(compute, ufunc, result), ufunc.nin, 1)(*inputs), result)
+
+
+def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """One of `DATA_ARGUMENTS` or `JOINING`."""
+    count = DATA_ARGUMENTS.get(function, 1)
+    if function is np.einsum:
+        function, arguments = update_wrapper(partial(function, setting(trace, arguments[0])), function), arguments[1:]
+    if function is np.clip:
+        bound = inspect.signature(function).bind(*arguments, **keywords).arguments
+        arguments = bound.pop("a"), *(bound.pop(f"a_{end}", bound.pop(end, None)) for end in ("min", "max"))
+        keywords = dict(bound)
+    joins = function in JOINING
+    data = fixed_values(trace, arguments[0]) if joins else arguments[:count]
+    operands = [None if value is None else _Operand(trace, value) for value in data]
+    settings = [setting(trace, value) for value in arguments[count:]]
+    named = {name: setting(trace, value) for name, value in keywords.items()}
+
+    def call(values: list[Any], **more: Any) -> Any:
+        return function(*([values] if joins else values), *settings, **more)
+
+    example = attempt(trace, call, [operand and operand.stand_in for operand in operands], **named)
+    results = example if type(example) is list else [example]
+    sources = [memory_owner(x.value) for x in operands if x and type(x.value) is np.ndarray]
+    if all(type(view) is np.ndarray and any(memory_owner(view) is owner for owner in sources) for view in results):
+        return trace.new(example) if type(example) is list else example
+    if type(example) in (list, tuple):
+        raise Untraceable(f"it calls np.{function.__name__} for several results")
+
+    first = 1 if function is np.where else 0
+    dtype = np.result_type(*(operand.stand_in for operand in operands[first:] if operand))
+    dtype = dtype if function in _INDICES else np.result_type(dtype, example.dtype)
+    lanes = [x and x.as_type(trace, BOOL if i < first else dtype).view(LaneArray) for i, x in enumerate(operands)]
+    trace.budget.spend(sum(x.lanes.size for x in operands if x) * (4 if function in (np.dot, np.matmul) else 1))
+    named.pop("dtype", None)
+    try:
+        result = objects(call(lanes, **named))
+    except TypeError as error:
+        raise Untraceable(f"it calls np.{function.__name__} in a way that lane values cannot take") from error
+    result = result.reshape(np.shape(example))
+    return (new_array if type(example) is np.ndarray else array_or_number)(trace, result, example.dtype)
+
+
+def make_array(trace: Trace, values: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
+    """`np.array`."""
+    dtype = None if dtype is None else np.dtype(setting(trace, dtype))
+    values = trace.one(values if not copy else merged_arrays(trace, values))
+    if not copy and type(values) is np.ndarray and dtype in (None, values.dtype) and values.ndim >= ndmin:
+        return values
+    if type(values) is not np.ndarray and is_plain(trace, values):
+        return run(trace, np.array, values, dtype, ndmin=ndmin)
+    lanes, dtype = as_lanes(trace, values, dtype)
+    return new_array(trace, lanes.reshape((1,) * (ndmin - lanes.ndim) + lanes.shape), dtype)
+
+
+def of_shape_and_type(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that ignores the numbers in its first argument."""
+
+    def call(trace: Trace, like: Any, *arguments: Any, **keywords: Any) -> Any:
+        like = trace.one(merged_arrays(trace, like))
+        example = dtype_of(kinds_of(like)).type(1) if is_number(like) else _Operand(trace, like).stand_in
+        named = {name: setting(trace, value) for name, value in keywords.items()}
+        result = attempt(trace, function, example, *(setting(trace, value) for value in arguments), **named)
+        return trace.new(result) if type(result) is np.ndarray else result
+
+    return call

@@ -1,0 +1,212 @@
+"""Python's operators, on values of any type."""
+
+import dataclasses
+import operator
+from collections import deque
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.operations import BOOL
+from toddle.lanes.values import Lane
+from toddle.tracing import library
+from toddle.tracing.arrays import as_lanes, cast, elements, merged_arrays, set_elements
+from toddle.tracing.containers import entries_of, entry, length_of, place_among
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES
+from toddle.tracing.iteration import Turns
+from toddle.tracing.lists import fixed_values, new_list
+from toddle.tracing.merging import choose, pick
+from toddle.tracing.numpy_calls import call_ufunc, setting
+from toddle.tracing.plain import NotPlain, attempt, is_constant, is_plain, plain, run
+from toddle.tracing.scalars import COMPARISONS, UFUNC_OF, operate
+from toddle.tracing.source import method_of
+from toddle.tracing.trace import Trace, is_absent
+from toddle.tracing.values import (
+    ABSENT,
+    SEED,
+    TEXT,
+    Choice,
+    Entries,
+    Marker,
+    Symbol,
+    is_number,
+    is_tuple,
+    kinds_of,
+    lane_of,
+    number_of,
+    type_name,
+)
+
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def truth(trace: Trace, value: Any) -> Lane:
+    if is_number(value):
+        return lane_of(value, BOOL)
+    if type(value) is Choice and all(is_number(option) or is_constant(option) for option in value.options):
+        return choose([truth(trace, option) for option in value.options], value.index, BOOL)
+    return lane_of(trace.deciding(lambda: _truth_of_object(trace, trace.one(value))), BOOL)
+
+
+def _truth_of_object(trace: Trace, value: Any) -> Any:
+    if is_number(value):
+        return number_of(lane_of(value, BOOL), bool)
+    if type(value) is np.ndarray:
+        trace.require(value.size == 1, "it asked for the truth of a whole array")
+        return number_of(elements(trace, value).item().astype(BOOL), bool)
+    if type(value) in SEQUENCES + MAPPINGS or is_tuple(value) or method_of(value, "__len__"):
+        return trace.call(method, value) if (method := method_of(value, "__bool__")) else length_of(trace, value)
+    if method := method_of(value, "__bool__"):
+        return trace.call(method, value)
+    if value is not SEED and not is_constant(value) and (type(value) is Marker or hasattr(value, "__len__")):
+        raise Untraceable(f"it asks for the truth of {type_name(value)}")
+    return bool(value) if is_constant(value) else True
+
+
+def negated(trace: Trace, value: Any) -> Any:
+    return number_of(~truth(trace, value), bool)
+
+
+def apply_operator(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
+    values = [trace.one(merged_arrays(trace, operand)) for operand in operands]
+    if all(map(is_constant, values)):
+        return attempt(trace, function, *values)
+    values = [int(value) if isinstance(value, Enum) and isinstance(value, int) else value for value in values]
+    if all(map(is_number, values)):
+        return operate(trace, function, *values)
+    if any(type(value) is np.ndarray or (type(value) is Symbol and _is_numpys(value)) for value in values) and all(
+        is_number(value) or type(value) in (np.ndarray, list) or is_tuple(value) for value in values
+    ):
+        try:
+            return run(trace, function, *values)
+        except NotPlain:
+            return call_ufunc(trace, UFUNC_OF[function], *values)
+    name = function.__name__.strip("_")
+    if method := method_of(values[0], f"__{name}__"):
+        return trace.call(method, *values)
+    if len(values) == 2 and (method := method_of(values[1], f"__{_MIRRORED.get(name, f'r{name}')}__")):
+        return trace.call(method, *values[::-1])
+    if function is operator.ne:
+        return negated(trace, apply_operator(trace, operator.eq, *values))
+    if function is operator.eq:
+        return _equal(trace, *values)
+    if any(value is TEXT or type(value) is str for value in values) and function in (operator.add, operator.mod):
+        return attempt(trace, function, *plain(trace, tuple(values))) if is_plain(trace, tuple(values)) else TEXT
+    if any(value is None for value in values):
+        trace.fail("it computed with None")
+    return _of_containers(trace, function, *values)
+
+
+def _is_numpys(number: Symbol) -> bool:
+    return all(issubclass(kind, np.generic) for kind in number.kinds)
+
+
+def _family(value: Any) -> Any:
+    return tuple if is_tuple(value) else dict if type(value) in MAPPINGS else type(value)
+
+
+def _equal(trace: Trace, a: Any, b: Any) -> Any:
+    if isinstance(a, Marker) or isinstance(b, Marker):
+        raise Untraceable(f"it compares {type_name(a)} with {type_name(b)}")
+    if is_plain(trace, (a, b)):
+        return run(trace, operator.eq, a, b)
+    if _family(a) is _family(b) and _family(a) in (tuple, list, deque):
+        return trace.call(library.equal_items, a, b)
+    if type(a) is type(b) and dataclasses.is_dataclass(a) and a.__dataclass_params__.eq:  # type: ignore[union-attr]
+        fields = [field.name for field in dataclasses.fields(a) if field.compare]
+        return trace.call(library.equal_items, *(tuple(trace.read(x, name) for name in fields) for x in (a, b)))
+    if {_family(a), _family(b)} & {np.ndarray, Turns} or (_family(a) is _family(b) and _family(a) in (dict, set)):
+        raise Untraceable(f"it compares {type_name(a)} with {type_name(b)}")
+    return _family(a) is _family(b) and identical(trace, a, b)
+
+
+def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> Any:
+    families = [_family(value) for value in values]
+    if families in ([tuple, tuple], [list, list]):
+        if function in COMPARISONS:
+            ordered = values if function in (operator.lt, operator.le) else values[::-1]
+            return trace.call(library.precedes, *ordered, function in (operator.le, operator.ge))
+        if function is operator.add and families[0] is tuple:
+            return (*values[0], *values[1])
+        if function is operator.add:
+            joined = trace.call(list, values[0])
+            trace.call(library.Sequences.extend, joined, values[1])
+            return joined
+    if function is operator.mul and (place := next((i for i, x in enumerate(families) if x in (tuple, list)), -1)) >= 0:
+        repeated = attempt(trace, operator.mul, fixed_values(trace, values[place]), setting(trace, values[1 - place]))
+        return repeated if families[place] is tuple else new_list(trace, repeated)
+    if function is operator.or_ and families == [dict, dict]:
+        return trace.new({}, updated(*map(trace.read, values)))
+    if set(families) <= {set, frozenset} and is_plain(trace, values):
+        return run(trace, function, *values)
+    raise Untraceable(f"it applies `{function.__name__}` to {' and '.join(map(type_name, values))}")
+
+
+def updated(old: Entries, new: Entries) -> Entries:
+    return Entries(old | {key: _or_else(value, old.get(key, ABSENT)) for key, value in new.items()})
+
+
+def _or_else(value: Any, default: Any) -> Any:
+    if type(value) is not Choice:
+        return default if value is ABSENT else value
+    return pick([default if option is ABSENT else option for option in value.options], value.index)
+
+
+def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, value: Any) -> Any:
+    """`target += value` and its like. Gives what the target's name is bound to."""
+    target = trace.one(target)
+    if type(target) is np.ndarray:
+        lanes, dtype = as_lanes(trace, apply_operator(trace, function, target, value))
+        fits = np.can_cast(dtype, target.dtype, "same_kind") and lanes.shape == target.shape
+        trace.require(fits, "a result did not fit the array that took it in place")
+        set_elements(trace, target, cast(lanes, target.dtype))
+    elif type(target) in (list, deque) and function is operator.add:
+        trace.call(library.Sequences.extend, target, value)
+    elif type(target) in MAPPINGS and function is operator.or_:
+        trace.write(target, CONTENTS, updated(trace.read(target), entries_of(trace, value)))
+    elif type(target) in SEQUENCES:
+        trace.write(target, CONTENTS, trace.read(apply_operator(trace, function, target, value)))
+    elif method := method_of(target, f"__i{function.__name__.strip('_')}__"):
+        return trace.call(method, target, value)
+    else:
+        return apply_operator(trace, function, target, value)
+    return target
+
+
+def identical(trace: Trace, a: Any, b: Any) -> Any:
+    """`a is b`."""
+    if type(a) is Choice and b is None:
+        return number_of(choose([option is None for option in a.options], a.index, BOOL), bool)
+    a, b = trace.one(a), trace.one(b)
+    if is_number(a) and is_number(b) and (type(a) is Symbol or type(b) is Symbol):
+        if not kinds_of(a) & kinds_of(b):
+            return False
+        if kinds_of(a) == kinds_of(b) and kinds_of(a) <= {bool, np.bool_} and len(kinds_of(a)) == 1:
+            return number_of(lane_of(a) == lane_of(b), bool)
+        raise Untraceable("it uses `is` on a number whose identity is Python's own affair")
+    if a is not b and type(a) is type(b) and (id(a) in trace.copied or id(b) in trace.copied):
+        raise Untraceable("it asks whether two objects of the state are the same one")
+    return a is b
+
+
+def contains(trace: Trace, container: Any, item: Any) -> Any:
+    """`item in container`."""
+    if type(container) is Choice and all(type(option) in (list, tuple) for option in container.options):
+        return trace.call(library.contains, container, item)
+    container, item = trace.one(container), trace.one(item)
+    if type(container) in MAPPINGS:
+        return number_of(~is_absent(entry(trace, container, item)), bool)
+    if method := method_of(container, "__contains__"):
+        return trace.call(bool, trace.call(method, container, item))
+    if is_plain(trace, (container, item)):
+        return run(trace, operator.contains, container, item)
+    if type(container) is np.ndarray:
+        return trace.call(bool, trace.call(np.any, trace.call(operator.eq, container, item)))
+    if is_plain(trace, container) and not isinstance(container, str | bytes):
+        keys = attempt(trace, list, plain(trace, container))
+        return number_of(place_among(trace, keys, item) < len(keys), bool)
+    members = new_list(trace, trace.read(container)) if type(container) is set else container
+    return trace.call(library.contains, members, item)

@@ -1,0 +1,113 @@
+"""What the interpreter computes with, besides ordinary Python objects."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.lanes.values import Lane, lane
+
+PYTHON_KINDS = frozenset((bool, int, float))
+TRUTH_KINDS = frozenset((bool, np.bool_))
+NUMBER_KINDS = PYTHON_KINDS | {np.dtype(code).type for code in "?bhilqBHILQfd"}
+
+
+class Marker(Enum):
+    ABSENT = "no value"
+    """Of an unset variable, attribute or key."""
+    TEXT = "text that depends on the state"
+    """It may be passed around and printed, and not read."""
+    SEED = "the episode's seed"
+    """It may seed a generator, and not be read."""
+    LOST = "an object that cannot be kept from one step to the next"
+
+
+ABSENT, TEXT, SEED, LOST = Marker
+
+
+class Symbol:
+    """A number that depends on the state. `kinds` holds each Python or NumPy type that it may have."""
+
+    __slots__ = ("kinds", "lane")
+
+    def __init__(self, lane: Lane, kinds: frozenset[type]) -> None:
+        self.lane, self.kinds = lane, kinds
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """One of several values that no single `Symbol` can stand for. `index` is an int32 that says which."""
+
+    options: list[Any]
+    index: Lane
+
+
+class Items(NamedTuple):
+    """What a list, deque or set holds: the first `length` of `values`."""
+
+    values: tuple[Any, ...]
+    length: Any
+
+
+class Entries(dict[Any, Any]):
+    """What a dict holds, or an object's attributes. It is never changed, and a value may be `ABSENT`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """What an array's memory holds: a flat object array of lane values."""
+
+    lanes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """A mutable object by its value alone, as it passes from step to step. `form` says how to make it again."""
+
+    form: tuple[Any, ...]
+    contents: Any
+
+
+def is_number(value: Any) -> bool:
+    return type(value) is Symbol or type(value) in NUMBER_KINDS
+
+
+def is_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and type(value) is not Items
+
+
+def same_tuple(like: tuple[Any, ...], values: Any) -> tuple[Any, ...]:
+    """`values` as a tuple with the field names of `like`, if it has any."""
+    return tuple.__new__(type(like), values)
+
+
+def kinds_of(number: Any) -> frozenset[type]:
+    return number.kinds if type(number) is Symbol else frozenset((type(number),))
+
+
+@cache
+def dtype_of(kinds: frozenset[type]) -> np.dtype:
+    """By NumPy's rule, in which Python's own numbers take the type that they meet."""
+    return np.result_type(*(kind(1) for kind in kinds))
+
+
+def lane_of(number: Any, dtype: Any = None) -> Lane:
+    value = number.lane if type(number) is Symbol else number
+    return lane(value, dtype_of(kinds_of(number)) if dtype is None else dtype)
+
+
+def number_of(value: Lane, *kinds: type) -> Any:
+    """A `Symbol`, or the plain number if the lane value is a constant of one kind. By default it is NumPy's."""
+    possible = frozenset(kinds or (value.type.type,))
+    value = value.astype(dtype_of(possible))
+    if value.constant is not None and len(possible) == 1:
+        return next(iter(possible))(value.constant)
+    return Symbol(value, possible)
+
+
+def type_name(value: Any) -> str:
+    if isinstance(value, Marker):
+        return value.value
+    return f"a value of type {(min(value.kinds, key=str) if type(value) is Symbol else type(value)).__name__}"

@@ -1,0 +1,88 @@
+"""Ordinary environments, compiled, against the real ones."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from ordinary_envs import DOZEN
+from scipy import stats
+
+from toddle.core.randomness import derive
+from toddle.engines.audited.returns import distance, largest_distance_by_chance
+from toddle.engines.base import Batch
+from toddle.engines.choose import open_engine
+from toddle.policy.architecture import Architecture
+from toddle.policy.priors import Guesses
+from toddle.tasks.resolve import resolve_task
+
+
+def guesses(task, count, episodes=1, **network):
+    network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, **network)
+    return Batch(network, Guesses(network, "normal", 1.0, 3, range(count)), derive(3, range(count)), episodes)
+
+
+def wrapped_pendulum():
+    env = wrappers.ClipAction(wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32([0]), np.float32([1])))
+    env = wrappers.FrameStackObservation(wrappers.TransformReward(env, lambda reward: reward / 10), 2)
+    return wrappers.FlattenObservation(env)
+
+
+def wrapped_cart_pole():
+    return wrappers.TimeAwareObservation(wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5))
+
+
+def wrapped(name):
+    return lambda: wrappers.TransformReward(gym.make(name, max_episode_steps=60), lambda reward: 2 * reward)
+
+
+GYMNASIUMS = ["FrozenLake-v1", "Taxi-v4", wrapped_pendulum, wrapped_cart_pole]
+GYMNASIUMS += map(wrapped, ["CliffWalking-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"])
+
+
+@pytest.mark.parametrize("source", [*DOZEN, *GYMNASIUMS])
+def test_it_compiles_and_passes_its_audit(source):
+    """Opening the engine compares single steps and the returns of random networks with the real environment's."""
+    task = resolve_task(source)
+    with open_engine(task, "native", 1) as engine:
+        discrete = task.action_space.kind != "box"
+        outcome = engine.play(guesses(task, 300, 4, hidden=(3,), stochastic=discrete))
+        assert engine.audit.agrees
+        assert engine.audit.episodes > 20
+    assert np.isfinite(outcome.returns).all()
+    assert not outcome.metrics
+
+
+def test_metrics_are_the_numbers_in_the_last_info():
+    task = resolve_task(DOZEN[0])
+    with open_engine(task, "native", 1) as engine:
+        batch = guesses(task, 200, stochastic=True)
+        outcome = engine.play(Batch(batch.architecture, batch.genomes, batch.keys, 1, metrics=True))
+    np.testing.assert_array_equal(outcome.metrics["is_success"], outcome.returns > 0)
+
+
+def test_tracing_leaves_the_users_generators_and_modules_as_they_were():
+    task = resolve_task(next(env for env in DOZEN if env.__name__ == "Thermostat"))
+    np.random.seed(1), random.seed(1)
+    expected, functions = (np.random.random(), random.random()), dict(vars(np.random))
+    np.random.seed(1), random.seed(1)
+    with open_engine(task, "native", 1):
+        assert (np.random.random(), random.random()) == expected
+        assert all(vars(np.random)[name] is function for name, function in functions.items())
+
+
+def test_the_distance_is_kolmogorov_and_smirnovs_and_ties_rounding():
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    assert distance(a, b + 0.3, 0) == pytest.approx(stats.ks_2samp(a, b + 0.3).statistic)
+    assert distance(np.full(50, 0.7), np.full(50, 0.7, np.float32), 1e-4) == 0
+    assert distance(np.zeros(4), np.array([0, 0, 0, np.nan]), 1e-4) == 0.25
+
+
+@pytest.mark.parametrize("count", [20, 100, 400])
+def test_the_bound_on_the_distance_holds_its_chance(count):
+    bound = largest_distance_by_chance(count, 1e-3)
+    a = np.arange(count)
+    beyond = stats.ks_2samp(a, a + np.floor(bound * count) + 0.5, method="exact")
+    assert beyond.statistic > bound
+    assert 1e-5 < beyond.pvalue < 1e-3
