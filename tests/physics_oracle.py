@@ -13,7 +13,7 @@ from toddle.physics import FIELDS, Physics
 def ours(model, states, nstep, overrides=None, float_type=np.float64, run=interpret):
     """Every field after `nstep` steps, or after a forward pass if that is 0. Each array's first axis is the lane."""
     given, shapes = states | (overrides or {}), {}
-    columns = np.hstack([values.reshape(len(values), -1) for values in given.values()]).T
+    columns = np.hstack([values.reshape(len(values), values[0].size) for values in given.values()]).T
 
     def function(*inputs):
         lanes = iter(inputs)
@@ -74,4 +74,5 @@ def scattered_states(model, count, spread, seed=0):
     for row in qpos:
         mujoco.mj_integratePos(model, row, random.normal(size=model.nv) * spread, 1)
     shapes = {"qvel": [model.nv], "ctrl": [model.nu], "qfrc_applied": [model.nv], "xfrc_applied": [model.nbody, 6]}
+    shapes["act"] = [model.na]
     return {"qpos": qpos} | {name: random.normal(size=(count, *shape)) for name, shape in shapes.items()}

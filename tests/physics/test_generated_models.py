@@ -145,3 +145,16 @@ def test_a_cart_whose_wheels_cannot_meet_drives_as_in_mujoco():
     )
     spread = [1, 1, 0.003, 0.02, 0.02, 0.5, 1, 1, 1, 1]
     assert assert_fields_agree(model, scattered_states(model, 32, spread), nstep=3)["ncon"].max() >= 4
+
+
+@pytest.mark.parametrize("integrator", ["Euler", "RK4", "implicitfast"])
+def test_actuators_with_a_state_agree(integrator):
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option integrator="{integrator}"/>
+        <worldbody><body><joint name="j"/><geom size="0.1"/></body></worldbody><actuator>
+          <position joint="j" timeconst="0.01" kv="0.1" ctrlrange="-1 1"/><motor joint="j"/>
+          <intvelocity joint="j" actrange="-0.5 0.5"/>
+          <general joint="j" dyntype="filter" dynprm="0.02" gaintype="affine" gainprm="1 0.2 -0.1"/>
+        </actuator></mujoco>"""
+    )
+    assert_fields_agree(model, scattered_states(model, 32, 1), nstep=2)

@@ -35,7 +35,7 @@ def test_a_plain_robot_with_a_sensor_and_a_camera_is_supported():
         ({"extra": '<tendon><spatial><site site="fixed"/><site site="moving"/></spatial></tendon>'}, "mjWRAP_SITE"),
         ({"extra": '<tendon><fixed stiffness="1"><joint joint="joint" coef="1"/></fixed></tendon>'}, "tendon_stiff"),
         ({"extra": '<actuator><motor site="moving"/></actuator>'}, "mjTRN_SITE"),
-        ({"extra": '<actuator><intvelocity joint="joint" actrange="-1 1"/></actuator>'}, "mjDYN_INTEGRATOR"),
+        ({"extra": '<actuator><general joint="joint" dyntype="user"/></actuator>'}, "mjDYN_USER"),
         ({"joint": 'type="ball" range="0 30"'}, "ball"),
         ({"joint": 'damping="1 2"'}, "nonlinear dampers"),
         ({"geom": 'size="0.1" adhesion="1"'}, "adhesion"),

@@ -1,5 +1,6 @@
 """Motors and servos on hinges and sliders: MuJoCo's `mj_transmission` and `mj_fwdActuation`."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,12 +16,15 @@ class Actuation(NamedTuple):
     actuator_velocity: list[Scalar]
     actuator_force: list[Scalar]
     qfrc_actuator: Vector
+    act_dot: Vector
     damping: Vector
     """How fast each degree of freedom's force falls with its speed."""
 
 
-def actuation(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar]) -> Actuation:
-    lengths, velocities, forces = [], [], []
+def actuation(
+    m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar], act: Sequence[Scalar]
+) -> Actuation:
+    lengths, velocities, forces, act_dot = [], [], [], []
     totals: list[Scalar] = [0.0] * m.nv
     damping: list[Scalar] = [0.0] * m.nv
     for i, (joint, _) in enumerate(m.actuator_trnid):
@@ -28,6 +32,10 @@ def actuation(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Se
         terms = 1.0, qpos[m.jnt_qposadr[joint]] * gear, qvel[dof] * gear
         if m.actuator_ctrllimited[i] and not m.disables("CLAMPCTRL"):
             control = clip(control, *m.actuator_ctrlrange[i])
+        if (at := m.actuator_actadr[i]) >= 0:
+            integrates = m.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_INTEGRATOR
+            act_dot.append(control if integrates else (control - act[at]) / _time_constant(m, i))
+            control = act[at]
         gain, bias = m.actuator_gainprm[i][:3], m.actuator_biasprm[i][:3]
         if m.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED:
             gain = [gain[0], 0.0, 0.0]
@@ -46,4 +54,21 @@ def actuation(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Se
         if limited:
             damping[dof] = where((totals[dof] > low) & (totals[dof] < high), damping[dof], 0.0)
             totals[dof] = clip(totals[dof], low, high)
-    return Actuation(lengths, velocities, forces, Vector(totals), Vector(damping))
+    return Actuation(lengths, velocities, forces, Vector(totals), Vector(act_dot), Vector(damping))
+
+
+def next_activations(m: Model, act: Sequence[Scalar], act_dot: Sequence[Scalar]) -> Vector:
+    """After one time step."""
+    following = []
+    for i, at in enumerate(m.actuator_actadr):
+        if at >= 0:
+            seconds = m.opt.timestep
+            if m.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT:
+                seconds = -_time_constant(m, i) * math.expm1(-seconds / _time_constant(m, i))
+            value = act[at] + act_dot[at] * seconds
+            following.append(clip(value, *m.actuator_actrange[i]) if m.actuator_actlimited[i] else value)
+    return Vector(following)
+
+
+def _time_constant(m: Model, actuator: int) -> float:
+    return max(m.actuator_dynprm[actuator][0], mujoco.mjMINVAL)

@@ -14,6 +14,7 @@ ABSENT = {
     "nplugin": "plugins",
     "nhistory": "delays and histories",
     "nplastic": "plastic springs",
+    "actuator_actearly": "activations that act early",
     "body_gravcomp": "gravity compensation",
     "jnt_stiffnesspoly": "nonlinear springs",
     "dof_dampingpoly": "nonlinear dampers",
@@ -36,7 +37,7 @@ CHOICES = {
     "jnt_type": [getattr(mujoco.mjtJoint, f"mjJNT_{name}") for name in ("FREE", "BALL", "SLIDE", "HINGE")],
     "wrap_type": [mujoco.mjtWrap.mjWRAP_JOINT],
     "actuator_trntype": [mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT],
-    "actuator_dyntype": [mujoco.mjtDyn.mjDYN_NONE],
+    "actuator_dyntype": [getattr(mujoco.mjtDyn, f"mjDYN_{x}") for x in ("NONE", "INTEGRATOR", "FILTER", "FILTEREXACT")],
     "actuator_gaintype": [mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtGain.mjGAIN_AFFINE],
     "actuator_biastype": [mujoco.mjtBias.mjBIAS_NONE, mujoco.mjtBias.mjBIAS_AFFINE],
 }
@@ -57,7 +58,7 @@ FIELDS = {"qpos0", "qpos_spring", "exclude_signature"} | _names(
         num plasticadr range rgba slipadr solimp_fri solimp_lim solref_fri solref_lim springyield tensionref treeid
         treenum type user width""",
     wrap="capstan objid prm",
-    actuator="""acc0 actadr actearly actlimited actnum actrange biasprm cranklength ctrladr ctrllimited ctrlnum
+    actuator="""acc0 actadr actlimited actnum actrange biasprm cranklength ctrladr ctrllimited ctrlnum
         ctrlrange ctrlspec delay dynprm forcelimited forcerange gainprm gear group history historyadr length0
         lengthrange outadr outnum plugin trnid user""",
 )

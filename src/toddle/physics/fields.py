@@ -17,7 +17,7 @@ from toddle.physics.smooth import body_inertia
 DERIVED_FIELDS = (
     "xpos", "xquat", "xmat", "xipos", "ximat", "xanchor", "xaxis", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat",
     "subtree_com", "cinert", "cdof", "cvel", "ten_length", "ten_velocity",
-    "actuator_length", "actuator_velocity", "actuator_force",
+    "actuator_length", "actuator_velocity", "actuator_force", "act_dot",
     "qfrc_actuator", "qfrc_bias", "qfrc_passive", "qfrc_smooth", "qfrc_constraint", "qacc",
 )  # fmt: skip
 _TENSOR_ORDER = ((0, 0), (1, 1), (2, 2), (1, 0), (2, 0), (2, 1))
@@ -53,6 +53,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         "actuator_length": motors.actuator_length,
         "actuator_velocity": motors.actuator_velocity,
         "actuator_force": motors.actuator_force,
+        "act_dot": motors.act_dot,
         "qfrc_actuator": motors.qfrc_actuator,
         "qfrc_bias": stage.qfrc_bias,
         "qfrc_passive": stage.qfrc_passive,

@@ -15,9 +15,10 @@ from toddle.physics.smooth import bias_forces, body_inertias, joint_forces, mass
 
 
 class Controls(NamedTuple):
-    """What stays the same through a step."""
+    """What drives the robot."""
 
     ctrl: Sequence[Scalar]
+    act: Sequence[Scalar]
     qfrc_applied: Sequence[Scalar]
     xfrc_applied: Sequence[Sequence[Scalar]]
 
@@ -42,7 +43,7 @@ def forward(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: 
     pose = kinematics(m, qpos)
     inertias = body_inertias(m, pose)
     bias, passive = bias_forces(m, pose, inertias, qvel), passive_forces(m, pose, qpos, qvel)
-    motors = actuation(m, qpos, qvel, controls.ctrl)
+    motors = actuation(m, qpos, qvel, controls.ctrl, controls.act)
     applied = [
         wrench_at(pose.point(body, m.body_ipos[body]), Vector(given[:3]), Vector(given[3:]))
         for body, given in enumerate(controls.xfrc_applied)

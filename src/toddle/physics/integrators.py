@@ -8,6 +8,7 @@ import mujoco
 
 from toddle.lanes import where
 from toddle.lanes.control import loop
+from toddle.physics.actuation import next_activations
 from toddle.physics.algebra import Scalar, Vector, dot, is_zero, solve
 from toddle.physics.blocks import leaves, rebuilt
 from toddle.physics.forward import Controls, forward
@@ -22,10 +23,12 @@ class State(NamedTuple):
     moved: Vector
     """`qpos`, less where it began. Quaternions are whole. Small moves far from zero would be rounded away."""
     qvel: Vector
+    act: Vector
     qacc: Vector
     """With RK4, the mean over its stages."""
     forward_qpos: Vector
     forward_qvel: Vector
+    forward_act: Vector
     solution: Solution
     """The state of the last forward pass, which MuJoCo's other fields still describe after a step."""
 
@@ -50,7 +53,8 @@ def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Solution, controls: C
         state = method(m, start, carried[0], controls)
         return state, dot(state.qacc, state.qacc, carried[1])
 
-    state, size = _repeat(step, (State(qpos - start, qvel, guess.qacc, qpos, qvel, guess), 0.0), steps)
+    act = Vector(controls.act)
+    state, size = _repeat(step, (State(qpos - start, qvel, act, guess.qacc, qpos, qvel, act, guess), 0.0), steps)
     healthy = dot(state.qvel, state.qvel, dot(state.forward_qpos, state.forward_qpos, size)) < mujoco.mjMAXVAL**2
     return rebuilt(state, (where(healthy, value, math.nan) for value in leaves(state)))
 
@@ -76,7 +80,7 @@ def _displaced(m: Model, qpos: Vector, change: Vector) -> Vector:
 def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
     """Damping is implicit. With `implicitfast`, that of the actuators is too."""
     qpos, h = start + state.moved, m.opt.timestep
-    stage = forward(m, qpos, state.qvel, controls)
+    stage = forward(m, qpos, state.qvel, controls._replace(act=state.act))
     solution = solve_constraints(stage.problem, state.solution)
     qacc = damped = solution.qacc
     if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
@@ -87,7 +91,8 @@ def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
         matrix = stage.problem.mass | {(i, i): stage.problem.mass[i, i] + extra for i, extra in enumerate(damping)}
         damped = qacc - solve(matrix, [extra * value for extra, value in zip(damping, qacc, strict=True)])
     qvel = state.qvel + damped * h
-    return State(_displaced(m, state.moved, qvel * h), qvel, qacc, qpos, state.qvel, solution)
+    act = next_activations(m, state.act, stage.actuation.act_dot)
+    return State(_displaced(m, state.moved, qvel * h), qvel, act, qacc, qpos, state.qvel, state.act, solution)
 
 
 class _Stage(NamedTuple):
@@ -97,26 +102,32 @@ class _Stage(NamedTuple):
     solution: Solution
     qpos: Vector
     qvel: Vector
-    mean_rate: Vector
-    mean_qacc: Vector
+    act: Vector
+    act_dot: Vector
+    means: tuple[Vector, ...]
+    """The weighted sums so far of the rate, `qacc` and `act_dot`."""
 
 
 def _runge_kutta(m: Model, start: Vector, state: State, controls: Controls) -> State:
-    h, zeros = m.opt.timestep, Vector([0.0] * m.nv)
+    h, zeros, idle = m.opt.timestep, Vector([0.0] * m.nv), Vector([0.0] * m.na)
 
     def stage(last: _Stage) -> _Stage:
         reach = where(last.number == 0, 0.0, where(last.number == 3, h, h / 2))
         weight = where(abs(last.number - 1.5) < 1, 1 / 3, 1 / 6)
         change = last.rate * reach
         qpos, qvel = start + _displaced(m, state.moved, change), state.qvel + last.solution.qacc * reach
-        solution = solve_constraints(forward(m, qpos, qvel, controls).problem, last.solution)
+        act = state.act + last.act_dot * reach
+        here = forward(m, qpos, qvel, controls._replace(act=act))
+        solution, act_dot = solve_constraints(here.problem, last.solution), here.actuation.act_dot
         rate = _position_rate(m, change, qvel)
-        means = last.mean_rate + rate * weight, last.mean_qacc + solution.qacc * weight
-        return _Stage(last.number + 1, rate, solution, qpos, qvel, *means)
+        means = (mean + new * weight for mean, new in zip(last.means, (rate, solution.qacc, act_dot), strict=True))
+        return _Stage(last.number + 1, rate, solution, qpos, qvel, act, act_dot, tuple(means))
 
-    end = _repeat(stage, _Stage(0.0, zeros, state.solution, state.forward_qpos, zeros, zeros, zeros), 4)
-    moved, qvel = _displaced(m, state.moved, end.mean_rate * h), state.qvel + end.mean_qacc * h
-    return State(moved, qvel, end.mean_qacc, end.qpos, end.qvel, end.solution)
+    first = _Stage(0.0, zeros, state.solution, state.forward_qpos, zeros, idle, idle, (zeros, zeros, idle))
+    end = _repeat(stage, first, 4)
+    rate, qacc, act_dot = end.means
+    moved, act = _displaced(m, state.moved, rate * h), next_activations(m, state.act, act_dot)
+    return State(moved, state.qvel + qacc * h, act, qacc, end.qpos, end.qvel, end.act, end.solution)
 
 
 def _position_rate(m: Model, change: Vector, qvel: Vector) -> Vector:

@@ -27,7 +27,7 @@ from toddle.physics.support import obstacle
 
 Data = dict[str, np.ndarray]
 """Arrays of objects, which are numbers or lane values, by MuJoCo's names and in its shapes."""
-INPUT_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart", *Controls._fields)
+INPUT_FIELDS = ("time", "qpos", "qvel", "qacc_warmstart", *Controls._fields)
 """What a step depends on."""
 FIELDS = (*INPUT_FIELDS, *DERIVED_FIELDS, "cfrc_ext")
 """The fields of an MjData that are defined."""
@@ -79,12 +79,13 @@ class Physics:
             return data
         state = self._run(_step, _solver_inputs(data), nstep)
         start = without_quaternions(Model(self._model), data["qpos"])
-        last_pass = {"qpos": state["forward_qpos"], "qvel": state["forward_qvel"], "qacc": state["solution"].qacc}
+        last_pass = {name: state[f"forward_{name}"] for name in ("qpos", "qvel", "act")}
+        last_pass["qacc"] = state["solution"].qacc
         time = data["time"][()]
         for _ in range(nstep):
             time = time + self._model.opt.timestep
-        changed = {"qpos": start + state["moved"], "qvel": state["qvel"], "qacc": state["qacc"], "time": time}
-        changed["qacc_warmstart"] = last_pass["qacc"]
+        changed = {"qpos": start + state["moved"], "qacc_warmstart": last_pass["qacc"], "time": time}
+        changed |= {name: state[name] for name in ("qvel", "act", "qacc")}
         warm = {RESIDUALS: objects(state["solution"].residuals)}
         return self._after_pass(data, last_pass) | self._shaped(changed) | warm
 

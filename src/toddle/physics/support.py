@@ -74,8 +74,8 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
         yield "a limit, spring or actuator on a ball or free joint"
     if (np.ptp(model.jnt_range, axis=1) <= 2 * model.jnt_margin)[limited].any():
         yield "a joint whose two limits can act at once"
-    if (model.actuator_ctrlnum != 1).any() or (model.actuator_outnum != 1).any():
-        yield "an actuator without exactly one control and one force"
+    if (model.actuator_ctrlnum != 1).any() or (model.actuator_outnum != 1).any() or (model.actuator_actnum > 1).any():
+        yield "an actuator with several controls, forces or states"
     for solref in (model.jnt_solref, model.dof_solref, model.geom_solref, model.pair_solref):
         if ((solref[:, 0] > 0) != (solref[:, 1] > 0)).any():
             yield "a solref of mixed signs"
