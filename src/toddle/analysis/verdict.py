@@ -102,7 +102,7 @@ def _some_reached(summary: Summary, champion: Score | None, task: str, kind: str
             retried = (
                 f", and fresh episodes confirm {confirmed['count']:,} of the {confirmed['retried']:,} that were retried"
             )
-        return f"{who} solve{'s' * rare} {task}{retried}: guessing is enough here."
+        return f"{who} {'solves' if rare else 'solve'} {task}{retried}: guessing is enough here."
     reached = f"{who} reached {exactly(summary['threshold'])} on {task}"
     if champion is None:
         return f"{reached}, but no fresh episodes have yet told skill from luck."

@@ -29,8 +29,9 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:
-    known = low is not None and high is not None and low < high
-    return number(value) + f" ({number(low)} to {number(high)})" * known
+    if low is not None and high is not None and low < high:
+        return f"{number(value)} ({number(low)} to {number(high)})"
+    return number(value)
 
 
 def one_line(text: str) -> str:

@@ -36,7 +36,7 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
     with silenced(chosen.quiet), prepared(chosen) as setup:
         search = open_search(resolve(setup))
-        return evolving(search, callback).start(search.setup.record("evolve"), chosen)
+        return evolving(search, callback).run_new(search.setup.record("evolve"), chosen)
 
 
 def evolving(search: SearchState, callback: Callback | None) -> Job:

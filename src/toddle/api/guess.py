@@ -25,7 +25,7 @@ def guess(task: Any, **options: Any) -> Run:
     chosen = parse(GuessOptions, {"task": task, **options})
     experiment.check_size(chosen)
     with silenced(chosen.quiet), prepared(chosen) as setup:
-        return guessing(setup).start(setup.record("guess"), chosen)
+        return guessing(setup).run_new(setup.record("guess"), chosen)
 
 
 def guessing(setup: Setup[GuessOptions]) -> Job:

@@ -30,7 +30,7 @@ class Job:
     choice: EngineChoice | None = None
     """How the engine and the budget are now chosen, if reopening the run changed that."""
 
-    def start(self, record: Record, options: SearchOptions) -> Run:
+    def run_new(self, record: Record, options: SearchOptions) -> Run:
         with Store.create(record, options.out) as store:
             return self._finish(store, options).with_report(options.report)
 

@@ -21,7 +21,7 @@ _FILM_BYTES = 192 * 2**20
 
 
 class ReplayOptions(Model):
-    seed: Seed | None = option(None, "The episode's start, as in env.reset(seed=...). Default: drawn and printed.")
+    seed: Seed | None = option(None, "The episode's seed, as in env.reset(seed=...). Default: drawn and printed.")
     task: Any = option(None, "The policy's task again, if it is Python code, or another that it fits.")
     env_args: Assignments = PlayOptions.model_fields["env_args"]  # type: ignore[assignment]
     force: Force = False

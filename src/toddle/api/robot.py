@@ -74,7 +74,7 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
             check_budget(search)
             # The servos are let go before the report is drawn.
             unreported = chosen.model_copy(update={"report": False})
-            run = evolving_on_the_floor(search, callback).start(search.setup.record("evolve"), unreported)
+            run = evolving_on_the_floor(search, callback).run_new(search.setup.record("evolve"), unreported)
         return run.with_report(chosen.report)
 
 

@@ -91,7 +91,7 @@ def study(source: StudySource, **options: Any) -> Study:
     experiment.check_size(prepared)
     record = Record(command="study", options=prepared.design.model_dump(mode="json"))
     with silenced(prepared.shared.quiet), experiment.cluster_for(prepared):
-        return cast(Study, studying(prepared).start(record, prepared.shared))
+        return cast(Study, studying(prepared).run_new(record, prepared.shared))
 
 
 def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:

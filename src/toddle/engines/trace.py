@@ -47,10 +47,10 @@ class Trace:
     @property
     def outcome(self) -> str:
         """How it went, in a few words."""
-        steps = f"{len(self.rewards):,} step{'s' * (len(self.rewards) != 1)}"
+        steps = f"{len(self.rewards):,} step{'' if len(self.rewards) == 1 else 's'}"
         if self.failed:
             return f"it failed after {steps}, on a number that was not finite"
-        return f"a return of {round(self.total, 9) + 0.0:.5g} in {'its first ' * self.cut}{steps}"
+        return f"a return of {round(self.total, 9) + 0.0:.5g} in {'its first ' if self.cut else ''}{steps}"
 
 
 def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:
@@ -61,7 +61,7 @@ def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes:
             filmed = _film(task, policy, seed, film_bytes) if film else None
             if isinstance(filmed, Trace):
                 return filmed
-            # If what spoilt the film lies in the dynamics, this episode raises it again.
+            # If the error that stopped the film lies in the dynamics, this episode raises it again.
             with closing(task.make_env()) as env:
                 return replace(_play(env, policy, seed, lambda: None), no_film=filmed)
     except ToddleError:

@@ -16,7 +16,7 @@ from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 
 
-def same_starts(seed: int, stream: Stream, genomes: int) -> np.ndarray:
+def shared_keys(seed: int, stream: Stream, genomes: int) -> np.ndarray:
     """Keys under which all the genomes meet the same episodes."""
     return np.full(genomes, stream_key(seed, stream), np.uint64)
 
@@ -27,7 +27,7 @@ def choose(
     """Retry the finalists on shared new episodes, and give the index of the best. The fewest failures come first."""
     if len(finalists) == 1:
         return 0
-    keys = same_starts(seed, Stream.SELECTION, len(finalists))
+    keys = shared_keys(seed, Stream.SELECTION, len(finalists))
     return int(ranking((yield Batch(architecture, finalists, keys, episodes, scaling)).returns)[0])
 
 
@@ -39,7 +39,7 @@ def ranking(returns: Floats) -> np.ndarray:
 
 def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Batch:
     """Episodes whose score users see, which are therefore played in the real environment."""
-    keys = same_starts(seed, stream, 1)
+    keys = shared_keys(seed, stream, 1)
     return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True, real=True)
 
 

@@ -78,7 +78,9 @@ def _flag(name: str) -> str:
 def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
     """Refuse to mix results from two versions of a task."""
     if not _same_code(stored, found):
-        change = f"{found.name} is not the task as this run met it" + f", {stored.name}" * (stored.name != found.name)
+        change = f"{found.name} is not the task as this run met it"
+        if stored.name != found.name:
+            change += f", {stored.name}"
     elif plain(stored.details) != plain(found.details):
         change = f"The robot file or other details of {found.name} have changed since this run began"
     else:
@@ -132,8 +134,8 @@ def stored_task(store: Store) -> TaskSpec:
     return store.record.task
 
 
-def with_stored_mirror(setup: Setup[Options], store: Store) -> Setup[Options]:
-    """A run that started --from a policy has that policy's mirror, whose stride need not be the task's."""
+def with_stored_network(setup: Setup[Options], store: Store) -> Setup[Options]:
+    """The setup with the run's own architecture. One taken `--from` a policy need not follow from the options."""
     stored, found = store.record.architecture, setup.architecture
     if stored is None and store.policy:
         stored = store.policy.architecture
@@ -157,4 +159,4 @@ def reopened(
     if store.record.first_version == 1:
         say_what_differs(store.record, [options.engine], [stored_task(store)])
     with on_engine(options, task, store.record.engine_choice) as setup:
-        yield with_stored_mirror(setup, store)
+        yield with_stored_network(setup, store)

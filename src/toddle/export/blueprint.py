@@ -88,7 +88,9 @@ class Blueprint:
             coding = "one-hot" if space.kind == "choices" else "unscaled"
             lines.append(f"{start} to {start + space.size - 1}: {name}, {coding}")
             start += space.size
-        return lines + ["and so on"] * (len(parts) > _LISTED_PARTS)
+        if len(parts) > _LISTED_PARTS:
+            lines.append("and so on")
+        return lines
 
     def tables(self) -> Arrays:
         """Every array that acting needs, by name. `weights_N` has shape (fan in, units)."""

@@ -104,7 +104,8 @@ def _through_layers(graph: _Graph, blueprint: Blueprint, signal: str) -> tuple[s
             signal = graph("Add", signal, f"biases_{number}")
         if number < len(network.hidden):
             signal = graph(_ACTIVATIONS[network.activation], signal)
-            memories += [signal] * (network.recurrent == "elman")
+            if network.recurrent == "elman":
+                memories.append(signal)
     return signal, [graph("Tanh", signal)] if network.recurrent == "output" else memories
 
 

@@ -92,4 +92,4 @@ class Architecture(Model):
         """A short name to put before "network": "linear", "4,4 relu", "8 tanh Elman"."""
         shape = f"{','.join(map(str, self.hidden))} {self.activation}" if self.hidden else "linear"
         recurrence = {"none": "", "output": " recurrent", "elman": " Elman"}[self.recurrent]
-        return shape + recurrence + " stochastic" * self.stochastic + " mirrored" * bool(self.mirror)
+        return shape + recurrence + (" stochastic" if self.stochastic else "") + (" mirrored" if self.mirror else "")

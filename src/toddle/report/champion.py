@@ -32,7 +32,7 @@ def champion_fact(subject: Subject, low: float | None = None) -> Fact:
     if not subject.store.get("champion"):
         return Fact("Champion's score", "none yet", "the run is unfinished")
     fresh = _fresh(subject, low)
-    spread = f"{number(fresh['low'])} to {number(fresh['high'])}, " * (fresh["low"] < fresh["high"])
+    spread = f"{number(fresh['low'])} to {number(fresh['high'])}, " if fresh["low"] < fresh["high"] else ""
     return Fact("Champion's score", number(fresh["score"]), f"{spread}on {counted(fresh['episodes'], 'fresh episode')}")
 
 
@@ -69,7 +69,8 @@ def _returns(returns: Floats, threshold: float | None) -> Plot:
     axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     mark_threshold(axes, threshold, "x")
     legend_above(axes)
-    caption = f"The champion's returns on {counted(len(returns), 'fresh episode')}. A tail to the left is bad starts."
+    episodes = counted(len(returns), "fresh episode")
+    caption = f"The champion's returns on {episodes}. A tail to the left comes from hard initial states."
     return Plot("champion-returns", caption, figure)
 
 
@@ -84,14 +85,16 @@ def _actions(episode: Trace) -> Plot | None:
     if episode.actions.dtype.kind != "f":
         axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend_above(axes)
-    some = f" These are the first {_MOST_ACTIONS} of {actions.shape[1]}." * (actions.shape[1] > _MOST_ACTIONS)
+    some = f" These are the first {_MOST_ACTIONS} of {actions.shape[1]}." if actions.shape[1] > _MOST_ACTIONS else ""
     return Plot("champion-actions", f"The champion's actions through one fresh episode.{some}", figure)
 
 
 def _film(subject: Subject) -> Part:
     episode = subject.episode
     if isinstance(episode, Trace) and episode.footage:
-        speed = f" It plays at {number(episode.footage.speed, 2)} times real speed." * (episode.footage.speed > 1)
+        speed = (
+            f" It plays at {number(episode.footage.speed, 2)} times real speed." if episode.footage.speed > 1 else ""
+        )
         caption = f"One fresh episode, not picked for its result (seed {film_seed(subject.seed)}): {episode.outcome}."
         return Film(_FILM, caption + speed, gif(episode.footage, _FILM_BYTES, subject.champion_mark))
     if earlier := subject.earlier_film(Path(FIGURES, f"{_FILM}.gif")):

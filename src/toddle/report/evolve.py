@@ -67,9 +67,9 @@ def _setting(subject: Subject, options: Values, summary: Values) -> str:
     settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
     episodes = counted(options["episodes"], "episode") if options["episodes"] else "more episodes as the search went on"
     return (
-        f"The method was {method}{f' ({settings})' * bool(settings)}, on {network or 'a network'}"
-        f"{' with standardised observations' * options['scale_observations']}"
-        f"{', from a stored policy' * bool(options['start_from'])}. Each genome played {episodes}. "
+        f"The method was {method}{f' ({settings})' if settings else ''}, on {network or 'a network'}"
+        f"{' with standardised observations' if options['scale_observations'] else ''}"
+        f"{', from a stored policy' if options['start_from'] else ''}. Each genome played {episodes}. "
         f"{why_stopped(summary) if summary else ''} Ranges are 95% intervals."
     )
 

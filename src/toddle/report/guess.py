@@ -76,12 +76,12 @@ def _baseline_facts(summary: Summary) -> list[Fact]:
 
 def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:
     networks = counted(summary["samples"], f"{network_label(subject.store)} network")
-    scale = f" scaled by {exactly(options.prior_scale)}" * (options.prior_scale != 1)
+    scale = f" scaled by {exactly(options.prior_scale)}" if options.prior_scale != 1 else ""
     limit = f" of at most {counted(options.max_steps, 'step')}" if options.max_steps else ""
     return (
         f"{networks} {'with' if options.bias else 'without'} biases, drawn from the {options.prior} prior{scale}, "
         f"played {counted(options.episodes, 'episode')}{limit} each"
-        f"{' on standardised observations' * options.scale_observations}. "
+        f"{' on standardised observations' if options.scale_observations else ''}. "
         "A network's score is its mean return. Ranges are 95% intervals."
     )
 
@@ -116,13 +116,13 @@ def _effort(seen: Survey, summary: Summary) -> Section:
 
 def _baselines(baselines: Summary) -> Table:
     action = ", ".join(number(value) for value in np.ravel(baselines["constant"]["action"])[:8])
-    more = ", …" * (np.size(baselines["constant"]["action"]) > 8)
+    more = ", …" if np.size(baselines["constant"]["action"]) > 8 else ""
     names = {"random": "Uniformly random actions", "constant": f"The best constant action tried ({action}{more})"}
     rows = [
         (
             names[name],
             with_interval(score["score"], score["low"], score["high"]),
-            f"{score['episodes']:,}" + f", of which {score['failures']:,} failed" * bool(score["failures"]),
+            f"{score['episodes']:,}" + (f", of which {score['failures']:,} failed" if score["failures"] else ""),
         )
         for name, score in baselines.items()
     ]
@@ -146,13 +146,15 @@ def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Summ
     if split:
         variance = (
             f"Of the variance in returns, {percent(split['network'])} comes from the network, "
-            f"and {percent(split['start'])} from the start and other chance within an episode."
+            f"and {percent(split['start'])} from the initial state and other chance within an episode."
         )
     weights = plots.weights(seen.shown, guesses) if guesses else None
     names = {"pic": "Policy information capacity (PIC)", "poic": "Policy-optimal information capacity (POIC)"}
     rows = [(label, number(summary[name], 3), number(summary[f"{name}_shuffled"], 3)) for name, label in names.items()]
     used = summary["information_samples"]
-    sample = f" They are computed from the first {used:,} networks that never failed." * (used < summary["samples"])
+    sample = (
+        f" They are computed from the first {used:,} networks that never failed." if used < summary["samples"] else ""
+    )
     return Section(
         "What decides a return",
         [

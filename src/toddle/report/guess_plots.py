@@ -37,7 +37,7 @@ def _standouts(axes: Axes, scores: Floats, x: Any, y: Floats) -> None:
 
 
 def _sampling(shown: Shown) -> str:
-    return f" Dots show one network in every {shown.stride:,}." * (shown.stride > 1)
+    return f" Dots show one network in every {shown.stride:,}." if shown.stride > 1 else ""
 
 
 def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
@@ -78,7 +78,7 @@ def ranked(shown: Shown, episodes: int, threshold: float | None) -> Plot:
     mark_threshold(axes, threshold)
     legend_above(axes)
     caption = "Sorted scores, with the episodes behind. A flat stretch is a plateau, on which search has no guide."
-    some = f" Each has its first {drawn:,} episodes drawn." * (drawn < episodes)
+    some = f" Each has its first {drawn:,} episodes drawn." if drawn < episodes else ""
     return Plot("ranked", caption + _sampling(shown) + some, figure)
 
 
@@ -97,7 +97,7 @@ def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
     log_scale(axes, "x")
     mark_threshold(axes, summary["threshold"])
     legend_above(axes)
-    some = f" From the first {curve.counts[-1]:,} networks." * int(curve.counts[-1] < summary["samples"])
+    some = f" From the first {curve.counts[-1]:,} networks." if curve.counts[-1] < summary["samples"] else ""
     return Plot("best-of-n", caption + some, figure)
 
 
@@ -120,9 +120,9 @@ def chance_to_solve(summary: dict[str, Any]) -> Plot:
     log_scale(axes, "x")
     legend_above(axes)
     caption = "The chance that so many guesses hold a network that reaches the threshold. The grey line is 95%."
-    return Plot(
-        "chance-to-solve", caption + " None did, so the band is an upper bound." * (not solved["count"]), figure
-    )
+    if not solved["count"]:
+        caption += " None did, so the band is an upper bound."
+    return Plot("chance-to-solve", caption, figure)
 
 
 def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Floats]) -> Plot:
@@ -132,7 +132,9 @@ def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Fl
         axes.locator_params(nbins=5)
         _dots(axes, scores, values)
         _standouts(axes, scores, scores, values)
-    return Plot(name, caption + " Black dots are the best few." * (len(axes.lines) > 1), figure)
+    if len(axes.lines) > 1:
+        caption += " Black dots are the best few."
+    return Plot(name, caption, figure)
 
 
 def spread(shown: Shown) -> Plot:
@@ -141,7 +143,7 @@ def spread(shown: Shown) -> Plot:
         "Lowest return": shown.lowest,
         "Highest return": shown.highest,
     }
-    caption = "How each network's episodes differ. A high score with a low lowest return depends on the start."
+    caption = "How each network's episodes differ. A high score with a low lowest return depends on the initial state."
     return _against_score("spread", caption + _sampling(shown), shown.scores, panels)
 
 

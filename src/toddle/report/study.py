@@ -106,14 +106,14 @@ def _engine_notes(view: TaskView) -> list[Part | None]:
 
 def _cells(view: TaskView, summary: Summary) -> Table:
     design = view.results.design
-    names = [design.cells[cell].label + " (baseline)" * design.cells[cell].baseline for cell in view.order]
+    names = [design.cells[cell].label + (" (baseline)" if design.cells[cell].baseline else "") for cell in view.order]
     header, *rows = study_text.table(design, summary, view.order, names)
     links = [Link(f"cell-{cell}.json", policy_file(cell)) for cell in view.order]
     return Table([*header, "Best policy"], [[*row, link] for row, link in zip(rows, links, strict=True)])
 
 
 def _figures(view: TaskView, rankings: list[Summary]) -> list[Part | None]:
-    names = [f"-by-metric-{place}" * bool(place) for place in range(len(rankings))]
+    names = [(f"-by-metric-{place}" if place else "") for place in range(len(rankings))]
     figures: list[Part | None] = [scores.heatmap(view, rankings[0], "solving-heatmap", "solving_share")]
     figures += [scores.violins(view, ranking, f"scores{name}") for ranking, name in zip(rankings, names, strict=True)]
     figures += [scores.heatmap(view, ranking, f"heatmap{name}") for ranking, name in zip(rankings, names, strict=True)]
@@ -142,7 +142,7 @@ def _comparisons(view: TaskView, ranking: Summary) -> list[Part]:
 
 
 def _few_repeats(view: TaskView, rankings: list[Summary]) -> list[Part]:
-    """Which cell a study of three repeats would have crowned: within each variant, if each has several cells."""
+    """Which cell a study of three repeats would have picked: within each variant, if each has several cells."""
     results, rivals = view.results, defaultdict(list)
     for cell in sorted(view.order):
         rivals[results.design.cells[cell].varied.get("variant")].append(cell)
@@ -158,7 +158,7 @@ def _few_repeats(view: TaskView, rankings: list[Summary]) -> list[Part]:
         rows += [
             [view.label(cell), *(f"{each:.0%}" for each in row)] for cell, *row in zip(group, *chances, strict=True)
         ]
-    among = " of its variant" * (len(groups) > 1)
+    among = " of its variant" if len(groups) > 1 else ""
     text = (
         f"How often each cell would have had the best mean{among} in a study of only {_FEW_REPEATS} of these repeats."
     )

@@ -66,7 +66,9 @@ class TaskView:
     def plot(self, name: str, caption: str, figure: Figure, most: int | None = None) -> Plot:
         """`most` is how many cells the figure has room for."""
         some = f" These are the best {most} of {len(self.order)} cells." if most and len(self.order) > most else ""
-        return Plot(name + f"-{self.task}" * (len(self.results.design.tasks) > 1), caption + some, figure)
+        if len(self.results.design.tasks) > 1:
+            name += f"-{self.task}"
+        return Plot(name, caption + some, figure)
 
     @cached_property
     def places(self) -> dict[int, tuple[str, str]]:

@@ -148,7 +148,9 @@ def ranked_grid(results: Results) -> Plot | None:
         axes.set_ylabel(fill(task.label, 26) + "\nReturn", fontsize="small")
     figure.supxlabel("Networks, sorted by score", fontsize="medium")
     caption = "The line is each network's mean return, the dots a sample of its episodes, and the dashes the threshold."
-    return Plot("ranked-grid", caption + " From each cell's first repeat." * (design.seeds > 1), figure)
+    if design.seeds > 1:
+        caption += " From each cell's first repeat."
+    return Plot("ranked-grid", caption, figure)
 
 
 def _ranked(axes: Axes, returns: Floats, threshold: float | None) -> None:

@@ -45,12 +45,12 @@ def table(design: Design, summary: Summary, indices: Sequence[int], names: Seque
     cells, repeated = [summary["cells"][index] for index in indices], design.seeds > 1
     columns = {"Cell": list(names)}
     for ranking in (summary, *summary["other_metrics"]):
-        title = measure_name(ranking["metric"]) + ", IQM" * repeated
+        title = measure_name(ranking["metric"]) + (", IQM" if repeated else "")
         columns[title] = [_scored(ranking["cells"][index]) for index in indices]
     optional: list[tuple[str, str | None, Callable[[Summary], str]]] = [
         ("Networks that solve it", "solving_share", lambda cell: percent(cell["solving_share"])),
-        ("Repeats that solve it", "time_to_solve" * repeated, _solved),
-        ("Median episodes to solve", "time_to_solve" * repeated, _median),
+        ("Repeats that solve it", "time_to_solve" if repeated else None, _solved),
+        ("Median episodes to solve", "time_to_solve" if repeated else None, _median),
         ("PIC (shuffled)", "pic", _capacity("pic")),
         ("POIC (shuffled)", "poic", _capacity("poic")),
     ]
@@ -115,5 +115,7 @@ def forecast_lines(forecast: Summary) -> list[str]:
         f"about {_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"
     )
     needed = repeats_needed(forecast["comparisons"]) if forecast["comparisons"] else 0
-    warning = [f"No difference can be shown with fewer than {needed} repeats."] * (1 < forecast["seeds"] < needed)
-    return [*aligned(grid), "", f"{size}: {cost}.", *warning]
+    text = [*aligned(grid), "", f"{size}: {cost}."]
+    if 1 < forecast["seeds"] < needed:
+        text.append(f"No difference can be shown with fewer than {needed} repeats.")
+    return text

@@ -110,7 +110,7 @@ class Cma(Centred):
         steady = length / sqrt(1 - (1 - rate.sigma_path) ** (2 * self.attempt_generations + 2)) < 1.4 + 2 / (size + 1)
         self.path = _cumulate(self.path, step * steady, rate.path, rate.mass)  # (45)
 
-        kept = 1 - rate.rank_one * (1 - (not steady) * rate.path * (2 - rate.path)) - rate.rank_mu * weights.sum()
+        kept = 1 - rate.rank_one * (1 if steady else 1 - rate.path * (2 - rate.path)) - rate.rank_mu * weights.sum()
         weights = np.where(weights < 0, weights * size / np.einsum("ij,ij->i", self.normals, self.normals), weights)
         vectors, shares = np.vstack([self.steps, self.path]), np.append(rate.rank_mu * weights, rate.rank_one)
         self.covariance *= kept  # (46) and (47)

@@ -53,7 +53,7 @@ class AskTellAdapter(Searcher):
 
 def is_searcher_object(method: Any) -> bool:
     """Whether the user gave a searcher itself, and not a way to make one. It can serve only one search."""
-    return hasattr(method, "ask") and not isinstance(method, type)
+    return _asks_and_tells(method) and not isinstance(method, type)
 
 
 def method_name(method: Any) -> str:
@@ -87,7 +87,7 @@ def make_searcher(method: Any, settings: Mapping[str, Any], start: Start) -> Sea
         raise InputError(f"{method_name(method)} builds on nothing, so it cannot start --from a policy. Try cma.")
     if kind and settings:
         return kind(start, parse_settings(method, settings))
-    made = method if _asks_and_tells(method) and not isinstance(method, type) else (kind or method)(start)
+    made = method if is_searcher_object(method) else (kind or method)(start)
     if not _asks_and_tells(made):
         raise InputError(f"The method gave {made!r:.60}, but a searcher needs ask() and tell(scores).")
     return made if isinstance(made, Searcher) else AskTellAdapter(start, made)

@@ -69,7 +69,7 @@ class NativeEnv(gymnasium.Env):
     def __init__(self, task: NativeTask, render_mode: str | None = None) -> None:
         self.task, self.render_mode = task, render_mode
         self.observation_space, self.action_space = task.observation_space, task.action_space
-        self.metadata = {"render_modes": ["rgb_array"] * hasattr(task, "render"), "render_fps": 30}
+        self.metadata = {"render_modes": ["rgb_array"] if hasattr(task, "render") else [], "render_fps": 30}
         self.toddle_details = getattr(task, "toddle_details", {})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

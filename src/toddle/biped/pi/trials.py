@@ -48,7 +48,7 @@ class Trials:
         self._body, self._reach, self._moves, self._scored = body, rules.reach(reach), moves, scored
         self._room_mm = SCORING_ROOM_MM if scored else WALKING_ROOM_MM
         self._progress, self._locate = Progress(body) if fitness == "progress" else None, locate
-        self.metrics = _METRICS + ("measured",) * bool(self._progress) + _TRUE_METRICS * bool(locate)
+        self.metrics = _METRICS + (("measured",) if self._progress else ()) + (_TRUE_METRICS if locate else ())
         """The names of each trial's metrics."""
 
     @property

@@ -52,9 +52,10 @@ class Round:
         self.genome_of, episodes = np.divmod(np.arange(jobs.start, jobs.stop), batch.episodes)
         self.seeds = derive(batch.keys[self.genome_of], episodes)
         self.reset_seeds = task.reset_seeds(self.seeds)
-        observed = np.zeros((len(jobs), (1 + 2 * inputs) * batch.moments))
+        observed = np.zeros((len(jobs), 1 + 2 * inputs if batch.moments else 0))
         self.results = Episodes(np.empty(len(jobs)), np.empty(len(jobs), int), observed, [])
-        self.results.metrics.extend({} for _ in range(len(jobs) * batch.metrics))
+        if batch.metrics:
+            self.results.metrics.extend({} for _ in jobs)
         self.networks = Networks(batch.architecture, slots)
         self.observations = np.zeros((slots, inputs), np.float32)
         self.rows = list(self.observations)

@@ -73,7 +73,8 @@ def _mounting(rig: Rig) -> Accelerometer | None:
         return None
     forward = _nearest_axis(change)
     axes = [
-        f"{'-' * bool(axis.sum() < 0)}{'xyz'[np.abs(axis).argmax()]}" for axis in (up, np.cross(forward, up), forward)
+        f"{'-' if axis.sum() < 0 else ''}{'xyz'[np.abs(axis).argmax()]}"
+        for axis in (up, np.cross(forward, up), forward)
     ]
     mounted = rig.body.robot.accelerometer.model_dump() | {"axes": axes}
     order, signs = chip_axes(parse(Accelerometer, mounted))

@@ -84,7 +84,7 @@ def _steer(
     while True:
         _turn(rig, index, degrees)
         end = (degrees >= bounds[1]) - (degrees <= bounds[0])
-        so_far = f"{(degrees - start) * scale:+z.0f} so far" + ", the furthest" * bool(end and degrees != start)
+        so_far = f"{(degrees - start) * scale:+z.0f} so far" + (", the furthest" if end and degrees != start else "")
         if not (typed := answered(rig.ask(Question(f"Turn the {name} {goal} ({so_far}):", place, index, end)))):
             return round(degrees, 1)
         try:

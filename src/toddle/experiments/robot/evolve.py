@@ -19,7 +19,7 @@ from toddle.engines.floor import FloorEngine
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.evolve.finals import round_episodes
 from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_mirror
+from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_network
 from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
 from toddle.experiments.robot.rig import rigged, robot_file, robot_to_walk
 from toddle.experiments.robot.task import floor_task
@@ -81,7 +81,7 @@ def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, 
     if not options.limited:
         raise InputError("On the floor a --target alone may never be reached. Give --generations or --budget too.")
     with _setup(options, Robot.load(options.robot), stored_task(store), resumed=True) as setup:
-        yield with_stored_mirror(setup, store)
+        yield with_stored_network(setup, store)
 
 
 def check_budget(search: SearchState) -> None:
@@ -100,7 +100,9 @@ def begin(search: SearchState, store: Store) -> None:
     engine.log = StoredTrialLog(store)
     setup = search.setup
     unscored_origin = len(search.origin) > 0 and store.record.first_version > 1 and not store.get(ORIGIN)
-    left = _trials_left(search, engine.trials.seconds) + setup.final_episodes * unscored_origin
+    left = _trials_left(search, engine.trials.seconds)
+    if unscored_origin:
+        left += setup.final_episodes
     minutes = math.ceil(left * engine.trials.seconds / 60)
     say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
     say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")

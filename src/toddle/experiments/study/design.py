@@ -101,4 +101,4 @@ class Design(Model):
         task, label = self.cells[cell].task, self.cells[cell].label
         if len(self.tasks) == 1:
             return label
-        return self.tasks[task].label + f", {label}" * (len(self.groups[task]) > 1)
+        return f"{self.tasks[task].label}, {label}" if len(self.groups[task]) > 1 else self.tasks[task].label

@@ -54,7 +54,7 @@ def task_labels(specs: Sequence[TaskSpec]) -> list[str]:
         kin = [other for each, other in zip(specs, terms, strict=True) if each.name == spec.name]
         telling = {key: value for key, value in own.items() if any(other.get(key) != value for other in kin)}
         text = ", ".join(_phrase(key, value_text(value)) for key, value in telling.items() if value is not None)
-        labels.append(spec.name + f" ({text})" * bool(text))
+        labels.append(f"{spec.name} ({text})" if text else spec.name)
     return distinct(labels)
 
 
@@ -64,5 +64,5 @@ def distinct(labels: Sequence[str]) -> list[str]:
     numbered = []
     for label in labels:
         seen[label] += 1
-        numbered.append(label + f" #{seen[label]}" * (seen[label] > 1))
+        numbered.append(f"{label} #{seen[label]}" if seen[label] > 1 else label)
     return numbered

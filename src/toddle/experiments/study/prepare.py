@@ -23,7 +23,7 @@ from toddle.experiments.study.engines import Engines
 from toddle.experiments.study.file import RETURN, TIME_TO_SOLVE, Source
 from toddle.experiments.study.grid import WHOLE_STUDY, Draft, Grid
 from toddle.experiments.study.labels import TASK_OPTIONS, cell_label, distinct, task_labels
-from toddle.experiments.study.namesakes import stored_names
+from toddle.experiments.study.object_names import stored_names
 from toddle.runs.folder import check_unused
 from toddle.search.methods import is_searcher_object, method_name
 from toddle.tasks.names import name_of

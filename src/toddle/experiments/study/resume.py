@@ -15,7 +15,7 @@ from toddle.experiments.stored_task import check_same_arguments
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import read_study
 from toddle.experiments.study.grid import MODELS, Draft, Grid
-from toddle.experiments.study.namesakes import given_again
+from toddle.experiments.study.object_names import given_again
 from toddle.experiments.study.prepare import Prepared, check_repeats
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name

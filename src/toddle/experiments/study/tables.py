@@ -21,7 +21,7 @@ def cell_rows(results: Results, summary: dict[str, Any]) -> Rows:
     for index, cell in enumerate(summary["cells"]):
         row = _naming(results, index) | {"repeats": len(cell["scores"])}
         for ranking in (summary, *summary["other_metrics"]):
-            prefix = f"{ranking['metric'].removeprefix('-')}_" * (ranking is not summary)
+            prefix = f"{ranking['metric'].removeprefix('-')}_" if ranking is not summary else ""
             row |= {prefix + name: ranking["cells"][index][name] for name in ("iqm", "low", "high")}
         if solving := cell.get("time_to_solve"):
             row |= {"solved": solving["solved"], "median_episodes_to_solve": solving["median"]}
@@ -29,7 +29,8 @@ def cell_rows(results: Results, summary: dict[str, Any]) -> Rows:
         if "failure_share" in cell:
             row["failure_share"] = cell["failure_share"]
         for name, value in cell.get("metrics", {}).items():
-            row[METRIC * (f"mean_{name}" in row) + f"mean_{name}"] = value
+            column = f"mean_{name}"
+            row[METRIC + column if column in row else column] = value
         rows.append(row | {METRIC_EPISODES + name: count for name, count in cell.get("metric_episodes", {}).items()})
     return rows
 
@@ -42,7 +43,7 @@ def repeat_rows(results: Results, _: dict[str, Any]) -> Rows:
     taken = own.union(*namings)
     rows = []
     for naming, table in zip(namings, results.tables, strict=True):
-        naming = {"option:" * (name in own) + name: value for name, value in naming.items()}
+        naming = {f"option:{name}" if name in own else name: value for name, value in naming.items()}
         flat = {name: plain(values) for name, values in table.items() if values.ndim == 1 and name != "verdict"}
         flat |= {"best_search_score": plain(table["curve_record"][:, -1])} if table else {}
         names = [name if name.removeprefix(METRIC) in taken else name.removeprefix(METRIC) for name in flat]

@@ -33,7 +33,7 @@ def _failed_episodes(results: Results, labels: dict[int, str]) -> str:
     if not failing:
         return ""
     named = [f"{percent(shares[cell])} for {labels[cell]}" for cell in failing[:_MOST_NAMED]]
-    others = f", and some in {counted(len(failing) - _MOST_NAMED, 'other cell')}" * (len(failing) > _MOST_NAMED)
+    others = f", and some in {counted(len(failing) - _MOST_NAMED, 'other cell')}" if len(failing) > _MOST_NAMED else ""
     return (
         f" Fresh episodes failed on numbers that were not finite{_listed(named)}{others}. "
         "A champion that fails ranks below every one that does not."
@@ -73,14 +73,14 @@ def _answer(
         text = _baseline(compared, labels) if against_baseline else _leader(order[0], score, compared, labels)
     else:
         text = _no_difference(len(order), repeats, power)
-    by = f"By {metric.removeprefix('-')}: " * (design.metrics != [RETURN])
+    by = f"By {metric.removeprefix('-')}: " if design.metrics != [RETURN] else ""
     return f"{difficulty} {by}{text}".strip()
 
 
 def overall(results: Results, tasks: list[Summary]) -> str:
     design = results.design
     failed = len(results.progress.errors)
-    failures = f" {counted(failed, 'cell')} failed." * bool(failed)
+    failures = f" {counted(failed, 'cell')} failed." if failed else ""
     if len(tasks) == 1:
         return tasks[0]["verdict"] + failures
     sentences, names = [], [task.label for task in design.tasks]
@@ -92,8 +92,8 @@ def overall(results: Results, tasks: list[Summary]) -> str:
         if differing:
             sentences.append(f"Cells differ on {len(differing)} of the {len(tasks)} tasks{_listed(differing)}.")
         else:
-            too_few = not any(task["detectable"] for task in tasks)
-            sentences.append(f"No difference found on any of the {len(tasks)} tasks{': too few repeats' * too_few}.")
+            too_few = "" if any(task["detectable"] for task in tasks) else ": too few repeats"
+            sentences.append(f"No difference found on any of the {len(tasks)} tasks{too_few}.")
     return " ".join(sentences or [f"Each of the {len(tasks)} tasks has one cell, so nothing is compared."]) + failures
 
 
@@ -130,7 +130,7 @@ def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> s
         return typical
     if solving and results.design.fitted and any(_undecided(results.tables[other]) for other in order):
         return f"Guessing solves the task, as {labels[cell]} shows, so later cells were not put to that test. {typical}"
-    tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " * ("solved" in table)
+    tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " if "solved" in table else ""
     return f"{tally}The top result is from {labels[cell]}. {typical}"
 
 
@@ -143,7 +143,7 @@ def _no_difference(cells: int, repeats: int, power: Summary) -> str:
     text = f"No difference found among the {cells} cells"
     if not (seen := power["detectable"]):
         return f"{text}: {counted(repeats, 'repeat')} cannot show one. That takes {power['repeats_needed']} or more."
-    size = f"a gap of about {number(seen['difference'], 2)}, or " * bool(seen["difference"] > 0)
+    size = f"a gap of about {number(seen['difference'], 2)}, or " if seen["difference"] > 0 else ""
     return (
         f"{text}. With {repeats} repeats the study would probably have seen {size}"
         f"one cell beating another {percent(seen['probability'])} of the time."
@@ -169,10 +169,10 @@ def _leader(leader: int, score: str, compared: list[Comparison], labels: dict[in
         return f"{labels[leader]} is best, at {score}: {how}."
     if not beaten:
         differing = sum(each.different for each in compared)
-        tally = f"{differing:,} of {counted(len(compared), 'comparison')} show{'s' * (differing == 1)} a difference"
+        tally = f"{differing:,} of {counted(len(compared), 'comparison')} {'shows' if differing == 1 else 'show'} a difference"
         return f"No cell is shown to be best, but {tally}: {_clearest(compared, labels)}."
     level = [labels[each.a + each.b - leader] for each in own if not each.different]
-    rest = f" No difference found between it and {counted(len(level), 'other')}{_listed(level)}." * bool(level)
+    rest = f" No difference found between it and {counted(len(level), 'other')}{_listed(level)}." if level else ""
     return f"{labels[leader]} leads, at {score}, and beats {len(beaten)} of the {len(own)} other cells.{rest}"
 
 
