@@ -11,8 +11,8 @@ from .api.robot import check_robot as check_robot
 from .api.robot import evolve_robot as evolve_robot
 from .api.robot import run_robot as run_robot
 from .api.run import Run as Run
-from .api.run import load_run as load_run
-from .api.study import Study as Study
+from .api.load import load_run as load_run
+from .api.study_run import Study as Study
 from .api.study import plan_study as plan_study
 from .api.study import study as study
 from .core.errors import InputError as InputError

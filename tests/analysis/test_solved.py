@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from toddle.analysis.champion import Judge
 from toddle.analysis.losses import Losses
 from toddle.analysis.scores import describe_episodes, reaches
 from toddle.analysis.solved import ERROR, Claim, attempt_error, lower_bound
@@ -84,7 +85,7 @@ def searched(loss_share, loss):
 def test_a_rare_loss_that_the_search_saw_must_be_ruled_out():
     claim = Claim(searched(0.001, 10_000))
     assert not claim.holds(np.ones(1000))
-    assert claim.describe(np.ones(1000), {})["low"] == pytest.approx(1 - 0.001 * 10_001)
+    assert Judge(claim).mean_return(np.ones(1000))["low"] == pytest.approx(1 - 0.001 * 10_001)
     assert len(returns := decided(claim, np.ones)) >= 10_000 and claim.holds(returns)
 
 

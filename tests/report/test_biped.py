@@ -10,7 +10,7 @@ import pytest
 import toddle
 from toddle.biped import WALKER
 from toddle.engines.choose import open_engine
-from toddle.experiments.champion import crown
+from toddle.experiments.champion import play_champion
 from toddle.policy.architecture import Architecture
 from toddle.report.biped import sections
 from toddle.report.biped_history import line_of_best
@@ -24,7 +24,7 @@ def report_on(policy, **arguments_now):
     task = resolve_task("toddle/Biped-v0")
     store = Store.create(Record(command="evolve", options={"seed": 0}, task=task.spec), None)
     with open_engine(task, "mujoco", 1) as engine:
-        engine.follow(crown(store, policy, 0, 0, 4))
+        engine.follow(play_champion(store, policy, 0, 4))
     task = resolve_task("toddle/Biped-v0", arguments_now)
     parts = [part for section in sections(Subject(store, task, None, film=False)) for part in section.parts]
     return [part.text for part in parts if isinstance(part, Note)], [part for part in parts if isinstance(part, str)]

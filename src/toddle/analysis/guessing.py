@@ -2,14 +2,25 @@
 
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
+from toddle.analysis.champion import Judge, judgement_stands, rejudged_champion
 from toddle.analysis.information import capacities
 from toddle.analysis.losses import Losses
+from toddle.analysis.records import (
+    Baselines,
+    Confirmed,
+    GuessesNeeded,
+    GuessFindings,
+    GuessMeasures,
+    GuessSummary,
+    Share,
+    known,
+)
 from toddle.analysis.returns import blocks, without_failures
-from toddle.analysis.scores import describe_episodes, network_scores, reaches
+from toddle.analysis.scores import network_scores, reaches
 from toddle.analysis.shares import guesses_needed, share_interval
 from toddle.analysis.solved import ERROR, Claim
 from toddle.analysis.variance import VarianceSplit
@@ -52,76 +63,67 @@ class _Totals:
         self.sum_of_returns += returns[played].sum()
 
 
-class _Scorer:
-    """Scores fresh episodes in the light of the losses that the whole run has seen."""
-
-    def __init__(self, threshold: float | None, champion: Floats | None) -> None:
-        self._claim = None if threshold is None else Claim(Losses(threshold), CLAIM_ERROR)
-        played = np.empty(0) if champion is None else champion[~np.isnan(champion)]
-        # Intervals allow for the losses of networks like the champion, whether or not it reaches a threshold.
-        self._typical = Losses(float(np.median(played))) if len(played) else None
-        self.losses = [each for each in (self._claim and self._claim.losses, self._typical) if each]
-
-    def score(self, returns: Floats) -> dict[str, Any]:
-        score: dict[str, Any] = (
-            self._claim.describe(returns, {}) if self._claim else describe_episodes(returns, {}) | {"solved": None}
-        )
-        if self._typical and not score["solved"] and score["low"] == score["high"]:
-            score["low"] -= self._typical.unmet_cost(returns[~np.isnan(returns)])
-        return {name: value for name, value in score.items() if not name.startswith("metric")}
+def findings_at(store: Store, threshold: float | None) -> GuessFindings:
+    """The stored findings where they hold, which spares a large run a pass over its returns."""
+    if store.record.finished and judgement_stands(store, threshold):
+        return cast(GuessSummary, store.record.summary)
+    return summarise(store, threshold)
 
 
-def summary_at(store: Store, threshold: float | None) -> dict[str, Any]:
-    """The stored summary where it holds, which spares a large run a pass over its returns.
-
-    The first release had a laxer rule for "solved", so a run that it finished is judged again.
-    """
-    record: Any = store.record
-    stands = record.finished and threshold == record.options["threshold"] and "solved" in record.summary["champion"]
-    return dict(record.summary) if stands else summarise(store, threshold)
+def summarise(store: Store, threshold: float | None) -> GuessFindings:
+    """What the run's returns show. The run may be unfinished, and the threshold a new one."""
+    measures = _measure(store, threshold)
+    finding, note = find(measures), store.record.task.threshold_note if store.record.task else None
+    sentences = verdict(measures, finding, str(store.record.options["task"]), network_label(store), note)
+    return {**measures, "finding": finding, "verdict": sentences}
 
 
-def summarise(store: Store, threshold: float | None) -> dict[str, Any]:
-    """The guess keys of the run's summary, in JSON's types. The run may be unfinished, and the threshold a new one."""
-    options, confirmation = store.record.options, store.get("confirmation")
-    champion, baselines = store.get("champion"), store.get("baselines")
+def _new_judge(threshold: float | None, champion: Arrays | None) -> Judge:
+    """A judge that has yet to be told of the run's losses."""
+    played = champion["returns"][~np.isnan(champion["returns"])] if champion else np.empty(0)
+    claim = None if threshold is None else Claim(Losses(threshold), CLAIM_ERROR)
+    return Judge(claim, Losses(float(np.median(played))) if len(played) else None)
+
+
+def _measure(store: Store, threshold: float | None) -> GuessMeasures:
+    confirmation, champion, baselines = store.get("confirmation"), store.get("champion"), store.get("baselines")
     totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
-    scorer = _Scorer(threshold, champion["returns"] if champion else None)
+    judge = _new_judge(threshold, champion)
+    all_losses = [losses for losses in (judge.claim and judge.claim.losses, judge.typical_losses) if losses]
     with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
         for index, returns in enumerate(blocks(store)):
             totals.add(returns)
-            for losses in scorer.losses:
+            for losses in all_losses:
                 losses.add_guesses(returns)
             if index == 0:
                 subsample = without_failures(returns)
-        information = capacities(subsample, generator(cast(int, options["seed"]), Stream.ANALYSIS))
+        information = capacities(subsample, generator(cast(int, store.record.options["seed"]), Stream.ANALYSIS))
     fresh = [confirmation["returns"].ravel()] if confirmation else []
-    fresh += [baselines["random"], baselines["constant"]] if baselines else []
-    fresh += [champion["returns"]] if champion else []
-    for losses, returns in product(scorer.losses, fresh):
+    if baselines:
+        fresh += [baselines["random"], baselines["constant"]]
+    if champion:
+        fresh.append(champion["returns"])
+    for losses, returns in product(all_losses, fresh):
         losses.add_if_short(returns)
 
     solved = None if threshold is None else _share(totals.solvers, totals.networks)
-    confirmed = _confirmed(store, confirmation["returns"], totals, scorer) if confirmation else None
-    summary: dict[str, Any] = {
+    confirmed = _confirmed(store, confirmation["returns"], totals, judge) if confirmation else None
+    measures: GuessMeasures = {
         "samples": totals.networks,
-        "mean": totals.sum_of_returns / totals.played_episodes if totals.played_episodes else None,
+        "mean": known(totals.sum_of_returns / totals.played_episodes) if totals.played_episodes else None,
         "threshold": threshold,
         "solved": solved,
         "confirmed": confirmed,
-        "guesses_needed": solved and _guesses_needed(solved, confirmed),
+        "guesses_needed": _guesses_needed(solved, confirmed) if solved else None,
         "failures": {"episodes": totals.failed_episodes, "networks": totals.failed_networks},
-        "baselines": baselines and _baselines(baselines, scorer),
+        "baselines": _baselines(baselines, judge) if baselines else None,
         "variance": totals.variance.shares(),
         **information,
         "information_samples": len(subsample),
     }
-    if champion:
-        summary["champion"] = cast(dict, store.record.summary.get("champion", {})) | scorer.score(champion["returns"])
-    summary["finding"] = find(summary)
-    note = store.record.task.threshold_note if store.record.task else None
-    summary["verdict"] = verdict(summary, str(options["task"]), network_label(store), note)
-    return plain(summary)
+    if judged := rejudged_champion(store, judge):
+        measures["champion"] = judged
+    return measures
 
 
 def network_label(store: Store) -> str:
@@ -132,11 +134,11 @@ def network_label(store: Store) -> str:
     return parse(Architecture, {"inputs": 1, "outputs": 1, **shape}).label
 
 
-def _share(count: int, total: int) -> dict[str, Any]:
+def _share(count: int, total: int) -> Share:
     return {"count": count, **share_interval(count, total)}
 
 
-def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, scorer: _Scorer) -> dict[str, Any] | None:
+def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: Judge) -> Confirmed | None:
     """The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one."""
     retried_at = cast(float | None, store.record.options.get("threshold"))
     if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
@@ -148,11 +150,11 @@ def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, scorer: _Sc
         **_share(int(reaches(network_scores(fresh_returns), totals.threshold).sum()), len(fresh_returns)),
         "retried": len(fresh_returns),
         "episodes": fresh_returns.shape[1],
-        "fresh": {name: value for name, value in scorer.score(fresh_returns.ravel()).items() if name != "solved"},
+        "fresh": judge.mean_return(fresh_returns.ravel()),
     }
 
 
-def _guesses_needed(solved: dict[str, Any], confirmed: dict[str, Any] | None) -> dict[str, int | None]:
+def _guesses_needed(solved: Share, confirmed: Confirmed | None) -> GuessesNeeded:
     return {
         "estimate": guesses_needed(solved["fraction"]),
         "low": guesses_needed(solved["high"]),
@@ -161,8 +163,8 @@ def _guesses_needed(solved: dict[str, Any], confirmed: dict[str, Any] | None) ->
     }
 
 
-def _baselines(stored: Arrays, scorer: _Scorer) -> dict[str, Any]:
+def _baselines(stored: Arrays, judge: Judge) -> Baselines:
     return {
-        "random": scorer.score(stored["random"]),
-        "constant": scorer.score(stored["constant"]) | {"action": stored["constant_action"]},
+        "random": judge.baseline(stored["random"]),
+        "constant": {**judge.baseline(stored["constant"]), "action": plain(stored["constant_action"])},
     }

@@ -3,11 +3,14 @@
 Every function takes finite returns, shape (networks, episodes).
 """
 
+from typing import Final
+
 import numpy as np
 
+from toddle.analysis.records import Capacities, known
 from toddle.core.arrays import Floats
 
-CAPACITIES = ("pic", "poic", "pic_shuffled", "poic_shuffled")
+CAPACITIES: Final = ("pic", "poic", "pic_shuffled", "poic_shuffled")
 _BINS = 100_000
 _TEMPERATURES = (1e-4, 2e4)
 _GRID_POINTS = 28
@@ -15,12 +18,17 @@ _REFINEMENTS = 7
 _LEAST_EXPONENT = -700.0  # below it exp gives denormal numbers, slowly
 
 
-def capacities(returns: Floats, random: np.random.Generator) -> dict[str, float]:
+def capacities(returns: Floats, random: np.random.Generator) -> Capacities:
     """PIC and POIC, and their values once the returns are shuffled among the networks, which shows their bias."""
     if not returns.size:
-        return dict.fromkeys(CAPACITIES, np.nan)
+        return Capacities(pic=None, poic=None, pic_shuffled=None, poic_shuffled=None)
     shuffled = random.permutation(returns.ravel()).reshape(returns.shape)
-    return dict(zip(CAPACITIES, (pic(returns), poic(returns), pic(shuffled), poic(shuffled)), strict=True))
+    return Capacities(
+        pic=known(pic(returns)),
+        poic=known(poic(returns)),
+        pic_shuffled=known(pic(shuffled)),
+        poic_shuffled=known(poic(shuffled)),
+    )
 
 
 def pic(returns: Floats) -> float:

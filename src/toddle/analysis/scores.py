@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.analysis.records import MeanReturn, Score, known
 from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 
@@ -50,22 +51,21 @@ def mean_interval(values: Floats) -> tuple[float, float, float]:
     return mean, mean - margin, mean + margin
 
 
-def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
-    """One policy's score over episodes, shape (episodes,). Failed ones are counted, and left out of the means.
+def mean_return(returns: Floats) -> MeanReturn:
+    """The mean of one policy's returns, shape (episodes,)."""
+    played = returns[~np.isnan(returns)]
+    score, low, high = map(known, mean_interval(played))
+    return MeanReturn(score=score, low=low, high=high, episodes=len(returns), failures=len(returns) - len(played))
 
-    `metric_episodes` counts the episodes behind each metric that some of the others lacked.
-    """
+
+def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> Score:
+    """One policy's mean return and mean metrics. Every array has shape (episodes,)."""
     played = ~np.isnan(returns)
-    score, low, high = mean_interval(returns[played])
-    known = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
+    measured = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
     return {
-        "score": score,
-        "low": low,
-        "high": high,
-        "episodes": len(returns),
-        "failures": int((~played).sum()),
+        **mean_return(returns),
         "metrics": {
-            name: float(values.mean(dtype=np.float64)) if len(values) else np.nan for name, values in known.items()
+            name: known(values.mean(dtype=np.float64)) if len(values) else None for name, values in measured.items()
         },
-        "metric_episodes": {name: len(values) for name, values in known.items() if len(values) < played.sum()},
+        "metric_episodes": {name: len(values) for name, values in measured.items() if len(values) < played.sum()},
     }

@@ -2,10 +2,12 @@
 
 import math
 
+from toddle.analysis.records import Proportion
+
 CONFIDENCE = 0.95
 
 
-def share_interval(count: int, total: int) -> dict[str, float]:
+def share_interval(count: int, total: int) -> Proportion:
     """`count / total` with Clopper and Pearson's exact 95% interval, which gives an upper bound when `count` is 0."""
     from scipy.special import betaincinv
 

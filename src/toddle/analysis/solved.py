@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from toddle.analysis.losses import Losses
-from toddle.analysis.scores import METRIC, describe_episodes, reaches
+from toddle.analysis.scores import reaches
 from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
-from toddle.runs.store import Store
 
 ERROR = 1 - CONFIDENCE
 """The chance of any false claim in one run. All of the run's claims share it."""
@@ -101,36 +100,16 @@ class Claim:
         in_doubt = self._reached_by(self._own_bound(returns)) and not self.holds(returns)
         return max(0, min(played, _MOST_EPISODES_FACTOR * fewest - played)) if in_doubt else 0
 
-    def describe(self, returns: Floats, metrics: dict[str, Floats]) -> dict[str, Any]:
-        """What `describe_episodes` gives, with `solved`. The bound replaces a `low` that disagrees with it."""
-        score, played = describe_episodes(returns, metrics), returns[~np.isnan(returns)]
+    def consistent_low(self, returns: Floats, low: float) -> float:
+        """The lower end of an interval on the mean: `low`, or the claim's bound if `low` disagrees with `holds`."""
         solved = self.holds(returns)
-        if self._reached_by(score["low"]) != solved and self._reached_by(bound := self.bound(played)) == solved:
-            score["low"] = bound
-        return score | {"solved": solved}
+        if self._reached_by(low) == solved:
+            return low
+        bound = self.bound(returns[~np.isnan(returns)])
+        return bound if self._reached_by(bound) == solved else low
 
     def _own_bound(self, returns: Floats) -> float:
         return lower_bound(returns, _SPENT_SHARE * self.error) if np.isfinite(returns).all() else -math.inf
 
     def _reached_by(self, score: Any) -> bool:
         return bool(reaches(score, self.losses.threshold))
-
-
-def champion_score(store: Store, threshold: float | None) -> dict[str, Any]:
-    """The stored champion's fresh score, judged at a threshold that need not be the run's own."""
-    stored = store.get("champion")
-    assert stored
-    metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
-    if threshold is None:
-        score = describe_episodes(stored["returns"], metrics) | {"solved": None}
-    else:
-        score = Claim(Losses(threshold)).describe(stored["returns"], metrics)
-    # The run's own judgement also knew of the losses in its search.
-    own: Any = store.record.summary.get("champion", {})
-    if "solved" in own and threshold == store.record.options["threshold"]:
-        score |= {"solved": own["solved"], "low": np.nan if own["low"] is None else own["low"]}
-    return score
-
-
-def champion_solves(store: Store, threshold: float) -> bool:
-    return bool(champion_score(store, threshold)["solved"])

@@ -1,7 +1,8 @@
-"""How much of the variance in returns comes from the network, and how much from the start."""
+"""How much of the variance in returns comes from the network, and how much from the initial state."""
 
 import numpy as np
 
+from toddle.analysis.records import VarianceShares
 from toddle.core.arrays import Floats
 
 
@@ -27,11 +28,11 @@ class VarianceSplit:
         self._mean += shift * (len(means) / total)
         self._networks, self._episodes = total, returns.shape[1]
 
-    def shares(self) -> dict[str, float] | None:
-        """`network` and `start`, which sum to 1. None without two networks, two episodes and some variance."""
+    def shares(self) -> VarianceShares | None:
+        """The two shares, which sum to 1. None without two networks, two episodes and some variance."""
         if min(self._networks, self._episodes) < 2:
             return None
-        start = self._within / (self._networks * (self._episodes - 1))
-        network = max(0.0, self._between / (self._networks - 1) - start / self._episodes)
-        total = network + start
-        return {"network": network / total, "start": start / total} if 0 < total < np.inf else None
+        chance = self._within / (self._networks * (self._episodes - 1))
+        network = max(0.0, self._between / (self._networks - 1) - chance / self._episodes)
+        total = network + chance
+        return {"network": network / total, "start": chance / total} if 0 < total < np.inf else None

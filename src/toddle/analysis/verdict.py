@@ -1,112 +1,123 @@
 """A guess run's answer, in plain words. One prior can show that a task is easy, never that it is hard."""
 
-from typing import Any, Literal
-
+from toddle.analysis.records import Baseline, Baselines, Finding, GuessMeasures, MeanReturn, nan_if_unknown
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import counted, exactly, number, percent
 
-Finding = Literal["failed", "trivial", "solved", "unconfirmed", "lucky", "unsolved", "better", "no-better", "unjudged"]
-Summary = dict[str, Any]
-Score = dict[str, Any]
-"""What `Claim.describe` gives."""
 
-
-def _misses(score: Score | None, threshold: float) -> bool:
+def _misses(score: MeanReturn | None, threshold: float) -> bool:
     """Whether an episode failed, or the whole interval is below the threshold."""
     if score is None:
         return False
-    return score["failures"] > 0 or (score["episodes"] > 1 and not reaches(score["high"], threshold))
+    return score["failures"] > 0 or (score["episodes"] > 1 and not reaches(nan_if_unknown(score["high"]), threshold))
 
 
-def _baselines_above(summary: Summary) -> list[str]:
-    """The baselines whose whole interval is above the champion's."""
-    champion, baselines = summary.get("champion"), summary["baselines"] or {}
-    return [name for name, baseline in baselines.items() if champion and baseline["low"] > champion["high"]]
+def _is_above(score: MeanReturn, other: MeanReturn) -> bool:
+    """Whether the whole interval of `score` is above that of `other`."""
+    return nan_if_unknown(score["low"]) > nan_if_unknown(other["high"])
 
 
-def find(summary: Summary) -> Finding:
+def _each_baseline(measures: GuessMeasures) -> list[Baseline]:
+    baselines = measures["baselines"]
+    return [baselines["random"], baselines["constant"]] if baselines else []
+
+
+def _baselines_above_champion(measures: GuessMeasures) -> int:
+    champion = measures.get("champion")
+    return sum(_is_above(baseline, champion) for baseline in _each_baseline(measures)) if champion else 0
+
+
+def find(measures: GuessMeasures) -> Finding:
     """What the run shows. Only fresh episodes can make it "solved": the search's own best scores are inflated."""
-    threshold, champion = summary["threshold"], summary.get("champion")
-    baselines = list((summary["baselines"] or {}).values())
+    threshold, solvers, champion = measures["threshold"], measures["solved"], measures.get("champion")
+    baselines = _each_baseline(measures)
     if any(baseline["solved"] for baseline in baselines):
         return "trivial"
-    if summary["failures"]["networks"] == summary["samples"]:
+    if measures["failures"]["networks"] == measures["samples"]:
         return "failed"
-    if threshold is None:
-        rivals = [baseline["high"] for baseline in baselines if baseline["episodes"] - baseline["failures"] > 1]
+    if threshold is None or solvers is None:
+        rivals = [baseline for baseline in baselines if baseline["episodes"] - baseline["failures"] > 1]
         if champion is None or champion["episodes"] < 2 or not rivals:
             return "unjudged"
-        return "better" if not champion["failures"] and champion["low"] > max(rivals) else "no-better"
+        beats_all = all(_is_above(champion, rival) for rival in rivals)
+        return "better" if beats_all and not champion["failures"] else "no-better"
     if champion and champion["solved"]:
         return "solved"
-    if not summary["solved"]["count"]:
+    if not solvers["count"]:
         return "unsolved"
     return "lucky" if _misses(champion, threshold) else "unconfirmed"
 
 
-def verdict(summary: Summary, task: str, network: str, threshold_note: str | None) -> str:
-    """`summary` already holds its `finding`. `network` is the architecture's label."""
-    finding, champion, kind = summary["finding"], summary.get("champion"), f"random {network} network"
+def verdict(measures: GuessMeasures, finding: Finding, task: str, network: str, threshold_note: str | None) -> str:
+    """The finding in sentences. `network` is the architecture's label."""
+    threshold, solvers, baselines = measures["threshold"], measures["solved"], measures["baselines"]
+    champion, kind = measures.get("champion"), f"random {network} network"
     if finding == "failed":
         return f"Every {kind} had an episode of {task} fail on a number that was not finite. Check the task."
-    if finding == "trivial":
-        sentences = [_trivial(summary, task)]
-    elif summary["threshold"] is None:
+    if threshold is None or solvers is None:
         advice = "Give --threshold to count the networks that solve the task."
         sentences = [
-            _without_threshold(summary, champion, task, kind),
+            _without_threshold(measures, finding, task, kind),
             threshold_note or "There is no threshold.",
             advice,
         ]
+    elif finding == "trivial" and baselines:
+        sentences = [_trivial(baselines, threshold, task)]
     else:
-        sentences = [(_some_reached if summary["solved"]["count"] else _none_reached)(summary, champion, task, kind)]
-        if finding == "solved":
-            sentences.append(missed_losses(summary["champion"]["episodes"]))
-        elif len(_baselines_above(summary)) == 2:
-            sentences.append(f"The champion is worse than both baselines: {_baseline_scores(summary)}.")
-    if failed := summary["failures"]["episodes"]:
+        if solvers["count"]:
+            sentences = [_some_reached(measures, finding, solvers["fraction"], threshold, task, kind)]
+        else:
+            sentences = [_none_reached(measures, finding, threshold, task, kind)]
+        if finding == "solved" and champion:
+            sentences.append(missed_losses(champion["episodes"]))
+        elif baselines and _baselines_above_champion(measures) == 2:
+            sentences.append(f"The champion is worse than both baselines: {_baseline_scores(baselines)}.")
+    if failed := measures["failures"]["episodes"]:
         sentences.append(f"{counted(failed, 'episode')} failed on numbers that were not finite.")
     return " ".join(sentences)
 
 
-def _trivial(summary: Summary, task: str) -> str:
-    threshold, baselines = summary["threshold"], summary["baselines"]
-    name = "random" if baselines["random"]["solved"] else "constant"
-    who = "random actions score" if name == "random" else "one constant action scores"
+def _trivial(baselines: Baselines, threshold: float, task: str) -> str:
+    if baselines["random"]["solved"]:
+        baseline, who = baselines["random"], "random actions score"
+    else:
+        baseline, who = baselines["constant"], "one constant action scores"
     return (
-        f"{task} is solved with no network at all: {who} {number(baselines[name]['score'])}, "
+        f"{task} is solved with no network at all: {who} {number(baseline['score'])}, "
         f"and the threshold is {exactly(threshold)}. The task, or its threshold, is trivial. "
-        + missed_losses(baselines[name]["episodes"])
+        + missed_losses(baseline["episodes"])
     )
 
 
-def _baseline_scores(summary: Summary) -> str:
-    random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
+def _baseline_scores(baselines: Baselines) -> str:
+    random, constant = number(baselines["random"]["score"]), number(baselines["constant"]["score"])
     return f"{random} for random actions and {constant} for a constant one"
 
 
-def _fresh(champion: Score) -> str:
+def _fresh(champion: MeanReturn) -> str:
     if champion["failures"]:
         return f"fails {champion['failures']:,} of {counted(champion['episodes'], 'fresh episode')}"
     return f"scores {number(champion['score'])} on fresh episodes"
 
 
-def _some_reached(summary: Summary, champion: Score | None, task: str, kind: str) -> str:
-    fraction, confirmed = summary["solved"]["fraction"], summary["confirmed"]
+def _some_reached(
+    measures: GuessMeasures, finding: Finding, fraction: float, threshold: float, task: str, kind: str
+) -> str:
+    champion, confirmed = measures.get("champion"), measures["confirmed"]
     rare = fraction < 0.2
     who = f"1 in {round(1 / fraction):,} {kind}s" if rare else f"{percent(fraction)} of {kind}s"
-    if summary["finding"] == "solved":
+    if finding == "solved":
         retried = ""
         if confirmed:
             retried = (
                 f", and fresh episodes confirm {confirmed['count']:,} of the {confirmed['retried']:,} that were retried"
             )
         return f"{who} {'solves' if rare else 'solve'} {task}{retried}: guessing is enough here."
-    reached = f"{who} reached {exactly(summary['threshold'])} on {task}"
+    reached = f"{who} reached {exactly(threshold)} on {task}"
     if champion is None:
         return f"{reached}, but no fresh episodes have yet told skill from luck."
-    if summary["finding"] == "lucky":
+    if finding == "lucky":
         return f"{reached}, but the champion {_fresh(champion)}: that looks like luck, not a solved task."
     episodes = counted(champion["episodes"], "fresh episode")
     return (
@@ -115,24 +126,26 @@ def _some_reached(summary: Summary, champion: Score | None, task: str, kind: str
     )
 
 
-def _none_reached(summary: Summary, champion: Score | None, task: str, kind: str) -> str:
-    none = f"None of {counted(summary['samples'], kind)} reached {exactly(summary['threshold'])} on {task}"
-    if champion and summary["finding"] == "solved":
+def _none_reached(measures: GuessMeasures, finding: Finding, threshold: float, task: str, kind: str) -> str:
+    champion = measures.get("champion")
+    none = f"None of {counted(measures['samples'], kind)} reached {exactly(threshold)} on {task}"
+    if champion and finding == "solved":
         return f"{none} in the search, but the champion {_fresh(champion)}: guessing is enough here."
     best = f"; the champion {_fresh(champion)}" if champion else ""
     return f"{none}{best}. That does not show that the task is hard: another network or prior may solve it."
 
 
-def _without_threshold(summary: Summary, champion: Score | None, task: str, kind: str) -> str:
-    guessed = counted(summary["samples"], kind)
-    if champion is None or summary["baselines"] is None:
-        return f"The mean return of {guessed} on {task} is {number(summary['mean'])}."
+def _without_threshold(measures: GuessMeasures, finding: Finding, task: str, kind: str) -> str:
+    champion, baselines = measures.get("champion"), measures["baselines"]
+    guessed = counted(measures["samples"], kind)
+    if champion is None or baselines is None:
+        return f"The mean return of {guessed} on {task} is {number(measures['mean'])}."
     judgements = {
         "better": "better than the",
         "no-better": ("not clearly better than the", "worse than one of the", "worse than both")[
-            len(_baselines_above(summary))
+            _baselines_above_champion(measures)
         ],
         "unjudged": "against the",
     }
-    judgement = judgements[summary["finding"]]
-    return f"On {task}, the best of {guessed} {_fresh(champion)}, {judgement} baselines: {_baseline_scores(summary)}."
+    judgement = judgements[finding]
+    return f"On {task}, the best of {guessed} {_fresh(champion)}, {judgement} baselines: {_baseline_scores(baselines)}."

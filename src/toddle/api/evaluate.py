@@ -4,16 +4,17 @@ import shlex
 from os import PathLike, fspath
 from typing import Any
 
-from toddle.api.run import Run, as_policy
+from toddle.analysis.records import EvalSummary
+from toddle.api.load import as_policy
+from toddle.api.run import Run
 from toddle.core.console import silenced
-from toddle.core.files import plain
 from toddle.core.validation import parse
 from toddle.experiments import evaluate as experiment
 from toddle.experiments.options import EvalOptions
 from toddle.policy.policy import Policy
 
 
-def evaluate(policy: Policy | Run | str | PathLike[str], task: Any = None, **options: Any) -> dict[str, Any]:
+def evaluate(policy: Policy | Run | str | PathLike[str], task: Any = None, **options: Any) -> EvalSummary:
     """Score a policy on fresh episodes, and give what `toddle eval --json` prints.
 
     On the policy's own task, the default, its stored arguments and step limit apply. A task that is Python code
@@ -26,4 +27,4 @@ def evaluate(policy: Policy | Run | str | PathLike[str], task: Any = None, **opt
         chosen = chosen.model_copy(update=given)
     name = shlex.quote(fspath(policy)) if isinstance(policy, str | PathLike) else "POLICY"
     with silenced(chosen.quiet):
-        return plain(experiment.evaluate(as_policy(policy), chosen, f"toddle eval {name}"))
+        return experiment.evaluate(as_policy(policy), chosen, f"toddle eval {name}")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from toddle.analysis.records import EvolveSummary
 from toddle.analysis.wording import number
 from toddle.api.job import Job
 from toddle.api.run import Run
@@ -24,7 +25,7 @@ from toddle.runs.store import Store
 from toddle.search.methods import is_searcher_object
 
 
-def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run:
+def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[EvolveSummary]:
     """Search for a good policy.
 
     `task` is as for `toddle.guess`. The options are those of `toddle evolve`, as keywords; `--set` is `settings` and
@@ -76,8 +77,8 @@ def finish(search: SearchState, store: Store, callback: Callback | None = None) 
             show(search.tally.share_spent(options) or 0, note)
             return callback and callback(generation)
 
-        search.setup.engine.follow(plan.evolve(search, store, watch))
-    say(why_stopped(store.record.summary))
+        summary = search.setup.engine.follow(plan.evolve(search, store, watch))
+    say(why_stopped(summary))
     if search.target.tests:
         say(f"Testing the target took {search.target.test_episodes:,} episodes, beside the search's own.")
     if search.tally.failures:

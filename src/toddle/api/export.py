@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from toddle.api.run import Run, as_policy, load_run
+from toddle.api.load import as_policy, load_run
+from toddle.api.run import Run
 from toddle.biped import or_walker
 from toddle.biped.robot import Robot
 from toddle.core.console import say

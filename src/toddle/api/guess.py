@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from toddle.analysis.records import GuessSummary
 from toddle.api.job import Job
 from toddle.api.run import Run
 from toddle.core.console import progress_bar, silenced
@@ -16,7 +17,7 @@ from toddle.experiments.setup import Setup, prepared
 from toddle.runs.store import Store
 
 
-def guess(task: Any, **options: Any) -> Run:
+def guess(task: Any, **options: Any) -> Run[GuessSummary]:
     """Play many random networks on a task, to learn how hard it is.
 
     `task` is a Gymnasium id, "module:Id", "file.py:name", or a class or function that makes an environment or a

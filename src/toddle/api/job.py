@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from toddle.api.run import Run, as_run
+from toddle.api.load import as_run
+from toddle.api.run import Run
 from toddle.engines.base import AuditFailure
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.resume import ResumeOptions

@@ -3,11 +3,12 @@
 import shlex
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from toddle.api.run import Run, as_policy
+from toddle.analysis.records import known
+from toddle.api.load import as_policy
+from toddle.api.run import Run
 from toddle.core.errors import InputError
-from toddle.core.files import plain
 from toddle.core.outputs import check_replaceable
 from toddle.core.randomness import draw_seed
 from toddle.core.validation import Model, parse
@@ -18,6 +19,11 @@ from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
 
 _FILM_BYTES = 192 * 2**20
+
+
+ReplaySummary = TypedDict(
+    "ReplaySummary", {"film": str, "seed": int, "return": float | None, "steps": int, "outcome": str}
+)
 
 
 class ReplayOptions(Model):
@@ -33,7 +39,7 @@ def replay(
     seed: int | None = None,
     task: Any = None,
     **options: Any,
-) -> dict[str, Any]:
+) -> ReplaySummary:
     """Film one episode as `out`, a .gif or .mp4 file, and give what `toddle replay --json` prints.
 
     The policy's stored task arguments and step limit apply. A task that is Python code has to be given again.
@@ -54,4 +60,10 @@ def replay(
         raise InputError(f"No film: {episode.no_film}")
     write(episode.footage)
     steps = len(episode.rewards)
-    return plain({"film": out, "seed": seed, "return": episode.total, "steps": steps, "outcome": episode.outcome})
+    return {
+        "film": fspath(out),
+        "seed": seed,
+        "return": known(episode.total),
+        "steps": steps,
+        "outcome": episode.outcome,
+    }

@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from toddle.api.run import Run, load_run
+from toddle.api.load import load_run
+from toddle.api.run import Run
 from toddle.core.arguments import check_secrets_given
 from toddle.core.console import say
 from toddle.core.errors import InputError, ToddleError

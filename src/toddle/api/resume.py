@@ -9,9 +9,10 @@ from typing import Any
 from toddle.api.evolve import evolving
 from toddle.api.guess import guessing
 from toddle.api.job import Job
+from toddle.api.load import as_run
 from toddle.api.report import write_report
 from toddle.api.robot import evolving_on_the_floor
-from toddle.api.run import Run, as_run
+from toddle.api.run import Run
 from toddle.api.study import studying
 from toddle.core.console import say, silenced
 from toddle.core.errors import InputError

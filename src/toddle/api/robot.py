@@ -7,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from toddle.analysis.records import EvolveSummary
 from toddle.api.evolve import finish
 from toddle.api.job import Job
-from toddle.api.run import Run, as_policy
+from toddle.api.load import as_policy
+from toddle.api.run import Run
 from toddle.biped.robot import Robot
 from toddle.core.console import silenced
 from toddle.core.outputs import check_replaceable
@@ -23,7 +25,7 @@ from toddle.experiments.robot.check import check
 from toddle.experiments.robot.evolve import begin, check_budget, on_the_floor
 from toddle.experiments.robot.options import CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
 from toddle.experiments.robot.rig import ROBOT_FILE, rigged, robot_file
-from toddle.experiments.robot.walk import walk
+from toddle.experiments.robot.walk import WalkSummary, walk
 from toddle.experiments.setup import new_folder
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
@@ -53,14 +55,14 @@ def calibrate_robot(**options: Any) -> Path:
     return out
 
 
-def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> dict[str, Any]:
+def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> WalkSummary:
     """Walk once, and give what `toddle robot run --json` prints."""
     chosen = parse(WalkOptions, options)
     with silenced(chosen.quiet):
         return walk(as_policy(policy), chosen)
 
 
-def evolve_robot(callback: Callback | None = None, **options: Any) -> Run:
+def evolve_robot(callback: Callback | None = None, **options: Any) -> Run[EvolveSummary]:
     """Search on the floor, as `toddle.evolve` does in simulation.
 
     A real robot's trials are always saved: in `out`, or else in a new folder under runs/.

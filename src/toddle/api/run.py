@@ -5,9 +5,8 @@ from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
-from toddle.biped import or_walker
 from toddle.core.arguments import missing_secrets
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
@@ -20,7 +19,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Run:
+SummaryT = TypeVar("SummaryT", bound=Mapping[str, object])
+"""The record that sums up a kind of run."""
+
+
+class Run(Generic[SummaryT]):
     def __init__(
         self, store: Store, task: Task | None = None, task_source: Any = None, env_args: Mapping[str, Any] | None = None
     ) -> None:
@@ -33,9 +36,9 @@ class Run:
         return self.store.folder
 
     @property
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {"run": str(self.folder) if self.folder else None, **self.store.record.summary}
+    def summary(self) -> SummaryT:
+        """What `--json` prints. Until a guess or evolve run is finished, it holds only `run`."""
+        return cast(SummaryT, {"run": str(self.folder) if self.folder else None, **self.store.record.summary})
 
     @property
     def options(self) -> dict[str, Any]:
@@ -79,12 +82,12 @@ class Run:
 
         return figures(self.store, self.task)
 
-    def save(self, folder: str | PathLike[str], report: bool = True) -> "Run":
+    def save(self, folder: str | PathLike[str], report: bool = True) -> Self:
         """Store the run in a new folder, which it then lives in."""
         self.store = self.store.copy_to(folder)
         return self.with_report(report)
 
-    def with_report(self, wanted: bool = True) -> "Run":
+    def with_report(self, wanted: bool = True) -> Self:
         """Write report.html and the figures, if the run has a folder."""
         if wanted and self.folder:
             from toddle.report.build import write_report
@@ -95,29 +98,7 @@ class Run:
     def __repr__(self) -> str:
         from toddle.report.text import summary_lines
 
-        return "\n".join(summary_lines(self.summary))
+        return "\n".join(summary_lines(self.store))
 
     def _repr_html_(self) -> str:
         return "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
-
-
-def load_run(path: str | PathLike[str]) -> Run:
-    """Open a run folder. No code is run."""
-    return as_run(Store.open(path))
-
-
-def as_run(store: Store) -> Run:
-    if store.record.command != "study":
-        return Run(store)
-    from toddle.api.study import Study
-
-    return Study(store)
-
-
-def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
-    """A policy from itself, a run, a run folder, a policy file, or "walker" for the shipped one."""
-    if isinstance(policy, Policy):
-        return policy
-    if isinstance(policy, Run):
-        return policy.policy
-    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_walker(policy))

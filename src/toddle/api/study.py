@@ -3,82 +3,27 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
-from typing import Any, Literal, Self, cast
+from typing import Any, cast
 
 from toddle.analysis.wording import counted, one_line
 from toddle.api.job import Job
-from toddle.api.run import Run
+from toddle.api.study_run import Study
 from toddle.core.console import progress_bar, say, silenced
-from toddle.core.errors import InputError, suggest
 from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
 from toddle.engines.base import AuditFailure
-from toddle.experiments.study import fallback, tables
+from toddle.experiments.study import fallback
 from toddle.experiments.study import run as experiment
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.file import StudyFile, read_study
 from toddle.experiments.study.forecast import fitting_sizes, forecast
 from toddle.experiments.study.prepare import Prepared, prepare
-from toddle.experiments.study.results import Results
-from toddle.experiments.study.summary import summarise
-from toddle.policy.policy import Policy
-from toddle.report import study_files, study_text
+from toddle.experiments.study.records import Forecast
 from toddle.runs.store import Record, Store
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
-
-
-class Study(Run):
-    """A study's results, also while it is unfinished."""
-
-    @cached_property
-    def _results(self) -> Results:
-        return Results(self.store)
-
-    @cached_property
-    def _summary(self) -> dict[str, Any]:
-        return self.store.record.summary or summarise(self._results)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return super().summary | self._summary
-
-    def table(self, of: Literal["cells", "repeats", "comparisons"] = "cells") -> tables.Rows:
-        """Flat rows, as in the CSV files: `pandas.DataFrame(study.table("repeats"))`."""
-        if of not in tables.TABLES:
-            raise InputError(f'A study has no table "{of}". {suggest(str(of), tables.TABLES)}')
-        return tables.TABLES[of](self._results, self._summary)
-
-    def champion(self, cell: int, repeat: int | None = None) -> Policy:
-        """The policy that one repeat of a cell found: by default its best."""
-        results = self._results
-        if cell not in range(cells := len(results.tables)):
-            raise InputError(
-                f'Give a cell\'s number, from 0 to {cells - 1}, not {cell!r}. `table("cells")` lists them.'
-            )
-        if (repeat or 0) not in range(results.repeats(cell)):
-            raise InputError(f"This study has no repeat {repeat or 0} of cell {cell}. Both count from 0.")
-        return results.policy(cell, results.best_repeat(cell) if repeat is None else repeat)
-
-    @property
-    def policy(self) -> Policy:
-        example = study_files.policy_file(0)
-        raise InputError(f"A study has a best policy for each cell. Name one: {example}, or study.champion(0).")
-
-    def with_report(self, wanted: bool = True) -> Self:
-        """The tables and policies are written in any case."""
-        if self.folder:
-            study_files.write_files(self.folder, self._results, self._summary)
-        super().with_report(wanted)
-        return self
-
-    def __repr__(self) -> str:
-        return "\n".join(study_text.lines(self._results.design, self._summary))
-
-    def _repr_html_(self) -> str:
-        return study_text.html(self._results.design, self._summary)
 
 
 def study(source: StudySource, **options: Any) -> Study:
@@ -94,7 +39,7 @@ def study(source: StudySource, **options: Any) -> Study:
         return cast(Study, studying(prepared).run_new(record, prepared.shared))
 
 
-def plan_study(source: StudySource, **options: Any) -> dict[str, Any]:
+def plan_study(source: StudySource, **options: Any) -> Forecast:
     """Check a study, time its tasks briefly, and give what `toddle study --dry-run --json` prints."""
     return forecast(_prepared(source, options))
 

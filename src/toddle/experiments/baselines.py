@@ -10,7 +10,7 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
 from toddle.core.spaces import ActionSpace, Box, Choices
 from toddle.engines.base import Batch, Plan
-from toddle.experiments.champion import choose, play_until_decided, shared_keys
+from toddle.experiments.champion import best_finalist, play_until_decided, shared_keys
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.actions import decoder
@@ -59,7 +59,7 @@ def play_baselines(setup: Setup[GuessOptions], seed: int, claim: Claim | None) -
     network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs
-    best = yield from choose(network, genomes, None, seed, max(1, setup.selection_episodes // 10))
+    best = yield from best_finalist(network, genomes, None, seed, max(1, setup.selection_episodes // 10))
     batch = Batch(network, genomes[[best]], shared_keys(seed, Stream.BASELINE, 1), episodes, real=True)
     constant, _ = yield from play_until_decided(batch, claim)
     return {"random": random, "constant": constant, "constant_action": decoder(task.action_space)(outputs[[best]])[0]}

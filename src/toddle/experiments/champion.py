@@ -1,15 +1,14 @@
 """Choosing the champion, and scoring it on episodes that played no part in the choice."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from toddle.analysis.scores import METRIC, describe_episodes, network_scores
+from toddle.analysis.scores import METRIC, network_scores
 from toddle.analysis.solved import Claim
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream, skipping, stream_key
-from toddle.engines.base import Batch, Outcome, Plan
+from toddle.engines.base import Batch, Plan
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
@@ -21,7 +20,7 @@ def shared_keys(seed: int, stream: Stream, genomes: int) -> np.ndarray:
     return np.full(genomes, stream_key(seed, stream), np.uint64)
 
 
-def choose(
+def best_finalist(
     architecture: Architecture, finalists: Floats, scaling: Scaling | None, seed: int, episodes: int
 ) -> Plan[int]:
     """Retry the finalists on shared new episodes, and give the index of the best. The fewest failures come first."""
@@ -43,11 +42,6 @@ def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Bat
     return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True, real=True)
 
 
-def describe_fresh(outcome: Outcome) -> dict[str, Any]:
-    """The summary of a `fresh_batch`."""
-    return describe_episodes(outcome.returns[0], {name: values[0] for name, values in outcome.metrics.items()})
-
-
 def play_until_decided(batch: Batch, claim: Claim | None) -> Plan[tuple[Floats, dict[str, Floats]]]:
     """Play one genome's batch, and then further episodes for as long as the claim is at stake.
 
@@ -64,15 +58,13 @@ def play_until_decided(batch: Batch, claim: Claim | None) -> Plan[tuple[Floats, 
     }
 
 
-def crown(
-    store: Store, policy: Policy, search_score: float, seed: int, episodes: int, claim: Claim | None = None
-) -> Plan[dict[str, Any]]:
-    """Score the champion on fresh episodes, store it with their returns, and give the summary's `champion`.
+def play_champion(store: Store, policy: Policy, seed: int, episodes: int, claim: Claim | None = None) -> Plan[Arrays]:
+    """Play the champion on fresh episodes, and store it with their returns and metrics, which it also gives.
 
-    With a claim, it plays as many more episodes as that needs, and `solved` says whether the claim holds.
+    With a claim, it plays as many more episodes as that needs.
     """
     returns, metrics = yield from play_until_decided(fresh_batch(policy, seed, Stream.FINAL, episodes), claim)
+    arrays = {"returns": returns} | {METRIC + name: values for name, values in metrics.items()}
     store.policy = policy
-    store.put("champion", returns=returns, **{METRIC + name: values for name, values in metrics.items()})
-    score = claim.describe(returns, metrics) if claim else describe_episodes(returns, metrics) | {"solved": None}
-    return {"search_score": search_score, **score}
+    store.put("champion", **arrays)
+    return arrays

@@ -1,13 +1,14 @@
 """Scoring a policy on fresh episodes."""
 
 from dataclasses import replace
-from typing import Any
 
+from toddle.analysis.records import EvalSummary
+from toddle.analysis.scores import describe_episodes
 from toddle.core.console import say
 from toddle.core.randomness import Stream, draw_seed
 from toddle.core.spaces import differ_only_at_type_limits
 from toddle.engines.choose import open_engine
-from toddle.experiments.champion import describe_fresh, fresh_batch
+from toddle.experiments.champion import fresh_batch
 from toddle.experiments.options import EvalOptions, PlayOptions
 from toddle.experiments.setup import announce
 from toddle.experiments.stored_task import changed_arguments, remake_task
@@ -40,10 +41,11 @@ def fitted(task: Task, policy: Policy) -> Task:
     return task
 
 
-def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> dict[str, Any]:
+def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> EvalSummary:
     task = task_for(policy, options, command)
     seed = draw_seed() if options.seed is None else options.seed
     with open_engine(task, options.engine, options.workers, options.ray) as engine:
         announce(task, engine, seed)
         outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
-    return {"task": task.spec.name, "engine": engine.name, "seed": seed, **describe_fresh(outcome)}
+    score = describe_episodes(outcome.returns[0], {name: values[0] for name, values in outcome.metrics.items()})
+    return {"task": task.spec.name, "engine": engine.name, "seed": seed, **score}

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from toddle.analysis.guessing import CLAIM_ERROR, summarise
 from toddle.analysis.losses import Losses
+from toddle.analysis.records import GuessSummary, known
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import network_scores, reaches
 from toddle.analysis.solved import Claim
@@ -15,7 +16,7 @@ from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
 from toddle.experiments.baselines import play_baselines, random_action_moments
-from toddle.experiments.champion import choose, crown
+from toddle.experiments.champion import best_finalist, play_champion
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
@@ -31,6 +32,14 @@ _CHUNK_GENES = 2**24
 """Bounds the memory of the genomes that are drawn together. A compiled engine draws guesses as it plays them."""
 
 
+class _Progress(TypedDict):
+    """What the search has spent. It is the `progress` of the run's run.json."""
+
+    samples: int
+    steps: int
+    seconds: float
+
+
 def check_size(options: GuessOptions) -> None:
     """Refuse a run that its disk, or without a folder the memory, could not hold."""
     check_room(options.out, options.samples * (8 * options.episodes + 8))
@@ -38,7 +47,7 @@ def check_size(options: GuessOptions) -> None:
 
 def guess(
     setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None, decide: bool = True
-) -> Plan[None]:
+) -> Plan[GuessSummary]:
     """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done.
 
     Unless `decide` is false, a policy that may solve the task plays as many more fresh episodes as the claim needs.
@@ -46,7 +55,7 @@ def guess(
     options = setup.options
     scaling = (yield from _scaling(setup, store)) if options.scale_observations else None
     guesses = Guesses(setup.architecture, options.prior, options.prior_scale, setup.seed, range(options.samples))
-    yield from _search(setup, store, guesses, scaling, show)
+    progress = yield from _search(setup, store, guesses, scaling, show)
 
     # Retrying is nearly free where episodes are cheap. Elsewhere it is kept to a fraction of the search.
     affordable = setup.costs.affordable
@@ -57,7 +66,7 @@ def guess(
     finalists, scores, solvers = _shortlists(store, losses, affordable(5, 32), max(1, most_solvers))
     genomes = guesses.draw(finalists)
     retries = max(1, setup.selection_episodes // 5)
-    best = yield from choose(setup.architecture, genomes, scaling, setup.seed, retries)
+    best = yield from best_finalist(setup.architecture, genomes, scaling, setup.seed, retries)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
     if losses and len(solvers):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
@@ -71,16 +80,14 @@ def guess(
     if losses:
         losses.add_if_short(baselines["random"])
         losses.add_if_short(baselines["constant"])
-    champion = yield from crown(store, policy, scores[best], setup.seed, setup.final_episodes, claim)
+    yield from play_champion(store, policy, setup.seed, setup.final_episodes, claim)
 
-    progress, judged = store.record.progress, summarise(store, options.threshold)
-    totals = {
-        "total_episodes": options.samples * options.episodes,
-        "total_steps": progress["steps"],
-        "search_seconds": progress["seconds"],
-    }
-    judged["champion"] = champion | {"sample": finalists[best]} | judged["champion"]
-    store.commit(finished=True, summary=setup.summary() | totals | judged)
+    findings = summarise(store, options.threshold)
+    findings["champion"].update({"search_score": known(scores[best]), "sample": int(finalists[best])})
+    spent = setup.summary(options.samples * options.episodes, progress["steps"], progress["seconds"])
+    summary: GuessSummary = {**spent, **findings}
+    store.commit(finished=True, summary=summary)
+    return summary
 
 
 def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
@@ -96,7 +103,7 @@ def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
 
 def _search(
     setup: Setup[GuessOptions], store: Store, guesses: Guesses, scaling: Scaling | None, show: Callable[[int], None]
-) -> Plan[None]:
+) -> Plan[_Progress]:
     """Play the samples not yet stored, in chunks sized by the clock. Their size cannot change a result."""
     episodes, key = setup.options.episodes, stream_key(setup.seed, Stream.SEARCH)
 
@@ -104,7 +111,7 @@ def _search(
         part = guesses[start : start + count]
         return Batch(setup.architecture, part, derive(key, np.arange(start, start + len(part))), episodes, scaling)
 
-    progress: dict[str, Any] = {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress}
+    progress = cast(_Progress, {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress})
     largest = max(1, _CHUNK_EPISODES // episodes)
     if not setup.costs.search_is_compiled:
         largest = min(largest, max(setup.engine.workers, _CHUNK_GENES // setup.architecture.size))
@@ -122,6 +129,7 @@ def _search(
         store.commit(progress=progress, finished=False)
         show(progress["samples"])
         size = max(1, min(largest, 16 * size, int(rate * _CHUNK_SECONDS)))
+    return progress
 
 
 def _shortlists(store: Store, losses: Losses | None, finalists: int, solvers: int) -> tuple[Integers, Floats, Integers]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any, Generic, Literal, TypeVar
 
+from toddle.analysis.records import AuditSummary, RunSummary
 from toddle.analysis.wording import counted, one_line
 from toddle.core.console import say
 from toddle.core.errors import InputError
@@ -75,17 +76,23 @@ class Setup(Generic[Options]):
             engine_choice=self.choice,
         )
 
-    def summary(self) -> dict[str, Any]:
-        """The keys that every run's summary opens with."""
-        spec = self.task.spec
-        return {
-            "task": spec.name,
-            "engine": self.engine.name,
-            "engine_reason": self.choice.reason,
-            "audit": self.audit and self.audit.model_dump(),
-            "seed": self.seed,
-            "reproducible": self.task.reproducible,
-        }
+    def summary(self, episodes: int, steps: int, seconds: float) -> RunSummary:
+        """The keys that guess and evolve share, given what the search spent."""
+        return RunSummary(
+            task=self.task.spec.name,
+            engine=self.engine.name,
+            engine_reason=self.choice.reason,
+            audit=audit_summary(self.audit),
+            seed=self.seed,
+            reproducible=self.task.reproducible,
+            total_episodes=episodes,
+            total_steps=steps,
+            search_seconds=seconds,
+        )
+
+
+def audit_summary(audit: AuditResult | None) -> AuditSummary | None:
+    return AuditSummary(episodes=audit.episodes, agrees=audit.agrees) if audit else None
 
 
 def architecture_for(task: Task, options: SearchOptions) -> Architecture:

@@ -1,12 +1,11 @@
 """The section on a run's champion, which guess and evolve pages share."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from toddle.analysis.solved import champion_score
+from toddle.analysis.records import Champion, nan_if_unknown
 from toddle.analysis.wording import counted, number, with_interval
 from toddle.core.arrays import Floats
 from toddle.core.console import say
@@ -23,27 +22,23 @@ _FILM_BYTES = 1_500_000
 _MOST_ACTIONS = 6
 
 
-def _fresh(subject: Subject, low: float | None) -> dict[str, Any]:
-    """The champion's score. `low` is the interval's lower end, if the page has judged the champion afresh."""
-    return champion_score(subject.store, subject.threshold) | ({} if low is None else {"low": low})
-
-
-def champion_fact(subject: Subject, low: float | None = None) -> Fact:
-    if not subject.store.get("champion"):
+def champion_fact(champion: Champion | None) -> Fact:
+    if champion is None:
         return Fact("Champion's score", "none yet", "the run is unfinished")
-    fresh = _fresh(subject, low)
-    spread = f"{number(fresh['low'])} to {number(fresh['high'])}, " if fresh["low"] < fresh["high"] else ""
-    return Fact("Champion's score", number(fresh["score"]), f"{spread}on {counted(fresh['episodes'], 'fresh episode')}")
+    detail = f"on {counted(champion['episodes'], 'fresh episode')}"
+    if nan_if_unknown(champion["low"]) < nan_if_unknown(champion["high"]):
+        detail = f"{number(champion['low'])} to {number(champion['high'])}, {detail}"
+    return Fact("Champion's score", number(champion["score"]), detail)
 
 
-def champion_section(subject: Subject, low: float | None = None) -> Section:
-    """Its scores, the spread of its returns, its actions over time, and its film."""
-    if not (stored := subject.store.get("champion")):
+def champion_section(subject: Subject, champion: Champion | None) -> Section:
+    """The champion's scores, the spread of its returns, its actions over time, and its film."""
+    if not (champion and (stored := subject.store.get("champion"))):
         return Section("The champion", ["A champion is chosen when the search ends."])
     parts: list[Part | None] = [
         "The best of many noisy scores is inflated. So finalists were retried to choose the champion, "
         "which was then scored on episodes that played no part in that choice.",
-        _scores(subject, _fresh(subject, low)),
+        _scores(champion),
         _film(subject) if subject.film else None,
         _returns(stored["returns"], subject.threshold),
         _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
@@ -51,10 +46,9 @@ def champion_section(subject: Subject, low: float | None = None) -> Section:
     return Section("The champion", parts)
 
 
-def _scores(subject: Subject, fresh: dict[str, Any]) -> Table:
-    searched = subject.store.record.summary.get("champion")
+def _scores(fresh: Champion) -> Table:
     rows = [("Score on fresh episodes (95% interval)", with_interval(fresh["score"], fresh["low"], fresh["high"]))]
-    if isinstance(searched, dict) and isinstance(search_score := searched.get("search_score"), int | float):
+    if (search_score := fresh["search_score"]) is not None:
         rows.append(("Score that the search saw", number(search_score)))
     if fresh["failures"]:
         rows.append(("Failed episodes, left out of the score", f"{fresh['failures']:,} of {fresh['episodes']:,}"))

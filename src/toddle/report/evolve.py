@@ -1,9 +1,12 @@
 """The page of an evolve run: how good the champion is, then how the search got there."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
+from toddle.analysis.champion import champion_at
+from toddle.analysis.records import Champion, EvolveSummary
 from toddle.analysis.scores import reaches
-from toddle.analysis.solved import champion_solves, missed_losses
+from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import repeating_options, why_stopped
@@ -12,40 +15,44 @@ from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.page import Fact, Note, Page, Section
 from toddle.report.subject import Subject
-from toddle.runs.store import Store
+from toddle.runs.store import Record
 from toddle.search.methods import OWN
 
-Values = dict[str, Any]
+Options = Mapping[str, Any]
+"""A run's stored options, by name."""
 
 
 def page(subject: Subject) -> Page:
     record = subject.store.record
-    options: Values = record.options | {"threshold": subject.threshold}
-    summary: Values = record.summary if record.finished else {}
-    spent: Values = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
+    options: Options = record.options | {"threshold": subject.threshold}
+    summary, champion = finished_summary(record), champion_at(subject.store, subject.threshold)
+    spent: Mapping[str, Any] = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
     round_name = "tournament" if options["method"].startswith("microbial") else "generation"
     own = options["method"].startswith(OWN)
     return Page(
         f"Evolution on {options['task']}",
-        _verdict(subject.store, summary, subject.threshold),
+        _verdict(champion if summary else None, subject.threshold),
         [
-            champion_fact(subject),
+            champion_fact(champion),
             Fact("Episodes played", f"{spent['episodes']:,}", counted(spent["steps"], "step")),
             Fact("Search time", f"{number(spent['seconds'], 3)} s", counted(spent["generations"], round_name)),
         ],
         [
             Section("", [_setting(subject, options, summary), _failures(summary)]),
             _search(subject, spent["generations"], round_name, summary),
-            champion_section(subject),
+            champion_section(subject, champion),
         ],
         None if own else command_line("evolve", EvolveOptions, repeating_options(options, summary)),
     )
 
 
-def _verdict(store: Store, summary: Values, threshold: float | None) -> str:
-    if not summary:
+def finished_summary(record: Record) -> EvolveSummary | None:
+    return cast(EvolveSummary, record.summary) if record.finished else None
+
+
+def _verdict(champion: Champion | None, threshold: float | None) -> str:
+    if champion is None:
         return "The search is unfinished, so it has no champion yet."
-    champion = summary["champion"]
     if champion["score"] is None:
         return "No policy was found: every fresh episode of the champion failed."
     score = f"The champion scores {number(champion['score'])} on {counted(champion['episodes'], 'fresh episode')}"
@@ -53,7 +60,7 @@ def _verdict(store: Store, summary: Values, threshold: float | None) -> str:
         return f"{score}, but {champion['failures']:,} of them failed."
     if threshold is None:
         return f"{score}."
-    if champion_solves(store, threshold):
+    if champion["solved"]:
         missed = missed_losses(champion["episodes"])
         return f"{score}, which solves the task: the threshold is {exactly(threshold)}. {missed}"
     if champion["high"] is not None and not reaches(champion["high"], threshold):
@@ -61,7 +68,7 @@ def _verdict(store: Store, summary: Values, threshold: float | None) -> str:
     return f"{score}, which does not show whether its true mean reaches the threshold of {exactly(threshold)}."
 
 
-def _setting(subject: Subject, options: Values, summary: Values) -> str:
+def _setting(subject: Subject, options: Options, summary: EvolveSummary | None) -> str:
     policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
     network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
     settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
@@ -74,8 +81,8 @@ def _setting(subject: Subject, options: Values, summary: Values) -> str:
     )
 
 
-def _failures(summary: Values) -> Note | None:
-    if not summary.get("failures"):
+def _failures(summary: EvolveSummary | None) -> Note | None:
+    if not (summary and summary["failures"]):
         return None
     return Note(
         f"{counted(summary['failures'], 'episode')} of the search failed: a state, output or return was not finite. "
@@ -83,13 +90,14 @@ def _failures(summary: Values) -> Note | None:
     )
 
 
-def _search(subject: Subject, generations: int, round_name: str, summary: Values) -> Section:
+def _search(subject: Subject, generations: int, round_name: str, summary: EvolveSummary | None) -> Section:
     if not generations:
         return Section("The search", [f"No {round_name} has been played to its end."])
     rows = plots.history(subject.store, generations)
     fresh, guessing = (subject.store.get(name) if summary else None for name in ("fresh", "guessing"))
+    champion = summary["champion"] if summary else None
     curves = [
-        plots.learning_curve(rows, fresh, guessing, summary.get("champion"), against, round_name, subject.threshold)
+        plots.learning_curve(rows, fresh, guessing, champion, against, round_name, subject.threshold)
         for against in ("episodes", "steps")
     ]
     comparison = None

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from toddle.analysis.scores import describe_episodes, held_out_best_so_far
+from toddle.analysis.records import Champion
+from toddle.analysis.scores import held_out_best_so_far, mean_interval
 from toddle.analysis.wording import counted
 from toddle.core.arrays import Arrays
 from toddle.report.drawing import (
@@ -52,7 +53,7 @@ def learning_curve(
     rows: Arrays,
     fresh: Arrays | None,
     guessing: Arrays | None,
-    champion: dict[str, Any] | None,
+    champion: Champion | None,
     against: str,
     round_name: str,
     threshold: float | None,
@@ -84,8 +85,8 @@ def learning_curve(
 
 def _fresh_scores(axes: Axes, fresh: Arrays, against: str) -> None:
     """Draw the finalists' scores. The `--from` policy gets a line, as a logarithmic axis cannot show a cost of 0."""
-    described = [describe_episodes(returns, {}) for returns in fresh["returns"]]
-    score, low, high = (np.array([each[name] for each in described]) for name in ("score", "low", "high"))
+    described = [mean_interval(returns[~np.isnan(returns)]) for returns in fresh["returns"]]
+    score, low, high = np.transpose(described)
     evolved = fresh["generation"] > 0
     if not evolved[0]:
         axes.axhline(score[0], color=GREEN, linestyle=":", label="first policy, fresh")

@@ -30,7 +30,7 @@ def page(subject: Subject) -> Page:
     record, usual = subject.store.record, evolve.page(subject)
     rehearsal = Note("This was a rehearsal: the robot was simulated.") if record.options["rehearse"] else None
     fitness = stored_fitness(record)
-    options = repeating_options(record.options, record.summary if record.finished else {})
+    options = repeating_options(record.options, evolve.finished_summary(record))
     return replace(
         usual,
         title="A rehearsal of evolution on the floor" if rehearsal else "Evolution on the floor",

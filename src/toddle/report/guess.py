@@ -1,10 +1,9 @@
 """The page of a guess run: the verdict, then the evidence."""
 
-from typing import Any
-
 import numpy as np
 
-from toddle.analysis.guessing import network_label, summary_at
+from toddle.analysis.guessing import findings_at, network_label
+from toddle.analysis.records import Baselines, GuessFindings
 from toddle.analysis.survey import Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
 from toddle.core.validation import parse
@@ -17,41 +16,40 @@ from toddle.report.command import command_line
 from toddle.report.page import Fact, Note, Page, Section, Table
 from toddle.report.subject import Subject
 
-Summary = dict[str, Any]
-
 
 def page(subject: Subject) -> Page:
     store = subject.store
     stored = store.record.options | {"threshold": subject.threshold}
-    options, summary = parse(GuessOptions, stored, "run.json"), summary_at(store, subject.threshold)
+    options, summary = parse(GuessOptions, stored, "run.json"), findings_at(store, subject.threshold)
     with np.errstate(over="ignore", invalid="ignore"):
         seen = survey(store, summary["samples"])
-    low = summary.get("champion", {}).get("low")
+    champion = summary.get("champion")
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
     if len(seen.shown.samples):
         sections += [
             _scores(subject, seen, options),
             _effort(seen, summary),
-            champion_section(subject, low),
+            champion_section(subject, champion),
             _causes(subject, seen, options, summary),
             *_kinds(subject, seen, options),
         ]
     else:
-        sections.append(champion_section(subject, low))
+        sections.append(champion_section(subject, champion))
     return Page(
         f"Random weight guessing on {options.task}",
         summary["verdict"],
-        [*_solving_facts(summary), champion_fact(subject, low), *_baseline_facts(summary)],
+        [*_solving_facts(summary), champion_fact(champion), *_baseline_facts(summary)],
         sections,
         command_line("guess", GuessOptions, stored),
     )
 
 
-def _solving_facts(summary: Summary) -> list[Fact]:
+def _solving_facts(summary: GuessFindings) -> list[Fact]:
     solved, needed, confirmed = summary["solved"], summary["guesses_needed"], summary["confirmed"]
-    if solved is None:
+    threshold = summary["threshold"]
+    if solved is None or needed is None or threshold is None:
         return [Fact("Mean return", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
-    share, effort = f"Networks that reach {exactly(summary['threshold'])}", "Guesses to find one"
+    share, effort = f"Networks that reach {exactly(threshold)}", "Guesses to find one"
     if not solved["count"]:
         return [
             Fact(share, "none", f"at most {percent(solved['high'])}"),
@@ -67,14 +65,14 @@ def _solving_facts(summary: Summary) -> list[Fact]:
     return facts
 
 
-def _baseline_facts(summary: Summary) -> list[Fact]:
-    if summary["baselines"] is None:
+def _baseline_facts(summary: GuessFindings) -> list[Fact]:
+    if (baselines := summary["baselines"]) is None:
         return []
-    random, constant = (number(summary["baselines"][name]["score"]) for name in ("random", "constant"))
+    random, constant = number(baselines["random"]["score"]), number(baselines["constant"]["score"])
     return [Fact("Random actions score", random, f"the best constant action scores {constant}")]
 
 
-def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:
+def _setting(subject: Subject, options: GuessOptions, summary: GuessFindings) -> str:
     networks = counted(summary["samples"], f"{network_label(subject.store)} network")
     scale = f" scaled by {exactly(options.prior_scale)}" if options.prior_scale != 1 else ""
     limit = f" of at most {counted(options.max_steps, 'step')}" if options.max_steps else ""
@@ -86,7 +84,7 @@ def _setting(subject: Subject, options: GuessOptions, summary: Summary) -> str:
     )
 
 
-def _failures(summary: Summary) -> Note | None:
+def _failures(summary: GuessFindings) -> Note | None:
     failures = summary["failures"]
     if not failures["episodes"]:
         return None
@@ -102,29 +100,33 @@ def _scores(subject: Subject, seen: Survey, options: GuessOptions) -> Section:
     return Section("What random networks score", [ranked, plots.histogram(subject.store, seen, subject.threshold)])
 
 
-def _effort(seen: Survey, summary: Summary) -> Section:
+def _effort(seen: Survey, summary: GuessFindings) -> Section:
     return Section(
         "What more guesses buy",
         [
             plots.best_of_n(seen.curve, summary),
-            plots.chance_to_solve(summary) if summary["solved"] else None,
+            plots.chance_to_solve(summary["solved"], summary["confirmed"]) if summary["solved"] else None,
             plots.by_sample(seen, summary["samples"], summary["threshold"]),
             _baselines(summary["baselines"]) if summary["baselines"] else None,
         ],
     )
 
 
-def _baselines(baselines: Summary) -> Table:
-    action = ", ".join(number(value) for value in np.ravel(baselines["constant"]["action"])[:8])
-    more = ", …" if np.size(baselines["constant"]["action"]) > 8 else ""
-    names = {"random": "Uniformly random actions", "constant": f"The best constant action tried ({action}{more})"}
+def _baselines(baselines: Baselines) -> Table:
+    actions = np.array(baselines["constant"]["action"], float).ravel()
+    action = ", ".join(map(number, actions[:8]))
+    more = ", …" if len(actions) > 8 else ""
+    named = {
+        "Uniformly random actions": baselines["random"],
+        f"The best constant action tried ({action}{more})": baselines["constant"],
+    }
     rows = [
         (
-            names[name],
+            name,
             with_interval(score["score"], score["low"], score["high"]),
             f"{score['episodes']:,}" + (f", of which {score['failures']:,} failed" if score["failures"] else ""),
         )
-        for name, score in baselines.items()
+        for name, score in named.items()
     ]
     return Table(("Baseline", "Score", "Episodes"), rows)
 
@@ -140,7 +142,7 @@ def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Sectio
     return clusters.sections(seen.shown, guesses, subject.threshold) if guesses else []
 
 
-def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Summary) -> Section:
+def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: GuessFindings) -> Section:
     split, guesses = summary["variance"], _guesses(subject, options)
     variance = None
     if split:
@@ -149,8 +151,10 @@ def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Summ
             f"and {percent(split['start'])} from the initial state and other chance within an episode."
         )
     weights = plots.weights(seen.shown, guesses) if guesses else None
-    names = {"pic": "Policy information capacity (PIC)", "poic": "Policy-optimal information capacity (POIC)"}
-    rows = [(label, number(summary[name], 3), number(summary[f"{name}_shuffled"], 3)) for name, label in names.items()]
+    rows = [
+        ("Policy information capacity (PIC)", number(summary["pic"], 3), number(summary["pic_shuffled"], 3)),
+        ("Policy-optimal information capacity (POIC)", number(summary["poic"], 3), number(summary["poic_shuffled"], 3)),
+    ]
     used = summary["information_samples"]
     sample = (
         f" They are computed from the first {used:,} networks that never failed." if used < summary["samples"] else ""

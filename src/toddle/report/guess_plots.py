@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from toddle.analysis.records import Confirmed, GuessMeasures, Share
 from toddle.analysis.shares import CONFIDENCE
 from toddle.analysis.survey import BestCurve, Shown, Survey, score_counts
 from toddle.analysis.wording import counted
@@ -82,7 +83,7 @@ def ranked(shown: Shown, episodes: int, threshold: float | None) -> Plot:
     return Plot("ranked", caption + _sampling(shown) + some, figure)
 
 
-def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
+def best_of_n(curve: BestCurve, summary: GuessMeasures) -> Plot:
     figure, axes = new_axes("Guesses", "Expected score of the best")
     marker = "o" if len(curve.counts) < 10 else ""
     axes.plot(curve.counts, curve.seen, color=GREY, linewidth=1.2, marker=marker, label="as the search sees it")
@@ -91,9 +92,9 @@ def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
         axes.plot(curve.counts, curve.held_out, color=BLUE, linewidth=2, marker=marker, label="on other episodes")
         caption = "The best of so many guesses, chosen on half of the episodes and scored on the rest. The gap is luck."
         caption += " The right end rests on few networks."
-    for name, colour, style in (("random", ORANGE, ":"), ("constant", GREEN, "-.")):
-        if summary["baselines"] and (score := summary["baselines"][name]["score"]) is not None:
-            axes.axhline(score, color=colour, linestyle=style, linewidth=1.3, label=f"{name} action")
+    if baselines := summary["baselines"]:
+        _baseline(axes, baselines["random"]["score"], "random action", ORANGE, ":")
+        _baseline(axes, baselines["constant"]["score"], "constant action", GREEN, "-.")
     log_scale(axes, "x")
     mark_threshold(axes, summary["threshold"])
     legend_above(axes)
@@ -101,9 +102,13 @@ def best_of_n(curve: BestCurve, summary: dict[str, Any]) -> Plot:
     return Plot("best-of-n", caption + some, figure)
 
 
-def chance_to_solve(summary: dict[str, Any]) -> Plot:
+def _baseline(axes: Axes, score: float | None, label: str, colour: str, style: str) -> None:
+    if score is not None:
+        axes.axhline(score, color=colour, linestyle=style, linewidth=1.3, label=label)
+
+
+def chance_to_solve(solved: Share, confirmed: Confirmed | None) -> Plot:
     figure, axes = new_axes("Guesses", "Chance of a solving network")
-    solved, confirmed = summary["solved"], summary["confirmed"]
     guesses = np.geomspace(1, max(10, 8 / (solved["fraction"] or solved["high"])), 120)
 
     def chance(fraction: float) -> Floats:

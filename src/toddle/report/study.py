@@ -2,15 +2,16 @@
 
 import shlex
 from collections import defaultdict
-from typing import Any
 
 from toddle.analysis.comparisons import LEVEL, chances_of_winning
 from toddle.analysis.wording import counted, number, percent
 from toddle.core.randomness import Stream, generator
+from toddle.experiments.study import records
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.grid import MODELS
+from toddle.experiments.study.records import Ranking, StudySummary
 from toddle.experiments.study.results import Results
-from toddle.experiments.study.summary import summarise
+from toddle.experiments.study.summary import summary_so_far
 from toddle.experiments.study.tables import TABLES
 from toddle.report import study_curves as curves
 from toddle.report import study_scores as scores
@@ -22,16 +23,14 @@ from toddle.report.study_curves import TaskView
 from toddle.report.study_files import policy_file
 from toddle.report.subject import Subject
 
-Summary = dict[str, Any]
 _MOST_DRAWN_TASKS = 8
 _MOST_COMPARISONS = 15
 _FEW_REPEATS = 3
 
 
 def page(subject: Subject) -> Page:
-    results, record = Results(subject.store), subject.store.record
-    design = results.design
-    summary: Summary = record.summary if record.finished else summarise(results)
+    results = Results(subject.store)
+    design, summary = results.design, summary_so_far(results)
     others = [ranking["verdict"] for ranking in summary["other_metrics"]]
     sections = [Section("", [*map(Note, others), _method(design), *_failures(summary)])]
     if grids := [grid for grid in (scores.ranked_grid(results), scores.task_grid(results, summary)) if grid]:
@@ -43,8 +42,8 @@ def page(subject: Subject) -> Page:
     return Page(design.title, summary["verdict"], _facts(design, summary), sections, _command(design))
 
 
-def _facts(design: Design, summary: Summary) -> list[Fact]:
-    compared = [each for ranking in (summary, *summary["other_metrics"]) for each in ranking["comparisons"]]
+def _facts(design: Design, summary: StudySummary) -> list[Fact]:
+    compared = [each for ranking in records.rankings(summary) for each in ranking["comparisons"]]
     facts = [Fact("Cells", f"{len(design.cells):,}", f"{counted(design.seeds, 'repeat')} of each")]
     if compared and design.seeds > 1:
         found = sum(each["different"] for each in compared)
@@ -69,7 +68,7 @@ def _method(design: Design) -> str:
     )
 
 
-def _failures(summary: Summary) -> list[Note]:
+def _failures(summary: StudySummary) -> list[Note]:
     notes = [Note(f"“{cell['label']}” failed. {cell['error']}") for cell in summary["cells"] if cell["error"]]
     if failed := sum(cell.get("failed_champions", 0) for cell in summary["cells"]):
         notes.append(
@@ -81,8 +80,8 @@ def _failures(summary: Summary) -> list[Note]:
     return notes
 
 
-def _task(view: TaskView, summary: Summary) -> Section:
-    design, rankings = view.results.design, [summary, *summary["other_metrics"]]
+def _task(view: TaskView, summary: StudySummary) -> Section:
+    design, rankings = view.results.design, records.rankings(summary)
     parts: list[Part | None] = []
     if len(design.tasks) > 1:
         parts += [ranking["tasks"][view.task]["verdict"] for ranking in rankings]
@@ -90,7 +89,7 @@ def _task(view: TaskView, summary: Summary) -> Section:
         parts += [_cells(view, summary), study_text.pooled(summary["tasks"][view.task])]
     parts += _engine_notes(view)
     if view.order and view.task < _MOST_DRAWN_TASKS:
-        parts += _figures(view, rankings)
+        parts += [scores.solving_heatmap(view, summary), *_figures(view, rankings)]
     if design.seeds > 1:
         parts += [part for ranking in rankings for part in _comparisons(view, ranking)]
         parts += _few_repeats(view, rankings)
@@ -104,7 +103,7 @@ def _engine_notes(view: TaskView) -> list[Part | None]:
     return [engine_note(results.design.cells[cell].engine_choice.reason, results.audit(cell)) for cell in last.values()]
 
 
-def _cells(view: TaskView, summary: Summary) -> Table:
+def _cells(view: TaskView, summary: StudySummary) -> Table:
     design = view.results.design
     names = [design.cells[cell].label + (" (baseline)" if design.cells[cell].baseline else "") for cell in view.order]
     header, *rows = study_text.table(design, summary, view.order, names)
@@ -112,9 +111,9 @@ def _cells(view: TaskView, summary: Summary) -> Table:
     return Table([*header, "Best policy"], [[*row, link] for row, link in zip(rows, links, strict=True)])
 
 
-def _figures(view: TaskView, rankings: list[Summary]) -> list[Part | None]:
+def _figures(view: TaskView, rankings: list[Ranking]) -> list[Part | None]:
     names = [(f"-by-metric-{place}" if place else "") for place in range(len(rankings))]
-    figures: list[Part | None] = [scores.heatmap(view, rankings[0], "solving-heatmap", "solving_share")]
+    figures: list[Part | None] = []
     figures += [scores.violins(view, ranking, f"scores{name}") for ranking, name in zip(rankings, names, strict=True)]
     figures += [scores.heatmap(view, ranking, f"heatmap{name}") for ranking, name in zip(rankings, names, strict=True)]
     figures.append(curves.progress(view))
@@ -123,7 +122,7 @@ def _figures(view: TaskView, rankings: list[Summary]) -> list[Part | None]:
     return figures
 
 
-def _comparisons(view: TaskView, ranking: Summary) -> list[Part]:
+def _comparisons(view: TaskView, ranking: Ranking) -> list[Part]:
     """The clearest ones, each turned so that the likelier winner comes first."""
     own = [each for each in ranking["comparisons"] if view.results.design.cells[each["a"]].task == view.task]
     rows = []
@@ -141,7 +140,7 @@ def _comparisons(view: TaskView, ranking: Summary) -> list[Part]:
     return [text, Table(("A", "B", "Chance that a repeat of A beats one of B", "Corrected p", "Finding"), rows)]
 
 
-def _few_repeats(view: TaskView, rankings: list[Summary]) -> list[Part]:
+def _few_repeats(view: TaskView, rankings: list[Ranking]) -> list[Part]:
     """Which cell a study of three repeats would have picked: within each variant, if each has several cells."""
     results, rivals = view.results, defaultdict(list)
     for cell in sorted(view.order):

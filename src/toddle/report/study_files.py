@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toddle.core.files import make_folder, replacing
+from toddle.experiments.study.records import StudySummary
 from toddle.experiments.study.results import Results
 from toddle.experiments.study.tables import TABLES, Rows
 
@@ -16,7 +17,7 @@ def policy_file(cell: int) -> str:
     return f"{_POLICIES}/cell-{cell}.json"
 
 
-def write_files(folder: Path, results: Results, summary: dict[str, Any]) -> None:
+def write_files(folder: Path, results: Results, summary: StudySummary) -> None:
     for name, rows in TABLES.items():
         with replacing(folder / f"{name}.csv") as file:
             file.write(as_csv(rows(results, summary)))

@@ -12,20 +12,20 @@ from toddle.analysis.scores import network_scores
 from toddle.analysis.wording import number, percent
 from toddle.core.arrays import Floats
 from toddle.experiments.study.file import RETURN
+from toddle.experiments.study.records import Ranking, StudySummary
 from toddle.experiments.study.results import Results, direction
 from toddle.report.drawing import BLUE, INK, SKY, WIDE, WIDTH, legend_above, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study_curves import TaskView
 from toddle.report.study_text import measure_name
 
-Summary = dict[str, Any]
 _MOST_VIOLINS = 30
 _MOST_SIDE = 16
 _MOST_PANELS = 8, 6
 _PANEL_RETURNS = 20_000
 
 
-def violins(view: TaskView, ranking: Summary, name: str) -> Plot:
+def violins(view: TaskView, ranking: Ranking, name: str) -> Plot:
     """Of the repeats' scores, or with a single guess repeat of its networks' scores."""
     results, metric, cells = view.results, ranking["metric"], ranking["tasks"][view.task]["order"][:_MOST_VIOLINS]
     networks = results.design.command == "guess" and results.design.seeds == 1 and metric == RETURN
@@ -61,7 +61,7 @@ def _violin(axes: Axes, place: int, values: Floats, dots: bool) -> None:
         axes.plot(values, place + offsets, ".", color=BLUE, markersize=size, markeredgewidth=0, alpha=0.7)
 
 
-def _heat(
+def _heatmap(
     rows: Sequence[str], columns: Sequence[str], shades: Floats, texts: Sequence[Sequence[str]], title: str
 ) -> Any:
     """`shades`, from 0 to 1, and `texts` have shape (rows, columns)."""
@@ -104,17 +104,28 @@ def _texts(grid: Floats, text: Any = number) -> list[list[str]]:
     return [[text(value) if np.isfinite(value) else "" for value in row] for row in grid]
 
 
-def heatmap(view: TaskView, ranking: Summary, name: str, key: str = "iqm") -> Plot | None:
-    """`key` is "iqm", or of a guess study "solving_share"."""
-    laid_out = _laid_out(view.places, [cell.get(key) for cell in ranking["cells"]])
-    if not laid_out or len(laid_out[1]) < 2 or not np.nan_to_num(laid_out[2]).any():
+def _cell_grid(view: TaskView, values: Sequence[float | None]) -> tuple[list[str], list[str], Floats] | None:
+    """The cells' values on the study's axes, if it has two and the values are not all zero."""
+    laid_out = _laid_out(view.places, values)
+    return laid_out if laid_out and len(laid_out[1]) > 1 and np.nan_to_num(laid_out[2]).any() else None
+
+
+def heatmap(view: TaskView, ranking: Ranking, name: str) -> Plot | None:
+    if not (laid_out := _cell_grid(view, [cell["iqm"] for cell in ranking["cells"]])):
         return None
     rows, columns, grid = laid_out
-    if key == "iqm":
-        figure = _heat(rows, columns, _shades(grid, ranking["metric"]), _texts(grid), measure_name(ranking["metric"]))
-        return view.plot(name, "The interquartile mean of each cell. Lighter is better, by however little.", figure)
-    figure = _heat(rows, columns, np.sqrt(grid / np.nanmax(grid)), _texts(grid, percent), "Networks that solve it")
-    return view.plot(name, "The share of random networks that reached the threshold in the search.", figure)
+    figure = _heatmap(rows, columns, _shades(grid, ranking["metric"]), _texts(grid), measure_name(ranking["metric"]))
+    return view.plot(name, "The interquartile mean of each cell. Lighter is better, by however little.", figure)
+
+
+def solving_heatmap(view: TaskView, summary: StudySummary) -> Plot | None:
+    """Only a guess study has one."""
+    if not (laid_out := _cell_grid(view, [cell.get("solving_share") for cell in summary["cells"]])):
+        return None
+    rows, columns, grid = laid_out
+    figure = _heatmap(rows, columns, np.sqrt(grid / np.nanmax(grid)), _texts(grid, percent), "Networks that solve it")
+    caption = "The share of random networks that reached the threshold in the search."
+    return view.plot("solving-heatmap", caption, figure)
 
 
 def _task_places(results: Results) -> dict[int, tuple[str, str]]:
@@ -122,12 +133,12 @@ def _task_places(results: Results) -> dict[int, tuple[str, str]]:
     return {index: (design.tasks[cell.task].label, cell.label) for index, cell in enumerate(design.cells)}
 
 
-def task_grid(results: Results, summary: Summary) -> Plot | None:
+def task_grid(results: Results, summary: StudySummary) -> Plot | None:
     if not (laid_out := _laid_out(_task_places(results), [cell["iqm"] for cell in summary["cells"]])):
         return None
     rows, columns, grid = laid_out
     shades = np.array([_shades(row, summary["metric"]) for row in grid])
-    figure = _heat(rows, columns, shades, _texts(grid), measure_name(summary["metric"]))
+    figure = _heatmap(rows, columns, shades, _texts(grid), measure_name(summary["metric"]))
     return Plot("task-grid", "Interquartile means. Within a task, lighter is better, by however little.", figure)
 
 

@@ -1,14 +1,13 @@
 """A study in words and one table, for terminals, notebooks and its page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 from toddle.analysis.comparisons import repeats_needed
 from toddle.analysis.wording import counted, number, percent, with_interval
 from toddle.experiments.study.design import Design
+from toddle.experiments.study.records import Estimate, Forecast, StudySummary, TaskSummary, TimeToSolve, rankings
 
-Summary = dict[str, Any]
 Grid = list[list[str]]
 _MOST_ROWS = 60
 
@@ -17,18 +16,23 @@ def measure_name(metric: str) -> str:
     return "Champion's score" if metric == "return" else metric.removeprefix("-")
 
 
-def _scored(cell: Summary) -> str:
-    if cell["iqm"] is None and cell.get("failed_champions"):
-        return f"{cell['failed_champions']:,} of {len(cell['scores']):,} fail"
+def _scored(cell: Estimate, failed_champions: int) -> str:
+    if cell["iqm"] is None and failed_champions:
+        return f"{failed_champions:,} of {len(cell['scores']):,} fail"
     return with_interval(cell["iqm"], cell["low"], cell["high"]) if cell["scores"] else "no result"
 
 
-def _solved(cell: Summary) -> str:
-    return f"{cell['time_to_solve']['solved']:,} of {len(cell['scores']):,}"
+def _share(fraction: float | None) -> str:
+    return "" if fraction is None else percent(fraction)
 
 
-def _median(cell: Summary) -> str:
-    time = cell["time_to_solve"]
+def _solved(time: TimeToSolve | None) -> str:
+    return f"{time['solved']:,} of {time['solved'] + time['censored']:,}" if time else ""
+
+
+def _median(time: TimeToSolve | None) -> str:
+    if time is None:
+        return ""
     if time["median"] is None:
         return "over the budget"
     if time["high"] is None:
@@ -36,33 +40,34 @@ def _median(cell: Summary) -> str:
     return with_interval(time["median"], time["low"], time["high"])
 
 
-def _capacity(name: str) -> Callable[[Summary], str]:
-    return lambda cell: f"{number(cell[name], 3)} ({number(cell[f'{name}_shuffled'], 2)})"
+def _capacity(measured: float | None, shuffled: float | None) -> str:
+    return "" if measured is None else f"{number(measured, 3)} ({number(shuffled, 2)})"
 
 
-def table(design: Design, summary: Summary, indices: Sequence[int], names: Sequence[str]) -> Grid:
+def table(design: Design, summary: StudySummary, indices: Sequence[int], names: Sequence[str]) -> Grid:
     """A header, and a row for each of the cells. A column that none of them has is left out."""
     cells, repeated = [summary["cells"][index] for index in indices], design.seeds > 1
     columns = {"Cell": list(names)}
-    for ranking in (summary, *summary["other_metrics"]):
-        title = measure_name(ranking["metric"]) + (", IQM" if repeated else "")
-        columns[title] = [_scored(ranking["cells"][index]) for index in indices]
-    optional: list[tuple[str, str | None, Callable[[Summary], str]]] = [
-        ("Networks that solve it", "solving_share", lambda cell: percent(cell["solving_share"])),
-        ("Repeats that solve it", "time_to_solve" if repeated else None, _solved),
-        ("Median episodes to solve", "time_to_solve" if repeated else None, _median),
-        ("PIC (shuffled)", "pic", _capacity("pic")),
-        ("POIC (shuffled)", "poic", _capacity("poic")),
-    ]
+    for ranking in rankings(summary):
+        title = f"{measure_name(ranking['metric'])}, IQM" if repeated else measure_name(ranking["metric"])
+        columns[title] = [
+            _scored(ranking["cells"][index], cell.get("failed_champions", 0))
+            for index, cell in zip(indices, cells, strict=True)
+        ]
+    optional = {}
     if any(cell.get("failure_share") for cell in cells):
-        optional.insert(0, ("Fresh episodes that fail", "failure_share", lambda cell: percent(cell["failure_share"])))
-    for title, key, text in optional:
-        if any(cell.get(key) is not None for cell in cells):
-            columns[title] = ["" if cell.get(key) is None else text(cell) for cell in cells]
+        optional["Fresh episodes that fail"] = [_share(cell.get("failure_share")) for cell in cells]
+    optional["Networks that solve it"] = [_share(cell.get("solving_share")) for cell in cells]
+    if repeated:
+        optional["Repeats that solve it"] = [_solved(cell.get("time_to_solve")) for cell in cells]
+        optional["Median episodes to solve"] = [_median(cell.get("time_to_solve")) for cell in cells]
+    optional["PIC (shuffled)"] = [_capacity(cell.get("pic"), cell.get("pic_shuffled")) for cell in cells]
+    optional["POIC (shuffled)"] = [_capacity(cell.get("poic"), cell.get("poic_shuffled")) for cell in cells]
+    columns |= {title: texts for title, texts in optional.items() if any(texts)}
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def pooled(task: Summary) -> str | None:
+def pooled(task: TaskSummary) -> str | None:
     if task.get("pic") is None or len(task["cells"]) < 2:
         return None
     return (
@@ -70,8 +75,8 @@ def pooled(task: Summary) -> str | None:
     )
 
 
-def _overview(design: Design, summary: Summary) -> tuple[list[str], Grid]:
-    sentences = [ranking["verdict"] for ranking in (summary, *summary["other_metrics"])]
+def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
+    sentences = [ranking["verdict"] for ranking in rankings(summary)]
     if 1 < len(summary["tasks"]) <= _MOST_ROWS:
         sentences += [" ".join(filter(None, [f"{t['label']}:", t["verdict"], pooled(t)])) for t in summary["tasks"]]
     shown = [index for task in summary["tasks"] for index in task["order"]][:_MOST_ROWS]
@@ -85,13 +90,13 @@ def aligned(grid: Grid) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
 
 
-def lines(design: Design, summary: Summary) -> list[str]:
+def lines(design: Design, summary: StudySummary) -> list[str]:
     sentences, grid = _overview(design, summary)
     played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
     return [*sentences, "", *aligned(grid), "", f"Search: {played}. The study took {summary['seconds']:,.1f} s."]
 
 
-def html(design: Design, summary: Summary) -> str:
+def html(design: Design, summary: StudySummary) -> str:
     sentences, grid = _overview(design, summary)
     rows = ("".join(f"<{tag}>{escape(text)}</{tag}>" for text in row) for row, tag in _tagged(grid))
     paragraphs = "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
@@ -107,9 +112,9 @@ def _duration(bounds: Sequence[float]) -> str:
     return f"{' to '.join(dict.fromkeys(number(bound / size, 2) for bound in bounds))} {unit}"
 
 
-def forecast_lines(forecast: Summary) -> list[str]:
+def forecast_lines(forecast: Forecast) -> list[str]:
     grid = [["Cell", "Engine", "Time"]]
-    grid += [[cell["label"], cell["options"]["engine"], _duration(cell["seconds"])] for cell in forecast["cells"]]
+    grid += [[cell["label"], str(cell["options"]["engine"]), _duration(cell["seconds"])] for cell in forecast["cells"]]
     size = f"{counted(len(forecast['cells']), 'cell')} of {counted(forecast['seeds'], 'repeat')}"
     cost = (
         f"about {_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"

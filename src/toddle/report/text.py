@@ -1,12 +1,13 @@
 """A summary in a few lines, for terminals and notebooks."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
+from toddle.analysis.records import EvolveSummary, GuessSummary, Score
 from toddle.analysis.wording import counted, number
+from toddle.runs.store import Store
 
 
-def metric_text(scored: Mapping[str, Any], name: str) -> str:
+def metric_text(scored: Score, name: str) -> str:
     """A metric's mean, with the number of episodes that had it if some did not."""
     episodes = scored.get("metric_episodes", {}).get(name)
     return number(scored["metrics"][name]) + (
@@ -14,7 +15,7 @@ def metric_text(scored: Mapping[str, Any], name: str) -> str:
     )
 
 
-def score_line(scored: Mapping[str, Any]) -> str:
+def score_line(scored: Score) -> str:
     """A score in one line, from `eval`'s summary or a run's `champion`."""
     episodes = counted(scored["episodes"], "fresh episode")
     if scored["score"] is None:
@@ -28,11 +29,13 @@ def score_line(scored: Mapping[str, Any]) -> str:
     return f"{number(scored['score'])}{interval} on {episodes}{failures}{means}"
 
 
-def summary_lines(summary: Mapping[str, Any]) -> list[str]:
-    lines = [summary["verdict"]] if summary.get("verdict") else []
-    if "champion" in summary:
-        lines.append(f"Champion: {score_line(summary['champion'])}.")
-    if "search_seconds" in summary:
-        played = f"{counted(summary['total_episodes'], 'episode')} and {counted(summary['total_steps'], 'step')}"
-        lines.append(f"Search: {played} in {summary['search_seconds']:.3g} s.")
-    return lines or ["The run is not finished."]
+def summary_lines(store: Store) -> list[str]:
+    """A guess or evolve run in a few lines."""
+    if not store.record.summary:
+        return ["The run is not finished."]
+    summary = cast(GuessSummary | EvolveSummary, store.record.summary)
+    played = f"{counted(summary['total_episodes'], 'episode')} and {counted(summary['total_steps'], 'step')}"
+    lines = [f"Champion: {score_line(summary['champion'])}.", f"Search: {played} in {summary['search_seconds']:.3g} s."]
+    if store.record.command == "guess":
+        lines.insert(0, cast(GuessSummary, summary)["verdict"])
+    return lines

@@ -1,10 +1,10 @@
 """A whole evolve run as one plan: the search, the finals and the summary."""
 
-import numpy as np
-
+from toddle.analysis.champion import Judge
+from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import Claim
 from toddle.engines.base import Plan
-from toddle.experiments.champion import crown
+from toddle.experiments.champion import play_champion
 from toddle.experiments.evolve.finals import first_round, select_champion
 from toddle.experiments.evolve.leaders import by_column
 from toddle.experiments.evolve.loop import Callback, run_search
@@ -18,7 +18,7 @@ _GUESSING_OPERATIONS, _MOST_GUESSING_STEPS = 2e10, 10**8
 """What the comparison with guessing may take: about a second of a compiled engine."""
 
 
-def evolve(search: SearchState, store: Store, callback: Callback | None = None) -> Plan[None]:
+def evolve(search: SearchState, store: Store, callback: Callback | None = None) -> Plan[EvolveSummary]:
     """Bring the run in `store`, new or unfinished, to its end. A callback that returns True stops the search."""
     setup, tally = search.setup, search.tally
     stopped_by = yield from run_search(search, store, callback)
@@ -26,32 +26,33 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
     best, selection_episodes = yield from select_champion(search, first)
     policy = search.policy(best["genome"][0])
     # A searcher's centre is never played, and its row holds the score of the best genome beside it.
-    search_score = np.nan if search.searcher.has_centre else best["score"][0]
+    search_score = None if search.searcher.has_centre else best["score"][0]
     if search.losses:
         search.losses.add(first.returns)
     claim = Claim(search.losses) if search.losses else None
-    champion = yield from crown(store, policy, search_score, setup.seed, setup.final_episodes, claim)
+    played = yield from play_champion(store, policy, setup.seed, setup.final_episodes, claim)
+    champion = Judge(claim).champion(played, search_score)
+    champion["generation"] = int(best["generation"][0])
     store.put("fresh", **first.curve())
     if search.snapshots:
         store.put("leaders", **by_column(search.leaders.kept()))
         store.put("snapshots", **by_column(search.snapshots.kept()))
     if store.folder and setup.options.report and setup.costs.search_is_compiled and setup.options.method != "guess":
         yield from _compare_with_guessing(search, store)
-    totals = {
+    summary: EvolveSummary = {
+        **setup.summary(tally.episodes, tally.steps, tally.seconds),
         "method": method_name(setup.options.method),
         "stopped_by": stopped_by,
         "generations": tally.generations,
-        "total_episodes": tally.episodes,
-        "total_steps": tally.steps,
-        "search_seconds": tally.seconds,
         "failures": tally.failures,
         "selection_episodes": selection_episodes,
         "threshold": setup.options.threshold,
         "target": setup.options.target,
         "confirmation": None if setup.options.target is None else search.target.confirmation(),
-        "champion": champion | {"generation": best["generation"][0]},
+        "champion": champion,
     }
-    store.commit(finished=True, summary=setup.summary() | totals)
+    store.commit(finished=True, summary=summary)
+    return summary
 
 
 def _compare_with_guessing(search: SearchState, store: Store) -> Plan[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import exactly
 from toddle.engines.base import Outcome
@@ -66,7 +67,7 @@ def describe_limits(options: EvolveOptions) -> str:
     return f"Searching with {method_name(options.method)} until {' or '.join(stops)}."
 
 
-def why_stopped(summary: Mapping[str, Any]) -> str:
+def why_stopped(summary: EvolveSummary) -> str:
     """The sentences that say what ended a finished search."""
     if summary["stopped_by"] == "target":
         return _how_reached(summary)
@@ -74,18 +75,18 @@ def why_stopped(summary: Mapping[str, Any]) -> str:
     return (_REASONS[summary["stopped_by"]] + missed).format_map(summary)
 
 
-def _how_reached(summary: Mapping[str, Any]) -> str:
+def _how_reached(summary: EvolveSummary) -> str:
     target = f"the target, {summary['target']:g}"
-    if "confirmation" not in summary:
+    if not (confirmation := summary.get("confirmation")):
         return f"The search stopped at {target}, by the first release's test, which luck alone could pass."
-    episodes = summary["confirmation"]["episodes"]
+    episodes = confirmation["episodes"] or 0
     finding = f"fresh episodes confirmed {target}"
     if summary["engine"] == "floor":
         finding = f"fresh trials averaged above {target}, but are too few to confirm it"
     return f"{episodes:,} {finding}. {missed_losses(episodes)}"
 
 
-def repeating_options(options: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, Any]:
+def repeating_options(options: Mapping[str, Any], summary: EvolveSummary | None) -> dict[str, Any]:
     """Stored options, with a budget in place of a stop that would not fall at the same moment again."""
     if summary and (options["seconds"] or summary["stopped_by"] == "callback"):
         return dict(options) | dict.fromkeys(LIMITS) | {"budget": summary["total_episodes"]}

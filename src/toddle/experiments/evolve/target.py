@@ -6,11 +6,11 @@ rule of `analysis.solved`. All the tests of a run share one chance of error, how
 
 from enum import IntEnum
 from math import sqrt
-from typing import TypedDict
 
 import numpy as np
 
 from toddle.analysis.losses import Losses
+from toddle.analysis.records import Confirmation
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import Claim, attempt_error
 from toddle.core.arrays import Floats
@@ -30,18 +30,6 @@ class Stage(IntEnum):
     SHORT_SCREEN = 1
     LONG_SCREEN = 2
     TEST = 3
-
-
-class Confirmation(TypedDict):
-    """The summary's record of a target's tests."""
-
-    tests: int
-    total_episodes: int
-    """The episodes of all the tests."""
-    episodes: int | None
-    """The episodes of the test that the champion passed, if it passed one."""
-    low: float | None
-    """The lower bound on the champion's mean return that its test gave."""
 
 
 class Target(Stateful):

@@ -1,6 +1,6 @@
 """`toddle robot run`: one trial of a policy."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
 from toddle.biped.pi.trials import Trials
 from toddle.biped.transfer import Origin, shared_reach
@@ -12,7 +12,15 @@ from toddle.experiments.robot.task import floor_task
 from toddle.policy.policy import Policy
 
 
-def walk(policy: Policy, options: WalkOptions) -> dict[str, Any]:
+class WalkSummary(TypedDict):
+    fitness: float | None
+    """None if the trial could not be measured."""
+    moves: int
+    ended_by: Literal["fall", "wall", "moves"]
+    metrics: dict[str, float]
+
+
+def walk(policy: Policy, options: WalkOptions) -> WalkSummary:
     robot, file, moves = robot_to_walk(options), robot_file(options), options.max_steps
     floor_task(robot, file, options, policy.task).check_fits(policy)
     reach, origin = shared_reach(robot, policy.task), Origin.of(policy.task)
@@ -21,5 +29,7 @@ def walk(policy: Policy, options: WalkOptions) -> dict[str, Any]:
     with rigged(robot, options, calibrated=file is None) as rig:
         trial = Trials(rig.body, reach, moves, False, options.fitness, rig.locate).play(policy)
     made = len(trial.observations)
-    ended_by = "fall" if trial.metrics["fallen"] else "wall" if made < moves else "moves"
-    return plain({"fitness": trial.fitness, "moves": made, "ended_by": ended_by, "metrics": trial.metrics})
+    ended_by: Literal["fall", "wall", "moves"] = (
+        "fall" if trial.metrics["fallen"] else "wall" if made < moves else "moves"
+    )
+    return plain(WalkSummary(fitness=trial.fitness, moves=made, ended_by=ended_by, metrics=trial.metrics))

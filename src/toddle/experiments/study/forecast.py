@@ -10,6 +10,7 @@ from toddle.experiments.study import sizing
 from toddle.experiments.study.engines import Engines
 from toddle.experiments.study.fallback import on_real_engine
 from toddle.experiments.study.prepare import Prepared
+from toddle.experiments.study.records import CellForecast, Forecast
 from toddle.experiments.study.run import stored_bytes
 
 _FEWEST_FINALS = 10
@@ -22,18 +23,22 @@ class _Timing(NamedTuple):
     repeat_seconds: tuple[float, float]
 
 
-def forecast(study: Prepared) -> dict[str, Any]:
+def forecast(study: Prepared) -> Forecast:
     """`seconds` is a range, on this machine: better policies often play longer episodes than random ones."""
     study, timings = _timed(study)
     design = study.design
     seconds = {timing.cell: design.seeds * np.array(timing.repeat_seconds) for timing in timings}
     cells = [
-        {"label": design.name(index), "options": cell.options, "seconds": seconds[index]}
+        CellForecast(label=design.name(index), options=cell.options, seconds=plain(seconds[index]))
         for index, cell in enumerate(design.cells)
     ]
-    sizes = {"comparisons": len(design.pairs()) * len(design.metrics), "bytes": stored_bytes(study)}
-    return plain(
-        {"title": design.title, "seeds": design.seeds, "cells": cells, "seconds": sum(seconds.values())} | sizes
+    return Forecast(
+        title=design.title,
+        seeds=design.seeds,
+        cells=cells,
+        seconds=plain(sum(seconds.values())),
+        comparisons=len(design.pairs()) * len(design.metrics),
+        bytes=stored_bytes(study),
     )
 
 

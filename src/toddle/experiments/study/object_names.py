@@ -17,7 +17,7 @@ def stored_names(things: Sequence[Any], name_of: Callable[[Any], str]) -> list[s
 
 
 def given_again(things: Sequence[Any], name_of: Callable[[Any], str], stored: Collection[str]) -> dict[str, Any]:
-    """`things` by their stored names. With more objects of one name than the study has, it is unclear which is which."""
+    """`things` by their stored names. More objects of one name than the study has are refused as ambiguous."""
     named = dict(zip(stored_names(things, name_of), things, strict=True))
     for name, thing in named.items():
         if name != name_of(thing) and name not in stored:

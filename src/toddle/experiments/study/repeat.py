@@ -1,14 +1,15 @@
 """One repeat of a cell: an ordinary guess or evolve run, of which a study keeps one row."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from toddle.analysis.information import CAPACITIES
+from toddle.analysis.records import EvolveSummary, GuessSummary
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
-from toddle.analysis.solved import champion_solves
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
 from toddle.experiments.evolve.opening import open_search
@@ -38,22 +39,23 @@ def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True)
     A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
     """
     if isinstance(setup.options, EvolveOptions):
-        yield from evolve(open_search(setup, store, lean=True), store)
-        return _champion(setup, store) | _evolved(setup, store)
-    yield from guess(setup, store, decide=decide)
-    replicated = (yield from replicate(setup, store, cells)) if cells > 1 and decide else np.nan
-    return _champion(setup, store) | _guessed(setup, store) | {"replicated": float(replicated)}
+        evolved = yield from evolve(open_search(setup, store, lean=True), store)
+        return _champion(evolved, store) | _evolved(evolved, store)
+    guessed = yield from guess(setup, store, decide=decide)
+    replicated = (yield from replicate(setup, store, guessed["finding"], cells)) if cells > 1 and decide else np.nan
+    return (
+        _champion(guessed, store) | _guessed(guessed, setup.options.episodes, store) | {"replicated": float(replicated)}
+    )
 
 
-def _champion(setup: Setup[Any], store: Store) -> Row:
-    summary: Any = store.record.summary
+def _champion(summary: GuessSummary | EvolveSummary, store: Store) -> Row:
     champion, policy = summary["champion"], store.policy
     assert policy
     numbers = {name: champion[name] for name in ("score", "low", "high", "search_score")}
     numbers |= {METRIC + name: value for name, value in champion["metrics"].items()}
     numbers |= {METRIC_EPISODES + name: count for name, count in champion["metric_episodes"].items()}
     return {
-        "seed": setup.seed,
+        "seed": summary["seed"],
         "episodes": summary["total_episodes"],
         "steps": summary["total_steps"],
         "failures": champion["failures"],
@@ -64,7 +66,7 @@ def _champion(setup: Setup[Any], store: Store) -> Row:
     }
 
 
-def _evolved(setup: Setup[EvolveOptions], store: Store) -> Row:
+def _evolved(summary: EvolveSummary, store: Store) -> Row:
     history, fresh, champion = store.table("generations"), store.get("fresh"), store.get("champion")
     assert fresh and champion
     # The search's result at its end is the champion, whose score rests on more episodes than any leader's.
@@ -75,29 +77,32 @@ def _evolved(setup: Setup[EvolveOptions], store: Store) -> Row:
         "fresh_episodes": fresh["episodes"][kept],
         "fresh_score": curve[kept].astype(np.float32),
     }
-    if setup.options.target is None:
-        return row | _solving(store, setup.options.threshold, fresh["episodes"], scores)
-    summary = store.record.summary
+    if summary["target"] is None:
+        return row | _solving(summary, fresh["episodes"], scores)
     return row | {"solved": summary["stopped_by"] == "target", "solve_episodes": summary["total_episodes"]}
 
 
-def _guessed(setup: Setup[Any], store: Store) -> Row:
-    summary: Any = store.record.summary
+def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
     scores = np.concatenate([network_scores(returns) for returns in blocks(store)])
-    spent = setup.options.episodes * np.arange(1, len(scores) + 1)
-    numbers = {name: summary[name] for name in ("mean", *CAPACITIES)}
-    numbers |= {"solving_share": summary["solved"] and summary["solved"]["fraction"]}
-    numbers |= {f"{name}_actions": baseline["score"] for name, baseline in summary["baselines"].items()}
-    texts = {name: summary[name] for name in ("finding", "verdict")}
-    return _curves(spent, scores) | _solving(store, setup.options.threshold, spent, scores) | _floats(numbers) | texts
+    spent = episodes * np.arange(1, len(scores) + 1)
+    solvers, baselines = summary["solved"], summary["baselines"]
+    assert baselines
+    numbers = {
+        "mean": summary["mean"],
+        **{name: summary[name] for name in CAPACITIES},
+        "solving_share": solvers["fraction"] if solvers else None,
+        "random_actions": baselines["random"]["score"],
+        "constant_actions": baselines["constant"]["score"],
+    }
+    texts = {"finding": summary["finding"], "verdict": summary["verdict"]}
+    return _curves(spent, scores) | _solving(summary, spent, scores) | _floats(numbers) | texts
 
 
-def _solving(store: Store, threshold: float | None, spent: Integers, scores: Floats) -> Row:
+def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Floats) -> Row:
     """When a score first reached the threshold. It counts only if the champion solves the task."""
-    if threshold is None:
+    if (threshold := summary["threshold"]) is None:
         return {}
-    summary: Any = store.record.summary
-    solved, reached = champion_solves(store, threshold), spent[reaches(scores, threshold)]
+    solved, reached = bool(summary["champion"]["solved"]), spent[reaches(scores, threshold)]
     return {"solved": solved, "solve_episodes": reached[0] if solved and len(reached) else summary["total_episodes"]}
 
 
@@ -118,5 +123,5 @@ def _spaced(count: int, points: int) -> Integers:
     return np.sort(np.concatenate(spaces)).round().astype(int) - 1
 
 
-def _floats(numbers: dict[str, Any]) -> Row:
+def _floats(numbers: Mapping[str, float | None]) -> Row:
     return {name: np.nan if value is None else float(value) for name, value in numbers.items()}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from toddle.analysis.losses import Losses
+from toddle.analysis.records import Finding
 from toddle.analysis.solved import Claim
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.base import Plan
@@ -12,12 +13,12 @@ from toddle.experiments.setup import Setup
 from toddle.runs.store import Store
 
 
-def replicate(setup: Setup[Any], store: Store, cells: int) -> Plan[bool]:
+def replicate(setup: Setup[Any], store: Store, finding: Finding, cells: int) -> Plan[bool]:
     """Whether the finished run's claim holds again on new episodes.
 
     A false claim does so with a chance of at most 1 / `cells`, so that all the cells together spend one run's error.
     """
-    finding, seed = store.record.summary["finding"], stream_key(setup.seed, Stream.STUDY)
+    seed = stream_key(setup.seed, Stream.STUDY)
     if finding == "solved":
         assert store.policy
         claim = Claim(Losses(setup.options.threshold), 1 / cells)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from toddle.analysis.information import CAPACITIES
 from toddle.analysis.scores import METRIC
 from toddle.core.files import plain
+from toddle.experiments.study.records import GUESS_MEANS, StudySummary, rankings
 from toddle.experiments.study.repeat import METRIC_EPISODES
 from toddle.experiments.study.results import Results
 
@@ -16,16 +16,16 @@ def _naming(results: Results, index: int) -> dict[str, Any]:
     return {"cell": index, **cell.varied, "task": results.design.tasks[cell.task].label, "label": cell.label}
 
 
-def cell_rows(results: Results, summary: dict[str, Any]) -> Rows:
+def cell_rows(results: Results, summary: StudySummary) -> Rows:
     rows = []
     for index, cell in enumerate(summary["cells"]):
         row = _naming(results, index) | {"repeats": len(cell["scores"])}
-        for ranking in (summary, *summary["other_metrics"]):
-            prefix = f"{ranking['metric'].removeprefix('-')}_" if ranking is not summary else ""
+        for place, ranking in enumerate(rankings(summary)):
+            prefix = f"{ranking['metric'].removeprefix('-')}_" if place else ""
             row |= {prefix + name: ranking["cells"][index][name] for name in ("iqm", "low", "high")}
         if solving := cell.get("time_to_solve"):
             row |= {"solved": solving["solved"], "median_episodes_to_solve": solving["median"]}
-        row |= {name: cell[name] for name in ("mean", "solving_share", *CAPACITIES) if name in cell}
+        row |= {name: cell[name] for name in GUESS_MEANS if name in cell}
         if "failure_share" in cell:
             row["failure_share"] = cell["failure_share"]
         for name, value in cell.get("metrics", {}).items():
@@ -35,7 +35,7 @@ def cell_rows(results: Results, summary: dict[str, Any]) -> Rows:
     return rows
 
 
-def repeat_rows(results: Results, _: dict[str, Any]) -> Rows:
+def repeat_rows(results: Results, _: StudySummary) -> Rows:
     """A metric or a varied option keeps a prefix only where another column, of any cell, has its name."""
     stored = {name for table in results.tables for name, values in table.items() if values.ndim == 1}
     own = {"repeat", "best_search_score", *stored}
@@ -52,12 +52,12 @@ def repeat_rows(results: Results, _: dict[str, Any]) -> Rows:
     return rows
 
 
-def comparison_rows(_: Results, summary: dict[str, Any]) -> Rows:
+def comparison_rows(_: Results, summary: StudySummary) -> Rows:
     labels = [cell["label"] for cell in summary["cells"]]
     return [
         {"metric": ranking["metric"].removeprefix("-"), "a_label": labels[each["a"]], "b_label": labels[each["b"]]}
-        | each
-        for ranking in (summary, *summary["other_metrics"])
+        | dict(each)
+        for ranking in rankings(summary)
         for each in ranking["comparisons"]
     ]
 

@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from toddle.analysis.comparisons import Comparison
 from toddle.analysis.wording import counted, number, percent, with_interval
 from toddle.core.arrays import Arrays
 from toddle.experiments.study.file import RETURN
+from toddle.experiments.study.records import Estimate, Power, TaskRanking
 from toddle.experiments.study.results import Results
 
-Summary = dict[str, Any]
 _EASY = ("trivial", "solved")
 _MOST_NAMED = 3
 
 
 def on_task(
-    results: Results, metric: str, order: list[int], cells: list[Summary], compared: list[Comparison], power: Summary
+    results: Results, metric: str, order: list[int], cells: list[Estimate], compared: list[Comparison], power: Power
 ) -> str:
     """`order` holds the task's cells that have results, best first."""
     if not order:
@@ -53,9 +52,9 @@ def _answer(
     results: Results,
     metric: str,
     order: list[int],
-    cells: list[Summary],
+    cells: list[Estimate],
     compared: list[Comparison],
-    power: Summary,
+    power: Power,
     labels: dict[int, str],
 ) -> str:
     design = results.design
@@ -63,7 +62,7 @@ def _answer(
     if difficulty and design.seeds == 1:
         return difficulty
     leader, repeats = cells[order[0]], min(map(results.repeats, order))
-    score = with_interval(*(leader[key] if math.isfinite(leader[key]) else None for key in ("iqm", "low", "high")))
+    score = with_interval(leader["iqm"], leader["low"], leader["high"])
     if not compared:
         text = f"The interquartile mean is {score}, from {counted(results.repeats(order[0]), 'repeat')}."
         if len(design.groups[design.cells[order[0]].task]) > 1:
@@ -77,7 +76,7 @@ def _answer(
     return f"{difficulty} {by}{text}".strip()
 
 
-def overall(results: Results, tasks: list[Summary]) -> str:
+def overall(results: Results, tasks: list[TaskRanking]) -> str:
     design = results.design
     failed = len(results.progress.errors)
     failures = f" {counted(failed, 'cell')} failed." if failed else ""
@@ -139,11 +138,11 @@ def _undecided(table: Arrays) -> bool:
     return "replicated" in table and math.isnan(table["replicated"][0])
 
 
-def _no_difference(cells: int, repeats: int, power: Summary) -> str:
+def _no_difference(cells: int, repeats: int, power: Power) -> str:
     text = f"No difference found among the {cells} cells"
     if not (seen := power["detectable"]):
         return f"{text}: {counted(repeats, 'repeat')} cannot show one. That takes {power['repeats_needed']} or more."
-    size = f"a gap of about {number(seen['difference'], 2)}, or " if seen["difference"] > 0 else ""
+    size = f"a gap of about {number(seen['difference'], 2)}, or " if seen["difference"] else ""
     return (
         f"{text}. With {repeats} repeats the study would probably have seen {size}"
         f"one cell beating another {percent(seen['probability'])} of the time."
@@ -169,7 +168,8 @@ def _leader(leader: int, score: str, compared: list[Comparison], labels: dict[in
         return f"{labels[leader]} is best, at {score}: {how}."
     if not beaten:
         differing = sum(each.different for each in compared)
-        tally = f"{differing:,} of {counted(len(compared), 'comparison')} {'shows' if differing == 1 else 'show'} a difference"
+        verb = "shows" if differing == 1 else "show"
+        tally = f"{differing:,} of {counted(len(compared), 'comparison')} {verb} a difference"
         return f"No cell is shown to be best, but {tally}: {_clearest(compared, labels)}."
     level = [labels[each.a + each.b - leader] for each in own if not each.different]
     rest = f" No difference found between it and {counted(len(level), 'other')}{_listed(level)}." if level else ""

@@ -1,0 +1,31 @@
+"""`toddle.load_run`, and the run or policy behind whatever a user gives for one."""
+
+from os import PathLike
+from pathlib import Path
+
+from toddle.api.run import Run
+from toddle.biped import or_walker
+from toddle.policy.policy import Policy
+from toddle.runs.store import Store
+
+
+def load_run(path: str | PathLike[str]) -> Run:
+    """Open a run folder. No code is run."""
+    return as_run(Store.open(path))
+
+
+def as_run(store: Store) -> Run:
+    if store.record.command != "study":
+        return Run(store)
+    from toddle.api.study_run import Study  # A robot, which loads only policies, is spared its imports.
+
+    return Study(store)
+
+
+def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
+    """A policy from itself, a run, a run folder, a policy file, or "walker" for the shipped one."""
+    if isinstance(policy, Policy):
+        return policy
+    if isinstance(policy, Run):
+        return policy.policy
+    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_walker(policy))
