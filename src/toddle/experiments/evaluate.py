@@ -44,7 +44,8 @@ def fitted(task: Task, policy: Policy) -> Task:
 def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval POLICY") -> EvalSummary:
     task = task_for(policy, options, command)
     seed = draw_seed() if options.seed is None else options.seed
-    with open_engine(task, options.engine, options.workers, options.ray) as engine:
+    # Every episode here is real, so `auto` has nothing to gain by compiling the environment.
+    with open_engine(task, options.engine, options.workers, options.ray, real=options.engine == "auto") as engine:
         announce(task, engine, seed)
         outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
     score = describe_episodes(outcome.returns[0], {name: values[0] for name, values in outcome.metrics.items()})
