@@ -11,13 +11,15 @@ from toddle.engines.compiled.episode import Variant
 from toddle.policy.architecture import Architecture
 from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.resolve import resolve_task
+from toddle.tracing.environment import trace_environment
 
 TABLE = float32[:, ::1]
 
 version, name, *hidden = sys.argv[1:]
-capability, task = tuple(map(int, version.split("."))), resolve_task(name)
+capability, task = tuple(map(int, version.split("."))), resolve_task(name, max_steps=200)
 network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, hidden=hidden)
-kernel = kernels.compile_player(task, native_dynamics(task.native), Variant(network, scaled=False, moments=False)).kernel
+dynamics = native_dynamics(task.native) if task.native else trace_environment(task, task.make_env(), {}).dynamics
+kernel = kernels.compile_player(task, dynamics, Variant(network, scaled=False, moments=False)).kernel
 signature = TABLE, TABLE, uint64[::1], int64, TABLE, int64[::1], float32[:, :, ::1]
 with patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
     print(cuda.compile_ptx(kernel.py_func, signature, cc=capability, fastmath=True)[0])

@@ -3,8 +3,22 @@
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from toddle.tasks.resolve import find_twin
+
+TRACED = (
+    *("Blackjack-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1", "CliffWalkingSlippery-v1"),
+    *("InvertedPendulum-v5", "InvertedDoublePendulum-v5", "Reacher-v5", "Swimmer-v5", "Hopper-v5", "Walker2d-v5"),
+    *("HalfCheetah-v5", "Ant-v5", "Humanoid-v5"),
+)
+"""Those that are known to compile. Only trying can tell of the others, which would take too long for a list."""
+
+
+def _engine(spec: EnvSpec) -> str:
+    if spec.id in TRACED or find_twin(spec, {}):
+        return "native"
+    return "mujoco" if spec.namespace == "toddle" else "gym"
 
 
 def registered_tasks() -> list[dict[str, Any]]:
@@ -12,7 +26,7 @@ def registered_tasks() -> list[dict[str, Any]]:
     rows = [
         {
             "task": spec.id,
-            "engine": "native" if find_twin(spec, {}) else "mujoco" if spec.namespace == "toddle" else "gym",
+            "engine": _engine(spec),
             "max_steps": spec.max_episode_steps,
             "threshold": spec.reward_threshold,
         }

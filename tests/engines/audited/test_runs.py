@@ -1,0 +1,79 @@
+"""Whole runs on a compiled environment keep the promises of every other run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ordinary_envs import Inventory, Irrigation, Maze
+
+import toddle
+from toddle.tracing import calls, library
+
+TESTS = Path(__file__).parents[2]
+SMALL = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
+
+
+def test_workers_stopping_and_resuming_change_no_return(tmp_path):
+    whole = toddle.guess(Maze, samples=600, workers=1, **SMALL)
+    toddle.guess(Maze, samples=70, workers=2, out=tmp_path / "run", **SMALL)
+    resumed = toddle.resume(tmp_path / "run", task=Maze, samples=600, quiet=True, report=False)
+    assert whole.summary["engine"] == resumed.summary["engine"] == "native"
+    assert whole.summary["audit"]["agrees"]
+    np.testing.assert_array_equal(resumed.returns, whole.returns)
+    assert resumed.summary["champion"] == whole.summary["champion"]
+
+
+def test_the_champion_is_scored_in_the_real_environment_and_exports(tmp_path):
+    run = toddle.evolve(Inventory, generations=5, **SMALL)
+    real = toddle.evaluate(run, episodes=10, seed=1, quiet=True)
+    assert (run.summary["engine"], real["engine"]) == ("native", "gym")
+    exported = {}
+    exec(toddle.write_export(run, tmp_path / "policy.py").read_text(), exported)
+    observation = Inventory().reset(seed=0)[0]
+    assert exported["act"](observation) == run.policy.act(observation)
+
+
+def test_ray_plays_the_same_episodes():
+    pytest.importorskip("ray")
+    local, spread = (toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **SMALL) for ray in (None, "local"))
+    np.testing.assert_array_equal(spread.returns, local.returns)
+    assert spread.summary["champion"] == local.summary["champion"]
+    assert spread.summary["audit"] == local.summary["audit"]
+
+
+def test_a_wrong_compilation_is_caught_and_the_real_environment_plays(monkeypatch, capsys):
+    monkeypatch.setitem(calls.WRITTEN_OUT, min, library.largest)  # A planted fault.
+    summary = toddle.guess(Inventory, samples=10, **SMALL | {"quiet": False}).summary
+    assert summary["engine"] == "gym"
+    assert "failed the audit: after step 1" in summary["engine_reason"]
+    assert summary["engine_reason"] in capsys.readouterr().err
+    with pytest.raises(toddle.InputError, match="failed the audit"):
+        toddle.guess(Inventory, samples=10, engine="native", **SMALL)
+
+
+def test_check_task_explains_either_outcome():
+    compiles, reset, agrees = toddle.check_task(Irrigation)
+    assert (compiles.passed, reset.passed, agrees.passed) == (True, None, True)
+    assert "stats.norm.cdf" in reset.detail
+    pytest.importorskip("Box2D")
+    (refused,) = toddle.check_task("LunarLander-v3")
+    assert refused.passed is False
+    assert "lunar_lander.py, line" in refused.detail
+
+
+def test_the_cuda_engine_plays_the_same_graph():
+    pytest.importorskip("numba_cuda")
+    native, cuda = (toddle.guess(Inventory, samples=20, engine=name, **SMALL) for name in ("native", "cuda"))
+    assert cuda.summary["engine"] == "cuda"
+    np.testing.assert_allclose(cuda.returns, native.returns, rtol=1e-6)
+
+
+@pytest.mark.parametrize("task", ["ordinary_envs.py:Parking", "ordinary_envs.py:Trading", "InvertedPendulum-v5"])
+def test_nvidias_compiler_takes_float64_tables_and_physics(task):
+    pytest.importorskip("numba_cuda")
+    command = [sys.executable, TESTS / "engines/write_ptx.py", "9.0", task]
+    code = subprocess.check_output(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}, text=True, cwd=TESTS)
+    assert ".rn.f64" in code

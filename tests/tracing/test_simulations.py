@@ -1,0 +1,76 @@
+"""MuJoCo environments, with their own Python traced, against the real ones."""
+
+import numpy as np
+import pytest
+
+import toddle
+from toddle.engines.choose import open_engine
+from toddle.tasks.catalogue import TRACED
+from toddle.tasks.resolve import resolve_task
+from toddle.tracing.environment import trace_environment
+
+mujoco = pytest.importorskip("mujoco")
+from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv  # noqa: E402
+
+
+class OwnReward(InvertedPendulumEnv):
+    """Reads named parts and the clock, and pushes the pole."""
+
+    def step(self, action):
+        self.data.body("pole").xfrc_applied[0] = self.np_random.normal()
+        observation, _, terminated, _, _ = super().step(action)
+        reward = self.data.body("pole").xipos[2] - abs(self.data.joint("slider").qvel[0]) * self.model.body_mass[1]
+        return observation, reward, terminated, self.data.time > 0.5, {}
+
+
+class ChangesItsModel(InvertedPendulumEnv):
+    def step(self, action):
+        self.model.body_mass[2] = 5 + action[0]
+        return super().step(action)
+
+
+class ReadsContacts(InvertedPendulumEnv):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.data.ncon, *rest
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments"),
+    [
+        ("InvertedDoublePendulum-v5", {}),
+        ("Reacher-v5", {"reward_dist_weight": 3}),
+        ("Hopper-v5", {"terminate_when_unhealthy": False}),
+        (OwnReward, {}),
+    ],
+)
+def test_it_compiles_and_passes_its_audit(source, arguments):
+    with open_engine(resolve_task(source, arguments, max_steps=40), "native", 1) as engine:
+        assert engine.audit.agrees
+        assert engine.traced.has_physics
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (ChangesItsModel, "writes to MuJoCo's model"),
+        (ReadsContacts, "reads MuJoCo's ncon"),
+        ("Pusher-v5", "does not support contacts between the shapes capsule and cylinder"),
+    ],
+)
+def test_what_the_physics_lacks_is_named(source, reason):
+    with pytest.raises(toddle.InputError, match=reason):
+        open_engine(resolve_task(source, max_steps=5), "native", 1)
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_each_task_that_is_listed_as_native_traces(name):
+    task = resolve_task(name, max_steps=3)
+    assert trace_environment(task, task.make_env(), {}).untraced_reset is None
+
+
+def test_workers_change_no_return():
+    options = {"samples": 60, "episodes": 3, "final_episodes": 5, "seed": 0, "quiet": True, "max_steps": 30}
+    one, two = (toddle.guess("InvertedDoublePendulum-v5", workers=workers, **options) for workers in (1, 2))
+    assert one.summary["engine"] == "native"
+    np.testing.assert_array_equal(one.returns, two.returns)
