@@ -38,7 +38,9 @@ def test_the_champion_is_scored_in_the_real_environment_and_exports(tmp_path):
 
 def test_ray_plays_the_same_episodes():
     pytest.importorskip("ray")
-    local, spread = (toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **SMALL) for ray in (None, "local"))
+    local, spread = (
+        toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **SMALL) for ray in (None, "local")
+    )
     np.testing.assert_array_equal(spread.returns, local.returns)
     assert spread.summary["champion"] == local.summary["champion"]
     assert spread.summary["audit"] == local.summary["audit"]
