@@ -1,9 +1,10 @@
 """Bare stepping of the compiled physics beside `mj_step`, on one core, with the errors.
 
-    python benchmarks/physics.py [--lanes 8] [--robots 64] [MODEL ...]
+    python benchmarks/physics.py [--robots 64] [MODEL ...]
 
 The states come from real episodes under random controls, and are shuffled, so that each vector mixes robots that stand,
 fly and lie. Errors are those of one physics step. Rates are control steps a second of processor time.
+Set TODDLE_NO_AVX512=1 to measure AVX2, with 8 lanes.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import numpy as np
 from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.model import mjcf
 from toddle.biped.robot import Robot
-from toddle.lanes.llvm.machine import Compiled, register_floats
+from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
 from toddle.physics import Physics
 
@@ -89,18 +90,18 @@ def errors(model, states, outputs):
     return np.abs(ours[:, : model.nq] - qpos).max(axis=1), relative
 
 
-def measure(name, robots, lanes):
+def measure(name, robots):
     (model, nstep), states = load(name), visited_states(name, robots)
     columns = list(np.hstack(list(states.values())).T.astype(np.float32))
     began = time.perf_counter()
-    compiled = Compiled(step_program(model, states, nstep), lanes)
+    compiled = Compiled(step_program(model, states, nstep))
     compiling, ours = time.perf_counter() - began, np.inf
     for _ in range(5):
         began = time.process_time()
         compiled(columns)
         ours = min(ours, time.process_time() - began)
     theirs, count = real_steps(model, states, nstep)[2], len(columns[0])
-    qpos, qacc = errors(model, states, Compiled(step_program(model, states, 1), lanes)(columns))
+    qpos, qacc = errors(model, states, Compiled(step_program(model, states, 1))(columns))
     print(
         f"| {name} | {count / ours:,.0f} | {count / theirs:,.0f} | {theirs / ours:.0f}x | {np.median(qpos):.0e} "
         f"| {np.quantile(qpos, 0.99):.0e} | {np.quantile(qacc, 0.99):.0e} | {compiling:.1f} s |"
@@ -111,9 +112,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--robots", type=int, default=64)
-    parser.add_argument("--lanes", type=int, default=register_floats())
     arguments = parser.parse_args()
     print("| Model | Compiled | mj_step | Ratio | qpos, median | qpos, 99% | qacc, 99% | Compiles in |")
     print("|---" * 8 + "|")
     for name in arguments.models:
-        measure(name, arguments.robots, arguments.lanes)
+        measure(name, arguments.robots)

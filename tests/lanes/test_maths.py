@@ -1,5 +1,9 @@
 """Compiled lane maths against NumPy in float64."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -132,3 +136,24 @@ def test_random_numbers_are_uniform_and_unrelated_across_draws_and_steps():
     assert 0 < first.min() < first.max() < 1
     for other in others:
         assert stats.chisquare(np.histogram2d(first, other, 32, [(0, 1)] * 2)[0].ravel()).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("name", "largest"), [("tan", 1e30), ("tan", 100), ("arcsin", 1), ("arccos", 1)])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1.2e-7), (np.float64, 2e-15)])
+def test_tan_and_the_inverse_functions_are_good_to_their_last_digits(name, largest, dtype, error):
+    small = spread(1e-12, largest)[: COUNT // 4].astype(float)
+    x = np.resize(np.concatenate([EDGES, small, 1 - abs(small), np.linspace(-1, 1, COUNT // 4)]), COUNT).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(float))
+    np.testing.assert_allclose(compiled(getattr(np, name), x, dtype=dtype), expected, rtol=error)
+
+
+def test_the_switch_for_avx2_leaves_no_wider_registers():
+    script = """
+from llvmlite import binding
+from toddle.lanes.llvm import assembler, machine
+wide = "define <16 x float> @f(<16 x float> %x) {\\n %y = fadd <16 x float> %x, %x\\n ret <16 x float> %y\\n}"
+assert machine.register_floats() <= 8
+assert "zmm" not in assembler.host_machine().emit_assembly(binding.parse_assembly(wide))
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TODDLE_NO_AVX512": "1"}, check=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.functions import clip, function_for, maximum, minimum, sign, where
-from toddle.lanes.operations import BOOL, LIBRARY_CALLS
+from toddle.lanes.operations import BOOL, DERIVED_FUNCTIONS, LIBRARY_CALLS
 from toddle.lanes.values import Lane, NumPyOperand
 
 _new_array = np.array
@@ -29,7 +29,7 @@ def _is_negative(x: Any) -> Any:
 
 
 _DIRECT = ("sin", "cos", "tanh", "exp", "log", "sqrt", "arctan2", "floor", "rint", "trunc", "fmod", *LIBRARY_CALLS)
-UFUNCS: dict[str, Callable[..., Any]] = {name: function_for(name) for name in _DIRECT} | {
+UFUNCS: dict[str, Callable[..., Any]] = {name: function_for(name) for name in (*_DIRECT, *DERIVED_FUNCTIONS)} | {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
     "floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow, "negative": operator.neg,
     "positive": operator.pos, "conjugate": operator.pos, "absolute": abs, "fabs": abs, "float_power": operator.pow,

@@ -30,17 +30,20 @@ def _wrap_angle(x: Any) -> Any:
 
 
 LIBRARY_CALLS = {
-    "arccos": "acos", "arccosh": "acosh", "arcsin": "asin", "arcsinh": "asinh", "arctanh": "atanh", "cbrt": "cbrt",
+    "arccosh": "acosh", "arcsinh": "asinh", "arctanh": "atanh", "cbrt": "cbrt",
     "cosh": "cosh", "exp2": "exp2", "expm1": "expm1", "hypot": "hypot", "log10": "log10", "log1p": "log1p",
-    "log2": "log2", "power": "pow", "sinh": "sinh", "tan": "tan",
+    "log2": "log2", "power": "pow", "sinh": "sinh",
 }  # fmt: skip
 """Rarer functions, which C's maths library computes a lane at a time, by their names there."""
+DERIVED_FUNCTIONS = ("tan", "arcsin", "arccos")
+"""These are computed from `sin`, `cos` and `arctan2`, in float64."""
 
 OPERATIONS: dict[str, Operation] = {
     **_as_in_numpy("add subtract multiply negative absolute floor rint trunc where"),
     **_as_in_numpy("less less_equal equal bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"),
     **_as_in_numpy("divide sqrt", 4),
     **_as_in_numpy("sin cos tanh exp log arctan2 fmod remainder floor_divide", 14),
+    **_as_in_numpy(" ".join(DERIVED_FUNCTIONS), 50),
     **_as_in_numpy(" ".join(LIBRARY_CALLS), 300),
     "wrap_angle": Operation(_wrap_angle, 4),
     "multiply_add": Operation(_multiply_add),
@@ -57,7 +60,7 @@ BITWISE = frozenset(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"))
 COMMUTATIVE = frozenset(("add", "multiply", "equal", "bitwise_and", "bitwise_or", "bitwise_xor"))
 OF_FLOATS = frozenset(
     ("divide", "sqrt", "sin", "cos", "tanh", "exp", "log", "arctan2", "wrap_angle", "multiply_add", *LIBRARY_CALLS)
-)
+).union(DERIVED_FUNCTIONS)
 """These turn whole numbers into floats first."""
 LOOSENED = frozenset(("add", "subtract", "multiply", "negative", "divide", "sqrt", "sin", "cos", "wrap_angle"))
 """These are computed in a quicker way under `fast_math`, which their `detail` then records."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.engines.base import Batch
-from toddle.engines.compiled.episode import _FIRST_POLICY_DRAW
+from toddle.engines.compiled.episode import FIRST_POLICY_DRAW
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.operations import INT32
@@ -200,7 +200,7 @@ def _policy_noise(seed: int, steps: int, outputs: int) -> Floats:
     """The uniform numbers with which a stochastic policy draws its actions on lanes, shape (steps, outputs)."""
 
     def draws(low: Any, high: Any, number: Any) -> Any:
-        return LaneRandom((low, high), number, _FIRST_POLICY_DRAW).random(outputs)
+        return LaneRandom((low, high), number, FIRST_POLICY_DRAW).random(outputs)
 
     inputs: list[Any] = [seed % 2**32, seed >> 32, np.arange(1, min(steps, LONGEST_UNLIMITED_EPISODE) + 1)]
     return np.column_stack(interpret(Program.trace(draws, [*SEED_TYPES, INT32]), inputs))

@@ -20,7 +20,7 @@ from toddle.policy.architecture import Architecture
 from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite
 from toddle.tasks.task import Task
 
-_FIRST_POLICY_DRAW = 2**20
+FIRST_POLICY_DRAW = 2**20
 """A stochastic policy's draws start clear of the task's."""
 
 Forward = Callable[[Sequence[Lane], Sequence[Lane], Sequence[Lane]], tuple[list[Lane], list[Lane]]]
@@ -111,7 +111,7 @@ class Episode:
             if memory:
                 memory = [tanh(output) for output in raw] if architecture.recurrent == "output" else hidden
             raw = mirrored(architecture, "outputs", raw, length)
-            random = LaneRandom(seed, length + 1, _FIRST_POLICY_DRAW)
+            random = LaneRandom(seed, length + 1, FIRST_POLICY_DRAW)
             action = decode(space, perturb(space, raw, random) if architecture.stochastic else raw)
         *following, reward, ended = self._call(self.dynamics.step, [*state, *seed, length + 1, *map(lane, action)])
 

@@ -1,15 +1,24 @@
 """From LLVM's text to an object file for this CPU. As a script it does that from stdin to stdout."""
 
+import os
 import sys
 
 from llvmlite import binding
+
+
+def host_features() -> binding.FeatureMap:
+    """With TODDLE_NO_AVX512=1 they are those of a CPU that has AVX2 at most, so that its speed can be measured."""
+    features = binding.get_host_cpu_features()
+    if os.environ.get("TODDLE_NO_AVX512") == "1":
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
+    return features
 
 
 def host_machine() -> binding.TargetMachine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding.Target.from_default_triple().create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2, jit=True
+        cpu=binding.get_host_cpu_name(), features=host_features().flatten(), opt=2, jit=True
     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes.functions import clip, maximum, minimum, where
-from toddle.lanes.operations import FLOAT32
+from toddle.lanes.functions import clip, maximum, minimum, sqrt, where
+from toddle.lanes.operations import FLOAT32, FLOAT64
 from toddle.lanes.values import Lane, lane
 
 LARGEST_ANGLE = 1e4
@@ -83,6 +83,21 @@ def cos(x: Lane) -> Lane:
         return _sine_after(x, 1)
     rest, half_turns = _reduce(x, _PI)
     return _flip_if_odd(_polynomial(rest * rest, _COSINE), half_turns)
+
+
+def tan(x: Lane) -> Lane:
+    wide = x.astype(FLOAT64)
+    return where(x == 0, x, (sin(wide) / cos(wide)).astype(x.type))
+
+
+def arcsin(x: Lane) -> Lane:
+    wide = x.astype(FLOAT64)
+    return arctan2(wide, sqrt((1 - wide) * (1 + wide))).astype(x.type)
+
+
+def arccos(x: Lane) -> Lane:
+    wide = x.astype(FLOAT64)
+    return arctan2(sqrt((1 - wide) * (1 + wide)), wide).astype(x.type)
 
 
 def wrap_angle(x: Lane) -> Lane:

@@ -106,7 +106,8 @@ def _far_wrap(x: Lane) -> Lane:
 _EXPANSIONS: dict[str, Callable[..., Lane | None]] = {
     **{name: partial(_series, partial(_library, c_name)) for name, c_name in LIBRARY_CALLS.items()},
     **{name: partial(_series, getattr(elementary, name)) for name in ("tanh", "exp", "log", "arctan2")},
-    **{name: partial(_periodic, getattr(elementary, name), partial(_library, name)) for name in ("sin", "cos")},
+    **{name: partial(_series, getattr(elementary, name)) for name in ("arcsin", "arccos")},
+    **{name: partial(_periodic, getattr(elementary, name), partial(_library, name)) for name in ("sin", "cos", "tan")},
     **{name: partial(_shift, name) for name in ("left_shift", "right_shift")},
     "wrap_angle": partial(_periodic, elementary.wrap_angle, _far_wrap),
     "fmod": lambda _, a, b: _fmod(a, b),

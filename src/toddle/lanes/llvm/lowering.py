@@ -13,7 +13,7 @@ from toddle.lanes.folding import record
 from toddle.lanes.llvm.code import index, repeat
 from toddle.lanes.llvm.expansions import expanded
 from toddle.lanes.llvm.vectors import Vectors
-from toddle.lanes.operations import BOOL, FLOAT32
+from toddle.lanes.operations import BOOL, DERIVED_FUNCTIONS, FLOAT32
 from toddle.lanes.program import Body, Instruction, Program
 from toddle.lanes.values import Lane
 
@@ -28,7 +28,7 @@ _INTRINSICS = {
     "multiply_add": "fmuladd", "exact_multiply_add": "fma",
 }  # fmt: skip
 _SIGNS = {"less": "<", "less_equal": "<=", "equal": "=="}
-_ELEMENTARY = frozenset(("sin", "cos", "wrap_angle", "tanh", "exp", "log", "arctan2"))
+_ELEMENTARY = frozenset(("sin", "cos", "wrap_angle", "tanh", "exp", "log", "arctan2", *DERIVED_FUNCTIONS))
 _MOST_INLINED_CALLS = 250
 """An elementary function that a program uses more often is written once, as a subroutine."""
 _LONGEST_WHOLE_PROGRAM, _BLOCK_SIZE = 3000, 300

@@ -27,7 +27,7 @@ _LONGEST_QUICK_SOURCE = 400_000
 @cache
 def register_floats() -> int:
     """How many floats this CPU's widest register holds. Lane code is portable; this only guides its shape."""
-    features = binding.get_host_cpu_features()
+    features = assembler.host_features()
     return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
 
 
