@@ -49,14 +49,20 @@ class World:
     operations: float = 200
     flattery: float = FLATTERY
     fails: object = lambda task, batch: False
+    refusal: str | None = None
+    """Why the task cannot be compiled, if it cannot."""
     batches: list = field(default_factory=list)
     """Those that the compiled engine was given."""
 
     def open_engine(self, task, name, workers, ray=None, real=False):
-        return Real(task, 1) if real or name == "gym" else Compiled(task, self)
+        if not (real or name == "gym" or self.refusal):
+            return Compiled(task, self)
+        engine = Real(task, 1)
+        engine.reason = self.refusal if name == "auto" and not real else None
+        return engine
 
     def install(self, monkeypatch):
-        for module in ("setup", "fallback", "evaluate", "study.engines"):
+        for module in ("stored_engine", "fallback", "evaluate", "study.engines"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
         return self
 

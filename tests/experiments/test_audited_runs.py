@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from audited_fake import FLATTERY, Real, World
+from audited_fake import FLATTERY, World
 from toy_tasks import Aim
 
 import toddle
@@ -145,10 +145,21 @@ def test_a_forecast_and_a_sized_study_outlive_a_failed_audit(world):
     assert toddle.study(sized, quiet=True).summary["cells"][0]["audit"] == FAILED
 
 
-def test_the_reason_for_a_slower_engine_is_said_and_stored(world, monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(Real, "reason", "It reads a clock,\nat env.py:3.")
-    run = toddle.guess(Aim, samples=5, engine="gym", out=tmp_path / "run", **SMALL | {"quiet": False})
+def test_the_reason_for_a_slower_engine_is_said_and_stored(world, tmp_path, capsys):
+    world.refusal = "It reads a clock,\nat env.py:3."
+    run = toddle.guess(Aim, samples=5, out=tmp_path / "run", **SMALL | {"quiet": False})
     assert "\nIt reads a clock, at env.py:3.\n" in capsys.readouterr().err
-    monkeypatch.setattr(Real, "reason", None)
     summary = toddle.resume(run, task=Aim, samples=9, quiet=True, report=False).summary
     assert (summary["engine_reason"], summary["audit"]) == ("It reads a clock,\nat env.py:3.", None)
+
+
+def test_a_run_whose_task_is_no_longer_compiled_falls_back_as_it_resumes(world, tmp_path):
+    run = toddle.guess(Aim, samples=5, out=tmp_path / "run", **SMALL)
+    study = toddle.study(study_of(budget=100), out=tmp_path / "study", quiet=True, report=False)
+    world.refusal = "Its compiled copy failed the audit."
+    again = {"task": Aim, "quiet": True, "report": False}
+    run = toddle.resume(run, samples=9, **again)
+    assert run.returns.max() < 1
+    assert (run.summary["engine"], run.summary["engine_reason"]) == ("gym", world.refusal)
+    cells = toddle.resume(study, seeds=3, **again).summary["cells"]
+    assert [(cell["options"]["engine"], len(cell["scores"])) for cell in cells] == [("gym", 3)] * 4

@@ -125,7 +125,7 @@ def test_retried_solvers_take_no_more_than_a_chunk(monkeypatch):
 
 def test_the_gym_engine_is_given_a_bounded_number_of_genes(monkeypatch):
     monkeypatch.setattr(experiment, "_CHUNK_GENES", 40)
-    run = toddle.guess(Maze, **MAZE)
+    run = toddle.guess(Maze, engine="gym", **MAZE)
     assert max(len(chunk["returns"]) for chunk in run.store.chunks("returns")) == 10
 
 

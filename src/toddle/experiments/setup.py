@@ -18,9 +18,9 @@ from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.validation import parse
 from toddle.engines.base import Engine
-from toddle.engines.choose import open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.stored_engine import open_chosen_engine
 from toddle.policy.architecture import Architecture
 from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.folder import check_unused
@@ -111,7 +111,8 @@ def settle(
     options: Options, task: Task, architecture: Architecture, engine: Engine, choice: EngineChoice | None = None
 ) -> Setup[Options]:
     """Decide the defaults that depend on the task, the engine or chance. `choice` is given if it was made earlier."""
-    choice = choice or EngineChoice(automatic=options.engine == "auto", reason=engine.reason)
+    if choice is None:
+        choice = EngineChoice(automatic=True, reason=engine.reason) if options.engine == "auto" else EngineChoice()
     engine.admit(architecture)
     seed = draw_seed() if options.seed is None else options.seed
     final_episodes = options.final_episodes or engine.fresh_episodes
@@ -140,7 +141,7 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
 @contextmanager
 def on_engine(options: Options, task: Task, choice: EngineChoice | None = None) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
-    with open_engine(task, options.engine, options.workers, options.ray) as engine:
+    with open_chosen_engine(task, options.engine, choice, options.workers, options.ray) as engine:
         setup = settle(options, task, architecture, engine, choice)
         announce(task, engine, setup.seed)
         yield setup

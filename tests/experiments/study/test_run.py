@@ -123,7 +123,7 @@ def test_a_failed_cell_loses_no_other_and_resuming_needs_the_code_named_again(tm
     (tmp_path / "env.py").write_text(TASK_FILE)
     (file := tmp_path / "s.toml").write_text(
         'command = "guess"\nseeds = 2\n[options]\ntask = "env.py:Fragile"\nsamples = 5\nepisodes = 1\nworkers = 1\n'
-        f"final_episodes = 2\n[vary]\nenv_args.flag = [{str(flag)!r}, '']"
+        f"engine = 'gym'\nfinal_episodes = 2\n[vary]\nenv_args.flag = [{str(flag)!r}, '']"
     )
     with pytest.raises(SystemExit, match="1"):
         main(["study", str(file), "--out", str(out := tmp_path / "run"), "--json", "--no-report"])

@@ -1,9 +1,11 @@
-"""One engine at a time, kept for as long as cells can share it: starting and compiling cost more than small cells."""
+"""One engine at a time, kept for as long as cells can share it: opening and compiling cost more than small cells."""
 
 from typing import Self
 
 from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
+from toddle.experiments.stored_engine import open_chosen_engine
+from toddle.runs.engine_choice import EngineChoice
 from toddle.tasks.task import Task
 
 
@@ -14,10 +16,10 @@ class Engines:
         self._asked = ""
         """The name by which the open engine was asked for, which may be `auto`."""
 
-    def get(self, task: Task, name: str) -> Engine:
+    def get(self, task: Task, name: str, choice: EngineChoice | None = None) -> Engine:
         if not (self._open and self._open.task is task and name in (self._asked, self._open.name)):
             self.close()
-            self._open, self._asked = open_engine(task, name, self._workers, self._ray), name
+            self._open, self._asked = open_chosen_engine(task, name, choice, self._workers, self._ray), name
         return self._open
 
     def get_real(self, task: Task) -> Engine:

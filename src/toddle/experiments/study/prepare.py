@@ -46,7 +46,8 @@ class Prepared:
     def setup(self, index: int, engines: Engines) -> Setup[Any]:
         cell, options = self.design.cells[index], self.options[index]
         task = self.tasks[cell.task]
-        return settle(options, task, cell.architecture, engines.get(task, options.engine), cell.engine_choice)
+        engine = engines.get(task, options.engine, cell.engine_choice)
+        return settle(options, task, cell.architecture, engine, cell.engine_choice)
 
 
 def prepare(source: Source, overrides: Mapping[str, Any], sized: bool = False) -> Prepared:
