@@ -81,6 +81,13 @@ def test_a_network_past_the_limit_is_refused_before_a_folder_is_made(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_task_past_the_limit_is_refused_before_a_folder_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr("toddle.engines.compiled.cuda._MOST_INSTRUCTIONS", 10)
+    with pytest.raises(toddle.InputError, match=r"instructions.*up to 10\. Use --engine native"):
+        toddle.guess("CartPole-v0", engine="cuda", out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
 def ptx(*arguments):
     """In a process of its own, because this one may have chosen the simulator."""
     command = [sys.executable, Path(__file__).with_name("write_ptx.py"), *arguments]

@@ -18,6 +18,8 @@ from toddle.tasks.task import Task
 
 _MOST_PARAMETERS = 10_000
 """A thread that works alone has every multiply-add written out, which past this takes too long to compile."""
+_MOST_INSTRUCTIONS = 70_000
+"""NVIDIA's compiler takes about a minute over a task of this size."""
 _BLOCK = 64
 _LAUNCH_COST = 4e12
 """About a second on a large GPU. Ctrl-C is heard between launches."""
@@ -55,6 +57,11 @@ class CudaEngine(CompiledEngine):
             raise InputError(
                 f"This network has {architecture.size:,} parameters, and the cuda engine takes up to "
                 f"{_MOST_PARAMETERS:,}. Use --engine native."
+            )
+        if (size := self.dynamics.reset.size + self.dynamics.step.size) > _MOST_INSTRUCTIONS:
+            raise InputError(
+                f"This task has {size:,} instructions, and the cuda engine compiles up to {_MOST_INSTRUCTIONS:,}. "
+                "Use --engine native."
             )
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
