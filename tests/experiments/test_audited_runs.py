@@ -68,6 +68,7 @@ def test_a_target_alone_ends_and_can_be_extended(world, tmp_path, capsys):
     said = capsys.readouterr().err
     assert "10,000,000 steps" in said
     assert "not confirmed" in said
+    assert f"toddle resume {run.folder} --target=5.0" in said
     spent = run.summary["total_steps"]
     longer = toddle.resume(run, task=Aim, target=5, report=False, quiet=True)
     assert longer.options["budget_steps"] == spent + 10_000_000

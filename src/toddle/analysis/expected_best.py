@@ -9,7 +9,7 @@ _NEGLIGIBLE = 40
 
 
 def guess_counts(networks: int, points: int = 40) -> Integers:
-    """From 1 to `networks`, evenly spaced on a logarithmic axis."""
+    """Numbers of guesses from 1 to `networks`, evenly spaced on a logarithmic axis."""
     return np.unique(np.geomspace(1, networks, points).round().astype(int))
 
 

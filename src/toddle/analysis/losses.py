@@ -52,7 +52,7 @@ class Losses(Stateful):
             self.add(returns[None])
 
     def add_guesses(self, returns: Floats) -> None:
-        """Like `add`. Random networks that played one episode each are counted as the one policy that draws them."""
+        """Count random networks' returns. If each played one episode, they count as the one policy that draws them."""
         self.add(returns if returns.shape[1] > 1 else returns.T)
 
     def unmet_cost(self, returns: Floats) -> float:

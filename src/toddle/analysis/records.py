@@ -49,7 +49,7 @@ class Champion(Score):
 class Baseline(MeanReturn):
     solved: NotRequired[bool | None]
     action: NotRequired[object]
-    """Only for the best constant action."""
+    """The action, which only the constant baseline has."""
 
 
 class Baselines(TypedDict):

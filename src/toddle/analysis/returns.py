@@ -9,7 +9,7 @@ from toddle.core.errors import InputError
 from toddle.runs.store import Store
 
 BLOCK_RETURNS = 2**20
-"""Holds all of Furuta et al.'s 1,000 networks by 1,000 episodes."""
+"""The returns in a block, which is enough for all of Furuta et al.'s 1,000 networks by 1,000 episodes."""
 
 
 def blocks(store: Store) -> Iterator[Floats]:

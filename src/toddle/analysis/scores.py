@@ -9,7 +9,7 @@ from toddle.analysis.shares import CONFIDENCE
 from toddle.core.arrays import Floats
 
 METRIC = "metric:"
-"""Opens the stored name of each of a task's metrics."""
+"""The prefix of the stored name of each of a task's metrics."""
 _ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
 
@@ -25,7 +25,7 @@ def network_scores(returns: Floats) -> Floats:
 
 
 def held_out_best_so_far(returns: Floats) -> Floats:
-    """Of the rows so far, the one best on half of the episodes, scored on the others so that luck is left out.
+    """The score of the best row so far, chosen on half of the episodes and scored on the rest to leave out luck.
 
     With one episode nothing can be held out, so each row keeps its own score.
     """

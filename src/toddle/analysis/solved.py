@@ -23,7 +23,7 @@ RAREST_LOSS = 0.005
 _TAIL_REACH = 4
 """A sample understates a heavy tail, so the bound allows for a return this many times as far down as the worst."""
 _SPENT_SHARE = 0.5
-"""Of a claim's error. The rest is kept in reserve, because the bound is approximate."""
+"""The share of a claim's error that its bound spends. The rest is a reserve, because the bound is approximate."""
 _MOST_EPISODES_FACTOR = 16
 """A claim that the run's rare losses keep in doubt is given up at this many times its fewest episodes."""
 _FIRST_EPISODES = 100

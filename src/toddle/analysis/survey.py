@@ -26,7 +26,7 @@ class Shown:
     lowest: Floats
     highest: Floats
     returns: Floats
-    """Each one's first episodes, shape (networks, episodes): as many as fit in `SHOWN_RETURNS`."""
+    """Each network's first episodes, shape (networks, episodes): as many as fit in `SHOWN_RETURNS`."""
 
 
 @dataclass(frozen=True)

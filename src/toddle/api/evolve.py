@@ -1,5 +1,6 @@
 """`toddle.evolve`."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve import plan
 from toddle.experiments.evolve.loop import Callback, Generation
 from toddle.experiments.evolve.opening import open_search, restarted_search
-from toddle.experiments.evolve.options import EvolveOptions, default_budget, resolve
+from toddle.experiments.evolve.options import LIMITS, EvolveOptions, default_budget, resolve
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.evolve.stopping import describe_limits, why_stopped
 from toddle.experiments.fallback import on_real_engine, restart
@@ -79,6 +80,9 @@ def finish(search: SearchState, store: Store, callback: Callback | None = None) 
 
         summary = search.setup.engine.follow(plan.evolve(search, store, watch))
     say(why_stopped(summary))
+    ran_out = options.target is not None and summary["stopped_by"] in LIMITS
+    if ran_out and search.setup.choice.default_budget and store.folder:
+        say(f"To search further: toddle resume {shlex.quote(str(store.folder))} --target={options.target}")
     if search.target.tests:
         say(f"Testing the target took {search.target.test_episodes:,} episodes, beside the search's own.")
     if search.tally.failures:

@@ -47,7 +47,7 @@ class Run(Generic[SummaryT]):
 
     @cached_property
     def returns(self) -> Floats:
-        """Of a guess run: shape (samples, episodes), with NaN for a failed episode."""
+        """A guess run's returns, shape (samples, episodes), with NaN for a failed episode."""
         if self.store.record.command != "guess":
             raise AttributeError("Only a guess run has `returns`.")
         if not (table := self.store.table("returns")):
@@ -56,7 +56,7 @@ class Run(Generic[SummaryT]):
 
     @property
     def history(self) -> Arrays:
-        """Of an evolve run: a row for each generation, by column. docs/evolution.md names the columns."""
+        """An evolve run's table of generations, by column. docs/evolution.md names the columns."""
         if self.store.record.command != "evolve":
             raise AttributeError("Only an evolve run has `history`.")
         return self.store.table("generations")

@@ -69,7 +69,7 @@ def plain(value: Any) -> Any:
 
 
 def checksum(data: Mapping[str, Any]) -> str:
-    """Of JSON data, whatever its spacing, line ends or order of keys."""
+    """The checksum of JSON data, whatever its spacing, line ends or order of keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -31,7 +31,7 @@ _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 1): _run_from_version_1,
     ("toddle-policy", 1): _policy_from_version_1,
 }
-"""By format and version: what turns the data into that of the next version."""
+"""For each format and version, the function that turns its data into that of the next version."""
 
 
 def migrated(data: Data) -> Data:

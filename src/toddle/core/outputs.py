@@ -10,7 +10,7 @@ from toddle.core.unsealed_outputs import is_first_release_output, is_own_table
 
 _MARK = "toddle checksum"
 _LARGEST_OUTPUT_BYTES = 2**28
-"""Of an export or a film. A larger file is someone else's, and is not read."""
+"""The largest size of an export or a film. A larger file is someone else's, and is not read."""
 
 _SEALS: dict[str, Callable[[bytes, bytes], bytes]] = {
     "c": lambda data, text: data + b"/* " + text + b" */\n",

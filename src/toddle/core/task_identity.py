@@ -19,7 +19,7 @@ class TaskIdentity:
     form: Literal["plain", "partial", "instance"] = "plain"
     """Whether the member was given as it is, in a `functools.partial`, or as an instance."""
     arguments: str = ""
-    """Of a partial or an instance, as in "size=9, walls=2"."""
+    """The arguments of a partial or an instance, as in "size=9, walls=2"."""
     number: int | None = None
     """2 or more for a later task of a study that would otherwise have the name of an earlier one."""
 

@@ -15,7 +15,7 @@ _USUAL_STEP_LIMIT = 1000
 @dataclass(frozen=True)
 class Costs:
     step_operations: float
-    """Of a step of the search, task and network together. It is infinite in a real environment."""
+    """The operations in a step of the search, task and network together. They are infinite in a real environment."""
     max_steps: int | None
     audited: bool
     """Whether the search plays a compiled copy of the environment, while scores come from the real one."""

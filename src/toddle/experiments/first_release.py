@@ -16,7 +16,7 @@ _COMPILED_ENGINES = {"native", "cuda"}
 
 
 def say_what_differs(record: Record, engines: Collection[str], specs: Collection[TaskSpec]) -> None:
-    """Once for the whole run. `continued_task` says what concerns one task."""
+    """Say how the whole run differs from an unbroken one. `continued_task` says what concerns one task."""
     if record.command == "study":
         say(
             "This study began in the first release. Its stored repeats stay as that release chose and judged their "

@@ -27,9 +27,9 @@ from toddle.runs.store import Store
 _CHUNK_SECONDS = 2.0
 """About the most work that a crash can lose."""
 _CHUNK_EPISODES = 2**22
-"""Bounds the memory that a chunk takes, here and in every reader."""
+"""The most episodes in a chunk, which bounds the memory here and in every reader."""
 _CHUNK_GENES = 2**24
-"""Bounds the memory of the genomes that are drawn together. A compiled engine draws guesses as it plays them."""
+"""The most genes that are drawn together, to bound memory. A compiled engine draws guesses as it plays them."""
 
 
 class _Progress(TypedDict):
@@ -91,7 +91,7 @@ def guess(
 
 
 def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
-    """Measured once and stored, since a task that ignores seeds would give another when the run is resumed."""
+    """The observation scaling. It is stored, since a task that ignores seeds would give another on resuming."""
     if stored := store.get("scaling"):
         return Scaling(stored["mean"], stored["gain"])
     moments = yield from random_action_moments(setup.task, setup.seed)

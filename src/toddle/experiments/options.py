@@ -58,7 +58,7 @@ def flag_of(name: str, field: FieldInfo) -> str:
 
 
 class SecretOptions(Model):
-    """Of a command that makes a run's task again, as it was."""
+    """The options of a command that makes a run's task again, as it was."""
 
     env_args: Assignments = option({}, "KEY=VALUE: a secret argument of the task, which was not stored.", "--env-arg")
 
@@ -86,7 +86,7 @@ class SearchOptions(PlayOptions):
     """What guess and evolve share."""
 
     hidden: Hidden = option((), "Hidden layer sizes, such as 4,4, or none.")
-    activation: Activation = option("tanh", "Of the hidden layers.")
+    activation: Activation = option("tanh", "The activation function of the hidden layers.")
     bias: bool = option(True, "Give every layer biases.")
     recurrent: Recurrence = option("none", "Feed back the last outputs, or each hidden layer (elman).")
     stochastic: bool = option(False, "Sample discrete actions from the softmax.")

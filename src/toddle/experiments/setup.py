@@ -34,7 +34,7 @@ Options = TypeVar("Options", bound=SearchOptions)
 @dataclass(frozen=True)
 class Setup(Generic[Options]):
     options: Options
-    """Resolved: no default is left to decide."""
+    """The options, with no default left to decide."""
     task: Task
     architecture: Architecture
     engine: Engine
@@ -62,7 +62,7 @@ class Setup(Generic[Options]):
         return replace(self, options=self.options.model_copy(update=changes))
 
     def with_default_budget(self, budget: Mapping[str, int]) -> "Setup[Options]":
-        """With limits that toddle chose for this engine."""
+        """The setup with limits that toddle chose for this engine."""
         return replace(self.with_options(budget), choice=self.choice.model_copy(update={"default_budget": True}))
 
     def record(self, command: Literal["guess", "evolve"]) -> Record:

@@ -75,7 +75,7 @@ class Blueprint:
 
     @property
     def parts(self) -> list[Part]:
-        """In the order of Gymnasium's `flatten`."""
+        """The observation's parts, in the order of Gymnasium's `flatten`."""
         return list(_parts((), self.policy.observation_space))
 
     def layout(self) -> list[str]:

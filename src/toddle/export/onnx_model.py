@@ -13,7 +13,7 @@ from toddle.export.blueprint import Blueprint
 onnx = require("onnx", "onnx")
 
 _OPSET, _IR_VERSION = 17, 8
-"""Those of ONNX 1.12, which runtimes since 2022 read."""
+"""The versions of ONNX 1.12, which runtimes since 2022 read."""
 _FLOAT, _INTEGER = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "linear": "Identity"}
 

@@ -15,7 +15,7 @@ from toddle.tasks.task import Task
 _MOMENTS = 6
 
 Replay = Callable[[Arrays, int, Floats], tuple[str, Floats]]
-"""From a row of stored arrays and a genome of that generation to a title and the servos' angles."""
+"""Given a row of stored arrays and a genome of that generation, it gives a title and the servos' angles."""
 
 
 def history_sections(store: Store, task: Task, champion: Policy, seed: int) -> list[Section]:

@@ -34,7 +34,7 @@ _PAGES = {
 _TASK_SECTIONS = {
     "toddle/Biped": "toddle.report.biped:sections",
 }
-"""By how the task's id begins."""
+"""The functions that give a task's own sections, by how the task's id begins."""
 
 
 def write_report(store: Store, task: Task | None, threshold: float | None = None) -> Path:

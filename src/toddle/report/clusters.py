@@ -19,7 +19,7 @@ _MOST_SHOWN_GENES = 60
 
 
 def sections(shown: Shown, guesses: Guesses, threshold: float | None) -> list[Section]:
-    """None unless enough networks solve the task."""
+    """The section on clusters, if enough networks solve the task."""
     if threshold is None:
         return []
     solvers = shown.samples[reaches(shown.scores, threshold)][: analysis.MOST_NETWORKS]

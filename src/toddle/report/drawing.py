@@ -23,7 +23,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
 INK, GREY = "#222222", "#8a8a8a"
 WIDTH, HEIGHT = 5.4, 3.4
 WIDE = 2 * WIDTH
-"""In inches. A figure this wide takes a whole row of the page."""
+"""The width, in inches, of a figure that takes a whole row of the page."""
 DPI = 130
 _OUR_LEGEND = "legend-above"
 

@@ -51,7 +51,7 @@ def _beside_origin(store: Store) -> Table | None:
 
 
 def _row(label: str, returns: Floats, distances: Floats | None) -> list[str]:
-    """Only a rehearsal has true distances."""
+    """A policy's row of the table. Only a rehearsal has true distances."""
     scored = describe_episodes(returns, {} if distances is None else {"distance": distances})
     score = with_interval(scored["score"], scored["low"], scored["high"])
     return [label, f"{len(returns):,}", score, *(number(mean, 3) for mean in scored["metrics"].values())]

@@ -169,7 +169,7 @@ def _one_panel(view: TaskView, ylabel: str) -> tuple[Figure, Axes]:
 
 
 def progress(view: TaskView) -> Plot:
-    """Of evolution on fresh episodes, or of guessing."""
+    """Each cell's learning curve: of evolution on fresh episodes, or of guessing."""
     fresh = view.results.design.command == "evolve"
     figure, axes = _one_panel(view, "Best leader so far, fresh" if fresh else "Best score so far")
     columns = ("fresh_episodes", "fresh_score") if fresh else ("curve_episodes", "curve_record")

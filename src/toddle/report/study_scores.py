@@ -26,7 +26,7 @@ _PANEL_RETURNS = 20_000
 
 
 def violins(view: TaskView, ranking: Ranking, name: str) -> Plot:
-    """Of the repeats' scores, or with a single guess repeat of its networks' scores."""
+    """A violin plot of each cell's repeats' scores, or with a single guess repeat of its networks' scores."""
     results, metric, cells = view.results, ranking["metric"], ranking["tasks"][view.task]["order"][:_MOST_VIOLINS]
     networks = results.design.command == "guess" and results.design.seeds == 1 and metric == RETURN
     long_labels = max(len(view.label(cell)) for cell in cells) > 32
@@ -82,7 +82,7 @@ def _heatmap(
 
 
 def _shades(values: Floats, metric: str) -> Floats:
-    """From 0 for the worst to 1 for the best."""
+    """A shade for each value, from 0 for the worst to 1 for the best."""
     merits = np.ma.masked_invalid(direction(metric) * values)
     return (
         (1 + (merits - merits.max()) / (merits.max() - merits.min() or 1)).filled(np.nan) if merits.count() else values
@@ -119,7 +119,7 @@ def heatmap(view: TaskView, ranking: Ranking, name: str) -> Plot | None:
 
 
 def solving_heatmap(view: TaskView, summary: StudySummary) -> Plot | None:
-    """Only a guess study has one."""
+    """The share of networks that solve the task in each cell. Only a guess study has one."""
     if not (laid_out := _cell_grid(view, [cell.get("solving_share") for cell in summary["cells"]])):
         return None
     rows, columns, grid = laid_out

@@ -41,7 +41,7 @@ class _Walk:
         self._seen: set[int] = set()
 
     def code(self, value: Any, even_if_installed: bool = False) -> Iterator[str]:
-        """For a module, class or function. Anything else gives nothing."""
+        """The texts that stand for a module, class or function. Anything else gives nothing."""
         if not isinstance(value, ModuleType | type | FunctionType) or id(value) in self._seen:
             return
         self._seen.add(id(value))

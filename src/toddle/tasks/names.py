@@ -33,7 +33,7 @@ def _joined(maker: Any, form: Literal["plain", "partial", "instance"], terms: li
 
 
 def _attributes(task: NativeTask) -> dict[str, Any]:
-    """Its public numbers and whatever it keeps of its arguments, less those that are at their default."""
+    """The task's public numbers and whatever it keeps of its arguments, less those at their default."""
     defaults = {name: parameter.default for name, parameter in inspect.signature(type(task)).parameters.items()}
     numbers = [name for name, value in vars(task).items() if isinstance(value, Real) and not name.startswith("_")]
     kept = {name: getattr(task, name) for name in [*numbers, *defaults] if hasattr(task, name)}

@@ -25,7 +25,7 @@ class Recordings:
             self._digests.append(_recorded(islice(trial.alone(env, number), 1 if only_starts else _MOST_STEPS)))
 
     def replay_alone(self, env: gymnasium.Env) -> bool:
-        """In reverse, so that no episode has the history that it had."""
+        """Whether the episodes repeat when played in reverse, where none has the history that it had."""
         numbers = reversed(range(len(self._digests)))
         return all(all(self._matches(number, self._trial.alone(env, number))) for number in numbers)
 

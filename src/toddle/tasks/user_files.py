@@ -72,7 +72,7 @@ def run_file(path: Path) -> tuple[ModuleType, TaskFile, str]:
 
 @contextmanager
 def _looking_first_in(folder: str) -> Iterator[None]:
-    """As for a script. Afterwards the folder comes last, for imports inside functions."""
+    """Import from `folder` first, as a script does. Afterwards it comes last, for imports inside functions."""
     sys.path.insert(0, folder)
     invalidate_caches()
     # Python would take its bytecode for current after an edit within the same second.

@@ -17,14 +17,14 @@ from toddle.core.errors import RunError
 
 HOME = np.zeros(4)
 SETTLE_SECONDS = 0.6
-"""For the box to stop rocking."""
+"""The time that the body takes to stop rocking."""
 _PING_LEAD_SECONDS = 0.07
 """A move's ping starts this long before its end, so that even a lost echo does not delay the beat."""
 _LATE_SECONDS = 0.05
 """A move that starts later than this gets its full time, and the beat goes on from there."""
 _JOLT_SECONDS = 0.2
 _MOST_LOST_ECHOES = 2
-"""In a row. After another move, an unseen wall could be within reach."""
+"""The echoes that may be lost in a row. After another move, an unseen wall could be within reach."""
 _MOST_PINGS = 10
 _AGREEMENT_MM = 30.0
 _RELEASE_TRIES = 5

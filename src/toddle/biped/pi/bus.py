@@ -10,7 +10,7 @@ from toddle.biped.pi.parts import Fault
 
 _TRIES = 3
 _MOST_TRANSFERS = 300
-"""For one use of a chip. The MPU-6050's driver polls without end for a reset that a faulty chip never finishes."""
+"""The transfers in one use of a chip. The MPU-6050's driver would poll for ever for a faulty chip's reset."""
 
 Driver = TypeVar("Driver")
 

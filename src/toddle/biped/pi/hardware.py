@@ -23,11 +23,11 @@ _FIFO_SOURCES, _GYROSCOPE_AXES = 0x23, 0b0111_0000
 """The register that chooses what the chip queues. Adafruit's driver has a switch only for the accelerometer."""
 _FIFO_BYTES, _SAMPLE_BYTES = 1024, 6
 _COUNTS_PER_DEGREE = 32.8
-"""In a second, at the range of 1,000 degrees a second."""
+"""The gyroscope's reading for one degree a second, at the range of 1,000 degrees a second."""
 _READ_BACK_DEGREES = 3.0
 """An angle read back is quantised, by under a degree at the usual pulse range."""
 _ASLEEP = 0.01
-"""In m/s². A chip that a dip in the supply has reset reads zero."""
+"""An acceleration below this, in m/s², is no reading. A chip that a dip in the supply has reset reads zero."""
 
 
 class PiParts:

@@ -19,14 +19,14 @@ from toddle.policy.policy import Policy
 
 TRIES = 3
 SCORING_ROOM_MM = 600.0
-"""From the wall at the start, so that it cuts no good trial short."""
+"""The distance from the wall as a trial begins, so that the wall cuts no good trial short."""
 WALKING_ROOM_MM = 2 * rules.NEAR_WALL_MM
 _METRICS = ("sonar_gain_mm", "servo_changes", "tilt", "asymmetry", "fallen")
 _TRUE_METRICS = ("distance_mm", "sideways_mm", "heading_degrees")
 _LEANS = rules.MOVE_DEGREES * np.array([[0, -1, 0, 0], [0, 0, 0, 1]])
 """Each ankle in turn presses its foot's outer edge down. Swinging both from side to side would topple the robot."""
 _STIR = 0.5
-"""In m/s². Rocking the ankles changes the acceleration by about 2, and noise by about 0.2."""
+"""The change in acceleration, in m/s², that shows a move. Rocking the ankles gives about 2, and noise about 0.2."""
 
 Fitness = Literal["progress", "paper"]
 Locate = Callable[[], Floats]

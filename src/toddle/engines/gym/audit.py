@@ -13,14 +13,14 @@ from toddle.tasks.independence import DECLARATION
 from toddle.tasks.task import Independence, Task
 
 _FIRST_SECONDS = 0.1
-"""Spent on the first episodes, so that a short run is checked closely."""
+"""The time for replays of the first episodes, so that a short run is checked closely."""
 _SHARE = 0.01
-"""Of the time spent playing, after that."""
+"""The share of the time spent playing that replays get after that."""
 
 
 class _Played(NamedTuple):
     batch: Batch
-    """Holds the episode's genome alone."""
+    """A batch of the episode's genome alone."""
     episode: int
     total: float
     length: int

@@ -68,7 +68,7 @@ def _quieted(task: Task) -> Task:
 
 
 def _send_output_to(descriptor: int) -> None:
-    """Also what compiled libraries write. The parent's stdout belongs to the results."""
+    """Redirect all output, that of compiled libraries too. The parent's stdout belongs to the results."""
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
         os.dup2(descriptor, stream.fileno())

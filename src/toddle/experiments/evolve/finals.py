@@ -17,7 +17,7 @@ _MOST_FINALISTS = 128
 
 class FirstRound(NamedTuple):
     finalists: Rows
-    """In the order of their generations. The `--from` policy is generation 0."""
+    """The finalists in the order of their generations. The `--from` policy is generation 0."""
     returns: Floats
     """Shape (finalists, episodes)."""
 

@@ -45,7 +45,7 @@ def best_of_intervals(rows: Rows, count: int) -> Rows:
 
 
 def leader_record(network: Architecture) -> BestOfIntervals:
-    """For each generation's leader: the searcher's centre, or else the best genome. `score` is the best genome's."""
+    """A record of leaders: the searcher's centres, or else the best genomes. `score` is the best genome's."""
     return BestOfIntervals([("episodes", int), ("steps", int), ("genome", "f4", (network.size,))], 256)
 
 

@@ -16,7 +16,7 @@ from toddle.experiments.robot.rig import Rig
 
 LARGEST_NUDGE = 20
 WIDEST_LIMIT_DEGREES = 45.0
-"""From home. The limits are found one joint at a time, and wider ones could let the two feet meet."""
+"""The widest angle from home. Limits are found one joint at a time, and wider ones could let the two feet meet."""
 _GOALS = {
     "hip": ("the toes point straight ahead", "Did the toes turn to the robot's own left?"),
     "ankle": ("the foot is level", "Did the foot's left edge rise, as the robot would see it?"),
@@ -35,7 +35,7 @@ def home_and_direction(rig: Rig, index: int) -> dict[str, Any]:
 
 
 def degrees_per_us(rig: Rig, index: int, home: float) -> float | None:
-    """From the pulses at two places that are a right angle apart, or half of one where the joint has no more room.
+    """A servo's scale, from its pulses at two places a right angle apart, or half of one if there is no room.
 
     A joint that has not even that keeps the scale that it had.
     """

@@ -128,7 +128,7 @@ def _setup(options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resume
 
 
 def _trials_left(search: SearchState, trial_seconds: float) -> int:
-    """For the rest of the search, the choice of champion and its score."""
+    """The trials of the rest of the search, the choice of champion and its score."""
     options, tally = search.setup.options, search.tally
     left = []
     if options.generations:

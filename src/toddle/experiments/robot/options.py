@@ -47,7 +47,7 @@ class FloorOptions(EvolveOptions, RobotOptions):
     workers: Literal[1] | None = None
     ray: None = None
     max_steps: Moves = option(MOVES, "Moves in a trial, 0.3 s each.")
-    seed: Seed | None = option(None, "Of the search, and of a rehearsal's robot. Default: drawn, printed and stored.")
+    seed: Seed | None = option(None, "Seeds the search, and a rehearsal's robot. Default: drawn, printed and stored.")
     hidden: Hidden = option((5, 5), "Hidden layer sizes, such as 4,4, or none.")
     method: Annotated[Any, AfterValidator(check_method)] = option("microbial", f"One of {', '.join(METHODS)}.")
     episodes: Episodes = option(1, "Trials for each network.")

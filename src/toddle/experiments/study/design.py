@@ -19,7 +19,7 @@ from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.store import RUN_FILE, Store
 
 _SEED_SHIFT = np.uint64(16)
-"""Leaves seeds that a spreadsheet's 15 digits hold."""
+"""The bits dropped from a repeat's seed, so that a spreadsheet's 15 digits hold it."""
 
 
 class StudyTask(Model):
@@ -34,13 +34,13 @@ class Cell(Model):
     label: str
     """Unique among the cells of its task."""
     task: NonNegativeInt
-    """Its place among the study's tasks."""
+    """The index of the cell's task among the study's."""
     varied: dict[str, str]
-    """Its value on each axis of the grid, as text."""
+    """The cell's value on each axis of the grid, as text."""
     baseline: bool
     architecture: Architecture
     options: dict[str, Any]
-    """With a repeat's seed, these make that repeat as a run of its own."""
+    """With a repeat's seed, these options make that repeat as a run of its own."""
     engine_choice: EngineChoice = Field(default_factory=EngineChoice)
 
 

@@ -58,7 +58,7 @@ class Source(NamedTuple):
     file: StudyFile
     path: Path | None
     name: str
-    """As the user gave it. It opens every message about the file."""
+    """The study's name as the user gave it. It opens every message about the file."""
 
     def text(self) -> str | None:
         return self.path.read_text(encoding="utf-8-sig") if self.path else None

@@ -114,7 +114,7 @@ class Grid:
         return suggest(name, self._model.model_fields)
 
     def _checked(self, entry: Entry) -> Entry:
-        """With its value as the option holds it. Settings wait for their method."""
+        """The entry, with its value as the option holds it. Settings wait for their method."""
         if "." in entry.key:
             return entry
         value = getattr(parse(self._model, {entry.key: entry.value}, f"{self.source.name}: {entry.place}"), entry.key)
@@ -143,7 +143,7 @@ class Grid:
         return [list(map(self._checked, self._entries(axis.place, {axis.key: value}))) for value in axis.value]
 
     def _distinct_variants(self, overridden: set[str]) -> list[tuple[str, list[Entry]]]:
-        """Names and entries. Variants that differed only in what is overridden become one."""
+        """Each variant's name and entries. Variants that differed only in what is overridden become one."""
         variants, seen = [], []
         for number, table in enumerate(self.source.file.variant or [], 1):
             entries = self._variant(place := f"[[variant]] {number}", table)

@@ -59,7 +59,7 @@ def task_labels(specs: Sequence[TaskSpec]) -> list[str]:
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
-    """Those that come again are numbered."""
+    """The labels, with a number after each that is repeated."""
     seen: Counter[str] = Counter()
     numbered = []
     for label in labels:

@@ -41,7 +41,7 @@ class Prepared:
     options: list[SearchOptions]
     """Each cell's options, resolved."""
     shared: SearchOptions
-    """Only its `WHOLE_STUDY` options count."""
+    """The options that all cells share, which are those in `WHOLE_STUDY`."""
 
     def setup(self, index: int, engines: Engines) -> Setup[Any]:
         cell, options = self.design.cells[index], self.options[index]
@@ -155,7 +155,7 @@ def _checked_setup(grid: Grid, draft: Draft, task: Task, engines: Engines) -> Se
 
 
 def _check_metrics(grid: Grid, setup: Setup[Any], engines: Engines, trial: bool) -> None:
-    """With `trial`, a few episodes show which metrics the task has."""
+    """Refuse a metric that the task lacks. With `trial`, some episodes are played to see which it has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
     if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
         raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")

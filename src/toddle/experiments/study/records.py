@@ -90,7 +90,7 @@ class TaskRanking(Power):
 
 
 class PooledCapacities(TypedDict, total=False):
-    """Only a guess study has them."""
+    """PIC and POIC of all a task's cells together. Only a guess study has them."""
 
     pic: float | None
     poic: float | None

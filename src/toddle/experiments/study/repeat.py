@@ -26,7 +26,7 @@ Row = dict[str, Any]
 CURVE_POINTS = 200
 FRESH_POINTS = 32
 METRIC_EPISODES = "episodes_with:"
-"""Opens the name of the column that counts a metric's episodes, if some lacked it."""
+"""The prefix of the column that counts a metric's episodes, if some lacked it."""
 
 
 def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:

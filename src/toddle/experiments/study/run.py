@@ -27,7 +27,7 @@ from toddle.runs.store import RUN_FILE, Record, Store
 _COMMIT_SECONDS = 1.0
 
 Show = Callable[[float, str], None]
-"""Is told how many repeats are done, and which cell is playing."""
+"""A function that is told how many repeats are done, and which cell is playing."""
 
 
 def stored_bytes(study: Prepared) -> int:

@@ -26,7 +26,7 @@ def on_task(
 
 
 def _failed_episodes(results: Results, labels: dict[int, str]) -> str:
-    """Names the cells whose champions failed most."""
+    """A sentence that names the cells whose champions failed most."""
     shares = {cell: results.tables[cell]["failures"].sum() / results.champion_episodes(cell).sum() for cell in labels}
     failing = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
     if not failing:

@@ -15,4 +15,4 @@ TWINS: dict[str, type[NativeTask]] = {
     f"{_HOME}.mountain_car:MountainCarEnv": MountainCar,
     f"{_HOME}.pendulum:PendulumEnv": Pendulum,
 }
-"""By the entry point of the class that each mirrors. Step limits and thresholds come from Gymnasium's registry."""
+"""The native tasks, by the entry point of each one's Gymnasium class. The registry gives limits and thresholds."""
