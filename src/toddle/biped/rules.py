@@ -79,8 +79,8 @@ class Episode:
     def __init__(self, body: Body, limits: Floats) -> None:
         self._body, self._reach = body, reach(limits)
         self.reading = body.stand()
-        self._start_mm = self.reading.sonar_mm
-        robots = len(self._start_mm)
+        self.start_mm = self.reading.sonar_mm
+        robots = len(self.start_mm)
         self.angles: Floats = np.zeros((robots, 4))
         self.changes = np.zeros((robots, 4), int)
         self.moves = np.zeros(robots, int)
@@ -88,7 +88,7 @@ class Episode:
 
     def observe(self) -> Floats:
         """Float32, shape (robots, 7)."""
-        return np.concatenate([self.angles, self.reading.acceleration], axis=1, dtype=np.float32)
+        return np.concatenate([self.angles, self.reading.acceleration], axis=1).astype(np.float32)
 
     def step(self, actions: Floats) -> None:
         """Make one move. `actions` has shape (robots, 4)."""
@@ -108,7 +108,7 @@ class Episode:
     def terms(self) -> dict[str, Floats]:
         """The three parts of the fitness."""
         return {
-            "sonar_gain_mm": self._start_mm - self.reading.sonar_mm,
+            "sonar_gain_mm": self.start_mm - self.reading.sonar_mm,
             "servo_changes": self.changes.sum(axis=1, dtype=float),
             "tilt": tilt(self.reading.acceleration),
         }

@@ -6,7 +6,7 @@ import numpy as np
 
 from toddle.biped.robot import VERSION
 from toddle.core.arrays import Floats, Keys
-from toddle.core.randomness import derive, unit_interval
+from toddle.core.randomness import mix, unit_interval
 
 # Counters under an episode's seed.
 _READINGS, _BUILDS = 2**32, 2**33
@@ -47,14 +47,20 @@ RANGES = {
 def draw_variation(seeds: Keys, varied: bool, body_version: int = VERSION) -> Variation:
     drawn = {}
     for number, (name, (count, low, high)) in enumerate(RANGES.items()):
-        shares = unit_interval(derive(derive(seeds, _BUILDS + number)[:, None], np.arange(count)))
-        drawn[name] = low + (high - low) * (shares if varied else np.full_like(shares, 0.5))
+        shares = _shares(seeds, _BUILDS + number, count) if varied else np.full((len(seeds), count), 0.5)
+        drawn[name] = low + (high - low) * shares
     if body_version == 1:
-        drawn["servo_scale"] = np.ones_like(drawn["servo_scale"])
+        drawn["servo_scale"] = np.ones(drawn["servo_scale"].shape)
     return Variation(**drawn)
 
 
 def sensor_noise(seeds: Keys, reading: int) -> Floats:
     """Standard normal numbers for one reading of the accelerometer and the sonar, shape (robots, 4)."""
-    shares = unit_interval(derive(derive(seeds, _READINGS + reading)[:, None], np.arange(8)))
+    shares = _shares(seeds, _READINGS + reading, 8)
     return np.sqrt(-2 * np.log(shares[:, :4])) * np.cos(2 * np.pi * shares[:, 4:])
+
+
+def _shares(seeds: Keys, counter: int, count: int) -> Floats:
+    """Numbers between 0 and 1, shape (robots, count). The seeds and the counter may be lane values."""
+    keys = mix(seeds, np.zeros(1, np.uint64) + counter)
+    return unit_interval(mix(keys[:, None], np.arange(count, dtype=np.uint64)))

@@ -12,6 +12,7 @@ from toddle.biped import rules
 from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.camera import Camera
 from toddle.biped.model import CONTACT_SECONDS
+from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
 from toddle.biped.simulated import SimulatedBody
 from toddle.core.arrays import Arrays, Floats
@@ -70,11 +71,11 @@ class Biped(gymnasium.Env):
     def bodies(self, capacity: int, threads: int) -> SimulatedBody:
         return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads, self.body_version)
 
-    def score(self, episode: rules.Episode, body: SimulatedBody) -> Floats:
+    def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
         """Each robot's return so far, or NaN if its simulation has diverged."""
         return episode.fitness()
 
-    def metrics(self, episode: rules.Episode, body: SimulatedBody) -> Arrays:
+    def metrics(self, episode: rules.Episode, body: ModelledBody) -> Arrays:
         return body.truth() | {"fallen": episode.reading.fallen} | episode.terms() | {"asymmetry": episode.asymmetry()}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
@@ -124,5 +125,5 @@ class BipedWalk(Biped):
 
     varied = True
 
-    def score(self, episode: rules.Episode, body: SimulatedBody) -> Floats:
+    def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
         return np.where(episode.reading.fallen & ~body.diverged, 0.0, body.truth()["distance_mm"])
