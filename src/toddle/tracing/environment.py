@@ -1,7 +1,9 @@
 """From a real environment to its `Dynamics`, and to what an audit needs of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium
 
@@ -24,14 +26,17 @@ class Traced:
     """Laid out as `Assembly` says."""
     events: EventBits
     env: gymnasium.Env
-    read_state: StateReader
+    read_state: Callable[[], list[Any]]
     state_names: list[str]
     """Of the numbers that `read_state` gives."""
-    shared_luck: SharedLuck
+    shared_luck: Callable[..., AbstractContextManager[Callable[[int], None]]]
+    """As a `SharedLuck`."""
     untraced_reset: Untraceable | None
     """Why initial states come from a pool of real resets, if they do."""
     has_physics: bool
     """Whether MuJoCo's step is in it, which is computed in float32."""
+    is_chaotic: bool = False
+    """Whether a step holds so many of MuJoCo's that rounding now and then changes its result, in MuJoCo too."""
 
     @property
     def metric_names(self) -> list[str]:
