@@ -1,6 +1,6 @@
 """A task as programs, which is all that the compiled engines know of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +34,16 @@ class Dynamics:
     finish: Program
     """The last state gives 0, or NaN if the episode has failed, and then the metrics. All are float32."""
     metric_names: list[str]
+    settles: bool = False
+    """Whether an episode begins with a step of number 0 and action 0, whose reward and end are ignored."""
+
+    def first_state(self, run: Callable[[Program, Any], list[Any]], seed: Sequence[Any]) -> list[Any]:
+        """The state in which the policy first acts. `run(program, inputs)` gives a program's outputs."""
+        state = run(self.reset, seed)
+        if not self.settles:
+            return state
+        zeros = [0] * (len(self.step.input_types) - len(self.state_types) - len(seed))
+        return run(self.step, [*state, *seed, *zeros])[:-2]
 
     @property
     def state_types(self) -> list[np.dtype]:

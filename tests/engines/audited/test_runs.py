@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ordinary_envs import Inventory, Irrigation, Maze
+from toy_tasks import Aim
 
 import toddle
 from toddle.tracing import calls, library
@@ -54,6 +55,12 @@ def test_a_wrong_compilation_is_caught_and_the_real_environment_plays(monkeypatc
     assert summary["engine_reason"] in capsys.readouterr().err
     with pytest.raises(toddle.InputError, match="failed the audit"):
         toddle.guess(Inventory, samples=10, engine="native", **SMALL)
+
+
+def test_a_policy_at_an_optimum_of_zero_raises_no_false_alarm():
+    summary = toddle.evolve(Aim, generations=300, hidden=(), **SMALL | {"final_episodes": 100}).summary
+    assert summary["champion"]["score"] > -1e-9
+    assert summary["engine"] == "native"
 
 
 def test_check_task_explains_either_outcome():

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import NoReturn
 
+import gymnasium
 import numpy as np
 
 from toddle.core.console import say
@@ -19,13 +20,15 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
-from toddle.tracing.environment import trace_environment
+from toddle.tracing.environment import Traced, trace_environment
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.real import unnoticed
 from toddle.tracing.trace import FIRST_LIMIT, Event
 
 _FALSE_ALARMS = 5e-4
 """The chance that any comparison of returns in a run fails by luck."""
+_NEGLIGIBLE_SHARE = 0.01
+"""Near zero, returns are tied as if their size were this share of a random network's."""
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
 _FIRST_NETWORKS, _FIRST_REPLAYS, _FIRST_REPLAYED_STEPS = 400, 20, 1000
 _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20
@@ -37,12 +40,13 @@ _TRIES_A_BRANCH = 2
 _MOST_RESULTS = 2**24
 
 Opener = Callable[[Task], Engine]
+Tracer = Callable[[Task, gymnasium.Env, dict[Event, int]], Traced]
 
 
 class AuditedEngine(Engine):
-    def __init__(self, task: Task, open_compiled: Opener, open_real: Opener) -> None:
+    def __init__(self, task: Task, open_compiled: Opener, open_real: Opener, trace: Tracer = trace_environment) -> None:
         """Raises `Untraceable`, or `AuditFailure` if the audit before the search fails."""
-        self._open_compiled, self._limits = open_compiled, dict[Event, int]()
+        self._open_compiled, self._trace, self._limits = open_compiled, trace, dict[Event, int]()
         self._audited = self._comparisons = self._played = self._real_batches = 0
         self._covered: set[Event] = set()
         self._tries: dict[Event, int] = {}
@@ -54,7 +58,7 @@ class AuditedEngine(Engine):
             with unnoticed():
                 self._env = stack.enter_context(closing(task.make_env()))
                 _check_allows_a_copy(task)
-            self.traced = trace_environment(task, self._env, self._limits)
+            self.traced = trace(task, self._env, self._limits)
             # It comes first, since it holds any connection to a cluster while compiled engines come and go.
             self._real = stack.enter_context(open_real(task))
             stack.callback(self._close_compiled)
@@ -117,6 +121,7 @@ class AuditedEngine(Engine):
         cost = self._fast.step_operations(network)
         batch = Batch(network, guesses, derive(0, range(_FIRST_NETWORKS)), 1)
         compiled, _ = self._play_with_room(batch)
+        self._usual_return = float(np.median(np.abs(np.nan_to_num(compiled.returns))))
         for number in range(_FIRST_REPLAYS):
             if self._steps.steps < _FIRST_REPLAYED_STEPS:
                 self._replay(batch, number)
@@ -203,7 +208,7 @@ class AuditedEngine(Engine):
             if self._limits[event] > _LARGEST_LIMIT:
                 self._fail(str(Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)))
         try:
-            self.traced = trace_environment(self.task, self._env, self._limits)
+            self.traced = self._trace(self.task, self._env, self._limits)
         except Untraceable as refusal:
             self._fail(str(refusal))
         self._compile()
@@ -224,15 +229,14 @@ class AuditedEngine(Engine):
         self._comparisons += 1
         self._audited += real.returns.size
         chance = _FALSE_ALARMS / (self._comparisons * (self._comparisons + 1))
-        if distance(compiled.returns, real.returns, self._steps.tolerance.returns) > largest_distance_by_chance(
-            real.returns.size, chance
-        ):
-            real_mean, compiled_mean = (
-                np.mean(x.returns[~np.isnan(x.returns)].tolist() or [np.nan]) for x in (real, compiled)
-            )
-            self._fail(
-                f"the returns of {whose} differ, with a mean of {real_mean:.5g} and compiled {compiled_mean:.5g}"
-            )
+        ours, theirs, tied = compiled.returns, real.returns, self._steps.tolerance.returns
+        if (ours == ours[:, :1]).all() and (theirs == theirs[:, :1]).all():
+            # Without chance a policy has one episode, however often it is played.
+            ours, theirs = ours[:, :1], theirs[:, :1]
+        negligible = tied * _NEGLIGIBLE_SHARE * self._usual_return
+        if distance(ours, theirs, tied, negligible) > largest_distance_by_chance(theirs.size, chance):
+            means = f"a mean of {_mean(theirs):.5g} and compiled {_mean(ours):.5g}"
+            self._fail(f"the returns of {whose} differ, with {means}")
 
     def _fail(self, cause: str) -> NoReturn:
         self._agrees = False
@@ -245,3 +249,8 @@ def _check_allows_a_copy(task: Task) -> None:
         task.make_env().close()
     except Exception as error:
         raise Untraceable(f"a second copy of it cannot be made ({error!s:.100})") from None
+
+
+def _mean(returns: np.ndarray) -> float:
+    played = returns[~np.isnan(returns)]
+    return float(played.mean()) if len(played) else np.nan

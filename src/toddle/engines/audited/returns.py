@@ -7,12 +7,15 @@ import numpy as np
 from toddle.core.arrays import Floats
 
 
-def distance(a: Floats, b: Floats, tied: float) -> float:
-    """Kolmogorov and Smirnov's. Failures rank last, and a difference below the share `tied` of the returns is none."""
+def distance(a: Floats, b: Floats, tied: float, negligible: float = 0.0) -> float:
+    """Kolmogorov and Smirnov's. Failures rank last, and a difference below the share `tied` of the returns is none.
+
+    Nor is one that is `negligible`, which matters where returns are near zero.
+    """
     a, b = (np.sort(np.where(np.isnan(x), -np.inf, x).astype(float), axis=None) for x in (a, b))
     both = np.concatenate([a, b])
     finite = np.abs(both[np.isfinite(both)])
-    slack = tied * (np.abs(np.nan_to_num(both, posinf=0, neginf=0)) + (np.median(finite) if len(finite) else 0))
+    slack = negligible + tied * (np.abs(np.nan_to_num(both, posinf=0, neginf=0)) + (np.median(finite) if len(finite) else 0))
 
     def lead(ahead: Floats, behind: Floats) -> float:
         shares = np.searchsorted(ahead, both, "right") / len(ahead)

@@ -1,8 +1,8 @@
 """Playing a compiled episode again in the real environment, with the same luck, and comparing each step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.engines.base import Batch
 from toddle.engines.compiled.episode import FIRST_POLICY_DRAW
+from toddle.engines.compiled.subroutines import is_large, run_step
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.operations import INT32
@@ -43,6 +44,8 @@ _GUESSES = "qacc_warmstart"
 _NUDGE, _NUDGES = 2e-6, 32
 """A state within rounding of a wall or a goal may fall on either side, so a step that differs is tried from nearby."""
 _MOST_SHARE_AT_EDGES = 0.002
+_MOST_SHARE_CHAOTIC = 0.005
+"""Of a chaotic task's steps, those that may differ even from nearby. For the biped it is about 1 in 5,000."""
 
 
 class Disagreement(Exception):
@@ -65,7 +68,7 @@ class StepAuditor:
         self._task, self._traced, self._dynamics = task, traced, traced.dynamics
         self._flatten, self._decode = flattener(task.observation_space), decoder(task.action_space)
         self.tolerance = PHYSICS if traced.has_physics else ARITHMETIC
-        self.steps = self._at_edges = 0
+        self.steps = self._at_edges = self._chaotic = 0
 
     def replay(self, genome: Batch, seed: int) -> list[Event]:
         """Gives the events that compiled code met in the real states. `genome` is a batch of one."""
@@ -77,7 +80,7 @@ class StepAuditor:
         except Exception as error:  # The real engine will show it, if it is the environment's own.
             raise Disagreement(f"a real episode raised {type(error).__name__}: {error!s:.100}") from None
         halves: list[Any] = [seed % 2**32, seed >> 32]
-        first = interpret(self._dynamics.reset, halves)
+        first = self._dynamics.first_state(self._run, halves)
         if _is_sound(events := self._events(first)):
             self._compare(moments[:1], [*first, np.zeros(1), np.zeros(1)], None)
         if _is_sound(events) and len(moments) > 1:
@@ -98,8 +101,11 @@ class StepAuditor:
         return events
 
     @cached_property
-    def _step(self) -> Compiled:
-        return Compiled(self._dynamics.step)
+    def _step(self) -> Callable[..., list[np.ndarray]]:
+        return partial(run_step, self._dynamics) if is_large(self._dynamics) else Compiled(self._dynamics.step)
+
+    def _run(self, program: Program, inputs: list[Any]) -> list[np.ndarray]:
+        return self._step(inputs) if program is self._dynamics.step else interpret(program, inputs)
 
     def _play(self, genome: Batch, seed: int, stack: ExitStack) -> Iterator[_Moment]:
         traced, space, network = self._traced, self._task.action_space, Networks(genome.architecture, 1)
@@ -111,7 +117,7 @@ class StepAuditor:
         begin_draws = stack.enter_context(traced.shared_luck(seed, search=pooled))
         if not pooled:
             begin_draws(0)
-            observation = traced.env.reset(seed=seed % 2**31)[0]
+            observation = traced.env.reset(seed=seed % 2**self._task.seed_bits)[0]
         yield (moment := _Moment(traced.read_state(), self._seen(observation), np.empty(0), 0.0, False, {}))
         for number in range(1, limit + 1):
             if moment.ended or not np.isfinite(raw := network.forward(moment.seen[None])).all():
@@ -172,8 +178,12 @@ class StepAuditor:
         found = self._results(outputs, inputs is not None)
         for row in np.flatnonzero((wrong := differs(found, slice(None))).any(axis=1)).tolist():
             self._at_edges += 1
-            is_rare = self._at_edges <= 2 + _MOST_SHARE_AT_EDGES * (self.steps + len(moments))
+            steps, is_chaotic = self.steps + len(moments), self._traced.is_chaotic
+            is_rare = is_chaotic or self._at_edges <= 2 + _MOST_SHARE_AT_EDGES * steps
             if inputs and is_rare and not differs(self._nudged(inputs, row), row).any(axis=1).all():
+                continue
+            self._chaotic += 1
+            if is_chaotic and self._chaotic <= 2 + _MOST_SHARE_CHAOTIC * steps:
                 continue
             observation, column = ["the observation"] * len(moments[0].seen), wrong[row].argmax()
             names = ["the reward", "the end", *observation, *self._traced.state_names, *self._traced.metric_names]

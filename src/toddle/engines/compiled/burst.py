@@ -96,7 +96,6 @@ class _BurstWriter:
             self.store(value, row)
         results = lower(vectors, episode.finish, read, lambda i, value: self.store(value, self.result_row + i))
         builder.ret(vectors.bits(self.less(length, limit)))
-        stopping = _STOPPING_OPERATIONS + episode.dynamics.reset.operations + episode.dynamics.finish.operations
         return Burst(
             self.function.compile(),
             vectors.width,
@@ -106,9 +105,16 @@ class _BurstWriter:
             row_count=self.result_row + len(results),
             scratch_floats=wide.scratch_floats if wide else 0,
             metric_names=episode.dynamics.metric_names,
-            # Where stopping costs about as much as a step, the burst waits until several lanes are free.
-            most_idle=vectors.width // 4 - 1 if not wide and stopping > self.operations / 8 else 0,
+            most_idle=self.most_idle(),
         )
+
+    def most_idle(self) -> int:
+        """Where stopping costs about as much as a step, the burst waits until several lanes are free."""
+        dynamics, width = self.episode.dynamics, self.vectors.width
+        if dynamics.settles:
+            return width // 2
+        stopping = _STOPPING_OPERATIONS + dynamics.reset.operations + dynamics.finish.operations
+        return width // 4 - 1 if not self.wide and stopping > self.operations / 8 else 0
 
     def step(self, values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
         builder, vectors, (count, length, limit, *carried) = self.builder, self.vectors, values

@@ -91,7 +91,7 @@ class Episode:
         return Program.trace(step, [*self.types, *SEED_TYPES, INT32, *[FLOAT32] * (scaling + genes)])
 
     def _begin(self, *seed: Lane) -> list[Lane]:
-        state, zero = self._call(self.dynamics.reset, seed), lane(0, self.dynamics.reward_type)
+        state, zero = self.dynamics.first_state(self._call, seed), lane(0, self.dynamics.reward_type)
         return [zero, zero, *state, *[lane(0)] * self._memory_size, *[lane(0, FLOAT64)] * self._total_count]
 
     def _step(

@@ -3,19 +3,22 @@
 Each is compiled once, and then serves every network. Inlined, it would be compiled again with each.
 """
 
+import ctypes
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
+from numpy.typing import ArrayLike
 
 from toddle.lanes.llvm.code import FLOATS, INDEX, offset
 from toddle.lanes.llvm.lowering import Handwritten, lower
-from toddle.lanes.llvm.machine import Function, MachineCode
+from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
 from toddle.lanes.llvm.vectors import Vectors, floats_in
-from toddle.lanes.operations import BOOL
+from toddle.lanes.operations import BOOL, INT32
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import Dynamics
@@ -78,7 +81,9 @@ class Subroutines:
             for value, at in zip(given, rows, strict=False):
                 vectors.store(value, self._passed, at)
             address = vectors.builder.inttoptr(INDEX(code.address), _SIGNATURE.as_pointer())
-            vectors.builder.call(address, [self._state, self._passed])
+            # A program that writes the state has no work when no lane may change.
+            with vectors.builder.if_then(vectors.any(self.changing)) if layout.written else nullcontext():
+                vectors.builder.call(address, [self._state, self._passed])
             results = zip(rows[len(given) : -1], layout.passed[len(given) :], strict=True)
             return token + [vectors.load(self._passed, at, dtype) for at, dtype in results]
 
@@ -86,6 +91,24 @@ class Subroutines:
         types = [BOOL] * len(token) + program.output_types[layout.written :]
         given_types = [BOOL] * bool(layout.read) + list(program.input_types[layout.read :])
         return Handwritten(write, types)(*map(lane, arguments, given_types))
+
+
+def run_step(dynamics: Dynamics, inputs: Sequence[ArrayLike], lanes: int | None = None) -> list[np.ndarray]:
+    """As `Compiled(dynamics.step)`, by the machine code that a large task's bursts call, so nothing more compiles."""
+    (lanes,), width = np.broadcast_shapes((lanes or 1,), *map(np.shape, inputs)), register_floats()
+    layout = _layout(dynamics, dynamics.step)
+    size, types = len(layout.state), [*layout.state, *layout.passed]
+    vector = np.dtype([(str(i), INT32 if dtype == BOOL else dtype, (width,)) for i, dtype in enumerate(types)])
+    memory = np.zeros(-(-lanes // width), vector)
+    columns = [memory[str(i)] for i in range(len(types))]
+    for column, values in zip(columns, [*inputs[:size], True, *inputs[size:]], strict=False):
+        column[:] = np.resize(values, column.shape)
+    code = _compiled(dynamics.step, width, layout)
+    step = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
+    for number in range(len(memory)):
+        step(columns[0][number].ctypes.data, columns[size][number].ctypes.data)
+    outputs = zip(columns[:size] + columns[len(inputs) + 1 :], dynamics.step.output_types, strict=True)
+    return [column.ravel()[:lanes].astype(dtype) for column, dtype in outputs]
 
 
 class _Layout(NamedTuple):
