@@ -15,7 +15,9 @@ def distance(a: Floats, b: Floats, tied: float, negligible: float = 0.0) -> floa
     a, b = (np.sort(np.where(np.isnan(x), -np.inf, x).astype(float), axis=None) for x in (a, b))
     both = np.concatenate([a, b])
     finite = np.abs(both[np.isfinite(both)])
-    slack = negligible + tied * (np.abs(np.nan_to_num(both, posinf=0, neginf=0)) + (np.median(finite) if len(finite) else 0))
+    slack = negligible + tied * (
+        np.abs(np.nan_to_num(both, posinf=0, neginf=0)) + (np.median(finite) if len(finite) else 0)
+    )
 
     def lead(ahead: Floats, behind: Floats) -> float:
         shares = np.searchsorted(ahead, both, "right") / len(ahead)
