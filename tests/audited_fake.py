@@ -62,7 +62,7 @@ class World:
         return engine
 
     def install(self, monkeypatch):
-        for module in ("stored_engine", "fallback", "evaluate", "study.engines"):
+        for module in ("setup", "stored_engine", "fallback", "evaluate", "study.engines"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
         return self
 

@@ -66,7 +66,7 @@ class ListingClimber(Climber):
         super().tell(scores)
 
 
-COMMON = {"hidden": (), "seed": 0, "final_episodes": 4, "workers": 1, "quiet": True, "report": False}
+COMMON = {"engine": "gym", "hidden": (), "seed": 0, "final_episodes": 4, "workers": 1, "quiet": True, "report": False}
 GENERATIONS = 6
 SEARCHES = {
     "cma": {"method": "cma", "settings": {"guesses": 6, "population": 6}},

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import gymnasium
 import numpy as np
@@ -75,9 +76,15 @@ def test_an_episode_that_never_ends_asks_for_a_limit(monkeypatch):
         play_here(resolve_task(Line), [0], slots=1)
 
 
+class Clocked(Line):
+    def step(self, action):
+        self.stepped_at = time.time()
+        return super().step(action)
+
+
 def test_the_native_engine_refuses_what_it_cannot_play():
     with pytest.raises(toddle.InputError, match="--engine auto"):
-        open_engine(resolve_task(Line), "native", 1)
+        open_engine(resolve_task(Clocked), "native", 1)
 
 
 SCRIPT = """

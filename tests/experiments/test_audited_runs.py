@@ -1,5 +1,7 @@
 """Runs on an engine that compiled a real environment: what is played where, and what follows a failed audit."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from audited_fake import FLATTERY, World
@@ -164,3 +166,10 @@ def test_a_run_whose_task_is_no_longer_compiled_falls_back_as_it_resumes(world, 
     assert (run.summary["engine"], run.summary["engine_reason"]) == ("gym", world.refusal)
     cells = toddle.resume(study, seeds=3, **again).summary["cells"]
     assert [(cell["options"]["engine"], len(cell["scores"])) for cell in cells] == [("gym", 3)] * 4
+
+
+def test_a_searcher_object_is_never_told_compiled_scores(world):
+    searcher = SimpleNamespace(ask=lambda: np.zeros((2, 3)), tell=lambda scores: None)
+    summary = toddle.evolve(Aim, method=searcher, generations=2, **SMALL).summary
+    assert (summary["engine"], world.batches) == ("gym", [])
+    assert "searcher object" in summary["engine_reason"]

@@ -23,7 +23,6 @@ from toddle.experiments.evolve.stopping import describe_limits, why_stopped
 from toddle.experiments.fallback import on_real_engine, restart
 from toddle.experiments.setup import prepared
 from toddle.runs.store import Store
-from toddle.search.methods import is_searcher_object
 
 
 def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[EvolveSummary]:
@@ -46,11 +45,6 @@ def evolving(search: SearchState, callback: Callback | None) -> Job:
 
     @contextmanager
     def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
-        if is_searcher_object(setup.options.method):
-            remedy = (
-                'Your searcher has learnt from them, so it cannot start again. Make a new one, and give engine="gym".'
-            )
-            raise AuditFailure(f"{failure}\nThe compiled results are discarded. {remedy}", failure.audit)
         with on_real_engine(setup, failure) as real:
             budget = default_budget(real) if real.choice.default_budget else {}
             restart(store, real, budget)

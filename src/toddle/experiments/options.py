@@ -102,6 +102,11 @@ class SearchOptions(PlayOptions):
     out: Path | None = option(None, "The run folder, which is never overwritten. Default: a new one under runs/.")
     report: Report = True
 
+    @property
+    def can_restart(self) -> bool:
+        """Whether the run could be played again from its beginning, as a failed audit needs."""
+        return True
+
 
 class GuessOptions(SearchOptions):
     samples: Samples = option(10_000, "Networks to guess.")

@@ -18,6 +18,7 @@ from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.validation import parse
 from toddle.engines.base import Engine
+from toddle.engines.choose import open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.stored_engine import open_chosen_engine
@@ -141,10 +142,20 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
 @contextmanager
 def on_engine(options: Options, task: Task, choice: EngineChoice | None = None) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
-    with open_chosen_engine(task, options.engine, choice, options.workers, options.ray) as engine:
+    with _open(options, task, choice) as engine:
         setup = settle(options, task, architecture, engine, choice)
         announce(task, engine, setup.seed)
         yield setup
+
+
+def _open(options: SearchOptions, task: Task, choice: EngineChoice | None) -> Engine:
+    if options.engine != "auto" or options.can_restart or task.native:
+        return open_chosen_engine(task, options.engine, choice, options.workers, options.ray)
+    engine = open_engine(task, "auto", options.workers, options.ray, real=True)
+    engine.reason = (
+        "It is not compiled, since a searcher object could not start again if an audit failed. Give its class."
+    )
+    return engine
 
 
 def announce(task: Task, engine: Engine, seed: int) -> None:

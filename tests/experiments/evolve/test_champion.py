@@ -11,7 +11,7 @@ from toddle.engines.gym.engine import GymEngine
 from toddle.policy.scaling import Moments
 from toddle.search.methods import METHODS
 
-SMALL = {"hidden": (), "seed": 0, "final_episodes": 5, "workers": 1, "quiet": True}
+SMALL = {"hidden": (), "seed": 0, "final_episodes": 5, "engine": "gym", "workers": 1, "quiet": True}
 
 
 class Blind(Aim):

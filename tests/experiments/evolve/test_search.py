@@ -102,7 +102,7 @@ def test_luck_neither_reaches_a_target_nor_makes_a_score():
 
 
 def test_returns_that_are_not_finite_are_counted_and_never_win():
-    run = evolve(Mirage, budget=800)
+    run = evolve(Mirage, budget=800, engine="gym")
     assert run.summary["failures"] == run.history["failures"].sum() > 0
     assert run.summary["champion"]["failures"] == 0 and run.summary["champion"]["score"] > -0.05
 

@@ -17,7 +17,7 @@ from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOpti
 from toddle.experiments.setup import Setup
 from toddle.policy.policy import Policy
 from toddle.search.cma import ORIGIN_SIGMA
-from toddle.search.methods import METHODS, check_method, method_name, parse_settings, searcher_class
+from toddle.search.methods import METHODS, check_method, is_searcher_object, method_name, parse_settings, searcher_class
 
 Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
 LIMITS = ("budget", "budget_steps", "generations", "seconds")
@@ -68,6 +68,10 @@ class EvolveOptions(SearchOptions):
     def limited(self) -> bool:
         """Whether the search ends even if it never reaches a target."""
         return any(getattr(self, name) for name in LIMITS)
+
+    @property
+    def can_restart(self) -> bool:
+        return not is_searcher_object(self.method)
 
     def origin(self) -> Policy | None:
         """The `--from` policy, or None."""

@@ -25,7 +25,7 @@ from toddle.experiments.study.grid import WHOLE_STUDY, Draft, Grid
 from toddle.experiments.study.labels import TASK_OPTIONS, cell_label, distinct, task_labels
 from toddle.experiments.study.object_names import stored_names
 from toddle.runs.folder import check_unused
-from toddle.search.methods import is_searcher_object, method_name
+from toddle.search.methods import method_name
 from toddle.tasks.names import name_of
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
@@ -145,7 +145,7 @@ def _checked_setup(grid: Grid, draft: Draft, task: Task, engines: Engines) -> Se
         engine = engines.get(task, options.engine)
         if not isinstance(options, EvolveOptions):
             return settle(options, task, architecture, engine)
-        if is_searcher_object(options.method):
+        if not options.can_restart:
             raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
         # A target does not raise the default budget here, since a study pays for every repeat that misses it.
         setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
