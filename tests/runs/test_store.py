@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -68,3 +69,17 @@ def test_a_resumed_run_needs_room_only_for_the_rest(monkeypatch, tmp_path):
     for folder, needed in ((store.folder, 12_000), (tmp_path / "new", 10_000)):
         with pytest.raises(InputError, match="of disk is free"):
             check_room(folder, needed)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_while_an_archive_is_written_stays_an_interruption(tmp_path, monkeypatch):
+    opened, open_member = [], zipfile.ZipFile.open
+
+    def interrupted(*arguments, **keywords):
+        opened.append(open_member(*arguments, **keywords))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(zipfile.ZipFile, "open", interrupted)
+    with Store.create(Record(command="guess", options={}), tmp_path / "run") as store, pytest.raises(KeyboardInterrupt):
+        store.put("champion", returns=[1.0])
+    assert not list((tmp_path / "run" / "data").iterdir())

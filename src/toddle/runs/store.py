@@ -17,11 +17,12 @@ from pydantic import Field, JsonValue, NonNegativeInt
 
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError, UnsoundResultsError
-from toddle.core.files import checksum, plain, replacing, write_json
+from toddle.core.files import checksum, plain, write_json
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import POLICY_FILE, Policy
+from toddle.runs.data_files import read_arrays, write_arrays
 from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
 
@@ -223,21 +224,11 @@ class Store:
     def _write(self, name: str, arrays: Any) -> None:
         if self.folder is None:
             self._memory[name] = {key: np.asarray(values) for key, values in arrays.items()}
-            return
-        with replacing(self.folder / DATA_FOLDER / name) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        else:
+            write_arrays(self.folder / DATA_FOLDER / name, arrays)
 
     def _read(self, name: str) -> Arrays:
-        if self.folder is None:
-            return self._memory[name]
-        path = self.folder / DATA_FOLDER / name
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
-        except Exception as error:  # a damaged archive can raise nearly anything
-            raise InputError(
-                f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
-            ) from error
+        return self._memory[name] if self.folder is None else read_arrays(self.folder / DATA_FOLDER / name)
 
 
 def _file_name(name: str, number: int) -> str:
