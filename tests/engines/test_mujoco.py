@@ -73,8 +73,8 @@ def test_a_diverged_simulation_or_a_broken_network_is_a_failure(name):
     assert outcome.observed[:, 0].tolist() == [0, 0, 3]
 
 
-def test_it_is_chosen_for_the_biped_and_refuses_other_tasks():
-    with open_engine(resolve_task("toddle:toddle/Biped-v0"), "auto", 1) as engine:
+def test_it_is_the_bipeds_real_engine_and_refuses_other_tasks():
+    with open_engine(resolve_task("toddle:toddle/Biped-v0"), "auto", 1, real=True) as engine:
         assert engine.name == "mujoco"
     with pytest.raises(InputError, match="only toddle/Biped-v0"):
         open_engine(resolve_task("CartPole-v1"), "mujoco", 1)

@@ -2,11 +2,15 @@
 
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure, Engine
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
+
+if TYPE_CHECKING:
+    from toddle.engines.audited.engine import Tracer
 
 ENGINES = {
     "native": "compiled.native:NativeEngine",
@@ -45,7 +49,7 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     from toddle.engines.audited.engine import AuditedEngine
 
     try:
-        return AuditedEngine(task, partial(opened, wanted), partial(opened, real_name))
+        return AuditedEngine(task, partial(opened, wanted), partial(opened, real_name), _tracer(task))
     except (Untraceable, AuditFailure) as error:
         reason = str(error) if isinstance(error, AuditFailure) else f"It cannot be compiled, because {error}."
     if name != "auto":
@@ -53,6 +57,18 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     engine = opened(real_name, task)
     engine.reason = reason
     return engine
+
+
+def _tracer(task: Task) -> "Tracer":
+    from toddle.biped.transfer import Origin
+
+    if Origin.of(task.spec):
+        from toddle.tracing.biped import trace_biped
+
+        return trace_biped
+    from toddle.tracing.environment import trace_environment
+
+    return trace_environment
 
 
 def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:

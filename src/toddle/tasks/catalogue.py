@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.resolve import find_twin
 
 TRACED = (
@@ -16,9 +17,7 @@ TRACED = (
 
 
 def _engine(spec: EnvSpec) -> str:
-    if spec.id in TRACED or find_twin(spec, {}):
-        return "native"
-    return "mujoco" if spec.namespace == "toddle" else "gym"
+    return "native" if spec.id in (*TRACED, *BIPED_IDS) or find_twin(spec, {}) else "gym"
 
 
 def registered_tasks() -> list[dict[str, Any]]:
@@ -33,4 +32,4 @@ def registered_tasks() -> list[dict[str, Any]]:
         for spec in gymnasium.registry.values()
         if not getattr(spec.entry_point, "__name__", "").startswith("_raise")
     ]
-    return sorted(rows, key=lambda row: (("native", "mujoco", "gym").index(str(row["engine"])), row["task"]))
+    return sorted(rows, key=lambda row: (row["engine"] != "native", row["task"]))

@@ -58,7 +58,8 @@ class CudaEngine(CompiledEngine):
                 f"This network has {architecture.size:,} parameters, and the cuda engine takes up to "
                 f"{_MOST_PARAMETERS:,}. Use --engine native."
             )
-        if (size := self.dynamics.reset.size + self.dynamics.step.size) > _MOST_INSTRUCTIONS:
+        size = self.dynamics.reset.size + self.dynamics.step.size * (2 if self.dynamics.settles else 1)
+        if size > _MOST_INSTRUCTIONS:
             raise InputError(
                 f"This task has {size:,} instructions, and the cuda engine compiles up to {_MOST_INSTRUCTIONS:,}. "
                 "Use --engine native."

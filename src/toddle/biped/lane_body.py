@@ -1,0 +1,78 @@
+"""A Body whose one robot is made of lane values. Moving it records the compiled physics in the current graph."""
+
+from typing import Any
+
+import numpy as np
+
+from toddle.biped.body import Flags, Reading
+from toddle.biped.modelled import ModelledBody
+from toddle.biped.robot import Robot
+from toddle.core.arrays import Arrays, Floats
+from toddle.lanes import where
+from toddle.lanes.arrays import LaneArray, objects
+from toddle.lanes.control import loop
+from toddle.lanes.operations import FLOAT32, FLOAT64
+from toddle.lanes.values import Lane, lane
+from toddle.physics import RESIDUALS, Physics
+
+DATA_FIELDS = ("qpos", "qvel", "qacc_warmstart")
+"""All of MuJoCo's data that lasts from one move to the next."""
+
+
+def one_row(values: Any) -> Any:
+    """Numbers or lane values as the array of one robot, which NumPy's functions take."""
+    return objects(values)[None].view(LaneArray)
+
+
+class LaneBody(ModelledBody):
+    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int) -> None:
+        super().__init__(robot, timestep, varied, version)
+        self._nominal = Physics(self.model)
+
+    def first_data(self) -> Arrays:
+        """The `DATA_FIELDS` before the robot has settled on the floor."""
+        fresh = self._nominal.reset()
+        return {name: fresh[name] for name in DATA_FIELDS}
+
+    def restore(self, seed: Lane, data: Arrays, angles: Floats, readings: Lane) -> None:
+        """Take up the robot of a 64-bit seed, whose joints were last sent to `angles`, after so many readings."""
+        fields = self._build(one_row([seed])[0])
+        self._physics = self._nominal.varied({name: values[0] for name, values in fields.items()})
+        self.data, self._targets, self._readings = data, self._aim(angles), readings
+
+    def stand(self) -> Reading:
+        """Reads nothing. Standing is a move like any other, so that the program holds the physics only once."""
+        return Reading(np.full((1, 3), np.nan), np.full(1, np.nan), np.zeros(1, bool))
+
+    def move(self, angles: Floats, moving: Flags) -> Reading:
+        """The compiled engines hold still the lanes whose episodes have ended, so `moving` is not needed."""
+        old, new, fresh = self._targets, self._aim(angles), self._physics.reset()
+
+        def advance(last: Arrays) -> Arrays:
+            step = last["step"]
+            controls = self._controls(old, new, one_row(step))[0, 0]
+            data = self._physics.step({name: last[name] for name in (*DATA_FIELDS, RESIDUALS)} | {"ctrl": controls})
+            earlier = where(step[0] == self.steps - self._window, last["qvel"][:3], last["earlier"])
+            return data | {"step": step + 1, "earlier": earlier}
+
+        # One loop around one step keeps the code small, though the controls change as the delay ends.
+        first = self.data | {name: fresh[name] for name in (RESIDUALS, "xpos", "xmat")}
+        end = _repeat(advance, first | {"step": np.zeros(1), "earlier": np.zeros(3)}, self.steps)
+        self.data = {name: end[name] for name in DATA_FIELDS}
+        self._places, self._axes, speeds = (one_row(end[name]) for name in ("xpos", "xmat", "qvel"))
+        self._acceleration = self._mean_acceleration(one_row(end["earlier"]), speeds)
+        self.diverged = self._too_fast(speeds)
+        return self._sense(self._readings)  # type: ignore[arg-type]
+
+
+def _repeat(advance: Any, first: Arrays, times: int) -> Arrays:
+    """Apply `advance` so many times to the arrays. Between turns only `qpos` keeps more digits than the physics has."""
+
+    def flat(arrays: Arrays) -> list[Lane]:
+        return [lane(x, FLOAT64 if name == "qpos" else FLOAT32) for name in first for x in arrays[name].flat]
+
+    def shaped(values: Any) -> Arrays:
+        numbers = iter(values)
+        return {name: objects([next(numbers) for _ in like.flat]).reshape(like.shape) for name, like in first.items()}
+
+    return shaped(map(lane, loop(lambda *values: (flat(advance(shaped(values))), True), flat(first), times)))
