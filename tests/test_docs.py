@@ -11,7 +11,7 @@ from toddle.cli import build_app
 from toddle.core import limits
 
 ROOT = Path(__file__).parents[1]
-PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+PAGES = {str(page.relative_to(ROOT)): page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]}
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 
 
