@@ -10,6 +10,7 @@ from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
 
 mujoco = pytest.importorskip("mujoco")
+from gymnasium.envs.mujoco.hopper_v5 import HopperEnv  # noqa: E402
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv  # noqa: E402
 
 
@@ -25,7 +26,38 @@ class OwnReward(InvertedPendulumEnv):
 
 class ChangesItsModel(InvertedPendulumEnv):
     def step(self, action):
-        self.model.body_mass[2] = 5 + action[0]
+        self.model.geom_size[2, 1] = 0.3 + action[0] / 100
+        return super().step(action)
+
+
+class Randomised(HopperEnv):
+    """Draws masses, friction and a motor's gear in each episode, by field and by name."""
+
+    sets_constants = True
+
+    def reset_model(self):
+        self.model.body_mass[1:] = self.np_random.uniform(1, 8, 4)
+        self.model.body("foot").inertia[:] = self.np_random.uniform(0.05, 0.1)
+        self.model.geom_friction[:, 0] = self.np_random.uniform(0.2, 1)
+        self.model.actuator(1).gear[0] = self.np_random.uniform(100, 300)
+        if self.sets_constants:
+            mujoco.mj_setConst(self.model, self.data)
+        return super().reset_model()
+
+
+class RandomisedWithoutConstants(Randomised):
+    sets_constants = False
+
+
+class ReadsAStaleCentre(RandomisedWithoutConstants):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.data.subtree_com[1, 0], *rest
+
+
+class DriftingMass(InvertedPendulumEnv):
+    def step(self, action):
+        self.model.body_mass[2] *= 1.001
         return super().step(action)
 
 
@@ -42,18 +74,23 @@ class ReadsContacts(InvertedPendulumEnv):
         ("Reacher-v5", {"reward_dist_weight": 3}),
         ("Hopper-v5", {"terminate_when_unhealthy": False}),
         (OwnReward, {}),
+        (Randomised, {"terminate_when_unhealthy": False}),
+        (RandomisedWithoutConstants, {"terminate_when_unhealthy": False}),
     ],
 )
 def test_it_compiles_and_passes_its_audit(source, arguments):
     with open_engine(resolve_task(source, arguments, max_steps=40), "native", 1) as engine:
         assert engine.audit.agrees
         assert engine.traced.has_physics
+        assert engine.traced.untraced_reset is None
 
 
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (ChangesItsModel, "writes to MuJoCo's model"),
+        (ChangesItsModel, "writes to geom_size of MuJoCo's model"),
+        (ReadsAStaleCentre, "subtree_com after changing body_mass without mujoco.mj_setConst"),
+        (DriftingMass, "depends on earlier ones, through body_mass"),
         (ReadsContacts, "reads MuJoCo's ncon"),
         ("Pusher-v5", "does not support contacts between the shapes capsule and cylinder"),
     ],

@@ -5,7 +5,16 @@ is recorded, so products with zero vanish: a planar robot becomes planar code. I
 """
 
 from toddle.physics.interface import FIELDS, INPUT_FIELDS, RESIDUALS, Physics
-from toddle.physics.model import VARIABLE_FIELDS
+from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS
 from toddle.physics.support import obstacle
 
-__all__ = ["FIELDS", "INPUT_FIELDS", "RESIDUALS", "VARIABLE_FIELDS", "Physics", "obstacle"]
+__all__ = [
+    "FIELDS",
+    "INERTIAL_FIELDS",
+    "INPUT_FIELDS",
+    "RESIDUALS",
+    "VARIABLE_FIELDS",
+    "WEIGHT_FIELDS",
+    "Physics",
+    "obstacle",
+]

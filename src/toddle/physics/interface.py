@@ -20,7 +20,7 @@ from toddle.physics.blocks import leaves, rebuilt
 from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_forces
 from toddle.physics.forward import Controls, forward, row_count
 from toddle.physics.integrators import integrate, without_quaternions
-from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, Model
+from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS, Model
 from toddle.physics.smooth import inverse_weights
 from toddle.physics.solver import Solution, solve_constraints
 from toddle.physics.support import obstacle
@@ -56,10 +56,18 @@ class Physics:
         self._override(overrides or {})
 
     def varied(self, overrides: Mapping[str, Any]) -> "Physics":
-        """With other values for some of the `VARIABLE_FIELDS`, and `mj_setConst` recorded. Traces are shared."""
+        """With other values for some of the `VARIABLE_FIELDS`. Traces are shared.
+
+        `mj_setConst` is recorded too, unless the `WEIGHT_FIELDS` that it would compute are among the overrides.
+        """
         other = copy.copy(self)
         other._override(overrides)
         return other
+
+    def weights(self) -> Data:
+        """The `WEIGHT_FIELDS`, as `mj_setConst` computes them from the present masses."""
+        found = self._run(_set_constants, {})
+        return {name: objects(leaves(found[name])).reshape(getattr(self._model, name).shape) for name in WEIGHT_FIELDS}
 
     def reset(self) -> Data:
         """As `mj_resetData`."""
@@ -99,12 +107,12 @@ class Physics:
 
     def _override(self, overrides: Mapping[str, Any]) -> None:
         for name, values in overrides.items():
-            if name not in VARIABLE_FIELDS:
+            if name not in VARIABLE_FIELDS and name not in WEIGHT_FIELDS:
                 raise InputError(f"The compiled physics cannot vary the model's {name}.")
             if np.shape(objects(values)) != getattr(self._model, name).shape:
                 raise InputError(f"The model's {name} has shape {getattr(self._model, name).shape}.")
         self._overrides = self._overrides | {name: objects(values).tolist() for name, values in overrides.items()}
-        if INERTIAL_FIELDS & set(overrides):
+        if INERTIAL_FIELDS & set(overrides) and not set(WEIGHT_FIELDS) <= set(overrides):
             self._overrides |= self._run(_set_constants, {})
 
     def _cold_residuals(self) -> Data:

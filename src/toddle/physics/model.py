@@ -16,6 +16,8 @@ VARIABLE_FIELDS = INERTIAL_FIELDS | {
     "actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_ctrlrange", "actuator_gear",
 }  # fmt: skip
 """The fields of a model that may differ from lane to lane."""
+WEIGHT_FIELDS = ("body_invweight0", "dof_invweight0")
+"""What `mj_setConst` computes from the inertial fields, and the constraints use."""
 _GEOMETRY = ("_pos", "_ipos", "_axis")
 _DECIMALS = 14
 """MuJoCo's compiler leaves rounding errors where 0 and 1 belong. Without them, a planar robot is exactly planar."""

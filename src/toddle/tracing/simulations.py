@@ -1,6 +1,6 @@
 """MuJoCo in the interpreter: its data are arrays like any others, and its functions call `toddle.physics`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _LAST_PASS = "the last forward pass"
 _NAMING = frozenset(("body", "joint", "site", "geom", "actuator", "tendon", "key", "keyframe", "sensor", "camera"))
 _LOOK_UPS = frozenset(("mj_name2id", "mj_id2name"))
+_ABOUT_CENTRE_OF_MASS = ("subtree_com", "cinert", "cdof", "cvel", "cfrc_ext")
+"""MuJoCo gets these wrong while its sums of the masses are out of date."""
 
 
 def is_mujocos(value: Any) -> bool:
@@ -43,24 +45,41 @@ def read_field(trace: Trace, owner: Any, name: str) -> Any:
     if name in _NAMING and callable(found):
         return Named(whole, found)
     if "Data" not in type(whole).__name__:
-        return _of_model(trace, found, name)
+        return _of_model(trace, whole, found, name)
     from toddle.physics import FIELDS
 
     if name == "time":
         return trace.read(whole, name)
+    if name in _ABOUT_CENTRE_OF_MASS and _has_stale_masses(trace, whole.model):
+        raise Untraceable(f"it reads MuJoCo's {name} after changing body_mass without mujoco.mj_setConst")
     if name in ("id", "name") or (name in FIELDS and real is whole):
         return found
-    for field in FIELDS if type(found) is np.ndarray and type(whole).__name__ == "MjData" else ():
-        array = getattr(whole, field)
-        if field != "time" and 0 <= (first := (found.ctypes.data - array.ctypes.data) // 8) < array.size:
-            return array.reshape(-1)[first : first + found.size].reshape(found.shape)
+    if type(whole).__name__ == "MjData" and (view := _view(whole, set(FIELDS) - {"time"}, found)) is not None:
+        return view
     raise Untraceable(f"it reads MuJoCo's {name}, which compiled physics does not compute")
 
 
-def _of_model(trace: Trace, found: Any, name: str) -> Any:
+def _view(whole: Any, fields: Iterable[str], found: Any) -> np.ndarray | None:
+    """The array as a view of the field that holds its numbers, so that a write to either reaches both."""
+    for field in fields if type(found) is np.ndarray else ():
+        array = getattr(whole, field)
+        if found is array:
+            return array
+        if 0 <= (first := (found.ctypes.data - array.ctypes.data) // 8) < array.size:
+            return array.reshape(-1)[first : first + found.size].reshape(found.shape)
+    return None
+
+
+def _of_model(trace: Trace, model: Any, found: Any, name: str) -> Any:
+    from toddle.physics import VARIABLE_FIELDS, WEIGHT_FIELDS
+
+    variable = (*VARIABLE_FIELDS, *WEIGHT_FIELDS, "body_subtreemass") if type(model).__name__ == "MjModel" else ()
+    if (view := _view(model, variable, found)) is not None:
+        trace.names.setdefault(id(view), name)
+        return view
     if type(found) is np.ndarray:
-        # The compiled physics holds the model's numbers as constants.
-        trace.read_only[id(trace.new(copy := found.copy()))] = "MuJoCo's model"
+        # The compiled physics holds the model's other numbers as constants.
+        trace.read_only[id(trace.new(copy := found.copy()))] = f"{name} of MuJoCo's model"
         return copy
     if found is ABSENT or is_constant(found) or (is_mujocos(found) and not callable(found)):
         return found
@@ -76,15 +95,56 @@ def _physics(model: Any) -> "Physics":
     return Physics(model)
 
 
+def _varied_physics(trace: Trace, model: Any) -> "Physics":
+    """The physics with what the episode has written to the model. As in MuJoCo, only `mj_setConst` renews weights."""
+    from toddle.physics import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS
+
+    changed = [name for name in sorted(VARIABLE_FIELDS) if not trace.is_untouched(getattr(model, name))]
+    weights_changed = [not trace.is_untouched(getattr(model, name)) for name in WEIGHT_FIELDS]
+    if INERTIAL_FIELDS.intersection(changed) or any(weights_changed):
+        changed += WEIGHT_FIELDS
+    return _physics(model).varied({name: elements(trace, getattr(model, name)) for name in changed})
+
+
+def _has_stale_masses(trace: Trace, model: Any) -> bool:
+    return not trace.is_untouched(model.body_mass) and trace.is_untouched(model.body_subtreemass)
+
+
+def _check_masses_are_used(trace: Trace, model: Any) -> None:
+    """MuJoCo stores the inertia of a lone body, such as a ball, and only `mj_setConst` renews that."""
+    from toddle.physics import INERTIAL_FIELDS
+
+    changed = not all(trace.is_untouched(getattr(model, name)) for name in INERTIAL_FIELDS)
+    if changed and model.dof_simplenum.any() and trace.is_untouched(model.dof_invweight0):
+        raise Untraceable("it changes the inertia of a model with a lone body, without mujoco.mj_setConst")
+
+
+def _set_constants(trace: Trace, model: Any, data: Any) -> None:
+    """As `mj_setConst`, which works in `data` and leaves the springs' resting pose there."""
+    from toddle.physics import INPUT_FIELDS
+
+    totals = elements(trace, model.body_mass).copy()
+    for body in range(model.nbody - 1, 0, -1):
+        totals[model.body_parentid[body]] += totals[body]
+    for name, values in (_varied_physics(trace, model).weights() | {"body_subtreemass": totals}).items():
+        _set_field(trace, model, name, values)
+    before = _fields(trace, data)
+    _store(trace, data, before, {name: before[name] for name in INPUT_FIELDS} | {"qpos": model.qpos_spring})
+
+
 def call_mujoco(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -> Any:
     if type(function) is Named:
         return Named(function.whole, attempt(trace, function.real, *(setting(trace, value) for value in arguments)))
     if function.__name__ in _LOOK_UPS:
         return attempt(trace, function, *arguments, **keywords)
-    if function.__name__ not in _STAGES:
+    if function.__name__ not in (*_STAGES, "mj_setConst"):
         raise Untraceable(f"it calls mujoco.{function.__name__}")
     model, data, *settings = map(trace.one, (*arguments, *keywords.values()))
-    physics = _physics(model)
+    if function.__name__ == "mj_setConst":
+        return _set_constants(trace, model, data)
+    if function.__name__ != "mj_resetData":
+        _check_masses_are_used(trace, model)
+    physics = _varied_physics(trace, model)
     before = _fields(trace, data)
     after = _STAGES[function.__name__](physics, before, *(setting(trace, value) for value in settings))
     _store(trace, data, before, after)
@@ -117,9 +177,12 @@ def _store(trace: Trace, data: Any, before: dict[str, np.ndarray], after: dict[s
         if name == "time":
             trace.write(data, name, number_of(lane(after[name].item(), FLOAT64), float))
         elif (array := getattr(data, name)).size and (name not in after or after[name] is not before.get(name)):
-            trace.names[id(array)] = name
-            values = after.get(name, np.full(array.shape, np.nan))
-            set_elements(trace, array, cast(np.vectorize(lane, [object])(values), FLOAT64))
+            _set_field(trace, data, name, after.get(name, np.full(array.shape, np.nan)))
+
+
+def _set_field(trace: Trace, owner: Any, name: str, values: np.ndarray) -> None:
+    trace.names[id(array := getattr(owner, name))] = name
+    set_elements(trace, array, cast(np.vectorize(lane, [object])(values), FLOAT64))
 
 
 def _steps(physics: "Physics", fields: dict[str, np.ndarray], nstep: int = 1) -> dict[str, np.ndarray]:
