@@ -63,7 +63,7 @@ class NativeEngine(CompiledEngine):
         burst, workspaces = self._burst(batch)
         count, episodes, size = len(batch), batch.episodes, batch.architecture.size
         cost = self.worst_cost(batch.architecture, count * episodes)
-        threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), count * episodes // burst.width))
+        threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), -(-count * episodes // burst.width)))
         parts = iter(_parts(count, episodes, threads, burst))
         returns = np.empty((count, episodes), np.float32)
         extras = np.empty((count, episodes, extra_count(batch, burst.metric_names)), np.float32)
