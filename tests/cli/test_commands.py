@@ -115,3 +115,20 @@ def test_an_interrupted_guess_keeps_its_work(tmp_path):
     assert process.returncode == 130
     short = toddle.guess("Acrobot-v1", hidden=(64, 64), samples=5, final_episodes=5, seed=0)
     np.testing.assert_array_equal(toddle.load_run(tmp_path / "run").returns[:5], short.returns)
+
+
+def test_ctrl_c_inside_a_finaliser_is_not_lost(tmp_path):
+    task = tmp_path / "task.py"
+    task.write_text(
+        "import signal, time\n"
+        "class Short:\n"
+        "    def __del__(self):\n"
+        "        signal.raise_signal(signal.SIGINT)\n"
+        "def make():\n"
+        "    signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "    Short()\n"
+        "    for _ in range(1000):\n"
+        "        time.sleep(0.01)\n"
+    )
+    command = [sys.executable, "-m", "toddle", "guess", f"{task}:make"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 130

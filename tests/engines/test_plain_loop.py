@@ -138,6 +138,24 @@ def test_one_environment_plays_when_copies_could_differ_from_it(source):
         InlineGymEngine(task, 1)
 
 
+class Curriculum(Line):
+    """Its counter begins as the class's own, and changes the task only after more episodes than a trial plays."""
+
+    episodes = 0
+
+    def reset(self, **given):
+        self.episodes += 1
+        return super().reset(**given)
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(self.episodes < 20_000), *rest
+
+
+def test_a_counter_with_a_default_in_its_class_is_noticed():
+    assert resolve_task(Curriculum).independence is Independence.NONE
+
+
 class RunningMean(gymnasium.ObservationWrapper):
     mean = 0.0
 

@@ -24,8 +24,9 @@ def _each_baseline(measures: GuessMeasures) -> list[Baseline]:
 
 
 def _baselines_above_champion(measures: GuessMeasures) -> int:
-    champion = measures.get("champion")
-    return sum(_is_above(baseline, champion) for baseline in _each_baseline(measures)) if champion else 0
+    """A baseline that failed an episode is above nothing, whatever it scored in the others."""
+    champion, sound = measures.get("champion"), [each for each in _each_baseline(measures) if not each["failures"]]
+    return sum(_is_above(baseline, champion) for baseline in sound) if champion else 0
 
 
 def find(measures: GuessMeasures) -> Finding:

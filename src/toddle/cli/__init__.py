@@ -4,6 +4,7 @@ import faulthandler
 import os
 import signal
 import sys
+import threading
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -69,11 +70,20 @@ def _claim_streams() -> None:
     faulthandler.enable(all_threads=False)  # A crash in a task's compiled code then gives the user's file and line.
 
 
+def _repeat_lost_interrupt(lost: Any) -> None:
+    """Python drops an exception that is raised inside a finaliser, and Ctrl-C may arrive there."""
+    if issubclass(lost.exc_type, KeyboardInterrupt):
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Without `arguments`, this is the program itself, and takes the command line."""
     if arguments is None:
         arguments = sys.argv[1:]
         _claim_streams()
+        sys.unraisablehook = _repeat_lost_interrupt
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         build_app(next((word for word in arguments if not word.startswith("-")), None))(arguments, prog_name="toddle")

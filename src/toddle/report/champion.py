@@ -59,7 +59,9 @@ def _returns(returns: Floats, threshold: float | None) -> Plot:
     figure, axes = new_axes("Return of an episode", "Episodes")
     played = returns[~np.isnan(returns)].astype(float)
     if len(played):
-        axes.stairs(*np.histogram(played, bin_edges(played.min(), played.max(), 40)), fill=True, color=BLUE)
+        # An outline keeps narrow bars visible when a far threshold stretches the axis.
+        counts, edges = np.histogram(played, bin_edges(played.min(), played.max(), 40))
+        axes.stairs(counts, edges, fill=True, facecolor=BLUE, edgecolor=BLUE, linewidth=1.5)
     axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     mark_threshold(axes, threshold, "x")
     legend_above(axes)

@@ -72,7 +72,11 @@ def _setting(subject: Subject, options: Options, summary: EvolveSummary | None) 
     policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
     network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
     settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
-    episodes = counted(options["episodes"], "episode") if options["episodes"] else "more episodes as the search went on"
+    episodes = (
+        counted(options["episodes"], "episode")
+        if options["episodes"]
+        else "1 episode at first, and more if the search ran long"
+    )
     return (
         f"The method was {method}{f' ({settings})' if settings else ''}, on {network or 'a network'}"
         f"{' with standardised observations' if options['scale_observations'] else ''}"

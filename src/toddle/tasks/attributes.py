@@ -6,6 +6,7 @@ They show state that outlives an episode, even when a short trial would never se
 import pickle
 import random
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -47,6 +48,14 @@ def _from_library(kind: type) -> bool:
 
 
 def _attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
+    """An instance's attribute has the name of its class's, and two wrappers may be of one class. All are kept."""
+    times: Counter[str] = Counter()
+    for name, attribute in _named_attributes(layers):
+        times[name] += 1
+        yield name if times[name] == 1 else f"{name} ({times[name]})", attribute
+
+
+def _named_attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
     seen: set[int] = set()
     for layer in layers:
         yield from _inside(vars(layer), type(layer).__name__, _DEPTH, seen)

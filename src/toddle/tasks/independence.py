@@ -23,8 +23,8 @@ DECLARATION = "toddle_independence"
 """With this attribute an environment asks for more care than the trial would give it."""
 
 _CONSEQUENCES = {
-    Independence.ONE_PER_PROCESS: "Each worker plays one episode at a time, since {}.",
-    Independence.NONE: "One environment plays every episode in order, and the run is not reproducible, since {}.",
+    Independence.ONE_PER_PROCESS: "Each worker plays one real episode at a time, since {}.",
+    Independence.NONE: "One environment plays every real episode in order, and the run is not reproducible, since {}.",
 }
 
 

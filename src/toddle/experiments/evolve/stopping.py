@@ -60,8 +60,9 @@ class Tally(Stateful):
 
 def describe_limits(options: EvolveOptions) -> str:
     """The sentence that says what will end the search."""
-    units = zip(LIMITS, ("episodes", "steps", "generations", "seconds"), strict=True)
-    stops = [f"{exactly(limit)} {unit}" for name, unit in units if (limit := getattr(options, name))]
+    units = zip(LIMITS, ("episode", "step", "generation", "second"), strict=True)
+    limits = [(limit, unit) for name, unit in units if (limit := getattr(options, name))]
+    stops = [f"1 {unit}" if limit == 1 else f"{exactly(limit)} {unit}s" for limit, unit in limits]
     if options.target is not None:
         stops.append(f"the target of {exactly(options.target)}")
     return f"Searching with {method_name(options.method)} until {' or '.join(stops)}."
