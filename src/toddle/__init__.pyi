@@ -3,6 +3,7 @@ from .api.evaluate import evaluate as evaluate
 from .api.evolve import evolve as evolve
 from .api.export import write_export as write_export
 from .api.guess import guess as guess
+from .api.load import load_run as load_run
 from .api.replay import replay as replay
 from .api.report import write_report as write_report
 from .api.resume import resume as resume
@@ -11,12 +12,12 @@ from .api.robot import check_robot as check_robot
 from .api.robot import evolve_robot as evolve_robot
 from .api.robot import run_robot as run_robot
 from .api.run import Run as Run
-from .api.load import load_run as load_run
-from .api.study_run import Study as Study
 from .api.study import plan_study as plan_study
 from .api.study import study as study
+from .api.study_run import Study as Study
 from .core.errors import InputError as InputError
 from .core.errors import RunError as RunError
 from .policy.policy import Policy as Policy
 from .search.base import Searcher as Searcher
+from .tasks.any_robot import robot_env as robot_env
 from .tasks.native import NativeTask as NativeTask

@@ -25,9 +25,11 @@ from toddle.analysis.shares import guesses_needed, share_interval
 from toddle.analysis.solved import ERROR, Claim
 from toddle.analysis.variance import VarianceSplit
 from toddle.analysis.verdict import find, verdict
+from toddle.analysis.walking import Walking
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator
+from toddle.core.robot_details import RobotDetails
 from toddle.core.validation import parse
 from toddle.policy.architecture import Architecture
 from toddle.runs.store import Store
@@ -75,7 +77,8 @@ def summarise(store: Store, threshold: float | None) -> GuessFindings:
     measures = _measure(store, threshold)
     finding, note = find(measures), store.record.task.threshold_note if store.record.task else None
     sentences = verdict(measures, finding, str(store.record.options["task"]), network_label(store), note)
-    return {**measures, "finding": finding, "verdict": sentences}
+    walking = Walking.of(store) if RobotDetails.of(store.record.task) else None
+    return {**measures, "finding": walking.finding if walking else finding, "verdict": sentences}
 
 
 def _new_judge(threshold: float | None, champion: Arrays | None) -> Judge:

@@ -8,6 +8,7 @@ import math
 from typing import Literal, NotRequired, TypedDict
 
 Finding = Literal["failed", "trivial", "solved", "unconfirmed", "lucky", "unsolved", "better", "no-better", "unjudged"]
+WalkingFinding = Literal["walks", "stands", "falls"]
 
 
 def known(value: float) -> float | None:
@@ -120,7 +121,8 @@ class GuessMeasures(Capacities):
 
 
 class GuessFindings(GuessMeasures):
-    finding: Finding
+    finding: Finding | WalkingFinding
+    """The second kind is for a robot's file."""
     verdict: str
 
 
@@ -173,6 +175,8 @@ class EvolveSummary(RunSummary):
     target: float | None
     confirmation: NotRequired[Confirmation | None]
     champion: Champion
+    finding: NotRequired[WalkingFinding]
+    """Only for a robot whose true distance is known."""
 
 
 class EvalSummary(Score):

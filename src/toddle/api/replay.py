@@ -28,7 +28,7 @@ ReplaySummary = TypedDict(
 
 class ReplayOptions(Model):
     seed: Seed | None = option(None, "The episode's seed, as in env.reset(seed=...). Default: drawn and printed.")
-    task: Any = option(None, "The policy's task again, if it is Python code, or another that it fits.")
+    task: Any = option(None, "The policy's task again, if it is code or a robot's file, or another that it fits.")
     env_args: Assignments = PlayOptions.model_fields["env_args"]  # type: ignore[assignment]
     force: Force = False
 

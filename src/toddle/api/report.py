@@ -19,7 +19,7 @@ from toddle.tasks.task import Task
 
 class ReportOptions(SecretOptions):
     threshold: float | None = option(None, "The mean return that solves the task. Default: the run's own.")
-    task: Any = option(None, "The run's task again, if it is Python code. Only the film and its plots need it.")
+    task: Any = option(None, "The run's task again, if it is Python code or a robot's file. Only the film needs it.")
 
 
 def write_report(

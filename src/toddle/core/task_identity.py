@@ -7,15 +7,16 @@ from typing import Literal, Self
 _NAME = re.compile(
     r"(?P<bare>.*?)(?:\((?P<partial>[^()]*)\)|\[(?P<instance>[^][]*)\])?(?: #(?P<number>[1-9]\d{0,8}))?", re.DOTALL
 )
+_ROBOT_FILE = re.compile(r"(?P<folder>(?:.*[/\\])?)(?P<file>[^/\\]*\.(?:xml|urdf))", re.DOTALL | re.IGNORECASE)
 _BRACKETS = {"plain": "", "partial": "({})", "instance": "[{}]"}
 
 
 @dataclass(frozen=True)
 class TaskIdentity:
     member: str
-    """A Gymnasium id, or the name of a class or function."""
+    """A Gymnasium id, or the name of a class, a function or a robot's file."""
     home: str | None = None
-    """The module or file that holds the member. None for an id that Gymnasium knows without running other code."""
+    """The module, file or folder that holds the member. None for an id that Gymnasium knows without other code."""
     form: Literal["plain", "partial", "instance"] = "plain"
     """Whether the member was given as it is, in a `functools.partial`, or as an instance."""
     arguments: str = ""
@@ -29,6 +30,8 @@ class TaskIdentity:
         assert found
         home, colon, member = found["bare"].rpartition(":")
         identity = cls(member, home if colon else None, number=int(found["number"]) if found["number"] else None)
+        if robot := _ROBOT_FILE.fullmatch(found["bare"]):
+            identity = replace(identity, member=robot["file"], home=robot["folder"])
         if found["partial"] is not None:
             return replace(identity, form="partial", arguments=found["partial"])
         if found["instance"] is not None:
@@ -36,9 +39,14 @@ class TaskIdentity:
         return identity
 
     def __str__(self) -> str:
-        home = "" if self.home is None else f"{self.home}:"
+        home = "" if self.home is None else self.home if self.is_robot_file else f"{self.home}:"
         number = "" if self.number is None else f" #{self.number}"
         return home + self.member + _BRACKETS[self.form].format(self.arguments) + number
+
+    @property
+    def is_robot_file(self) -> bool:
+        """Whether the member is an MJCF or URDF file. Its home is then its folder, as it was typed."""
+        return _ROBOT_FILE.fullmatch(self.member) is not None
 
     @property
     def bare(self) -> "TaskIdentity":

@@ -66,7 +66,7 @@ class SecretOptions(Model):
 class PlayOptions(Model):
     """What to play, and on what."""
 
-    task: Any = option(None, "A Gymnasium id, module:Id, or file.py:name.")
+    task: Any = option(None, "A Gymnasium id, module:Id, file.py:name, or a robot's .xml or .urdf file.")
     env_args: Assignments = option({}, "KEY=VALUE passed to the task. Repeat it for more.", "--env-arg")
     max_steps: Annotated[Count, Field(ge=1, le=limits.MAX_STEPS)] | None = option(
         None, "Steps after which an episode ends. Default: the task's own limit."

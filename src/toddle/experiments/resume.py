@@ -27,7 +27,7 @@ _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 
 
 class ResumeOptions(SecretOptions):
-    task: Any = option(None, "The run's task again, which is needed where it names Python code.")
+    task: Any = option(None, "The run's task again, which is needed where it names Python code or a robot's file.")
     samples: Samples | None = option(None, "Guess: networks in all.")
     budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
     budget_steps: Budget | None = option(None, "Evolve: steps in all.")

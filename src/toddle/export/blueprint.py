@@ -12,6 +12,7 @@ from toddle.biped.robot import SERVOS, Robot
 from toddle.biped.transfer import Origin, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
+from toddle.core.robot_details import RobotDetails
 from toddle.core.spaces import Box, Choices, Group, Space, describe
 from toddle.policy.actions import BoxMap
 from toddle.policy.policy import Policy
@@ -78,10 +79,27 @@ class Blueprint:
         """The observation's parts, in the order of Gymnasium's `flatten`."""
         return list(_parts((), self.policy.observation_space))
 
+    @property
+    def robot_details(self) -> RobotDetails | None:
+        """Those of a robot's file. A user's wrapper keeps the details, but may change what the numbers mean."""
+        task = self.policy.task
+        return RobotDetails.of(task) if task.identity.is_robot_file else None
+
+    def action_layout(self) -> list[str]:
+        """Lines that say what the numbers of an action are, where that is known."""
+        if not (details := self.robot_details):
+            return []
+        ranges = zip(details.outputs, self.box.low, self.box.high, strict=False)
+        return [
+            f"{i}: {_inert_label(label)}, from {low:.4g} to {high:.4g}" for i, (label, low, high) in enumerate(ranges)
+        ]
+
     def layout(self) -> list[str]:
         """Lines that say what the numbers of a flat observation are."""
         if _biped_origin(self.policy):
             return ["0 to 3: joint angles in degrees from home", "4 to 6: acceleration up, right and forward in m/s^2"]
+        if details := self.robot_details:
+            return [f"{place}: {_inert_label(label)}" for place, label in enumerate(details.inputs)]
         lines, start, parts = [], 0, self.parts
         for path, space in parts[:_LISTED_PARTS]:
             name = inert(".".join(map(str, path))) or "the observation"
@@ -142,6 +160,12 @@ class Blueprint:
 def inert(text: str) -> str:
     """Users' text with no character that could end a comment or a string, or begin a line."""
     return re.sub(r"[^A-Za-z0-9_ .,:/+-]", "_", text[:80])
+
+
+def _inert_label(label: str) -> str:
+    """A long name is cut, and what follows it is kept."""
+    name, _, meaning = label.rpartition(": ")
+    return f"{inert(name)}: {inert(meaning)}"
 
 
 def _biped_origin(policy: Policy) -> Origin | None:

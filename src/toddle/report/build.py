@@ -11,8 +11,11 @@ from typing import cast
 
 from matplotlib.figure import Figure
 
+from toddle.analysis.walking import Walking
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
+from toddle.core.robot_details import RobotDetails
+from toddle.report import any_robot
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import style
 from toddle.report.engine import engine_note
@@ -20,6 +23,7 @@ from toddle.report.figure_files import remove_stale, write_bytes, write_film, wr
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
+from toddle.report.walking import led_by_walking
 from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
@@ -35,6 +39,8 @@ _TASK_SECTIONS = {
     "toddle/Biped": "toddle.report.biped:sections",
 }
 """The functions that give a task's own sections, by how the task's id begins."""
+_LEADING_SECTIONS = ("Does it walk?", "On both legs?")
+"""The first of a robot's own sections, which open its page."""
 
 
 def write_report(store: Store, task: Task | None, threshold: float | None = None) -> Path:
@@ -73,11 +79,21 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
         if "unfinished" not in page.verdict:
             page = replace(page, verdict=f"The run is unfinished. So far: {page.verdict}")
         sections.insert(0, Section("", [Note("This page shows the run so far. toddle resume finishes it.")]))
-    task_id = record.task.identity.member if record.task else ""
-    for prefix, builder in _TASK_SECTIONS.items():
-        if task_id.startswith(prefix):
-            sections += resolve_name(builder)(subject)
-    return replace(page, sections=[*sections, _provenance(page, store)])
+    own = _task_sections(subject)
+    walking = Walking.of(subject.store)
+    first = [section for section in own if walking and section.title in _LEADING_SECTIONS]
+    page = replace(page, sections=[*sections, *own[len(first) :], _provenance(page, store)])
+    # A search on the floor first says whether it was only a rehearsal.
+    return led_by_walking(page, walking, first, int(record.kind == "floor")) if walking else page
+
+
+def _task_sections(subject: Subject) -> list[Section]:
+    if (spec := subject.store.record.task) is None:
+        return []
+    if RobotDetails.of(spec):
+        return any_robot.sections(subject)
+    builders = [builder for prefix, builder in _TASK_SECTIONS.items() if spec.identity.member.startswith(prefix)]
+    return [section for builder in builders for section in resolve_name(builder)(subject)]
 
 
 def _engine_note(record: Record) -> str | Note | None:

@@ -57,6 +57,8 @@ class Subject:
             return "the task needs a secret, which toddle does not store. Repeat it with --env-arg."
         if self.task is None and not self.store.policy.task.names_code:
             return "the task cannot be made on this machine."
+        if self.task is None and self.store.policy.task.identity.is_robot_file:
+            return "the task is a robot's file, which toddle loads only when you repeat it with --task."
         if self.task is None:
             return "the task is Python code, which toddle runs only when you repeat it with --task."
         try:

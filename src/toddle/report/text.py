@@ -3,6 +3,7 @@
 from typing import cast
 
 from toddle.analysis.records import EvolveSummary, GuessSummary, Score
+from toddle.analysis.walking import Walking
 from toddle.analysis.wording import counted, number
 from toddle.runs.store import Store
 
@@ -38,4 +39,4 @@ def summary_lines(store: Store) -> list[str]:
     lines = [f"Champion: {score_line(summary['champion'])}.", f"Search: {played} in {summary['search_seconds']:.3g} s."]
     if store.record.command == "guess":
         lines.insert(0, cast(GuessSummary, summary)["verdict"])
-    return lines
+    return [walking.sentence, *lines] if (walking := Walking.of(store)) else lines

@@ -61,7 +61,7 @@ def resolve_task(
                 "max_steps": max_steps or own_limit(env),
                 "threshold": own.value if threshold is None else threshold,
                 "threshold_note": own.note if threshold is None else None,
-                "fingerprint": found.fingerprint,
+                "fingerprint": found.fingerprint or getattr(env.unwrapped, "toddle_fingerprint", None),
                 "details": getattr(env.unwrapped, "toddle_details", {}),
             }
             spec = parse(TaskSpec, terms)
@@ -89,9 +89,11 @@ def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval 
     if source is None and spec.names_code:
         run = f", or run:\n  {command} --task {shlex.quote(spec.name)}"
         rest = f". It was {spec.name}." if spec.identity.python_source else run
+        what = "Python code, which toddle never runs"
+        if spec.identity.is_robot_file:
+            what = "a robot's file, which toddle never loads"
         raise InputError(
-            "This task is Python code, which toddle never runs on a stored file's word. "
-            f"If you trust it, pass it as task= in Python{rest}"
+            f"This task is {what} on a stored file's word. If you trust it, pass it as task= in Python{rest}"
         )
     return resolve_task(
         spec.name if source is None else source, spec.env_args, spec.max_steps, spec.threshold, spec.details

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.task_identity import TaskIdentity
+from toddle.tasks.any_robot import robot_env
 from toddle.tasks.fingerprint import fingerprint_of
 from toddle.tasks.names import name_of
 from toddle.tasks.native import NativeTask
@@ -36,10 +38,12 @@ def find_source(task: Any) -> Source:
         raise InputError("Pass the environment's id, class or a function that makes it: every worker needs its own.")
     if callable(task):
         return Source(name_of(task), task, fingerprint_of(task, name_of(task)))
-    raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name or a callable, not {task!r:.60}.")
+    raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name, robot.xml or a callable, not {task!r:.60}.")
 
 
 def _by_name(name: str) -> Source:
+    if TaskIdentity.named(name).is_robot_file:
+        return Source(name, partial(robot_env, name))
     home, _, member = name.rpartition(":")
     if member.endswith(".py"):
         raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")

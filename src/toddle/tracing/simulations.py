@@ -103,6 +103,7 @@ def _varied_physics(trace: Trace, model: Any) -> "Physics":
     weights_changed = [not trace.is_untouched(getattr(model, name)) for name in WEIGHT_FIELDS]
     if INERTIAL_FIELDS.intersection(changed) or any(weights_changed):
         changed += WEIGHT_FIELDS
+    trace.names.update({id(getattr(model, name)): name for name in changed})
     return _physics(model).varied({name: elements(trace, getattr(model, name)) for name in changed})
 
 

@@ -3,6 +3,7 @@
 from toddle.analysis.champion import Judge
 from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import Claim
+from toddle.analysis.walking import Walking
 from toddle.engines.base import Plan
 from toddle.experiments.champion import play_champion
 from toddle.experiments.evolve.finals import first_round, select_champion
@@ -51,6 +52,8 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
         "confirmation": None if setup.options.target is None else search.target.confirmation(),
         "champion": champion,
     }
+    if walking := Walking.of(store):
+        summary["finding"] = walking.finding
     store.commit(finished=True, summary=summary)
     return summary
 

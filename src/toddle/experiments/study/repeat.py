@@ -10,6 +10,7 @@ from toddle.analysis.information import CAPACITIES
 from toddle.analysis.records import EvolveSummary, GuessSummary
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
+from toddle.analysis.verdict import find
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Plan
 from toddle.experiments.evolve.opening import open_search
@@ -42,7 +43,7 @@ def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True)
         evolved = yield from evolve(open_search(setup, store, lean=True), store)
         return _champion(evolved, store) | _evolved(evolved, store)
     guessed = yield from guess(setup, store, decide=decide)
-    replicated = (yield from replicate(setup, store, guessed["finding"], cells)) if cells > 1 and decide else np.nan
+    replicated = (yield from replicate(setup, store, find(guessed), cells)) if cells > 1 and decide else np.nan
     return (
         _champion(guessed, store) | _guessed(guessed, setup.options.episodes, store) | {"replicated": float(replicated)}
     )
@@ -94,7 +95,7 @@ def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
         "random_actions": baselines["random"]["score"],
         "constant_actions": baselines["constant"]["score"],
     }
-    texts = {"finding": summary["finding"], "verdict": summary["verdict"]}
+    texts = {"finding": find(summary), "verdict": summary["verdict"]}
     return _curves(spent, scores) | _solving(summary, spent, scores) | _floats(numbers) | texts
 
 

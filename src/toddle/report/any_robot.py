@@ -1,0 +1,78 @@
+"""The sections on a robot that was given as an MJCF or URDF file: how far it goes, and what touches the floor."""
+
+import numpy as np
+
+from toddle.analysis.scores import METRIC
+from toddle.analysis.walking import Walking
+from toddle.analysis.wording import percent
+from toddle.core.arrays import Arrays
+from toddle.core.robot_details import RobotDetails
+from toddle.engines.trace import Trace
+from toddle.report.drawing import BLUE, GREY, RED, WIDE, legend_above, new_axes
+from toddle.report.page import Code, Note, Part, Plot, Section
+from toddle.report.subject import Subject, film_seed
+from toddle.tasks.task import Task
+
+_MOST_BODIES = 16
+
+
+def sections(subject: Subject) -> list[Section]:
+    spec, walking, stored = subject.store.record.task, Walking.of(subject.store), subject.store.get("champion")
+    if not (spec and walking and stored and (details := RobotDetails.of(spec))):
+        return []
+    parts: list[Part | None] = [_saturation(stored), _endings(walking, stored)]
+    if subject.task and subject.task.spec.fingerprint != spec.fingerprint:
+        parts.append(Note("The robot's files have changed since this run. The contacts and film show the new robot."))
+    if subject.task and isinstance(subject.episode, Trace) and not subject.episode.failed:
+        parts.append(_contacts(_touching(subject.task, subject.episode, film_seed(subject.seed)), details.control_hz))
+    return [Section("Does it walk?", parts), Section("The task", [Code(str(spec.details.get("description", "")))])]
+
+
+def _saturation(stored: Arrays) -> str | None:
+    if not (played := ~np.isnan(stored["returns"])).any():
+        return None
+    return f"A motor is at the limit of its force {percent(stored[f'{METRIC}saturated'][played].mean())} of the time."
+
+
+def _endings(walking: Walking, stored: Arrays) -> Plot:
+    figure, axes = new_axes("Forward (m)", "To the left (m)", WIDE, 2.4)
+    sideways = stored[f"{METRIC}sideways_m"]
+    for chosen, marker, colour, label in (
+        (~walking.fallen, "o", BLUE, "upright"),
+        (walking.fallen, "x", RED, "fallen"),
+    ):
+        if chosen.any():
+            axes.plot(walking.distances[chosen], sideways[chosen], marker, color=colour, markersize=4, label=label)
+    axes.plot(0, 0, "s", color=GREY, label="start")
+    axes.axvline(walking.height, color=GREY, linestyle="--", linewidth=1, label="its own height")
+    legend_above(axes, 4)
+    return Plot("robot-distances", "Where each fresh episode ended, seen from above.", figure)
+
+
+def _touching(task: Task, episode: Trace, seed: int) -> list[set[str]]:
+    """The episode again, for the bodies that touch the ground after each step."""
+    with task.make_env() as env:
+        env.reset(seed=seed)
+        touching = []
+        for action in episode.actions:
+            env.step(action)
+            touching.append(env.get_wrapper_attr("bodies_on_ground")())
+    return touching
+
+
+def _contacts(touching: list[set[str]], control_hz: float) -> Plot | None:
+    if not (bodies := sorted(set().union(*touching))[:_MOST_BODIES]):
+        return None
+    figure, axes = new_axes("Seconds", "", WIDE, 1.1 + 0.3 * len(bodies))
+    down = np.array([[body in step for step in touching] for body in bodies])
+    for row, steps in enumerate(down):
+        edges = np.flatnonzero(np.diff(steps, prepend=False, append=False)).reshape(-1, 2) / control_hz
+        axes.broken_barh([(start, end - start) for start, end in edges], (row - 0.35, 0.7), color=BLUE, linewidth=0)
+    labels = [f"{body:.30} ({percent(share)})" for body, share in zip(bodies, down.mean(axis=1), strict=True)]
+    axes.set_yticks(range(len(bodies)), labels, parse_math=False)
+    axes.set(xlim=(0, len(touching) / control_hz), ylim=(len(bodies) - 0.4, -0.6))
+    caption = (
+        "Bars show when each body touches the ground in the filmed episode, with its share of the time. "
+        "Feet that step leave regular gaps; a wheel, or a foot that slides, has one long bar."
+    )
+    return Plot("robot-contacts", caption, figure)
