@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
 from toddle.lanes.operations import COMMUTATIVE, FLOAT32
 
 _serials = count()
-_constants: WeakValueDictionary[tuple[np.dtype, bytes], "Node"] = WeakValueDictionary()
+_constants: dict[tuple[np.dtype, bytes], "ref[Node]"] = {}
+"""A `WeakValueDictionary` would run Python callbacks, in which Ctrl-C is lost."""
+_MOST_CONSTANTS = 100_000
+"""Past this, those that nothing uses any more are forgotten as an outermost recording ends."""
 _recording: ContextVar["Graph"] = ContextVar("graph")
 
 
@@ -38,8 +41,9 @@ def constant(number: Any, dtype: np.dtype) -> Node:
     with np.errstate(over="ignore"):
         scalar = dtype.type(number)
     key = dtype, scalar.tobytes()
-    if (node := _constants.get(key)) is None:
-        node = _constants[key] = Node("constant", dtype, (), scalar, None)
+    if (known := _constants.get(key)) is None or (node := known()) is None:
+        node = Node("constant", dtype, (), scalar, None)
+        _constants[key] = ref(node)
     return node
 
 
@@ -74,6 +78,9 @@ class Graph:
             yield self
         finally:
             _recording.reset(token)
+            if len(_constants) > _MOST_CONSTANTS and _recording.get(None) is None:
+                for key in [key for key, known in list(_constants.items()) if known() is None]:
+                    _constants.pop(key, None)
 
 
 def current_graph() -> Graph:
