@@ -32,7 +32,7 @@ def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> 
         return np.concatenate(list(real_state(biped).values())).tolist()
 
     names = [name for name, part in real_state(biped).items() for _ in part]
-    return Traced(dynamics, EventBits(), env, read_state, names, _same_luck, None, has_physics=True, is_chaotic=True)
+    return Traced(dynamics, EventBits(), env, read_state, names, _same_luck, untraced_reset=None, has_physics=True)
 
 
 def _same_luck(seed: int, search: bool) -> AbstractContextManager[Callable[[int], None]]:

@@ -35,17 +35,23 @@ class Tolerance(NamedTuple):
     absolute: float
     returns: float
     """Returns that differ by less than this share of their size are tied."""
+    at_edges: float
+    """The share of steps that may agree only from a nearby state."""
+    unexplained: float
+    """The share that may differ even so, if each takes only branches on which other steps have agreed."""
 
 
-ARITHMETIC, PHYSICS = Tolerance(1e-4, 1e-6, 1e-4), Tolerance(2e-2, 2e-3, 1e-2)
-"""Physics is computed in float32, and contacts magnify its rounding within a step."""
+ARITHMETIC, PHYSICS = Tolerance(1e-4, 1e-6, 1e-4, 0.002, 0), Tolerance(2e-2, 2e-3, 1e-2, 0.01, 0.005)
+"""Physics is computed in float32, and contacts magnify its rounding within a step.
+
+Of the biped's steps, which each hold 60 of MuJoCo's, about 1 in 700 is at an edge and 1 in 5,000 is unexplained.
+"""
 _GUESSES = "qacc_warmstart"
 """It only saves MuJoCo's solver some work, so it need not agree."""
 _NUDGE, _NUDGES = 2e-6, 32
 """A state within rounding of a wall or a goal may fall on either side, so a step that differs is tried from nearby."""
-_MOST_SHARE_AT_EDGES = 0.002
-_MOST_SHARE_CHAOTIC = 0.005
-"""Of a chaotic task's steps, those that may differ even from nearby. For the biped it is about 1 in 5,000."""
+_ALWAYS_ALLOWED = 2
+"""Steps that each share of a `Tolerance` allows from the start, when chance alone could exceed it."""
 
 
 class Disagreement(Exception):
@@ -68,7 +74,8 @@ class StepAuditor:
         self._task, self._traced, self._dynamics = task, traced, traced.dynamics
         self._flatten, self._decode = flattener(task.observation_space), decoder(task.action_space)
         self.tolerance = PHYSICS if traced.has_physics else ARITHMETIC
-        self.steps = self._at_edges = self._chaotic = 0
+        self.steps = self._at_edges = self._unexplained = 0
+        self._agreed: set[Event] = set()
 
     def replay(self, genome: Batch, seed: int) -> list[Event]:
         """Gives the events that compiled code met in the real states. `genome` is a batch of one."""
@@ -114,6 +121,10 @@ class StepAuditor:
         noise = _policy_noise(seed, limit, space.size) if genome.architecture.stochastic else None
         if pooled:
             observation = reset_for_pool(traced.env, int(pool_number(np.array([seed], np.uint64))[0]))
+        if traced.has_physics:
+            from toddle.engines.audited.solver import converging
+
+            stack.enter_context(converging(traced.env))
         begin_draws = stack.enter_context(traced.shared_luck(seed, search=pooled))
         if not pooled:
             begin_draws(0)
@@ -176,14 +187,18 @@ class StepAuditor:
             return ~(near | absent[row] | ~(np.isfinite(found) | np.isfinite(expected[row])))
 
         found = self._results(outputs, inputs is not None)
-        for row in np.flatnonzero((wrong := differs(found, slice(None))).any(axis=1)).tolist():
+        wrong, steps = differs(found, slice(None)), self.steps + len(moments)
+        self._agreed.update(self._events([values[~wrong.any(axis=1)] for values in outputs[:-2]]))
+        for row in np.flatnonzero(wrong.any(axis=1)).tolist():
             self._at_edges += 1
-            steps, is_chaotic = self.steps + len(moments), self._traced.is_chaotic
-            is_rare = is_chaotic or self._at_edges <= 2 + _MOST_SHARE_AT_EDGES * steps
+            is_rare = self._at_edges <= _ALWAYS_ALLOWED + self.tolerance.at_edges * steps
             if inputs and is_rare and not differs(self._nudged(inputs, row), row).any(axis=1).all():
                 continue
-            self._chaotic += 1
-            if is_chaotic and self._chaotic <= 2 + _MOST_SHARE_CHAOTIC * steps:
+            self._unexplained += 1
+            is_rare = self._unexplained <= _ALWAYS_ALLOWED + self.tolerance.unexplained * steps
+            has_physics = self.tolerance.unexplained and (inputs or self._dynamics.settles)
+            branches = self._events([values[row : row + 1] for values in outputs[:-2]])
+            if has_physics and is_rare and self._agreed.issuperset(branches):
                 continue
             observation, column = ["the observation"] * len(moments[0].seen), wrong[row].argmax()
             names = ["the reward", "the end", *observation, *self._traced.state_names, *self._traced.metric_names]

@@ -1,0 +1,69 @@
+"""Which differences between a compiled and a real step an audit of MuJoCo's physics lets pass."""
+
+import numpy as np
+import pytest
+
+from toddle.engines.audited.steps import Disagreement, StepAuditor
+from toddle.engines.base import Batch
+from toddle.policy.architecture import Architecture
+from toddle.tasks.resolve import resolve_task
+from toddle.tracing.environment import trace_environment
+
+mujoco = pytest.importorskip("mujoco")
+from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv  # noqa: E402
+
+from toddle.engines.audited.solver import converging  # noqa: E402
+
+BONUS_STEP = 7
+
+
+class PaysOneBonus(InvertedPendulumEnv):
+    def reset_model(self):
+        self.steps = 0
+        return super().reset_model()
+
+    def step(self, action):
+        observation, *_ = super().step(action)
+        self.steps += 1
+        if self.steps == BONUS_STEP:
+            return observation, 5.0, False, False, {}
+        return observation, 1.0, False, False, {}
+
+
+@pytest.fixture(scope="module")
+def traced_task():
+    task = resolve_task(PaysOneBonus, max_steps=200)
+    return task, trace_environment(task, task.make_env(), {})
+
+
+def replay_with_errors(traced_task, monkeypatch, wrong_steps):
+    """The real environment pays 1 too much in these steps."""
+    task, traced = traced_task
+    step, network = traced.env.step, Architecture(inputs=4, outputs=1)
+
+    def wrong_step(action):
+        observation, reward, *rest = step(action)
+        return observation, reward + (traced.env.unwrapped.steps in wrong_steps), *rest
+
+    monkeypatch.setattr(traced.env, "step", wrong_step)
+    auditor = StepAuditor(task, traced)
+    auditor.replay(Batch(network, np.zeros((1, network.size)), np.zeros(1, np.uint64), 1), seed=0)
+    return auditor.steps
+
+
+def test_a_rare_difference_on_a_known_branch_passes(traced_task, monkeypatch):
+    assert replay_with_errors(traced_task, monkeypatch, {20, 90}) == 200
+
+
+@pytest.mark.parametrize(("wrong_steps", "named"), [({BONUS_STEP}, BONUS_STEP), ({20, 40, 60, 80}, 80)])
+def test_one_on_a_new_branch_or_in_two_per_cent_of_steps_fails(traced_task, monkeypatch, wrong_steps, named):
+    with pytest.raises(Disagreement, match=f"after step {named}, the reward"):
+        replay_with_errors(traced_task, monkeypatch, wrong_steps)
+
+
+def test_steps_are_compared_under_a_solver_that_converges_and_the_model_keeps_its_own():
+    env = resolve_task("Humanoid-v5").make_env()
+    options = env.unwrapped.model.opt
+    with converging(env):
+        assert options.solver == mujoco.mjtSolver.mjSOL_NEWTON
+    assert options.solver == mujoco.mjtSolver.mjSOL_PGS
