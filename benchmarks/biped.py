@@ -69,8 +69,9 @@ def steps(policy: toddle.Policy) -> None:
 
 
 def paper(_: toddle.Policy) -> None:
-    """Five networks, three trials each, one run after another. The time includes choosing and scoring champions."""
+    """Five networks, three trials each, one run after another on real MuJoCo. The time includes the champions."""
     began, options = time.perf_counter(), {"method": "microbial", "generations": 150, "episodes": 1, "quiet": True}
+    options["engine"] = "mujoco"
     summaries = [
         toddle.evolve("toddle/Biped-v0", hidden=hidden, seed=seed, scale_observations=False, **options).summary
         for hidden in PAPER_NETWORKS
