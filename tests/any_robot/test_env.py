@@ -1,6 +1,7 @@
 """The task that is worked out from a robot's file, against MuJoCo and closed forms."""
 
 import pickle
+import re
 from pathlib import Path
 
 import cloudpickle
@@ -71,6 +72,7 @@ def test_a_balancer_that_does_nothing_falls():
     env = toddle.robot_env(BALANCER)
     rewards, fell, info = play(env)
     assert fell and info["fallen"] and len(rewards) < 150
+    assert rewards[-1] == pytest.approx(-0.75 * sum(rewards[:-1]))
     assert 45 < np.degrees(np.arccos(env.unwrapped.data.body("chassis").xmat[8])) < 60
 
 
@@ -193,6 +195,16 @@ def test_a_floor_is_added_only_where_there_is_none(table, world, ground):
     assert env.unwrapped.robot.choices.floor == (ground is None)
     assert not play(env)[1]
     assert env.unwrapped.data.qpos[2] == pytest.approx((ground or 0.95) + 0.05, abs=0.005)
+
+
+def test_a_robot_with_shapes_only_on_its_feet_is_as_high_as_its_trunk(tmp_path):
+    text = re.sub(
+        '<geom type="box".*', '<inertial pos="0 0 0" mass=".3" diaginertia="1e-3 1e-3 1e-3"/>', PUP.read_text(), count=1
+    )
+    (path := tmp_path / "feet.xml").write_text(
+        re.sub('<geom type="box".*', "", text).replace("0 0 0 0 0 -0.07", "0 0 -.06 0 0 -.07")
+    )
+    assert toddle.robot_env(path).unwrapped.robot.scene.height == pytest.approx(0.134, abs=1e-3)
 
 
 def test_a_diverged_simulation_is_a_failure_and_not_a_new_start(tmp_path, monkeypatch):

@@ -62,8 +62,9 @@ class Walking:
         fell = f"{verb} in {f'{falls:,}' if falls else 'none'} of {episodes}"
         if self.finding == "falls":
             return f"It falls: it {fell}."
-        beside = "at least" if self.finding == "walks" else "less than"
-        went = f"went a median of {metres(self.distance)} forward, {beside} its height of {metres(self.height)}"
+        went = f"went a median of {metres(self.distance)} forward"
+        if self.finding == "stands":
+            went += f", less than its height of {metres(self.height)}"
         return f"It {self.finding}: it {went}, and {fell}."
 
 

@@ -31,7 +31,8 @@ def sections(subject: Subject) -> list[Section]:
 def _saturation(stored: Arrays) -> str | None:
     if not (played := ~np.isnan(stored["returns"])).any():
         return None
-    return f"A motor is at the limit of its force {percent(stored[f'{METRIC}saturated'][played].mean())} of the time."
+    share = percent(stored[f"{METRIC}saturated"][played].mean())
+    return f"On average, a motor is at the limit of its force {share} of the time."
 
 
 def _endings(walking: Walking, stored: Arrays) -> Plot:

@@ -17,12 +17,14 @@ from toddle.tasks.any_robot.variation import Variation
 
 _PAY_FOR_STANDING = 0.2
 """For each second on its feet, where a second at top speed pays 1."""
+_FORFEIT = 0.75
+"""The share of its pay that a fall takes back. The rest still tells a late fall from an early one."""
 _JERK_SECONDS = 0.05
 """Actions that cross half of their range in this time halve the pay."""
 _STRAIN_COST = 10.0
 """The further cost of a motor at its limit. It fades quickly below the limit."""
-_SLOUCH_TILT, _SLOUCH_SINKING = math.radians(20), 0.3
-"""Tilting this far halves the pay, and so does losing this share of its height."""
+_SLOUCH_TILT, _SLOUCH_TURN, _SLOUCH_SINKING = math.radians(20), math.radians(45), 0.3
+"""Each halves the pay: a tilt, a turn away from x, and a share of its height lost."""
 _SATURATED = 0.99
 """The share of its limit at which a motor counts as saturated."""
 
@@ -58,7 +60,8 @@ class RobotEnv(gymnasium.Env):
         data.qvel[:] = self._push * self.np_random.uniform(-1, 1, model.nv)
         mujoco.mj_forward(model, data)
         self._origin = data.subtree_com[self._base].copy()
-        self._steps, self._distance, self._saturated, self._last_action = 0, 0.0, 0.0, np.zeros(model.nu)
+        self._steps, self._last_action = 0, np.zeros(model.nu)
+        self._distance = self._paid = self._saturated = 0.0
         return self._observe(), {}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
@@ -69,22 +72,23 @@ class RobotEnv(gymnasium.Env):
         self._steps += 1
         centre = data.subtree_com[self._base]
         distance, sideways = centre[0] - self._origin[0], centre[1] - self._origin[1]
-        upright, height = self._attitude()[2, 2], (centre[2] - scene.ground) / scene.centre_height
+        (ahead, _, upright), height = np.diag(self._attitude()), (centre[2] - scene.ground) / scene.centre_height
         fallen = bool((upright < math.cos(math.radians(choices.fall_degrees))) | (height < choices.fall_height))
         loads = np.abs(data.actuator_force) / (self._force_limits * self._strengths)
         jerks = (action - self._last_action) * (_JERK_SECONDS / self._seconds)
         roughness = np.mean(loads**2 + _STRAIN_COST * loads**8 + jerks**2)
         slouch = (1 - upright) / (1 - math.cos(_SLOUCH_TILT)) + (max(1 - height, 0.0) / _SLOUCH_SINKING) ** 2
+        slouch += (1 - ahead) / (1 - math.cos(_SLOUCH_TURN))
         ease = 1 / (1 + choices.smoothness * roughness + choices.posture * slouch)
         if choices.goal == "walk":
             pay = _PAY_FOR_STANDING + min((distance - self._distance) / self._seconds / choices.top_speed, 1.0)
         else:
             pay = 1 / (1 + (distance**2 + sideways**2) / scene.height**2)
-        reward = 0.0 if fallen else self._seconds * ease * pay
+        reward = -_FORFEIT * max(self._paid, 0.0) if fallen else self._seconds * ease * pay
         # MuJoCo resets a simulation that has diverged, and its clock with it.
         if abs(data.time - self._steps * self._seconds) > self.model.opt.timestep / 2:
             reward = math.nan
-        self._distance, self._last_action = distance, action
+        self._distance, self._last_action, self._paid = distance, action, self._paid + reward
         self._saturated += np.mean(loads > _SATURATED)
         info = {
             "distance_m": distance,

@@ -52,6 +52,10 @@ def build_scene(file: RobotFile, asked: Choices) -> Scene:
     is_reposed = _set_angles(model, qpos, asked.angles)
     data, ground = posed(model, qpos), ground_height(model, qpos, base)
     bottom, top = vertical_extent(model, data, solid)[0], vertical_extent(model, data, geoms_of(model, base))[1]
+    # A model may give shapes to its feet alone.
+    top = max(top, float(data.xipos[model.body_rootid == base, 2].max()))
+    if (centre_height := float(data.subtree_com[base, 2]) - bottom) <= 0:
+        raise InputError(f"The robot in {file.path} cannot stand: no shape that collides is below its centre of mass.")
     adds_floor, gap = ground is None if asked.floor is None else asked.floor, _GAP * (top - bottom)
     ground = bottom - gap if ground is None else ground
     if adds_floor:
@@ -71,7 +75,6 @@ def build_scene(file: RobotFile, asked: Choices) -> Scene:
     }
     has_controls = pose is not None and not is_reposed and file.model.key_ctrl[pose].any()
     controls = file.model.key_ctrl[pose] if has_controls else None
-    centre_height = float(data.subtree_com[base, 2]) - bottom
     return Scene(asked.model_copy(update=decided), base, qpos, controls, ground, top - bottom, centre_height)
 
 
