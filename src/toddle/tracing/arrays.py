@@ -6,16 +6,20 @@ the heap, as the contents of the array that owns the memory.
 
 from collections import deque
 from enum import Enum
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
 
 from toddle.lanes.arrays import objects
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64
 from toddle.lanes.values import Lane, lane
+from toddle.tracing.budget import charge
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, Heap, constant_lanes
 from toddle.tracing.lists import fixed_values
-from toddle.tracing.merging import pick
+from toddle.tracing.merging import choose, pick, structure
 from toddle.tracing.scalars import convert
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import (
@@ -26,6 +30,7 @@ from toddle.tracing.values import (
     is_number,
     is_tuple,
     kinds_of,
+    lane_of,
     number_of,
     type_name,
 )
@@ -76,6 +81,7 @@ def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
 def new_array(heap: Heap, values: Any, dtype: np.dtype) -> np.ndarray:
     """From an object array of lane values and numbers."""
     values = objects(values)
+    charge(values.size / 8)
     lanes = np.fromiter((lane(value, dtype) for value in values.flat), object, values.size)
     if all(value.constant is not None for value in lanes):
         return heap.new(np.array([value.constant for value in lanes], dtype).reshape(values.shape).copy())
@@ -102,23 +108,29 @@ def merged_arrays(heap: Heap, value: Any) -> Any:
             cells = {id(array): Cells(elements(heap, array).ravel()) for array in arrays}
             merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
             copy = new_array(heap, merged.lanes.reshape(shape), dtype)
-            heap.read_only[id(copy)] = "an array that the state chose"
+            heap.note_snapshot(copy, map(memory_owner, arrays))
             replacements |= dict.fromkeys(cells, copy)
     return pick([replacements.get(id(x), x) for x in value.options], value.index) if replacements else value
 
 
 def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[np.ndarray, np.dtype]:
     """What `np.array(value, dtype)` holds, as an object array of lane values, and its type."""
-    found: list[np.dtype] = []
+    found: set[np.dtype] = set()
+    in_float32: list[Lane] = []
 
     def nested(part: Any) -> Any:
+        if part is not value and _is_sometimes_float32(part):
+            # float64 holds every option, which spares a branch for each number.
+            in_float32.append(choose([lane_of(x).type == FLOAT32 for x in part.options], part.index, BOOL))
+            part = pick([number_of(lane_of(x, FLOAT64)) for x in part.options], part.index)
+            return objects(convert(trace, part, FLOAT64 if dtype is None else dtype))
         part = trace.one(merged_arrays(trace, part))
         part = int(part) if isinstance(part, Enum) and isinstance(part, int) else part
         if is_number(part):
-            found.append(dtype_of(kinds_of(part)))
-            return objects(convert(trace, part, found[-1] if dtype is None else dtype))
+            found.add(own := dtype_of(kinds_of(part)))
+            return objects(convert(trace, part, own if dtype is None else dtype))
         if type(part) is np.ndarray:
-            found.append(part.dtype)
+            found.add(part.dtype)
             return elements(trace, part)
         if not (is_tuple(part) or type(part) in (list, deque, range)):
             if part is None:
@@ -130,11 +142,21 @@ def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[n
         return np.stack(rows) if rows else np.empty(0, object)
 
     lanes = nested(value)
-    dtype = np.result_type(*set(found) or [float]) if dtype is None else dtype
+    if dtype is None:
+        if in_float32:
+            is_narrow = np.result_type(FLOAT32, *found) == FLOAT32 and trace.settle(reduce(and_, in_float32), 2)
+            found.add(FLOAT32 if is_narrow else FLOAT64)
+        dtype = np.result_type(*found or [float])
     if dtype.type not in NUMBER_KINDS:
         raise Untraceable(f"it makes an array of type {dtype}")
-    trace.budget.spend(lanes.size // 4)
+    trace.budget.spend(lanes.size // 2)
     return cast(lanes, dtype), dtype
+
+
+def _is_sometimes_float32(value: Any) -> bool:
+    if type(value) is not Choice or not all(map(is_number, value.options)):
+        return False
+    return {structure(option) for option in value.options} == {"number", FLOAT32}
 
 
 def cast(lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:

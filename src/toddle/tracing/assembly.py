@@ -27,7 +27,11 @@ from toddle.tracing.transitions import LIST_EVENT, Ending, Transition, Transitio
 from toddle.tracing.values import Cells
 
 MOST_STATE = 3000
-_ENDLESS = Event("error", f"an episode ran {LONGEST_UNLIMITED_EPISODE:,} steps", None)
+_MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
+"""The compiler's time grows faster than a program's length."""
+_ENDLESS = Event(
+    "error", f"it ran {LONGEST_UNLIMITED_EPISODE:,} steps without ending. Give a limit with --max-steps", None
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,12 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     after = transitions.ending(step)
     homes = {node: place for place, template in transitions.state.templates.items() for node in inputs_of(template)}
     uses = Dependencies(list(homes), reset.state.values, after.state.values)
-    live, inherited = uses.through_time([step.reward, step.ended, *step.observation]), uses.of(reset.observation)
+    live, inherited = (
+        uses.through_time([step.reward, step.ended, *step.observation, *step.trace.caught]),
+        uses.of(reset.observation),
+    )
     if kept := uses.members(inherited or live & uses.remembered):
-        raise Untraceable(f"an episode depends on earlier ones, through {name_of(homes[kept[0]], step.trace)}")
+        raise Untraceable(f"an episode depends on earlier ones, through `{name_of(homes[kept[0]], step.trace)}`")
 
     def is_fresh(value: Lane) -> bool:
         return not uses.through_time([value]) & uses.remembered
@@ -85,6 +92,9 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         finish=_program(state, [failure, *measured, *(word.astype(INT32).astype(FLOAT32) for word in words)]),
         metric_names=[*metrics, *(f"\0events {number}" for number in range(len(words)))],
     )
+    most = _MOST_WITH_PHYSICS if step.trace.uses_physics else _MOST_INSTRUCTIONS
+    if (length := max(len(dynamics.step.instructions), len(dynamics.reset.instructions))) > most:
+        raise Untraceable(f"compiled, it has {length:,} instructions, and the limit is {most:,}")
     return Assembly(dynamics, events, inputs, [name_of(homes[node], step.trace) for node in inputs])
 
 
@@ -109,7 +119,8 @@ def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) 
             continue
         for (one, kind, here), (other, _, there) in permutations(holders, 2):
             if (one, kind) in changed and (other in trace.reads or other[0] == key):
-                event = Event("error", f"it changes {name_of(one, trace)} in place, which is also held elsewhere", None)
+                what = f"it changes `{name_of(one, trace)}` in place, which is also held elsewhere"
+                event = Event("error", what, None)
                 if (both := here & there).constant:
                     raise Untraceable(event.what)
                 happenings[event] = both | happenings.get(event, False)

@@ -10,12 +10,12 @@ import numpy as np
 
 from toddle.tracing import simulations, tables
 from toddle.tracing.arrays import merged_arrays
+from toddle.tracing.containers import or_default
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.generators import stand_in_for
 from toddle.tracing.heap import MAPPINGS, SEQUENCES
 from toddle.tracing.indexing import write_part
-from toddle.tracing.merging import pick
-from toddle.tracing.plain import attempt, is_constant, is_pandas, run
+from toddle.tracing.plain import is_constant, is_pandas, run
 from toddle.tracing.source import is_interpreted, method_of
 from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import ABSENT, TEXT, Choice, Marker, Symbol, is_tuple, type_name
@@ -58,7 +58,7 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return simulations.read_field(trace, owner, name)
     if kind in (np.ndarray, Symbol):
         return _of_array(trace, owner, name)
-    if kind is tables.Rows or is_pandas(owner):
+    if kind in (tables.Row, tables.Rows) or is_pandas(owner):
         return _of_table(trace, owner, name)
     if is_tuple(owner) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
@@ -128,7 +128,7 @@ def _of_instance(trace: Trace, instance: Any, name: str) -> Any:
     own = stand_in_for(trace.read(instance, name))
     if inherited is ABSENT and not method_of(instance, "__getattr__"):
         if own is ABSENT and hasattr(kind, "stands_for"):
-            raise Untraceable(f"it draws from a generator's {name}")
+            raise Untraceable(f"it uses a random generator's {name}")
         return own
     if not trace.settle(is_absent(own), 2):
         return trace.present(own, "")
@@ -158,15 +158,28 @@ def _of_array(trace: Trace, value: Any, name: str) -> Any:
 
 
 def _of_table(trace: Trace, table: Any, name: str) -> Any:
+    """pandas finds its own attributes before a column of the same name."""
+    from pandas import Series
+
+    if type(table) not in (tables.Row, tables.Rows):
+        return _of_real_table(trace, table, name)
+    if type(table) is tables.Row and name in table.entries and not hasattr(Series, name):
+        return table.entries[name]
     if type(table) is tables.Rows:
-        if name in getattr(table.table, "columns", ()):
+        if name in getattr(table.table, "columns", ()) and not hasattr(Series, name):
             return table.columns(trace, name)
-        return table.as_array(trace) if name == "values" else Method(table, name)
-    if name in tables.ATTRIBUTES or name in getattr(table, "columns", ()):
-        return run(trace, getattr, table, name)
-    if type(table).__name__ == "Series" and name in attempt(trace, list, table.index[:1000]):
-        return table[name]
+        if name == "values":
+            return table.as_array(trace)
+    if name != "get" and (type(table) is tables.Row or name not in tables.METHODS):
+        raise Untraceable(f"it uses {name} of a table's rows whose place varies")
     return Method(table, name)
+
+
+def _of_real_table(trace: Trace, table: Any, name: str) -> Any:
+    """Also of a date or an index."""
+    if name not in tables.ATTRIBUTES and callable(getattr(type(table), name, None)):
+        return Method(table, name)
+    return run(trace, getattr, table, name) if hasattr(table, name) else ABSENT
 
 
 def write_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
@@ -204,6 +217,4 @@ def attribute_or_default(trace: Trace, owner: Any, name: Any, *default: Any) -> 
     found = read_attribute(trace, owner, name)
     if not default:
         return trace.present(found, f"there was no attribute {name}")
-    if type(found) is Choice:
-        return pick([default[0] if option is ABSENT else option for option in found.options], found.index)
-    return default[0] if found is ABSENT else found
+    return or_default(found, *default)

@@ -2,16 +2,18 @@
 
 import copy
 import dataclasses
+import inspect
 import itertools
 import logging
 import math
 import operator
+import sys
 import typing
 import warnings
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from enum import EnumType
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,10 +21,10 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker
 
-from toddle.tracing import attributes, generators, iteration, library, numbers, numpy_calls, operators
-from toddle.tracing.containers import entries_of, length_of, place_among, write_item
+from toddle.tracing import attributes, copying, generators, iteration, library, numbers, numpy_calls, operators, tables
+from toddle.tracing.containers import entries_of, length_of, place_among, updated, write_item
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import MAPPINGS
+from toddle.tracing.heap import MAPPINGS, SETS
 from toddle.tracing.lists import fixed_values, insert_item, new_list
 from toddle.tracing.merging import pick
 from toddle.tracing.plain import NotPlain, attempt, is_constant, is_plain, plain, run
@@ -56,23 +58,30 @@ PURE = frozenset(
         *numpy_calls.JOINING,
         *NUMBER_KINDS,
         *(np.array, np.linalg.inv, np.linalg.solve, np.linalg.det, generators.poisson_table),
-        *(round, divmod, pow, ord, chr, frozenset, issubclass, str, repr, format, slice),
+        *(round, divmod, pow, ord, chr, issubclass, str, repr, format, slice),
     )
 ) - {np.copyto}
 """These change nothing, so they are run for real when no argument depends on the state."""
 _ITEM_CHOOSERS = frozenset((max, min, sorted, sum, any, all))
 """Their results may be among their arguments' items, so they are run for real only on constants."""
+_TAKING_ANY_ORDER = frozenset((max, min, sorted, any, all, set, frozenset))
+"""Without a `key`, their results do not depend on the order of a set's members."""
+ITERATOR_MAKERS = frozenset(
+    (zip, enumerate, map, filter, reversed, itertools.product, itertools.combinations, itertools.chain)
+)
+_OF_SERIES = frozenset(getattr(np, name) for name in tables.REDUCTIONS)
+_LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 SILENT = frozenset(
     (
         *(warnings.warn, gymnasium.logger.warn, gymnasium.logger.deprecation, object.__init__),
-        *(getattr(home, name) for home in (logging, logging.Logger) for name in ("debug", "info", "warning", "error")),
+        *(getattr(home, name) for home in (logging, logging.Logger) for name in _LOG_LEVELS),
     )
 )
 """Messages, which compiled episodes leave out."""
 
 
 def _print(trace: Trace, *_: Any, file: Any = None, **__: Any) -> None:
-    if file is not None and getattr(file, "name", None) not in ("<stdout>", "<stderr>"):
+    if not any(file is terminal for terminal in (None, sys.stdout, sys.stderr)):
         raise Untraceable("it writes to a file")
 
 
@@ -90,7 +99,11 @@ def _is_instance(trace: Trace, value: Any, classes: Any) -> bool:
 
 def _type(trace: Trace, value: Any) -> type:
     value = trace.one(value)
-    if type(value) in (Rows, Marker) or (type(value) is Symbol and len(value.kinds) > 1):
+    if (
+        type(value) in (tables.Row, Rows, Marker, iteration.Turns)
+        or id(value) in trace.iterators
+        or (type(value) is Symbol and len(value.kinds) > 1)
+    ):
         raise Untraceable(f"it asks for the type of {type_name(value)}, which has no one type")
     return next(iter(value.kinds)) if type(value) is Symbol else getattr(type(value), "stands_for", type(value))
 
@@ -98,7 +111,7 @@ def _type(trace: Trace, value: Any) -> type:
 def _dict(kind: type, trace: Trace, source: Any = (), **keywords: Any) -> dict[Any, Any]:
     source, made = trace.one(source), trace.new(kind())
     if type(source) in MAPPINGS:
-        return trace.new(made, Entries(entries_of(trace, source) | keywords))
+        return trace.new(made, updated(entries_of(trace, source), Entries(keywords)))
     pairs = [fixed_values(trace, pair) for pair in fixed_values(trace, trace.call(list, source))]
     for key, value in (*pairs, *keywords.items()):
         trace.deciding(partial(write_item, trace, made, key, value))
@@ -109,6 +122,12 @@ def _filled(empty: Any, add: Callable[..., None], trace: Trace, items: Any) -> A
     made = trace.new(empty, Items((), 0))
     trace.call(library.add_each, add, made, items)
     return made
+
+
+def _set(kind: type, trace: Trace, items: Any = ()) -> Any:
+    if is_plain(trace, items):
+        return trace.new(attempt(trace, kind, attempt(trace, list, plain(trace, items))))
+    return _filled(kind(), library.Sequences.add, trace, items)
 
 
 def _text(trace: Trace, *_: Any) -> Any:
@@ -122,13 +141,25 @@ def _with_settings(function: Callable[..., Any], trace: Trace, *arguments: Any, 
 
 def _combinations(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> list[Any]:
     given = [value if type(value) is int else fixed_values(trace, trace.call(list, value)) for value in arguments]
-    found = list(itertools.islice(attempt(trace, function, *given, **keywords), trace.budget.work + 1))
+    found = list(itertools.islice(attempt(trace, function, *given, **keywords), int(trace.budget.work) + 1))
     trace.budget.spend(len(found))
     return new_list(trace, found)
 
 
 def _of_arrays(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> Any:
     return numpy_calls.call_function(trace, function, *arguments, **keywords)
+
+
+def _sum(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:
+    if arguments or keywords or (total := numpy_calls.sum_of_list(trace, values)) is ABSENT:
+        return numpy_calls.call_function(trace, np.sum, values, *arguments, **keywords)
+    return total
+
+
+def _mean(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:
+    if arguments or keywords or (total := numpy_calls.sum_of_list(trace, values)) is ABSENT:
+        return numpy_calls.call_function(trace, np.mean, values, *arguments, **keywords)
+    return trace.call(np.divide, total, length_of(trace, values))
 
 
 def _is_scalar(trace: Trace, value: Any) -> bool:
@@ -163,6 +194,10 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     **{kind: partial(_dict, kind) for kind in (dict, OrderedDict)},
     np.array: numpy_calls.make_array,
     np.where: _where,
+    np.sum: _sum,
+    np.mean: _mean,
+    copy.copy: copying.shallow_copy,
+    copy.deepcopy: copying.deep_copy,
     np.empty_like: numpy_calls.of_shape_and_type(np.zeros_like),
     np.isscalar: _is_scalar,
     abs: lambda trace, value: operators.apply_operator(trace, operator.abs, value),
@@ -172,10 +207,10 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     range: iteration.counting,
     zip: iteration.zipped,
     enumerate: iteration.enumerated,
-    reversed: lambda trace, items: new_list(trace, fixed_values(trace, trace.call(list, items))[::-1]),
+    reversed: iteration.backwards,
     list: lambda trace, items=(): iteration.as_list(trace, items),
     tuple: lambda trace, items=(): fixed_values(trace, iteration.as_list(trace, items)),
-    set: lambda trace, items=(): _filled(set(), library.Sequences.add, trace, items),
+    **{kind: partial(_set, kind) for kind in SETS},
     deque: _deque,
     defaultdict: _default_dict,
     slice: lambda trace, *ends: slice(*ends),
@@ -192,8 +227,6 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
 }  # fmt: skip
 """Each takes the trace, and then what the function takes."""
 WRITTEN_OUT = library.WRITTEN_OUT | {
-    copy.copy: library.copy_of,
-    copy.deepcopy: library.deep_copy_of,
     # This wrapper only warns, in its first few steps.
     PassiveEnvChecker.reset: gymnasium.Wrapper.reset,
     PassiveEnvChecker.step: gymnasium.Wrapper.step,
@@ -206,20 +239,20 @@ def _is_immutable(value: Any) -> bool:
 
 def _only_constant_items(trace: Trace, arguments: tuple[Any, ...]) -> bool:
     given = plain(trace, arguments)
+    trace.budget.spend(sum(len(x) for x in given if type(x) is range) / 100)
     return all(all(map(_is_immutable, x)) if type(x) in (list, deque) else _is_immutable(x) for x in given)
 
 
 def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -> Any:
     """It is `ABSENT` if the function is in no table."""
     is_ufunc = type(function) is np.ufunc
-    if "out" in keywords and (is_ufunc or function in PURE):
-        write_item(
-            trace,
-            keywords["out"],
-            ...,
-            trace.call(function, *arguments, **{k: x for k, x in keywords.items() if k != "out"}),
-        )
-        return keywords["out"]
+    if is_ufunc or function in PURE:
+        arguments, keywords = _with_output_by_name(function, arguments, keywords)
+        if (out := keywords.pop("out", None)) is not None:
+            where = keywords.pop("where", None) if is_ufunc else None
+            return trace.call(library.write_result, function, out, where, *arguments, **keywords)
+    if function in _TAKING_ANY_ORDER and "key" not in keywords and len(arguments) == 1 and type(arguments[0]) in SETS:
+        arguments = (new_list(trace, trace.read(arguments[0])),)
     if function not in (zip, enumerate, list):
         arguments = tuple(_as_argument(trace, argument, function) for argument in arguments)
     try:
@@ -238,10 +271,35 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
     return ABSENT
 
 
+def _with_output_by_name(
+    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """No call that is run for real may write to its arguments, so `out` must be found wherever it stands."""
+    names = _parameter_names(function)
+    given = dict(zip(names, arguments, strict=False)) | keywords
+    if given.get("overwrite_input") or (function is np.nan_to_num and given.get("copy", True) is not True):
+        raise Untraceable(f"it lets np.{function.__name__} overwrite its input")
+    place = names.index("out") if "out" in names else len(arguments)
+    return arguments[:place], dict(zip(names[place:], arguments[place:], strict=False)) | keywords
+
+
+@cache
+def _parameter_names(function: Any) -> list[str]:
+    if type(function) is np.ufunc:
+        return [f"x{number}" for number in range(function.nin)] + ["out"] * function.nout
+    if isinstance(function, type) or not function.__module__.startswith("numpy") or function is np.einsum:
+        return []
+    return list(inspect.signature(function).parameters)
+
+
 def _as_argument(trace: Trace, value: Any, function: Any) -> Any:
-    if type(value) is Rows and (type(function) is np.ufunc or function in PURE or function is np.asarray):
+    if type(value) is not Rows:
+        return iteration.as_list(trace, value) if type(value) is iteration.Turns else value
+    if function in (np.array, np.asarray) or (function in _OF_SERIES and value.is_whole_series):
         return value.as_array(trace)
-    return iteration.as_list(trace, value) if type(value) is iteration.Turns else value
+    if type(function) is np.ufunc or function in PURE:
+        raise Untraceable(f"it calls {function.__name__} on a table's rows. Call it on their `.values`")
+    return value
 
 
 def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any:
@@ -256,7 +314,7 @@ def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any
         return attempt(trace, kind, *arguments, **keywords)
     if kind is SimpleNamespace:
         return trace.new_instance(kind, keywords)
-    if kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
+    if kind.__new__ is not object.__new__ or hasattr(kind, "__del__") or type(kind).__call__ is not type.__call__:
         raise Untraceable(f"it makes a {kind.__name__}")
     initialise: Any = kind.__init__  # type: ignore[misc]
     if dataclasses.is_dataclass(kind) and initialise.__code__.co_filename.startswith("<"):
@@ -267,7 +325,10 @@ def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any
 
 def _construct_dataclass(trace: Trace, kind: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     fields = dataclasses.fields(kind)
-    values = dict(zip([field.name for field in fields if field.init], arguments, strict=False)) | keywords
+    values = (
+        dict(zip([field.name for field in fields if field.init and not field.kw_only], arguments, strict=False))
+        | keywords
+    )
     for field in fields:
         if field.name not in values and field.default is not dataclasses.MISSING:
             values[field.name] = field.default

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -13,24 +13,26 @@ from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.arrays import memory_owner, merged_arrays
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES
+from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.indexing import read_part, window, write_part
 from toddle.tracing.lists import contents, fixed_values, item_at, new_list, remove_item, replace_item
 from toddle.tracing.merging import pick, read_table
 from toddle.tracing.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, plain
 from toddle.tracing.scalars import position, whole_lane
 from toddle.tracing.source import method_of
-from toddle.tracing.tables import Rows, read_rows
+from toddle.tracing.tables import Row, Rows, read_rows
 from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import (
     ABSENT,
     Choice,
     Entries,
     Items,
+    Marker,
     Symbol,
     is_number,
     is_tuple,
     lane_of,
+    may_be_absent,
     number_of,
     type_name,
 )
@@ -88,6 +90,8 @@ def _constant_key(trace: Trace, key: Any) -> Any:
         return ABSENT if any(part is ABSENT for part in parts) else tuple(parts)
     if type(key) is Symbol:
         return ABSENT
+    if type(key) is Marker or type(key) in SETS:
+        raise Untraceable(f"a dict's key is {type_name(key)}")
     if not is_constant(key) and (method_of(key, "__hash__") or method_of(key, "__eq__") or id(key) in trace.made):
         raise Untraceable(f"a dict's key is {type_name(key)}")
     attempt(trace, hash, key)
@@ -120,7 +124,7 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
         if kind is defaultdict and trace.settle(is_absent(found), 2):
             write_item(trace, container, key, found := trace.call(container.default_factory))
         return trace.present(found, "a key was missing")
-    if kind is Rows or is_pandas(container):
+    if kind in (Row, Rows) or is_pandas(container):
         return read_rows(trace, container, key)
     if is_number(container) and key == ():
         return container
@@ -130,6 +134,8 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
         return attempt(trace, operator.getitem, container, plain(trace, key))
     if is_number(container):
         trace.fail("it indexed a number")
+    if not (kind in (list, deque) or is_tuple(container) or is_constant(container)):
+        raise Untraceable(f"it takes an item of {type_name(container)}")
     if type(key) is slice:
         part = _sliced(trace, container, key)
         return tuple(fixed_values(trace, new_list(trace, part))) if is_tuple(container) else new_list(trace, part)
@@ -177,7 +183,7 @@ def write_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
         _write_entry(trace, container, key, value)
     elif kind is list and type(key) is slice:
         _write_slice(trace, container, key, value)
-    elif kind in SEQUENCES and (is_number(key) or isinstance(key, int)):
+    elif kind in (list, deque) and (is_number(key) or isinstance(key, int)):
         key = key if is_number(key) else operator.index(key)
         remove_item(trace, container, key) if value is ABSENT else replace_item(trace, container, key, value)
     elif value is not ABSENT and (method := method_of(container, "__setitem__")):
@@ -194,14 +200,33 @@ def _write_entry(trace: Trace, mapping: dict[Any, Any], key: Any, value: Any) ->
         trace.present(entry(trace, mapping, key), "a key was missing")
     if known is ABSENT:
         place = place_among(trace, list(entries), key)
-        trace.require(place < len(entries), "it gave a dict a new key that depends on the state")
+        trace.require(place < len(entries), "it gave a dict a new key that is computed during the episode")
         trace.budget.spend(len(entries))
         changed = {own: pick([old, value], place == number) for number, (own, old) in enumerate(entries.items())}
     else:
         changed = {known: value}
     trace.budget.spend(len(entries) // 16)
+    in_order = entries.in_order and (value is ABSENT or _stay_in_place(entries, changed))
     kept = {own: item for own, item in (entries | changed).items() if item is not ABSENT}
-    trace.write(mapping, CONTENTS, Entries(kept))
+    trace.write(mapping, CONTENTS, Entries(kept, in_order))
+
+
+def _stay_in_place(entries: Entries, keys: Iterable[Any]) -> bool:
+    """A key that is absent comes last when it is set."""
+    return not any(key in entries and may_be_absent(entries[key]) and key != next(reversed(entries)) for key in keys)
+
+
+def updated(old: Entries, new: Entries) -> Entries:
+    """`old | new`."""
+    changed = {key: or_default(value, old.get(key, ABSENT)) for key, value in new.items()}
+    return Entries(old | changed, old.in_order and new.in_order and _stay_in_place(old, new))
+
+
+def or_default(value: Any, default: Any) -> Any:
+    """The value, with the default where it is `ABSENT`."""
+    if type(value) is not Choice:
+        return default if value is ABSENT else value
+    return pick([default if option is ABSENT else option for option in value.options], value.index)
 
 
 def _write_slice(trace: Trace, target: list[Any], part: slice, values: Any) -> None:

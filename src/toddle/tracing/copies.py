@@ -11,11 +11,13 @@ import numpy as np
 from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.arrays import elements, memory_owner, new_array
+from toddle.tracing.budget import charge
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.generators import stand_in_for
 from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location
 from toddle.tracing.merging import pick
 from toddle.tracing.plain import is_constant
+from toddle.tracing.tables import Row, row_entries
 from toddle.tracing.values import (
     LOST,
     NUMBER_KINDS,
@@ -51,6 +53,7 @@ class Copier:
         value, kind = stand_in_for(value), type(value)
         if kind in NUMBER_KINDS or kind in (Symbol, Cells, Marker) or is_constant(value):
             return value
+        charge(1)
         if depth > _DEEPEST:
             raise Untraceable(f"the objects in {location[1]} refer to each other")
         held = lane(True, BOOL) if held is None else held
@@ -65,23 +68,30 @@ class Copier:
             kept = value.values if type(value.length) is Symbol else value.values[: value.length][: self.most_items]
             return Items(tuple(part(item, length > i) for i, item in enumerate(kept)), value.length)
         if kind is Entries:
-            return Entries({key: part(item) for key, item in value.items()})
+            return value.mapped(part)
         if is_tuple(value):
             return same_tuple(value, map(part, value))
-        if self.lasts(value) or hasattr(value, "stands_for") or kind is ModuleType:
+        if self.lasts(value) or hasattr(kind, "stands_for") or kind is ModuleType:
             return value
-        if (form := _form(value)) is None:
+        if (entries := row_entries(self.heap, value)) is not None:
+            return Copy((Row,), entries)
+        if (form := form_of(value)) is None:
             return LOST
         owner = memory_owner(value) if kind is np.ndarray else value
         self.sightings[id(owner)].append((location, kind, held))
         if kind is np.ndarray:
             if id(owner) in self.heap.read_only or self.lasts(owner):
                 self.borrowed.add(id(owner))
+            for source, _ in self.heap.snapshots.get(id(owner), ()):
+                self.sightings[id(source)].append((location, kind, held))
+                if self.lasts(source):
+                    self.borrowed.add(id(source))
             return Copy(form, Cells(elements(self.heap, value).ravel()))
         return Copy(form, part(self.heap.read(value) if kind in SEQUENCES + MAPPINGS else self.heap.attributes(value)))
 
 
-def _form(value: Any) -> tuple[Any, ...] | None:
+def form_of(value: Any) -> tuple[Any, ...] | None:
+    """What it takes to make an object like this one, or None if that cannot be done."""
     kind = type(value)
     if kind is np.ndarray:
         return (kind, value.shape, value.dtype) if value.dtype.type in NUMBER_KINDS else None
@@ -100,13 +110,14 @@ _FOREIGN = ("toddle.tracing", "pandas", "builtins")
 
 def remade(heap: Heap, value: Any, location: Location) -> Any:
     """The value with a new object in the place of each `Copy`."""
+    charge(0.25)
     kind = type(value)
     if kind is Choice:
         return Choice([remade(heap, option, location) for option in value.options], value.index)
     if kind is Items:
         return Items(tuple(remade(heap, item, location) for item in value.values), value.length)
     if kind is Entries:
-        return Entries({key: remade(heap, item, location) for key, item in value.items()})
+        return value.mapped(lambda item: remade(heap, item, location))
     if is_tuple(value):
         return same_tuple(value, [remade(heap, item, location) for item in value])
     if kind is not Copy:
@@ -114,12 +125,20 @@ def remade(heap: Heap, value: Any, location: Location) -> Any:
     (kind, *details), contents = value.form, remade(heap, value.contents, location)
     if kind is np.ndarray:
         made = new_array(heap, contents.lanes.reshape(details[0]), details[1])
+    elif kind is Row:
+        made = heap.new(Row(contents))
     elif kind in SEQUENCES + MAPPINGS:
-        made = heap.new(deque(maxlen=details[0]) if kind is deque else kind(*details), contents)
+        made = heap.new(empty_like(value.form), contents)
     else:
         made = heap.new_instance(kind, contents)
     heap.copied[id(made)] = location
     return made
+
+
+def empty_like(form: tuple[Any, ...]) -> Any:
+    """An empty container of that form."""
+    kind, *details = form
+    return deque(maxlen=details[0]) if kind is deque else kind(*details)
 
 
 def reachable(root: Any, most: int = 300_000) -> dict[int, Any]:
@@ -132,7 +151,7 @@ def reachable(root: Any, most: int = 300_000) -> dict[int, Any]:
         found[id(value)] = value
         if isinstance(value, dict | list | tuple | deque):
             waiting += value.values() if isinstance(value, dict) else value
-        elif _form(value) and type(value) is not np.ndarray:
+        elif form_of(value) and type(value) is not np.ndarray:
             waiting += getattr(value, "__dict__", {}).values()
     return found
 

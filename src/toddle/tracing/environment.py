@@ -1,23 +1,32 @@
 """From a real environment to its `Dynamics`, and to what an audit needs of it."""
 
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 
+from toddle.core.console import say
 from toddle.lanes.graph import Graph
 from toddle.lanes.operations import FLOAT64
 from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
+from toddle.tracing.budget import Budget
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.events import EventBits
 from toddle.tracing.pool import pool_of
 from toddle.tracing.real import SharedLuck, StateReader, unnoticed
+from toddle.tracing.seeding import check_no_twin_generators
 from toddle.tracing.trace import Event
 from toddle.tracing.transitions import Transitions
+
+_WORK = 150_000
+"""About a second and a half of tracing."""
+_WORK_OF_A_RESET = 40_000
+"""A reset that needs more is run for real."""
 
 
 @dataclass(frozen=True)
@@ -47,32 +56,44 @@ class Traced:
 
 def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
     """`env` is played a little, and must be the caller's own. Raises `Untraceable`."""
+    terminal = sys.stderr
+
+    def announce(message: str) -> None:
+        with redirect_stderr(terminal):
+            say(message)
+
     try:
         with unnoticed(), Graph(FLOAT64).recording():
-            return _trace(task, env, limits)
+            return _trace(task, env, limits, announce)
     except Untraceable:
         raise
     except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.
         raise Untraceable(f"tracing it met {type(error).__name__}: {error!s:.100}") from error
 
 
-def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
+def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce: Callable[[str], None]) -> Traced:
     # Some attributes exist only after a first reset and step.
     env.reset(seed=0)
     env.action_space.seed(0)
     env.step(env.action_space.sample())
-    transitions, untraced_reset = Transitions(task, env, limits), None
+    budget = Budget(_WORK_OF_A_RESET)
+    transitions, untraced_reset = Transitions(task, env, limits, budget), None
     try:
         first = transitions.reset()
     except Untraceable as refusal:
         if task.independence is Independence.NONE:
             raise
-        transitions, untraced_reset = Transitions(task, env, limits), refusal
-        reset, step = pool_of(transitions, task.observation_space)
+        transitions, untraced_reset = (
+            Transitions(task, env, limits, Budget(_WORK - _WORK_OF_A_RESET + budget.work)),
+            refusal,
+        )
+        reset, step = pool_of(transitions, task.observation_space, announce)
     else:
+        budget.work += _WORK - _WORK_OF_A_RESET
         last_reset, step = transitions.settled(first)
         assert last_reset
         reset = transitions.ending(last_reset)
+        check_no_twin_generators(env, last_reset.trace, step.trace)
     whole = assemble(task, transitions, reset, step)
     reader, luck = StateReader(transitions.state, whole.inputs), SharedLuck(env, transitions.real_reads)
     physics = step.trace.uses_physics

@@ -8,15 +8,16 @@ from functools import partial
 from typing import Any
 
 from toddle.lanes.values import Lane
-from toddle.tracing import library, operators
+from toddle.tracing import operators
 from toddle.tracing.attributes import Super, attribute_or_default
+from toddle.tracing.calls import ITERATOR_MAKERS
 from toddle.tracing.containers import entries_of, read_item, write_item
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.frames import Closure, Frame
 from toddle.tracing.lists import fixed_values, insert_item, new_list
 from toddle.tracing.plain import is_plain, run
 from toddle.tracing.source import Definition, parse_definition
-from toddle.tracing.trace import Trace
+from toddle.tracing.trace import Exits, Trace
 from toddle.tracing.values import TEXT, Choice, Items
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -173,7 +174,11 @@ class Expressions(Trace):
         if function is super:
             given = [self.evaluate(argument) for argument in node.args]
             return Super(*given) if given else Super(frame.read(self, "__class__"), frame.first_argument)
-        if function in (any, all, next) and node.args and isinstance(node.args[0], ast.GeneratorExp):
+        if (
+            any(function is own for own in (any, all, next))
+            and node.args
+            and isinstance(node.args[0], ast.GeneratorExp)
+        ):
             return self._stopping_early(function, node.args[0], node.args[1:])
 
         def call(arguments: list[Any]) -> Any:
@@ -183,26 +188,47 @@ class Expressions(Trace):
                 if keyword.arg is None and type(value) is Choice:
                     raise Untraceable("the state chooses a call's keywords")
                 keywords |= {keyword.arg: value} if keyword.arg else entries_of(self, value)
-            return self.call(function, *arguments, **keywords)
+            result = self.call(function, *arguments, **keywords)
+            return self._as_iterator(result) if any(function is maker for maker in ITERATOR_MAKERS) else result
 
         return self.with_unpacked(node.args, call)
 
     def _stopping_early(self, function: Any, items: ast.GeneratorExp, others: list[ast.expr]) -> Any:
-        """All of a generator's items are made at once, which is the same only if making them changes nothing."""
-        before = dict(self.store)
-        values = self.evaluate(items)
-        if any(
-            self.store[location] is not value for location, value in before.items() if location in self.store
-        ) or any(location[0] not in self.made for location in self.store if location not in before):
-            raise Untraceable(f"`{function.__name__}` may stop a generator that changes something or draws")
-        return self.call(library.first_of if function is next else function, values, *map(self.evaluate, others))
+        """`any`, `all` or `next` of a generator, which makes no items after the one that decides."""
+        exits, defaults = Exits(), [self.evaluate(other) for other in others]
+
+        def take_item() -> None:
+            if function is next:
+                self.leave(exits, self.evaluate(items.elt))
+            decides = self.test(items.elt) if function is any else ~self.test(items.elt)
+            self.branch(decides, partial(self.leave, exits, function is any), lambda: None)
+
+        def take_all() -> Any:
+            self._comprehend(items.generators, take_item)
+            if function is not next:
+                return function is all
+            return defaults[0] if defaults else self.fail("it looked for an item that was not there")
+
+        return self.gather(exits, take_all)
+
+    def _as_iterator(self, items: Any) -> Any:
+        self.owners[id(items)] = items
+        self.iterators.add(id(items))
+        return items
+
+    def check_is_kept_rightly(self, value: Any) -> None:
+        """An iterator's items are made at once and can be read again, which is the same only if it is used at once."""
+        options = value.options if type(value) is Choice else [value]
+        if not self.frames[-1].is_toddles and any(id(option) in self.iterators for option in options):
+            raise Untraceable("an iterator or a dict's view is kept in a variable. Write `list(...)` around it")
 
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Any:
         made = self.new([], Items((), 0))
         self._comprehend(node.generators, lambda: insert_item(self, made, None, self.evaluate(node.elt)))
         return made
 
-    GeneratorExp = ListComp
+    def GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return self._as_iterator(self.ListComp(node))
 
     def SetComp(self, node: ast.SetComp) -> Any:
         return self.call(set, self.ListComp(node))

@@ -32,6 +32,11 @@ class Frame:
     def place(self) -> Place:
         return Place(self.function.__code__.co_filename, self.line)
 
+    @property
+    def is_toddles(self) -> bool:
+        """Whether the function is one of the stand-ins that are written out in Python."""
+        return (self.function.__module__ or "").startswith("toddle.tracing.")
+
     def private(self, name: str) -> str:
         """An attribute's name as Python rewrites it inside a class."""
         classes = self.function.__qualname__.split(".<locals>")[-1].split(".")[:-1]

@@ -33,7 +33,7 @@ def seeded(seed: Any) -> None:
 
 
 def _below(count: Any) -> int:
-    assert count > 0
+    assert count > 0, "it drew from an empty range"
     return int(unit() * count)
 
 
@@ -75,11 +75,11 @@ def is_known(value: Any) -> bool:
 
 def _poisson(rate: Any) -> int:
     """By inversion."""
-    assert rate >= 0
+    assert rate >= 0, "a Poisson rate was negative"
     draw, rate = unit(), float(rate)
     if is_known(rate):
         return int(np.searchsorted(poisson_table(rate), draw))
-    assert rate < 700
+    assert rate < 700, "a Poisson rate that varies passed 700"
     count, term, total, terms = 0, math.exp(-rate), 0.0, 0
     while count == terms:
         for _ in range(8):
@@ -185,7 +185,7 @@ class _NumPyGenerator:
         if replace:
             places = _drawn(lambda: _below(count) if p is None else _weighted(p), size)
         else:
-            assert p is None
+            assert p is None, "it drew with both `p` and `replace=False`"
             places = np.array(_distinct(count, int(np.prod(size))), int).reshape(size)
         return places if counts else np.asarray(a)[places]
 

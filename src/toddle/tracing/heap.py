@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.values import lane
+from toddle.tracing.budget import charge
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.values import ABSENT, NUMBER_KINDS, Cells, Entries, Items
 
 Location = tuple[int, str]
 """An object's `id`, and an attribute's name or `CONTENTS`. A module's variables belong to its `__dict__`."""
 CONTENTS = "[]"
-SEQUENCES, MAPPINGS = (list, deque, set), (dict, OrderedDict, defaultdict)
+SETS = (set, frozenset)
+SEQUENCES, MAPPINGS = (list, deque, *SETS), (dict, OrderedDict, defaultdict)
 MOST_CELLS = 5000
 """An array with more numbers can only be read, at a few places a step."""
 
@@ -28,6 +30,8 @@ class Heap:
         """The objects that the interpreter made."""
         self.read_only: dict[int, str] = {}
         """Arrays that stand for memory which a write would not reach, each with what that is."""
+        self.snapshots: dict[int, list[tuple[np.ndarray, Any]]] = {}
+        """Arrays that stand for views, each with the arrays that own the memory, and what those held at the time."""
         self.reads: set[Location] = set()
         self.names: dict[int, str] = {}
         """The names under which containers were found, for messages."""
@@ -92,19 +96,38 @@ class Heap:
         return made
 
     def attributes(self, instance: Any) -> Entries:
-        names = [*getattr(instance, "__dict__", ()), *getattr(type(instance), "__slots__", ())]
+        names = [*getattr(instance, "__dict__", ()), *_slots(type(instance))]
+        charge((len(self._first) + len(self.store)) / 200)
         names += [name for owner, name in (*self._first, *self.store) if owner == id(instance)]
         values = {name: self.read(instance, name) for name in sorted(set(names))}
         return Entries({name: value for name, value in values.items() if value is not ABSENT})
 
+    def note_snapshot(self, copy: np.ndarray, owners: Iterable[np.ndarray]) -> None:
+        """The copy stands for a view whose place depends on the state. It is right until that memory changes."""
+        sources = {id(owner): owner for owner in owners}
+        sources |= {id(source): source for key in sources for source, _ in self.snapshots.get(key, ())}
+        self.snapshots[id(copy)] = [(owner, self.store.get((key, CONTENTS))) for key, owner in sources.items()]
+        self.read_only[id(copy)] = "a view of an array, whose place varies"
+
     def is_untouched(self, container: Any) -> bool:
         """Whether a list, dict or array holds just what the real one does."""
         location = id(container), CONTENTS
+        for owner, held in self.snapshots.get(id(container), ()):
+            if self.store.get((id(owner), CONTENTS)) is not held:
+                raise Untraceable("it changes an array while it uses a view of it whose place varies. Copy the view")
         if location in self.store or (location[0] in self.made and location in self._first):
             return False
         self.owners[location[0]] = container
         self.note_read(location)
         return True
+
+
+def _slots(kind: type) -> list[str]:
+    return [name for base in kind.__mro__[:-1] for name, x in vars(base).items() if _is_slot(name, x)]
+
+
+def _is_slot(name: str, value: Any) -> bool:
+    return type(value) is MemberDescriptorType and name not in ("__dict__", "__weakref__")
 
 
 def real_value(owner: Any, name: str) -> Any:
@@ -128,4 +151,5 @@ def constant_lanes(array: np.ndarray) -> np.ndarray:
         raise Untraceable(f"it computes with an array of type {array.dtype}")
     if array.size > MOST_CELLS:
         raise Untraceable(f"it computes with an array of {array.size:,} numbers, and the limit is {MOST_CELLS:,}")
+    charge(array.size / 8)
     return np.fromiter((lane(number, array.dtype) for number in array.flat), object, array.size).reshape(array.shape)

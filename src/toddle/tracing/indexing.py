@@ -18,7 +18,7 @@ from toddle.tracing.merging import pick, read_table
 from toddle.tracing.plain import NotPlain, attempt, is_plain, plain, run
 from toddle.tracing.scalars import position, whole_lane
 from toddle.tracing.trace import FIRST_LIMIT, Trace
-from toddle.tracing.values import NUMBER_KINDS, Symbol, is_tuple, number_of
+from toddle.tracing.values import NUMBER_KINDS, TRUTH_KINDS, Symbol, is_tuple
 
 _MOST_CHOSEN_ROWS = 64
 """Up to this many, a row that the state chooses is still a view, which can be written to."""
@@ -88,6 +88,8 @@ def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
         if part is not None and axis >= array.ndim:
             trace.fail("an array had too few dimensions")
         if type(part) is Symbol:
+            if part.kinds & TRUTH_KINDS:
+                raise Untraceable("it uses a truth as an array's index. Write `int(...)` around it")
             first, length, part = position(trace, part, array.shape[axis]), 1, 0
         elif type(part) is slice and not is_plain(trace, part):
             first, length = window(trace, part, array.shape[axis])
@@ -103,6 +105,7 @@ def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
             offsets.append(range(0, (array.shape[axis] - max(length, 1) + 1) * strides[axis], strides[axis] or 1))
         key.append(part)
         axis += np.ndim(part) if type(part) is np.ndarray and part.dtype == bool else part is not None
+    trace.budget.spend(array.size // 5000)
     places = attempt(trace, operator.getitem, np.arange(array.size).reshape(array.shape), tuple(key))
     return _Selection(np.asarray(places), offset, offsets)
 
@@ -111,17 +114,21 @@ def _is_fancy(trace: Trace, parts: list[Any]) -> bool:
     return len(parts) == 1 and type(parts[0]) in (np.ndarray, list) and not is_plain(trace, parts[0])
 
 
+def _is_whole_symbol(value: Any) -> bool:
+    return type(value) is Symbol and not value.kinds & TRUTH_KINDS
+
+
 def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
     parts = _parts(trace, key)
     if _is_fancy(trace, parts):
         return trace.call(library.take, array, parts[0])
     if is_plain(trace, tuple(parts)):
-        if trace.is_untouched(memory_owner(array)):
+        if trace.is_untouched(memory_owner(array)) and array.dtype != object:
             return run(trace, operator.getitem, array, tuple(parts))
         view = attempt(trace, operator.getitem, array, plain(trace, tuple(parts)))
-        if type(view) is np.ndarray and memory_owner(view) is memory_owner(array):
+        if array.dtype == object or (type(view) is np.ndarray and memory_owner(view) is memory_owner(array)):
             return view
-    elif len(parts) == 1 and type(parts[0]) is Symbol and array.ndim > 1 and len(array) <= _MOST_CHOSEN_ROWS:
+    elif len(parts) == 1 and _is_whole_symbol(parts[0]) and array.ndim > 1 and len(array) <= _MOST_CHOSEN_ROWS:
         return pick(list(array), position(trace, parts[0], len(array)))
     selection = _select(trace, array, parts)
     if array.dtype.type not in NUMBER_KINDS:
@@ -130,7 +137,7 @@ def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
         return pick(list(array.flat), selection.offset + int(selection.places))
     result = array_or_number(trace, _gather(trace, array, selection), array.dtype)
     if type(result) is np.ndarray and selection.offsets:
-        trace.read_only[id(result)] = "a part of a table that the state chose"
+        trace.note_snapshot(result, [memory_owner(array)])
     return result
 
 
@@ -171,12 +178,3 @@ def write_part(trace: Trace, array: np.ndarray, key: Any, value: Any) -> None:
         for place, element in zip((selection.places + offset).flat, new.flat, strict=True):
             flat[place] = select(selection.offset == offset, element, flat[place])
     set_elements(trace, array, flat.reshape(array.shape))
-
-
-def rows(trace: Trace, array: np.ndarray) -> tuple[Any, ...]:
-    """What iterating over an array gives."""
-    if not array.ndim:
-        trace.fail("it looped over an array without dimensions")
-    if array.ndim > 1 or trace.is_untouched(memory_owner(array)):
-        return tuple(array)
-    return tuple(map(number_of, elements(trace, array)))

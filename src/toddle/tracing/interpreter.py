@@ -12,16 +12,17 @@ from toddle.lanes.operations import UINT64
 from toddle.lanes.values import Lane
 from toddle.tracing import calls, generators, simulations
 from toddle.tracing.attributes import Method
+from toddle.tracing.budget import Budget
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.frames import Closure, Frame
 from toddle.tracing.methods import call_method
 from toddle.tracing.plain import attempt
 from toddle.tracing.source import Parsed, is_interpreted, method_of, parse_function
 from toddle.tracing.statements import Statements
-from toddle.tracing.trace import Budget, Event
+from toddle.tracing.trace import Event
 from toddle.tracing.values import ABSENT, SEED, Entries, lane_of, number_of
 
-_OWN_FOLDER, _GYMNASIUMS_FOLDER = str(Path(__file__).parent), str(Path(gymnasium.__file__).parent)
+_GYMNASIUMS_FOLDER = str(Path(gymnasium.__file__).parent)
 _DEEPEST = 40
 
 
@@ -39,15 +40,15 @@ class Interpreter(Statements):
 
     @property
     def place(self) -> Place | None:
-        places = [frame.place for frame in self.frames if not frame.place.file.startswith(_OWN_FOLDER)]
+        places = [frame.place for frame in self.frames if not frame.is_toddles]
         users = [place for place in places if not place.file.startswith(_GYMNASIUMS_FOLDER)]
         return (users or places)[-1] if places else None
 
     def either(self, condition: Lane, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        place = self.frames[-1].place
+        place, is_audited = self.frames[-1].place, not self.frames[-1].is_toddles
 
         def arm(name: str, work: Callable[[], Any]) -> Any:
-            if not place.file.startswith(_OWN_FOLDER) and condition.constant is None:
+            if is_audited and condition.constant is None:
                 self.report(Event("branch", name, place))
             return work()
 
@@ -95,10 +96,11 @@ class Interpreter(Statements):
         if function is None:
             self.fail("it called None")
         module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", kind.__name__)
-        known = " on the state" * (isinstance(function, Hashable) and function in calls.PURE)
-        raise Untraceable(
-            f"it calls {name if module in (None, 'builtins', 'io', '_io') else f'{module}.{name}'}{known}"
-        )
+        if module not in (None, "builtins", "io", "_io"):
+            name = f"{module}.{name}"
+        if isinstance(function, Hashable) and function in calls.PURE:
+            raise Untraceable(f"it calls {name} on values that change during an episode")
+        raise Untraceable(f"it calls {name}")
 
     def _enter(
         self,
@@ -119,6 +121,8 @@ class Interpreter(Statements):
         body = parsed.node.body
         self.frames.append(frame)
         try:
+            for value in given.values():
+                self.check_is_kept_rightly(value)
             result = self.gather(frame.returns, partial(self.run if isinstance(body, list) else self.evaluate, body))  # type: ignore[arg-type]
         except Untraceable as refusal:
             refusal.place = refusal.place or self.place

@@ -10,9 +10,11 @@ import numpy as np
 from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.arrays import merged_arrays
+from toddle.tracing.containers import read_item
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.heap import SETS
 from toddle.tracing.indexing import read_part
-from toddle.tracing.lists import check_room, contents, new_list
+from toddle.tracing.lists import check_room, contents, fixed_values, new_list
 from toddle.tracing.plain import NotPlain, attempt, plain
 from toddle.tracing.scalars import whole_lane
 from toddle.tracing.trace import Trace
@@ -24,7 +26,7 @@ Turn = tuple[Lane, Callable[[], Any]]
 
 @dataclass(frozen=True, eq=False)
 class Turns:
-    """What `zip`, `enumerate` and a `range` that depends on the state give. `at` takes a turn's number."""
+    """An iterator such as `zip` gives, or a `range` that depends on the state. `at` takes a turn's number."""
 
     at: Callable[[int], Turn]
 
@@ -41,7 +43,7 @@ def turns_of(trace: Trace, value: Any) -> Turns:
         return Turns(lambda number: (lane(number < length, BOOL), lambda: read_part(trace, value, number)))
     if type(value) is range:
         return Turns(lambda number: (lane(number < len(value), BOOL), lambda: value[number]))
-    items = _in_sets_order(trace, value) if type(value) is set else contents(trace, value)
+    items = _in_sets_order(trace, value) if type(value) in SETS else contents(trace, value)
     return Turns(lambda number: _item_turn(trace, items, number))
 
 
@@ -49,7 +51,7 @@ def _in_sets_order(trace: Trace, members: set[Any]) -> Items:
     try:
         return Items(values := tuple(plain(trace, members)), len(values))
     except NotPlain:
-        raise Untraceable("it loops over a set that depends on the state, whose order is Python's own") from None
+        raise Untraceable("it loops over a set that changes during an episode. Loop over `sorted(...)` of it") from None
 
 
 def _item_turn(trace: Trace, items: Items, number: int) -> Turn:
@@ -116,3 +118,31 @@ def enumerated(trace: Trace, sequence: Any, start: Any = 0) -> Turns:
         return exists, lambda: (number_of(first + number, int), fetch())
 
     return Turns(at)
+
+
+def backwards(trace: Trace, sequence: Any) -> Turns:
+    """`reversed`."""
+    sequence = trace.one(sequence)
+    length, turns = len(fixed_values(trace, as_list(trace, sequence))), turns_of(trace, sequence)
+
+    def fetch(number: int) -> Any:
+        exists, item = turns.at(length - 1 - number)
+        trace.require(exists, "a list shrank past its place in a loop")
+        return item()
+
+    return Turns(lambda number: (lane(number < length, BOOL), lambda: fetch(number)))
+
+
+def dict_view(trace: Trace, mapping: Any, name: str) -> Turns:
+    """A dict's `keys`, `values` or `items`."""
+    keys = contents(trace, mapping).values
+
+    def fetch(key: Any) -> Any:
+        if name == "keys":
+            return key
+        value = trace.deciding(lambda: read_item(trace, mapping, key))
+        return value if name == "values" else (key, value)
+
+    view = Turns(lambda number: (lane(number < len(keys), BOOL), lambda: fetch(keys[number])))
+    trace.iterators.add(id(trace.new(view)))
+    return view

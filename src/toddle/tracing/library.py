@@ -1,7 +1,6 @@
 """Builtins and library functions written out in Python, for the interpreter to run where the state is involved."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +10,17 @@ _NOTHING: Any = object()
 
 
 def _extreme(arguments: Any, key: Any, default: Any, largest: bool) -> Any:
-    best, best_rank = default, _NOTHING
-    for item in arguments[0] if len(arguments) == 1 else arguments:
-        rank = item if key is None else key(item)
-        if best_rank is _NOTHING or (rank > best_rank if largest else rank < best_rank):
-            best, best_rank = item, rank
-    assert best is not _NOTHING
+    items = list(arguments[0]) if len(arguments) == 1 else arguments
+    if not items:
+        assert default is not _NOTHING, "it took the least or the largest of nothing"
+        return default
+    best = items[0]
+    best_rank = best if key is None else key(best)
+    for place, item in enumerate(items):
+        if place:
+            rank = item if key is None else key(item)
+            if rank > best_rank if largest else rank < best_rank:
+                best, best_rank = item, rank
     return best
 
 
@@ -43,13 +47,6 @@ def any_of(items: Any) -> bool:
 
 def all_of(items: Any) -> bool:
     return not any_of([not item for item in items])
-
-
-def first_of(items: Any, default: Any = _NOTHING) -> Any:
-    for item in items:
-        return item
-    assert default is not _NOTHING
-    return default
 
 
 def in_order(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
@@ -104,28 +101,11 @@ def precedes(a: Any, b: Any, or_equal: bool) -> bool:
     return len(a) < len(b) or (or_equal and len(a) == len(b))
 
 
-def copy_of(value: Any, deep: bool = False) -> Any:
-    if isinstance(value, np.ndarray):
-        return np.array(value)
-    if isinstance(value, dict):
-        return {key: deep_copy_of(item) if deep else item for key, item in value.items()}
-    if isinstance(value, deque):
-        return deque(copy_of(list(value), deep), value.maxlen)
-    if type(value) in (list, set) or (deep and type(value) is tuple):
-        return type(value)([deep_copy_of(item) if deep else item for item in value])
-    assert value is None or isinstance(value, (int, float, str, tuple, np.generic))
-    return value
-
-
-def deep_copy_of(value: Any) -> Any:
-    return copy_of(value, True)
-
-
 class Sequences:
     """Methods of lists, deques, sets and tuples."""
 
     def index(self: Any, wanted: Any) -> int:
-        return first_of([place for place, item in enumerate(self) if item == wanted])
+        return next(place for place, item in enumerate(self) if item == wanted)
 
     def count(self: Any, wanted: Any) -> int:
         return total([bool(item == wanted) for item in self])
@@ -167,7 +147,9 @@ class Sequences:
         if item in self:
             self.remove(item)
 
-    copy = copy_of
+    def update(self: Any, items: Any) -> None:
+        for item in list(items):
+            self.add(item)
 
 
 class Mappings:
@@ -186,33 +168,26 @@ class Mappings:
         del self[key]
         return item
 
-    def keys(self: Any) -> list[Any]:
-        return list(self)
-
-    def values(self: Any) -> list[Any]:
-        return [self[key] for key in self]
-
-    def items(self: Any) -> list[Any]:
-        return [(key, self[key]) for key in self]
-
 
 def take(array: Any, index: Any) -> Any:
     index = np.asarray(index)
     if index.dtype != bool:
         return np.array([array[i] for i in index.ravel()], array.dtype).reshape(index.shape + array.shape[1:])
     rows = array.reshape((-1, *array.shape[index.ndim :]))
-    return np.array([row for row, wanted in zip(rows, index.ravel(), strict=True) if wanted], array.dtype)
+    return np.array([row for row, wanted in zip(rows, index.ravel(), strict=True) if wanted], array.dtype).reshape(
+        (-1, *rows.shape[1:])
+    )
 
 
 def put(array: Any, index: Any, values: Any) -> None:
-    index = np.asarray(index)
+    index, values = np.array(index), np.array(values)
     if index.dtype != bool:
         for i, value in zip(index, np.broadcast_to(values, index.shape + array.shape[1:]), strict=True):
             array[i] = value
     elif np.size(values) == 1:
         array[...] = np.where(index.reshape(index.shape + (1,) * (array.ndim - index.ndim)), values, array)
     else:
-        assert index.shape == array.shape
+        assert index.shape == array.shape, "it assigned several rows through a mask"
         places = np.minimum(np.cumsum(index) - index.ravel(), len(values) - 1)
         if len(values):
             array[...] = np.where(index, values[places].reshape(array.shape), array)
@@ -245,7 +220,7 @@ def interpolate(x: Any, xp: Any, fp: Any) -> Any:
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    assert bins[0] <= bins[-1]
+    assert bins[0] <= bins[-1], "np.digitize was given bins that fall"
     return search_sorted(bins, x, "left" if right else "right")
 
 
@@ -263,10 +238,27 @@ def filled(array: Any, value: Any) -> Any:
     return array
 
 
-def sorted_vector(a: Any, places: bool = False) -> Any:
+def sorted_vector(a: Any) -> Any:
     a = np.asarray(a)
-    assert a.ndim == 1
-    return np.array(in_order(range(len(a)), a.__getitem__) if places else in_order(a))
+    assert a.ndim == 1, "it sorted an array of several dimensions"
+    return np.array(in_order(a), a.dtype)
+
+
+def sorting_order(a: Any, kind: str | None = None) -> Any:
+    a = np.asarray(a)
+    assert a.ndim == 1, "it sorted an array of several dimensions"
+    order = np.array(in_order(range(len(a)), a.__getitem__), int)
+    if kind not in ("stable", "mergesort"):
+        # NumPy's order of equal numbers depends on the processor.
+        assert np.all(a[order][1:] != a[order][:-1]), 'np.argsort met equal numbers, without `kind="stable"`'
+    return order
+
+
+def write_result(function: Any, out: Any, where: Any, *arguments: Any, **keywords: Any) -> Any:
+    """`function(..., out=out, where=where)`."""
+    result = function(*arguments, **keywords)
+    out[...] = result if where is None else np.where(where, result, out)
+    return out
 
 
 def _math_is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
@@ -281,7 +273,7 @@ WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
     math.dist: lambda p, q: math.hypot(*[a - b for a, b in zip(p, q, strict=True)]),
     np.var: variance, np.isclose: is_close, np.searchsorted: search_sorted, np.interp: interpolate,
     np.digitize: digitize, np.nan_to_num: nan_to_number, np.nonzero: nonzero, np.sort: sorted_vector,
-    np.argsort: lambda a: sorted_vector(a, True),
+    np.argsort: sorting_order,
     np.argwhere: lambda a: np.indices(np.shape(a)).reshape(np.ndim(a), -1).T[np.ravel(a) != 0],
     np.flatnonzero: lambda a: nonzero(np.ravel(a))[0],
     np.count_nonzero: lambda a: np.sum(np.not_equal(a, 0)),

@@ -32,8 +32,10 @@ def contents(trace: Trace, value: Any) -> Items:
     if type(value) in SEQUENCES:
         return trace.read(value)
     if type(value) in MAPPINGS:
+        if not trace.read(value).in_order:
+            raise Untraceable("it loops over a dict whose keys come in an order that varies")
         values = tuple(key for key, item in trace.read(value).items() if not trace.settle(is_absent(item), 2))
-    elif is_tuple(value) or isinstance(value, range | str | bytes | frozenset | EnumType):
+    elif is_tuple(value) or isinstance(value, range | str | bytes | EnumType):
         if len(value) > _MOST_ITEMS:
             raise Untraceable(f"it loops over {len(value):,} items")
         values = tuple(value)

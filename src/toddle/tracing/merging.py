@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.control import Table, lookup
-from toddle.lanes.operations import BOOL, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
+from toddle.tracing.budget import charge
 from toddle.tracing.values import (
     ABSENT,
     Cells,
@@ -34,9 +35,9 @@ def structure(value: Any) -> Hashable:
     """Values of one structure merge into one. Others stay apart, as the options of a `Choice`."""
     kind: Any = type(value)
     if is_number(value):
-        # Narrow whole numbers wrap around, which Python's do not.
+        # Narrow whole numbers wrap around and float32 rounds, which Python's numbers do not.
         dtype = value.lane.type if kind is Symbol else dtype_of(kinds_of(value))
-        return "number" if dtype.kind == "f" or dtype in (BOOL, INT64) else dtype
+        return "number" if dtype in (BOOL, INT64, FLOAT64) else dtype
     if kind in (Items, Entries):
         return kind
     if kind is Cells:
@@ -45,15 +46,17 @@ def structure(value: Any) -> Hashable:
         return kind, value.form
     if is_tuple(value):
         return kind, len(value)
-    return (kind, value) if kind in (str, bytes, np.str_, np.bytes_, range, frozenset) else id(value)
+    return (kind, value) if kind in (str, bytes, np.str_, np.bytes_, range) else id(value)
 
 
 def pick(options: Sequence[Any], index: Lane) -> Any:
     """`options[index]`. The index is in range wherever the result matters, and may be a truth if there are two."""
+    charge(len(options) / 16)
     if index.constant is not None:
         return options[min(max(int(index.constant), 0), len(options) - 1)]
     if all(option is options[0] for option in options):
         return options[0]
+    charge(len(options) / 4)
     if any(type(option) is Choice for option in options):
         return _pick_among_choices(options, index)
     groups: dict[Hashable, list[int]] = {}
@@ -100,7 +103,8 @@ def _merge(alike: Sequence[Any], index: Lane) -> Any:
         return Items(values, pick([items.length for items in alike], index))
     if type(first) is Entries:
         keys = dict.fromkeys(key for entries in alike for key in entries)
-        return Entries({key: pick([entries.get(key, ABSENT) for entries in alike], index) for key in keys})
+        in_order = all(own.in_order and list(own) == [key for key in keys if key in own] for own in alike)
+        return Entries({key: pick([own.get(key, ABSENT) for own in alike], index) for key in keys}, in_order)
     if type(first) is Cells:
         columns = zip(*(cells.lanes for cells in alike), strict=True)
         return Cells(np.fromiter((choose(column, index, column[0].type) for column in columns), object))
@@ -117,6 +121,7 @@ def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
         known = [number.constant if isinstance(number, Lane) else number for number in numbers]
         if all(number is not None for number in known):
             return read_table(np.array(known, dtype), index)
+    charge(len(numbers) / 4)
     *others, last = [lane(number, dtype) for number in numbers]
     if index.type == BOOL:
         return select(index, last, others[0])
@@ -129,6 +134,7 @@ def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
 
 def read_table(entries: np.ndarray, index: Lane) -> Lane:
     """`entries[index]`, of a flat array of constants."""
+    charge(entries.size / 10_000)
     if (entries == entries[0]).all():
         return lane_of(entries[0])
     stored = entries.astype(INT32) if entries.itemsize < 4 else entries

@@ -11,23 +11,24 @@ from toddle.lanes.operations import INT64
 from toddle.lanes.values import select
 from toddle.tracing import library, tables
 from toddle.tracing.arrays import elements, merged_arrays
-from toddle.tracing.containers import entries_of, write_item
+from toddle.tracing.containers import entries_of, updated, write_item
+from toddle.tracing.copying import shallow_copy
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES
+from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
+from toddle.tracing.iteration import dict_view
 from toddle.tracing.lists import insert_item, new_list, remove_item
 from toddle.tracing.numpy_calls import make_array, setting
-from toddle.tracing.operators import updated
-from toddle.tracing.plain import NotPlain, attempt, is_constant, is_pandas, run
+from toddle.tracing.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, run
 from toddle.tracing.scalars import whole_lane
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import TEXT, Choice, Entries, Items, Symbol, is_tuple, lane_of, number_of, type_name
 
-_AS_FUNCTIONS = frozenset(
+AS_FUNCTIONS = frozenset(
     "sum prod mean std var max min any all argmax argmin cumsum cumprod clip round dot ravel squeeze copy repeat take "
     "nonzero argsort".split()
 )
 """Methods of arrays that take what NumPy's function of that name takes."""
-_REDUCTIONS = frozenset(("mean", "std", "sum", "min", "max"))
+_OF_CONSTANT_SETS = frozenset(("union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"))
 
 
 def call_method(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
@@ -36,10 +37,16 @@ def call_method(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords
         return trace.call(library.item_of, owner, *arguments)
     if kind in (np.ndarray, Symbol, Choice):
         return _of_array(trace, owner, name, *arguments, **keywords)
+    if kind in MAPPINGS + SEQUENCES and name == "copy":
+        return shallow_copy(trace, owner)
+    if kind in SETS and name in _OF_CONSTANT_SETS and is_plain(trace, (owner, *arguments)):
+        return run(trace, getattr(kind, name), owner, *arguments)
     if kind in MAPPINGS:
         return _of_mapping(trace, owner, name, *arguments, **keywords)
     if kind in SEQUENCES or is_tuple(owner):
         return _of_sequence(trace, owner, name, *arguments, **keywords)
+    if kind is tables.Row:
+        return owner.get(trace, *arguments)
     if kind is tables.Rows:
         return _of_rows(trace, owner, name, *arguments, **keywords)
     if kind is np.ufunc and name == "reduce" and owner in (np.add, np.multiply, np.maximum, np.minimum):
@@ -60,7 +67,7 @@ def call_method(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords
 
 def _text(name: str) -> Any:
     if name not in ("format", "join", "upper", "lower", "strip"):
-        raise Untraceable(f"it calls {name} with text that depends on the state")
+        raise Untraceable(f"it calls {name} with text that changes during an episode")
     return TEXT
 
 
@@ -78,7 +85,8 @@ def _of_sequence(trace: Trace, owner: Any, name: str, *arguments: Any, **keyword
         return attempt(trace, owner._replace, **keywords)
     if type(owner) is set and name == "remove":
         place = trace.call(library.Sequences.index, new_list(trace, trace.read(owner)), *arguments)
-        return remove_item(trace, owner, place) and None
+        remove_item(trace, owner, trace.one(place))
+        return None
     return _written_out(trace, library.Sequences, owner, name)(*arguments, **keywords)
 
 
@@ -88,8 +96,8 @@ def _of_mapping(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords
         return trace.write(owner, CONTENTS, updated(trace.read(owner), new))
     if name == "clear":
         return trace.write(owner, CONTENTS, Entries())
-    if name == "copy":
-        return trace.new(owner.copy(), trace.read(owner))
+    if name in ("keys", "values", "items"):
+        return dict_view(trace, owner, name)
     return _written_out(trace, library.Mappings, owner, name)(*arguments, **keywords)
 
 
@@ -102,7 +110,7 @@ def _written_out(trace: Trace, methods: type, owner: Any, name: str) -> Callable
 def _of_array(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
     if name == "copy" and type(owner) is Symbol:
         return owner
-    if name in _AS_FUNCTIONS:
+    if name in AS_FUNCTIONS:
         return trace.call(getattr(np, name), owner, *arguments, **keywords)
     if name in ("reshape", "transpose"):
         return trace.call(
@@ -142,6 +150,6 @@ def _of_rows(trace: Trace, rows: tables.Rows, name: str, *arguments: Any, **keyw
         return call_method(trace, rows.as_array(trace), name)
     if name == "get" and rows.table.ndim == 2 and type(rows.rows) is Symbol:
         return rows.columns(trace, arguments[0]) if arguments[0] in rows.table.columns else (*arguments, None)[1]
-    if name in _REDUCTIONS and rows.table.ndim == 1 and not (arguments or keywords or rows.table.hasnans):
+    if name in tables.REDUCTIONS and rows.is_whole_series and not (arguments or keywords):
         return trace.call(getattr(np, name), rows.as_array(trace), **({"ddof": 1} if name == "std" else {}))
-    raise Untraceable(f"it uses {name} of a table's rows that the state chose")
+    raise Untraceable(f"it uses {name} of a table's rows whose place varies")

@@ -1,6 +1,7 @@
 """NumPy's functions in the interpreter. A real call on stand-in arrays gives each result's shape and type."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any
@@ -9,13 +10,27 @@ import numpy as np
 
 from toddle.lanes.arrays import LaneArray, objects
 from toddle.lanes.operations import BOOL
+from toddle.lanes.values import lane, select
 from toddle.tracing.arrays import array_or_number, as_lanes, cast, memory_owner, merged_arrays, new_array
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.lists import fixed_values
-from toddle.tracing.plain import NotPlain, attempt, is_plain, plain, run
+from toddle.tracing.lists import check_room, contents, fixed_values
+from toddle.tracing.merging import structure
+from toddle.tracing.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.scalars import compute, convert, whole_lane
 from toddle.tracing.trace import Trace
-from toddle.tracing.values import PYTHON_KINDS, Symbol, dtype_of, is_number, is_tuple, kinds_of, same_tuple
+from toddle.tracing.values import (
+    ABSENT,
+    PYTHON_KINDS,
+    Choice,
+    Symbol,
+    dtype_of,
+    is_number,
+    is_tuple,
+    kinds_of,
+    lane_of,
+    number_of,
+    same_tuple,
+)
 
 
 def _named(names: str) -> list[Callable[..., Any]]:
@@ -55,7 +70,7 @@ def setting(trace: Trace, value: Any) -> Any:
     try:
         return same_tuple(value, [setting(trace, part) for part in value]) if is_tuple(value) else plain(trace, value)
     except NotPlain:
-        raise Untraceable("a shape, an axis or a type depends on the state") from None
+        raise Untraceable("an array's shape, axis or type changes during an episode") from None
 
 
 class _Operand:
@@ -82,7 +97,7 @@ def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None
     example = attempt(trace, ufunc, *(operand.stand_in for operand in operands), dtype=dtype)
     given = [type(x.stand_in) if type(x.stand_in) in (int, float) else x.dtype for x in operands]
     *types, result = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, example.dtype))
-    if result == BOOL and all(kind.kind in "iu" for kind in types):
+    if result == BOOL and all(kind.kind in "iuO" for kind in types):
         types = [np.dtype(np.int64)] * ufunc.nin  # NumPy compares whole numbers of any two types by their values
     trace.budget.spend(example.size)
     inputs = (operand.as_type(trace, kind) for operand, kind in zip(operands, types, strict=True))
@@ -116,6 +131,8 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
         raise Untraceable(f"it calls np.{function.__name__} for several results")
 
     first = 1 if function is np.where else 0
+    if not any(operand.lanes.size for operand in operands if operand):
+        return trace.new(example) if type(example) is np.ndarray else example
     dtype = np.result_type(*(operand.stand_in for operand in operands[first:] if operand))
     dtype = dtype if function in _INDICES else np.result_type(dtype, example.dtype)
     lanes = [x and x.as_type(trace, BOOL if i < first else dtype).view(LaneArray) for i, x in enumerate(operands)]
@@ -124,7 +141,7 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
     try:
         result = objects(call(lanes, **named))
     except TypeError as error:
-        raise Untraceable(f"it calls np.{function.__name__} in a way that lane values cannot take") from error
+        raise Untraceable(f"it calls np.{function.__name__} with options that cannot be compiled") from error
     result = result.reshape(np.shape(example))
     return (new_array if type(example) is np.ndarray else array_or_number)(trace, result, example.dtype)
 
@@ -133,12 +150,40 @@ def make_array(trace: Trace, values: Any, dtype: Any = None, *, copy: bool | Non
     """`np.array`."""
     dtype = None if dtype is None else np.dtype(setting(trace, dtype))
     values = trace.one(values if not copy else merged_arrays(trace, values))
-    if not copy and type(values) is np.ndarray and dtype in (None, values.dtype) and values.ndim >= ndmin:
+    if not copy and type(values) is np.ndarray and (dtype is None or dtype == values.dtype) and values.ndim >= ndmin:
         return values
     if type(values) is not np.ndarray and is_plain(trace, values):
         return run(trace, np.array, values, dtype, ndmin=ndmin)
-    lanes, dtype = as_lanes(trace, values, dtype)
-    return new_array(trace, lanes.reshape((1,) * (ndmin - lanes.ndim) + lanes.shape), dtype)
+    lanes, found = as_lanes(trace, values, dtype)
+    made = new_array(trace, lanes.reshape((1,) * (ndmin - lanes.ndim) + lanes.shape), found)
+    if dtype is None and found.kind == "f" and made.size and _may_all_be_whole(trace, values):
+        # A write to the real array would be cut to a whole number only in some steps.
+        trace.read_only[id(made)] = "an array of numbers that may all be whole numbers. Give it a dtype"
+    return made
+
+
+def _may_all_be_whole(trace: Trace, value: Any) -> bool:
+    if type(value) is Choice:
+        return any(_may_all_be_whole(trace, option) for option in value.options)
+    if is_number(value):
+        return any(np.dtype(kind).kind != "f" for kind in kinds_of(value))
+    if type(value) is np.ndarray:
+        return value.dtype.kind != "f"
+    return is_constant(value) or all(_may_all_be_whole(trace, item) for item in contents(trace, value).values)
+
+
+def sum_of_list(trace: Trace, values: Any) -> Any:
+    """`np.sum` of a list whose length depends on the state, without a branch for each length. Otherwise `ABSENT`."""
+    items = trace.read(values) if type(values) in (list, deque) else None
+    if not (items and type(items.length) is Symbol and all(structure(x) == "number" for x in items.values)):
+        return ABSENT
+    check_room(trace, items)
+    trace.budget.spend(2 * len(items.values))
+    dtype = dtype_of(frozenset((int,)).union(*map(kinds_of, items.values)))
+    total = lane(0, dtype)
+    for place, item in enumerate(items.values):
+        total += select(items.length.lane > place, lane_of(item, dtype), lane(0, dtype))
+    return number_of(total)
 
 
 def of_shape_and_type(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,23 +13,23 @@ from toddle.lanes.operations import BOOL
 from toddle.lanes.values import Lane
 from toddle.tracing import library
 from toddle.tracing.arrays import as_lanes, cast, elements, merged_arrays, set_elements
-from toddle.tracing.containers import entries_of, entry, length_of, place_among
+from toddle.tracing.comparisons import equal_numbers, is_among, precede_numbers
+from toddle.tracing.containers import entries_of, entry, length_of, place_among, updated
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES
+from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.iteration import Turns
-from toddle.tracing.lists import fixed_values, new_list
-from toddle.tracing.merging import choose, pick
+from toddle.tracing.lists import contents, fixed_values, new_list
+from toddle.tracing.merging import choose
 from toddle.tracing.numpy_calls import call_ufunc, setting
 from toddle.tracing.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.scalars import COMPARISONS, UFUNC_OF, operate
 from toddle.tracing.source import method_of
+from toddle.tracing.tables import Row, Rows
 from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import (
-    ABSENT,
     SEED,
     TEXT,
     Choice,
-    Entries,
     Marker,
     Symbol,
     is_number,
@@ -41,6 +41,8 @@ from toddle.tracing.values import (
 )
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_NOT_THE_REAL_OBJECT = (Marker, Row, Rows, Turns)
+_ONLY_EQUAL_TO_THEIR_LIKE = (tuple, list, deque, dict, set, Symbol, slice)
 
 
 def truth(trace: Trace, value: Any) -> Lane:
@@ -61,7 +63,8 @@ def _truth_of_object(trace: Trace, value: Any) -> Any:
         return trace.call(method, value) if (method := method_of(value, "__bool__")) else length_of(trace, value)
     if method := method_of(value, "__bool__"):
         return trace.call(method, value)
-    if value is not SEED and not is_constant(value) and (type(value) is Marker or hasattr(value, "__len__")):
+    has_own_truth = hasattr(type(value), "__len__") or hasattr(type(value), "__bool__")
+    if value is not SEED and not is_constant(value) and (has_own_truth or type(value) in _NOT_THE_REAL_OBJECT):
         raise Untraceable(f"it asks for the truth of {type_name(value)}")
     return bool(value) if is_constant(value) else True
 
@@ -77,9 +80,7 @@ def apply_operator(trace: Trace, function: Callable[..., Any], *operands: Any) -
     values = [int(value) if isinstance(value, Enum) and isinstance(value, int) else value for value in values]
     if all(map(is_number, values)):
         return operate(trace, function, *values)
-    if any(type(value) is np.ndarray or (type(value) is Symbol and _is_numpys(value)) for value in values) and all(
-        is_number(value) or type(value) in (np.ndarray, list) or is_tuple(value) for value in values
-    ):
+    if _is_for_numpy(function, values):
         try:
             return run(trace, function, *values)
         except NotPlain:
@@ -100,17 +101,33 @@ def apply_operator(trace: Trace, function: Callable[..., Any], *operands: Any) -
     return _of_containers(trace, function, *values)
 
 
-def _is_numpys(number: Symbol) -> bool:
-    return all(issubclass(kind, np.generic) for kind in number.kinds)
+def _is_for_numpy(function: Callable[..., Any], values: list[Any]) -> bool:
+    if not all(is_number(value) or type(value) in (np.ndarray, list) or is_tuple(value) for value in values):
+        return False
+    if any(type(value) is np.ndarray for value in values):
+        return True
+    # A list times one of NumPy's numbers is repeated, and other operators take the list for an array.
+    kinds = [kind for value in values if is_number(value) for kind in kinds_of(value)]
+    return function is not operator.mul and any(issubclass(kind, np.generic) for kind in kinds)
 
 
 def _family(value: Any) -> Any:
-    return tuple if is_tuple(value) else dict if type(value) in MAPPINGS else type(value)
+    return (
+        tuple if is_tuple(value) else dict if type(value) in MAPPINGS else set if type(value) in SETS else type(value)
+    )
+
+
+def _has_simple_equality(value: Any) -> bool:
+    """Whether it differs from every value of another family."""
+    if type(value) in _NOT_THE_REAL_OBJECT:
+        return False
+    by_identity = type(value).__eq__ is object.__eq__ or dataclasses.is_dataclass(value)
+    return by_identity or is_constant(value) or _family(value) in _ONLY_EQUAL_TO_THEIR_LIKE
 
 
 def _equal(trace: Trace, a: Any, b: Any) -> Any:
-    if isinstance(a, Marker) or isinstance(b, Marker):
-        raise Untraceable(f"it compares {type_name(a)} with {type_name(b)}")
+    if (equal := equal_numbers(trace, a, b)) is not None:
+        return number_of(equal, bool)
     if is_plain(trace, (a, b)):
         return run(trace, operator.eq, a, b)
     if _family(a) is _family(b) and _family(a) in (tuple, list, deque):
@@ -118,9 +135,10 @@ def _equal(trace: Trace, a: Any, b: Any) -> Any:
     if type(a) is type(b) and dataclasses.is_dataclass(a) and a.__dataclass_params__.eq:  # type: ignore[union-attr]
         fields = [field.name for field in dataclasses.fields(a) if field.compare]
         return trace.call(library.equal_items, *(tuple(trace.read(x, name) for name in fields) for x in (a, b)))
-    if {_family(a), _family(b)} & {np.ndarray, Turns} or (_family(a) is _family(b) and _family(a) in (dict, set)):
+    alike = _family(a) is _family(b)
+    if not (_has_simple_equality(a) and _has_simple_equality(b)) or (alike and _family(a) in (dict, set, slice)):
         raise Untraceable(f"it compares {type_name(a)} with {type_name(b)}")
-    return _family(a) is _family(b) and identical(trace, a, b)
+    return alike and identical(trace, a, b)
 
 
 def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> Any:
@@ -128,7 +146,10 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
     if families in ([tuple, tuple], [list, list]):
         if function in COMPARISONS:
             ordered = values if function in (operator.lt, operator.le) else values[::-1]
-            return trace.call(library.precedes, *ordered, function in (operator.le, operator.ge))
+            or_equal = function in (operator.le, operator.ge)
+            if (precedes := precede_numbers(trace, *ordered, or_equal=or_equal)) is not None:
+                return number_of(precedes, bool)
+            return trace.call(library.precedes, *ordered, or_equal)
         if function is operator.add and families[0] is tuple:
             return (*values[0], *values[1])
         if function is operator.add:
@@ -140,19 +161,9 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
         return repeated if families[place] is tuple else new_list(trace, repeated)
     if function is operator.or_ and families == [dict, dict]:
         return trace.new({}, updated(*map(trace.read, values)))
-    if set(families) <= {set, frozenset} and is_plain(trace, values):
+    if set(families) == {set} and is_plain(trace, values):
         return run(trace, function, *values)
     raise Untraceable(f"it applies `{function.__name__}` to {' and '.join(map(type_name, values))}")
-
-
-def updated(old: Entries, new: Entries) -> Entries:
-    return Entries(old | {key: _or_else(value, old.get(key, ABSENT)) for key, value in new.items()})
-
-
-def _or_else(value: Any, default: Any) -> Any:
-    if type(value) is not Choice:
-        return default if value is ABSENT else value
-    return pick([default if option is ABSENT else option for option in value.options], value.index)
 
 
 def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, value: Any) -> Any:
@@ -167,7 +178,7 @@ def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, valu
         trace.call(library.Sequences.extend, target, value)
     elif type(target) in MAPPINGS and function is operator.or_:
         trace.write(target, CONTENTS, updated(trace.read(target), entries_of(trace, value)))
-    elif type(target) in SEQUENCES:
+    elif type(target) in (list, deque, set):
         trace.write(target, CONTENTS, trace.read(apply_operator(trace, function, target, value)))
     elif method := method_of(target, f"__i{function.__name__.strip('_')}__"):
         return trace.call(method, target, value)
@@ -186,7 +197,7 @@ def identical(trace: Trace, a: Any, b: Any) -> Any:
             return False
         if kinds_of(a) == kinds_of(b) and kinds_of(a) <= {bool, np.bool_} and len(kinds_of(a)) == 1:
             return number_of(lane_of(a) == lane_of(b), bool)
-        raise Untraceable("it uses `is` on a number whose identity is Python's own affair")
+        raise Untraceable("it compares numbers with `is`. Use `==`")
     if a is not b and type(a) is type(b) and (id(a) in trace.copied or id(b) in trace.copied):
         raise Untraceable("it asks whether two objects of the state are the same one")
     return a is b
@@ -208,5 +219,7 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     if is_plain(trace, container) and not isinstance(container, str | bytes):
         keys = attempt(trace, list, plain(trace, container))
         return number_of(place_among(trace, keys, item) < len(keys), bool)
-    members = new_list(trace, trace.read(container)) if type(container) is set else container
+    if type(container) in SEQUENCES and (found := is_among(trace, item, contents(trace, container))) is not None:
+        return number_of(found, bool)
+    members = new_list(trace, trace.read(container)) if type(container) in SETS else container
     return trace.call(library.contains, members, item)

@@ -5,17 +5,19 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from enum import Enum
+from operator import getitem
 from types import BuiltinFunctionType, EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
 
 from toddle.tracing.arrays import memory_owner, plain_array
-from toddle.tracing.heap import MAPPINGS, SEQUENCES
+from toddle.tracing.heap import MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import Marker, Symbol, is_tuple, same_tuple
 
-_CONSTANTS = (int, float, str, bytes, NoneType, EllipsisType, np.generic, np.dtype, range, frozenset, type, Enum)
+_CONSTANT_TYPES = frozenset((bool, int, float, str, bytes, NoneType, EllipsisType, range))
+"""A subclass of one may run the user's own code, so it is no constant."""
 
 
 class NotPlain(Exception):
@@ -27,7 +29,8 @@ def is_pandas(value: Any) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    return isinstance(value, _CONSTANTS) and type(value) is not Marker
+    kind = type(value)
+    return kind in _CONSTANT_TYPES or (isinstance(value, np.generic | np.dtype | type | Enum) and kind is not Marker)
 
 
 def plain(trace: Trace, value: Any) -> Any:
@@ -35,6 +38,10 @@ def plain(trace: Trace, value: Any) -> Any:
     kind = type(value)
     if is_constant(value) or kind in (BuiltinFunctionType, np.ufunc) or is_pandas(value):
         return value
+    if kind is np.ndarray and value.dtype == object:
+        trace.budget.spend(value.size // 16)
+        if not all(is_constant(item) or is_pandas(item) for item in value.flat):
+            raise NotPlain
     if kind is np.ndarray and (array := plain_array(trace, value)) is not None:
         return array
     if kind is slice:
@@ -42,12 +49,14 @@ def plain(trace: Trace, value: Any) -> Any:
     if is_tuple(value):
         return same_tuple(value, [plain(trace, part) for part in value])
     if kind in SEQUENCES and type((items := trace.read(value)).length) is not Symbol:
-        trace.budget.spend(items.length // 64)
+        trace.budget.spend(items.length // 8)
         values = [plain(trace, item) for item in items.values[: items.length]]
         if len(values) == len(value) and all(a is b for a, b in zip(values, value, strict=True)):
             return value
         return deque(values, value.maxlen) if kind is deque else kind(values)
     if kind in MAPPINGS:
+        if not trace.read(value).in_order:
+            raise NotPlain
         return {key: plain(trace, item) for key, item in trace.read(value).items()}
     raise NotPlain
 
@@ -62,6 +71,7 @@ def is_plain(trace: Trace, value: Any) -> bool:
 
 def attempt(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """Call it with real arguments. Its error is the real environment's too, on this path."""
+    trace.budget.spend(1 + sum(x.size for x in arguments if type(x) is np.ndarray and function is not getitem) / 2000)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return function(*arguments, **keywords)
@@ -70,12 +80,22 @@ def attempt(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywo
 
 
 def run(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Raises `NotPlain` before it has done anything, if it cannot."""
+    """Call a function that changes nothing. Raises `NotPlain` if its result could depend on the state."""
     given = [plain(trace, argument) for argument in arguments]
     named = {name: plain(trace, argument) for name, argument in keywords.items()}
     result = attempt(trace, function, *given, **named)
-    _note_as_new(trace, result, [*given, *named.values()])
+    sources = [*given, *named.values()]
+    for source, argument in zip(sources, (*arguments, *keywords.values()), strict=True):
+        # A view of a temporary copy would not follow the array itself.
+        if type(source) is np.ndarray and source is not argument and _holds_view(result, memory_owner(source)):
+            raise NotPlain
+    _note_as_new(trace, result, sources)
     return result
+
+
+def _holds_view(result: Any, owner: np.ndarray) -> bool:
+    parts = result if type(result) in (list, tuple) else [result]
+    return any(type(part) is np.ndarray and memory_owner(part) is owner for part in parts)
 
 
 def _note_as_new(trace: Trace, result: Any, sources: list[Any]) -> None:
@@ -87,9 +107,10 @@ def _note_as_new(trace: Trace, result: Any, sources: list[Any]) -> None:
             if any(map(is_pandas, sources)) and owner is not result:
                 trace.read_only[id(owner)] = "a pandas table"
     elif type(result) in (list, tuple):
+        trace.budget.spend(len(result) // 16)
         for part in result:
             _note_as_new(trace, part, sources)
         if type(result) is list:
             trace.new(result)
-    elif type(result) in (dict, set):
+    elif type(result) in (dict, *SETS):
         trace.new(result)

@@ -1,5 +1,6 @@
 """A pool of initial states from real resets, for an environment whose `reset` cannot be traced."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,10 @@ from toddle.lanes.operations import INT32
 from toddle.tracing.copies import Copier, reachable
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.generators import stand_in_for, uniform_number
-from toddle.tracing.heap import CONTENTS, Location, real_value
+from toddle.tracing.heap import CONTENTS, MOST_CELLS, Location, real_value
 from toddle.tracing.merging import read_table
 from toddle.tracing.real import copied_now, reset_for_pool
+from toddle.tracing.seeding import check_seeds_vary
 from toddle.tracing.state import Misfit, Packing, inputs_of
 from toddle.tracing.transitions import Ending, Transition, Transitions
 
@@ -20,6 +22,8 @@ POOL_SIZE = 8192
 """A mean over these differs from that over all initial states by about 1% of their spread."""
 _SURVEYED = 24
 _MOST_ATTEMPTS = 8
+_MOST_NUMBERS = 1000
+_LONGEST_SILENT_SECONDS = 2
 
 
 def pool_number(seed: Any) -> Any:
@@ -27,7 +31,7 @@ def pool_number(seed: Any) -> Any:
     return (uniform_number(seed, seed * 0, seed * 0) * POOL_SIZE).astype(INT32)
 
 
-def pool_of(transitions: Transitions, space: Space) -> tuple[Ending, Transition]:
+def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], None]) -> tuple[Ending, Transition]:
     """A reset that draws from the pool, and the step.
 
     The state is what `step` writes, and what it reads that differs from one real reset to the next.
@@ -36,6 +40,7 @@ def pool_of(transitions: Transitions, space: Space) -> tuple[Ending, Transition]
     before = reachable(env)
     reset_for_pool(env, 0)
     transitions.step()
+    check_seeds_vary(transitions)
 
     def lasts(value: Any) -> bool:
         return id(value) in before or callable(value)
@@ -51,14 +56,16 @@ def pool_of(transitions: Transitions, space: Space) -> tuple[Ending, Transition]
     for number in range(_SURVEYED):
         reset_for_pool(env, number)
         copier = cover(number)
+    if (size := sum(1 for own in state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
+        raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
     for _ in range(_MOST_ATTEMPTS):
         _, step = transitions.settled(None)
+        check_seeds_vary(transitions)
         watch.add({place: owner for place, owner in transitions.real_reads.items() if place[0] not in new})
-        if (filled := _fill(transitions, space, watch, lasts)) is not None:
-            _check_generators_differ(transitions)
+        if (filled := _fill(transitions, space, watch, lasts, announce)) is not None:
             return _drawn_from(transitions, *filled, copier, step), step
         cover(_SURVEYED)
-    raise Untraceable("its resets give states of too many shapes")
+    raise Untraceable("its resets give lists, dicts or arrays of too many shapes")
 
 
 def _drawn_from(
@@ -74,13 +81,23 @@ def _drawn_from(
 
 
 def _fill(
-    transitions: Transitions, space: Space, watch: "_Watch", lasts: Callable[[Any], bool]
+    transitions: Transitions,
+    space: Space,
+    watch: "_Watch",
+    lasts: Callable[[Any], bool],
+    announce: Callable[[str], None],
 ) -> tuple[list[Packing], np.ndarray] | None:
-    """None at the first reset whose state is not covered, which the environment is then left in."""
+    """None at the first reset whose state is not covered. The environment is left in that state."""
     state, packings, observations = transitions.state, [], []
+    start = time.perf_counter()
     for number in range(POOL_SIZE):
+        if number == _SURVEYED:
+            _announce_if_slow((time.perf_counter() - start) * POOL_SIZE / number, announce)
         observations.append(_flat(space, reset_for_pool(transitions.env, number)))
-        if any(location not in state.templates for location in watch.changed(thoroughly=number < _SURVEYED)):
+        if any(
+            location not in state.templates
+            for location in watch.changed(thoroughly=number < _SURVEYED or number % _SURVEYED == 0)
+        ):
             return None
         packings.append(packing := Packing())
         try:
@@ -89,6 +106,14 @@ def _fill(
         except Misfit:
             return None
     return packings, np.array(observations, float)
+
+
+def _announce_if_slow(seconds: float, announce: Callable[[str], None]) -> None:
+    if seconds > _LONGEST_SILENT_SECONDS:
+        announce(
+            f"Its reset cannot be compiled, so toddle runs it {POOL_SIZE:,} times for initial states. "
+            f"That takes about {seconds:,.0f} s. `--engine gym` skips it."
+        )
 
 
 def _flat(space: Space, observation: Any) -> np.ndarray:
@@ -119,8 +144,12 @@ class _Watch:
     def changed(self, thoroughly: bool = True) -> list[Location]:
         """Unless `thoroughly`, it skips large containers."""
         for location, first in self._first.items():
-            watched = location not in self._changed and (thoroughly or location[1] != CONTENTS or len(first) < 1000)
-            if watched and not _same(first, self._held(location)):
+            is_large = location[1] == CONTENTS and len(first) > (8 * MOST_CELLS if type(first) is bytes else 1000)
+            if (
+                location not in self._changed
+                and (thoroughly or not is_large)
+                and not _same(first, self._held(location))
+            ):
                 self._changed[location] = None
         return list(self._changed)
 
@@ -141,30 +170,3 @@ def _same(a: Any, b: Any) -> bool:
     if type(a) is _Members:
         return len(a) == len(b) and all(map(_same, a, b))
     return a is b or (type(a) is type(b) and isinstance(a, int | float | str | bytes | np.generic) and a == b)
-
-
-def _check_generators_differ(transitions: Transitions) -> None:
-    """Compiled steps draw afresh in each episode, which a generator with a fixed seed would not."""
-    states = []
-    for number in range(2):
-        reset_for_pool(transitions.env, number)
-        found = [real_value(owner, name) for (_, name), owner in transitions.real_reads.items() if name != CONTENTS]
-        found += reachable(transitions.env).values()
-        generators = [getattr(value, "__self__", value) for value in found if stand_in_for(value) is not value]
-        states.append({id(x): (x, _state_of(x)) for x in generators if _state_of(x)})
-    renewed = [state for key, (_, state) in states[1].items() if key not in states[0] or _is_global(states[1][key][0])]
-    if {state for _, state in states[0].values()}.intersection(renewed):
-        raise Untraceable("its reset seeds a generator in the same way each time")
-
-
-def _is_global(generator: Any) -> bool:
-    return generator is np.random.random.__self__ or type(generator).__module__ == "random"  # type: ignore[attr-defined]
-
-
-def _state_of(generator: Any) -> str | None:
-    if isinstance(generator, np.random.Generator):
-        return str(generator.bit_generator.state)
-    read = (
-        None if isinstance(generator, type) else getattr(generator, "get_state", getattr(generator, "getstate", None))
-    )
-    return read and str(read())

@@ -12,6 +12,7 @@ import numpy as np
 from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane
+from toddle.tracing.budget import charge
 from toddle.tracing.heap import Location
 from toddle.tracing.merging import choose, pick, structure
 from toddle.tracing.values import (
@@ -72,6 +73,7 @@ class State:
         def part(inner: Any) -> Any:
             return self._renewed(inner, location, depth + 1, boldly)
 
+        charge(len(value.lanes) / 4 if type(value) is Cells else 0.5)
         kind = type(value)
         if kind is Symbol:
             return value if value.lane.constant is not None else Symbol(_unknown(value.lane.type), value.kinds)
@@ -88,7 +90,7 @@ class State:
             room = value.form[1] if value.form[0].__name__ == "deque" else None
             return Copy(value.form, self._renewed(value.contents, location, depth, boldly, room))
         if kind is Entries:
-            return Entries({key: part(item) for key, item in value.items()})
+            return value.mapped(part)
         if kind is not Items:
             return same_tuple(value, map(part, value)) if is_tuple(value) else value
         values, longest = value.values, self._longest.get((location, depth), 0)
@@ -117,7 +119,7 @@ def _outline(value: Any) -> Hashable:
         return kinds_of(value), None if (own := lane_of(value)).constant is None else own.constant.tobytes()
     if type(value) is Cells:
         return tuple(None if x.constant is None else x.constant.tobytes() for x in value.lanes)
-    keys = tuple(value) if type(value) is Entries else ()
+    keys = (*value, value.in_order) if type(value) is Entries else ()
     return Choice if type(value) is Choice else structure(value), keys, tuple(map(_outline, _parts(value)))
 
 

@@ -73,6 +73,7 @@ class Statements(Expressions):
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
+            self.check_is_kept_rightly(value)
             self._accessors(target)[1](value)
             return
         parts = self.deciding(partial(self._unpack, target.elts, value if is_tuple(value) else self.call(list, value)))
@@ -127,7 +128,8 @@ class Statements(Expressions):
         raise Untraceable("a `case` is more than a list of values")
 
     def Return(self, node: ast.Return) -> None:
-        self.leave(self.frames[-1].returns, node.value and self.evaluate(node.value))
+        self.check_is_kept_rightly(value := node.value and self.evaluate(node.value))
+        self.leave(self.frames[-1].returns, value)
 
     def Break(self, node: ast.Break) -> None:
         self.leave(self.frames[-1].loops[-1][0])
@@ -139,13 +141,19 @@ class Statements(Expressions):
         self.fail("it raised an error")
 
     def Assert(self, node: ast.Assert) -> None:
-        self.require(self.test(node.test), "an assertion failed")
+        explains = self.frames[-1].is_toddles and node.msg
+        self.require(self.test(node.test), self.evaluate(explains) if explains else "an assertion failed")
 
     def Try(self, node: ast.Try) -> None:
         """No handler is compiled. An episode that would need one is reported as an error."""
         if node.finalbody:
             raise Untraceable("it uses Python's `finally`")
-        self.run(node.body + node.orelse)
+        self.open_tries += 1
+        try:
+            self.run(node.body)
+        finally:
+            self.open_tries -= 1
+        self.run(node.orelse)
 
     def With(self, node: ast.With) -> None:
         for item in node.items:
@@ -154,9 +162,13 @@ class Statements(Expressions):
             if self.evaluate(call.func) is not np.errstate:
                 self.evaluate(call)  # whose own refusal names the cause
                 raise Untraceable("it uses Python's `with`")
+            if any(self.evaluate(keyword.value) not in ("ignore", "warn") for keyword in call.keywords):
+                raise Untraceable("it has np.errstate do more than ignore or warn")
         self.run(node.body)
 
     def For(self, node: ast.For) -> None:
+        if _computes_lazily(node.iter):
+            raise Untraceable("it loops over a generator, `map` or `filter`. Write `list(...)` around it")
         self.for_each(node.target, self.evaluate(node.iter), partial(self.run, node.body), node.orelse)
 
     def for_each(
@@ -209,3 +221,11 @@ class Statements(Expressions):
             self.run(orelse)
 
         self.gather(breaks, whole)
+
+
+def _computes_lazily(node: ast.expr) -> bool:
+    """Whether Python would compute its items between the turns of a loop, which may change what they depend on."""
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+        return isinstance(node, ast.GeneratorExp)
+    wraps_one = node.func.id in ("zip", "enumerate") and any(map(_computes_lazily, node.args))
+    return wraps_one or node.func.id in ("map", "filter")

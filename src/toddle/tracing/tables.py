@@ -8,14 +8,44 @@ import numpy as np
 
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.indexing import read_part
-from toddle.tracing.plain import NotPlain, attempt, is_plain, plain, run
+from toddle.tracing.plain import NotPlain, attempt, is_pandas, is_plain, plain, run
 from toddle.tracing.scalars import whole_lane
 from toddle.tracing.trace import Trace
-from toddle.tracing.values import Symbol, is_tuple, number_of
+from toddle.tracing.values import ABSENT, LOST, Entries, Symbol, is_number, is_tuple, number_of
 
 ATTRIBUTES = frozenset("iloc loc iat at values shape size columns index empty dtype dtypes name T".split())
 METHODS = frozenset("to_numpy tolist to_list to_dict mean std sum min max median astype copy get item abs".split())
 """What is used of a table for real. None of it changes the table."""
+REDUCTIONS = frozenset(("mean", "std", "sum", "min", "max"))
+_MOST_COLUMNS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A table's row that is kept from one step to the next, as its values by their labels."""
+
+    entries: Entries
+
+    def get(self, trace: Trace, label: Any, default: Any = None) -> Any:
+        if type(label := trace.one(label)) is not str:
+            raise Untraceable("it takes something other than one named column from a row that it has kept")
+        return self.entries.get(label, default)
+
+
+def row_entries(heap: Any, value: Any) -> Entries | None:
+    """The values of a single row, or None for anything else. Only its numbers can be kept."""
+    if type(value) is Row:
+        return value.entries
+    is_chosen = type(value) is Rows and value.table.ndim == 2 and type(value.rows) is Symbol
+    if not (is_chosen or (is_pandas(value) and type(value).__name__ == "Series")):
+        return None
+    labels = value.table.columns if is_chosen else value.index
+    if len(labels) > _MOST_COLUMNS or not labels.is_unique or not all(type(label) is str for label in labels):
+        return None
+    if is_chosen:
+        numeric = value.table.select_dtypes(["number", "bool"])
+        return Entries({label: value.columns(heap, label) if label in numeric else LOST for label in labels})
+    return Entries({label: x if is_number(x) else LOST for label, x in zip(labels, value.to_numpy(), strict=True)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +54,11 @@ class Rows:
 
     table: Any
     rows: Any
+
+    @property
+    def is_whole_series(self) -> bool:
+        """pandas skips missing values, which NumPy does not."""
+        return self.table.ndim == 1 and not self.table.hasnans
 
     def as_array(self, trace: Trace, dtype: Any = None) -> Any:
         """A number, for one row of a series."""
@@ -34,10 +69,11 @@ class Rows:
     def columns(self, trace: Trace, names: Any) -> Any:
         if self.table.ndim == 1:
             raise Untraceable("it takes a label from a part of a series that the state chose")
-        table = self.table
-        if type(self.rows) is Symbol and table.iloc[0].dtype != object:
-            table = table.astype(table.iloc[0].dtype)  # a row has one type for all its columns
-        return _rows(trace, run(trace, operator.getitem, table, names), self.rows)
+        trace.budget.spend(20)
+        columns = run(trace, operator.getitem, self.table, names)
+        if type(self.rows) is Symbol and (dtype := self.table.iloc[0].dtype) != np.dtype(object):
+            columns = columns.astype(dtype)  # A row has one type for all its columns.
+        return _rows(trace, columns, self.rows)
 
 
 def _rows(trace: Trace, table: Any, rows: Any) -> Any:
@@ -47,6 +83,8 @@ def _rows(trace: Trace, table: Any, rows: Any) -> Any:
 
 def read_rows(trace: Trace, source: Any, key: Any) -> Any:
     """`source[key]`, where `source` is a series, or a table's `iloc`, `loc`, `iat` or `at`."""
+    if type(source) is Row:
+        return trace.present(source.get(trace, key, ABSENT), "a row had no such column")
     if type(source) is Rows:
         try:
             return source.columns(trace, plain(trace, key))

@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from toddle.lanes.graph import Node
 from toddle.lanes.operations import BOOL
 from toddle.lanes.values import Lane, lane
+from toddle.tracing.budget import Budget
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.heap import Heap, Location
 from toddle.tracing.merging import pick
-from toddle.tracing.values import ABSENT, Choice
+from toddle.tracing.values import ABSENT, Choice, may_be_absent
 
 FIRST_LIMIT = 4
 """A loop's turns or a list's length that compiled code first has room for. It grows when an episode needs more."""
@@ -24,18 +25,6 @@ class Event(NamedTuple):
     kind: Literal["branch", "limit", "error"]
     what: str
     place: Place | None
-
-
-@dataclass
-class Budget:
-    """The work that is left. It is a count and not a time, so that what compiles does not depend on the machine."""
-
-    work: int
-
-    def spend(self, work: int) -> None:
-        self.work -= work
-        if self.work < 0:
-            raise Untraceable("it has too many operations or branches to trace")
 
 
 class Path(NamedTuple):
@@ -69,6 +58,11 @@ class Trace(Heap, ABC):
         self.limits, self.budget = limits, budget
         self.events: dict[Event, list[Lane]] = {}
         self.last_error: Event | None = None
+        self.iterators: set[int] = set()
+        """Lists and `Turns` that stand for iterators or a dict's views. They are right only if used at once."""
+        self.open_tries = 0
+        self.caught: list[Lane] = []
+        """Where an error happens inside a `try`."""
 
     @property
     @abstractmethod
@@ -82,18 +76,24 @@ class Trace(Heap, ABC):
     def report(self, event: Event, happened: Any = True) -> None:
         if (guard := self.guard & happened).constant is None or guard.constant:
             self.events.setdefault(event, []).append(guard)
+            if self.open_tries and event.kind == "error":
+                self.caught.append(guard)
 
     def require(self, holds: Any, error: str) -> None:
         """Where it does not hold, the real environment would raise an error."""
         holds = self.known(lane(holds, BOOL))
         if holds.constant is not None and not holds.constant:
             self.fail(error)
-        self.report(Event("error", error, self.place), ~holds)
+        self.report(self._error(error), ~holds)
 
     def fail(self, error: str) -> NoReturn:
-        self.last_error = Event("error", error, self.place)
+        self.last_error = self._error(error)
         self.report(self.last_error)
         raise PathEnded
+
+    def _error(self, error: str) -> Event:
+        what = f"{error}, inside a `try`. Compiled code cannot catch an error" if self.open_tries else error
+        return Event("error", what, self.place)
 
     def limit(self, what: str, place: Place | None) -> tuple[int, Event]:
         """How much room compiled code has for something, and the event to report where that is too little."""
@@ -138,7 +138,7 @@ class Trace(Heap, ABC):
         """The value, which the real environment would miss with an error where it is `ABSENT`."""
         if value is ABSENT:
             self.fail(error)
-        if type(value) is not Choice or not any(option is ABSENT for option in value.options):
+        if not may_be_absent(value):
             return value
         self.require(~is_absent(value), error)
         other = next(option for option in value.options if option is not ABSENT)

@@ -17,6 +17,7 @@ from toddle.lanes.operations import FLOAT32, FLOAT64, INT32, UINT32, UINT64
 from toddle.lanes.values import Lane, lane
 from toddle.tasks.task import Task
 from toddle.tracing.arrays import array_or_number, as_lanes, new_array
+from toddle.tracing.budget import Budget
 from toddle.tracing.containers import entries_of, read_item
 from toddle.tracing.copies import Copier, remade
 from toddle.tracing.errors import Untraceable
@@ -26,13 +27,11 @@ from toddle.tracing.lists import LIST_LENGTH
 from toddle.tracing.merging import choose
 from toddle.tracing.operators import truth
 from toddle.tracing.state import Packing, State, objects_in
-from toddle.tracing.trace import FIRST_LIMIT, Budget, Event, PathEnded
+from toddle.tracing.trace import FIRST_LIMIT, Event, PathEnded
 from toddle.tracing.values import SEED, TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
 
 LIST_EVENT = Event("limit", *LIST_LENGTH)
 _MOST_PASSES, _CAREFUL_PASSES = 12, 3
-_WORK = 150_000
-"""About a second and a half of tracing."""
 
 
 @dataclass
@@ -63,14 +62,14 @@ class Ending:
 class Transitions:
     """Make it while a graph records."""
 
-    def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> None:
+    def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget) -> None:
         self.env, self._limits = env, limits
         self._observations, self._actions = task.observation_space, task.action_space
         new = current_graph().input
         self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
         self.number = Lane(new(INT32))
         self.action = [Lane(new(FLOAT32)) for _ in range(math.prod(self._actions.shape))]
-        self.state, self._budget = State(limits.get(LIST_EVENT, FIRST_LIMIT)), Budget(_WORK)
+        self.state, self._budget = State(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
 
@@ -80,6 +79,10 @@ class Transitions:
 
     def settled(self, first_reset: Transition | None) -> tuple[Transition | None, Transition]:
         """The reset and the step, from a state that covers all that either leaves."""
+        with self._budget.charged():
+            return self._settled(first_reset)
+
+    def _settled(self, first_reset: Transition | None) -> tuple[Transition | None, Transition]:
         if first_reset:
             self._widen(first_reset, 0)
         for number in range(_MOST_PASSES):
@@ -87,7 +90,7 @@ class Transitions:
                 reset = self.reset() if first_reset else None
                 if not (reset and self._widen(reset, number)):
                     return reset, step
-        raise Untraceable("its state keeps taking new shapes")
+        raise Untraceable("the lists, dicts or arrays that it keeps change their shapes in too many ways")
 
     def ending(self, transition: Transition) -> Ending:
         packing = Packing()
@@ -100,7 +103,8 @@ class Transitions:
             result = trace.call(self.env.reset, seed=SEED)
             return trace.do(read_item, result, 0), 0.0, False, False, {}
 
-        return self._run(lane(0, UINT64), play)
+        with self._budget.charged():
+            return self._run(lane(0, UINT64), play)
 
     def step(self) -> Transition:
         def play(trace: Interpreter) -> tuple[Any, ...]:
@@ -111,7 +115,8 @@ class Transitions:
             result = trace.call(self.env.step, action)
             return tuple(trace.do(read_item, result, place) for place in range(5))
 
-        return self._run(self.number.astype(UINT64), play)
+        with self._budget.charged():
+            return self._run(self.number.astype(UINT64), play)
 
     def _run(self, step: Lane, play: Callable[[Interpreter], tuple[Any, ...]]) -> Transition:
         trace = Interpreter(self._limits, self._budget, self.whole_seed, step)

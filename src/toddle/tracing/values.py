@@ -1,5 +1,6 @@
 """What the interpreter computes with, besides ordinary Python objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -17,11 +18,11 @@ NUMBER_KINDS = PYTHON_KINDS | {np.dtype(code).type for code in "?bhilqBHILQfd"}
 class Marker(Enum):
     ABSENT = "no value"
     """Of an unset variable, attribute or key."""
-    TEXT = "text that depends on the state"
+    TEXT = "text that changes during an episode"
     """It may be passed around and printed, and not read."""
     SEED = "the episode's seed"
     """It may seed a generator, and not be read."""
-    LOST = "an object that cannot be kept from one step to the next"
+    LOST = "an object that compiled code cannot keep from one step to the next"
 
 
 ABSENT, TEXT, SEED, LOST = Marker
@@ -54,6 +55,14 @@ class Items(NamedTuple):
 class Entries(dict[Any, Any]):
     """What a dict holds, or an object's attributes. It is never changed, and a value may be `ABSENT`."""
 
+    def __init__(self, entries: Any = (), in_order: bool = True) -> None:
+        """`in_order` is false if the real order of the keys depends on the state."""
+        super().__init__(entries)
+        self.in_order = in_order
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Entries":
+        return Entries({key: function(value) for key, value in self.items()}, self.in_order)
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -72,6 +81,10 @@ class Copy:
 
 def is_number(value: Any) -> bool:
     return type(value) is Symbol or type(value) in NUMBER_KINDS
+
+
+def may_be_absent(value: Any) -> bool:
+    return value is ABSENT or (type(value) is Choice and any(option is ABSENT for option in value.options))
 
 
 def is_tuple(value: Any) -> bool:

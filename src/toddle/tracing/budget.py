@@ -1,0 +1,36 @@
+"""A bound on the work of tracing. It counts work, not time, so that the same environments compile on every machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from toddle.tracing.errors import Untraceable
+
+
+class Budget:
+    def __init__(self, work: float) -> None:
+        """One unit is about the work of following one expression."""
+        self.work = work
+
+    def spend(self, work: float) -> None:
+        self.work -= work
+        if self.work < 0:
+            raise Untraceable("it has too many operations or branches to compile")
+
+    @contextmanager
+    def charged(self) -> Iterator[None]:
+        """Inside, `charge` spends from this budget."""
+        token = _charged.set(self)
+        try:
+            yield
+        finally:
+            _charged.reset(token)
+
+
+_charged: ContextVar[Budget | None] = ContextVar("charged", default=None)
+
+
+def charge(work: float) -> None:
+    """For code that also reads real states, which costs no budget."""
+    if budget := _charged.get():
+        budget.spend(work)
