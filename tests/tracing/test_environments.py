@@ -11,11 +11,13 @@ from scipy import stats
 
 from toddle.core.randomness import derive
 from toddle.engines.audited.returns import distance, largest_distance_by_chance
+from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
+from toddle.tracing.environment import trace_environment
 
 
 def guesses(task, count, episodes=1, **network):
@@ -86,3 +88,53 @@ def test_the_bound_on_the_distance_holds_its_chance(count):
     beyond = stats.ks_2samp(a, a + np.floor(bound * count) + 0.5, method="exact")
     assert beyond.statistic > bound
     assert 1e-5 < beyond.pvalue < 1e-3
+
+
+def _pendulum():
+    return gym.make("Pendulum-v1")
+
+
+def _with_parts():
+    """Its observation is a dict."""
+    return wrappers.TimeAwareObservation(_pendulum(), flatten=False)
+
+
+WRAPPED = {
+    "ClipAction": lambda: wrappers.ClipAction(_pendulum()),
+    "RescaleAction": lambda: wrappers.RescaleAction(_pendulum(), np.float32([0]), np.float32([1])),
+    "TransformAction": lambda: wrappers.TransformAction(_pendulum(), np.tanh, None),
+    "DiscretizeAction": lambda: wrappers.DiscretizeAction(_pendulum(), 5),
+    "StickyAction": lambda: wrappers.StickyAction(_pendulum(), 0.25),
+    "ClipReward": lambda: wrappers.ClipReward(_pendulum(), -5, 0),
+    "TransformReward": lambda: wrappers.TransformReward(_pendulum(), abs),
+    "TransformObservation": lambda: wrappers.TransformObservation(_pendulum(), np.tanh, None),
+    "FilterObservation": lambda: wrappers.FilterObservation(_with_parts(), ["obs"]),
+    "FlattenObservation": lambda: wrappers.FlattenObservation(_with_parts()),
+    "ReshapeObservation": lambda: wrappers.ReshapeObservation(_pendulum(), (3, 1)),
+    "RescaleObservation": lambda: wrappers.RescaleObservation(_pendulum(), np.float32(-1), np.float32(1)),
+    "DtypeObservation": lambda: wrappers.DtypeObservation(_pendulum(), np.float64),
+    "DiscretizeObservation": lambda: wrappers.DiscretizeObservation(_pendulum(), 3),
+    "DelayObservation": lambda: wrappers.DelayObservation(_pendulum(), 2),
+    "FrameStackObservation": lambda: wrappers.FrameStackObservation(_pendulum(), 3),
+}
+
+
+def _subclass_of(name):
+    class Costly(type(gym.make(name).unwrapped)):
+        def step(self, action):
+            observation, reward, *others = super().step(action)
+            return observation, reward - 0.1 * abs(observation[0]), *others
+
+    return lambda: wrappers.TimeLimit(Costly(), 50)
+
+
+CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+
+
+@pytest.mark.parametrize("name", [*WRAPPED, *CLASSIC])
+def test_wrappers_and_subclasses_give_the_real_steps(name):
+    task = resolve_task(WRAPPED.get(name) or _subclass_of(name))
+    traced = trace_environment(task, task.make_env(), {})
+    events = StepAuditor(task, traced).replay(guesses(task, 1), seed=5)
+    assert {event.kind for event in events} <= {"branch"}
+    assert traced.untraced_reset is None

@@ -166,7 +166,7 @@ def test_compiled_returns_are_the_real_ones(kind):
     ("kind", "reason"),
     [
         (Alias, "changes `a` in place, which is also held elsewhere"),
-        (Remembers, "depends on earlier ones, through `episodes`"),
+        (Remembers, "depends on earlier ones, through episodes"),
         (Clocked, r"calls time.time \(.*test_hard_cases.py, line \d+: return self.x > 190"),
         (Writes, r"calls open \(.*line \d+: with open"),
         (FixedLuck, "seeds a generator in the same way"),

@@ -38,7 +38,8 @@ def call(x, y, n):
 
 ARGUMENTS = {
     "v | k | w": "np.copy np.ravel np.flip np.sum np.prod np.mean np.max np.min np.amax np.amin np.any np.all "
-    "np.argmax np.argmin np.cumsum np.cumprod np.diff np.linalg.norm np.var np.std np.ptp np.sort np.argsort np.diag np.round "
+    "np.argmax np.argmin np.cumsum np.cumprod np.diff np.linalg.norm np.var np.std np.ptp np.sort np.argsort "
+    "np.diag np.round "
     "np.around np.zeros_like np.ones_like np.shape np.ndim np.size np.nonzero np.argwhere np.flatnonzero np.where "
     "np.count_nonzero np.nan_to_num np.atleast_2d len list tuple sum max min sorted any all copy.copy copy.deepcopy",
     "m | m, 0 | m, axis=1": "np.sum np.prod np.mean np.max np.min np.any np.all np.cumsum np.var np.std np.flip",

@@ -55,7 +55,8 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         uses.of(reset.observation),
     )
     if kept := uses.members(inherited or live & uses.remembered):
-        raise Untraceable(f"an episode depends on earlier ones, through `{name_of(homes[kept[0]], step.trace)}`")
+        name = name_of(homes[kept[0]], step.trace)
+        raise Untraceable(f"an episode depends on earlier ones, through {name}, which `reset` does not set anew")
 
     def is_fresh(value: Lane) -> bool:
         return not uses.through_time([value]) & uses.remembered

@@ -1,48 +1,47 @@
 """The tables of the functions that the interpreter knows. A call to any other that is not Python is refused."""
 
 import copy
-import dataclasses
 import inspect
 import itertools
 import logging
 import math
 import operator
-import sys
 import typing
 import warnings
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from enum import EnumType
 from functools import cache, partial
-from types import SimpleNamespace
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker
 
-from toddle.tracing import attributes, copying, generators, iteration, library, numbers, numpy_calls, operators, tables
-from toddle.tracing.containers import entries_of, length_of, place_among, updated, write_item
+from toddle.tracing import (
+    attributes,
+    copying,
+    generators,
+    iteration,
+    library,
+    numbers,
+    numpy_calls,
+    operators,
+    stand_ins,
+    tables,
+)
+from toddle.tracing.containers import length_of
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import MAPPINGS, SETS
+from toddle.tracing.heap import SETS
 from toddle.tracing.lists import fixed_values, insert_item, new_list
-from toddle.tracing.merging import pick
-from toddle.tracing.plain import NotPlain, attempt, is_constant, is_plain, plain, run
+from toddle.tracing.plain import NotPlain, is_constant, is_plain, plain, run
 from toddle.tracing.scalars import UFUNC_OF
 from toddle.tracing.tables import Rows
 from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import (
     ABSENT,
     NUMBER_KINDS,
-    SEED,
-    TEXT,
-    Entries,
-    Items,
-    Marker,
-    Symbol,
     is_tuple,
     number_of,
-    type_name,
 )
 
 _ONLY_FOR_CONSTANTS = (
@@ -80,126 +79,26 @@ SILENT = frozenset(
 """Messages, which compiled episodes leave out."""
 
 
-def _print(trace: Trace, *_: Any, file: Any = None, **__: Any) -> None:
-    if not any(file is terminal for terminal in (None, sys.stdout, sys.stderr)):
-        raise Untraceable("it writes to a file")
-
-
-def _is_instance(trace: Trace, value: Any, classes: Any) -> bool:
-    value, classes = trace.one(value), plain(trace, classes) if is_tuple(classes) else classes
-    kinds = (
-        value.kinds
-        if type(value) is Symbol
-        else [int if value is SEED else str if value is TEXT else _type(trace, value)]
-    )
-    if len(answers := {attempt(trace, issubclass, kind, classes) for kind in kinds}) > 1:
-        raise Untraceable("it asks for the type of a number that has no one type")
-    return answers.pop()
-
-
-def _type(trace: Trace, value: Any) -> type:
-    value = trace.one(value)
-    if (
-        type(value) in (tables.Row, Rows, Marker, iteration.Turns)
-        or id(value) in trace.iterators
-        or (type(value) is Symbol and len(value.kinds) > 1)
-    ):
-        raise Untraceable(f"it asks for the type of {type_name(value)}, which has no one type")
-    return next(iter(value.kinds)) if type(value) is Symbol else getattr(type(value), "stands_for", type(value))
-
-
-def _dict(kind: type, trace: Trace, source: Any = (), **keywords: Any) -> dict[Any, Any]:
-    source, made = trace.one(source), trace.new(kind())
-    if type(source) in MAPPINGS:
-        return trace.new(made, updated(entries_of(trace, source), Entries(keywords)))
-    pairs = [fixed_values(trace, pair) for pair in fixed_values(trace, trace.call(list, source))]
-    for key, value in (*pairs, *keywords.items()):
-        trace.deciding(partial(write_item, trace, made, key, value))
-    return made
-
-
-def _filled(empty: Any, add: Callable[..., None], trace: Trace, items: Any) -> Any:
-    made = trace.new(empty, Items((), 0))
-    trace.call(library.add_each, add, made, items)
-    return made
-
-
-def _set(kind: type, trace: Trace, items: Any = ()) -> Any:
-    if is_plain(trace, items):
-        return trace.new(attempt(trace, kind, attempt(trace, list, plain(trace, items))))
-    return _filled(kind(), library.Sequences.add, trace, items)
-
-
-def _text(trace: Trace, *_: Any) -> Any:
-    return TEXT
-
-
-def _with_settings(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> Any:
-    named = {name: numpy_calls.setting(trace, value) for name, value in keywords.items()}
-    return run(trace, function, *(numpy_calls.setting(trace, value) for value in arguments), **named)
-
-
-def _combinations(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> list[Any]:
-    given = [value if type(value) is int else fixed_values(trace, trace.call(list, value)) for value in arguments]
-    found = list(itertools.islice(attempt(trace, function, *given, **keywords), int(trace.budget.work) + 1))
-    trace.budget.spend(len(found))
-    return new_list(trace, found)
-
-
-def _of_arrays(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> Any:
-    return numpy_calls.call_function(trace, function, *arguments, **keywords)
-
-
-def _sum(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:
-    if arguments or keywords or (total := numpy_calls.sum_of_list(trace, values)) is ABSENT:
-        return numpy_calls.call_function(trace, np.sum, values, *arguments, **keywords)
-    return total
-
-
-def _mean(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:
-    if arguments or keywords or (total := numpy_calls.sum_of_list(trace, values)) is ABSENT:
-        return numpy_calls.call_function(trace, np.mean, values, *arguments, **keywords)
-    return trace.call(np.divide, total, length_of(trace, values))
-
-
-def _is_scalar(trace: Trace, value: Any) -> bool:
-    return type(value := trace.one(value)) is Symbol or (is_constant(value) and np.isscalar(value))
-
-
-def _deque(trace: Trace, iterable: Any = (), maxlen: Any = None) -> Any:
-    return _filled(deque(maxlen=numpy_calls.setting(trace, maxlen)), library.append_to, trace, iterable)
-
-
-def _default_dict(trace: Trace, factory: Any) -> Any:
-    if not isinstance(factory, type):
-        raise Untraceable("it makes a defaultdict whose values come from a function")
-    return trace.new(defaultdict(factory))
-
-
-def _where(trace: Trace, condition: Any, *arms: Any) -> Any:
-    return numpy_calls.call_function(trace, np.where, condition, *arms) if arms else trace.call(np.nonzero, condition)
-
-
 STAND_INS: dict[Any, Callable[..., Any]] = {
     **numbers.MATH,
     **{kind: partial(numbers.as_kind, kind) for kind in NUMBER_KINDS},
     **{function: lambda trace, *x, f=function: operators.apply_operator(trace, f, *x) for function in UFUNC_OF},
-    **{f: partial(_of_arrays, f) for f in (*numpy_calls.DATA_ARGUMENTS, *numpy_calls.JOINING)},
+    **{f: partial(stand_ins.of_arrays, f) for f in (*numpy_calls.DATA_ARGUMENTS, *numpy_calls.JOINING)},
     **{f: numpy_calls.of_shape_and_type(f) for f in (np.zeros_like, np.ones_like, np.shape, np.ndim, np.size)},
-    **{f: partial(_with_settings, f) for f in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.linspace)},
-    **{f: partial(_combinations, f) for f in (itertools.product, itertools.combinations, itertools.chain)},
-    **dict.fromkeys((str, repr, format), _text),
+    **{f: partial(stand_ins.with_settings, f) for f in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.linspace)},
+    **{f: partial(stand_ins.combinations, f) for f in (itertools.product, itertools.combinations, itertools.chain)},
+    **dict.fromkeys((str, repr, format), stand_ins.unread_text),
     **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray), partial(numpy_calls.make_array, copy=False)),
     **dict.fromkeys(SILENT, lambda trace, *_, **__: None),
-    **{kind: partial(_dict, kind) for kind in (dict, OrderedDict)},
+    **{kind: partial(stand_ins.new_dict, kind) for kind in (dict, OrderedDict)},
     np.array: numpy_calls.make_array,
-    np.where: _where,
-    np.sum: _sum,
-    np.mean: _mean,
+    np.where: stand_ins.where,
+    np.sum: stand_ins.array_sum,
+    np.mean: stand_ins.array_mean,
     copy.copy: copying.shallow_copy,
     copy.deepcopy: copying.deep_copy,
     np.empty_like: numpy_calls.of_shape_and_type(np.zeros_like),
-    np.isscalar: _is_scalar,
+    np.isscalar: stand_ins.is_scalar,
     abs: lambda trace, value: operators.apply_operator(trace, operator.abs, value),
     bool: lambda trace, value=False: number_of(operators.truth(trace, value), bool),
     round: numbers.rounded,
@@ -210,18 +109,18 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     reversed: iteration.backwards,
     list: lambda trace, items=(): iteration.as_list(trace, items),
     tuple: lambda trace, items=(): fixed_values(trace, iteration.as_list(trace, items)),
-    **{kind: partial(_set, kind) for kind in SETS},
-    deque: _deque,
-    defaultdict: _default_dict,
+    **{kind: partial(stand_ins.new_set, kind) for kind in SETS},
+    deque: stand_ins.new_deque,
+    defaultdict: stand_ins.new_default_dict,
     slice: lambda trace, *ends: slice(*ends),
     list.append: lambda trace, target, value: insert_item(trace, target, None, value),
-    isinstance: _is_instance,
-    type: _type,
+    isinstance: stand_ins.is_instance,
+    type: stand_ins.type_of,
     getattr: attributes.attribute_or_default,
     hasattr: lambda trace, owner, name: number_of(~is_absent(attributes.read_attribute(trace, owner, name)), bool),
     setattr: attributes.write_attribute,
     callable: lambda trace, value: type(value := trace.one(value)) is attributes.Method or callable(value),
-    print: _print,
+    print: stand_ins.print_nothing,
     typing.cast: lambda trace, _, value: value,
     generators.is_known: is_plain,
 }  # fmt: skip
@@ -300,41 +199,3 @@ def _as_argument(trace: Trace, value: Any, function: Any) -> Any:
     if type(function) is np.ufunc or function in PURE:
         raise Untraceable(f"it calls {function.__name__} on a table's rows. Call it on their `.values`")
     return value
-
-
-def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any:
-    """`kind(...)`, for a class that is in no table."""
-    if isinstance(kind, EnumType) and len(arguments) == 1:
-        members: list[Any] = list(kind)
-        if type(value := trace.one(arguments[0])) is not Symbol:
-            return attempt(trace, kind, value)
-        chosen = pick([*members, ABSENT], place_among(trace, [member.value for member in members], value))
-        return trace.present(chosen, f"no {kind.__name__} had that value")
-    if issubclass(kind, tuple) and hasattr(kind, "_fields") and kind.__new__.__module__.startswith("namedtuple_"):
-        return attempt(trace, kind, *arguments, **keywords)
-    if kind is SimpleNamespace:
-        return trace.new_instance(kind, keywords)
-    if kind.__new__ is not object.__new__ or hasattr(kind, "__del__") or type(kind).__call__ is not type.__call__:
-        raise Untraceable(f"it makes a {kind.__name__}")
-    initialise: Any = kind.__init__  # type: ignore[misc]
-    if dataclasses.is_dataclass(kind) and initialise.__code__.co_filename.startswith("<"):
-        return _construct_dataclass(trace, kind, arguments, keywords)
-    trace.call(initialise, made := trace.new_instance(kind, {}), *arguments, **keywords)
-    return made
-
-
-def _construct_dataclass(trace: Trace, kind: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    fields = dataclasses.fields(kind)
-    values = (
-        dict(zip([field.name for field in fields if field.init and not field.kw_only], arguments, strict=False))
-        | keywords
-    )
-    for field in fields:
-        if field.name not in values and field.default is not dataclasses.MISSING:
-            values[field.name] = field.default
-        elif field.name not in values and field.default_factory is not dataclasses.MISSING:
-            values[field.name] = trace.call(field.default_factory)
-    made = trace.new_instance(kind, values)
-    if hasattr(kind, "__post_init__"):
-        trace.call(kind.__post_init__, made)
-    return made

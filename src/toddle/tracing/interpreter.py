@@ -13,6 +13,7 @@ from toddle.lanes.values import Lane
 from toddle.tracing import calls, generators, simulations
 from toddle.tracing.attributes import Method
 from toddle.tracing.budget import Budget
+from toddle.tracing.constructors import construct
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.frames import Closure, Frame
 from toddle.tracing.methods import call_method
@@ -90,7 +91,7 @@ class Interpreter(Statements):
             frame = Frame(function, parsed.local_names, parsed.global_names)
             return self._enter(frame, parsed, defaults | (function.__kwdefaults__ or {}), arguments, keywords)
         if isinstance(function, type):
-            return calls.construct(self, function, *arguments, **keywords)
+            return construct(self, function, *arguments, **keywords)
         if method := method_of(function, "__call__"):
             return self._call(method, (function, *arguments), keywords)
         if function is None:

@@ -147,7 +147,7 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
         if function in COMPARISONS:
             ordered = values if function in (operator.lt, operator.le) else values[::-1]
             or_equal = function in (operator.le, operator.ge)
-            if (precedes := precede_numbers(trace, *ordered, or_equal=or_equal)) is not None:
+            if (precedes := precede_numbers(trace, ordered[0], ordered[1], or_equal)) is not None:
                 return number_of(precedes, bool)
             return trace.call(library.precedes, *ordered, or_equal)
         if function is operator.add and families[0] is tuple:
