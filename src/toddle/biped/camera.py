@@ -28,7 +28,7 @@ class Camera:
         size = self._model.qpos0[2] + robot.frame.box_mm / 2000
         view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -9, 2.3 * size, 0.42 * size
         try:
-            self._gl = _gl_context()
+            self._gl = gl_context()
             self._gl.make_current()
             self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:  # each backend fails in its own way
@@ -59,7 +59,7 @@ class Camera:
         self._gl.free()
 
 
-def _gl_context() -> Any:
+def gl_context() -> Any:
     """MuJoCo chose its backend when it was imported, and its default fails on a Linux machine with no screen."""
     backend = os.environ.get("MUJOCO_GL", "" if has_display() else headless_backend()).lower()
     return (import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco).GLContext(WIDTH, HEIGHT)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.biped.camera import HEIGHT, WIDTH, _gl_context
+from toddle.biped.camera import HEIGHT, WIDTH, gl_context
 from toddle.tasks.any_robot.files import mujoco
 from toddle.tasks.any_robot.scene import FLOOR, Scene
 from toddle.tasks.any_robot.shapes import geoms_of
@@ -49,7 +49,7 @@ class FollowingCamera:
         if (model.geom_group[own] >= _DRAWN_GROUPS).all():
             self._options.geomgroup[:] = True
         try:
-            self._gl = _gl_context()
+            self._gl = gl_context()
             self._gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:  # Each backend fails in its own way.
