@@ -113,4 +113,5 @@ def _real_rewards(traced, actions, seed):
             for number, action in enumerate(actions, 1):
                 begin_draws(number)
                 rewards.append(float(env.step(action)[1]))
+                traced.read_state()  # The audit must be able to read every real state.
     return rewards

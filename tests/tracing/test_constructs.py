@@ -51,6 +51,11 @@ COMPILED = {
     "the mean of a growing list": ("if a: self.b.append(t)\nreturn np.mean(self.b) + np.sum(self.b)", "self.b = [0.5]"),
     "arrays of mixed floats": ("x = np.float32(t / 7) if a else 0.1; return np.array([x, x]).sum() / 3",),
     "asarray changes the type": ("b = np.asarray(np.array([t]), float); b[0] += 0.5; return b[0]",),
+    "NumPy's global generator with a pool": ("return np.random.normal()", ONLY_REAL),
+    "either precision in the state": (
+        "old, self.x = self.x, np.float32(t) * (2 if a else np.int64(3)) if t % 3 else np.float32(1); return old",
+        "self.x = 0.5",
+    ),
     "the mean of flags": ("return np.mean([a > 0, t > 3, True])",),
     "a table's row in the state": (
         "return self.row['x'] * a + self.row.n",

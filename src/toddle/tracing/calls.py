@@ -40,6 +40,7 @@ from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import (
     ABSENT,
     NUMBER_KINDS,
+    Choice,
     is_tuple,
     number_of,
 )
@@ -150,8 +151,8 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
         if (out := keywords.pop("out", None)) is not None:
             where = keywords.pop("where", None) if is_ufunc else None
             return trace.call(library.write_result, function, out, where, *arguments, **keywords)
-    if function in _TAKING_ANY_ORDER and "key" not in keywords and len(arguments) == 1 and type(arguments[0]) in SETS:
-        arguments = (new_list(trace, trace.read(arguments[0])),)
+    if function in _TAKING_ANY_ORDER and "key" not in keywords and len(arguments) == 1 and _is_a_set(arguments[0]):
+        arguments = (new_list(trace, trace.read(trace.one(arguments[0]))),)
     if function not in (zip, enumerate, list):
         arguments = tuple(_as_argument(trace, argument, function) for argument in arguments)
     try:
@@ -168,6 +169,10 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
     if function in WRITTEN_OUT:
         return trace.call(WRITTEN_OUT[function], *arguments, **keywords)
     return ABSENT
+
+
+def _is_a_set(value: Any) -> bool:
+    return all(type(option) in SETS for option in (value.options if type(value) is Choice else [value]))
 
 
 def _with_output_by_name(

@@ -23,7 +23,7 @@ from toddle.tracing.seeding import check_no_twin_generators
 from toddle.tracing.trace import Event
 from toddle.tracing.transitions import Transitions
 
-_WORK = 150_000
+_WORK = 130_000
 """About a second and a half of tracing."""
 _WORK_OF_A_RESET = 40_000
 """A reset that needs more is run for real."""

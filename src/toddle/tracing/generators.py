@@ -8,6 +8,7 @@ import math
 import random
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -302,10 +303,16 @@ _MAKERS = {
 }
 
 
+@cache
+def _method(kind: type, name: str) -> Any:
+    """It is the same object each time, so that a variable which holds it does not seem to change."""
+    return getattr(_BY_TYPE[kind], name, None)
+
+
 def stand_in_for(value: Any) -> Any:
     """What takes the place of a generator, of one of its methods, or of what makes one. Anything else stays."""
     if type(value) in _BY_TYPE or id(value) in _MAKERS:
         return _BY_TYPE.get(type(value)) or _MAKERS[id(value)]
     if callable(value) and not isinstance(value, type) and type(getattr(value, "__self__", None)) in _BY_TYPE:
-        return getattr(_BY_TYPE[type(value.__self__)], value.__name__, value)
+        return _method(type(value.__self__), value.__name__) or value
     return value

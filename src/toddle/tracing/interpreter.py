@@ -136,6 +136,7 @@ class Interpreter(Statements):
         return result
 
     def _draw(self) -> Any:
+        self.budget.spend(30)
         count = self.read(self.scratch, "draws")
         self.write(self.scratch, "draws", number_of(lane_of(count) + 1, int))
         return number_of(generators.uniform_number(self._seed, self._step, lane_of(count, UINT64)), float)

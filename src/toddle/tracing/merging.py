@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.control import Table, lookup
-from toddle.lanes.operations import BOOL, FLOAT64, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.budget import charge
 from toddle.tracing.values import (
@@ -49,6 +49,11 @@ def structure(value: Any) -> Hashable:
     return (kind, value) if kind in (str, bytes, np.str_, np.bytes_, range) else id(value)
 
 
+def has_either_precision(value: Any) -> bool:
+    """A float32 times a number that may be Python's or NumPy's is float32 or float64. It is computed in float64."""
+    return type(value) is Symbol and np.float32 in value.kinds and value.lane.type == FLOAT64
+
+
 def pick(options: Sequence[Any], index: Lane) -> Any:
     """`options[index]`. The index is in range wherever the result matters, and may be a truth if there are two."""
     charge(len(options) / 16)
@@ -62,6 +67,8 @@ def pick(options: Sequence[Any], index: Lane) -> Any:
     groups: dict[Hashable, list[int]] = {}
     for place, option in enumerate(options):
         groups.setdefault(structure(option), []).append(place)
+    if FLOAT32 in groups and any(map(has_either_precision, options)):
+        groups["number"] += groups.pop(FLOAT32)
     if len(groups) == 1:
         return _merge(options, index)
     merged, group_of = [], [0] * len(options)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.graph import Node, current_graph
-from toddle.lanes.operations import BOOL, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.budget import charge
 from toddle.tracing.heap import Location
-from toddle.tracing.merging import choose, pick, structure
+from toddle.tracing.merging import choose, has_either_precision, pick, structure
 from toddle.tracing.values import (
     ABSENT,
     Cells,
@@ -28,6 +28,7 @@ from toddle.tracing.values import (
     is_tuple,
     kinds_of,
     lane_of,
+    number_of,
     same_tuple,
 )
 
@@ -146,6 +147,12 @@ def objects_in(template: Any) -> Iterator[Any]:
         yield from objects_in(part)
 
 
+def _in_float64(value: Any) -> Any:
+    if type(value) is Choice:
+        return pick([_in_float64(option) for option in value.options], value.index)
+    return number_of(lane_of(value, FLOAT64)) if structure(value) == FLOAT32 else value
+
+
 class Packing:
     """The value of each of the templates' inputs, for values that they cover."""
 
@@ -156,6 +163,8 @@ class Packing:
 
     def add(self, template: Any, value: Any) -> None:
         kind = type(template)
+        if any(map(has_either_precision, template.options if kind is Choice else [template])):
+            value = _in_float64(value)
         if kind is Choice:
             self._add_choice(template, value)
         elif kind is Marker and template is not ABSENT:
