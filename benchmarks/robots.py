@@ -22,7 +22,8 @@ from benchmarks.table import figure, header, row
 from toddle.core.console import silenced
 from toddle.core.randomness import Stream
 from toddle.engines.audited.returns import distance
-from toddle.engines.choose import open_engine, usable_cores
+from toddle.engines.choose import open_engine
+from toddle.engines.registry import usable_cores
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.evolve.loop import run_search
 from toddle.experiments.evolve.opening import open_search

@@ -157,6 +157,7 @@ def test_a_changed_robot_file_is_refused(tmp_path):
 
     (file := tmp_path / "robot.toml").write_text(Robot().toml())
     options = SMALL | {"method": "hill-climb", "final_episodes": 2, "env_args": {"robot": str(file)}}
+    options["engine"] = "mujoco"
     toddle.evolve("toddle/Biped-v0", generations=1, out=tmp_path / "run", **options)
     file.write_text(Robot().toml().replace("4.8", "6.0"))
     with pytest.raises(InputError, match="robot file"):
@@ -174,7 +175,7 @@ def test_a_run_keeps_the_mirror_of_the_policy_that_it_started_from(stopped_at_on
 
     (file := tmp_path / "robot.toml").write_text(Robot(right_hip={"low": 0, "high": 180}).toml())
     options = {"start_from": "walker", "env_args": {"robot": str(file)}, "max_steps": 6, "method": "hill-climb"}
-    options |= {"seed": 0, "final_episodes": 2, **QUIET}
+    options |= {"seed": 0, "final_episodes": 2, "engine": "mujoco", **QUIET}
     straight = toddle.evolve("toddle/Biped-v0", generations=2, **options)
     assert straight.policy.architecture.mirror.steps != straight.policy.task.details["mirror"]["steps"]
     with monkeypatch.context() as patch, suppress(KeyboardInterrupt):

@@ -1,37 +1,19 @@
-"""The table of engines, and which one `auto` means."""
+"""Which engine `auto` means. It is never `cuda`, which repays its start-up only on some cards and jobs."""
 
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure, Engine
+from toddle.engines.registry import engine_class, usable_cores
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
 
 if TYPE_CHECKING:
-    from toddle.engines.audited.engine import Tracer
+    from toddle.engines.audited.compiled_copy import Tracer
 
-ENGINES = {
-    "native": "compiled.native:NativeEngine",
-    "mujoco": "mujoco:MujocoEngine",
-    "gym": "gym.engine:GymEngine",
-    "cuda": "compiled.cuda:CudaEngine",
-}
-"""Each loads on first use. `auto` never means `cuda`, which repays its start-up only on some cards and jobs."""
 _REAL = ("mujoco", "gym")
 """These play the environment itself. `gym` plays every task."""
-
-
-def engine_class(name: str) -> type[Engine]:
-    module, _, member = ENGINES[name].partition(":")
-    return getattr(import_module(f"toddle.engines.{module}"), member)
-
-
-def usable_cores() -> int:
-    from loky import cpu_count
-
-    return cpu_count()
 
 
 def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False) -> Engine:
@@ -77,4 +59,6 @@ def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine
         raise InputError(f"The {name} engine cannot play {task.spec.name}: {obstacle}. Use --engine auto.")
     if ray is None:
         return kind(task, workers or usable_cores())
-    return import_module("toddle.engines.ray.engine").RayEngine(kind(task, 1), ray, workers)
+    from toddle.engines.ray.engine import RayEngine
+
+    return RayEngine(kind(task, 1), ray, workers)

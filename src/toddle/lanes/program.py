@@ -102,6 +102,21 @@ class Program:
             for operation, dtype, _, detail in self.instructions
         )
 
+    def equals(self, other: "Program") -> bool:
+        """Whether both have the same instructions and constants. Tables are equal only if they are one table."""
+        return self._outline == other._outline
+
+    @cached_property
+    def _outline(self) -> tuple[Any, ...]:
+        def plain(detail: Any) -> Any:
+            if isinstance(detail, Body):
+                return detail.turns, detail.program._outline
+            return detail.tobytes() if isinstance(detail, np.generic) else detail
+
+        return self.outputs, [
+            instruction._replace(detail=plain(instruction.detail)) for instruction in self.instructions
+        ]
+
     def run(
         self,
         read: Callable[[int], V],

@@ -63,6 +63,28 @@ def test_a_policy_at_an_optimum_of_zero_raises_no_false_alarm():
     assert summary["engine"] == "native"
 
 
+class OwnLuck(Inventory):
+    """It ignores the episode's seed, and every copy of it is the same task."""
+
+    def __init__(self):
+        self.luck, self.price = np.random.default_rng(), 1.0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + self.price * self.luck.normal(), *rest
+
+
+class OwnPrice(OwnLuck):
+    def __init__(self):
+        super().__init__()
+        self.price = self.luck.uniform(1, 1.001)
+
+
+def test_an_unseeded_environment_compiles_only_if_all_its_copies_are_one_task():
+    assert toddle.check_task(OwnLuck)[0].passed
+    assert "each copy of it is another task" in toddle.check_task(OwnPrice)[0].detail
+
+
 def test_check_task_explains_either_outcome():
     compiles, reset, agrees = toddle.check_task(Irrigation)
     assert (compiles.passed, reset.passed, agrees.passed) == (True, None, True)

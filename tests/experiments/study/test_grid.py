@@ -154,10 +154,18 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, fill
 
 @pytest.mark.parametrize(
     ("name", "cells"),
-    {"difficulty": 24, "furuta2021": 10, "furuta2021-pooled": 280, "oller2020": 15, "shepherd2021": 10}.items(),
+    {
+        "difficulty": 24,
+        "furuta2021": 10,
+        "furuta2021-pooled": 280,
+        "oller2020": 15,
+        "shepherd2021": 10,
+        "shepherd2021-distance": 10,
+        "mujoco": 18,
+    }.items(),
 )
 def test_presets_are_valid(name, cells):
-    assert len(PRESETS) == 5
+    assert len(PRESETS) == 7
     assert len(Grid(read_study(name), {"task": "CartPole-v1"} if name == "difficulty" else {}).cells()) == cells
 
 

@@ -1,0 +1,110 @@
+"""A traced environment on its compiled engine. It is compiled again whenever a loop or a list needs more room."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+
+from toddle.core.console import say
+from toddle.engines.audited.steps import Disagreement, StepAuditor
+from toddle.engines.base import Batch, Engine, Outcome
+from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
+from toddle.tasks.task import Independence, Task
+from toddle.tracing.environment import Traced
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.real import unnoticed
+from toddle.tracing.trace import FIRST_LIMIT, Event
+
+_LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
+
+Opener = Callable[[Task], Engine]
+Tracer = Callable[[Task, gymnasium.Env, dict[Event, int]], Traced]
+
+
+class Taken(NamedTuple):
+    """Which of a batch's episodes took a branch."""
+
+    words: np.ndarray
+    """One for each episode, genome by genome."""
+    mask: int
+
+
+class CompiledCopy:
+    def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer, open_engine: Opener) -> None:
+        """Traces `env`, or raises `Untraceable`. `compile` then opens the engine."""
+        self._task, self._env, self._trace, self._open_engine = task, env, trace, open_engine
+        self._limits: dict[Event, int] = {}
+        self._engine: Engine | None = None
+        self.traced = trace(task, env, self._limits)
+        self._check_against_another()
+
+    @property
+    def engine(self) -> Engine:
+        assert self._engine, "the copy has not been compiled"
+        return self._engine
+
+    def compile(self) -> None:
+        self.steps = StepAuditor(self._task, self.traced)
+        if self.traced.has_physics:
+            say(f"Compiling the physics of {self._task.spec.name}.")
+        self.close()
+        limited = self._task.with_spec(max_steps=self._task.spec.max_steps or LONGEST_UNLIMITED_EPISODE)
+        self._engine = self._open_engine(replace(limited, traced=self.traced.dynamics))
+
+    def close(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
+
+    def play(self, batch: Batch) -> tuple[Outcome, dict[Event, Taken]]:
+        """The outcome, and the branches that its episodes took. Raises `Disagreement` if one met an error."""
+        while True:
+            outcome, events = self.engine.play(replace(batch, metrics=True)), self.traced.events
+            own, names = self.traced.metric_names, self.traced.dynamics.metric_names
+            words = [outcome.metrics[name].astype(np.int32).ravel() for name in names[len(own) :]]
+            if not self._make_room(happened := events.found_in(words)):
+                break
+        places = {event: events.place(event) for event in happened}
+        taken = {event: Taken(words[word], mask) for event, (word, mask) in places.items()}
+        return replace(outcome, metrics={name: outcome.metrics[name] for name in own if batch.metrics}), taken
+
+    def replay(self, genome: Batch, seed: int) -> list[Event]:
+        """Audit one episode's steps, and give the branches that it took. Raises `Disagreement`."""
+        while self._make_room(happened := self.steps.replay(genome, seed)):
+            pass
+        return happened
+
+    def _make_room(self, happened: list[Event]) -> bool:
+        """True if the copy had to be compiled again. That changes no episode which had room enough."""
+        limits = dict.fromkeys(event for event in happened if event.kind == "limit")
+        if not limits:
+            for event in happened:
+                if event.kind == "error":
+                    raise Disagreement(f"in a compiled episode {Untraceable(event.what, event.place)}")
+            return False
+        try:
+            for event in limits:
+                self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
+                if self._limits[event] > _LARGEST_LIMIT:
+                    raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)
+            self.traced = self._trace(self._task, self._env, self._limits)
+        except Untraceable as refusal:
+            raise Disagreement(str(refusal)) from None
+        self.compile()
+        return True
+
+    def _check_against_another(self) -> None:
+        """The traced environment stays open, so films need a second one, and champions are scored in a third."""
+        try:
+            with unnoticed():
+                other = self._task.make_env()
+        except Exception as error:
+            raise Untraceable(f"a second copy of it cannot be made ({error!s:.100})") from None
+        with unnoticed(), closing(other):
+            if self._task.independence is Independence.NONE:
+                ours, theirs = self.traced.dynamics, self._trace(self._task, other, self._limits).dynamics
+                if not (ours.reset.equals(theirs.reset) and ours.step.equals(theirs.step)):
+                    raise Untraceable("each copy of it is another task, as when its constructor draws a map")
