@@ -304,9 +304,9 @@ _MAKERS = {
 
 
 @cache
-def _method(kind: type, name: str) -> Any:
+def _method(stand_in: Any, name: str) -> Any:
     """It is the same object each time, so that a variable which holds it does not seem to change."""
-    return getattr(_BY_TYPE[kind], name, None)
+    return getattr(stand_in, name, None)
 
 
 def stand_in_for(value: Any) -> Any:
@@ -314,5 +314,5 @@ def stand_in_for(value: Any) -> Any:
     if type(value) in _BY_TYPE or id(value) in _MAKERS:
         return _BY_TYPE.get(type(value)) or _MAKERS[id(value)]
     if callable(value) and not isinstance(value, type) and type(getattr(value, "__self__", None)) in _BY_TYPE:
-        return _method(type(value.__self__), value.__name__) or value
+        return _method(_BY_TYPE[type(value.__self__)], value.__name__) or value
     return value
