@@ -33,7 +33,7 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     try:
         return AuditedEngine(task, partial(opened, wanted), partial(opened, real_name), _tracer(task))
     except (Untraceable, AuditFailure) as error:
-        reason = str(error) if isinstance(error, AuditFailure) else f"It cannot be compiled, because {error}."
+        reason = str(error) if isinstance(error, AuditFailure) else error.sentence
     if name != "auto":
         raise InputError(f"The {name} engine cannot play {task.spec.name}. {reason} Use --engine auto.")
     engine = opened(real_name, task)

@@ -19,5 +19,9 @@ class Untraceable(Exception):
         super().__init__(reason)
         self.reason, self.place = reason, place
 
+    @property
+    def sentence(self) -> str:
+        return f"It cannot be compiled, because {self}."
+
     def __str__(self) -> str:
         return f"{self.reason} ({self.place})" if self.place else self.reason

@@ -78,21 +78,21 @@ class CompiledCopy:
         return happened
 
     def _make_room(self, happened: list[Event]) -> bool:
-        """True if the copy had to be compiled again. That changes no episode which had room enough."""
+        """True if the copy had to be compiled again. That changes no episode which had room enough.
+
+        Raises `Untraceable` if that much room cannot be compiled.
+        """
         limits = dict.fromkeys(event for event in happened if event.kind == "limit")
         if not limits:
             for event in happened:
                 if event.kind == "error":
                     raise Disagreement(f"in a compiled episode {Untraceable(event.what, event.place)}")
             return False
-        try:
-            for event in limits:
-                self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
-                if self._limits[event] > _LARGEST_LIMIT:
-                    raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)
-            self.traced = self._trace(self._task, self._env, self._limits)
-        except Untraceable as refusal:
-            raise Disagreement(str(refusal)) from None
+        for event in limits:
+            self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
+            if self._limits[event] > _LARGEST_LIMIT:
+                raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)
+        self.traced = self._trace(self._task, self._env, self._limits)
         self.compile()
         return True
 

@@ -16,6 +16,7 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
+from toddle.tracing.errors import Untraceable
 from toddle.tracing.real import unnoticed
 from toddle.tracing.trace import Event
 
@@ -86,6 +87,9 @@ class AuditedEngine(Engine):
         except Disagreement as cause:
             self._agrees = False
             raise AuditFailure(f"Its compiled copy failed the audit: {cause}.", self.audit) from None
+        except Untraceable as refusal:
+            self._agrees = False
+            raise AuditFailure(refusal.sentence, self.audit) from None
 
     def _audit_before_search(self) -> ReturnsAuditor:
         network = Architecture(inputs=self.task.observation_space.size, outputs=self.task.action_space.size)
