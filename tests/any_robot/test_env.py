@@ -57,7 +57,7 @@ def test_it_is_a_gymnasium_environment(path):
     check_env(toddle.robot_env(path).unwrapped, skip_render_check=True)
 
 
-def test_the_middle_action_holds_the_starting_pose_for_ten_seconds():
+def test_the_middle_action_holds_the_initial_pose_for_ten_seconds():
     env = toddle.robot_env(PUP)
     np.testing.assert_allclose(middle(env), [0.5, -1] * 4, atol=1e-6)
     _, fell, info = play(env)
@@ -172,7 +172,7 @@ def test_motors_can_be_left_as_they_are(table):
      (["a"], {"angles": {"hinge": 1}}, 1)],
 )  # fmt: skip
 @pytest.mark.parametrize("free", [True, False])
-def test_the_starting_pose(table, keys, choices, angle, free):
+def test_the_initial_pose(table, keys, choices, angle, free):
     base = "0 0 1 1 0 0 0" if free else ""
     frames = "".join(f'<key name="{name}" qpos="{base} {0.1 * (i + 1)}"/>' for i, name in enumerate(keys))
     env = toddle.robot_env(table(joint="<freejoint/>" * free, more=f"<keyframe>{frames}</keyframe>"), **choices)

@@ -35,7 +35,7 @@ def _lines(robot: Robot) -> list[str]:
         f"A robot of {mass:.3g} kg and {scene.height:.3g} m. Change any of these choices with --env-arg:",
         said("Base: set free" if choices.free_base else "Base: as in the file", "base", "free_base"),
         said(f"Floor: {'added' if choices.floor else 'as in the file'}", "floor", "self_collisions"),
-        said(f"Start: {pose}, with random speeds", *["pose"] * bool(choices.pose), "angles", "push"),
+        said(f"Initial state: {pose}, with random speeds", *["pose"] * bool(choices.pose), "angles", "push"),
         said(f"Actions: {len(robot.motors)}, for {servos} position servos{added}", "servos", "reach_degrees"),
         said(f"Observations: {len(robot.input_labels())}, of joints, tilt, turning, heading and rhythm", "rhythm_hz"),
         said(f"Control: {robot.steps} steps of {robot.substeps} in physics", "control_hz", "timestep", "exact_solver"),

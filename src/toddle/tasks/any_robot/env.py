@@ -19,7 +19,7 @@ _PAY_FOR_STANDING = 0.2
 """For each second on its feet, where a second at top speed pays 1."""
 _FORFEIT = 0.75
 """The share of its pay that a fall takes back. The rest still tells a late fall from an early one."""
-_JERK_SECONDS = 0.05
+_JERK_SECONDS = 0.1
 """Actions that cross half of their range in this time halve the pay."""
 _STRAIN_COST = 10.0
 """The further cost of a motor at its limit. It fades quickly below the limit."""
@@ -46,7 +46,7 @@ class RobotEnv(gymnasium.Env):
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(robot.input_labels()),), np.float32)
         self._angles = self.model.jnt_qposadr[robot.angle_joints]
         self._speeds = self.model.jnt_dofadr[robot.speed_joints]
-        self._starting_attitude = self.data.xmat[self._base].reshape(3, 3).round(12)
+        self._initial_attitude = self.data.xmat[self._base].reshape(3, 3).round(12)
         self._push, self._variation = _push_sizes(robot), Variation(robot)
         self._seconds = robot.substeps * self.model.opt.timestep
         self._camera: FollowingCamera | None = None
@@ -118,7 +118,7 @@ class RobotEnv(gymnasium.Env):
 
     def _attitude(self) -> Floats:
         """Its columns are the base's forward, left and up axes in the world. They are x, y and z at the start."""
-        return self.data.xmat[self._base].reshape(3, 3) @ self._starting_attitude.T
+        return self.data.xmat[self._base].reshape(3, 3) @ self._initial_attitude.T
 
     def _observe(self) -> Floats:
         data, attitude = self.data, self._attitude()
@@ -130,7 +130,7 @@ class RobotEnv(gymnasium.Env):
 
 
 def _push_sizes(robot: Robot) -> Floats:
-    """The largest starting speed of each degree of freedom: `push` radians, or that many heights, a second."""
+    """The largest initial speed of each degree of freedom: `push` radians, or that many heights, a second."""
     model, joints = robot.model, mujoco.mjtJoint
     kinds, place = model.jnt_type[model.dof_jntid], np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
     is_linear = (kinds == joints.mjJNT_SLIDE) | ((kinds == joints.mjJNT_FREE) & (place < 3))

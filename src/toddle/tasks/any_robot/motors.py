@@ -1,4 +1,4 @@
-"""Giving a robot servos where it has none, and choosing each action's range about the starting pose."""
+"""Giving a robot servos where it has none, and choosing each action's range about the initial pose."""
 
 import math
 from typing import Any, NamedTuple

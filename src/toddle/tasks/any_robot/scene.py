@@ -1,4 +1,4 @@
-"""From a robot's file to a robot that stands free on a floor: its base, its starting pose and its simulation."""
+"""From a robot's file to a robot that stands free on a floor: its base, its initial pose and its simulation."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ class Scene:
     """With those about the scene decided."""
     base: int
     qpos: np.ndarray
-    """The starting pose."""
+    """The initial pose."""
     keyframe_ctrl: np.ndarray | None
     """The controls that hold that pose, if the file gives them."""
     ground: float
