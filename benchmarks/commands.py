@@ -33,8 +33,8 @@ CASES = {
     ),
     "guess, gym engine": (
         "samples", 100,
-        "guess FrozenLake-v1 --samples {n} --no-report",
-        "guess('FrozenLake-v1', samples={n})",
+        "guess FrozenLake-v1 --engine gym --samples {n} --no-report",
+        "guess('FrozenLake-v1', engine='gym', samples={n})",
     ),
     "evolve": (
         "episodes", 50_000,

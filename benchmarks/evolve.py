@@ -3,7 +3,7 @@
 python -m benchmarks.evolve [TASK ...] [--seeds N]
 
 Without tasks, the five classic ones run with default settings for 20 s a seed. Their champions are then played in the
-real Gymnasium environment too. LunarLander-v3, Swimmer-v5 and Hopper-v5 run on the gym engine.
+real Gymnasium environment too. LunarLander-v3, Swimmer-v5 and Hopper-v5 have settings of their own.
 """
 
 import argparse

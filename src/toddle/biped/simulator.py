@@ -1,4 +1,4 @@
-"""Importing MuJoCo, which the biped needs in version 4.2 or later."""
+"""Importing MuJoCo, which must be version 4.2 or later."""
 
 from types import ModuleType
 
@@ -11,7 +11,7 @@ def import_mujoco() -> ModuleType:
     mujoco = require("mujoco", "biped")
     if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST:
         raise InputError(
-            f"The biped needs MuJoCo 4.2 or later, and this environment has {mujoco.__version__}. An upgrade in place "
+            f"toddle needs MuJoCo 4.2 or later, and this environment has {mujoco.__version__}. An upgrade in place "
             'breaks it, so run: pip uninstall mujoco && pip install "mujoco>=4.2"'
         )
     return mujoco

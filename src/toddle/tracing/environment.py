@@ -1,12 +1,13 @@
 """From a real environment to its `Dynamics`, and to what an audit needs of it."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from toddle.core.console import say
 from toddle.lanes.graph import Graph
@@ -44,8 +45,8 @@ class Traced:
     """Why initial states come from a pool of real resets, if they do."""
     has_physics: bool
     """Whether MuJoCo's step is in it, which is computed in float32."""
-    is_chaotic: bool = False
-    """Whether a step holds so many of MuJoCo's that rounding now and then changes its result, in MuJoCo too."""
+    sets: Sequence[np.ndarray] = ()
+    """Places in the state whose rows may come in any order."""
 
     @property
     def metric_names(self) -> list[str]:
@@ -97,4 +98,4 @@ def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce
     whole = assemble(task, transitions, reset, step)
     reader, luck = StateReader(transitions.state, whole.inputs), SharedLuck(env, transitions.real_reads)
     physics = step.trace.uses_physics
-    return Traced(whole.dynamics, whole.events, env, reader, whole.names, luck, untraced_reset, physics)
+    return Traced(whole.dynamics, whole.events, env, reader, whole.names, luck, untraced_reset, physics, reader.sets())

@@ -59,6 +59,15 @@ class StateReader:
         self._lasting = set(map(id, parts))
         self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
 
+    def sets(self) -> list[np.ndarray]:
+        """The places of each set's numbers in the state, with a row for each member."""
+        places = {node: place for place, node in enumerate(self._inputs)}
+        sets = (
+            [[places[node] for node in inputs_of(member) if node in places] for member in members.values]
+            for members in self._state.sets()
+        )
+        return [np.array(rows) for rows in sets if len(set(map(len, rows))) == 1 and rows[0]]
+
     def __call__(self) -> list[Any]:
         """None stands for a number that the present state does not have. Raises `Misfit`."""
         packing = Packing()

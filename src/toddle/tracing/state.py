@@ -4,6 +4,7 @@ Each location that an episode writes has a *template*: a value whose varying num
 widened until it covers all that `reset` and `step` can leave there.
 """
 
+from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -13,7 +14,8 @@ from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.budget import charge
-from toddle.tracing.heap import Location
+from toddle.tracing.copies import form_of
+from toddle.tracing.heap import SETS, Location
 from toddle.tracing.merging import choose, has_either_precision, pick, structure
 from toddle.tracing.values import (
     ABSENT,
@@ -68,8 +70,17 @@ class State:
         self.templates[location] = self._renewed(new, location, 0, boldly) if boldly else new
         return True
 
-    def _renewed(self, value: Any, location: Location, depth: int, boldly: bool, room: int | None = None) -> Any:
-        """The value with a new input for each number that varies."""
+    def sets(self) -> Iterator[Items]:
+        """The templates of the members of each set in the state."""
+        for (owner, _), template in self.templates.items():
+            if type(self.owners[owner]) in SETS and type(template) is Items:
+                yield template
+            for part in objects_in(template):
+                if type(part) is Copy and part.form[0] in SETS and type(part.contents) is Items:
+                    yield part.contents
+
+    def _renewed(self, value: Any, location: Location, depth: int, boldly: bool, form: Any = None) -> Any:
+        """The value with a new input for each number that varies. `form` is that of the copy whose contents it is."""
 
         def part(inner: Any) -> Any:
             return self._renewed(inner, location, depth + 1, boldly)
@@ -88,19 +99,21 @@ class State:
         if kind is Choice:
             return Choice([self._renewed(option, location, depth, boldly) for option in value.options], _unknown(INT32))
         if kind is Copy:
-            room = value.form[1] if value.form[0].__name__ == "deque" else None
-            return Copy(value.form, self._renewed(value.contents, location, depth, boldly, room))
+            return Copy(value.form, self._renewed(value.contents, location, depth, boldly, value.form))
         if kind is Entries:
             return value.mapped(part)
         if kind is not Items:
             return same_tuple(value, map(part, value)) if is_tuple(value) else value
         values, longest = value.values, self._longest.get((location, depth), 0)
+        holder, *details = form or (None if depth else form_of(self.owners[location[0]])) or (None,)
         if type(value.length) is not Symbol:
             self._longest[location, depth] = max(longest, value.length)
-            alike = boldly and len(values) > 1 and len(set(map(structure, values))) == 1
+            # A real set keeps its members in an order of its own, so any of them may be in any place.
+            unordered = holder in SETS and next(inputs_of(value), None) is not None
+            alike = len(values) > 1 and (unordered or (boldly and len(set(map(structure, values))) == 1))
             values = (_covering(*values),) * len(values) if alike else values
         elif values:
-            room = room or getattr(self.owners[location[0]], "maxlen", None) if not depth else room
+            room = details[0] if holder is deque else None
             size = room if room and room <= _MOST_DEQUE_ITEMS else max(longest, self._list_room)
             values = (_covering(*values) if len(values) > 1 else values[0],) * size
         return Items(tuple(map(part, values)), part(value.length))

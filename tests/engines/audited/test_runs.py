@@ -63,6 +63,37 @@ def test_a_policy_at_an_optimum_of_zero_raises_no_false_alarm():
     assert summary["engine"] == "native"
 
 
+class Explores(Inventory):
+    """Python orders the members of a set by their hashes, and compiled code by their arrival."""
+
+    def reset(self, **arguments):
+        result = super().reset(**arguments)
+        self.seen, self.day_number = set(), 0
+        self.lucky = frozenset((place, int(self.np_random.integers(3))) for place in range(3))
+        return result
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.day_number += 1
+        cell = (5 - self.day_number) % 3, int(reward > 0)
+        bonus = (cell not in self.seen) + 2 * (cell in self.lucky)
+        self.seen.add(cell)
+        return observation, reward + bonus, *rest
+
+
+def test_the_order_of_a_sets_members_raises_no_false_alarm():
+    assert toddle.guess(Explores, samples=10, engine="native", **SMALL).summary["audit"]["agrees"]
+
+
+def test_a_set_with_a_wrong_member_is_caught(monkeypatch):
+    def add_another(self, item):
+        list.append(self, (item[0] + 10, item[1]))
+
+    monkeypatch.setattr(library.Sequences, "add", add_another)  # A planted fault.
+    with pytest.raises(toddle.InputError, match=r"failed the audit: after a reset, lucky"):
+        toddle.guess(Explores, samples=10, engine="native", **SMALL)
+
+
 class OwnLuck(Inventory):
     """It ignores the episode's seed, and every copy of it is the same task."""
 

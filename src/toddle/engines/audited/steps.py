@@ -177,11 +177,15 @@ class StepAuditor:
     def _compare(self, moments: list[_Moment], outputs: list[np.ndarray], inputs: list[Any] | None) -> None:
         """`inputs` are those of the steps, or None for a reset."""
         real = np.array([self._expected(moment, inputs is not None) for moment in moments], object)
-        absent, expected = np.equal(real, None), real.astype(float)  # type: ignore[call-overload]
+        absent = np.equal(real, None)  # type: ignore[call-overload]
+        first_state = 2 + len(moments[0].seen)
+        sets = [first_state + places for places in self._traced.sets]
+        expected = _with_sorted_members(real.astype(float), sets)
         sizes = np.abs(np.nan_to_num(expected, posinf=0, neginf=0))
         allowed = self.tolerance.relative * (sizes + sizes.mean(axis=0)) + self.tolerance.absolute
 
         def differs(found: Floats, row: Any) -> np.ndarray:
+            found = _with_sorted_members(np.where(absent[row], np.nan, found), sets)
             with np.errstate(invalid="ignore"):
                 near = np.abs(found - expected[row]) <= allowed[row]
             return ~(near | absent[row] | ~(np.isfinite(found) | np.isfinite(expected[row])))
@@ -214,6 +218,15 @@ class StepAuditor:
             if dtype.kind == "f":
                 nearby[place] = nearby[place] * (1 + _NUDGE * random.uniform(-1, 1, _NUDGES))
         return self._results(self._step(nearby, _NUDGES), is_step=True)
+
+
+def _with_sorted_members(table: Floats, sets: list[np.ndarray]) -> Floats:
+    """Sorts in place, since a real set and a compiled one keep their members in different orders."""
+    for places in sets:
+        members = table[:, places]
+        order = np.lexsort(np.moveaxis(members, -1, 0))
+        table[:, places] = np.take_along_axis(members, order[..., None], axis=1)
+    return table
 
 
 def _is_sound(events: list[Event]) -> bool:
