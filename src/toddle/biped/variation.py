@@ -42,6 +42,11 @@ RANGES = {
     "offset": (3, -0.4, 0.4),  # m/s² that calibration has left on the accelerometer
     "servo_scale": (4, 0.95, 1.05),  # times each servo's turn, for what calibration has left of its scale
 }
+_NOMINAL_MASS_SPREAD = 1e-4
+"""Even the nominal robot's masses vary by this share, which is a tenth of a gram.
+
+Many gaits are chaotic. On exactly one body a search would keep those that the simulator's rounding happens to favour.
+"""
 
 
 def draw_variation(seeds: Keys, varied: bool, body_version: int = VERSION) -> Variation:
@@ -49,6 +54,8 @@ def draw_variation(seeds: Keys, varied: bool, body_version: int = VERSION) -> Va
     for number, (name, (count, low, high)) in enumerate(RANGES.items()):
         shares = _shares(seeds, _BUILDS + number, count) if varied else np.full((len(seeds), count), 0.5)
         drawn[name] = low + (high - low) * shares
+        if name == "masses" and not varied and body_version > 1:
+            drawn[name] = 1 + _NOMINAL_MASS_SPREAD * (2 * _shares(seeds, _BUILDS + number, count) - 1)
     if body_version == 1:
         drawn["servo_scale"] = np.ones(drawn["servo_scale"].shape)
     return Variation(**drawn)

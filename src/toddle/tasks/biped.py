@@ -116,7 +116,7 @@ class Biped(gymnasium.Env):
     def _describe(self, source: Any) -> str:
         name = "the default estimates" if source is None else "as given" if isinstance(source, Robot) else plain(source)
         parts = f"{self.body.model.body_mass.sum():.2f} kg, servos at {self.robot.servos.voltage:g} V"
-        bodies = "varied by episode" if self.varied else "the same in every episode"
+        bodies = "varied by episode" if self.varied else "alike in every episode"
         return f"Body: {name} ({parts}), {bodies}, in {1000 * self.body.timestep:.3g} ms steps."
 
 
