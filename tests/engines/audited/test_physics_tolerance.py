@@ -5,6 +5,7 @@ import pytest
 
 from toddle.engines.audited.steps import Disagreement, StepAuditor
 from toddle.engines.base import Batch
+from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
@@ -67,3 +68,15 @@ def test_steps_are_compared_under_a_solver_that_converges_and_the_model_keeps_it
     with converging(env):
         assert options.solver == mujoco.mjtSolver.mjSOL_NEWTON
     assert options.solver == mujoco.mjtSolver.mjSOL_PGS
+
+
+def test_chaotic_gaits_on_the_nominal_biped_score_alike_on_both_engines():
+    """On exactly one body, rounding alone gave these networks 932 and 919 compiled, but 836 and 0 in MuJoCo."""
+    task, chaotic = resolve_task("toddle/Biped-v0"), [1502, 2053]
+    network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
+    genomes = np.random.default_rng(0).normal(size=(3000, network.size)).astype(np.float32)[chaotic]
+    with open_engine(task, "native", None) as engine:
+        for genome in genomes:
+            real = engine.play(Batch(network, genome[None], np.zeros(1, np.uint64), 60, real=True))
+            assert real.returns.std() > 20
+        assert engine.audit.agrees
