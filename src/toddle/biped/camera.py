@@ -1,18 +1,15 @@
-"""Pictures of the simulated robot. Only this file needs OpenGL."""
+"""Pictures of the simulated robot."""
 
-import os
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from toddle.biped.model import FEET, mjcf, walls
+from toddle.biped.renderer import Renderer
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import mujoco
 from toddle.core.arrays import Floats
-from toddle.core.display import has_display, headless_backend
 
-WIDTH, HEIGHT = 480, 320
 TILE = 0.1
 """The side of the floor's squares, in metres."""
 FOOT_COLOURS = ((0.0, 0.45, 0.7, 1), (0.9, 0.62, 0.0, 1))
@@ -27,15 +24,10 @@ class Camera:
         self._view = view = mujoco.MjvCamera()
         size = self._model.qpos0[2] + robot.frame.box_mm / 2000
         view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -9, 2.3 * size, 0.42 * size
-        try:
-            self._gl = gl_context()
-            self._gl.make_current()
-            self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        except Exception as error:  # each backend fails in its own way
-            raise RuntimeError(f"the biped is drawn with OpenGL, such as Mesa's EGL or OSMesa: {error}") from error
+        self._renderer = Renderer(self._model, "the biped is drawn")
 
     def photograph(self, pose: Floats) -> np.ndarray:
-        """The robot at one `qpos`, as bytes of shape (HEIGHT, WIDTH, 3)."""
+        """The robot at one `qpos`, as bytes of shape (height, width, 3)."""
         model, data = self._model, self._data
         data.qpos[:] = pose
         mujoco.mj_fwdPosition(model, data)
@@ -46,23 +38,10 @@ class Camera:
         mujoco.mjv_updateScene(
             model, data, mujoco.MjvOption(), None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
-        self._gl.make_current()
-        frame, window = np.empty((HEIGHT, WIDTH, 3), np.uint8), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        mujoco.mjr_render(window, self._scene, self._context)
-        mujoco.mjr_readPixels(frame, None, window, self._context)
-        return frame[::-1].copy()
+        return self._renderer.draw(self._scene)
 
     def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
-
-
-def gl_context() -> Any:
-    """MuJoCo chose its backend when it was imported, and its default fails on a Linux machine with no screen."""
-    backend = os.environ.get("MUJOCO_GL", "" if has_display() else headless_backend()).lower()
-    return (import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco).GLContext(WIDTH, HEIGHT)
+        self._renderer.close()
 
 
 def _with_scenery(robot: Robot) -> Any:

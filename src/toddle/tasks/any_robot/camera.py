@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.biped.camera import HEIGHT, WIDTH, gl_context
+from toddle.biped.renderer import HEIGHT, WIDTH, Renderer
 from toddle.tasks.any_robot.files import mujoco
 from toddle.tasks.any_robot.scene import FLOOR, Scene
 from toddle.tasks.any_robot.shapes import geoms_of
@@ -48,26 +48,14 @@ class FollowingCamera:
         self._options.sitegroup[:] = False
         if (model.geom_group[own] >= _DRAWN_GROUPS).all():
             self._options.geomgroup[:] = True
-        try:
-            self._gl = gl_context()
-            self._gl.make_current()
-            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        except Exception as error:  # Each backend fails in its own way.
-            raise RuntimeError(f"robots are drawn with OpenGL, such as Mesa's EGL or OSMesa: {error}") from error
+        self._renderer = Renderer(model, "robots are drawn")
 
     def photograph(self, data: Any) -> np.ndarray:
         """Bytes of shape (HEIGHT, WIDTH, 3)."""
         self._view.lookat[:2] = data.subtree_com[self._base, :2]
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, data, self._options, None, self._view, everything, self._picture)
-        self._gl.make_current()
-        frame, window = np.empty((HEIGHT, WIDTH, 3), np.uint8), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        mujoco.mjr_render(window, self._picture, self._context)
-        mujoco.mjr_readPixels(frame, None, window, self._context)
-        return frame[::-1].copy()
+        return self._renderer.draw(self._picture)
 
     def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
+        self._renderer.close()
