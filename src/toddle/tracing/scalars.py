@@ -109,10 +109,6 @@ def convert(trace: Trace, number: Any, dtype: np.dtype) -> Lane:
     return lane_of(number, dtype)
 
 
-def truth_of(number: Any) -> Lane:
-    return lane_of(number, BOOL)
-
-
 def whole_lane(trace: Trace, number: Any) -> Lane:
     """An index or a count, as int64."""
     if dtype_of(kinds_of(number)).kind == "f":
