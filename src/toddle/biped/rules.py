@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 
 from toddle.biped.body import ACCELEROMETER_RANGE, GRAVITY, Body, Flags, Reading
 from toddle.biped.robot import VERSION, Robot
+from toddle.biped.vision_settings import TABLES as VISION_TABLES
 from toddle.core.arrays import Floats
 from toddle.policy.mirror import Mirror, Reflection
 
@@ -30,13 +31,17 @@ def spaces() -> tuple[Box, Box]:
     return Box(-extent, extent), Box(-1.0, 1.0, (4,))
 
 
-def details(robot: Robot, version: int = VERSION) -> dict[str, Any]:
-    """What runs and policies store about their robot, as `TaskSpec.details`."""
+def details(robot: Robot, version: int = VERSION, sees: bool = False) -> dict[str, Any]:
+    """What runs and policies store about their robot, as `TaskSpec.details`.
+
+    The camera and the ball are left out unless the robot `sees`, so that a walk resumes after they are calibrated.
+    """
     low, high = extent = reach(robot.limits())
     # Half a stride lasts as long as the widest joint takes to swing from end to end.
     steps = max(round((high - low).max() / MOVE_DEGREES), 1)
     mirror = Mirror(steps=steps, inputs=INPUT_MIRROR, outputs=SERVO_MIRROR)
-    stored = robot.model_dump(mode="json", exclude_none=True) | {"version": version}
+    stored = robot.model_dump(mode="json", exclude_none=True, exclude=set() if sees else set(VISION_TABLES))
+    stored["version"] = version
     return {"robot": stored, "reach": extent.tolist(), "mirror": mirror.model_dump(mode="json")}
 
 
