@@ -3,7 +3,10 @@
 import numpy as np
 
 from toddle.search.base import Start
-from toddle.search.methods import make_searcher
+from toddle.search.methods import METHODS, make_searcher
+
+SCORE_METHODS = [name for name in METHODS if name != "map-elites"]
+"""Those that need no measures, and so suit any task."""
 
 _GUESSES = np.random.default_rng(0).standard_normal(200_003)
 

@@ -1,3 +1,4 @@
+from .api.archive import load_archive as load_archive
 from .api.check_task import check_task as check_task
 from .api.evaluate import evaluate as evaluate
 from .api.evolve import evolve as evolve

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from searching import climb, searcher
+from searching import SCORE_METHODS, climb, searcher
 
 from toddle.core.errors import InputError
 from toddle.search.methods import METHODS, parse_settings
@@ -38,7 +38,7 @@ def test_finds_a_known_optimum(method, options, evaluations, distance):
     assert np.linalg.norm(best - OPTIMUM) <= distance
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_state_survives_a_file_without_pickle(method):
     first = searcher(method, 8)
     climb(first, lambda genomes: np.sin(genomes).sum(axis=1), 300)
@@ -54,7 +54,7 @@ def test_state_survives_a_file_without_pickle(method):
         scores = genomes.sum(axis=1)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 @pytest.mark.parametrize("score", [-200.0, -np.inf])
 @pytest.mark.parametrize("origin", [False, True])
 def test_equal_scores_never_break_or_end_a_search(method, score, origin):
@@ -65,7 +65,7 @@ def test_equal_scores_never_break_or_end_a_search(method, score, origin):
         flat.tell(np.full(len(genomes), score))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_failures_repel_the_search(method):
     def cliff(genomes):
         return np.where(genomes[:, 0] > 1.2, -np.inf, bowl(genomes))
@@ -75,7 +75,7 @@ def test_failures_repel_the_search(method):
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(
-    st.sampled_from(list(METHODS)),
+    st.sampled_from(SCORE_METHODS),
     st.integers(1, 6),
     st.lists(st.sampled_from([-np.inf, -3e38, -1.0, 0.0, 1e-300, 2.5, 3e38]), min_size=1, max_size=7),
 )
@@ -88,7 +88,7 @@ def test_any_scores_leave_genomes_finite(method, size, scores):
             tried.tell(np.resize(scores, len(genomes)))
 
 
-@pytest.mark.parametrize("method", [name for name, kind in METHODS.items() if kind.takes_origin])
+@pytest.mark.parametrize("method", [name for name in SCORE_METHODS if METHODS[name].takes_origin])
 def test_a_search_from_an_origin_starts_near_it(method):
     origin = np.array([30.0, -30.0, 0.0])
     assert np.abs(searcher(method, 3, origin=origin).ask() - origin).max() < 1.5
@@ -120,7 +120,9 @@ def test_a_generation_too_large_for_memory_is_refused():
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "evolution.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    rows = (docs / "evolution.md").read_text(encoding="utf-8").splitlines()
+    texts = {method: next(row for row in rows if row.startswith(f"| `{method}` |")) for method in SCORE_METHODS}
+    texts["map-elites"] = (docs / "map-elites.md").read_text(encoding="utf-8")
     for method, kind in METHODS.items():
-        row = next(line for line in manual.splitlines() if line.startswith(f"| `{method}` |"))
-        assert [name for name in kind.Settings.model_fields if f"`{name}`" not in row] == []
+        assert [name for name in kind.Settings.model_fields if f"`{name}`" not in texts[method]] == []

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
+from pydantic import Field
+
+from toddle.api.archive import as_archive
 from toddle.api.load import as_policy, load_run
 from toddle.api.run import Run
 from toddle.biped import or_walker
@@ -13,23 +16,27 @@ from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.files import replacing
 from toddle.core.outputs import check_replaceable, sealed
-from toddle.core.validation import Model, parse
+from toddle.core.validation import Count, Model, parse
+from toddle.experiments.archive import ARCHIVE, is_map_file
 from toddle.experiments.options import Force, option
 from toddle.export import source, table
 from toddle.export.blueprint import Blueprint
-from toddle.policy.policy import Policy
-from toddle.runs.store import RUN_FILE
+from toddle.policy.policy import POLICY_FILE, Policy
+from toddle.runs.store import RUN_FILE, Record, Store
 
 Source = Policy | Run | str | PathLike[str]
 Writer = Callable[[IO[bytes]], object]
 
-_SUFFIXES = {".h": "c", ".py": "python", ".onnx": "onnx", ".csv": "csv"}
-_STORED_SUFFIXES = (".json", ".toml", ".npz")
-_APPLIES_TO = {"name": ("c",), "robot": ("c", "python", "onnx"), "table": ("csv",)}
+_SUFFIXES = {".h": "c", ".py": "python", ".onnx": "onnx", ".csv": "csv", ".json": "policy", ".npz": "map"}
+_CODE = ("c", "python", "onnx")
+_APPLIES_TO = {"name": ("c",), "robot": _CODE, "table": ("csv",), "elite": (*_CODE, "policy")}
 
 
 class ExportOptions(Model):
-    to: Literal["c", "python", "onnx", "csv"] | None = option(None, "The form. Default: by the suffix of --out.")
+    to: Literal["c", "python", "onnx", "csv", "policy", "map"] | None = option(
+        None, "The form. Default: by the suffix of --out."
+    )
+    elite: Annotated[Count, Field(ge=0)] | None = option(None, "Of a map-elites run: this elite, and not the champion.")
     name: str = option("toddle", "C: the prefix of every name in the header.")
     robot: Path | None = option(None, "A biped's policy: your robot.toml, whose limits the exported code keeps to.")
     table: str | None = option(None, "CSV: which of the run's tables. Default: its main one.")
@@ -39,12 +46,23 @@ class ExportOptions(Model):
 def write_export(policy: Source, out: str | PathLike[str], **options: object) -> Path:
     """Write a policy as a C header, a Python module or an ONNX model, or a run's data as CSV, and give the path.
 
+    An elite can also be written as a policy file, and a whole archive as a map file.
+
     The options are those of `toddle export`, as keywords. No task code is run.
     """
     chosen, path = parse(ExportOptions, options), Path(out)
     form = _form(path, chosen)
-    check_replaceable(path, chosen.force)
-    write = _csv_writer(policy, chosen) if form == "csv" else _policy_writer(as_policy(policy), form, chosen)
+    check_replaceable(path, chosen.force, is_map_file if form == "map" else None)
+    if form == "csv":
+        write = _csv_writer(policy, chosen)
+    elif form == "map":
+        write = as_archive(policy).write_map
+    else:
+        one = as_policy(policy) if chosen.elite is None else as_archive(policy).policy(chosen.elite)
+        if form == "policy":
+            one.save(path, force=True)
+            return path
+        write = _policy_writer(one, form, chosen)
     with replacing(path.resolve()) as file:
         write(file)
     return path
@@ -54,12 +72,15 @@ def _form(out: Path, chosen: ExportOptions) -> str:
     suffix = out.suffix.lower()
     if (form := chosen.to or _SUFFIXES.get(suffix)) is None:
         raise InputError(f"Give --to, or an --out that ends in one of {', '.join(_SUFFIXES)}.")
-    if _SUFFIXES.get(suffix, form) != form or suffix in _STORED_SUFFIXES:
+    if _SUFFIXES.get(suffix, form) != form or suffix == ".toml":
         wanted = next(ending for ending, its_form in _SUFFIXES.items() if its_form == form)
         raise InputError(f"--to {form} does not make a {suffix} file. Give an --out that ends in {wanted}.")
     for name, forms in _APPLIES_TO.items():
         if getattr(chosen, name) != ExportOptions.model_fields[name].default and form not in forms:
             raise InputError(f"--{name} has no meaning with --to {form}. Leave it out.")
+    folder = out.resolve().parent
+    if out.resolve().name in (RUN_FILE, POLICY_FILE) and (folder / RUN_FILE).exists():
+        raise InputError(f"{out} is part of a run. Choose another name.")
     return form
 
 
@@ -77,6 +98,10 @@ def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
 
 
 def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
+    if chosen.table == ARCHIVE:
+        rows = Store.create(Record(command="evolve", options={}), None)
+        rows.append(ARCHIVE, **as_archive(run).table())
+        return lambda file: table.write_csv(rows, ARCHIVE, file)
     if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
         raise InputError("A policy holds no data for a CSV file. Give the run's folder.")
     opened: Any = run if isinstance(run, Run) else load_run(run)

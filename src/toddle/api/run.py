@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 from toddle.core.arguments import missing_secrets
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
+from toddle.experiments.archive import Archive
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 from toddle.tasks.resolve import reopen_task
@@ -60,6 +61,13 @@ class Run(Generic[SummaryT]):
         if self.store.record.command != "evolve":
             raise AttributeError("Only an evolve run has `history`.")
         return self.store.table("generations")
+
+    @cached_property
+    def archive(self) -> Archive:
+        """A finished map-elites run's elites."""
+        if self.store.record.options.get("method") != "map-elites":
+            raise AttributeError("Only a run of --method map-elites has `archive`.")
+        return Archive.of_run(self.store)
 
     @property
     def policy(self) -> Policy:

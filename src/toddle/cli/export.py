@@ -8,7 +8,7 @@ from toddle.api.export import ExportOptions, write_export
 from toddle.cli.flags import JsonFlag, PolicyArgument, with_flags
 from toddle.cli.output import show
 
-OutFlag = Annotated[str, typer.Option("--out", metavar="FILE", help="The file to write: .h, .py, .onnx or .csv.")]
+OutFlag = Annotated[str, typer.Option("--out", metavar="FILE", help="A .h, .py, .onnx, .csv, .json or .npz file.")]
 
 
 @with_flags(ExportOptions)

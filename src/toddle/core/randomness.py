@@ -27,6 +27,7 @@ class Stream(IntEnum):
     FILM = 10
     MONITOR = 11
     STUDY = 12
+    ARCHIVE = 13
 
 
 _GOLDEN, _FIRST, _SECOND = (np.uint64(n) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))

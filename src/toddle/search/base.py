@@ -51,6 +51,13 @@ class Searcher(Stateful, ABC):
     takes_origin: ClassVar[bool] = True
     step_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that are distances between genomes, the first being the size of a mutation."""
+    compares_generations: ClassVar[bool] = False
+    """Whether it weighs scores from different generations against each other, and tries genomes again by itself.
+
+    Each genome then has its own episode seeds, and by default one episode. The observation scaling must stay fixed.
+    """
+    measure_names: tuple[str, ...] = ()
+    """The task's metrics that `tell` needs beside the scores."""
     not_stored: ClassVar[tuple[str, ...]] = ()
     """Attributes that a checkpoint leaves out, so that a resumed search has them as `__init__` makes them."""
     checkpoint_fields = fields("random", "guessed")
@@ -66,7 +73,10 @@ class Searcher(Stateful, ABC):
 
     @abstractmethod
     def tell(self, scores: Floats) -> None:
-        """Take the scores of the last `ask`, shape (genomes,). A genome that failed scores -inf."""
+        """Take the scores of the last `ask`, shape (genomes,). A genome that failed scores -inf.
+
+        With `measure_names`, a second argument has each genome's mean of those metrics, shape (genomes, measures).
+        """
 
     def centre(self) -> Floats | None:
         """The searcher's own best estimate, if it has one that should beat the generation's best genome."""

@@ -16,6 +16,7 @@ from toddle.search.grid import Grid
 from toddle.search.guess import Guess
 from toddle.search.harvey import Harvey
 from toddle.search.hill_climb import HillClimb
+from toddle.search.map_elites import MapElites
 from toddle.search.microbial import Microbial
 
 METHODS: dict[str, type[Searcher]] = {
@@ -25,6 +26,7 @@ METHODS: dict[str, type[Searcher]] = {
     "microbial": Microbial,
     "microbial-harvey": Harvey,
     "hill-climb": HillClimb,
+    "map-elites": MapElites,
     "guess": Guess,
     "grid": Grid,
 }
@@ -35,17 +37,17 @@ OWN = "own:"
 class AskTellAdapter(Searcher):
     """Any object with `ask` and `tell`. Its state is its own, so its runs cannot be resumed."""
 
-    not_stored = ("_inner",)
+    not_stored = ("_inner", "measure_names")
 
     def __init__(self, start: Start, inner: Any) -> None:
         super().__init__(start)
-        self._inner = inner
+        self._inner, self.measure_names = inner, tuple(getattr(inner, "measure_names", ()))
 
     def ask(self) -> Floats:
         return self._inner.ask()
 
-    def tell(self, scores: Floats) -> None:
-        self._inner.tell(scores)
+    def tell(self, scores: Floats, *measures: Floats) -> None:
+        self._inner.tell(scores, *measures)
 
     def restore_state(self, *_: Any) -> None:
         raise InputError("Only a subclass of toddle.Searcher has its state stored, so this run cannot be resumed.")

@@ -3,13 +3,13 @@
 import gymnasium
 import numpy as np
 import pytest
+from searching import SCORE_METHODS
 from toy_tasks import Aim
 
 import toddle
 from toddle.engines.base import Outcome
 from toddle.engines.gym.engine import GymEngine
 from toddle.policy.scaling import Moments
-from toddle.search.methods import METHODS
 
 SMALL = {"hidden": (), "seed": 0, "final_episodes": 5, "engine": "gym", "workers": 1, "quiet": True}
 
@@ -23,7 +23,7 @@ class Blind(Aim):
         return self.seen, {}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_the_search_score_is_the_champions_own_or_null(method):
     champion = toddle.evolve(Blind, method=method, generations=5, **SMALL).summary["champion"]
     own = None if method in ("cma", "es", "ars") else pytest.approx(champion["score"])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from searching import climb, searcher
+from searching import SCORE_METHODS, climb, searcher
 from toy_tasks import Aim
 
 import toddle
@@ -17,7 +17,6 @@ from toddle.engines.base import Batch, Engine, Outcome
 from toddle.experiments.evolve.slices import PartialGeneration
 from toddle.policy.architecture import Architecture
 from toddle.search.hill_climb import HillClimb
-from toddle.search.methods import METHODS
 
 QUIET = {"workers": 1, "quiet": True, "report": False}
 SMALL = {"hidden": (), "seed": 0, "final_episodes": 4, **QUIET}
@@ -57,7 +56,7 @@ def test_the_stored_names_are_those_of_the_format():
     assert {name for name in run.store.get("checkpoint") if not name.startswith("searcher.")} == set(FIELDS.split())
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_a_built_in_searcher_declares_all_its_state(method):
     climb(used := searcher(method, 3), lambda genomes: genomes.sum(axis=1), 200)
     assert set(used.state_arrays()) == {"random", "guessed", *SEARCHER_FIELDS[method].split()}

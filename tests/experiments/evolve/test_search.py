@@ -4,12 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from searching import SCORE_METHODS
 from toy_tasks import Aim, Lottery, Mirage
 
 import toddle
 from toddle.core.errors import InputError
 from toddle.engines.compiled.native import NativeEngine
-from toddle.search.methods import METHODS
 
 SMALL = {"hidden": (), "seed": 0, "final_episodes": 20, "workers": 1, "quiet": True}
 
@@ -35,7 +35,7 @@ def batches(monkeypatch):
     return played
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_every_method_improves_within_its_budget(method):
     # The small steps of es need more generations to leave a first guess that was only lucky.
     budget = 6000 if method == "es" else 1200

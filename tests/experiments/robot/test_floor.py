@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from searching import SCORE_METHODS
 from wired import simulated_world
 
 import toddle
@@ -17,7 +18,6 @@ from toddle.biped.body import tipped
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
-from toddle.search.methods import METHODS
 
 SHORT = "--generations 3 --max-steps 4 --seed 0 --no-report --out run"
 TRIALS = 10 + 6 + 5
@@ -186,7 +186,7 @@ def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
     cli(f"robot evolve {SHORT}2 --from run")
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "grid"])
+@pytest.mark.parametrize("method", [name for name in SCORE_METHODS if name != "grid"])
 def test_any_searcher_can_be_rehearsed(method):
     options = {"generations": 1, "max_steps": 1, "hidden": (), "scale_observations": False, "final_episodes": 1}
     run = toddle.evolve_robot(rehearse=True, method=method, seed=0, **options)

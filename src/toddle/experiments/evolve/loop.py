@@ -9,6 +9,7 @@ import numpy as np
 
 from toddle.analysis.scores import network_scores
 from toddle.engines.base import Outcome, Plan
+from toddle.experiments.evolve.archive import told_measures
 from toddle.experiments.evolve.checkpoint import Checkpointer
 from toddle.experiments.evolve.history import History
 from toddle.experiments.evolve.state import SearchState
@@ -103,7 +104,7 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     if mean == -np.inf:
         failures, played = int(np.isnan(outcome.returns).sum()), scores[scores > -np.inf]
         mean = float(played.mean()) if len(played) else np.nan
-    searcher.tell(scores)
+    searcher.tell(scores, *told_measures(search, outcome))
     tally.generations += 1
     tally.failures += failures
 

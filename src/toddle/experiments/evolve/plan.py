@@ -6,6 +6,7 @@ from toddle.analysis.solved import Claim
 from toddle.analysis.walking import Walking
 from toddle.engines.base import Plan
 from toddle.experiments.champion import play_champion
+from toddle.experiments.evolve.archive import store_archive
 from toddle.experiments.evolve.finals import first_round, select_champion
 from toddle.experiments.evolve.leaders import by_column
 from toddle.experiments.evolve.loop import Callback, run_search
@@ -38,6 +39,7 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
     if search.snapshots:
         store.put("leaders", **by_column(search.leaders.kept()))
         store.put("snapshots", **by_column(search.snapshots.kept()))
+        yield from store_archive(search, store)
     if store.folder and setup.options.report and setup.costs.search_is_compiled and setup.options.method != "guess":
         yield from _compare_with_guessing(search, store)
     summary: EvolveSummary = {

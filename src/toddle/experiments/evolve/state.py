@@ -68,6 +68,8 @@ class SearchState(Stateful):
 
         The number grows, since early genomes differ plainly, and later ones by less than one episode's luck.
         """
+        if self.searcher.compares_generations:
+            return self.setup.options.episodes or 1
         searched = self.tally.episodes - self.tally.screening_episodes
         return self.setup.options.episodes or min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
 
@@ -85,10 +87,16 @@ class SearchState(Stateful):
         return Batch(network, genomes, derive(key, np.arange(_SCALING_EPISODES)), 1, self.scaling, moments=True)
 
     def generation_batch(self) -> Batch:
-        """The next generation. Its genomes share their episode seeds, so that ranks compare policies and not luck."""
+        """The next generation. Its genomes share their episode seeds, so that ranks compare policies and not luck.
+
+        Between generations, shared seeds would only let one easy episode lift a whole generation.
+        """
         block, place = divmod(self.tally.generations, _KEY_BLOCK)
         keys = _generation_keys(self.setup.seed, block)[place : place + 1].repeat(len(self.genomes))
-        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling)
+        if self.searcher.compares_generations:
+            keys = derive(keys, np.arange(len(keys)))
+        metrics = bool(self.searcher.measure_names)
+        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, metrics=metrics)
 
     def target_batch(self, number: int, episodes: int) -> Batch:
         """The leader on fresh episodes. Each batch of a run has its own `number`.
