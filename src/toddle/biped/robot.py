@@ -11,6 +11,7 @@ from typing import Any, Final, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from toddle.biped.vision_settings import Ball, CameraMount
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.validation import Model, parse, read_toml
@@ -145,6 +146,8 @@ class Robot(Model):
     servos: Servos = Servos()
     accelerometer: Accelerometer = Accelerometer()
     pins: Pins = Pins()
+    camera: CameraMount = CameraMount()
+    ball: Ball = Ball()
     frame: Frame = Frame()
     room: Room = Room()
 
