@@ -11,6 +11,7 @@ from typing import Any, Final, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from toddle.biped.simulation_settings import Simulation
 from toddle.biped.vision_settings import Ball, CameraMount
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
@@ -150,6 +151,7 @@ class Robot(Model):
     ball: Ball = Ball()
     frame: Frame = Frame()
     room: Room = Room()
+    simulation: Simulation | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toddle.biped.robot import VERSION
+from toddle.biped.simulation_settings import Simulation
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import mix, unit_interval
 
@@ -49,15 +50,24 @@ Many gaits are chaotic. On exactly one body a search would keep those that the s
 """
 
 
-def draw_variation(seeds: Keys, varied: bool, body_version: int = VERSION) -> Variation:
-    drawn = {}
+def draw_variation(
+    seeds: Keys, varied: bool, body_version: int = VERSION, simulation: Simulation | None = None
+) -> Variation:
+    body_seed = simulation and simulation.body_seed
+    builds = seeds if body_seed is None else np.full(len(seeds), body_seed, np.uint64)
+    alike, drawn = not varied or body_seed is not None, {}
     for number, (name, (count, low, high)) in enumerate(RANGES.items()):
-        shares = _shares(seeds, _BUILDS + number, count) if varied else np.full((len(seeds), count), 0.5)
+        shares = _shares(builds, _BUILDS + number, count) if varied else np.full((len(seeds), count), 0.5)
         drawn[name] = low + (high - low) * shares
-        if name == "masses" and not varied and body_version > 1:
-            drawn[name] = 1 + _NOMINAL_MASS_SPREAD * (2 * _shares(seeds, _BUILDS + number, count) - 1)
+        if name == "masses" and alike and body_version > 1:
+            jitter = 1 + _NOMINAL_MASS_SPREAD * (2 * _shares(seeds, _BUILDS + number, count) - 1)
+            drawn[name] = jitter * drawn[name] if varied else jitter
     if body_version == 1:
         drawn["servo_scale"] = np.ones(drawn["servo_scale"].shape)
+    if simulation:
+        drawn["strength"] = drawn["strength"] * simulation.torque
+        drawn["servo_scale"] = drawn["servo_scale"] * simulation.travel
+        drawn["balance_mm"] = np.add(drawn["balance_mm"], (*simulation.load_mm, 0))
     return Variation(**drawn)
 
 
