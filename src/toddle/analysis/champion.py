@@ -10,6 +10,7 @@ from toddle.analysis.records import Baseline, Champion, MeanReturn, known, nan_i
 from toddle.analysis.scores import METRIC, describe_episodes, mean_return
 from toddle.analysis.solved import Claim
 from toddle.core.arrays import Arrays, Floats
+from toddle.core.metric import Metric
 from toddle.runs.store import Store
 
 
@@ -21,15 +22,17 @@ class Judge:
     """None without a threshold."""
     typical_losses: Losses | None = None
     """The losses of policies like the champion. They widen an interval that its own returns leave with no width."""
+    judged_by: Metric | None = None
 
     def solves(self, returns: Floats) -> bool | None:
         return self.claim.holds(returns) if self.claim else None
 
     def mean_return(self, returns: Floats) -> MeanReturn:
-        mean = mean_return(returns)
+        mean = mean_return(returns, self.judged_by)
         low = nan_if_unknown(mean["low"])
         if self.claim:
-            low = self.claim.consistent_low(returns, low)
+            consistent = self.claim.consistent_low(returns, low)
+            low = min(low, consistent) if "count" in mean else consistent  # A rate's exact interval is never narrowed.
         if self.typical_losses and low == mean["high"] and not self.solves(returns):
             low -= self.typical_losses.unmet_cost(returns[~np.isnan(returns)])
         mean["low"] = known(low)
@@ -42,9 +45,14 @@ class Judge:
         """`stored` is the run's arrays named "champion": the `returns`, and each metric."""
         returns = stored["returns"]
         metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
-        score = describe_episodes(returns, metrics)
+        score = describe_episodes(returns, metrics, self.judged_by)
         score["low"] = self.mean_return(returns)["low"]
         return {"search_score": known(nan_if_unknown(search_score)), **score, "solved": self.solves(returns)}
+
+
+def stored_metric(store: Store) -> Metric | None:
+    """What judged a guess or evolve run in place of the return."""
+    return store.record.task.judged_by if store.record.task else None
 
 
 def summary_champion(store: Store) -> Champion | None:
@@ -73,4 +81,5 @@ def champion_at(store: Store, threshold: float | None) -> Champion | None:
     """
     if judgement_stands(store, threshold):
         return summary_champion(store)
-    return rejudged_champion(store, Judge(None if threshold is None else Claim(Losses(threshold))))
+    claim = None if threshold is None else Claim(Losses(threshold))
+    return rejudged_champion(store, Judge(claim, judged_by=stored_metric(store)))

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from toddle.analysis.champion import Judge, judgement_stands, rejudged_champion
+from toddle.analysis.champion import Judge, judgement_stands, rejudged_champion, stored_metric
 from toddle.analysis.information import capacities
 from toddle.analysis.losses import Losses
 from toddle.analysis.records import (
@@ -28,8 +28,10 @@ from toddle.analysis.verdict import find, verdict
 from toddle.analysis.walking import Walking
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.files import plain
+from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, generator
 from toddle.core.robot_details import RobotDetails
+from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.policy.architecture import Architecture
 from toddle.runs.store import Store
@@ -75,23 +77,23 @@ def findings_at(store: Store, threshold: float | None) -> GuessFindings:
 def summarise(store: Store, threshold: float | None) -> GuessFindings:
     """What the run's returns show. The run may be unfinished, and the threshold a new one."""
     measures = _measure(store, threshold)
-    finding, note = find(measures), store.record.task.threshold_note if store.record.task else None
-    sentences = verdict(measures, finding, str(store.record.options["task"]), network_label(store), note)
+    finding, spec = find(measures), store.record.task or TaskSpec(name=str(store.record.options["task"]))
+    sentences = verdict(measures, finding, spec, network_label(store))
     walking = Walking.of(store) if RobotDetails.of(store.record.task) else None
     return {**measures, "finding": walking.finding if walking else finding, "verdict": sentences}
 
 
-def _new_judge(threshold: float | None, champion: Arrays | None) -> Judge:
+def _new_judge(threshold: float | None, champion: Arrays | None, judged_by: Metric | None) -> Judge:
     """A judge that has yet to be told of the run's losses."""
     played = champion["returns"][~np.isnan(champion["returns"])] if champion else np.empty(0)
     claim = None if threshold is None else Claim(Losses(threshold), CLAIM_ERROR)
-    return Judge(claim, Losses(float(np.median(played))) if len(played) else None)
+    return Judge(claim, Losses(float(np.median(played))) if len(played) else None, judged_by)
 
 
 def _measure(store: Store, threshold: float | None) -> GuessMeasures:
     confirmation, champion, baselines = store.get("confirmation"), store.get("champion"), store.get("baselines")
     totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
-    judge = _new_judge(threshold, champion)
+    judge = _new_judge(threshold, champion, stored_metric(store))
     all_losses = [losses for losses in (judge.claim and judge.claim.losses, judge.typical_losses) if losses]
     with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
         for index, returns in enumerate(blocks(store)):

@@ -29,6 +29,8 @@ class MeanReturn(TypedDict):
     high: float | None
     episodes: int
     failures: int
+    count: NotRequired[int]
+    """Only for a rate, which is a --metric that was 0 or 1 in every episode: the episodes in which it was 1."""
 
 
 class Score(MeanReturn):
@@ -131,12 +133,19 @@ class AuditSummary(TypedDict):
     agrees: bool
 
 
-class RunSummary(TypedDict):
+class TaskSummary(TypedDict):
+    task: str
+    wrappers: NotRequired[list[str]]
+    metric: NotRequired[str | None]
+    """What took the return's place in every score."""
+    metric_of: NotRequired[Literal["last step", "episode"] | None]
+
+
+class RunSummary(TaskSummary):
     """The keys that guess and evolve share."""
 
     run: NotRequired[str | None]
     """The run's folder. It is added as the run is read, since a folder can be moved."""
-    task: str
     engine: str
     engine_reason: NotRequired[str | None]
     audit: NotRequired[AuditSummary | None]
@@ -179,7 +188,6 @@ class EvolveSummary(RunSummary):
     """Only for a robot whose true distance is known."""
 
 
-class EvalSummary(Score):
-    task: str
+class EvalSummary(Score, TaskSummary):
     engine: str
     seed: int

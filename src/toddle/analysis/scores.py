@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from toddle.analysis.records import MeanReturn, Score, known
-from toddle.analysis.shares import CONFIDENCE
+from toddle.analysis.shares import CONFIDENCE, share_interval
 from toddle.core.arrays import Floats
+from toddle.core.metric import Metric
 
 METRIC = "metric:"
 """The prefix of the stored name of each of a task's metrics."""
@@ -51,19 +52,24 @@ def mean_interval(values: Floats) -> tuple[float, float, float]:
     return mean, mean - margin, mean + margin
 
 
-def mean_return(returns: Floats) -> MeanReturn:
-    """The mean of one policy's returns, shape (episodes,)."""
+def mean_return(returns: Floats, judged_by: Metric | None = None) -> MeanReturn:
+    """The mean of one policy's returns, shape (episodes,). A rate gets the exact interval of a share."""
     played = returns[~np.isnan(returns)]
     score, low, high = map(known, mean_interval(played))
-    return MeanReturn(score=score, low=low, high=high, episodes=len(returns), failures=len(returns) - len(played))
+    mean = MeanReturn(score=score, low=low, high=high, episodes=len(returns), failures=len(returns) - len(played))
+    if judged_by and len(played) and np.isin(played, (0, judged_by.sign)).all():
+        mean["count"] = int(np.count_nonzero(played))
+        share = share_interval(mean["count"], len(played))
+        mean["low"], mean["high"] = sorted(judged_by.sign * end + 0.0 for end in (share["low"], share["high"]))
+    return mean
 
 
-def describe_episodes(returns: Floats, metrics: dict[str, Floats]) -> Score:
+def describe_episodes(returns: Floats, metrics: dict[str, Floats], judged_by: Metric | None = None) -> Score:
     """One policy's mean return and mean metrics. Every array has shape (episodes,)."""
     played = ~np.isnan(returns)
     measured = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
     return {
-        **mean_return(returns),
+        **mean_return(returns, judged_by),
         "metrics": {
             name: known(values.mean(dtype=np.float64)) if len(values) else None for name, values in measured.items()
         },

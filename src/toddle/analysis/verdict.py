@@ -4,6 +4,7 @@ from toddle.analysis.records import Baseline, Baselines, Finding, GuessMeasures,
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import counted, exactly, number, percent
+from toddle.core.task_spec import TaskSpec
 
 
 def _misses(score: MeanReturn | None, threshold: float) -> bool:
@@ -50,17 +51,17 @@ def find(measures: GuessMeasures) -> Finding:
     return "lucky" if _misses(champion, threshold) else "unconfirmed"
 
 
-def verdict(measures: GuessMeasures, finding: Finding, task: str, network: str, threshold_note: str | None) -> str:
+def verdict(measures: GuessMeasures, finding: Finding, spec: TaskSpec, network: str) -> str:
     """The finding in sentences. `network` is the architecture's label."""
     threshold, solvers, baselines = measures["threshold"], measures["solved"], measures["baselines"]
-    champion, kind = measures.get("champion"), f"random {network} network"
+    champion, kind, task = measures.get("champion"), f"random {network} network", spec.label
     if finding == "failed":
         return f"Every {kind} had an episode of {task} fail on a number that was not finite. Check the task."
     if threshold is None or solvers is None:
         advice = "Give --threshold to count the networks that solve the task."
         sentences = [
             _without_threshold(measures, finding, task, kind),
-            threshold_note or "There is no threshold.",
+            spec.threshold_note or "There is no threshold.",
             advice,
         ]
     elif finding == "trivial" and baselines:
@@ -74,8 +75,11 @@ def verdict(measures: GuessMeasures, finding: Finding, task: str, network: str, 
             sentences.append(missed_losses(champion["episodes"]))
         elif baselines and _baselines_above_champion(measures) == 2:
             sentences.append(f"The champion is worse than both baselines: {_baseline_scores(baselines)}.")
+    if spec.judged_by:
+        sentences.insert(1, spec.judged_by.sentence(is_rate="count" in (champion or ())))
     if failed := measures["failures"]["episodes"]:
-        sentences.append(f"{counted(failed, 'episode')} failed on numbers that were not finite.")
+        lacking = f", or lacked {spec.judged_by.entry}" if spec.judged_by else ""
+        sentences.append(f"{counted(failed, 'episode')} failed on numbers that were not finite{lacking}.")
     return " ".join(sentences)
 
 
@@ -140,7 +144,7 @@ def _without_threshold(measures: GuessMeasures, finding: Finding, task: str, kin
     champion, baselines = measures.get("champion"), measures["baselines"]
     guessed = counted(measures["samples"], kind)
     if champion is None or baselines is None:
-        return f"The mean return of {guessed} on {task} is {number(measures['mean'])}."
+        return f"The mean score of {guessed} on {task} is {number(measures['mean'])}."
     judgements = {
         "better": "better than the",
         "no-better": ("not clearly better than the", "worse than one of the", "worse than both")[

@@ -12,18 +12,18 @@ from toddle.tasks.resolve import resolve_task
 
 
 def check_task(
-    task: Any, twin: Any = None, env_args: Mapping[str, Any] | None = None, max_steps: Any = None
+    task: Any, twin: Any = None, env_args: Mapping[str, Any] | None = None, max_steps: Any = None, wrappers: Any = None
 ) -> list[checks.Check]:
     """Say whether an ordinary environment compiles, or test a native task.
 
     A native task is also compared with `twin`, a Gymnasium environment that it should equal. The five classic tasks
     are their own twins. `env_args` and `max_steps` go to both.
     """
-    max_steps = parse(PlayOptions, {"max_steps": max_steps}).max_steps
-    found = resolve_task(task, env_args, max_steps)
+    chosen = parse(PlayOptions, {"max_steps": max_steps, "wrappers": wrappers})
+    found = resolve_task(task, env_args, chosen.max_steps, wrappers=chosen.wrappers)
     if twin is None and not found.native:
         return list(check_compiling(found))
     if twin is None:
         mirrors = not isinstance(found.make_env().unwrapped, NativeEnv)
         return list(checks.check_task(found, found if mirrors else None))
-    return list(checks.check_task(found, resolve_task(twin, env_args, max_steps)))
+    return list(checks.check_task(found, resolve_task(twin, env_args, chosen.max_steps)))

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from toddle.analysis.records import known
+from toddle.api.evaluate import wrappers_given_to
 from toddle.api.load import as_policy
 from toddle.api.run import Run
 from toddle.core.errors import InputError
 from toddle.core.outputs import check_replaceable
 from toddle.core.randomness import draw_seed
-from toddle.core.validation import Model, parse
+from toddle.core.validation import parse
+from toddle.core.wrapper_call import Wrappers
 from toddle.engines.trace import trace
 from toddle.experiments.evaluate import task_for
-from toddle.experiments.options import Assignments, Force, PlayOptions, Seed, option
+from toddle.experiments.options import Assignments, Force, PlayOptions, Seed, TakesWrappers, option
 from toddle.policy.policy import Policy
 from toddle.report.film import film_writer
 
@@ -26,10 +28,11 @@ ReplaySummary = TypedDict(
 )
 
 
-class ReplayOptions(Model):
+class ReplayOptions(TakesWrappers):
     seed: Seed | None = option(None, "The episode's seed, as in env.reset(seed=...). Default: drawn and printed.")
     task: Any = option(None, "The policy's task again, if it is code or a robot's file, or another that it fits.")
     env_args: Assignments = PlayOptions.model_fields["env_args"]  # type: ignore[assignment]
+    wrappers: Wrappers = PlayOptions.model_fields["wrappers"]  # type: ignore[assignment]
     force: Force = False
 
 
@@ -49,11 +52,12 @@ def replay(
     write, player = film_writer(Path(out)), as_policy(policy)
     check_replaceable(Path(out), chosen.force)
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
-    played = policy.task if isinstance(policy, Run) and task is None and not chosen.env_args else None
+    unchanged, wrappers = task is None and not chosen.env_args and not chosen.wrappers, chosen.wrappers
+    played = policy.task if isinstance(policy, Run) and unchanged else None
     command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])
-    if task is None and isinstance(policy, Run):
-        task = policy.task_source
-    played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args), command)
+    if isinstance(policy, Run):
+        task, wrappers = policy.task_source if task is None else task, wrappers or wrappers_given_to(policy)
+    played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args, wrappers=wrappers), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
     if episode.footage is None:

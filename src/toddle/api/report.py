@@ -13,7 +13,7 @@ from toddle.core.errors import InputError, ToddleError
 from toddle.core.validation import parse
 from toddle.experiments.evaluate import fitted
 from toddle.experiments.options import SecretOptions, option
-from toddle.experiments.stored_task import check_same_arguments, remake_task
+from toddle.experiments.stored_task import check_same_arguments, check_same_wrappers, remake_task
 from toddle.tasks.task import Task
 
 
@@ -27,24 +27,28 @@ def write_report(
 ) -> Path:
     """Draw a run's report.html and figures/ again from its stored data, and give the page's path.
 
-    `threshold` takes the place of the run's own on the page. `task` repeats a task that is Python code, and
-    `env_args` its secrets.
+    `threshold` takes the place of the run's own on the page. `task` repeats a task that is Python code,
+    `wrappers` its wrappers, and `env_args` its secrets.
     """
     from toddle.report import build
 
     chosen = parse(ReportOptions, {"threshold": threshold, "task": task, **options})
     run = run if isinstance(run, Run) else load_run(run)
     if run.store.record.task is None and chosen != ReportOptions():
-        raise InputError("A study has no one task or threshold. Leave out --task, --env-arg and --threshold.")
+        raise InputError(
+            "A study has no one task or threshold. Leave out --task, --env-arg, --wrapper and --threshold."
+        )
     run.with_report(False)  # a stopped study has yet to write the files that its page links to
     return build.write_report(run.store, _task(run, chosen), chosen.threshold)
 
 
 def _task(run: Run, chosen: ReportOptions) -> Task | None:
     spec = run.store.record.task
-    if spec and (chosen.task is not None or chosen.env_args):
+    if spec and (chosen.task is not None or chosen.env_args or chosen.wrappers):
         check_same_arguments(spec, chosen.env_args)
-        task = remake_task(spec, chosen.task, chosen.env_args, shlex.join(["toddle", "report", str(run.folder)]))
+        check_same_wrappers(spec, chosen.wrappers)
+        command = shlex.join(["toddle", "report", str(run.folder)])
+        task = remake_task(spec, chosen.task, chosen.env_args, command, chosen.wrappers)
         return fitted(task, run.store.policy) if run.store.policy else task
     try:
         if spec and run.task is None:

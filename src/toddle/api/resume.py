@@ -58,7 +58,8 @@ def _with_missing_report(run: Run, asked: ResumeOptions) -> Run:
     if run.folder is None or (run.folder / REPORT_FILE).exists():
         return run
     if asked.report:
-        write_report(run, **({"task": asked.task, "env_args": asked.env_args} if run.store.record.task else {}))
+        given: dict[str, Any] = {"task": asked.task, "env_args": asked.env_args, "wrappers": asked.wrappers}
+        write_report(run, **(given if run.store.record.task else {}))
         return run
     return run.with_report(False)
 

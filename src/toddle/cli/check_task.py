@@ -12,7 +12,7 @@ from toddle.experiments.options import PlayOptions
 Twin = Annotated[str | None, typer.Option(metavar="TASK", help="A Gymnasium environment that the task should equal.")]
 
 
-@with_flags(PlayOptions, only=["env_args", "max_steps"])
+@with_flags(PlayOptions, only=["env_args", "wrappers", "max_steps"])
 def command(task: TaskArgument, twin: Twin = None, as_json: JsonFlag = False, **options: Any) -> None:
     checks = aside(lambda: check_task(task, twin, **options))
     marks = {True: "ok", False: "FAILED", None: "skipped"}

@@ -31,7 +31,7 @@ def with_flags(
 
         def run(**values: Any) -> None:
             typed = {name: value for name in fields if (value := values.pop(name)) not in (None, [])}
-            options = {n: _assignments(v) if isinstance(v, list) else v for n, v in typed.items()}
+            options = {n: _assignments(v) if get_origin(fields[n].annotation) is dict else v for n, v in typed.items()}
             command(**values, **options)
 
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own] + [_parameter(*field) for field in fields.items()]
@@ -52,6 +52,8 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         text += f" Default: {'on' if field.default else 'off'}."
     elif get_origin(field.annotation) is dict:
         kind, metavar = list[str], "KEY=VALUE"
+    elif get_origin(field.annotation) is list:
+        kind, metavar = list[str], flag[2:].upper()
     else:
         kind, metavar = str, name.rpartition("_")[2].upper()
         if get_origin(field.annotation) is Literal:

@@ -1,6 +1,8 @@
 """Gymnasium's spaces as plain data, so that a stored policy is complete in itself."""
 
+import json
 import math
+import shlex
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -160,11 +162,35 @@ def describe(space: Any) -> Space:
     )
 
 
+def describe_observations(space: Any) -> Space:
+    try:
+        return describe(space)
+    except InputError as error:
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else ()
+        remedy = "A wrapper can change the observations: give it with --wrapper module:Name."
+        if usable := [name for name, part in parts if _is_supported(part)]:
+            wrapper = f"gymnasium.wrappers:FilterObservation(filter_keys={json.dumps(usable)})"
+            remedy = f"To leave that part out, add:\n  --wrapper {shlex.quote(wrapper)}"
+        raise InputError(f"{error} {remedy}") from None
+
+
 def describe_actions(space: Any) -> ActionSpace:
-    described = describe(space)
+    remedy = "Wrap the task so that actions are one array, and give the wrapper with --wrapper module:Name."
+    try:
+        described = describe(space)
+    except InputError as error:
+        raise InputError(f"{error} {remedy}") from None
     if isinstance(described, Group):
-        raise InputError(f"Actions cannot be a {type(space).__name__}. Wrap the task so that they are one array.")
+        raise InputError(f"Actions cannot be a {type(space).__name__}. {remedy}")
     return described
+
+
+def _is_supported(space: Any) -> bool:
+    try:
+        describe(space)
+    except InputError:
+        return False
+    return True
 
 
 def same_actions(first: ActionSpace, second: ActionSpace) -> bool:

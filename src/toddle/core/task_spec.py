@@ -1,20 +1,26 @@
 """What runs and policies store about their task."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, JsonValue, model_validator
 
 from toddle.core.arguments import HiddenArguments
 from toddle.core.limits import MAX_STEPS
+from toddle.core.metric import Metric, MetricName
 from toddle.core.secrets import hidden, scrubbed, secrets_in
 from toddle.core.task_identity import TaskIdentity
 from toddle.core.validation import Count, Model
+from toddle.core.wrapper_call import WrapperCall, Wrappers
 
 
 class TaskSpec(Model):
     name: str
     """A `TaskIdentity`, written out: a Gymnasium id, `module:Id` or `file.py:name`, say."""
     env_args: HiddenArguments = {}
+    wrappers: Wrappers = []
+    metric: MetricName | None = None
+    """What judges an episode in place of its return. `threshold` is then a value of this."""
     max_steps: Annotated[Count, Field(ge=1, le=MAX_STEPS)] | None = None
     """None only for a task that ends its own episodes."""
     threshold: float | None = None
@@ -38,4 +44,32 @@ class TaskSpec(Model):
 
     @property
     def names_code(self) -> bool:
-        return self.identity.home is not None
+        return self.identity.home is not None or self.wrappers_name_code
+
+    @property
+    def wrapper_calls(self) -> list[WrapperCall]:
+        return list(map(WrapperCall.named, self.wrappers))
+
+    @property
+    def wrappers_name_code(self) -> bool:
+        return any(call.names_code for call in self.wrapper_calls)
+
+    @property
+    def judged_by(self) -> Metric | None:
+        return Metric.named(self.metric) if self.metric else None
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether the environment lies in wrappers that its name does not tell of."""
+        return bool(self.wrappers or (self.judged_by and self.judged_by.total))
+
+    @property
+    def label(self) -> str:
+        """For a sentence, as in "maze.py:Maze + FrameStackObservation(stack_size=4)"."""
+        return " + ".join([self.name, *(call.label for call in self.wrapper_calls)])
+
+    @property
+    def short_label(self) -> str:
+        """For a figure or a table, as in "Maze + FrameStack(4)". Different tasks may share it."""
+        name = str(replace(self.identity, home=None)) if not self.identity.is_robot_file else self.identity.member
+        return " + ".join([name, *(call.short_label for call in self.wrapper_calls)])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure, Engine
+from toddle.engines.by_metric import ByMetric
 from toddle.engines.registry import engine_class, usable_cores
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
@@ -54,6 +55,15 @@ def _tracer(task: Task) -> "Tracer":
 
 
 def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:
+    """An audited engine opens both of its own here, so that its audit compares the metric that judges."""
+    if (metric := task.spec.judged_by) is None:
+        return _open_for_returns(name, task, workers, ray)
+    if task.traced and metric.name not in task.traced.metric_names:
+        raise Untraceable(f"its metric {metric.entry} depends on earlier episodes, or is not a plain number")
+    return ByMetric(_open_for_returns(name, task, workers, ray), metric)
+
+
+def _open_for_returns(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:
     kind = engine_class(name)
     if obstacle := kind.obstacle(task):
         raise InputError(f"The {name} engine cannot play {task.spec.name}: {obstacle}. Use --engine auto.")

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from toddle.analysis.records import EvalSummary
 from toddle.analysis.scores import describe_episodes
-from toddle.core.console import say
+from toddle.core.console import progress_bar, say
+from toddle.core.metric import RETURN
 from toddle.core.randomness import Stream, draw_seed
 from toddle.core.spaces import differ_only_at_type_limits
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.options import EvalOptions, PlayOptions
-from toddle.experiments.setup import announce
-from toddle.experiments.stored_task import changed_arguments, remake_task
+from toddle.experiments.setup import announce, task_summary
+from toddle.experiments.stored_task import changed_arguments, remake_task, same_wrappers
 from toddle.policy.policy import Policy
 from toddle.tasks.names import names_same_task
 from toddle.tasks.resolve import resolve_task
@@ -19,17 +20,20 @@ from toddle.tasks.task import Task
 
 
 def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
-    """The policy's own task with its stored arguments and limit, or another that the user names and it fits."""
+    """The policy's own task with its stored terms, or another that the user names and it fits."""
     stored = policy.task
     if options.task is None or names_same_task(options.task, stored):
-        spec = stored.model_copy(update={"max_steps": options.max_steps or stored.max_steps})
-        task = remake_task(spec, options.task, options.env_args, command)
+        metric = None if options.metric == RETURN else options.metric or stored.metric
+        spec = stored.model_copy(update={"max_steps": options.max_steps or stored.max_steps, "metric": metric})
+        rewrapped = options.wrappers and not same_wrappers(stored, options.wrappers)
+        if spec != stored or rewrapped or changed_arguments(stored, options.env_args):
+            spec = spec.model_copy(update={"threshold": None})
+        task = remake_task(spec, options.task, options.env_args, command, options.wrappers)
+        task = task.with_spec(threshold=spec.threshold)
         if stored.identity not in (stored.identity.bare, task.spec.identity):
             say(f"The policy's own task is {stored.name}, which may differ from {task.spec.name}.")
-        if spec != stored or changed_arguments(stored, options.env_args):
-            task = task.with_spec(threshold=None)
     else:
-        task = resolve_task(options.task, options.env_args, options.max_steps)
+        task = resolve_task(options.task, options.env_args, options.max_steps, None, options.wrappers, options.metric)
     return fitted(task, policy)
 
 
@@ -47,6 +51,9 @@ def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval P
     # Every episode here is real, so `auto` has nothing to gain by compiling the environment.
     with open_engine(task, options.engine, options.workers, options.ray, real=options.engine == "auto") as engine:
         announce(task, engine, seed)
-        outcome = engine.play(fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes))
-    score = describe_episodes(outcome.returns[0], {name: values[0] for name, values in outcome.metrics.items()})
-    return {"task": task.spec.name, "engine": engine.name, "seed": seed, **score}
+        batch = fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes)
+        with progress_bar("Scoring", None):
+            outcome = engine.play(batch)
+    metrics = {name: values[0] for name, values in outcome.metrics.items()}
+    score = describe_episodes(outcome.returns[0], metrics, task.spec.judged_by)
+    return {**task_summary(task.spec), "engine": engine.name, "seed": seed, **score}

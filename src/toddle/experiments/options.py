@@ -1,16 +1,19 @@
 """Every option, declared once. The command line, the Python functions and study files all read these models."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 from pydantic.fields import FieldInfo
 
 from toddle.core import limits
 from toddle.core.arguments import Arguments
+from toddle.core.metric import MetricName
 from toddle.core.validation import Count, Model
+from toddle.core.wrapper_call import Wrappers
 from toddle.policy.architecture import Activation, Recurrence
 from toddle.policy.priors import Prior
 
@@ -57,17 +60,37 @@ def flag_of(name: str, field: FieldInfo) -> str:
     return extra.get("flag") or f"--{name.replace('_', '-')}"
 
 
-class SecretOptions(Model):
+class TakesWrappers(Model):
+    """The base of a model with `wrappers`, which may also be spelt as its flag is."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _singular_too(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and "wrappers" not in data:
+            return {"wrappers" if name == "wrapper" else name: value for name, value in data.items()}
+        return data
+
+
+class SecretOptions(TakesWrappers):
     """The options of a command that makes a run's task again, as it was."""
 
     env_args: Assignments = option({}, "KEY=VALUE: a secret argument of the task, which was not stored.", "--env-arg")
+    wrappers: Wrappers = option([], "Each of the run's wrappers again, if any is not Gymnasium's own.", "--wrapper")
 
 
-class PlayOptions(Model):
+class PlayOptions(TakesWrappers):
     """What to play, and on what."""
 
     task: Any = option(None, "A Gymnasium id, module:Id, file.py:name, or a robot's .xml or .urdf file.")
     env_args: Assignments = option({}, "KEY=VALUE passed to the task. Repeat it for more.", "--env-arg")
+    wrappers: Wrappers = option(
+        [], "module:Name or module:Name(arguments), put round the task. Repeat it for more.", "--wrapper"
+    )
+    metric: MetricName | None = option(
+        None,
+        "Judge by this entry of the last step's info, such as is_success, in place of the return. "
+        "any:NAME, sum:NAME and mean:NAME are of the whole episode, and -NAME is for lower is better.",
+    )
     max_steps: Annotated[Count, Field(ge=1, le=limits.MAX_STEPS)] | None = option(
         None, "Steps after which an episode ends. Default: the task's own limit."
     )
@@ -98,7 +121,9 @@ class SearchOptions(PlayOptions):
     final_episodes: Episodes | None = option(
         None, "Fresh episodes that score the champion. Default: 1000 on native tasks, else 100."
     )
-    threshold: float | None = option(None, "The mean return that solves the task. Default: the unchanged task's own.")
+    threshold: float | None = option(
+        None, "The mean return, or mean --metric, that solves the task. Default: the unchanged task's own return."
+    )
     out: Path | None = option(None, "The run folder, which is never overwritten. Default: a new one under runs/.")
     report: Report = True
 

@@ -16,7 +16,7 @@ from toddle.experiments.evolve.options import LIMITS, Budget
 from toddle.experiments.first_release import continued_task, say_what_differs
 from toddle.experiments.options import Quiet, Ray, Report, Samples, SecretOptions, Workers, option
 from toddle.experiments.setup import Options, Setup, on_engine
-from toddle.experiments.stored_task import check_same_arguments, remake_task
+from toddle.experiments.stored_task import check_same_arguments, check_same_wrappers, remake_task
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.task import Task
@@ -78,7 +78,7 @@ def _flag(name: str) -> str:
 def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
     """Refuse to mix results from two versions of a task."""
     if not _same_code(stored, found):
-        change = f"{found.name} is not the task as this run met it"
+        change = f"{found.label} is not the task as this run met it"
         if stored.name != found.name:
             change += f", {stored.name}"
     elif plain(stored.details) != plain(found.details):
@@ -91,7 +91,7 @@ def check_same_task(stored: TaskSpec, found: TaskSpec) -> None:
 def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
     """Code with a fingerprint may have moved, so its file's name plays no part."""
     if stored.fingerprint is None:
-        return stored.name == found.name
+        return stored.name == found.name and stored.wrappers == found.wrappers
     return (
         stored.fingerprint == found.fingerprint and replace(stored.identity, home=found.identity.home) == found.identity
     )
@@ -103,7 +103,8 @@ def resumed_task(store: Store, spec: TaskSpec, asked: ResumeOptions, engines: Co
     `name` takes the place of the task's own, for a study that numbers tasks with one name.
     """
     check_same_arguments(spec, asked.env_args)
-    task = remake_task(spec, asked.task, asked.env_args, resume_command(store, asked))
+    check_same_wrappers(spec, asked.wrappers)
+    task = remake_task(spec, asked.task, asked.env_args, resume_command(store, asked), asked.wrappers)
     task = task.with_spec(name=name or task.spec.name)
     check_same_task(spec, task.spec)
     return continued_task(task, engines, asked.env_args) if store.record.first_version == 1 else task

@@ -9,13 +9,14 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any, Generic, Literal, TypeVar
 
-from toddle.analysis.records import AuditSummary, RunSummary
+from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
+from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
@@ -80,7 +81,7 @@ class Setup(Generic[Options]):
     def summary(self, episodes: int, steps: int, seconds: float) -> RunSummary:
         """The keys that guess and evolve share, given what the search spent."""
         return RunSummary(
-            task=self.task.spec.name,
+            **task_summary(self.task.spec),
             engine=self.engine.name,
             engine_reason=self.choice.reason,
             audit=audit_summary(self.audit),
@@ -90,6 +91,11 @@ class Setup(Generic[Options]):
             total_steps=steps,
             search_seconds=seconds,
         )
+
+
+def task_summary(spec: TaskSpec) -> TaskSummary:
+    span = spec.judged_by.span if spec.judged_by else None
+    return TaskSummary(task=spec.name, wrappers=list(spec.wrappers), metric=spec.metric, metric_of=span)
 
 
 def audit_summary(audit: AuditResult | None) -> AuditSummary | None:
@@ -119,6 +125,7 @@ def settle(
     final_episodes = options.final_episodes or engine.fresh_episodes
     decided = {
         "task": task.spec.name,
+        "metric": task.spec.metric,
         "max_steps": task.spec.max_steps,
         "threshold": task.spec.threshold,
         "engine": engine.name,
@@ -134,7 +141,9 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
     """Find the task and open its engine."""
     if options.out:
         check_unused(options.out)
-    task = resolve_task(options.task, options.env_args, options.max_steps, options.threshold)
+    task = resolve_task(
+        options.task, options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric
+    )
     with on_engine(options, task) as setup:
         yield setup
 
@@ -159,7 +168,7 @@ def _open(options: SearchOptions, task: Task, choice: EngineChoice | None) -> En
 
 
 def announce(task: Task, engine: Engine, seed: int) -> None:
-    say(f"{task.spec.name}: {engine.name} engine, {counted(engine.workers, 'worker')}, seed {seed}")
+    say(f"{task.spec.label}: {engine.name} engine, {counted(engine.workers, 'worker')}, seed {seed}")
     if engine.reason:
         say(one_line(engine.reason))
     if description := task.spec.details.get("description"):

@@ -4,7 +4,7 @@ import json
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -53,6 +53,8 @@ def _words(name: str, field: FieldInfo, value: Any) -> Iterator[str]:
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from (flag, f"{key}={item if _reads_as_text(item) else _toml(item)}")
+    elif get_origin(field.annotation) is list:
+        yield from (word for item in value for word in (flag, item))
     elif isinstance(value, list):
         yield from (flag, ",".join(map(str, value)) or "none")
     else:

@@ -7,8 +7,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import cast
 
+from toddle.analysis.champion import stored_metric
 from toddle.core.arguments import missing_secrets
 from toddle.core.errors import ToddleError
+from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
 from toddle.policy.policy import POLICY_FILE
@@ -29,6 +31,16 @@ class Subject:
     @property
     def seed(self) -> int:
         return cast(int, self.store.record.options["seed"])
+
+    @property
+    def metric(self) -> Metric | None:
+        """What took the return's place in every score."""
+        return stored_metric(self.store)
+
+    @property
+    def outcome_label(self) -> str:
+        """What an episode is judged by, for an axis."""
+        return self.metric.label if self.metric else "Return"
 
     @cached_property
     def champion_mark(self) -> bytes:
@@ -57,6 +69,9 @@ class Subject:
             return "the task needs a secret, which toddle does not store. Repeat it with --env-arg."
         if self.task is None and not self.store.policy.task.names_code:
             return "the task cannot be made on this machine."
+        if self.task is None and self.store.policy.task.wrappers_name_code:
+            flags = "--wrapper" if self.store.policy.task.identity.home is None else "--task and --wrapper"
+            return f"the task's wrappers are Python code, which toddle runs only when you repeat them with {flags}."
         if self.task is None and self.store.policy.task.identity.is_robot_file:
             return "the task is a robot's file, which toddle loads only when you repeat it with --task."
         if self.task is None:

@@ -2,9 +2,10 @@
 
 from typing import cast
 
-from toddle.analysis.records import EvolveSummary, GuessSummary, Score
+from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary, Score
 from toddle.analysis.walking import Walking
 from toddle.analysis.wording import counted, number
+from toddle.core.metric import Metric
 from toddle.runs.store import Store
 
 
@@ -30,6 +31,12 @@ def score_line(scored: Score) -> str:
     return f"{number(scored['score'])}{interval} on {episodes}{failures}{means}"
 
 
+def metric_lines(summary: EvalSummary | EvolveSummary, scored: Score) -> list[str]:
+    """What a score means, if it is not the mean return."""
+    metric = summary.get("metric")
+    return [Metric.named(metric).sentence(is_rate="count" in scored)] if metric else []
+
+
 def summary_lines(store: Store) -> list[str]:
     """A guess or evolve run in a few lines."""
     if not store.record.summary:
@@ -39,4 +46,6 @@ def summary_lines(store: Store) -> list[str]:
     lines = [f"Champion: {score_line(summary['champion'])}.", f"Search: {played} in {summary['search_seconds']:.3g} s."]
     if store.record.command == "guess":
         lines.insert(0, cast(GuessSummary, summary)["verdict"])
+    else:
+        lines[1:1] = metric_lines(cast(EvolveSummary, summary), summary["champion"])
     return [walking.sentence, *lines] if (walking := Walking.of(store)) else lines

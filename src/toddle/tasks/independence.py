@@ -39,7 +39,7 @@ def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None])
     recordings = Recordings(trial, env, only_starts=single_use)
     cause = _carried_state(trial, env, recordings, single_use)
     close()
-    task = replace(task, flags=frozenset(trial.flags))
+    task = replace(task, flags=task.flags | trial.flags)
     if cause:
         if any(not type(wrapper).__module__.startswith("gymnasium.") for wrapper in wrappers(env)):
             refuse_other_learners(task.make_env)

@@ -47,13 +47,21 @@ class EnvMaker:
     max_steps: int | None = None
     stored_details: Mapping[str, Any] | None = None
     """A stored task's `details`. An environment with a `toddle_restore` method is given them."""
+    wrappings: tuple[Callable[[gymnasium.Env], gymnasium.Env], ...] = ()
+    """Innermost first."""
     shipment: Shipment | None = None
-    """What travels to a worker in place of `maker`."""
+    """What travels to a worker in place of `maker` and `wrappings`."""
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
         env = self._make(render_mode)
         if self.stored_details and (restore := getattr(env.unwrapped, "toddle_restore", None)):
             restore(self.stored_details)
+        try:
+            for wrap in self.wrappings:
+                env = wrap(env)
+        except BaseException:
+            env.close()
+            raise
         return self.limited(env)
 
     def limited(self, env: gymnasium.Env) -> gymnasium.Env:
@@ -66,7 +74,7 @@ class EnvMaker:
     def __reduce__(self) -> tuple[Any, ...]:
         terms = self.env_args, self.max_steps, self.stored_details
         if self.shipment is None:
-            return EnvMaker, (self.maker, *terms)
+            return EnvMaker, (self.maker, *terms, self.wrappings)
         self.shipment.check()
         return _unpacked, (self.shipment, *terms)
 
@@ -95,4 +103,5 @@ class EnvMaker:
 
 
 def _unpacked(shipment: Shipment, *terms: Any) -> EnvMaker:
-    return replace(EnvMaker(shipment.unpack(), *terms), shipment=shipment)
+    maker, wrappings = shipment.unpack()
+    return replace(EnvMaker(maker, *terms), wrappings=wrappings, shipment=shipment)

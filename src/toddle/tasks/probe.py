@@ -1,8 +1,9 @@
 """Trial episodes before a run, with the run's own kinds of seed and action. They check Gymnasium's interface."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from numbers import Real
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -47,6 +48,15 @@ def flags_in(info: Any) -> set[str]:
     return {str(name) for name, value in info.items() if isinstance(value, bool | np.bool_)}
 
 
+def numbers_in(info: Mapping[Any, Any]) -> dict[str, Any]:
+    """True and false stay as they are, so that a flag can be told from a measurement."""
+    return {
+        str(name): bool(value) if isinstance(value, bool | np.bool_) else float(value)
+        for name, value in info.items()
+        if isinstance(value, Real | np.bool_)
+    }
+
+
 class Trial:
     """Numbered episodes. The number decides the seed and the actions, whatever the environment shows."""
 
@@ -56,6 +66,8 @@ class Trial:
         """Whether an episode in `alone` drew from a global generator, or seeded one."""
         self.flags: set[str] = set()
         """The flags that any episode's last `info` held."""
+        self.info: Mapping[Any, Any] = {}
+        """That of the latest step."""
 
     def seed(self, number: int) -> int:
         return self.task.reset_seeds(derive(0, number))[0]
@@ -73,9 +85,10 @@ class Trial:
             observation, reward, terminated, truncated, info = step
             if type(reward) is not float and (reward is None or np.size(reward) != 1):
                 raise InputError(f"The environment's reward should be one number, not {reward!r:.60}.")
+            self.info = info if isinstance(info, dict) else {}
             yield Step(self._flat(observation), np.asarray(reward, float).item())
             if terminated or truncated:
-                self.flags |= flags_in(info if isinstance(info, dict) else {})
+                self.flags |= flags_in(self.info)
                 return
 
     def alone(self, env: gymnasium.Env, number: int) -> Iterator[Step]:

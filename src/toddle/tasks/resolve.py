@@ -1,10 +1,11 @@
 """From a task's name and arguments to a `Task`."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -13,21 +14,25 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from toddle.core.arguments import check_secrets_given
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
+from toddle.core.metric import RETURN, Metric
 from toddle.core.secrets import remember_secrets
-from toddle.core.spaces import describe, describe_actions
+from toddle.core.spaces import describe_actions, describe_observations
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.classic import TWINS
 from toddle.tasks.global_random import globals_restored
 from toddle.tasks.independence import with_independence
-from toddle.tasks.maker import EnvMaker, own_limit, unknown_arguments, wrappers
+from toddle.tasks.maker import EnvMaker, own_limit, unknown_arguments
+from toddle.tasks.maker import wrappers as wrappers_of
+from toddle.tasks.metrics import EpisodeTotal, with_metric_found
 from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.shipping import Shipment, with_entry_point_loaded
-from toddle.tasks.sources import find_source
+from toddle.tasks.sources import Homes, find_source
 from toddle.tasks.task import Task
-from toddle.tasks.threshold import own_threshold
+from toddle.tasks.threshold import Threshold, own_threshold
+from toddle.tasks.wrapping import find_wrapper, joint_fingerprint
 
 
 def resolve_task(
@@ -35,41 +40,58 @@ def resolve_task(
     env_args: Mapping[str, Any] | None = None,
     max_steps: int | None = None,
     threshold: float | None = None,
+    wrappers: Sequence[str] = (),
+    metric: str | None = None,
+    *,
     stored_details: Mapping[str, Any] | None = None,
 ) -> Task:
     """Find a task and try it briefly. A threshold of its own holds only while nothing changes the task."""
     env_args = deepcopy(dict(env_args or {}))
     check_secrets_given(env_args)
     remember_secrets(env_args)
+    metric = None if metric == RETURN else metric
     with no_mujoco_log(), ExitStack() as whole_trial, ExitStack() as opened:
         with _blaming(InputError, "The task could not be made"):
-            found = find_source(source)
+            found = find_source(source, homes := Homes())
             name, maker = found.name, found.maker
-            twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) else None
+            named_wrappers = [find_wrapper(text, homes) for text in wrappers]
+            wrappings = (*named_wrappers, *_episode_total(metric))
+            twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) and not wrappings else None
             maker = with_entry_point_loaded(maker) if isinstance(maker, EnvSpec) else maker
-            shipment = Shipment.pack(name, maker, found.file)
-            make_env = EnvMaker(maker, env_args, stored_details=stored_details)
+            shipment = Shipment.pack(name, (maker, wrappings), found.file)
+            make_env = EnvMaker(maker, env_args, stored_details=stored_details, wrappings=wrappings)
             make_env.check_arguments(name)
             whole_trial.enter_context(globals_restored())
             env = opened.enter_context(closing(make_env()))
-        with _blaming(InputError if env_args else RunError, f"{name} failed on its first steps"):
+        with _blaming(InputError if env_args or wrappers else RunError, f"{name} failed on its first steps"):
             native = twin or _unwrapped_native(env)
-            own = own_threshold(env, native, isinstance(maker, EnvSpec), env_args, max_steps)
+            by_id = isinstance(maker, EnvSpec) and not wrappings
+            # The task's own threshold is a return, which says nothing of a metric.
+            own = Threshold() if metric else own_threshold(env, native, by_id, env_args, max_steps)
+            fingerprint = found.fingerprint or getattr(env.unwrapped, "toddle_fingerprint", None)
             terms = {
                 "name": name,
                 "env_args": env_args,
+                "wrappers": wrappers,
+                "metric": metric,
                 "max_steps": max_steps or own_limit(env),
                 "threshold": own.value if threshold is None else threshold,
                 "threshold_note": own.note if threshold is None else None,
-                "fingerprint": found.fingerprint or getattr(env.unwrapped, "toddle_fingerprint", None),
+                "fingerprint": joint_fingerprint(fingerprint, named_wrappers),
                 "details": getattr(env.unwrapped, "toddle_details", {}),
             }
             spec = parse(TaskSpec, terms)
             # An environment that read a file can give its contents instead, for workers that do not have it.
             arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
             played = replace(make_env, env_args=arguments, max_steps=spec.max_steps, shipment=shipment.using(env))
-            task = Task(spec, describe(env.observation_space), describe_actions(env.action_space), played, native)
-            return _tried(task, played.limited(env), opened.close)
+            spaces = describe_observations(env.observation_space), describe_actions(env.action_space)
+            env = played.limited(env)
+            return _tried(with_metric_found(Task(spec, *spaces, played, native), env), env, opened.close)
+
+
+def _episode_total(metric: str | None) -> list[Callable[[gymnasium.Env], gymnasium.Env]]:
+    """The wrapper that a metric of the whole episode needs, if this is one."""
+    return [partial(EpisodeTotal, metric=Metric.named(metric))] if metric and Metric.named(metric).total else []
 
 
 def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
@@ -79,24 +101,38 @@ def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
             name = task.spec.name
             raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
         return task
-    if task.spec.name in BIPED_IDS:
+    if task.spec.name in BIPED_IDS and not task.spec.is_wrapped:
         return replace(task, seed_bits=64)
     return with_independence(task, env, close)
 
 
-def reopen_task(spec: TaskSpec, source: Any = None, command: str = "toddle eval RUN") -> Task:
-    """A stored task, with its arguments and limit. Code is run only if the user names it again, as `source`."""
-    if source is None and spec.names_code:
-        run = f", or run:\n  {command} --task {shlex.quote(spec.name)}"
-        rest = f". It was {spec.name}." if spec.identity.python_source else run
-        what = "Python code, which toddle never runs"
-        if spec.identity.is_robot_file:
-            what = "a robot's file, which toddle never loads"
-        raise InputError(
-            f"This task is {what} on a stored file's word. If you trust it, pass it as task= in Python{rest}"
-        )
-    return resolve_task(
-        spec.name if source is None else source, spec.env_args, spec.max_steps, spec.threshold, spec.details
+def reopen_task(
+    spec: TaskSpec, source: Any = None, command: str = "toddle eval RUN", wrappers: Sequence[str] = ()
+) -> Task:
+    """A stored task, on its stored terms. Code runs only if the user names it again, as `source` or `wrappers`."""
+    if needs_naming(spec, source, wrappers):
+        raise _untrusted(spec, command)
+    terms = spec.env_args, spec.max_steps, spec.threshold, wrappers or spec.wrappers, spec.metric
+    return resolve_task(spec.name if source is None else source, *terms, stored_details=spec.details)
+
+
+def needs_naming(spec: TaskSpec, source: Any, wrappers: Sequence[str]) -> bool:
+    """Whether a stored task has code that the user has not named again."""
+    return (source is None and spec.identity.home is not None) or (not wrappers and spec.wrappers_name_code)
+
+
+def _untrusted(spec: TaskSpec, command: str) -> InputError:
+    what, keywords, flags = "This task's wrappers are Python code, which toddle never runs", [], []
+    if spec.identity.home is not None:
+        what, keywords, flags = "This task is Python code, which toddle never runs", ["task="], ["--task", spec.name]
+    if spec.identity.is_robot_file:
+        what = "This task is a robot's file, which toddle never loads"
+    if spec.wrappers_name_code:
+        keywords += ["wrappers="]
+        flags += [word for wrapper in spec.wrappers for word in ("--wrapper", wrapper)]
+    rest = f". It was {spec.label}." if spec.identity.python_source else f", or run:\n  {command} {shlex.join(flags)}"
+    return InputError(
+        f"{what} on a stored file's word. If you trust it, pass it as {' and '.join(keywords)} in Python{rest}"
     )
 
 
@@ -110,7 +146,7 @@ def find_twin(spec: EnvSpec, env_args: Mapping[str, Any]) -> NativeTask | None:
 
 def _unwrapped_native(env: gymnasium.Env) -> NativeTask | None:
     """The native task inside, unless a wrapper could change what it does."""
-    harmless = all(type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for wrapper in wrappers(env))
+    harmless = all(type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for wrapper in wrappers_of(env))
     return env.unwrapped.task if harmless and isinstance(env.unwrapped, NativeEnv) else None
 
 

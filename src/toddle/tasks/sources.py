@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -21,6 +22,43 @@ from toddle.tasks.native import NativeTask
 from toddle.tasks.shipping import with_entry_point_loaded
 from toddle.tasks.user_files import TaskFile, run_file
 
+_REGISTERED_BY = {
+    "MiniGrid-": "minigrid",
+    "BabyAI-": "minigrid",
+    "dm_control/": "shimmy",
+    "ALE/": "ale_py",
+    "highway-": "highway_env",
+    **dict.fromkeys(("PointMaze_", "AntMaze_", "Fetch", "Adroit"), "gymnasium_robotics"),
+}
+"""The modules that register some well-known ids, by how those begin. They serve only to word an error."""
+
+
+class Home(NamedTuple):
+    module: ModuleType
+    file: TaskFile | None = None
+    fingerprint: str | None = None
+    """Only a file has these two."""
+
+
+class Homes:
+    """The modules and files that one task and its wrappers come from. A file that holds several of them runs once."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, Home] = {}
+
+    def load(self, name: str) -> Home:
+        if name.endswith(".py"):
+            path = Path(name).expanduser()
+            if path.resolve() not in self._files:
+                self._files[path.resolve()] = Home(*run_file(path))
+            return self._files[path.resolve()]
+        try:
+            return Home(import_module(name))
+        except ImportError as error:
+            raise InputError(
+                f"Cannot import {name}: {error}. Install it, or name a file, as in env.py:MyEnv."
+            ) from None
+
 
 class Source(NamedTuple):
     name: str
@@ -29,9 +67,9 @@ class Source(NamedTuple):
     file: TaskFile | None = None
 
 
-def find_source(task: Any) -> Source:
+def find_source(task: Any, homes: Homes) -> Source:
     if isinstance(task, str | PathLike):
-        return _by_name(name_of(task))
+        return _by_name(name_of(task), homes)
     if isinstance(task, NativeTask):
         return Source(name_of(task), lambda: task, fingerprint_of(task, name_of(task)))
     if isinstance(task, gymnasium.Env):
@@ -41,7 +79,7 @@ def find_source(task: Any) -> Source:
     raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name, robot.xml or a callable, not {task!r:.60}.")
 
 
-def _by_name(name: str) -> Source:
+def _by_name(name: str, homes: Homes) -> Source:
     if TaskIdentity.named(name).is_robot_file:
         return Source(name, partial(robot_env, name))
     home, _, member = name.rpartition(":")
@@ -50,15 +88,7 @@ def _by_name(name: str) -> Source:
     if not home or home == "toddle":
         spec = _registered(member)
         return Source(spec.id, spec, _fingerprint_of_id(spec))
-    if home.endswith(".py"):
-        module, file, fingerprint = run_file(Path(home).expanduser())
-    else:
-        try:
-            module, file, fingerprint = import_module(home), None, None
-        except ImportError as error:
-            raise InputError(
-                f"Cannot import {home}: {error}. Install it, or name a file, as in env.py:MyEnv."
-            ) from None
+    module, file, fingerprint = homes.load(home)
     if callable(maker := getattr(module, member, None)):
         return Source(name, maker, fingerprint or fingerprint_of(maker, name), file)
     if _some_version_is_registered(member):
@@ -68,6 +98,8 @@ def _by_name(name: str) -> Source:
         raise InputError(f"A task's name takes no arguments. Use {identity.bare}, and --env-arg for each.")
     defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
     hint = suggest(member, defined) if defined else "It defines no class or function."
+    if nearest := get_close_matches(member, [*defined, *gymnasium.registry], n=1):
+        hint = suggest(member, nearest)
     raise InputError(f'{home} neither defines nor registers "{member}". {hint}')
 
 
@@ -96,5 +128,9 @@ def _registered(name: str) -> EnvSpec:
     spellings = {known.lower().rpartition("/")[2]: known for known in registry}
     spellings |= {known.lower(): known for known in registry}
     nearest = get_close_matches(name.lower(), spellings, n=1)
-    hint = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""
-    raise InputError(f'There is no task "{name}". {hint}`toddle tasks` lists them; give your own as file.py:name.')
+    module = next((module for start, module in _REGISTERED_BY.items() if name.startswith(start)), None)
+    hint = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest and not module else ""
+    raise InputError(
+        f'There is no task "{name}". {hint}If a package registers it, name that as module:Id, as in '
+        f"{module or 'my_package'}:{name}. `toddle tasks` lists the others; give your own as file.py:name."
+    )

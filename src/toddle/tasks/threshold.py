@@ -40,7 +40,7 @@ class Threshold(NamedTuple):
 def own_threshold(
     env: gymnasium.Env, native: NativeTask | None, by_id: bool, env_args: Mapping[str, Any], max_steps: int | None
 ) -> Threshold:
-    """`env` is new. `by_id` says that the registry made it, rather than a user's function that may have changed it."""
+    """`env` is new. `by_id` says that the registry alone made it, and no function or wrapper may have changed it."""
     inner = env.unwrapped.task if isinstance(env.unwrapped, NativeEnv) else None
     registered = gymnasium.registry.get(spec.id) if (spec := env.unwrapped.spec) else None
     if (own := native or inner) and own.threshold is not None:

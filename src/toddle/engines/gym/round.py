@@ -1,7 +1,6 @@
 """One call's episodes in real environments: several at a time, with one forward pass for all."""
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,7 +13,7 @@ from toddle.engines.base import Batch
 from toddle.policy.actions import decoder, one_by_one, perturb_by_seed
 from toddle.policy.network import Networks
 from toddle.policy.observations import flattener
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless
+from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless, numbers_in
 from toddle.tasks.task import Task
 
 Start = Callable[[int, int], tuple[gymnasium.Env, Any]]
@@ -28,15 +27,6 @@ class Episodes(NamedTuple):
     lengths: Integers
     observed: Floats
     metrics: list[dict[str, float]]
-
-
-def numbers_in(info: Mapping[Any, Any]) -> dict[str, Any]:
-    """True and false stay as they are, so that a flag can be told from a measurement."""
-    return {
-        str(name): bool(value) if isinstance(value, bool | np.bool_) else float(value)
-        for name, value in info.items()
-        if isinstance(value, Real | np.bool_)
-    }
 
 
 class Round:
