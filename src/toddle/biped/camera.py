@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from toddle.biped.model import FEET, mjcf, walls
-from toddle.biped.renderer import Renderer
+from toddle.biped.own_view import ball_colour
+from toddle.biped.renderer import TILE, Renderer, add_tiles
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import mujoco
 from toddle.core.arrays import Floats
 
-TILE = 0.1
-"""The side of the floor's squares, in metres."""
 FOOT_COLOURS = ((0.0, 0.45, 0.7, 1), (0.9, 0.62, 0.0, 1))
 
 
 class Camera:
-    """Follows the robot from in front and to its left. Close it when done."""
+    """Follows the robot from in front and to its left, or stands back to show the way to a ball. Close it when done."""
 
     def __init__(self, robot: Robot) -> None:
         self._model = _with_scenery(robot)
@@ -26,15 +25,15 @@ class Camera:
         view.azimuth, view.elevation, view.distance, view.lookat[2] = -128, -9, 2.3 * size, 0.42 * size
         self._renderer = Renderer(self._model, "the biped is drawn")
 
-    def photograph(self, pose: Floats) -> np.ndarray:
-        """The robot at one `qpos`, as bytes of shape (height, width, 3)."""
+    def photograph(self, pose: Floats, ball_m: Floats | None = None) -> np.ndarray:
+        """The robot at one `qpos`, and any ball at its place on the floor, as bytes of shape (height, width, 3)."""
         model, data = self._model, self._data
         data.qpos[:] = pose
         mujoco.mj_fwdPosition(model, data)
-        # Some slack keeps the floor steady while the robot sways.
-        feet = np.mean([data.body(foot).xpos[:2] for foot in FEET], axis=0)
-        behind = feet - self._view.lookat[:2]
-        self._view.lookat[:2] += behind - behind.clip(-TILE, TILE)
+        if ball_m is None:
+            self._follow()
+        else:
+            self._stand_back(ball_m)
         mujoco.mjv_updateScene(
             model, data, mujoco.MjvOption(), None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
@@ -42,6 +41,20 @@ class Camera:
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _follow(self) -> None:
+        """Some slack keeps the floor steady while the robot sways."""
+        feet = np.mean([self._data.body(foot).xpos[:2] for foot in FEET], axis=0)
+        behind = feet - self._view.lookat[:2]
+        self._view.lookat[:2] += behind - behind.clip(-TILE, TILE)
+
+    def _stand_back(self, ball_m: Floats) -> None:
+        """The robot starts on the left of the picture, and the ball is on the right. Shadows do not reach so far."""
+        view, ball = self._view, self._data.geom("ball")
+        ball.xpos = (*ball_m, self._model.geom("ball").size[0])
+        view.azimuth, view.elevation = np.degrees(np.arctan2(ball_m[1], ball_m[0])) + 80, -24
+        view.distance, view.lookat[:2] = 0.3 + np.linalg.norm(ball_m), 0.45 * ball_m
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
 
 
 def _with_scenery(robot: Robot) -> Any:
@@ -52,6 +65,11 @@ def _with_scenery(robot: Robot) -> Any:
         spec.geom(foot).rgba = colour
         drop = -spec.geom(foot).pos[2] / 2
         spec.body(foot).add_geom(size=(0.025, 0.004, drop), pos=(0, 0, -drop), rgba=colour)
+    # The ball waits under the floor until a picture has one.
+    spec.worldbody.add_geom(
+        name="ball", size=[robot.ball.diameter_mm / 2000] * 3, pos=(0, 0, -1), rgba=ball_colour(robot)
+    )
+    spec.geom("ball").type = mujoco.mjtGeom.mjGEOM_SPHERE
     front = robot.frame.box_mm / 2000
     for y in (-0.013, 0.013):
         eye = spec.body("box").add_geom(size=(0.008, 0, 0), fromto=(front, y, 0, front + 0.012, y, 0))
@@ -68,12 +86,8 @@ def _furnish_room(spec: Any, robot: Robot) -> None:
     )
     light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     spec.visual.map.shadowclip = 0.35
-    tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)
-    tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    material = spec.add_material(name="tiles", texuniform=True, texrepeat=[1 / TILE] * 2, specular=0)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
     floor, size = spec.geom("floor"), 1.5 * max(far for _, _, far in walls(robot).values())
-    floor.material, floor.rgba, floor.size = "tiles", [1] * 4, [size] * 3
+    floor.material, floor.rgba, floor.size = add_tiles(spec), [1] * 4, [size] * 3
     for name in walls(robot):
         wall = spec.geom(name)
         wall.group, wall.rgba, wall.size = 0, (0.8, 0.88, 0.95, 1), [size] * 3

@@ -7,6 +7,7 @@ import numpy as np
 from toddle.biped.body import Flags, Reading
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import Robot
+from toddle.biped.scene import Stage
 from toddle.core.arrays import Arrays, Floats
 from toddle.lanes import where
 from toddle.lanes.arrays import LaneArray, objects
@@ -25,20 +26,26 @@ def one_row(values: Any) -> Any:
 
 
 class LaneBody(ModelledBody):
-    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int) -> None:
-        super().__init__(robot, timestep, varied, version)
+    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int, stage: Stage | None = None) -> None:
+        super().__init__(robot, timestep, varied, version, stage)
         self._nominal = Physics(self.model)
 
-    def first_data(self) -> Arrays:
-        """The `DATA_FIELDS` before the robot has settled on the floor."""
+    def first_data(self, seed: Lane) -> Arrays:
+        """The `DATA_FIELDS` before the robot of a 64-bit seed has settled on the floor."""
         fresh = self._nominal.reset()
+        if self._stage:
+            x, *rest = fresh["qpos"]
+            fresh = fresh | {"qpos": objects([x + self._stage.draw(one_row([seed])[0]).start_m[0], *rest])}
         return {name: fresh[name] for name in DATA_FIELDS}
 
     def restore(self, seed: Lane, data: Arrays, angles: Floats, readings: Lane) -> None:
         """Take up the robot of a 64-bit seed, whose joints were last sent to `angles`, after so many readings."""
         fields = self._build(one_row([seed])[0])
         self._physics = self._nominal.varied({name: values[0] for name, values in fields.items()})
-        self.data, self._targets, self._readings = data, self._aim(angles), readings
+        self.data, self._targets, self.reading_number = data, self._aim(angles), readings  # type: ignore[assignment]
+        # As with `stand`, what an episode makes of these before its move is overwritten.
+        bodies = self.model.nbody
+        self.pictured, self._places, self._axes = np.ones((1, 7)), np.zeros((1, bodies, 3)), np.ones((1, bodies, 9))
 
     def stand(self) -> Reading:
         """Reads nothing. Standing is a move like any other, so that the program holds the physics only once."""
@@ -53,16 +60,22 @@ class LaneBody(ModelledBody):
             controls = self._controls(old, new, one_row(step))[0, 0]
             data = self._physics.step({name: last[name] for name in (*DATA_FIELDS, RESIDUALS)} | {"ctrl": controls})
             earlier = where(step[0] == self.steps - self._window, last["qvel"][:3], last["earlier"])
+            if self.scene:
+                data["pictured"] = where(step[0] == pictured_step, data["qpos"][:7], last["pictured"])
             return data | {"step": step + 1, "earlier": earlier}
 
         # One loop around one step keeps the code small, though the controls change as the delay ends.
         first = self.data | {name: fresh[name] for name in (RESIDUALS, "xpos", "xmat")}
+        if self.scene:
+            first["pictured"], pictured_step = np.zeros(7), lane(self._pictured_step()[0], FLOAT32)
         end = _repeat(advance, first | {"step": np.zeros(1), "earlier": np.zeros(3)}, self.steps)
         self.data = {name: end[name] for name in DATA_FIELDS}
         self._places, self._axes, speeds = (one_row(end[name]) for name in ("xpos", "xmat", "qvel"))
         self._acceleration = self._mean_acceleration(one_row(end["earlier"]), speeds)
         self.diverged = self._too_fast(speeds)
-        return self._sense(self._readings)  # type: ignore[arg-type]
+        if self.scene:
+            self.pictured = one_row(end["pictured"])
+        return self._sense()
 
 
 def _repeat(advance: Any, first: Arrays, times: int) -> Arrays:

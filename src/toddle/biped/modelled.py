@@ -1,5 +1,7 @@
 """A simulated Body's servos and sensors, whichever physics moves it. The arrays may hold numbers or lane values."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from toddle.biped.body import (
@@ -14,6 +16,7 @@ from toddle.biped.body import (
 )
 from toddle.biped.model import FEET, mjcf, walls
 from toddle.biped.robot import Robot
+from toddle.biped.scene import Stage
 from toddle.biped.simulator import import_mujoco
 from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.arrays import Arrays, Floats, Keys
@@ -27,7 +30,7 @@ IMPOSSIBLE_SPEED = 200.0
 """In metres or radians a second. Only a diverging simulation gets here."""
 
 
-class ModelledBody:
+class ModelledBody(ABC):
     """A subclass steps the physics, and keeps these arrays, each with a row for every robot, up to date."""
 
     _places: Floats
@@ -38,9 +41,14 @@ class ModelledBody:
     start: Floats
     """The place between the feet before the first move."""
     diverged: Flags
+    pictured: Floats
+    """With a stage: the box's place and quaternion when the camera took its latest frame."""
+    reading_number: int
+    """Of the latest reading in the episode, from 0."""
 
-    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int) -> None:
-        self.robot, self._varied, self.version = robot, varied, version
+    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int, stage: Stage | None = None) -> None:
+        """A `stage` gives the robots a camera."""
+        self.robot, self._varied, self.version, self._stage = robot, varied, version, stage
         self.steepest_echo_degrees = 180.0
         """The sonar hears no wall that it faces less squarely than this. A rehearsal lowers it."""
         self.steps = round(MOVE_SECONDS / timestep)
@@ -52,21 +60,38 @@ class ModelledBody:
         x, y, self._wall_distances = np.array(list(walls(robot).values())).T
         self._wall_directions = np.stack([x, y])
 
+    @abstractmethod
+    def stand(self) -> Reading: ...
+
+    @abstractmethod
+    def move(self, angles: Floats, moving: Flags) -> Reading: ...
+
     def truth(self) -> dict[str, Floats]:
         """Where the robots really are. The place is between the ankles, so leaning gains nothing."""
-        lost = np.where(self.diverged, np.nan, 0)
+        lost = self.nan_if_diverged()
         forward, left = 1000 * (self.between_feet() - self.start).T[:2] + lost
         axes = self._axes[: len(forward), 1]
         heading = np.degrees(np.arctan2(axes[:, 3], axes[:, 0])) + lost
         return {"distance_mm": forward, "sideways_mm": left, "heading_degrees": heading}
 
+    def nan_if_diverged(self) -> Floats:
+        """0 for the other robots. Adding it to a result keeps a failure from passing for a score."""
+        return np.where(self.diverged, np.nan, 0)
+
+    def wall_ahead_mm(self) -> Floats:
+        """From the middle of the box's front to the wall, along the floor in the direction that the box faces."""
+        forward = self._axes[: len(self.seeds), 1, ::3]
+        gaps, facing = self._walls_from_front(forward)
+        slant = facing / np.linalg.norm(forward[:, :2], axis=1)[:, None]
+        return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
+
     def between_feet(self) -> Floats:
-        left, right = (self._places[: len(self._seeds), foot] for foot in self._feet)
+        left, right = (self._places[: len(self.seeds), foot] for foot in self._feet)
         return (left + right) / 2
 
     def _build(self, seeds: Keys) -> Arrays:
         """Draw a robot for each seed. Gives the fields of MuJoCo's model that vary, each with a row for every robot."""
-        self._seeds = seeds
+        self.seeds, self.scene = seeds, self._stage.draw(seeds) if self._stage else None
         self.variation = vary = draw_variation(seeds, self._varied, self.version)
         model, ones = self.model, np.ones((len(seeds), 6))
         # The world's mass and the free joint's damping come first, and stay as they are.
@@ -95,6 +120,11 @@ class ModelledBody:
         waiting = np.clip(self.variation.delay_seconds / self.timestep - steps, 0, 1)
         return new[:, None] + (old - new)[:, None] * waiting[:, :, None]
 
+    def _pictured_step(self) -> Floats:
+        """The physics step of a move, from 0, after which the camera takes the frame that is read at the move's end."""
+        assert self.scene
+        return self.steps - 1 - np.rint(self.scene.frame_age_seconds / self.timestep)
+
     def _mean_acceleration(self, earlier_speeds: Floats, speeds: Floats) -> Floats:
         """From `qvel` at the two ends of the window. One step's acceleration would be mostly contact chatter."""
         return (speeds[:, :3] - earlier_speeds[:, :3]) / (self._window * self.timestep)
@@ -103,16 +133,15 @@ class ModelledBody:
     def _too_fast(speeds: Floats) -> Flags:
         return ~(np.abs(speeds).max(axis=1) < IMPOSSIBLE_SPEED)
 
-    def _sense(self, number: int) -> Reading:
-        """An episode's reading of that number, from 0."""
-        count, vary = len(self._seeds), self.variation
-        noise = vary.noise * sensor_noise(self._seeds, number)
+    def _sense(self) -> Reading:
+        count, vary = len(self.seeds), self.variation
+        noise = vary.noise * sensor_noise(self.seeds, self.reading_number)
         # The accelerometer's x, y and z in the world, shape (robots, world, chip).
         chip = self._axes[:count, 1].reshape(count, 3, 3)[:, :, ::-1] * (1, -1, 1)
         felt = (np.add(self._acceleration, (0, 0, GRAVITY))[:, :, None] * chip).sum(axis=1)
         acceleration = felt + vary.offset + ACCELEROMETER_NOISE * noise[:, :3]
         echo = self._echo_mm(chip[:, :, 2]) + SONAR_NOISE_MM * noise[:, 3]
-        lost = np.where(self.diverged, np.nan, 0)
+        lost = self.nan_if_diverged()
         return Reading(
             acceleration.clip(-ACCELEROMETER_RANGE, ACCELEROMETER_RANGE) + lost[:, None],
             (np.rint(echo / SONAR_RESOLUTION_MM) * SONAR_RESOLUTION_MM).clip(*SONAR_RANGE_MM) + lost,
@@ -122,10 +151,14 @@ class ModelledBody:
     def _echo_mm(self, forward: Floats) -> Floats:
         """From the middle of the box's front to the nearest piece of wall in the beam. The floor is met too
         glancingly to echo."""
-        sonar = self._places[: len(forward), 1] + forward * (self.robot.frame.box_mm / 2000)
-        x, y = self._wall_directions
-        gaps = self._wall_distances - sonar[:, :1] * x - sonar[:, 1:2] * y
-        off_axis = np.arccos((forward[:, :1] * x + forward[:, 1:2] * y).clip(-1, 1))
+        gaps, facing = self._walls_from_front(forward)
+        off_axis = np.arccos(facing.clip(-1, 1))
         slant = np.cos(np.maximum(off_axis - np.radians(SONAR_BEAM_DEGREES / 2), 0))
         slant = np.where(off_axis > np.radians(self.steepest_echo_degrees), 0, slant)
         return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
+
+    def _walls_from_front(self, forward: Floats) -> tuple[Floats, Floats]:
+        """Each wall's distance from the middle of the box's front, and the cosine of its angle from `forward`."""
+        front = self._places[: len(forward), 1] + forward * (self.robot.frame.box_mm / 2000)
+        x, y = self._wall_directions
+        return self._wall_distances - front[:, :1] * x - front[:, 1:2] * y, forward[:, :1] * x + forward[:, 1:2] * y

@@ -7,28 +7,36 @@ from typing import Any
 import numpy as np
 
 from toddle.biped.simulator import import_mujoco
-from toddle.core.display import has_display, headless_backend
+from toddle.core.display import OPENGL_ADVICE, has_display, headless_backend
+from toddle.core.errors import InputError
 
 mujoco = import_mujoco()
 WIDTH, HEIGHT = 480, 320
+TILE = 0.1
+"""The side of the floor's squares, in metres."""
+
+
+class NoOpenGL(InputError):
+    """Nothing can be drawn on this machine."""
 
 
 class Renderer:
     """Close it when done."""
 
-    def __init__(self, model: Any, purpose: str) -> None:
-        """`purpose` begins the message if OpenGL is missing."""
+    def __init__(self, model: Any, purpose: str, size: tuple[int, int] = (WIDTH, HEIGHT)) -> None:
+        """`purpose` begins the message if OpenGL is missing. `size` is the width and the height."""
+        self._size = size
         try:
             self._gl = _gl_context()
             self._gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:  # Each backend fails in its own way.
-            raise RuntimeError(f"{purpose} with OpenGL, such as Mesa's EGL or OSMesa: {error}") from error
+            raise NoOpenGL(f"{purpose} with OpenGL, which failed ({error!s:.300}).{OPENGL_ADVICE}") from error
 
     def draw(self, scene: Any) -> np.ndarray:
-        """An `MjvScene`, as bytes of shape (HEIGHT, WIDTH, 3)."""
+        """An `MjvScene`, as bytes of shape (height, width, 3)."""
         self._gl.make_current()
-        frame, window = np.empty((HEIGHT, WIDTH, 3), np.uint8), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+        frame, window = np.empty((*self._size[::-1], 3), np.uint8), mujoco.MjrRect(0, 0, *self._size)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mjr_render(window, scene, self._context)
         mujoco.mjr_readPixels(frame, None, window, self._context)
@@ -38,6 +46,15 @@ class Renderer:
         self._gl.make_current()
         self._context.free()
         self._gl.free()
+
+
+def add_tiles(spec: Any) -> str:
+    """Give an `MjSpec` a material of light and darker squares, and give its name."""
+    tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)
+    tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
+    material = spec.add_material(name="tiles", texuniform=True, texrepeat=[1 / TILE] * 2, specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
+    return material.name
 
 
 def _gl_context() -> Any:

@@ -1,13 +1,13 @@
 """The rules of Shepherd's experiment (2021): what a policy sees, how it moves, and the fitness. Any Body obeys them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from toddle.biped.body import ACCELEROMETER_RANGE, GRAVITY, Body, Flags, Reading
-from toddle.biped.robot import VERSION, Robot
+from toddle.biped.robot import SERVOS, VERSION, Robot
 from toddle.biped.vision_settings import TABLES as VISION_TABLES
 from toddle.core.arrays import Floats
 from toddle.policy.mirror import Mirror, Reflection
@@ -18,6 +18,11 @@ DEAD_ZONE = 0.1
 STANDING_TOLERANCE = 2.0
 NEAR_WALL_MM = 100.0
 
+INPUTS = (
+    *(f"{name.replace('_', ' ')}: degrees from home" for name in SERVOS),
+    *(f"acceleration {way}: m/s^2" for way in ("up", "right", "forward")),
+)
+"""What each number of an observation is."""
 SERVO_MIRROR = Reflection(sources=(2, 3, 0, 1), signs=(-1, -1, -1, -1))
 INPUT_MIRROR = Reflection(sources=(*SERVO_MIRROR.sources, 4, 5, 6), signs=(*SERVO_MIRROR.signs, 1, -1, 1))
 
@@ -31,7 +36,13 @@ def spaces() -> tuple[Box, Box]:
     return Box(-extent, extent), Box(-1.0, 1.0, (4,))
 
 
-def details(robot: Robot, version: int = VERSION, sees: bool = False) -> dict[str, Any]:
+def details(
+    robot: Robot,
+    version: int = VERSION,
+    sees: bool = False,
+    inputs: Reflection = INPUT_MIRROR,
+    outputs: Reflection = SERVO_MIRROR,
+) -> dict[str, Any]:
     """What runs and policies store about their robot, as `TaskSpec.details`.
 
     The camera and the ball are left out unless the robot `sees`, so that a walk resumes after they are calibrated.
@@ -39,7 +50,7 @@ def details(robot: Robot, version: int = VERSION, sees: bool = False) -> dict[st
     low, high = extent = reach(robot.limits())
     # Half a stride lasts as long as the widest joint takes to swing from end to end.
     steps = max(round((high - low).max() / MOVE_DEGREES), 1)
-    mirror = Mirror(steps=steps, inputs=INPUT_MIRROR, outputs=SERVO_MIRROR)
+    mirror = Mirror(steps=steps, inputs=inputs, outputs=outputs)
     stored = robot.model_dump(mode="json", exclude_none=True, exclude=set() if sees else set(VISION_TABLES))
     stored["version"] = version
     return {"robot": stored, "reach": extent.tolist(), "mirror": mirror.model_dump(mode="json")}
@@ -80,6 +91,9 @@ class Episode:
 
     A robot's trial ends early when it falls or comes near a wall. Every array has one row a robot.
     """
+
+    carried: ClassVar[tuple[str, ...]] = ("angles", "changes", "start_mm")
+    """The arrays that one move hands to the next, beside `moves`. A compiled episode keeps them in its state."""
 
     def __init__(self, body: Body, limits: Floats) -> None:
         self._body, self._reach = body, reach(limits)

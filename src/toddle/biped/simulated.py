@@ -8,6 +8,7 @@ import numpy as np
 from toddle.biped.body import GYROSCOPE_HZ, MOVE_SECONDS, Flags, Reading
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
+from toddle.biped.scene import Stage
 from toddle.biped.simulator import import_mujoco
 from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import require
@@ -20,9 +21,16 @@ class SimulatedBody(ModelledBody):
     """Up to `capacity` robots. `choose` says which, and what happens to one never depends on the others."""
 
     def __init__(
-        self, robot: Robot, timestep: float, varied: bool, capacity: int = 1, threads: int = 1, version: int = VERSION
+        self,
+        robot: Robot,
+        timestep: float,
+        varied: bool,
+        capacity: int = 1,
+        threads: int = 1,
+        version: int = VERSION,
+        stage: Stage | None = None,
     ) -> None:
-        super().__init__(robot, timestep, varied, version)
+        super().__init__(robot, timestep, varied, version, stage)
         self.physics = simulations.Batch(self.model, capacity, threads)
         self._places, self._axes = self.physics.bind("xpos"), self.physics.bind("xmat")
         self.poses: Floats = np.zeros((capacity, self.steps, self.model.nq))
@@ -38,11 +46,13 @@ class SimulatedBody(ModelledBody):
         self.physics.set_const(self._robots)
 
     def stand(self) -> Reading:
-        count = len(self._seeds)
+        count = len(self.seeds)
         home = np.zeros((count, 4))
         self.physics.reset(self._robots, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._targets, self._acceleration, self._readings = self._aim(home), np.zeros((count, 3)), 0
-        self.diverged = np.zeros(count, bool)
+        self._targets, self._acceleration, self.reading_number = self._aim(home), np.zeros((count, 3)), -1
+        self.diverged, self.pictured = np.zeros(count, bool), np.zeros((count, 7))
+        if self.scene:
+            self.physics.qpos[:count, 0] += self.scene.start_m
         reading = self.move(home, np.ones(count, bool))
         self.start = self.between_feet()
         return reading
@@ -59,8 +69,10 @@ class SimulatedBody(ModelledBody):
         troubled = physics.warning[robots, :, 1].any(axis=1) | (physics.status[robots] != 0)
         self.diverged[robots] |= troubled | self._too_fast(speeds[:, -1])
         self._acceleration[robots] = self._mean_acceleration(speeds[:, -1 - self._window], speeds[:, -1])
-        self._readings += 1
-        return self._sense(self._readings - 1)
+        if self.scene:
+            self.pictured[robots] = self.poses[np.arange(len(robots)), self._pictured_step()[robots].astype(int), :7]
+        self.reading_number += 1
+        return self._sense()
 
     def turn_rates(self) -> Floats:
         """The first robot's true rad/s about up, right and forward through the last move. Shape (samples, 3)."""

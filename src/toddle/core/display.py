@@ -3,6 +3,11 @@
 import os
 import sys
 
+OPENGL_ADVICE = (
+    " Drawing MuJoCo needs OpenGL. On Debian or Ubuntu, run: sudo apt install libegl1 libgl1-mesa-dri"
+    " (or install libosmesa6 and set MUJOCO_GL=osmesa)."
+)
+
 
 def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -12,17 +12,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from toddle.core.display import has_display, headless_backend
+from toddle.core.display import OPENGL_ADVICE, has_display, headless_backend
 from toddle.core.errors import ToddleError
 from toddle.core.secrets import scrubbed
 
 _LONGEST_SIDE = 800
 _FASTEST_FPS = 30
 _SLOWEST_FPS = 10
-_OPENGL_ADVICE = (
-    " Drawing MuJoCo needs OpenGL. On Debian or Ubuntu, run: sudo apt install libegl1 libgl1-mesa-dri"
-    " (or install libosmesa6 and set MUJOCO_GL=osmesa)."
-)
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def explain_failure(error: Exception) -> str:
         return str(error)
     text = scrubbed(f"{type(error).__name__}: {error}").rstrip(".")
     about_opengl = any(word in text.lower() for word in ("opengl", "egl", "glfw", "mesa", "glad", "mujoco_gl"))
-    return f"drawing the task failed ({text:.300})." + _OPENGL_ADVICE * about_opengl
+    return f"drawing the task failed ({text:.300})." + OPENGL_ADVICE * about_opengl
 
 
 class Camera:

@@ -3,11 +3,11 @@
 For a seed it plays the same episode as the Gymnasium environment.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from toddle.biped.rules import Episode
 from toddle.core.arrays import Arrays, Keys
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Engine, Outcome
@@ -18,7 +18,7 @@ from toddle.tasks.biped_ids import ENTRY_POINTS
 from toddle.tasks.task import Task
 
 if TYPE_CHECKING:
-    from toddle.tasks.biped import Biped
+    from toddle.tasks.biped import Begin, Biped
 
 ROBOTS_PER_WORKER = 128
 """Enough that Python's share of a move is a few per cent."""
@@ -37,20 +37,32 @@ class MujocoEngine(Engine):
     @classmethod
     def obstacle(cls, task: Task) -> str | None:
         if task.spec.name not in ENTRY_POINTS:
-            return f"it plays only {' and '.join(ENTRY_POINTS)}"
+            return f"it plays only {', '.join(ENTRY_POINTS)}"
         return None
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         return -(-self._capacity // episodes)
 
+    def close(self) -> None:
+        self._env.close()
+
     def play(self, batch: Batch) -> Outcome:
+        """A score that rests on a camera model comes with the same episodes' metrics from rendered pixels."""
+        env = self._env
+        outcome = self._play(batch, env.begin)
+        if batch.real and batch.metrics and (begin := env.rendered_twin()):
+            rendered = self._play(replace(batch, moments=False), begin).metrics
+            outcome.metrics.update({f"rendered_{name}": rendered[name] for name in env.rendered_metrics})
+        return outcome
+
+    def _play(self, batch: Batch, begin: "Begin") -> Outcome:
         genomes, count = batch.drawn(), len(batch) * batch.episodes
         parts = []
         for start in range(0, count, self._capacity):
             owners, episodes = np.divmod(np.arange(start, min(start + self._capacity, count)), batch.episodes)
             networks = Networks(batch.architecture, len(owners))
             networks.load(slice(None), genomes[owners], batch.scaling_of(owners))
-            parts.append(self._play_together(networks, derive(batch.keys[owners], episodes), batch))
+            parts.append(self._play_together(networks, derive(batch.keys[owners], episodes), batch, begin))
         found = {
             name: np.concatenate([part[name] for part in parts]).reshape(len(batch), batch.episodes, *values.shape[1:])
             for name, values in parts[0].items()
@@ -58,11 +70,11 @@ class MujocoEngine(Engine):
         returns, steps, observed = found.pop("returns"), found.pop("steps"), found.pop("observed", None)
         return Outcome(returns, steps.sum(axis=1), None if observed is None else observed.sum(axis=1), found)
 
-    def _play_together(self, networks: Networks, seeds: Keys, batch: Batch) -> Arrays:
+    def _play_together(self, networks: Networks, seeds: Keys, batch: Batch, begin: "Begin") -> Arrays:
         """One row an episode: `returns`, `steps`, and what else the batch asks for."""
         env, body = self._env, self._body
         body.choose(np.array(self.task.reset_seeds(seeds), np.uint64))
-        episode = Episode(body, env.robot.limits())
+        episode = begin(body)
         failed = np.zeros(len(seeds), bool)
         observed = np.zeros((len(seeds), 1 + 2 * networks.architecture.inputs))
         for move in range(self.task.spec.max_steps or 0):

@@ -1,6 +1,6 @@
 """The simulated biped as two Gymnasium environments. The mujoco engine plays many of their episodes at once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -14,6 +14,7 @@ from toddle.biped.camera import Camera
 from toddle.biped.model import CONTACT_SECONDS
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
+from toddle.biped.scene import Stage
 from toddle.biped.simulated import SimulatedBody
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
@@ -21,8 +22,7 @@ from toddle.core.files import plain
 from toddle.core.validation import Model, parse
 
 TIMESTEP = 0.005
-FRAMES_PER_MOVE = 6
-"""In the "rgb_array_list" render mode."""
+Begin = Callable[[ModelledBody], rules.Episode]
 
 
 class _Arguments(Model):
@@ -39,6 +39,12 @@ class Biped(gymnasium.Env):
 
     metadata = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 1 / MOVE_SECONDS}
     varied: ClassVar[bool] = False
+    frames_per_move: ClassVar[int] = 6
+    """In the "rgb_array_list" render mode."""
+    rendered_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that a score also gives from `rendered_twin`."""
+    stage: Stage | None = None
+    spaces = staticmethod(rules.spaces)
 
     def __init__(
         self,
@@ -51,25 +57,33 @@ class Biped(gymnasium.Env):
             raise InputError(f"robot should be the name of a robot.toml file, not {robot!r:.60}.")
         arguments = parse(_Arguments, {"timestep": timestep, "body_version": body_version})
         self.timestep, self._asked_version = arguments.timestep, arguments.body_version
-        self.robot = robot if isinstance(robot, Robot) else Robot.load(robot)
-        self.observation_space, self.action_space = rules.spaces()
+        self.robot = self._housed(robot if isinstance(robot, Robot) else Robot.load(robot))
+        self.observation_space, self.action_space = self.spaces()
         self.render_mode = render_mode
         self._camera: Camera | None = None
         self._unfilmed: list[Floats] = []
         if render_mode == "rgb_array_list":
-            self.metadata = self.metadata | {"render_fps": round(FRAMES_PER_MOVE / MOVE_SECONDS)}
+            self.metadata = self.metadata | {"render_fps": round(self.frames_per_move / MOVE_SECONDS)}
         self.body_version: int = self._asked_version or VERSION
         self.body = self.bodies(1, threads=1)
         self.toddle_arguments = {"robot": self.robot} if robot else {}
-        self.toddle_details = rules.details(self.robot, self.body_version) | {"description": self._describe(robot)}
+        self.toddle_details = self._details() | {"description": self._describe(robot)}
 
     def toddle_restore(self, stored_details: Mapping[str, Any]) -> None:
         """Take up the bodies that a stored run or policy met, unless others were asked for."""
         self.body.version = self.body_version = self._asked_version or rules.body_version(stored_details)
-        self.toddle_details |= rules.details(self.robot, self.body_version)
+        self.toddle_details |= self._details()
 
     def bodies(self, capacity: int, threads: int) -> SimulatedBody:
-        return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads, self.body_version)
+        return SimulatedBody(self.robot, self.timestep, self.varied, capacity, threads, self.body_version, self.stage)
+
+    def begin(self, body: ModelledBody) -> rules.Episode:
+        """Stand the robots up for an episode."""
+        return rules.Episode(body, self.robot.limits())
+
+    def rendered_twin(self) -> Begin | None:
+        """A `begin` with rendered pixels in the place of a camera model, if there is one and it can be rendered."""
+        return None
 
     def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
         """Each robot's return so far, or NaN if its simulation has diverged."""
@@ -82,16 +96,16 @@ class Biped(gymnasium.Env):
         super().reset(seed=seed)
         key = self.np_random.integers(2**64, dtype=np.uint64) if seed is None else seed % 2**64
         self.body.choose(np.array([key], np.uint64))
-        self.episode, self._paid = rules.Episode(self.body, self.robot.limits()), 0.0
+        self.episode, self._paid = self.begin(self.body), 0.0
         self._unfilmed = [self.body.poses[0, -1].copy()]
         return self.episode.observe()[0], self._info()
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         if not self.episode.live[0]:
             return self.episode.observe()[0], 0.0, True, False, self._info()
-        self.episode.step(np.reshape(action, (1, 4)))
+        self.episode.step(np.reshape(action, (1, -1)))
         if self.render_mode == "rgb_array_list":
-            self._unfilmed += [poses[-1].copy() for poses in np.array_split(self.body.poses[0], FRAMES_PER_MOVE)]
+            self._unfilmed += [poses[-1].copy() for poses in np.array_split(self.body.poses[0], self.frames_per_move)]
         reward = float(self.score(self.episode, self.body)[0]) - self._paid
         self._paid += reward
         return self.episode.observe()[0], reward, not self.episode.live[0], False, self._info()
@@ -99,16 +113,26 @@ class Biped(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        self._camera = self._camera or Camera(self.robot)
         if self.render_mode == "rgb_array":
-            return self._camera.photograph(self.body.poses[0, -1])
+            return self._photograph(self.body.poses[0, -1])
         poses, self._unfilmed = self._unfilmed, []
-        return [self._camera.photograph(pose) for pose in poses]
+        return [self._photograph(pose) for pose in poses]
 
     def close(self) -> None:
         if self._camera:
             self._camera.close()
             self._camera = None
+
+    def _housed(self, robot: Robot) -> Robot:
+        """The robot, in the room that the task is played in."""
+        return robot
+
+    def _details(self) -> dict[str, Any]:
+        return rules.details(self.robot, self.body_version)
+
+    def _photograph(self, pose: Floats) -> np.ndarray:
+        self._camera, scene = self._camera or Camera(self.robot), self.body.scene
+        return self._camera.photograph(pose, scene.ball_m[0] if scene and scene.ball_m is not None else None)
 
     def _info(self) -> dict[str, Any]:
         return {name: values[0].item() for name, values in self.metrics(self.episode, self.body).items()}

@@ -27,28 +27,28 @@ def real_state(env: Biped) -> Arrays:
 
 
 def _state(data: Arrays, start: np.ndarray, episode: Episode, score: np.ndarray) -> Arrays:
-    rules = {"angles": episode.angles[0], "changes": episode.changes[0], "start_mm": episode.start_mm}
+    rules = {name: getattr(episode, name).ravel() for name in episode.carried}
     return data | rules | {"start": start[0], "score": score}
 
 
 def biped_dynamics(env: Biped, max_steps: int) -> Dynamics:
     """The state is `real_state`, the observation and the metrics. `env` is reset, and must be the caller's own."""
     observation, info = env.reset(seed=0)
-    body, parts = LaneBody(env.robot, env.timestep, env.varied, env.body_version), real_state(env)
+    body, parts = LaneBody(env.robot, env.timestep, env.varied, env.body_version, env.stage), real_state(env)
     *edges, own = np.cumsum([len(part) for part in parts.values()])
     first_metric = own + len(observation)
     types = [INT32 if name in _WHOLE else FLOAT64 for name, part in parts.items() for _ in part]
     types += [FLOAT32] * (len(observation) + len(info))
+    (actions,) = env.spaces()[1].shape
 
-    def reset(*_: Lane) -> list[Lane]:
-        first = {name: np.zeros(len(part)) for name, part in parts.items()} | body.first_data()
+    def reset(low: Lane, high: Lane) -> list[Lane]:
+        first = {name: np.zeros(len(part)) for name, part in parts.items()} | body.first_data(_joined(low, high))
         return list(map(lane, [*np.concatenate(list(first.values())), *[0] * (len(types) - own)], types))
 
     def step(*inputs: Lane) -> list[Lane]:
         low, high, number, *action = inputs[len(types) :]
         before = dict(zip(parts, np.split(objects(list(map(lane, inputs[:own]))), edges), strict=True))
-        seed = low.astype(UINT64) | high.astype(UINT64) << 32
-        state, results, ended = _move(env, body, before, seed, number, action)
+        state, results, ended = _move(env, body, before, _joined(low, high), number, action)
         following = list(map(lane, [*np.concatenate(list(state.values())), *results], types))
         return [*following, state["score"][0] - before["score"][0], ended | (number >= max_steps)]
 
@@ -58,21 +58,26 @@ def biped_dynamics(env: Biped, max_steps: int) -> Dynamics:
     return Dynamics(
         reset=Program.trace(reset, SEED_TYPES, FLOAT64),
         observe=Program.trace(lambda *state: state[own:first_metric], types),
-        step=Program.trace(step, [*types, *SEED_TYPES, INT32, *[FLOAT32] * 4], FLOAT64),
+        step=Program.trace(step, [*types, *SEED_TYPES, INT32, *[FLOAT32] * actions], FLOAT64),
         finish=Program.trace(finish, types),
         metric_names=list(info),
         settles=True,
     )
 
 
+def _joined(low: Lane, high: Lane) -> Lane:
+    return low.astype(UINT64) | high.astype(UINT64) << 32
+
+
 def _move(
     env: Biped, body: LaneBody, before: Arrays, seed: Lane, number: Lane, action: Sequence[Lane]
 ) -> tuple[Arrays, list[Any], Lane]:
     """The next state, the observation with the metrics, and whether the episode has ended. Move 0 is the standing."""
-    angles = one_row(before["angles"])
-    body.restore(seed, {name: before[name] for name in DATA_FIELDS}, angles, number.astype(UINT64))
-    episode = Episode(body, env.robot.limits())
-    episode.angles, episode.changes = angles, one_row(before["changes"].copy())
+    body.restore(seed, {name: before[name] for name in DATA_FIELDS}, one_row(before["angles"]), number.astype(UINT64))
+    episode = env.begin(body)
+    for name in episode.carried:
+        setattr(episode, name, one_row(before[name].copy()).reshape(getattr(episode, name).shape))
+    episode.moves = one_row(lane(number) - 1)
     episode.step(one_row([lane(value) for value in action]))
     body.start = where(number == 0, body.between_feet(), one_row(before["start"]))
     episode.start_mm = where(number == 0, episode.reading.sonar_mm, before["start_mm"])

@@ -8,9 +8,13 @@ from typing import Any
 
 MOVES = 20
 """The length of the paper's episodes."""
+CHASE, RANGE = "toddle/BipedChase-v0", "toddle/BipedRange-v0"
+CHASE_MOVES = 120
 ENTRY_POINTS = {
     "toddle/Biped-v0": "toddle.tasks.biped:Biped",
     "toddle/BipedWalk-v0": "toddle.tasks.biped:BipedWalk",
+    CHASE: "toddle.tasks.biped_chase:BipedChase",
+    RANGE: "toddle.tasks.biped_range:BipedRange",
 }
 
 
@@ -25,7 +29,7 @@ def register_with_gymnasium() -> None:
 def _register(gymnasium: ModuleType) -> None:
     for name, entry_point in ENTRY_POINTS.items():
         if name not in gymnasium.registry:
-            gymnasium.register(name, entry_point, max_episode_steps=MOVES)
+            gymnasium.register(name, entry_point, max_episode_steps=CHASE_MOVES if name == CHASE else MOVES)
 
 
 class _AfterGymnasium:

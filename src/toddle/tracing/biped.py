@@ -21,8 +21,10 @@ from toddle.tracing.trace import Event
 def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
     """As `trace_environment`, for a task that has the biped inside."""
     if task.spec.name not in ENTRY_POINTS:
-        raise Untraceable(f"it wraps or changes the biped, and only {' and '.join(ENTRY_POINTS)} themselves compile")
+        raise Untraceable("it wraps or changes the biped, and only toddle's own biped tasks compile")
     biped = cast(Biped, env.unwrapped)
+    if getattr(biped, "camera", None) == "rendered":
+        raise Untraceable("its camera renders pixels, which only MuJoCo itself can do")
     if feature := obstacle(biped.body.model):
         raise Untraceable(f"compiled physics does not support {feature}")
     assert task.spec.max_steps, "the biped's ids have a step limit"
