@@ -99,7 +99,7 @@ def test_a_broken_network_is_a_failure(engines):
 
 def test_the_audit_refuses_lanes_whose_bodies_are_of_another_version(monkeypatch):
     build = LaneBody.__init__
-    monkeypatch.setattr(LaneBody, "__init__", lambda body, *arguments: build(body, *arguments[:-1], 2))
+    monkeypatch.setattr(LaneBody, "__init__", lambda body, *arguments: build(body, *arguments[:3], 2))
     with open_engine(resolve_task(WALK, {"body_version": 1}), "auto", 1) as engine:
         assert engine.name == "mujoco" and "failed the audit: after step" in engine.reason
 

@@ -92,7 +92,7 @@ class ModelledBody(ABC):
     def _build(self, seeds: Keys) -> Arrays:
         """Draw a robot for each seed. Gives the fields of MuJoCo's model that vary, each with a row for every robot."""
         self.seeds, self.scene = seeds, self._stage.draw(seeds) if self._stage else None
-        self.variation = vary = draw_variation(seeds, self._varied, self.version)
+        self.variation = vary = draw_variation(seeds, self._varied, self.version, self.robot.simulation)
         model, ones = self.model, np.ones((len(seeds), 6))
         # The world's mass and the free joint's damping come first, and stay as they are.
         masses, torque = np.hstack([ones[:, :1], vary.masses]), np.tile(vary.supply * vary.strength, 2)[:, :, None]

@@ -22,7 +22,11 @@ INPUTS = (
     *(f"{name.replace('_', ' ')}: degrees from home" for name in SERVOS),
     *(f"acceleration {way}: m/s^2" for way in ("up", "right", "forward")),
 )
-"""What each number of an observation is."""
+OUTPUTS = tuple(
+    f"{name.replace('_', ' ')}: past {DEAD_ZONE:g} either way, turn {MOVE_DEGREES:g} degrees that way"
+    for name in SERVOS
+)
+"""What each number of an observation, and of an action, is."""
 SERVO_MIRROR = Reflection(sources=(2, 3, 0, 1), signs=(-1, -1, -1, -1))
 INPUT_MIRROR = Reflection(sources=(*SERVO_MIRROR.sources, 4, 5, 6), signs=(*SERVO_MIRROR.signs, 1, -1, 1))
 

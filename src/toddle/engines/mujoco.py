@@ -38,7 +38,7 @@ class MujocoEngine(Engine):
     def obstacle(cls, task: Task) -> str | None:
         if task.spec.name not in ENTRY_POINTS:
             return f"it plays only {', '.join(ENTRY_POINTS)}"
-        return None
+        return "it plays the biped without wrappers" if task.spec.is_wrapped else None
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
         return -(-self._capacity // episodes)

@@ -9,11 +9,12 @@ import numpy as np
 
 from toddle.biped import body, rules
 from toddle.biped.robot import SERVOS, Robot
+from toddle.biped.roles import CHASING, WALKING, role_of
 from toddle.biped.transfer import Origin, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
 from toddle.core.robot_details import RobotDetails
-from toddle.core.spaces import Box, Choices, Group, Space, describe
+from toddle.core.spaces import Box, Choices, Group, Space
 from toddle.policy.actions import BoxMap
 from toddle.policy.policy import Policy
 
@@ -46,8 +47,8 @@ class Blueprint:
         origin = _biped_origin(policy)
         if robot and not origin:
             raise InputError(
-                "--robot is for a biped's policy, with its seven inputs and four outputs, and this one is for "
-                f"{policy.task.name}. Leave it out."
+                "--robot is for a biped's policy that walks or chases, and this one is for "
+                f"{policy.task.label}. Leave it out."
             )
         _check_fits_float32(policy.action_space)
         # Only `calibrate` measures scales, so such a robot's limits are a real one's and not the defaults.
@@ -60,7 +61,7 @@ class Blueprint:
 
     @property
     def title(self) -> str:
-        return f"A {self.policy.architecture.label} network for {inert(self.policy.task.name)}, exported by toddle."
+        return f"A {self.policy.architecture.label} network for {inert(self.policy.task.label)}, exported by toddle."
 
     @property
     def choices(self) -> list[tuple[int, int, int]]:
@@ -83,10 +84,23 @@ class Blueprint:
     def robot_details(self) -> RobotDetails | None:
         """Those of a robot's file. A user's wrapper keeps the details, but may change what the numbers mean."""
         task = self.policy.task
-        return RobotDetails.of(task) if task.identity.is_robot_file else None
+        return RobotDetails.of(task) if task.identity.is_robot_file and not task.wrappers else None
+
+    @property
+    def control_hz(self) -> float | None:
+        """How many actions are due in a second. It is known for robots, whose inputs and outputs also have names."""
+        if role_of(self.policy):
+            return 1 / body.MOVE_SECONDS
+        return details.control_hz if (details := self.robot_details) else None
+
+    @property
+    def chases(self) -> bool:
+        return role_of(self.policy) is CHASING
 
     def action_layout(self) -> list[str]:
         """Lines that say what the numbers of an action are, where that is known."""
+        if role := role_of(self.policy):
+            return [f"{place}: {label}" for place, label in enumerate(role.outputs)]
         if not (details := self.robot_details):
             return []
         ranges = zip(details.outputs, self.box.low, self.box.high, strict=False)
@@ -96,8 +110,8 @@ class Blueprint:
 
     def layout(self) -> list[str]:
         """Lines that say what the numbers of a flat observation are."""
-        if _biped_origin(self.policy):
-            return ["0 to 3: joint angles in degrees from home", "4 to 6: acceleration up, right and forward in m/s^2"]
+        if role := role_of(self.policy):
+            return [f"{place}: {label}" for place, label in enumerate(role.inputs)]
         if details := self.robot_details:
             return [f"{place}: {_inert_label(label)}" for place, label in enumerate(details.inputs)]
         lines, start, parts = [], 0, self.parts
@@ -169,9 +183,8 @@ def _inert_label(label: str) -> str:
 
 
 def _biped_origin(policy: Policy) -> Origin | None:
-    """A wrapper that changes the biped's inputs or actions keeps its details, but not its rules."""
-    same = (policy.observation_space, policy.action_space) == tuple(map(describe, rules.spaces()))
-    return Origin.of(policy.task) if same else None
+    """That of a policy which moves a biped's servos."""
+    return Origin.of(policy.task) if role_of(policy) in (WALKING, CHASING) else None
 
 
 def _parts(path: tuple[str | int, ...], space: Space) -> Iterator[Part]:

@@ -142,8 +142,8 @@ def _move(graph: _Graph, observation: str, action: str) -> None:
 
 def _metadata(blueprint: Blueprint) -> dict[str, str]:
     metadata = {"observation": "; ".join(blueprint.layout())}
-    if details := blueprint.robot_details:
-        metadata |= {"action": "; ".join(blueprint.action_layout()), "control_hz": f"{details.control_hz:g}"}
+    if blueprint.control_hz:
+        metadata |= {"action": "; ".join(blueprint.action_layout()), "control_hz": f"{blueprint.control_hz:g}"}
     if blueprint.robot:
         metadata["robot"] = json.dumps(plain(blueprint.robot_constants() | blueprint.robot_tables()))
     return metadata

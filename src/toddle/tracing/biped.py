@@ -20,7 +20,7 @@ from toddle.tracing.trace import Event
 
 def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
     """As `trace_environment`, for a task that has the biped inside."""
-    if task.spec.name not in ENTRY_POINTS:
+    if task.spec.name not in ENTRY_POINTS or task.spec.is_wrapped:
         raise Untraceable("it wraps or changes the biped, and only toddle's own biped tasks compile")
     biped = cast(Biped, env.unwrapped)
     if getattr(biped, "camera", None) == "rendered":
