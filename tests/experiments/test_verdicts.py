@@ -13,7 +13,7 @@ import toddle
 from toddle.analysis.guessing import summarise
 from toddle.core.spaces import Choices
 from toddle.experiments import guess as experiment
-from toddle.experiments.baselines import _constant_outputs
+from toddle.experiments.baselines import constant_outputs
 from toddle.experiments.study import repeat
 from toddle.lanes import where
 from toddle.policy.architecture import Architecture
@@ -132,7 +132,7 @@ def test_the_gym_engine_is_given_a_bounded_number_of_genes(monkeypatch):
 def test_constant_actions_take_memory_in_proportion_to_the_choices():
     space = Choices(counts=(5000,), starts=(0,), shape=())
     tracemalloc.start()
-    outputs = _constant_outputs(space)
+    outputs = constant_outputs(space)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert outputs.argmax(axis=1).tolist() == list(range(16))

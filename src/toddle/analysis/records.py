@@ -159,6 +159,9 @@ class RunSummary(TaskSummary):
 class GuessSummary(RunSummary, GuessFindings):
     """A finished guess run."""
 
+    shortened: NotRequired[list[str]]
+    """The options that a time limit lowered as the run went."""
+
 
 class Confirmation(TypedDict):
     """The tests of an evolve run's target."""

@@ -26,7 +26,7 @@ class Job:
     """None for a study, which may have several."""
     fall_back: Callable[[Store, AuditFailure], AbstractContextManager["Job"]] | None = None
     """Discards the compiled results, and gives the job on the real engine. None if the engine may not change."""
-    decided: Mapping[str, int] = field(default_factory=dict)
+    decided: Mapping[str, int | None] = field(default_factory=dict)
     """The limits that toddle chose as it reopened the run."""
     choice: EngineChoice | None = None
     """How the engine and the budget are now chosen, if reopening the run changed that."""

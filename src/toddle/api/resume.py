@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from toddle.api.evolve import evolving
 from toddle.api.guess import guessing
@@ -21,7 +21,7 @@ from toddle.experiments import guess
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, default_budget
 from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.options import GuessOptions
+from toddle.experiments.options import TimedGuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.setup import Setup
@@ -66,9 +66,17 @@ def _with_missing_report(run: Run, asked: ResumeOptions) -> Run:
 
 @contextmanager
 def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
-    with reopened(store, GuessOptions, asked, totals) as setup:
+    """What an earlier time limit lowered is open again."""
+    decided: Totals = {
+        name: None for name in cast(list[str], store.record.summary.get("shortened", [])) if name != "samples"
+    }
+    setup: Setup[Any]
+    with reopened(store, TimedGuessOptions, asked, totals | decided) as setup:
+        if asked.seconds and not asked.samples:
+            decided["samples"] = max(setup.options.samples, guess.samples_with_room(setup.options))
+            setup = setup.with_options({"samples": decided["samples"]})
         guess.check_size(setup.options)
-        yield guessing(setup)
+        yield replace(guessing(setup), decided=decided)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Messages and progress bars. All go to stderr, so that stdout holds only results."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +13,7 @@ from toddle.core.secrets import scrubbed
 Show = Callable[..., None]
 
 _NOTEBOOK_REDRAW_SECONDS = 0.25
+_FIRST_LINE_SECONDS, _MOST_SECONDS_BETWEEN_LINES = 10.0, 300.0
 _silent = ContextVar("silent", default=False)
 
 
@@ -30,13 +32,55 @@ def say(message: str) -> None:
 
 
 def progress_bar(title: str, total: float | None) -> AbstractContextManager[Show]:
-    """Give `show(done, note="")`. The bar appears only in a terminal or a notebook, and leaves nothing behind."""
-    if not _silent.get():
-        if type(sys.stderr).__module__.startswith("ipykernel"):
-            return _notebook_bar(title, total)
-        if sys.stderr.isatty():
-            return _terminal_bar(title, total)
-    return nullcontext(lambda done, note="": None)
+    """Give `show(done, note="")`. A bar in a terminal or a notebook leaves nothing behind. A log gets lines."""
+    if _silent.get():
+        return nullcontext(lambda done, note="": None)
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        return _notebook_bar(title, total)
+    return _terminal_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
+
+
+def duration(seconds: float) -> str:
+    """A rough length of time."""
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(1, seconds):.0f} s"
+
+
+@contextmanager
+def _progress_lines(title: str, total: float | None) -> Iterator[Show]:
+    """A line now and then, ever more seldom. A thread writes them, since one episode may take minutes."""
+    stream, began, finished = sys.stderr, time.monotonic(), threading.Event()
+    first: tuple[float, float] | None = None
+    latest = (began, 0.0, "")
+
+    def show(done: float, note: str = "") -> None:
+        nonlocal first, latest
+        latest = time.monotonic(), done, note
+        first = first or latest[:2]  # A resumed run does not start from 0.
+
+    def line() -> str:
+        (when, done, note), parts = latest, [f"{duration(time.monotonic() - began)} so far"]
+        if total and first and done < total:
+            parts.append(f"{int(100 * done / total)}% done")
+            if done > first[1]:
+                parts.append(f"about {duration((total - done) * (when - first[0]) / (done - first[1]))} left")
+        return f"{title}: {', '.join(parts)}." + (f" {note}." if note else "")
+
+    def write() -> None:
+        wait = _FIRST_LINE_SECONDS
+        while not finished.wait(wait):
+            print(scrubbed(line()), file=stream, flush=True)
+            wait = min(1.25 * wait, _MOST_SECONDS_BETWEEN_LINES)
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield show
+    finally:
+        finished.set()
+        writer.join()
 
 
 @contextmanager

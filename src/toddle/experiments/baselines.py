@@ -11,6 +11,7 @@ from toddle.core.randomness import Stream
 from toddle.core.spaces import ActionSpace, Box, Choices
 from toddle.engines.base import Batch, Plan
 from toddle.experiments.champion import best_finalist, play_until_decided, shared_keys
+from toddle.experiments.guess_checks import MOST_CONSTANTS, Checks, ExtraEpisodes
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.actions import decoder
@@ -18,7 +19,6 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Moments
 from toddle.tasks.task import Task
 
-_MOST_CONSTANTS = 16
 _SCALING_EPISODES = 20
 _SATURATING = 10.0  # tanh gives exactly 1 in float32
 
@@ -33,33 +33,42 @@ def _random_actions(task: Task, seed: int, episodes: int) -> Batch:
     return Batch(network, genomes, shared_keys(seed, Stream.BASELINE, 1), episodes)
 
 
+def prepare_baselines(setup: Setup[GuessOptions]) -> None:
+    """Compile and launch now what the baselines will need."""
+    random, network = _random_actions(setup.task, setup.seed, 1), _blind(setup.task, stochastic=False)
+    for batch in (random, replace(random, architecture=network), replace(random, real=True)):
+        setup.engine.prepare(batch)
+
+
 def random_action_moments(task: Task, seed: int) -> Plan[Moments]:
     """The moments of what random actions get to observe."""
     return (yield replace(_random_actions(task, seed, _SCALING_EPISODES), moments=True)).moments()
 
 
-def _constant_outputs(space: ActionSpace) -> Floats:
+def constant_outputs(space: ActionSpace) -> Floats:
     """Raw outputs for the constant actions worth trying: every dimension alike first, then mixtures."""
     if isinstance(space, Choices):
-        levels = [list(np.eye(min(count, _MOST_CONSTANTS), count)) for count in space.counts]
+        levels = [list(np.eye(min(count, MOST_CONSTANTS), count)) for count in space.counts]
     elif isinstance(space, Box):
         reach = np.where(np.isfinite(np.subtract(*space.bounds())), _SATURATING, 1.0)
         levels = [[np.array([level]) for level in (0.0, -far, far)] for far in reach]
     else:
         levels = [[np.array([-1.0]), np.array([1.0])]] * space.size
-    candidates = [*zip(*levels, strict=False), *islice(product(*levels), _MOST_CONSTANTS)]
+    candidates = [*zip(*levels, strict=False), *islice(product(*levels), MOST_CONSTANTS)]
     distinct = dict.fromkeys(tuple(np.concatenate(candidate)) for candidate in candidates)
-    return np.array(list(distinct)[:_MOST_CONSTANTS], np.float32)
+    return np.array(list(distinct)[:MOST_CONSTANTS], np.float32)
 
 
-def play_baselines(setup: Setup[GuessOptions], seed: int, claim: Claim | None) -> Plan[Arrays]:
+def play_baselines(
+    setup: Setup[GuessOptions], seed: int, claim: Claim | None, extra: ExtraEpisodes | None = None
+) -> Plan[Arrays]:
     """The fresh returns of uniformly `random` actions and of the best `constant` one, and that `constant_action`."""
-    task, episodes = setup.task, setup.final_episodes
-    random, _ = yield from play_until_decided(replace(_random_actions(task, seed, episodes), real=True), claim)
-    network, outputs = _blind(task, stochastic=False), _constant_outputs(task.action_space)
+    task, episodes, checks = setup.task, setup.final_episodes, Checks.of(setup)
+    random, _ = yield from play_until_decided(replace(_random_actions(task, seed, episodes), real=True), claim, extra)
+    network, outputs = _blind(task, stochastic=False), constant_outputs(task.action_space)[: checks.constants]
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs
-    best = yield from best_finalist(network, genomes, None, seed, max(1, setup.selection_episodes // 10))
+    best = yield from best_finalist(network, genomes, None, seed, checks.constant_episodes)
     batch = Batch(network, genomes[[best]], shared_keys(seed, Stream.BASELINE, 1), episodes, real=True)
-    constant, _ = yield from play_until_decided(batch, claim)
+    constant, _ = yield from play_until_decided(batch, claim, extra)
     return {"random": random, "constant": constant, "constant_action": decoder(task.action_space)(outputs[[best]])[0]}

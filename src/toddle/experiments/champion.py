@@ -1,5 +1,6 @@
 """Choosing the champion, and scoring it on episodes that played no part in the choice."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream, skipping, stream_key
 from toddle.engines.base import Batch, Plan
+from toddle.experiments.guess_checks import ExtraEpisodes
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
@@ -42,14 +44,18 @@ def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Bat
     return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True, real=True)
 
 
-def play_until_decided(batch: Batch, claim: Claim | None) -> Plan[tuple[Floats, dict[str, Floats]]]:
-    """Play one genome's batch, and then further episodes for as long as the claim is at stake.
+def play_until_decided(
+    batch: Batch, claim: Claim | None, extra: ExtraEpisodes | None = None
+) -> Plan[tuple[Floats, dict[str, Floats]]]:
+    """Play one genome's batch, and then further episodes for as long as the claim is at stake and `extra` grants them.
 
     Gives the returns and the metrics, each of shape (episodes,).
     """
-    outcomes = [(yield batch)]
+    began, outcomes = time.perf_counter(), [(yield batch)]
     returns = outcomes[0].returns[0]
     while claim and (owed := claim.episodes_owed(returns)):
+        if extra and not extra.grant(owed, owed * (time.perf_counter() - began) / len(returns)):
+            break
         outcomes.append((yield replace(batch, keys=skipping(batch.keys, len(returns)), episodes=owed)))
         returns = np.concatenate([returns, outcomes[-1].returns[0]])
     return returns, {
@@ -58,12 +64,19 @@ def play_until_decided(batch: Batch, claim: Claim | None) -> Plan[tuple[Floats, 
     }
 
 
-def play_champion(store: Store, policy: Policy, seed: int, episodes: int, claim: Claim | None = None) -> Plan[Arrays]:
+def play_champion(
+    store: Store,
+    policy: Policy,
+    seed: int,
+    episodes: int,
+    claim: Claim | None = None,
+    extra: ExtraEpisodes | None = None,
+) -> Plan[Arrays]:
     """Play the champion on fresh episodes, and store it with their returns and metrics, which it also gives.
 
     With a claim, it plays as many more episodes as that needs.
     """
-    returns, metrics = yield from play_until_decided(fresh_batch(policy, seed, Stream.FINAL, episodes), claim)
+    returns, metrics = yield from play_until_decided(fresh_batch(policy, seed, Stream.FINAL, episodes), claim, extra)
     arrays = {"returns": returns} | {METRIC + name: values for name, values in metrics.items()}
     store.policy = policy
     store.put("champion", **arrays)

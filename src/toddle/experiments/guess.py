@@ -1,5 +1,6 @@
 """Random weight guessing (Oller, Glasmachers and Cuccu 2020): play many random networks, and keep every return."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import TypedDict, cast
@@ -15,21 +16,20 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import play_baselines, random_action_moments
+from toddle.experiments.baselines import play_baselines, prepare_baselines, random_action_moments
 from toddle.experiments.champion import best_finalist, play_champion
-from toddle.experiments.options import GuessOptions
+from toddle.experiments.guess_checks import CHUNK_EPISODES, CHUNK_GENES, Checks, ExtraEpisodes
+from toddle.experiments.guess_clock import Clock
+from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import FIRST_RELEASE_SPREAD, Scaling
-from toddle.runs.folder import check_room
+from toddle.runs.folder import check_room, free_bytes
 from toddle.runs.store import Store
 
 _CHUNK_SECONDS = 2.0
 """About the most work that a crash can lose."""
-_CHUNK_EPISODES = 2**22
-"""The most episodes in a chunk, which bounds the memory here and in every reader."""
-_CHUNK_GENES = 2**24
-"""The most genes that are drawn together, to bound memory. A compiled engine draws guesses as it plays them."""
+_MOST_TIMED_BYTES = 2**31
 
 
 class _Progress(TypedDict):
@@ -42,52 +42,100 @@ class _Progress(TypedDict):
 
 def check_size(options: GuessOptions) -> None:
     """Refuse a run that its disk, or without a folder the memory, could not hold."""
-    check_room(options.out, options.samples * (8 * options.episodes + 8))
+    check_room(options.out, options.samples * _sample_bytes(options))
+
+
+def samples_with_room(options: SearchOptions) -> int:
+    """How many networks a run may play when only the clock limits it."""
+    return max(1, min(_MOST_TIMED_BYTES, free_bytes(options.out) // 4) // _sample_bytes(options))
+
+
+def _sample_bytes(options: SearchOptions) -> int:
+    return 8 * options.episodes + 8
 
 
 def guess(
-    setup: Setup[GuessOptions], store: Store, show: Callable[[int], None] = lambda done: None, decide: bool = True
+    setup: Setup[GuessOptions],
+    store: Store,
+    show: Callable[..., None] = lambda done, checking=False: None,
+    decide: bool = True,
+    clock: Clock | None = None,
 ) -> Plan[GuessSummary]:
     """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done.
 
     Unless `decide` is false, a policy that may solve the task plays as many more fresh episodes as the claim needs.
+    A `clock` may lower `samples`, `final_episodes` and `extra_episodes`. The run then stores their new values.
     """
     options = setup.options
-    scaling = (yield from _scaling(setup, store)) if options.scale_observations else None
     guesses = Guesses(setup.architecture, options.prior, options.prior_scale, setup.seed, range(options.samples))
-    progress = yield from _search(setup, store, guesses, scaling, show)
+    if clock:
+        _start(clock, setup, store, guesses)
+    scaling = (yield from _scaling(setup, store)) if options.scale_observations else None
+    progress = yield from _search(setup, store, guesses, scaling, show, clock)
+    show(progress["samples"], checking=True)
+    extra = ExtraEpisodes(options.extra_episodes)
+    if clock:
+        setup = setup.with_final_episodes(clock.final_episodes())
+        extra = ExtraEpisodes(options.extra_episodes, clock.has_time_for)
+    sample, search_score = yield from _check(setup, store, guesses, scaling, decide, extra, clock)
 
-    # Retrying is nearly free where episodes are cheap. Elsewhere it is kept to a fraction of the search.
-    affordable = setup.costs.affordable
-    losses = None if options.threshold is None else Losses(options.threshold)
-    most_solvers = min(
-        affordable(25, 1000), _CHUNK_EPISODES // options.episodes, _CHUNK_GENES // guesses.architecture.size
+    findings = summarise(store, options.threshold)
+    findings["champion"].update({"search_score": known(search_score), "sample": sample})
+    spent = setup.summary(progress["samples"] * options.episodes, progress["steps"], progress["seconds"])
+    played = {"samples": progress["samples"], "final_episodes": setup.final_episodes}
+    played |= {"extra_episodes": extra.played} if extra.out_of_time else {}
+    shortened = [name for name, value in played.items() if value != getattr(options, name)]
+    summary: GuessSummary = {**spent, **findings, "shortened": shortened}
+    store.commit(finished=True, summary=summary, options=store.record.options | played)
+    return summary
+
+
+def _start(clock: Clock, setup: Setup[GuessOptions], store: Store, guesses: Guesses) -> None:
+    """Get start-up over with, and tell the clock of the networks that a resumed run has played."""
+    scaling = (
+        Scaling(*np.ones((2, setup.architecture.inputs), np.float32)) if setup.options.scale_observations else None
     )
-    finalists, scores, solvers = _shortlists(store, losses, affordable(5, 32), max(1, most_solvers))
+    setup.engine.prepare(Batch(setup.architecture, guesses[:1], derive(0, [0]), 1, scaling))
+    prepare_baselines(setup)
+    for chunk in store.chunks("returns"):
+        clock.note_networks(chunk["returns"], chunk["steps"])
+    clock.start(cast(float, store.record.progress.get("seconds", 0.0)))
+
+
+def _check(
+    setup: Setup[GuessOptions],
+    store: Store,
+    guesses: Guesses,
+    scaling: Scaling | None,
+    decide: bool,
+    extra: ExtraEpisodes,
+    clock: Clock | None,
+) -> Plan[tuple[int, float]]:
+    """Play and store all that follows the search. Gives the champion's place among the guesses, and its score."""
+    checks, threshold = Checks.of(setup), setup.options.threshold
+    losses = None if threshold is None else Losses(threshold)
+    finalists, scores, solvers = _shortlists(store, losses, checks.finalists, checks.solvers)
     genomes = guesses.draw(finalists)
-    retries = max(1, setup.selection_episodes // 5)
-    best = yield from best_finalist(setup.architecture, genomes, scaling, setup.seed, retries)
+    best = yield from best_finalist(setup.architecture, genomes, scaling, setup.seed, checks.finalist_episodes)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
-    if losses and len(solvers):
+    retries = len(solvers) * checks.solver_episodes
+    if losses and retries and extra.grant(retries, clock.seconds_of_best(retries) if clock else 0):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
-        episodes = affordable(options.episodes, min(100, setup.selection_episodes))
-        outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, episodes, scaling)
+        outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, checks.solver_episodes, scaling)
         store.put("confirmation", samples=solvers, returns=outcome.returns)
         losses.add_if_short(outcome.returns.ravel())
+    elif "confirmation" in store.names:  # It is from before the run was extended.
+        store.discard(["confirmation"])
     claim = Claim(losses, CLAIM_ERROR) if losses and decide else None
-    baselines = yield from play_baselines(setup, setup.seed, claim)
+    baselines = yield from play_baselines(setup, setup.seed, claim, extra)
     store.put("baselines", **baselines)
     if losses:
         losses.add_if_short(baselines["random"])
         losses.add_if_short(baselines["constant"])
-    yield from play_champion(store, policy, setup.seed, setup.final_episodes, claim)
-
-    findings = summarise(store, options.threshold)
-    findings["champion"].update({"search_score": known(scores[best]), "sample": int(finalists[best])})
-    spent = setup.summary(options.samples * options.episodes, progress["steps"], progress["seconds"])
-    summary: GuessSummary = {**spent, **findings}
-    store.commit(finished=True, summary=summary)
-    return summary
+    if clock:
+        clock.owed_seconds = 0
+    yield from play_champion(store, policy, setup.seed, setup.final_episodes, claim, extra)
+    return int(finalists[best]), scores[best]
 
 
 def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
@@ -102,7 +150,12 @@ def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
 
 
 def _search(
-    setup: Setup[GuessOptions], store: Store, guesses: Guesses, scaling: Scaling | None, show: Callable[[int], None]
+    setup: Setup[GuessOptions],
+    store: Store,
+    guesses: Guesses,
+    scaling: Scaling | None,
+    show: Callable[[int], None],
+    clock: Clock | None,
 ) -> Plan[_Progress]:
     """Play the samples not yet stored, in chunks sized by the clock. Their size cannot change a result."""
     episodes, key = setup.options.episodes, stream_key(setup.seed, Stream.SEARCH)
@@ -112,13 +165,20 @@ def _search(
         return Batch(setup.architecture, part, derive(key, np.arange(start, start + len(part))), episodes, scaling)
 
     progress = cast(_Progress, {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress})
-    largest = max(1, _CHUNK_EPISODES // episodes)
+    largest = max(1, CHUNK_EPISODES // episodes)
     if not setup.costs.search_is_compiled:
-        largest = min(largest, max(setup.engine.workers, _CHUNK_GENES // setup.architecture.size))
+        largest = min(largest, max(setup.engine.workers, CHUNK_GENES // setup.architecture.size))
     size = min(largest, setup.engine.first_batch(setup.architecture, episodes))
+    if clock:
+        size = math.ceil(size * min(1, clock.seconds / (5 * _CHUNK_SECONDS)))
     setup.engine.prepare(batch(0, 1))
     began = time.perf_counter() - progress["seconds"]
     while progress["samples"] < len(guesses):
+        if clock and progress["samples"]:
+            # Half of what seems to fit, since the forecast improves with each chunk.
+            if (fitting := clock.networks_left()) < max(0.5, 0.01 * progress["samples"]):
+                break
+            size = min(size, max(math.ceil(fitting / 2), -(-setup.engine.workers // episodes)))
         chunk_began = time.perf_counter()
         outcome: Outcome = yield batch(progress["samples"], size)
         rate = size / max(time.perf_counter() - chunk_began, 1e-6)
@@ -127,6 +187,8 @@ def _search(
         progress["steps"] += int(outcome.steps.sum())
         progress["seconds"] = time.perf_counter() - began
         store.commit(progress=progress, finished=False)
+        if clock:
+            clock.note_networks(outcome.returns, outcome.steps, time.perf_counter() - chunk_began)
         show(progress["samples"])
         size = max(1, min(largest, 16 * size, int(rate * _CHUNK_SECONDS)))
     return progress

@@ -17,6 +17,9 @@ from toddle.core.wrapper_call import Wrappers
 from toddle.policy.architecture import Activation, Recurrence
 from toddle.policy.priors import Prior
 
+DEFAULT_SAMPLES, DEFAULT_SECONDS = 10_000, 120.0
+"""A guess run that is given neither limit has both."""
+
 
 def _layer_sizes(value: Any) -> Any:
     if isinstance(value, str):
@@ -134,4 +137,18 @@ class SearchOptions(PlayOptions):
 
 
 class GuessOptions(SearchOptions):
-    samples: Samples = option(10_000, "Networks to guess.")
+    samples: Samples = option(DEFAULT_SAMPLES, "Networks to guess.")
+    extra_episodes: Annotated[Count, Field(ge=0)] | None = option(
+        None, "The most episodes for retrying solvers and confirming that the task is solved. Default: all it takes."
+    )
+
+
+class TimedGuessOptions(GuessOptions):
+    """Those of a guess run of its own. A study's repeats are not timed, since they have to be alike."""
+
+    samples: Samples | None = option(  # type: ignore[assignment]
+        None, f"Networks to guess. Default: {DEFAULT_SAMPLES:,}, or what fits in --seconds, or else in two minutes."
+    )
+    seconds: Annotated[float, Field(gt=0)] | None = option(
+        None, "End in about this long, baselines and fresh episodes included."
+    )

@@ -21,7 +21,7 @@ from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.task import Task
 
-_TOTALS = {"guess": ("samples",), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
+_TOTALS = {"guess": ("samples", "seconds"), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
 _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 """A total's counter in the record's progress, where that has another name."""
 
@@ -32,7 +32,9 @@ class ResumeOptions(SecretOptions):
     budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
     budget_steps: Budget | None = option(None, "Evolve: steps in all.")
     generations: Budget | None = option(None, "Evolve: generations in all.")
-    seconds: Annotated[float, Field(gt=0)] | None = option(None, "Evolve: seconds of search in all.")
+    seconds: Annotated[float, Field(gt=0)] | None = option(
+        None, "Guess and evolve: seconds in all, those of the search so far included."
+    )
     target: float | None = option(None, "Evolve: a new mean return to stop at.")
     seeds: Annotated[Count, Field(ge=1)] | None = option(None, "Study: repeats of each cell in all.")
     workers: Workers = None
@@ -59,6 +61,12 @@ def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
             raise InputError(f"{_flag(name)} is the new total, and this run is at {spent:,.10g} already. Give more.")
     if record.command == "evolve" and given:
         given = dict.fromkeys(LIMITS) | given
+    if record.command == "guess" and "samples" in given:
+        if "seconds" not in given and record.summary.get("shortened"):
+            return given | {"seconds": None}  # With no more samples, this still plays the fresh episodes that were cut.
+        if record.finished and given == {"samples": record.options["samples"]}:
+            return {}
+        given = {"seconds": None} | given
     return {name: total for name, total in given.items() if total != record.options.get(name)}
 
 

@@ -63,6 +63,9 @@ class Setup(Generic[Options]):
     def with_options(self, changes: Mapping[str, Any]) -> "Setup[Options]":
         return replace(self, options=self.options.model_copy(update=changes))
 
+    def with_final_episodes(self, episodes: int) -> "Setup[Options]":
+        return replace(self.with_options({"final_episodes": episodes}), final_episodes=episodes)
+
     def with_default_budget(self, budget: Mapping[str, int]) -> "Setup[Options]":
         """The setup with limits that toddle chose for this engine."""
         return replace(self.with_options(budget), choice=self.choice.model_copy(update={"default_budget": True}))

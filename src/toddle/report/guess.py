@@ -7,7 +7,7 @@ from toddle.analysis.records import Baselines, GuessFindings
 from toddle.analysis.survey import Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
 from toddle.core.validation import parse
-from toddle.experiments.options import GuessOptions
+from toddle.experiments.options import GuessOptions, TimedGuessOptions
 from toddle.policy.priors import Guesses
 from toddle.report import clusters
 from toddle.report import guess_plots as plots
@@ -20,7 +20,7 @@ from toddle.report.subject import Subject
 def page(subject: Subject) -> Page:
     store = subject.store
     stored = store.record.options | {"threshold": subject.threshold}
-    options, summary = parse(GuessOptions, stored, "run.json"), findings_at(store, subject.threshold)
+    options, summary = parse(TimedGuessOptions, stored, "run.json"), findings_at(store, subject.threshold)
     with np.errstate(over="ignore", invalid="ignore"):
         seen = survey(store, summary["samples"])
     champion = summary.get("champion")
@@ -40,7 +40,7 @@ def page(subject: Subject) -> Page:
         summary["verdict"],
         [*_solving_facts(summary), champion_fact(champion), *_baseline_facts(summary)],
         sections,
-        command_line("guess", GuessOptions, stored),
+        command_line("guess", TimedGuessOptions, stored | {"seconds": None} if store.record.finished else stored),
     )
 
 

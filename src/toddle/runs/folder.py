@@ -64,18 +64,22 @@ def take_lock(folder: Path) -> FileLock:
     return lock
 
 
+def free_bytes(folder: Path | None) -> int:
+    """The room on the disk under `folder`, or without a folder in memory."""
+    if folder is None:
+        import psutil
+
+        return psutil.virtual_memory().available
+    return shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+
+
 def check_room(folder: Path | None, needed_bytes: int) -> None:
     """Refuse a run that the disk under `folder` cannot hold, or without a folder the memory.
 
     `needed_bytes` is for the whole run. What a resumed one has stored counts toward it.
     """
-    if folder is None:
-        import psutil
-
-        free, place = psutil.virtual_memory().available, "memory"
-    else:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        free, place = shutil.disk_usage(existing).free, "disk"
+    free, place = free_bytes(folder), "disk" if folder else "memory"
+    if folder:
         needed_bytes -= sum(file.stat().st_size for file in folder.glob(f"{DATA_FOLDER}/*.npz"))
     if needed_bytes > free:
         raise InputError(

@@ -35,11 +35,11 @@ def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None])
     refuse_normalizers(env)
     declared, single_use = _declared(env), _keeps_box2d_world(trial, env)
     if declared is Independence.NONE:
-        return _limited(task, declared, f"its {DECLARATION} says so")
+        return _limited(replace(task, pace=trial.pace), declared, f"its {DECLARATION} says so")
     recordings = Recordings(trial, env, only_starts=single_use)
     cause = _carried_state(trial, env, recordings, single_use)
     close()
-    task = replace(task, flags=task.flags | trial.flags)
+    task = replace(task, flags=task.flags | trial.flags, pace=trial.pace)
     if cause:
         if any(not type(wrapper).__module__.startswith("gymnasium.") for wrapper in wrappers(env)):
             refuse_other_learners(task.make_env)

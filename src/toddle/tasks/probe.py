@@ -17,7 +17,7 @@ from toddle.policy.actions import decoder, one_by_one
 from toddle.policy.observations import flattener
 from toddle.tasks.global_random import globals_state, seed_globals
 from toddle.tasks.maker import unknown_arguments
-from toddle.tasks.task import Task
+from toddle.tasks.task import Pace, Task
 
 LONGEST_UNLIMITED_EPISODE = 100_000
 _PATIENCE_SECONDS = 2.0
@@ -68,18 +68,30 @@ class Trial:
         """The flags that any episode's last `info` held."""
         self.info: Mapping[Any, Any] = {}
         """That of the latest step."""
+        self._reset_seconds: list[float] = []
+        self._step_seconds, self._steps, self._ends = 0.0, 0, 0
+
+    @property
+    def pace(self) -> Pace:
+        """Of the episodes so far. A first reset often loads data, so the quickest one counts."""
+        episode_steps = self._steps / self._ends if self._ends else None
+        return Pace(min(self._reset_seconds), max(1e-7, self._step_seconds / self._steps), self._steps, episode_steps)
 
     def seed(self, number: int) -> int:
         return self.task.reset_seeds(derive(0, number))[0]
 
     def steps(self, env: gymnasium.Env, seed: int | None, actions_number: int) -> Iterator[Step]:
         """One episode, its reset first."""
-        start = env.reset(seed=seed)
+        began, start = time.perf_counter(), env.reset(seed=seed)
+        self._reset_seconds.append(time.perf_counter() - began)
         if not isinstance(start, tuple | list) or len(start) != 2:
             raise _old_interface("The environment's reset does not return two values")
         yield Step(self._flat(start[0]), 0.0)
         for action in self._actions(actions_number):
+            began = time.perf_counter()
             step: Any = env.step(action)
+            self._step_seconds += time.perf_counter() - began
+            self._steps += 1
             if not isinstance(step, tuple | list) or len(step) != 5:
                 raise _old_interface("The environment's step does not return five values")
             observation, reward, terminated, truncated, info = step
@@ -88,6 +100,7 @@ class Trial:
             self.info = info if isinstance(info, dict) else {}
             yield Step(self._flat(observation), np.asarray(reward, float).item())
             if terminated or truncated:
+                self._ends += 1
                 self.flags |= flags_in(self.info)
                 return
 
@@ -106,7 +119,7 @@ class Trial:
             raise _old_interface("The environment's reset takes no seed")
         unlimited, deadline = self.task.spec.max_steps is None, time.monotonic() + _PATIENCE_SECONDS
         for count, _ in enumerate(islice(self.steps(env, self.seed(0), 0), None if unlimited else 3)):
-            if time.monotonic() > deadline:  # A slow one is left for the engine to catch.
+            if count and time.monotonic() > deadline:  # A slow one is left for the engine to catch.
                 return
             if count > LONGEST_UNLIMITED_EPISODE:
                 raise endless(self.task.spec.name)

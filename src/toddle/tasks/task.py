@@ -1,9 +1,9 @@
 """A task, found and ready to play."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -30,6 +30,17 @@ class Independence(StrEnum):
     """They decide it too, if the environment is alone in its process and the global generators are seeded with it."""
     NONE = "none"
     """The seed does not decide an episode. One lasting environment plays them all in order, as a plain loop does."""
+
+
+class Pace(NamedTuple):
+    """How fast the real environment was in its trial, under random actions."""
+
+    reset_seconds: float
+    step_seconds: float
+    steps: int
+    """How many were timed."""
+    episode_steps: float | None
+    """The steps for each episode that ended. None if none did."""
 
 
 class _RenewedOnReset(gymnasium.Wrapper):
@@ -65,6 +76,8 @@ class Task:
     """True when a physics engine's cache outlives `reset`, so that each episode needs a new environment."""
     flags: frozenset[str] = frozenset()
     """The true-or-false entries that the trial saw in an episode's last `info`."""
+    pace: Pace | None = field(default=None, compare=False)
+    """None for toddle's own tasks, which need no trial."""
 
     @property
     def reproducible(self) -> bool:
