@@ -29,7 +29,7 @@ def test_a_short_run_is_the_start_of_a_long_one_whatever_the_chunks(monkeypatch)
     long = toddle.guess("CartPole-v0", samples=2000, seed=1)
     assert not np.array_equal(toddle.guess("CartPole-v0", samples=2000, seed=2).returns, long.returns)
     np.testing.assert_array_equal(toddle.guess("CartPole-v0", samples=500, seed=1).returns, long.returns[:500])
-    monkeypatch.setattr(experiment, "_CHUNK_EPISODES", 3000)
+    monkeypatch.setattr(experiment, "CHUNK_EPISODES", 3000)
     chunked = toddle.guess("CartPole-v0", samples=2000, seed=1)
     assert chunked.store.record.tables["returns"] > 10
     assert chunked.summary | {"search_seconds": 0} == long.summary | {"search_seconds": 0}

@@ -12,6 +12,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+from searching import SCORE_METHODS
 from toy_tasks import Aim
 
 import toddle
@@ -19,7 +20,6 @@ from toddle.core.errors import InputError, RunError
 from toddle.engines.base import Engine
 from toddle.engines.compiled.native import NativeEngine
 from toddle.runs.store import Store
-from toddle.search.methods import METHODS
 
 QUIET = {"quiet": True, "report": False, "workers": 1}
 SMALL = {"hidden": (2,), "seed": 0, "final_episodes": 20, **QUIET}
@@ -50,7 +50,7 @@ def interrupt(monkeypatch, batches):
     monkeypatch.setattr(NativeEngine, "play", interrupting)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCORE_METHODS)
 def test_extending_a_finished_run_equals_a_straight_one(method, tmp_path):
     toddle.evolve("Acrobot-v1", method=method, budget=900, out=tmp_path / "run", **SMALL)
     extended = toddle.resume(tmp_path / "run", budget=2500, **QUIET)

@@ -16,6 +16,7 @@ from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.core.robot_details import RobotDetails
 from toddle.report import any_robot
+from toddle.report.biped_sight import led_by_sight
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import style
 from toddle.report.engine import engine_note
@@ -83,6 +84,7 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
     walking = Walking.of(subject.store)
     first = [section for section in own if walking and section.title in _LEADING_SECTIONS]
     page = replace(page, sections=[*sections, *own[len(first) :], _provenance(page, store)])
+    page = led_by_sight(page, subject)
     # A search on the floor first says whether it was only a rehearsal.
     return led_by_walking(page, walking, first, int(record.kind == "floor")) if walking else page
 
