@@ -117,14 +117,14 @@ def test_the_verdict_says_why_the_threshold_went():
 
 
 def test_retried_solvers_take_no_more_than_a_chunk(monkeypatch):
-    monkeypatch.setattr(experiment, "_CHUNK_EPISODES", 5000)
+    monkeypatch.setattr("toddle.experiments.guess_checks.CHUNK_EPISODES", 5000)
     run = toddle.guess(Goal, samples=100, episodes=1000, seed=0)
     assert run.summary["solved"]["count"] > 5
     assert run.store.get("confirmation")["returns"].shape == (5, 1000)
 
 
 def test_the_gym_engine_is_given_a_bounded_number_of_genes(monkeypatch):
-    monkeypatch.setattr(experiment, "_CHUNK_GENES", 40)
+    monkeypatch.setattr(experiment, "CHUNK_GENES", 40)
     run = toddle.guess(Maze, engine="gym", **MAZE)
     assert max(len(chunk["returns"]) for chunk in run.store.chunks("returns")) == 10
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers
-from toddle.core.errors import require
+from toddle.core.garbage import collecting_seldom
 
 FEWEST_NETWORKS = 12
 MOST_NETWORKS = 200
@@ -22,9 +22,9 @@ class Clusters(NamedTuple):
     """On t-SNE's plane, shape (networks, 2)."""
 
 
+@collecting_seldom()
 def cluster(genomes: Floats, seed: int) -> Clusters:
     """The number of clusters is the one with the best silhouette. `genomes` has shape (networks, size)."""
-    require("sklearn", "cluster")
     from sklearn.cluster import KMeans
     from sklearn.manifold import TSNE
     from sklearn.metrics import silhouette_score

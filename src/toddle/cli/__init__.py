@@ -1,6 +1,8 @@
 """The command line. Each command's module loads only when it runs, so that `toddle --help` is instant."""
 
+import atexit
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -11,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from toddle.core.errors import ToddleError
+from toddle.core.garbage import collecting_seldom
 
 COMMANDS = {
     "tasks": "List tasks, with engine, step limit and solved threshold.",
@@ -84,9 +87,12 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = sys.argv[1:]
         _claim_streams()
         sys.unraisablehook = _repeat_lost_interrupt
+        atexit.register(gc.freeze)  # Otherwise Python searches every object for cycles once more as it leaves.
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        build_app(next((word for word in arguments if not word.startswith("-")), None))(arguments, prog_name="toddle")
+        with collecting_seldom():
+            chosen = next((word for word in arguments if not word.startswith("-")), None)
+            build_app(chosen)(arguments, prog_name="toddle")
     except ToddleError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

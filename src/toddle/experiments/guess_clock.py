@@ -24,8 +24,11 @@ _CLAIM_SHARE = 0.75
 """The same, with the episodes that could show that the task is solved. Those are worth more than further guesses."""
 _GRACE_SHARE = 0.1
 """Such episodes may take the run this far past its time."""
-_ANALYSIS_SECONDS = 30e-9
-"""About what it costs to sum up one return, after the search."""
+_SUMMARY_FACTOR, _FIGURES_FACTOR = 14, 6
+"""Summing up returns after the search, and reading them for figures, take about so many times as long as noting them.
+
+On the cheapest tasks that is as long as playing them.
+"""
 _REPORT_SECONDS, _REPORT_SHARE = 2.0, 0.25
 """What is set aside for a report, but never more than this share of the time."""
 _FORWARD_SECONDS = 5e-6
@@ -53,6 +56,7 @@ class Clock:
         self._began, self._constants = time.perf_counter(), len(constant_outputs(setup.task.action_space))
         self._search_seconds, self._episodes, self._steps, self._solvers = 0.0, 0, 0, 0
         self._best_scores, self._best_steps = np.empty(0), np.empty(0)
+        self._has_report, self._analysis_seconds = bool(setup.options.report and setup.options.out), 0.0
         self.owed_seconds = 0.0
         """The forecast for the fresh episodes that have yet to be played, whatever the time."""
 
@@ -66,6 +70,7 @@ class Clock:
 
     def note_networks(self, returns: Floats, steps: Integers, seconds: float = 0) -> None:
         """Take in a chunk of the search: returns of shape (networks, episodes), and each network's steps."""
+        began = time.perf_counter()
         scores, threshold = network_scores(returns), self._setup.options.threshold
         self._search_seconds += seconds
         self._episodes += returns.size
@@ -74,11 +79,12 @@ class Clock:
         scores, steps = np.append(self._best_scores, scores), np.append(self._best_steps, steps)
         best = np.argpartition(-scores, min(_BEST, len(scores)) - 1)[:_BEST]
         self._best_scores, self._best_steps = scores[best], steps[best]
+        self._analysis_seconds += (time.perf_counter() - began) * (_SUMMARY_FACTOR + _FIGURES_FACTOR * self._has_report)
 
     def networks_left(self) -> float:
         """How many more networks can be played, if the checks are to end in time."""
         episodes = self._setup.options.episodes
-        each = episodes * (self._search_seconds / self._episodes + _ANALYSIS_SECONDS)
+        each = episodes * (self._search_seconds + self._analysis_seconds) / self._episodes
         return max(0.0, self._left() - self._reserve()) / each
 
     def final_episodes(self) -> int:
@@ -95,9 +101,8 @@ class Clock:
         return self._seconds(episodes, float(self._best_steps.mean()) / self._setup.options.episodes, real)
 
     def _left(self) -> float:
-        options = self._setup.options
-        report = min(_REPORT_SECONDS, _REPORT_SHARE * self.seconds) if options.report and options.out else 0
-        return self.seconds - self.spent - report - _ANALYSIS_SECONDS * self._episodes
+        report = min(_REPORT_SECONDS, _REPORT_SHARE * self.seconds) if self._has_report else 0
+        return self.seconds - self.spent - report - self._analysis_seconds
 
     def _reserve(self) -> float:
         final = self._most_final_episodes(_CHECKS_SHARE * self.seconds)

@@ -11,14 +11,17 @@ from typing import cast
 
 from matplotlib.figure import Figure
 
+from toddle.analysis.champion import summary_champion
 from toddle.analysis.walking import Walking
+from toddle.core.console import progress_bar
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
+from toddle.core.garbage import collecting_seldom
 from toddle.core.robot_details import RobotDetails
 from toddle.report import any_robot
 from toddle.report.biped_sight import led_by_sight
 from toddle.report.champion import FIGURES
-from toddle.report.drawing import style
+from toddle.report.drawing import quick_font, style
 from toddle.report.engine import engine_note
 from toddle.report.figure_files import remove_stale, write_bytes, write_film, write_plot
 from toddle.report.html import render
@@ -50,7 +53,7 @@ def write_report(store: Store, task: Task | None, threshold: float | None = None
         raise InputError(ONLY_IN_MEMORY)
     folder = store.folder / FIGURES
     make_folder(folder)
-    with style():
+    with progress_bar("Drawing the report", None), collecting_seldom(), style(), quick_font():
         page = _page(store, task, threshold, film=True)
         pictures = {part.name: write_plot(part, folder) for part in page.parts() if isinstance(part, Plot)}
     for part in page.parts():
@@ -65,7 +68,7 @@ def figures(store: Store, task: Task | None, threshold: float | None = None) -> 
     """The report's figures by name, newly drawn. Nothing is written."""
     with style():
         page = _page(store, task, threshold, film=False)
-    return {part.name: part.figure for part in page.parts() if isinstance(part, Plot)}
+        return {part.name: part.figure for part in page.parts() if isinstance(part, Plot)}
 
 
 def _page(store: Store, task: Task | None, threshold: float | None, film: bool) -> Page:
@@ -76,6 +79,9 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
     sections = list(page.sections)
     if note := _engine_note(record):
         sections.insert(1, Section("", [note]))
+    if subject.metric and record.kind != "guess":  # A guess run's verdict says it already.
+        is_rate = "count" in (summary_champion(subject.store) or ())
+        page = replace(page, verdict=f"{page.verdict} {subject.metric.sentence(is_rate)}")
     if not record.finished:
         if "unfinished" not in page.verdict:
             page = replace(page, verdict=f"The run is unfinished. So far: {page.verdict}")

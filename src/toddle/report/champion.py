@@ -9,6 +9,7 @@ from toddle.analysis.records import Champion, nan_if_unknown
 from toddle.analysis.wording import counted, number, with_interval
 from toddle.core.arrays import Floats
 from toddle.core.console import say
+from toddle.core.metric import Metric
 from toddle.engines.trace import Trace
 from toddle.report.drawing import BLUE, WIDE, bin_edges, legend_above, mark_threshold, new_axes
 from toddle.report.film import gif
@@ -40,7 +41,7 @@ def champion_section(subject: Subject, champion: Champion | None) -> Section:
         "which was then scored on episodes that played no part in that choice.",
         _scores(champion),
         _film(subject) if subject.film else None,
-        _returns(stored["returns"], subject.threshold),
+        _returns(stored["returns"], subject.threshold, subject.metric),
         _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
     ]
     return Section("The champion", parts)
@@ -55,8 +56,8 @@ def _scores(fresh: Champion) -> Table:
     return Table((), rows + [(f"Mean of {name}", metric_text(fresh, name)) for name in fresh["metrics"]])
 
 
-def _returns(returns: Floats, threshold: float | None) -> Plot:
-    figure, axes = new_axes("Return of an episode", "Episodes")
+def _returns(returns: Floats, threshold: float | None, metric: Metric | None) -> Plot:
+    figure, axes = new_axes(metric.label if metric else "Return of an episode", "Episodes")
     played = returns[~np.isnan(returns)].astype(float)
     if len(played):
         # An outline keeps narrow bars visible when a far threshold stretches the axis.
@@ -66,7 +67,8 @@ def _returns(returns: Floats, threshold: float | None) -> Plot:
     mark_threshold(axes, threshold, "x")
     legend_above(axes)
     episodes = counted(len(returns), "fresh episode")
-    caption = f"The champion's returns on {episodes}. A tail to the left comes from hard initial states."
+    results = "results" if metric else "returns"
+    caption = f"The champion's {results} on {episodes}. A tail to the left comes from hard initial states."
     return Plot("champion-returns", caption, figure)
 
 

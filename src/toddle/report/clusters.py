@@ -1,16 +1,19 @@
 """The section of a guess page on the kinds of network that solve the task."""
 
+from importlib.util import find_spec
+
 import numpy as np
+from loky import ProcessPoolExecutor
 
 from toddle.analysis import clusters as analysis
 from toddle.analysis.scores import reaches
 from toddle.analysis.survey import Shown
 from toddle.analysis.wording import number
 from toddle.core.arrays import Floats
-from toddle.core.errors import InputError
+from toddle.core.errors import install_hint
 from toddle.policy.priors import Guesses
 from toddle.report.drawing import COLOURS, legend_above, new_axes
-from toddle.report.page import Plot, Section
+from toddle.report.page import Later, Part, Plot, Section
 
 _TITLE = "The networks that solve it"
 _MARKERS = "os^Dv*"
@@ -18,31 +21,41 @@ _MOST_GENES = 10_000
 _MOST_SHOWN_GENES = 60
 
 
-def sections(shown: Shown, guesses: Guesses, threshold: float | None) -> list[Section]:
-    """The section on clusters, if enough networks solve the task."""
+def sections(shown: Shown, guesses: Guesses, threshold: float | None, aside: bool = False) -> list[Section]:
+    """The section on clusters, if enough networks solve the task.
+
+    Loading scikit-learn takes as long as drawing a whole page. With `aside`, another process does that meanwhile.
+    """
     if threshold is None:
         return []
     solvers = shown.samples[reaches(shown.scores, threshold)][: analysis.MOST_NETWORKS]
     if len(solvers) < analysis.FEWEST_NETWORKS or guesses.architecture.size > _MOST_GENES:
         return []
+    if find_spec("sklearn") is None:
+        return [Section(_TITLE, [f'The "cluster" extra can sort them into clusters. {install_hint("cluster")}'])]
     genomes = guesses.draw(solvers)
-    try:
-        found = analysis.cluster(genomes, guesses.seed)
-    except InputError as error:
-        return [Section(_TITLE, [f"They can be sorted into clusters. {error}"])]
+    if not aside:
+        return [Section(_TITLE, _parts(analysis.cluster(genomes, guesses.seed), genomes, guesses))]
+    process = ProcessPoolExecutor(1)
+    job = process.submit(analysis.cluster, genomes, guesses.seed)
+    process.shutdown(wait=False)
+    return [Section(_TITLE, Later(lambda: _parts(job.result(), genomes, guesses)))]
+
+
+def _parts(found: analysis.Clusters, genomes: Floats, guesses: Guesses) -> list[Part]:
     count, silhouette = found.labels.max() + 1, number(found.silhouette, 2)
     if found.silhouette >= analysis.CLEAR_SILHOUETTE:
         finding = (
-            f"By their weights, {len(solvers)} solvers fall into {count} clusters, with a silhouette of {silhouette}."
+            f"By their weights, {len(genomes)} solvers fall into {count} clusters, with a silhouette of {silhouette}."
         )
     else:
         finding = (
-            f"The weights of {len(solvers)} solvers form no clear clusters: the best split, into {count}, "
+            f"The weights of {len(genomes)} solvers form no clear clusters: the best split, into {count}, "
             f"has a silhouette of only {silhouette}."
         )
     if guesses.architecture.hidden:
         finding += " Hidden units can swap places and signs, so distant weights may still be one behaviour."
-    return [Section(_TITLE, [finding, _plane(found), _centres(found, genomes)])]
+    return [finding, _plane(found), _centres(found, genomes)]
 
 
 def _plane(found: analysis.Clusters) -> Plot:

@@ -1,6 +1,6 @@
 """The look that all figures share. They are plain Matplotlib objects, made without pyplot."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from io import BytesIO
 from typing import Any
 
@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from toddle.analysis.wording import exactly
 from toddle.core.arrays import Floats
+from toddle.report import font
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
@@ -77,6 +78,14 @@ def _narrow_legend(axes: Axes, columns: int) -> None:
 def style() -> AbstractContextManager[None]:
     """Page builders run inside this. It leaves Matplotlib's settings as it found them."""
     return mpl.rc_context(_STYLE)
+
+
+def quick_font() -> AbstractContextManager[None]:
+    """For figures that are written at once. It takes the place of Matplotlib's default font, but not of a user's."""
+    if mpl.rcParams["font.family"] != ["sans-serif"] or mpl.rcParams["font.sans-serif"][0] != "DejaVu Sans":
+        return nullcontext()
+    font.load_font()
+    return mpl.rc_context({"font.family": [font.FAMILY, "sans-serif"]})
 
 
 def new_figure(width: float = WIDTH, height: float = HEIGHT) -> Figure:

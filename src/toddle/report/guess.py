@@ -6,6 +6,7 @@ from toddle.analysis.guessing import findings_at, network_label
 from toddle.analysis.records import Baselines, GuessFindings
 from toddle.analysis.survey import Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
+from toddle.core.metric import Metric
 from toddle.core.validation import parse
 from toddle.experiments.options import GuessOptions, TimedGuessOptions
 from toddle.policy.priors import Guesses
@@ -26,17 +27,18 @@ def page(subject: Subject) -> Page:
     champion = summary.get("champion")
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
     if len(seen.shown.samples):
+        kinds = _kinds(subject, seen, options)  # It is begun first, since it may go on beside the others.
         sections += [
             _scores(subject, seen, options),
-            _effort(seen, summary),
+            _effort(seen, summary, subject.metric),
             champion_section(subject, champion),
             _causes(subject, seen, options, summary),
-            *_kinds(subject, seen, options),
+            *kinds,
         ]
     else:
         sections.append(champion_section(subject, champion))
     return Page(
-        f"Random weight guessing on {options.task}",
+        f"Random weight guessing on {store.record.task.label if store.record.task else options.task}",
         summary["verdict"],
         [*_solving_facts(summary), champion_fact(champion), *_baseline_facts(summary)],
         sections,
@@ -48,7 +50,7 @@ def _solving_facts(summary: GuessFindings) -> list[Fact]:
     solved, needed, confirmed = summary["solved"], summary["guesses_needed"], summary["confirmed"]
     threshold = summary["threshold"]
     if solved is None or needed is None or threshold is None:
-        return [Fact("Mean return", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
+        return [Fact("Mean score", number(summary["mean"]), f"of {counted(summary['samples'], 'network')}")]
     share, effort = f"Networks that reach {exactly(threshold)}", "Guesses to find one"
     if not solved["count"]:
         return [
@@ -76,11 +78,12 @@ def _setting(subject: Subject, options: GuessOptions, summary: GuessFindings) ->
     networks = counted(summary["samples"], f"{network_label(subject.store)} network")
     scale = f" scaled by {exactly(options.prior_scale)}" if options.prior_scale != 1 else ""
     limit = f" of at most {counted(options.max_steps, 'step')}" if options.max_steps else ""
+    measure = f"of {subject.metric.name}" if subject.metric else "return"
     return (
         f"{networks} {'with' if options.bias else 'without'} biases, drawn from the {options.prior} prior{scale}, "
         f"played {counted(options.episodes, 'episode')}{limit} each"
         f"{' on standardised observations' if options.scale_observations else ''}. "
-        "A network's score is its mean return. Ranges are 95% intervals."
+        f"A network's score is its mean {measure}. Ranges are 95% intervals."
     )
 
 
@@ -96,17 +99,18 @@ def _failures(summary: GuessFindings) -> Note | None:
 
 
 def _scores(subject: Subject, seen: Survey, options: GuessOptions) -> Section:
-    ranked = plots.ranked(seen.shown, options.episodes, subject.threshold)
-    return Section("What random networks score", [ranked, plots.histogram(subject.store, seen, subject.threshold)])
+    ranked = plots.ranked(seen.shown, options.episodes, subject.threshold, subject.metric)
+    histogram = plots.histogram(subject.store, seen, subject.threshold, subject.metric)
+    return Section("What random networks score", [ranked, histogram])
 
 
-def _effort(seen: Survey, summary: GuessFindings) -> Section:
+def _effort(seen: Survey, summary: GuessFindings, metric: Metric | None) -> Section:
     return Section(
         "What more guesses buy",
         [
             plots.best_of_n(seen.curve, summary),
             plots.chance_to_solve(summary["solved"], summary["confirmed"]) if summary["solved"] else None,
-            plots.by_sample(seen, summary["samples"], summary["threshold"]),
+            plots.by_sample(seen, summary["samples"], summary["threshold"], metric),
             _baselines(summary["baselines"]) if summary["baselines"] else None,
         ],
     )
@@ -139,7 +143,7 @@ def _guesses(subject: Subject, options: GuessOptions) -> Guesses | None:
 
 def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Section]:
     guesses = _guesses(subject, options)
-    return clusters.sections(seen.shown, guesses, subject.threshold) if guesses else []
+    return clusters.sections(seen.shown, guesses, subject.threshold, aside=subject.film) if guesses else []
 
 
 def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: GuessFindings) -> Section:
@@ -150,7 +154,7 @@ def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Gues
             f"Of the variance in returns, {percent(split['network'])} comes from the network, "
             f"and {percent(split['start'])} from the initial state and other chance within an episode."
         )
-    weights = plots.weights(seen.shown, guesses) if guesses else None
+    weights = plots.weights(seen.shown, guesses, subject.metric) if guesses else None
     rows = [
         ("Policy information capacity (PIC)", number(summary["pic"], 3), number(summary["pic_shuffled"], 3)),
         ("Policy-optimal information capacity (POIC)", number(summary["poic"], 3), number(summary["poic_shuffled"], 3)),
@@ -162,8 +166,9 @@ def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Gues
     return Section(
         "What decides a return",
         [
+            f"Here an episode's return means its {subject.metric.name}." if subject.metric else None,
             variance,
-            plots.spread(seen.shown) if options.episodes > 1 else None,
+            plots.spread(seen.shown, subject.metric) if options.episodes > 1 else None,
             weights,
             Table(("In nats", "Measured", "With the returns shuffled"), rows),
             "PIC and POIC (Furuta et al. 2021) measure what the weights tell of the return. With few episodes both "

@@ -11,15 +11,19 @@ from toddle.analysis.shares import CONFIDENCE
 from toddle.analysis.survey import BestCurve, Shown, Survey, score_counts
 from toddle.analysis.wording import counted
 from toddle.core.arrays import Floats
+from toddle.core.metric import Metric
 from toddle.policy.priors import Guesses
 from toddle.report import drawing
 from toddle.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, legend_above, log_scale, mark_threshold, new_axes
 from toddle.report.page import Plot
 from toddle.runs.store import Store
 
-_SCORE = "Score (mean return)"
 _MOST_WEIGHTS = 8_000_000
 _STANDOUTS = 20
+
+
+def _score_label(metric: Metric | None) -> str:
+    return f"Score ({metric.label if metric else 'mean return'})"
 
 
 def _dots(axes: Axes, x: Any, y: Floats, label: str | None = None) -> None:
@@ -41,9 +45,9 @@ def _sampling(shown: Shown) -> str:
     return f" Dots show one network in every {shown.stride:,}." if shown.stride > 1 else ""
 
 
-def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
+def by_sample(survey: Survey, networks: int, threshold: float | None, metric: Metric | None) -> Plot:
     # With no threshold, it stands where the chance to solve would.
-    figure, axes = new_axes("Guess", _SCORE, *(() if threshold is None else (drawing.WIDE, 3.0)))
+    figure, axes = new_axes("Guess", _score_label(metric), *(() if threshold is None else (drawing.WIDE, 3.0)))
     _dots(axes, survey.shown.samples + 1, survey.shown.scores, "a network")
     _standouts(axes, survey.shown.scores, survey.shown.samples + 1, survey.shown.scores)
     guesses, best = np.append(survey.record_samples + 1, networks), survey.record_scores
@@ -56,8 +60,8 @@ def by_sample(survey: Survey, networks: int, threshold: float | None) -> Plot:
     return Plot("scores-by-guess", caption + _sampling(survey.shown), figure)
 
 
-def histogram(store: Store, survey: Survey, threshold: float | None) -> Plot:
-    figure, axes = new_axes(_SCORE, "Networks")
+def histogram(store: Store, survey: Survey, threshold: float | None, metric: Metric | None) -> Plot:
+    figure, axes = new_axes(_score_label(metric), "Networks")
     edges = drawing.bin_edges(survey.lowest_score, survey.record_scores[-1], 50)
     counts = score_counts(store, edges)
     axes.stairs(counts, edges, fill=True, color=BLUE)
@@ -68,8 +72,8 @@ def histogram(store: Store, survey: Survey, threshold: float | None) -> Plot:
     return Plot("histogram", "How many networks got each score. The logarithmic scale keeps rare ones visible.", figure)
 
 
-def ranked(shown: Shown, episodes: int, threshold: float | None) -> Plot:
-    figure, axes = new_axes("Networks, from worst to best", "Return")
+def ranked(shown: Shown, episodes: int, threshold: float | None, metric: Metric | None) -> Plot:
+    figure, axes = new_axes("Networks, from worst to best", metric.label if metric else "Return")
     order = np.argsort(shown.scores, kind="stable")
     places, drawn = (np.arange(len(order)) + 0.5) / len(order), shown.returns.shape[1]
     _dots(axes, np.repeat(places, drawn), shown.returns[order].ravel(), "an episode")
@@ -130,10 +134,10 @@ def chance_to_solve(solved: Share, confirmed: Confirmed | None) -> Plot:
     return Plot("chance-to-solve", caption, figure)
 
 
-def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Floats]) -> Plot:
+def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Floats], metric: Metric | None) -> Plot:
     figure = drawing.new_figure(drawing.WIDE, 3.0)
     for place, (label, values) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(1, len(panels), place, xlabel=_SCORE, ylabel=label)
+        axes = figure.add_subplot(1, len(panels), place, xlabel=_score_label(metric), ylabel=label)
         axes.locator_params(nbins=5)
         _dots(axes, scores, values)
         _standouts(axes, scores, scores, values)
@@ -142,17 +146,17 @@ def _against_score(name: str, caption: str, scores: Floats, panels: dict[str, Fl
     return Plot(name, caption, figure)
 
 
-def spread(shown: Shown) -> Plot:
+def spread(shown: Shown, metric: Metric | None) -> Plot:
     panels = {
-        "Standard deviation of returns": shown.deviations,
-        "Lowest return": shown.lowest,
-        "Highest return": shown.highest,
+        "Standard deviation" if metric else "Standard deviation of returns": shown.deviations,
+        "Lowest episode" if metric else "Lowest return": shown.lowest,
+        "Highest episode" if metric else "Highest return": shown.highest,
     }
-    caption = "How each network's episodes differ. A high score with a low lowest return depends on the initial state."
-    return _against_score("spread", caption + _sampling(shown), shown.scores, panels)
+    caption = "How each network's episodes differ. A high score with one low episode depends on the initial state."
+    return _against_score("spread", caption + _sampling(shown), shown.scores, panels, metric)
 
 
-def weights(shown: Shown, guesses: Guesses) -> Plot:
+def weights(shown: Shown, guesses: Guesses, metric: Metric | None) -> Plot:
     count = min(len(shown.samples), _MOST_WEIGHTS // guesses.architecture.size)
     genomes = guesses.draw(shown.samples[:count])
     panels = {
@@ -164,4 +168,4 @@ def weights(shown: Shown, guesses: Guesses) -> Plot:
         f"The weights and biases of {counted(count, 'network')}. "
         "A slope suggests that another prior, or --prior-scale, would do better."
     )
-    return _against_score("weights", caption, shown.scores[:count], panels)
+    return _against_score("weights", caption, shown.scores[:count], panels, metric)

@@ -3,8 +3,10 @@
 All text is plain, and is escaped when the page is written.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -53,6 +55,23 @@ class Note:
 
 Part = str | Note | Code | Table | Plot | Film | Link
 """A string is a paragraph. Plots and films that follow each other stand side by side."""
+
+
+class Later(Sequence[Part | None]):
+    """A section's parts, made when they are first read. Those before them are drawn without waiting for these."""
+
+    def __init__(self, make: Callable[[], Sequence[Part | None]]) -> None:
+        self._make = make
+
+    @cached_property
+    def _parts(self) -> Sequence[Part | None]:
+        return self._make()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._parts[index]
+
+    def __len__(self) -> int:
+        return len(self._parts)
 
 
 @dataclass(frozen=True)

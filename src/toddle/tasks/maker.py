@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from toddle.core.errors import InputError, suggest
+from toddle.tasks.mujoco_log import no_mujoco_warnings
 from toddle.tasks.native import NativeTask
 from toddle.tasks.shipping import Shipment
 
@@ -53,7 +55,8 @@ class EnvMaker:
     """What travels to a worker in place of `maker` and `wrappings`."""
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
-        env = self._make(render_mode)
+        with no_mujoco_warnings() if self.shipment else nullcontext():  # Only the trial's first has no shipment.
+            env = self._make(render_mode)
         if self.stored_details and (restore := getattr(env.unwrapped, "toddle_restore", None)):
             restore(self.stored_details)
         try:
