@@ -38,6 +38,7 @@ class MapElitesSettings(Model):
     measures: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=16)] = ()
     bins: Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_as_list)] | None = None
     ranges: tuple[tuple[float, float], ...] | None = None
+    least_score: Annotated[float, Field(strict=True)] | None = None
     guesses: Size = 256
     population: Size | None = None
     sigma: Scale | None = None
@@ -112,7 +113,10 @@ class MapElites(Searcher):
         self.scores = np.append(self.scores, scores[:new])
         self.measures = np.vstack([self.measures, measures[:new]])
         self.tries = np.append(self.tries, np.ones(new, int))
-        sound = np.flatnonzero(np.isfinite(self.scores) & np.isfinite(self.measures).all(axis=1))
+        least = -np.inf if self.settings.least_score is None else self.settings.least_score
+        sound = np.flatnonzero(
+            np.isfinite(self.scores) & (self.scores >= least) & np.isfinite(self.measures).all(axis=1)
+        )
         self.grid.cover(self.measures[sound])
         order, ranks = self.grid.ranked(self.measures[sound], self._cautious_scores()[sound])
         kept, self.ranks = sound[order[ranks < _DEPTH]], ranks[ranks < _DEPTH]
