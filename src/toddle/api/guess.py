@@ -81,7 +81,8 @@ class _Watcher:
 
     def __call__(self, done: int, checking: bool = False) -> None:
         clock, note = self._clock, counted(done, "network") + ", now playing fresh episodes" * checking
-        self._show(min(1, max(done / self._samples, clock.spent / clock.seconds if clock else 0)), note)
+        share = max(done / self._samples, clock.spent / clock.seconds if clock else 0)
+        self._show(1 if checking else min(1, share), note)
         if not (clock and self._owes_forecast and clock.spent > _FORECAST_AFTER_SECONDS) or checking:
             return
         if done + clock.networks_left() < self._samples:
@@ -98,7 +99,8 @@ def _say_how_to_repeat(store: Store, shortened: list[str]) -> None:
     if options["episodes"] != TimedGuessOptions.model_fields["episodes"].default:
         names["episodes"] = None
     flags = " ".join(f"--{name.replace('_', '-')} {options[name]}" for name in names)
-    say(f"The time limit shortened this run. To repeat it exactly, leave out --seconds and give: {flags}")
+    again = "To repeat it exactly" if store.record.summary["reproducible"] else "For another of its size"
+    say(f"The time limit shortened this run. {again}, leave out --seconds and give: {flags}")
     if store.folder:
         samples = max(DEFAULT_SAMPLES, 2 * int(store.record.summary["samples"]))  # type: ignore[arg-type]
         say(f"To extend it: toddle resume {shlex.quote(str(store.folder))} --samples {samples}")

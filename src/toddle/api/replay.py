@@ -9,6 +9,7 @@ from toddle.analysis.records import known
 from toddle.api.evaluate import wrappers_given_to
 from toddle.api.load import as_policy
 from toddle.api.run import Run
+from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.outputs import check_replaceable
 from toddle.core.randomness import draw_seed
@@ -59,7 +60,8 @@ def replay(
         task, wrappers = policy.task_source if task is None else task, wrappers or wrappers_given_to(policy)
     played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args, wrappers=wrappers), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
-    episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
+    with signs_of_life("Filming"):
+        episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
     if episode.footage is None:
         raise InputError(f"No film: {episode.no_film}")
     write(episode.footage)

@@ -40,6 +40,11 @@ def progress_bar(title: str, total: float | None) -> AbstractContextManager[Show
     return _terminal_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
 
 
+def signs_of_life(title: str) -> AbstractContextManager[object]:
+    """For work of unknown length, which is usually brief: a line now and then if it is not."""
+    return nullcontext() if _silent.get() else _progress_lines(title, None)
+
+
 def duration(seconds: float) -> str:
     """A rough length of time."""
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from toddle.analysis.records import EvalSummary
 from toddle.analysis.scores import describe_episodes
-from toddle.core.console import progress_bar, say
+from toddle.core.console import say, signs_of_life
 from toddle.core.metric import RETURN
 from toddle.core.randomness import Stream, draw_seed
 from toddle.core.spaces import differ_only_at_type_limits
@@ -52,7 +52,7 @@ def evaluate(policy: Policy, options: EvalOptions, command: str = "toddle eval P
     with open_engine(task, options.engine, options.workers, options.ray, real=options.engine == "auto") as engine:
         announce(task, engine, seed)
         batch = fresh_batch(policy, seed, Stream.EVALUATION, options.episodes or engine.fresh_episodes)
-        with progress_bar("Scoring", None):
+        with signs_of_life("Scoring"):
             outcome = engine.play(batch)
     metrics = {name: values[0] for name, values in outcome.metrics.items()}
     score = describe_episodes(outcome.returns[0], metrics, task.spec.judged_by)

@@ -20,8 +20,8 @@ from toddle.experiments.setup import Setup
 
 _CHECKS_SHARE = 0.4
 """The most of the time that is set aside for choosing the champion, and for scoring it and the baselines."""
-_CLAIM_SHARE = 0.75
-"""The same, with the episodes that could show that the task is solved. Those are worth more than further guesses."""
+_CLAIM_SHARE, _FEWEST_FINAL_EPISODES = 0.75, 3
+"""This much is set aside if it takes that to show that the task is solved, or to have any interval at all."""
 _GRACE_SHARE = 0.1
 """Such episodes may take the run this far past its time."""
 _SUMMARY_FACTOR, _FIGURES_FACTOR = 14, 6
@@ -105,7 +105,8 @@ class Clock:
         return self.seconds - self.spent - report - self._analysis_seconds
 
     def _reserve(self) -> float:
-        final = self._most_final_episodes(_CHECKS_SHARE * self.seconds)
+        fewest = min(_FEWEST_FINAL_EPISODES, self._most_final_episodes(_CLAIM_SHARE * self.seconds))
+        final = max(fewest, self._most_final_episodes(_CHECKS_SHARE * self.seconds))
         needed = self._checks_seconds(final)
         if not self._solvers:
             return needed

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
-from toddle.core.console import say
+from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
@@ -154,7 +154,9 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
 @contextmanager
 def on_engine(options: Options, task: Task, choice: EngineChoice | None = None) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
-    with _open(options, task, choice) as engine:
+    with signs_of_life("Compiling"):
+        engine = _open(options, task, choice)
+    with engine:
         setup = settle(options, task, architecture, engine, choice)
         announce(task, engine, setup.seed)
         yield setup

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from toddle.analysis.champion import summary_champion
 from toddle.analysis.walking import Walking
-from toddle.core.console import progress_bar
+from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.core.garbage import collecting_seldom
@@ -53,7 +53,7 @@ def write_report(store: Store, task: Task | None, threshold: float | None = None
         raise InputError(ONLY_IN_MEMORY)
     folder = store.folder / FIGURES
     make_folder(folder)
-    with progress_bar("Drawing the report", None), collecting_seldom(), style(), quick_font():
+    with signs_of_life("Drawing the report"), collecting_seldom(), style(), quick_font():
         page = _page(store, task, threshold, film=True)
         pictures = {part.name: write_plot(part, folder) for part in page.parts() if isinstance(part, Plot)}
     for part in page.parts():

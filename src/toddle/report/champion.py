@@ -41,7 +41,7 @@ def champion_section(subject: Subject, champion: Champion | None) -> Section:
         "which was then scored on episodes that played no part in that choice.",
         _scores(champion),
         _film(subject) if subject.film else None,
-        _returns(stored["returns"], subject.threshold, subject.metric),
+        None if "count" in champion else _returns(stored["returns"], subject.threshold, subject.metric),
         _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
     ]
     return Section("The champion", parts)

@@ -148,7 +148,7 @@ def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Sectio
 
 def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: GuessFindings) -> Section:
     split, guesses = summary["variance"], _guesses(subject, options)
-    variance = None
+    variance, is_rate = None, "count" in summary.get("champion", ())  # A rate's spread follows from its mean.
     if split:
         variance = (
             f"Of the variance in returns, {percent(split['network'])} comes from the network, "
@@ -168,7 +168,7 @@ def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: Gues
         [
             f"Here an episode's return means its {subject.metric.name}." if subject.metric else None,
             variance,
-            plots.spread(seen.shown, subject.metric) if options.episodes > 1 else None,
+            plots.spread(seen.shown, subject.metric) if options.episodes > 1 and not is_rate else None,
             weights,
             Table(("In nats", "Measured", "With the returns shuffled"), rows),
             "PIC and POIC (Furuta et al. 2021) measure what the weights tell of the return. With few episodes both "

@@ -33,9 +33,23 @@ def unseeded_generator(trial: Trial, env: gymnasium.Env) -> str | None:
     """A generator that `reset` does not seed. It may decide only rare events, which no short trial would meet."""
     first, second = (_after_an_episode(trial, env, generator_states) for _ in range(2))
     for name, state in first.items():
-        if state != second.get(name):
+        if state != second.get(name) and not _serves_only_one_reset(trial, env, name):
             return f"reset(seed=...) does not seed the generator {name}"
     return None
+
+
+def _serves_only_one_reset(trial: Trial, env: gymnasium.Env, generator: str) -> bool:
+    """Whether it is that of an action space which `reset` makes anew, and no step draws from it.
+
+    highway-env samples an action so, for the reset's `info`. It carries nothing over, and replays show if it matters.
+    """
+    if not generator.endswith(".action_space._np_random"):
+        return False
+    before, steps = env.unwrapped.action_space, trial.alone(env, 0)
+    next(steps)
+    after_reset = generator_states(env).get(generator)
+    list(islice(steps, _SHORT))
+    return env.unwrapped.action_space is not before and generator_states(env).get(generator) == after_reset
 
 
 def counter_that_matters(trial: Trial, env: gymnasium.Env, replays: Callable[[], bool]) -> str | None:

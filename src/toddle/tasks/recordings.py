@@ -13,6 +13,8 @@ _FEWEST_EPISODES, _MOST_EPISODES = 4, 32
 _FEWEST_STEPS, _MOST_STEPS = 50, 2000
 _EPISODE_SECONDS, _ALL_SECONDS = 0.02, 0.08
 """Past the fewest steps and episodes, recording stops after this long. Each episode is then replayed three times."""
+_SLOW_STEPS, _SLOW_EPISODE_SECONDS = 8, 1.0
+"""Where steps are slow, so few of them are enough once they have taken this long."""
 
 
 class Recordings:
@@ -50,9 +52,10 @@ class Recordings:
 
 
 def _recorded(steps: Iterator[Step]) -> list[object]:
-    digests, deadline = list[object](), time.monotonic() + _EPISODE_SECONDS
+    digests, began = list[object](), time.monotonic()
     for step in steps:
         digests.append(step.digest)
-        if len(digests) >= _FEWEST_STEPS and time.monotonic() > deadline:
+        patience = _EPISODE_SECONDS if len(digests) >= _FEWEST_STEPS else _SLOW_EPISODE_SECONDS
+        if len(digests) >= _SLOW_STEPS and time.monotonic() - began > patience:
             break
     return digests

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from toddle.core.arguments import check_secrets_given
+from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
 from toddle.core.metric import RETURN, Metric
 from toddle.core.secrets import remember_secrets
@@ -50,7 +51,7 @@ def resolve_task(
     check_secrets_given(env_args)
     remember_secrets(env_args)
     metric = None if metric == RETURN else metric
-    with no_mujoco_log(), ExitStack() as whole_trial, ExitStack() as opened:
+    with signs_of_life("Trying the task"), no_mujoco_log(), ExitStack() as whole_trial, ExitStack() as opened:
         with _blaming(InputError, "The task could not be made"):
             found = find_source(source, homes := Homes())
             name, maker = found.name, found.maker
