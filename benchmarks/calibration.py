@@ -9,6 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.table import header, row
+from toddle.analysis.aggregate import aggregate
+from toddle.analysis.bands import band
 from toddle.analysis.comparisons import compare, detectable, iqm, iqm_interval
 from toddle.analysis.guessing import CLAIM_ERROR
 from toddle.analysis.losses import Losses
@@ -94,6 +96,56 @@ def coverage(shape: str, repeats: int, studies: int) -> float:
     return float(np.mean((low <= _true_iqm(shape)) & (_true_iqm(shape) <= high)))
 
 
+def tuned_claims(shape: str, spread: float, studies: int, lead: float = 0, repeats: int = 20) -> tuple[float, float]:
+    """How often two tuned methods are called different, and how often a test of their winners alone would say so.
+
+    Both have the same four candidates, `spread` apart, with five tuning runs each. The first method has a `lead`.
+    """
+    random, claims = np.random.default_rng(0), []
+    for _ in range(studies):
+        groups, losers = [], []
+        for means in np.arange(4) * spread + np.array([[lead], [0]]):
+            tuning = SHAPES[shape](random, (4, 5)) + means[:, None]
+            best = iqm(tuning).argmax()
+            groups.append(SHAPES[shape](random, repeats) + means[best])
+            losers += list(np.delete(tuning, best, axis=0))
+        tests = (compare(groups + losers, [(0, 1)], 1, rejected) for rejected in ({0: [2, 3, 4], 1: [5, 6, 7]}, None))
+        claims.append([found.different for (found,) in tests])
+    return tuple(np.mean(claims, axis=0))
+
+
+def band_coverage(shape: str, repeats: int, moments: int) -> float:
+    """How often a learning curve's band holds the true interquartile mean."""
+    random = np.random.default_rng(0)
+    _, low, high = band(SHAPES[shape](random, (repeats, moments)), random)
+    return float(np.mean((low <= _true_iqm(shape) + 1e-9) & (_true_iqm(shape) - 1e-9 <= high)))
+
+
+def aggregate_coverage(shape: str, tasks: int, repeats: int, studies: int) -> float:
+    """The same for the interval over tasks, whose scores are a unit apart."""
+    random, offsets = np.random.default_rng(0), np.arange(tasks)[:, None]
+    truth = iqm((SHAPES[shape](random, (tasks, 200_000)) + offsets).ravel())
+    drawn = SHAPES[shape](random, (studies, tasks, repeats)) + offsets
+    _, low, high = np.transpose([aggregate(list(scores), np.empty(0), random)[0] for scores in drawn])[0]
+    return float(np.mean((low <= truth) & (truth <= high)))
+
+
+def tuning_and_curve_tables(studies: int) -> None:
+    spreads = 0, 0.3, 1
+    header("Equal tuned methods called different (by their winners alone)", "Scores", *(f"{s} apart" for s in spreads))
+    for shape in SHAPES:
+        row(shape, *("{:.1%} ({:.1%})".format(*tuned_claims(shape, spread, studies)) for spread in spreads))
+    header("A lead of two deviations that is found", *(f"{spread} apart" for spread in spreads))
+    row(*(f"{tuned_claims('normal', spread, studies, lead=2)[0]:.0%}" for spread in spreads))
+    counts, sizes = (5, 9, 10, 30), ((2, 5), (5, 3), (5, 10))
+    columns = [*(f"Band, {count}" for count in counts), *(f"{tasks} tasks of {count}" for tasks, count in sizes)]
+    header("Bands, and intervals over tasks, that hold the truth", "Scores", *columns)
+    for shape in SHAPES:
+        shares = [band_coverage(shape, count, studies) for count in counts]
+        shares += [aggregate_coverage(shape, *size, studies) for size in sizes]
+        row(shape, *(f"{share:.1%}" for share in shares))
+
+
 def power(repeats: int, studies: int) -> float:
     """How often two normal cells are told apart, when they differ by what the report says could have been seen."""
     scores = np.random.default_rng(0).normal(size=(studies, 2, repeats))
@@ -115,6 +167,7 @@ def main(studies: int = 2000) -> None:
         row(shape, *(f"{coverage(shape, count, studies):.1%}" for count in counts))
     header("Differences of the stated size that are found", *(f"{count} repeats" for count in counts))
     row(*(f"{power(count, studies):.0%}" for count in counts))
+    tuning_and_curve_tables(studies)
 
 
 if __name__ == "__main__":

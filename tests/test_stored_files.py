@@ -40,11 +40,16 @@ def acting_policy(path):
     return policy.stored()
 
 
+def study_cells(path):
+    with prepare(read_study(path), {"quiet": True}) as prepared:
+        return prepared.design.cells
+
+
 READERS = {
     **{f"{name}/run.json": lambda path: whole_run(path.parent) for name in RUNS},
     "evolve/policy.json": acting_policy,
     "robot.toml": Robot.load,
-    "study.toml": lambda path: prepare(read_study(path), {"quiet": True}).design.cells,
+    "study.toml": study_cells,
 }
 
 

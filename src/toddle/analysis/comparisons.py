@@ -5,7 +5,7 @@ Higher is better throughout, and -inf stands for a repeat that ranks last. docs/
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -41,23 +41,60 @@ def iqm(scores: Floats, axis: int = -1) -> Floats:
     return trim_mean(scores, 0.25, axis)
 
 
-def iqm_interval(scores: Floats, random: np.random.Generator) -> tuple[float, float]:
-    """Hesterberg's (2015) expanded percentile bootstrap, as the plain one covers too little. NaN from too few."""
+def expanded_tail(repeats: int, freedom: int) -> float:
+    """The share of resamples that Hesterberg's (2015) interval leaves out on each side. The plain 2.5% is too much."""
     from scipy import stats
 
-    repeats = len(scores)
-    if repeats < FEWEST_FOR_INTERVAL:
+    return float(stats.norm.sf(math.sqrt(repeats / (repeats - 1)) * stats.t.isf((1 - CONFIDENCE) / 2, freedom)))
+
+
+def percentile_bounds(resampled: Floats, tail: float) -> tuple[Floats, Floats]:
+    """Along the first axis. scipy.stats.bootstrap interpolates between resamples, which gives NaN beside -inf."""
+    return np.quantile(resampled, tail, 0, method="lower"), np.quantile(resampled, 1 - tail, 0, method="higher")
+
+
+def resample_batches(repeats: int) -> list[int]:
+    """How many resamples to draw at a time, so that memory stays small."""
+    return list(map(len, np.array_split(np.arange(_RESAMPLES), min(_RESAMPLES, 1 + repeats // 500))))
+
+
+def iqm_interval(scores: Floats, random: np.random.Generator) -> tuple[float, float]:
+    """By the expanded percentile bootstrap. NaN from too few scores."""
+    if (repeats := len(scores)) < FEWEST_FOR_INTERVAL:
         return np.nan, np.nan
-    kept = repeats - 2 * (repeats // 4)
-    tail = stats.norm.sf(math.sqrt(repeats / (repeats - 1)) * stats.t.isf((1 - CONFIDENCE) / 2, kept - 1))
-    # scipy.stats.bootstrap interpolates between resamples, which gives NaN beside a score of -inf.
-    batches = np.array_split(np.arange(_RESAMPLES), min(_RESAMPLES, 1 + repeats // 500))
-    means = np.concatenate([iqm(random.choice(scores, (len(batch), repeats))) for batch in batches])
-    return float(np.quantile(means, tail, method="lower")), float(np.quantile(means, 1 - tail, method="higher"))
+    means = np.concatenate([iqm(random.choice(scores, (count, repeats))) for count in resample_batches(repeats)])
+    low, high = percentile_bounds(means, expanded_tail(repeats, repeats - 2 * (repeats // 4) - 1))
+    return float(low), float(high)
 
 
-def compare(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]], families: int = 1) -> list[Comparison]:
-    """Mann and Whitney's test for each pair, with Holm's correction. `families` of such pairs share the `LEVEL`."""
+def compare(
+    groups: Sequence[Floats],
+    pairs: Sequence[tuple[int, int]],
+    families: int = 1,
+    rejected: Mapping[int, Sequence[int]] | None = None,
+) -> list[Comparison]:
+    """Mann and Whitney's test for each pair, with Holm's correction. `families` of such pairs share the `LEVEL`.
+
+    For a group that won a tuning, `rejected` lists the groups of the candidates that lost. Tuning can choose badly, so
+    the winners of two equal methods may truly differ. To beat such a group, another must therefore beat those too, and
+    the largest p-value counts: Berger's (1982) intersection-union test.
+    """
+    probability, p = _rank_tests(groups, pairs)
+    ordered = [pair if chance >= 0.5 else pair[::-1] for pair, chance in zip(pairs, probability, strict=True)]
+    further = [
+        (at, (ahead, other)) for at, (ahead, behind) in enumerate(ordered) for other in (rejected or {}).get(behind, ())
+    ]
+    further_chance, further_p = _rank_tests(groups, [pair for _, pair in further])
+    np.maximum.at(p, np.array([at for at, _ in further], int), np.where(further_chance > 0.5, further_p, 1))
+    corrected = np.minimum(holm(p) * families, 1).tolist()
+    return [
+        Comparison(a, b, float(chance), value, value <= LEVEL)
+        for (a, b), chance, value in zip(pairs, probability, corrected, strict=True)
+    ]
+
+
+def _rank_tests(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]]) -> tuple[Floats, Floats]:
+    """For each pair, the chance that a score of the first beats one of the second, and the two-sided p-value."""
     from scipy.stats import mannwhitneyu
 
     alike = defaultdict(list)
@@ -69,11 +106,7 @@ def compare(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]], families
             sides = (np.array([groups[pairs[index][side]] for index in part]) for side in (0, 1))
             test = mannwhitneyu(*sides, axis=1, method=method)
             probability[part], p[part] = test.statistic / (first * second), np.nan_to_num(test.pvalue, nan=1)
-    corrected = np.minimum(holm(p) * families, 1).tolist()
-    return [
-        Comparison(a, b, float(chance), value, value <= LEVEL)
-        for (a, b), chance, value in zip(pairs, probability, corrected, strict=True)
-    ]
+    return probability, p
 
 
 def _method(a: Floats, b: Floats) -> str:
@@ -91,13 +124,21 @@ def holm(p: Floats) -> Floats:
     return np.minimum(corrected, 1)
 
 
+def can_differ(first: int, second: int, comparisons: int) -> bool:
+    """Whether cells with so many repeats are called different when every repeat of one beats all of the other's."""
+    return math.comb(first + second, first) >= 2 * comparisons / LEVEL
+
+
 def repeats_needed(comparisons: int) -> int:
-    """The fewest repeats with which a cell whose every repeat beats all of another's is called different."""
-    return next(repeats for repeats in count(1) if 2 / math.comb(2 * repeats, repeats) <= LEVEL / comparisons)
+    """The fewest repeats in each cell with which two `can_differ`."""
+    return next(repeats for repeats in count(1) if can_differ(repeats, repeats, comparisons))
 
 
-def detectable(repeats: int, comparisons: int) -> tuple[float, float]:
-    """The shift between normal scores that is found with chance `POWER`: in deviations, and as a probability."""
+def detectable(repeats: float, comparisons: int) -> tuple[float, float]:
+    """The shift between normal scores that is found with chance `POWER`: in deviations, and as a probability.
+
+    For cells of two sizes, `repeats` is their harmonic mean.
+    """
     from scipy import stats
 
     freedom = 2 * repeats - 2

@@ -1,12 +1,14 @@
 """`toddle.write_export`."""
 
 from collections.abc import Callable
+from operator import methodcaller
 from os import PathLike
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
 from pydantic import Field
 
+from toddle.analysis import results_table
 from toddle.api.archive import as_archive
 from toddle.api.load import as_policy, load_run
 from toddle.api.run import Run
@@ -21,19 +23,28 @@ from toddle.experiments.archive import ARCHIVE, is_map_file
 from toddle.experiments.options import Force, option
 from toddle.export import source, table
 from toddle.export.blueprint import Blueprint
+from toddle.export.latex import latex_table
 from toddle.policy.policy import POLICY_FILE, Policy
 from toddle.runs.store import RUN_FILE, Record, Store
 
 Source = Policy | Run | str | PathLike[str]
 Writer = Callable[[IO[bytes]], object]
 
-_SUFFIXES = {".h": "c", ".py": "python", ".onnx": "onnx", ".csv": "csv", ".json": "policy", ".npz": "map"}
+_SUFFIXES = {
+    ".h": "c",
+    ".py": "python",
+    ".onnx": "onnx",
+    ".csv": "csv",
+    ".tex": "latex",
+    ".json": "policy",
+    ".npz": "map",
+}
 _CODE = ("c", "python", "onnx")
 _APPLIES_TO = {"name": ("c",), "robot": _CODE, "table": ("csv",), "elite": (*_CODE, "policy")}
 
 
 class ExportOptions(Model):
-    to: Literal["c", "python", "onnx", "csv", "policy", "map"] | None = option(
+    to: Literal["c", "python", "onnx", "csv", "latex", "policy", "map"] | None = option(
         None, "The form. Default: by the suffix of --out."
     )
     elite: Annotated[Count, Field(ge=0)] | None = option(None, "Of a map-elites run: this elite, and not the champion.")
@@ -46,7 +57,7 @@ class ExportOptions(Model):
 def write_export(policy: Source, out: str | PathLike[str], **options: object) -> Path:
     """Write a policy as a C header, a Python module or an ONNX model, or a run's data as CSV, and give the path.
 
-    An elite can also be written as a policy file, and a whole archive as a map file.
+    An elite can also be written as a policy file, a whole archive as a map file, and results as a LaTeX table.
 
     The options are those of `toddle export`, as keywords. No task code is run.
     """
@@ -55,6 +66,8 @@ def write_export(policy: Source, out: str | PathLike[str], **options: object) ->
     check_replaceable(path, chosen.force, is_map_file if form == "map" else None)
     if form == "csv":
         write = _csv_writer(policy, chosen)
+    elif form == "latex":
+        write = methodcaller("write", sealed(latex_source(policy).encode(), form))
     elif form == "map":
         write = as_archive(policy).write_map
     else:
@@ -102,9 +115,7 @@ def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
         rows = Store.create(Record(command="evolve", options={}), None)
         rows.append(ARCHIVE, **as_archive(run).table())
         return lambda file: table.write_csv(rows, ARCHIVE, file)
-    if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
-        raise InputError("A policy holds no data for a CSV file. Give the run's folder.")
-    opened: Any = run if isinstance(run, Run) else load_run(run)
+    opened = _opened(run, "a CSV file")
     if (store := opened.store).record.command == "study":
         from toddle.report.study_files import as_csv
 
@@ -112,6 +123,26 @@ def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
         return lambda file: file.write(data)
     name = table.table_name(store, chosen.table)
     return lambda file: table.write_csv(store, name, file)
+
+
+def latex_source(run: Source) -> str:
+    """The results of a run or a study, as a LaTeX table."""
+    opened = _opened(run, "a table")
+    record = opened.store.record
+    if record.command == "study":
+        results = opened.results_table()
+    else:
+        of_run = results_table.of_guess if record.command == "guess" else results_table.of_evolve
+        results = of_run(record.task, opened.summary) if record.finished else None
+    if not (results and results.columns):
+        raise InputError(f"This run was stopped before it had results. {opened.store.remedy}")
+    return latex_table(results)
+
+
+def _opened(run: Source, purpose: str) -> Any:
+    if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
+        raise InputError(f"A policy holds no data for {purpose}. Give the run's folder.")
+    return run if isinstance(run, Run) else load_run(run)
 
 
 def _is_policy_file(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """`toddle.study`."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,9 +18,11 @@ from toddle.engines.base import AuditFailure
 from toddle.experiments.study import fallback
 from toddle.experiments.study import run as experiment
 from toddle.experiments.study.design import Design
-from toddle.experiments.study.file import StudyFile, read_study
-from toddle.experiments.study.forecast import fitting_sizes, forecast
-from toddle.experiments.study.prepare import Prepared, prepare
+from toddle.experiments.study.file import GIVEN_KEYS, StudyFile, read_study
+from toddle.experiments.study.fitting import fitted
+from toddle.experiments.study.forecast import forecast
+from toddle.experiments.study.prepare import prepare
+from toddle.experiments.study.prepared import Prepared
 from toddle.experiments.study.records import Forecast
 from toddle.runs.store import Record, Store
 
@@ -30,39 +33,35 @@ def study(source: StudySource, **options: Any) -> Study:
     """Repeat and compare many runs.
 
     `source` is a study file, a preset's name, or a dict like a file. `seeds`, and any option of the study's command,
-    take the place of the file's. Nothing is written unless `out` names a folder.
+    take the place of the file's. `task` may be a list. Nothing is written unless `out` names a folder.
     """
-    prepared = _prepared(source, options)
-    experiment.check_size(prepared)
-    record = Record(command="study", options=prepared.design.model_dump(mode="json"))
-    with silenced(prepared.shared.quiet), experiment.cluster_for(prepared):
-        return cast(Study, studying(prepared).run_new(record, prepared.shared))
+    with _prepared(source, options) as prepared:
+        experiment.check_size(prepared)
+        record = Record(command="study", options=prepared.design.model_dump(mode="json"))
+        with silenced(prepared.shared.quiet), experiment.cluster_for(prepared):
+            return cast(Study, studying(prepared).run_new(record, prepared.shared))
 
 
 def plan_study(source: StudySource, **options: Any) -> Forecast:
-    """Check a study, time its tasks briefly, and give what `toddle study --dry-run --json` prints."""
-    return forecast(_prepared(source, options))
+    """Check a study, try its cells briefly, and give what `toddle study --dry-run --json` prints."""
+    began = time.perf_counter()
+    with _prepared(source, options, dry_run=True) as prepared:
+        return forecast(prepared, time.perf_counter() - began)
 
 
-def _prepared(given: StudySource, options: dict[str, Any]) -> Prepared:
+@contextmanager
+def _prepared(given: StudySource, options: dict[str, Any], dry_run: bool = False) -> Iterator[Prepared]:
     remember_secrets([given, options])
-    prepared = _sized(given, options)
-    secrets = secrets_in([each.env_args for each in prepared.options])
-    design = study_without_secrets(prepared.design.model_dump(), secrets)
-    return replace(prepared, design=parse(Design, design))
-
-
-def _sized(given: StudySource, options: dict[str, Any]) -> Prepared:
     source = read_study(given)
-    asked = {name: options.pop(name) for name in ("seeds", "fit_seconds") if name in options}
-    source = source._replace(file=parse(StudyFile, dict(source.file) | asked))
-    with silenced(options.get("quiet") is True):
-        prepared = prepare(source, options)
-        if not source.file.fit_seconds or "samples" in options:
-            return prepared
-        options = fitting_sizes(prepared, source.file.fit_seconds) | options
-        say(f"Sized to the task's speed: --samples {options['samples']} --final-episodes {options['final_episodes']}")
-        return prepare(source, options, sized=True)
+    keys = {name: options.pop(name) for name in GIVEN_KEYS if name in options}
+    source = source._replace(file=parse(StudyFile, dict(source.file) | keys))
+    with silenced(options.get("quiet") is True), prepare(source, options) as prepared:
+        if source.file.fit_seconds and "samples" not in options:
+            prepared = fitted(prepared, source.file, set(options), dry_run)
+        given_keys = source.file.model_dump(mode="json", include=set(keys) - {"seeds", "speeds"}, exclude_none=True)
+        secrets = secrets_in([own[0].env_args for own in prepared.options])
+        design = study_without_secrets(prepared.design.model_dump() | {"given_keys": given_keys}, secrets)
+        yield replace(prepared, design=parse(Design, design))
 
 
 def studying(prepared: Prepared) -> Job:
@@ -79,12 +78,13 @@ def studying(prepared: Prepared) -> Job:
 def _play(prepared: Prepared, store: Store) -> None:
     """Bring a study to its end, with messages and a progress bar."""
     design = prepared.design
-    say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}, seed {design.seed}")
+    tuning = f", after {counted(design.tuning_runs, 'tuning run')}" if design.tuning_runs else ""
+    say(f"{counted(len(design.cells), 'cell')} of {counted(design.seeds, 'repeat')}{tuning}, seed {design.seed}")
     for stored, task, group in zip(design.tasks, prepared.tasks, design.groups, strict=True):
         choices = [design.cells[cell].engine_choice for cell in group]
         for reason in dict.fromkeys(each.reason for each in choices if each.reason and not each.failed_audit):
             say(f"{stored.label}: {one_line(reason)}")
         if task.independence_note:
             say(f"{stored.label}: {task.independence_note}")
-    with progress_bar("Studying", len(design.cells) * design.seeds) as show:
+    with progress_bar("Studying", len(design.cells) * design.seeds + design.tuning_runs) as show:
         experiment.run(prepared, store, show)

@@ -3,14 +3,18 @@
 from functools import cached_property
 from typing import Literal, Self
 
+from toddle.analysis.results_table import ResultsTable
 from toddle.api.run import Run
 from toddle.core.errors import InputError, suggest
 from toddle.experiments.study import tables
+from toddle.experiments.study.overview import overview
 from toddle.experiments.study.records import StudySummary
 from toddle.experiments.study.results import Results
 from toddle.experiments.study.summary import summary_so_far
 from toddle.policy.policy import Policy
 from toddle.report import study_files, study_text
+
+TableName = Literal["cells", "repeats", "comparisons", "curves", "tuning", "pilots", "aggregate", "profile"]
 
 
 class Study(Run[StudySummary]):
@@ -28,15 +32,21 @@ class Study(Run[StudySummary]):
     def summary(self) -> StudySummary:
         return {"run": super().summary["run"], **self._summary}
 
-    def table(self, of: Literal["cells", "repeats", "comparisons"] = "cells") -> tables.Rows:
+    def table(self, of: TableName = "cells") -> tables.Rows:
         """Flat rows, as in the CSV files: `pandas.DataFrame(study.table("repeats"))`."""
         if of not in tables.TABLES:
             raise InputError(f'A study has no table "{of}". {suggest(str(of), tables.TABLES)}')
         return tables.TABLES[of](self._results, self._summary)
 
+    def results_table(self) -> ResultsTable:
+        """What `toddle export --to latex` lays out."""
+        return overview(self._results, self._summary)
+
     def champion(self, cell: int, repeat: int | None = None) -> Policy:
         """The policy that one repeat of a cell found: by default its best."""
         results = self._results
+        if cell in range(len(results.tables), results.design.cell_count):
+            raise InputError(f"Cell {cell} holds outside results, which have no policy.")
         if cell not in range(cells := len(results.tables)):
             raise InputError(
                 f'Give a cell\'s number, from 0 to {cells - 1}, not {cell!r}. `table("cells")` lists them.'

@@ -15,6 +15,7 @@ _LARGEST_OUTPUT_BYTES = 2**28
 _SEALS: dict[str, Callable[[bytes, bytes], bytes]] = {
     "c": lambda data, text: data + b"/* " + text + b" */\n",
     "python": lambda data, text: data + b"# " + text + b"\n",
+    "latex": lambda data, text: data + b"% " + text + b"\n",
     # An entry of `metadata_props`, which is field 14 of the model. Protocol buffers may be joined end to end.
     "onnx": lambda data, text: data + b"\x72\x23\x0a\x0f" + text[:15] + b"\x12\x10" + text[-16:],
     # A comment block, before the byte that ends the file.
@@ -59,7 +60,7 @@ def is_own_output(path: Path) -> bool:
     if _MARK.encode() not in data:
         return is_first_release_output(data)
     as_text = data.replace(b"\r\n", b"\n")  # Git on Windows changes line ends.
-    return any(_seal_holds(as_text if form in ("c", "python") else data, form) for form in _SEALS)
+    return any(_seal_holds(as_text if form in ("c", "python", "latex") else data, form) for form in _SEALS)
 
 
 def _seal_holds(data: bytes, form: str) -> bool:

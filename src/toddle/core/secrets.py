@@ -98,14 +98,14 @@ def study_without_secrets(design: Mapping[str, Any], secrets: Collection[str]) -
     """A study's stored design, in whose text and labels its arguments' values appear too."""
     texts = {
         "text": design["text"] and hidden_in_toml(design["text"]),
-        "tasks": [_scrubbed_at(task, ["label"], secrets) for task in design["tasks"]],
+        "tasks": [_scrubbed_at(task, ["label", "name"], secrets) for task in design["tasks"]],
         "cells": [_scrubbed_at(cell, ["label", "varied"], secrets) for cell in design["cells"]],
     }
     return {**design, **texts}
 
 
 def _scrubbed_at(data: Mapping[str, Any], keys: list[str], secrets: Collection[str]) -> dict[str, Any]:
-    return {**data, **{key: scrubbed(data[key], secrets) for key in keys}}
+    return {**data, **{key: scrubbed(data[key], secrets) for key in keys if key in data}}
 
 
 def hidden_in_toml(text: str) -> str:

@@ -13,7 +13,8 @@ _RUN_HEADER = re.compile(
     rb"|fitness,moves,sonar_gain_mm,[\w,]+,observed_\d+)\r?\n"
 )
 _STUDY_HEADER = re.compile(
-    rb"\xef\xbb\xbf(cell\r?\n|cell,(.+,)?task,(.+,)?label,repeats?,|metric,a_label,b_label,a,b,probability,)"
+    rb"\xef\xbb\xbf(cell\r?\n|cell,(.+,)?task,(.+,)?label,repeats?,|metric,a_label,b_label,a,b,probability,"
+    rb"|task,label,networks,episodes,steps,|label,repeats,(iqm,iqm_low|score,share),)"
 )
 _STUDY_VALUE = re.compile(r"[-+.\de]*|-?inf|nan|True|False")
 _TITLE = rb"A [^\n]+ network for [^\n]*, exported by toddle\.\n"

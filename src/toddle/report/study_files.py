@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from toddle.core.files import make_folder, replacing
+from toddle.experiments.study.design import Design
 from toddle.experiments.study.records import StudySummary
 from toddle.experiments.study.results import Results
-from toddle.experiments.study.tables import TABLES, Rows
+from toddle.experiments.study.tables import MAIN_TABLES, TABLES, Rows
 
 _POLICIES = "policies"
 
@@ -17,10 +18,17 @@ def policy_file(cell: int) -> str:
     return f"{_POLICIES}/cell-{cell}.json"
 
 
+def table_names(design: Design, summary: StudySummary) -> list[str]:
+    """The tables that this study has."""
+    others: dict[str, object] = {"tuning": design.tuning_runs, "pilots": design.pilots}
+    others |= dict.fromkeys(("aggregate", "profile"), summary.get("aggregate", []))
+    return [*MAIN_TABLES, *(name for name, present in others.items() if present)]
+
+
 def write_files(folder: Path, results: Results, summary: StudySummary) -> None:
-    for name, rows in TABLES.items():
+    for name in table_names(results.design, summary):
         with replacing(folder / f"{name}.csv") as file:
-            file.write(as_csv(rows(results, summary)))
+            file.write(as_csv(TABLES[name](results, summary)))
     make_folder(folder / _POLICIES)
     for cell in range(len(results.tables)):
         if results.repeats(cell):

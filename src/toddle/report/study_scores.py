@@ -13,11 +13,12 @@ from toddle.analysis.wording import number, percent
 from toddle.core.arrays import Floats
 from toddle.experiments.study.file import RETURN
 from toddle.experiments.study.records import Ranking, StudySummary
-from toddle.experiments.study.results import Results, direction
+from toddle.experiments.study.results import Results
+from toddle.experiments.study.sample import direction
 from toddle.report.drawing import BLUE, INK, SKY, WIDE, WIDTH, legend_above, mark_threshold, new_figure
 from toddle.report.page import Plot
-from toddle.report.study_curves import TaskView
 from toddle.report.study_text import measure_name
+from toddle.report.study_view import TaskView
 
 _MOST_VIOLINS = 30
 _MOST_SIDE = 16
@@ -31,11 +32,11 @@ def violins(view: TaskView, ranking: Ranking, name: str) -> Plot:
     networks = results.design.command == "guess" and results.design.seeds == 1 and metric == RETURN
     long_labels = max(len(view.label(cell)) for cell in cells) > 32
     figure = new_figure(WIDE if long_labels else WIDTH, max(2.4, 1.1 + 0.3 * len(cells)))
-    axes = figure.add_subplot(xlabel="Score of a network" if networks else measure_name(metric))
+    axes = figure.add_subplot(xlabel="Score of a network" if networks else view.measure(metric))
     for place, cell in enumerate(cells):
-        returns = results.returns(cell) if networks else None
-        values = results.scores(cell, metric) if returns is None else network_scores(returns)
-        _violin(axes, place, values[np.isfinite(values)], dots=not networks)
+        returns = results.returns(cell) if networks and cell in view.order else None
+        values = results.sample(cell, metric).scores if returns is None else network_scores(returns)
+        _violin(axes, place, values[np.isfinite(values)], dots=returns is None)
         low, middle, high = np.array([ranking["cells"][cell][key] for key in ("low", "iqm", "high")], float)
         axes.plot([low, high], [place, place], color=INK, linewidth=2)
         label = None if place else "champion, fresh" if networks else "interquartile mean"
@@ -114,7 +115,7 @@ def heatmap(view: TaskView, ranking: Ranking, name: str) -> Plot | None:
     if not (laid_out := _cell_grid(view, [cell["iqm"] for cell in ranking["cells"]])):
         return None
     rows, columns, grid = laid_out
-    figure = _heatmap(rows, columns, _shades(grid, ranking["metric"]), _texts(grid), measure_name(ranking["metric"]))
+    figure = _heatmap(rows, columns, _shades(grid, ranking["metric"]), _texts(grid), view.measure(ranking["metric"]))
     return view.plot(name, "The interquartile mean of each cell. Lighter is better, by however little.", figure)
 
 
@@ -128,13 +129,17 @@ def solving_heatmap(view: TaskView, summary: StudySummary) -> Plot | None:
     return view.plot("solving-heatmap", caption, figure)
 
 
-def _task_places(results: Results) -> dict[int, tuple[str, str]]:
+def _task_places(results: Results, count: int) -> dict[int, tuple[str, str]]:
     design = results.design
-    return {index: (design.tasks[cell.task].label, cell.label) for index, cell in enumerate(design.cells)}
+    return {index: (design.tasks[design.cell(index).task].heading, design.heading(index)) for index in range(count)}
 
 
 def task_grid(results: Results, summary: StudySummary) -> Plot | None:
-    if not (laid_out := _laid_out(_task_places(results), [cell["iqm"] for cell in summary["cells"]])):
+    if not (
+        laid_out := _laid_out(
+            _task_places(results, results.design.cell_count), [cell["iqm"] for cell in summary["cells"]]
+        )
+    ):
         return None
     rows, columns, grid = laid_out
     shades = np.array([_shades(row, summary["metric"]) for row in grid])
@@ -144,7 +149,7 @@ def task_grid(results: Results, summary: StudySummary) -> Plot | None:
 
 def ranked_grid(results: Results) -> Plot | None:
     """Oller, Glasmachers and Cuccu's figure, for each task and cell."""
-    design, places = results.design, _task_places(results)
+    design, places = results.design, _task_places(results, len(results.design.cells))
     columns = list(dict.fromkeys(label for _, label in places.values()))
     if design.command != "guess" or len(design.tasks) > _MOST_PANELS[0] or len(columns) > _MOST_PANELS[1]:
         return None
@@ -152,11 +157,11 @@ def ranked_grid(results: Results) -> Plot | None:
     panels = figure.subplots(len(design.tasks), len(columns), sharex=True, sharey="row", squeeze=False)
     for index, cell in enumerate(design.cells):
         if (returns := results.returns(index)) is not None:
-            _ranked(panels[cell.task, columns.index(cell.label)], returns, design.tasks[cell.task].spec.threshold)
+            _ranked(panels[cell.task, columns.index(places[index][1])], returns, design.tasks[cell.task].spec.threshold)
     for axes, label in zip(panels[0], columns, strict=True):
         axes.set_title(fill(label, 30))
     for axes, task in zip(panels[:, 0], design.tasks, strict=True):
-        axes.set_ylabel(fill(task.label, 26) + "\nReturn", fontsize="small")
+        axes.set_ylabel(fill(task.heading, 26) + "\n" + (task.spec.metric or "Return"), fontsize="small")
     figure.supxlabel("Networks, sorted by score", fontsize="medium")
     caption = "The line is each network's mean return, the dots a sample of its episodes, and the dashes the threshold."
     if design.seeds > 1:

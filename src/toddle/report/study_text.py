@@ -9,7 +9,7 @@ from toddle.experiments.study.design import Design
 from toddle.experiments.study.records import Estimate, Forecast, StudySummary, TaskSummary, TimeToSolve, rankings
 
 Grid = list[list[str]]
-_MOST_ROWS = 60
+_MOST_ROWS, _MOST_METHODS = 60, 8
 
 
 def measure_name(metric: str) -> str:
@@ -54,7 +54,13 @@ def table(design: Design, summary: StudySummary, indices: Sequence[int], names: 
             _scored(ranking["cells"][index], cell.get("failed_champions", 0))
             for index, cell in zip(indices, cells, strict=True)
         ]
-    optional = {}
+    optional = {"Tuned to": [cell.get("tuned") or "" for cell in cells]}
+    if any(cell.get("outside") for cell in cells):
+        optional["Repeats"] = [f"{len(cell['scores']):,}" for cell in cells]
+    if design.fitted:
+        optional["Networks"] = [
+            f"{cell['options']['samples']:,}" if "samples" in cell["options"] else "" for cell in cells
+        ]
     if any(cell.get("failure_share") for cell in cells):
         optional["Fresh episodes that fail"] = [_share(cell.get("failure_share")) for cell in cells]
     optional["Networks that solve it"] = [_share(cell.get("solving_share")) for cell in cells]
@@ -79,8 +85,12 @@ def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
     sentences = [ranking["verdict"] for ranking in rankings(summary)]
     if 1 < len(summary["tasks"]) <= _MOST_ROWS:
         sentences += [" ".join(filter(None, [f"{t['label']}:", t["verdict"], pooled(t)])) for t in summary["tasks"]]
+    if design.seeds > 1 and len(methods := summary.get("aggregate", [])) > 1:
+        best = sorted(methods, key=lambda each: -(each["iqm"] or 0))[:_MOST_METHODS]
+        listed = "; ".join(f"{each['label']} {with_interval(each['iqm'], each['low'], each['high'])}" for each in best)
+        sentences.append(f"Over all tasks, the interquartile mean of normalised scores is: {listed}.")
     shown = [index for task in summary["tasks"] for index in task["order"]][:_MOST_ROWS]
-    if hidden := len(design.cells) - len(shown):
+    if hidden := design.cell_count - len(shown):
         sentences.append(f"The table leaves out {counted(hidden, 'cell')}; cells.csv has them all.")
     return sentences, table(design, summary, shown, [design.name(index) for index in shown])
 
@@ -93,6 +103,8 @@ def aligned(grid: Grid) -> list[str]:
 def lines(design: Design, summary: StudySummary) -> list[str]:
     sentences, grid = _overview(design, summary)
     played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
+    for name, episodes in (("tuning", summary.get("tuning_episodes")), ("pilots", summary.get("pilot_episodes"))):
+        played += f", after {episodes:,} episodes of {name}" if episodes else ""
     return [*sentences, "", *aligned(grid), "", f"Search: {played}. The study took {summary['seconds']:,.1f} s."]
 
 
@@ -116,11 +128,16 @@ def forecast_lines(forecast: Forecast) -> list[str]:
     grid = [["Cell", "Engine", "Time"]]
     grid += [[cell["label"], str(cell["options"]["engine"]), _duration(cell["seconds"])] for cell in forecast["cells"]]
     size = f"{counted(len(forecast['cells']), 'cell')} of {counted(forecast['seeds'], 'repeat')}"
+    size += f", after {counted(forecast['tuning_runs'], 'tuning run')}" if forecast["tuning_runs"] else ""
     cost = (
         f"about {_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"
     )
     needed = repeats_needed(forecast["comparisons"]) if forecast["comparisons"] else 0
     text = [*aligned(grid), "", f"{size}: {cost}."]
+    if forecast["pilot_cells"]:
+        text.append(
+            f"Pilot guesses will choose which of {forecast['pilot_cells']} cells take the place of those above."
+        )
     if 1 < forecast["seeds"] < needed:
         text.append(f"No difference can be shown with fewer than {needed} repeats.")
     return text

@@ -34,7 +34,8 @@ method = "guess"
 
 def design(folder, text, **overrides):
     (file := folder / "walkers.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return prepare(read_study(file), {"seed": 0, **overrides}).design
+    with prepare(read_study(file), {"seed": 0, **overrides}) as prepared:
+        return prepared.design
 
 
 def test_variants_are_crossed_with_the_grid_and_compared_with_the_baseline(tmp_path):
@@ -155,7 +156,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, fill
 @pytest.mark.parametrize(
     ("name", "cells"),
     {
-        "difficulty": 24,
+        "difficulty": 48,
         "furuta2021": 10,
         "furuta2021-pooled": 280,
         "oller2020": 15,

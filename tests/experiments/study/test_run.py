@@ -192,7 +192,7 @@ def test_difficulty_is_sized_to_the_time_and_finds_cartpole_easy():
     short, long = (toddle.plan_study("difficulty", fit_seconds=seconds, **options) for seconds in (1e-7, 1e4))
     assert [{cell["options"]["samples"] for cell in plan["cells"]} for plan in (short, long)] == [{10}, {10_000}]
     verdict = toddle.study("difficulty", samples=500, **options).summary["verdict"]
-    assert verdict.startswith("Guessing solves the task in 6 of 6 cells")
+    assert verdict.startswith("Guessing solves the task in 6 of 12 cells")
 
 
 def test_the_command_prints_a_preset_that_runs_and_a_dry_run_writes_nothing(tmp_path):
@@ -217,7 +217,7 @@ def test_the_report_has_its_figures_working_links_and_only_text_from_the_file(tm
     names = {file.stem for file in (tmp_path / "figures").iterdir()}
     assert names == {"scores", "heatmap", "progress", "solving", "mean-curves", "repeats"}
     links = [part.partition('"')[0] for part in page.split('<a href="')[1:]]
-    assert len(links) == 7
+    assert len(links) == 8
     assert all((tmp_path / link).is_file() for link in links)
     assert toddle.Policy.load(tmp_path / "policies/cell-1.json").stored() == study.champion(1).stored()
     with (tmp_path / "cells.csv").open(encoding="utf-8-sig", newline="") as table:

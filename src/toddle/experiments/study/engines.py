@@ -1,6 +1,6 @@
-"""One engine at a time, kept for as long as cells can share it: opening and compiling cost more than small cells."""
+"""A study's engines. Opening, compiling and auditing one can cost more than small cells, so cells share them."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
@@ -8,31 +8,69 @@ from toddle.experiments.stored_engine import open_chosen_engine
 from toddle.runs.engine_choice import EngineChoice
 from toddle.tasks.task import Task
 
+_MOST_WAITING = 12
+"""A waiting engine holds its compiled code and a few environments, and may hold idle workers."""
+
+
+class _Open(NamedTuple):
+    engine: Engine
+    asked: str
+    """The name by which the engine was asked for, which may be `auto`."""
+
+    def serves(self, task: Task, name: str) -> bool:
+        return self.engine.task is task and name in (self.asked, self.engine.name)
+
 
 class Engines:
-    def __init__(self, workers: int | None, ray: str | None = None) -> None:
-        self._workers, self._ray = workers, ray
-        self._open: Engine | None = None
-        self._asked = ""
-        """The name by which the open engine was asked for, which may be `auto`."""
+    """One engine is in use at a time. Until `start_playing`, one that was traced waits for its task's turn."""
+
+    def __init__(self, workers: int | None) -> None:
+        self._workers, self._playing = workers, False
+        self._ray: str | None = None
+        self._current: _Open | None = None
+        self._waiting: list[_Open] = []
 
     def get(self, task: Task, name: str, choice: EngineChoice | None = None) -> Engine:
-        if not (self._open and self._open.task is task and name in (self._asked, self._open.name)):
-            self.close()
-            self._open, self._asked = open_chosen_engine(task, name, choice, self._workers, self._ray), name
-        return self._open
+        if not (self._current and self._current.serves(task, name)):
+            self._put_aside()
+            if waiting := next((each for each in self._waiting if each.serves(task, name)), None):
+                self._waiting.remove(waiting)
+            self._current = waiting or _Open(open_chosen_engine(task, name, choice, self._workers, self._ray), name)
+        return self._current.engine
 
     def get_real(self, task: Task) -> Engine:
-        """The fastest engine that plays the real environment itself."""
-        self.close()
-        self._open = open_engine(task, "auto", self._workers, self._ray, real=True)
-        self._asked = self._open.name
-        return self._open
+        """The fastest engine that plays the real environment itself. It replaces the one in use."""
+        self.close_current()
+        engine = open_engine(task, "auto", self._workers, self._ray, real=True)
+        self._current = _Open(engine, engine.name)
+        return engine
+
+    def start_playing(self, ray: str | None) -> None:
+        """From now on a task has had its turn once the next is asked for. With `ray`, engines open on the cluster."""
+        if ray:
+            self.close()
+        elif self._current and not self._current.engine.task.reproducible:
+            self.close_current()  # Its episodes follow from earlier ones, so the trials would change them.
+        elif self._current and self._current.engine.audit:
+            self._put_aside()
+        self._ray, self._playing = ray, True
+
+    def close_current(self) -> None:
+        current, self._current = self._current, None
+        if current:
+            current.engine.close()
 
     def close(self) -> None:
-        if self._open:
-            self._open.close()
-        self._open = None
+        self.close_current()
+        while self._waiting:
+            self._waiting.pop().engine.close()
+
+    def _put_aside(self) -> None:
+        current, room = self._current, len(self._waiting) < _MOST_WAITING
+        if current and current.engine.audit and current.engine.task.reproducible and room and not self._playing:
+            self._waiting.append(current)
+            self._current = None
+        self.close_current()
 
     def __enter__(self) -> Self:
         return self

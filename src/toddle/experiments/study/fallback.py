@@ -1,16 +1,14 @@
 """Moving one of a study's tasks to the real environment, after its compiled copy failed an audit."""
 
 import shutil
-from dataclasses import replace
 
 from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve.options import EvolveOptions, default_budget
 from toddle.experiments.fallback import after_failure, say_discarded
 from toddle.experiments.setup import Setup, settle
 from toddle.experiments.study.design import Design
-from toddle.experiments.study.engines import Engines
-from toddle.experiments.study.prepare import Prepared
-from toddle.experiments.study.results import Results, returns_name, table_name, under_way
+from toddle.experiments.study.prepared import Prepared
+from toddle.experiments.study.results import Results, returns_name, table_name, tuning_name, under_way
 from toddle.experiments.study.sizing import FEWEST_SAMPLES, measure
 from toddle.runs.store import Store
 
@@ -26,26 +24,23 @@ class CellAuditFailure(AuditFailure):
 def compiled_cells(study: Prepared, cell: int) -> list[int]:
     """The cells that play the same task on the same engine as `cell`, which is among them."""
     siblings = study.design.groups[study.design.cells[cell].task]
-    return [other for other in siblings if study.options[other].engine == study.options[cell].engine]
+    return [other for other in siblings if study.options[other][0].engine == study.options[cell][0].engine]
 
 
 def on_real_engine(study: Prepared, cell: int, failure: AuditFailure) -> Prepared:
     """The study with `compiled_cells` moved. The failure is raised again if the user chose the engine of any."""
-    cells, options, moving = list(study.design.cells), list(study.options), compiled_cells(study, cell)
+    cells, moving = study.design.cells, compiled_cells(study, cell)
     if not all(cells[index].engine_choice.may_fall_back for index in moving):
         raise failure
     task = study.tasks[cells[cell].task]
     say_discarded(study.design.tasks[cells[cell].task].label, failure)
-    with Engines(study.shared.workers) as engines:
-        engine = engines.get_real(task)
-        for index in moving:
-            choice = after_failure(cells[index].engine_choice, failure)
-            setup = settle(options[index], task, cells[index].architecture, engine, choice)
-            changes = {"engine": engine.name, **(_real_budget(setup, study.design) if choice.default_budget else {})}
-            options[index] = options[index].model_copy(update=changes)
-            stored = {"options": cells[index].options | changes, "engine_choice": choice}
-            cells[index] = cells[index].model_copy(update=stored)
-    return replace(study, design=study.design.model_copy(update={"cells": cells}), options=options)
+    engine, changes = study.engines.get_real(task), {}
+    for index in moving:
+        choice = after_failure(cells[index].engine_choice, failure)
+        setup = settle(study.options[index][0], task, cells[index].architecture, engine, choice)
+        budget = _real_budget(setup, study.design) if choice.default_budget else {}
+        changes[index] = {"engine": engine.name, **budget}, choice
+    return study.changed(changes)
 
 
 def _real_budget(setup: Setup, design: Design) -> dict[str, int]:
@@ -60,12 +55,17 @@ def _real_budget(setup: Setup, design: Design) -> dict[str, int]:
 def discard_results(store: Store, study: Prepared, cells: list[int]) -> None:
     """Remove all that `cells` have played, and store the study's new design in the same commit."""
     design, progress = study.design, Results(store).progress
+    names = [name(cell) for cell in cells for name in (table_name, returns_name)]
+    seeds = [seed for cell in cells for seed in design.repeat_seeds(cell, range(design.seeds))]
+    for cell in cells:
+        for candidate in range(len(design.cells[cell].candidates)):
+            names.append(tuning_name(cell, candidate))
+            seeds += design.tuning_seeds(cell, candidate)
     if store.folder:
-        for seed in (seed for cell in cells for seed in design.repeat_seeds(cell, range(design.seeds))):
+        for seed in seeds:
             shutil.rmtree(under_way(store.folder, seed), ignore_errors=True)
-    audits = {cell: audit for cell, audit in progress.audits.items() if cell not in cells}
-    store.discard(
-        [name(cell) for cell in cells for name in (table_name, returns_name)],
-        options=design.model_dump(mode="json"),
-        progress=progress.model_copy(update={"audits": audits}).model_dump(),
-    )
+    kept = {
+        name: {cell: value for cell, value in getattr(progress, name).items() if cell not in cells}
+        for name in ("audits", "winners")
+    }
+    store.discard(names, options=design.model_dump(mode="json"), progress=progress.model_copy(update=kept).model_dump())

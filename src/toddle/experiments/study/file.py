@@ -26,6 +26,17 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _split(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else value
+
+
+def _as_tables(tasks: Any) -> Any:
+    return [task if isinstance(task, Mapping) else {"task": task} for task in tasks]
+
+
+Positive = Annotated[float, Field(gt=0)]
+
+
 class StudyFile(Model):
     title: Annotated[str, Field(max_length=1000)] | None = None
     command: Command = "evolve"
@@ -33,25 +44,38 @@ class StudyFile(Model):
     seed: Seed | None = None
     metric: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1, max_length=8)] = [RETURN]
     baseline: Table | None = None
-    fit_seconds: Annotated[float, Field(gt=0)] | None = option(
-        None, "Guess: lower the samples to take about this long."
+    outside: Path | None = option(None, "A CSV file of others' results, with the columns task, method and score.")
+    tune_seeds: Repeats = option(5, "Tuning runs for each candidate of the variant that has the most.")
+    normalise: dict[str, tuple[float, float]] = {}
+    fit_seconds: Positive | None = option(None, "Guess: lower the samples to take about this long.")
+    pilots: bool = False
+    speeds: Annotated[list[Positive], BeforeValidator(_split)] | None = option(
+        None, "Guess: fit to these episodes a second, as an earlier study printed them, and time nothing."
     )
     options: Table = {}
     vary: Table = {}
     variant: list[Table] | None = None
+    task: Annotated[list[Table], BeforeValidator(_as_tables)] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _usual_slips(cls, data: Any) -> Any:
         for typed, value in data.items() if isinstance(data, Mapping) else ():
             name = str(typed).replace("-", "_")
-            if name not in cls.model_fields and name in GuessOptions.model_fields | EvolveOptions.model_fields:
+            if name in ("variant", "task") and isinstance(value, Mapping):
+                raise ValueError(f"{name} should be a list of tables. Write [[{name}]], with two brackets.")
+            of_runs = name not in cls.model_fields and name in GuessOptions.model_fields | EvolveOptions.model_fields
+            if of_runs or (name == "task" and not isinstance(value, list | tuple | None)):
                 raise ValueError(f'"{typed}" is an option of the runs. Move it under [options].')
-            if name == "variant" and isinstance(value, Mapping):
-                raise ValueError("variant should be a list of tables. Write [[variant]], with two brackets.")
+            if name == "tune":
+                raise ValueError("tune belongs to a variant. Write [variant.tune] below its [[variant]].")
             if name == "baseline" and isinstance(value, str):
                 raise ValueError(f'baseline should give options, as in baseline = {{ method = "{value}" }}.')
         return data
+
+
+GIVEN_KEYS = ("seeds", "tune_seeds", "outside", "fit_seconds", "speeds")
+"""The keys of the file that the command line and Python can give too."""
 
 
 class Source(NamedTuple):

@@ -1,33 +1,35 @@
-"""What a study would cost, from a brief timing of each cell's network on its task, and sizes that fit a time."""
-
-from typing import Any, NamedTuple
+"""What a study would cost on this machine, in time and on disk."""
 
 import numpy as np
 
+from toddle.core.arrays import Floats
 from toddle.core.files import plain
 from toddle.engines.base import AuditFailure
-from toddle.experiments.study import sizing
-from toddle.experiments.study.engines import Engines
+from toddle.experiments.study import sizing, trial
 from toddle.experiments.study.fallback import on_real_engine
-from toddle.experiments.study.prepare import Prepared
+from toddle.experiments.study.prepared import Prepared
 from toddle.experiments.study.records import CellForecast, Forecast
 from toddle.experiments.study.run import stored_bytes
 
-_FEWEST_FINALS = 10
+_TRIALS_SECONDS = 10.0
+"""About the most that the trials of all the cells take together."""
+_STATISTICS_SECONDS, _REPORT_SECONDS, _TASK_FIGURES_SECONDS = 0.4, 1.0, 1.5
+_MOST_DRAWN_TASKS = 8
 
 
-class _Timing(NamedTuple):
-    cell: int
-    options: Any
-    pace: sizing.Pace
-    repeat_seconds: tuple[float, float]
-
-
-def forecast(study: Prepared) -> Forecast:
-    """`seconds` is a range, on this machine: better policies often play longer episodes than random ones."""
-    study, timings = _timed(study)
-    design = study.design
-    seconds = {timing.cell: design.seeds * np.array(timing.repeat_seconds) for timing in timings}
+def forecast(study: Prepared, preparing_seconds: float) -> Forecast:
+    """`seconds` is a range, since a trial cannot tell how long the episodes of better policies will be."""
+    seconds: dict[int, Floats] = {}
+    study.engines.start_playing(None)
+    for group in study.design.groups:
+        while group[0] not in seconds:
+            try:
+                seconds |= _task_seconds(study, group)
+            except AuditFailure as failure:
+                study = on_real_engine(study, group[0], failure)
+    design, besides = study.design, preparing_seconds + _STATISTICS_SECONDS
+    if study.shared.out and study.shared.report:
+        besides += _REPORT_SECONDS + _TASK_FIGURES_SECONDS * min(len(design.tasks), _MOST_DRAWN_TASKS)
     cells = [
         CellForecast(label=design.name(index), options=cell.options, seconds=plain(seconds[index]))
         for index, cell in enumerate(design.cells)
@@ -36,43 +38,24 @@ def forecast(study: Prepared) -> Forecast:
         title=design.title,
         seeds=design.seeds,
         cells=cells,
-        seconds=plain(sum(seconds.values())),
+        seconds=plain(besides + sum(seconds.values())),
         comparisons=len(design.pairs()) * len(design.metrics),
         bytes=stored_bytes(study),
+        tuning_runs=design.tuning_runs,
+        pilot_cells=sum(bool(pilot.networks) for pilot in design.pilots),
     )
 
 
-def fitting_sizes(study: Prepared, seconds: float) -> dict[str, int]:
-    """Options with which a guess study takes no more than about `seconds`. They are the same for every cell."""
-    _, timings = _timed(study)
-    repeats = study.design.seeds
-    final_seconds = repeats * sum(timing.pace.guess_final_seconds for timing in timings)
-    sample_seconds = repeats * sum(timing.pace.episode_seconds * timing.options.episodes for timing in timings)
-    final = max(_FEWEST_FINALS, _rounded(seconds / 2 / final_seconds))
-    final = min(final, *(timing.options.final_episodes for timing in timings))
-    samples = max(sizing.FEWEST_SAMPLES, _rounded((seconds - final * final_seconds) / sample_seconds))
-    samples = min(samples, *(timing.options.samples for timing in timings))
-    return {"samples": int(samples), "final_episodes": int(final)}
-
-
-def _rounded(count: float) -> float:
-    """To one significant digit."""
-    return float(f"{max(count, 1):.0e}")
-
-
-def _timed(study: Prepared) -> tuple[Prepared, list[_Timing]]:
-    """Every cell's timing. The study comes back changed if an audit moved one of its tasks to the real engine."""
-    timings = []
-    with Engines(study.shared.workers) as engines:
-        for group in study.design.groups:
-            paces: dict[object, sizing.Pace] = {}
-            for cell in group:
-                try:
-                    setup = study.setup(cell, engines)
-                    if (kind := (setup.engine.name, setup.architecture)) not in paces:
-                        paces[kind] = sizing.measure(setup)
-                except AuditFailure as failure:
-                    engines.close()
-                    return _timed(on_real_engine(study, cell, failure))
-                timings.append(_Timing(cell, setup.options, paces[kind], sizing.repeat_seconds(setup, paces[kind])))
-    return study, timings
+def _task_seconds(study: Prepared, group: list[int]) -> dict[int, Floats]:
+    """The least and the most time of each of a task's cells. A tuned cell's first candidate stands for them all."""
+    design, seconds = study.design, {}
+    paces: dict[object, sizing.Pace] = {}
+    for cell in group:
+        setup = study.setup(cell)
+        starting = trial.start_seconds(setup)
+        if (kind := (setup.engine.name, setup.architecture if setup.costs.search_is_compiled else None)) not in paces:
+            paces[kind] = sizing.measure(setup)
+        runs = [design.seeds, *(candidate.runs for candidate in design.cells[cell].candidates)]
+        each = trial.repeat_seconds(setup, paces[kind], round(np.mean(runs)), _TRIALS_SECONDS / len(design.cells))
+        seconds[cell] = starting + sum(runs) * each
+    return seconds

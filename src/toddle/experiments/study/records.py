@@ -58,6 +58,9 @@ class CellSummary(Estimate, CellOutcome):
     seeds: list[int]
     engine_reason: NotRequired[str | None]
     audit: NotRequired[AuditSummary | None]
+    outside: NotRequired[bool]
+    tuned: NotRequired[str | None]
+    """The candidate that won the cell's tuning."""
 
 
 class ComparisonSummary(TypedDict):
@@ -96,9 +99,38 @@ class PooledCapacities(TypedDict, total=False):
     poic: float | None
 
 
-class TaskSummary(TaskRanking, PooledCapacities):
+class Score(TypedDict):
+    score: float | None
+    low: float | None
+    high: float | None
+
+
+class BaselineScores(TypedDict):
+    random: Score
+    constant: Score
+
+
+class Difficulty(TypedDict, total=False):
+    """Only a guess study has these."""
+
+    baselines: BaselineScores
+    too_little: bool
+
+
+class TaskSummary(TaskRanking, PooledCapacities, Difficulty):
     label: str
     cells: list[int]
+    score_range: NotRequired[list[float]]
+    """The scores that count as 0 and 1 in the study's `aggregate`, if it has one."""
+
+
+class Aggregate(TypedDict):
+    """One method's interquartile mean of normalised scores, over all tasks."""
+
+    label: str
+    iqm: float | None
+    low: float | None
+    high: float | None
 
 
 class Ranking(TypedDict):
@@ -129,6 +161,9 @@ class StudySummary(TypedDict):
     comparisons: list[ComparisonSummary]
     tasks: list[TaskSummary]
     other_metrics: list[Ranking]
+    aggregate: NotRequired[list[Aggregate]]
+    tuning_episodes: NotRequired[int]
+    pilot_episodes: NotRequired[int]
 
 
 def rankings(summary: StudySummary) -> list[Ranking]:
@@ -158,3 +193,6 @@ class Forecast(TypedDict):
     seconds: list[float]
     comparisons: int
     bytes: int
+    tuning_runs: int
+    pilot_cells: int
+    """The cells among which pilot guesses will choose. `cells` then lists as many as they will keep."""

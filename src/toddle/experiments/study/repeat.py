@@ -73,9 +73,10 @@ def _evolved(summary: EvolveSummary, store: Store) -> Row:
     # The search's result at its end is the champion, whose score rests on more episodes than any leader's.
     curve = np.append(held_out_best_so_far(fresh["returns"])[:-1], network_scores(champion["returns"]))
     scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
-    row = _curves(history["episodes"], history["best"])
+    row = _curves(history["episodes"], history["steps"], history["best"])
     row |= {
         "fresh_episodes": fresh["episodes"][kept],
+        "fresh_steps": fresh["steps"][kept],
         "fresh_score": curve[kept].astype(np.float32),
     }
     if summary["target"] is None:
@@ -86,17 +87,18 @@ def _evolved(summary: EvolveSummary, store: Store) -> Row:
 def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
     scores = np.concatenate([network_scores(returns) for returns in blocks(store)])
     spent = episodes * np.arange(1, len(scores) + 1)
+    steps = np.cumsum(np.concatenate([chunk["steps"] for chunk in store.chunks("returns")]))
     solvers, baselines = summary["solved"], summary["baselines"]
     assert baselines
     numbers = {
         "mean": summary["mean"],
         **{name: summary[name] for name in CAPACITIES},
         "solving_share": solvers["fraction"] if solvers else None,
-        "random_actions": baselines["random"]["score"],
-        "constant_actions": baselines["constant"]["score"],
     }
+    for name, baseline in (("random_actions", baselines["random"]), ("constant_actions", baselines["constant"])):
+        numbers |= {name: baseline["score"], f"{name}_low": baseline["low"], f"{name}_high": baseline["high"]}
     texts = {"finding": find(summary), "verdict": summary["verdict"]}
-    return _curves(spent, scores) | _solving(summary, spent, scores) | _floats(numbers) | texts
+    return _curves(spent, steps, scores) | _solving(summary, spent, scores) | _floats(numbers) | texts
 
 
 def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Floats) -> Row:
@@ -107,10 +109,11 @@ def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Flo
     return {"solved": solved, "solve_episodes": reached[0] if solved and len(reached) else summary["total_episodes"]}
 
 
-def _curves(spent: Integers, scores: Floats) -> Row:
+def _curves(spent: Integers, steps: Integers, scores: Floats) -> Row:
     kept = _spaced(len(spent), CURVE_POINTS)
     return {
         "curve_episodes": spent[kept],
+        "curve_steps": steps[kept],
         "curve_best": scores[kept].astype(np.float32),
         "curve_record": np.maximum.accumulate(scores)[kept].astype(np.float32),
     }

@@ -11,15 +11,19 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.experiments.first_release import say_what_differs
 from toddle.experiments.resume import ResumeOptions, resume_command, resumed_task
-from toddle.experiments.stored_task import check_same_arguments
+from toddle.experiments.stored_task import check_same_arguments, same_wrappers
+from toddle.experiments.study.checks import check_repeats
 from toddle.experiments.study.design import Design
+from toddle.experiments.study.engines import Engines
+from toddle.experiments.study.entries import MODELS
 from toddle.experiments.study.file import read_study
-from toddle.experiments.study.grid import MODELS, Draft, Grid
+from toddle.experiments.study.grid import Draft, Grid
 from toddle.experiments.study.object_names import given_again
-from toddle.experiments.study.prepare import Prepared, check_repeats
+from toddle.experiments.study.prepared import Prepared
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.names import name_of, names_same_task
+from toddle.tasks.resolve import needs_naming
 from toddle.tasks.task import Task
 
 
@@ -41,14 +45,13 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
         raise InputError(f"A searcher is your own. In Python, call toddle.resume(RUN, method=[{listed}]).")
     options = []
     for cell in design.cells:
-        stored = cell.options | {"report": False}
-        if (name := str(stored.get("method"))) in own:
-            stored["method"] = methods[name]
-        options.append(parse(model, stored, RUN_FILE))
+        method = {"method": methods[name]} if (name := str(cell.options.get("method"))) in own else {}
+        stored = [each.options for each in cell.candidates] or [cell.options]
+        options.append([parse(model, each | method | {"report": False}, RUN_FILE) for each in stored])
     shared = parse(model, asked.model_dump(include={"workers", "ray", "report", "quiet"}) | {"out": store.folder})
     if store.record.first_version == 1:
-        say_what_differs(store.record, {each.engine for each in options}, specs)
-    return Prepared(design, tasks, options, shared)
+        say_what_differs(store.record, {each[0].engine for each in options}, specs)
+    return Prepared(design, tasks, options, shared, Engines(shared.workers))
 
 
 def _listed(given: Any) -> list[Any]:
@@ -73,8 +76,11 @@ def _task(
     spec = design.tasks[index].spec
     source = sources.get(spec.name, next((each for each in sources.values() if names_same_task(each, spec)), None))
     with_file = f"{resume_command(store, asked)} --task {shlex.quote(design.source or 'STUDY.toml')}"
-    coded = {task.spec.name for task in design.tasks if task.spec.names_code}
-    if source is None and spec.names_code and len(coded) > 1:
+    coded = {task.spec.label for task in design.tasks if task.spec.names_code}
+    offered = [asked.wrappers, *(draft.options.wrappers for draft in drafts)]
+    wrappers = next((each for each in offered if same_wrappers(spec, each)), asked.wrappers if len(coded) == 1 else [])
+    wrappers = wrappers if spec.wrappers_name_code else []
+    if needs_naming(spec, source, wrappers) and len(coded) > 1:
         raise InputError(
             "This study's tasks are Python code, which toddle never runs on a stored file's word. If you trust its "
             f"study file, run:\n  {with_file}"
@@ -84,7 +90,7 @@ def _task(
     if missing_secrets(spec.env_args) and not env_args and sum(task.spec == spec for task in design.tasks) > 1:
         raise InputError(f"This study's tasks differ in a secret, which only its study file holds. Run:\n  {with_file}")
     engines = {design.cells[cell].options["engine"] for cell in design.groups[index]}
-    own = asked.model_copy(update={"task": source, "env_args": env_args | given})
+    own = asked.model_copy(update={"task": source, "env_args": env_args | given, "wrappers": wrappers})
     return resumed_task(store, spec, own, engines, spec.name if spec.name in sources else "")
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from toddle.analysis.returns import blocks
 from toddle.core.console import say
 from toddle.core.errors import ToddleError, UnsoundResultsError, own_traceback
@@ -14,29 +16,38 @@ from toddle.engines.ray.cluster import connected
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.experiments.study import sizing
-from toddle.experiments.study.engines import Engines
 from toddle.experiments.study.fallback import CellAuditFailure
 from toddle.experiments.study.lockstep import together
-from toddle.experiments.study.prepare import Prepared
-from toddle.experiments.study.repeat import repeat, with_seed
-from toddle.experiments.study.results import Progress, Results, by_column, returns_name, table_name, under_way
+from toddle.experiments.study.prepared import Prepared
+from toddle.experiments.study.repeat import Row, repeat, with_seed
+from toddle.experiments.study.results import (
+    Progress,
+    Results,
+    by_column,
+    read_table,
+    returns_name,
+    table_name,
+    tuning_name,
+    under_way,
+)
 from toddle.experiments.study.summary import summarise
+from toddle.experiments.study.tuning import winner
 from toddle.runs.folder import check_room
 from toddle.runs.store import RUN_FILE, Record, Store
 
 _COMMIT_SECONDS = 1.0
 
 Show = Callable[[float, str], None]
-"""A function that is told how many repeats are done, and which cell is playing."""
+"""A function that is told how many repeats and tuning runs are done, and which cell is playing."""
 
 
 def stored_bytes(study: Prepared) -> int:
     cells = zip(study.options, study.design.cells, strict=True)
-    return sum(sizing.cell_bytes(options, cell.architecture.size, study.design.seeds) for options, cell in cells)
+    return sum(sizing.cell_bytes(options[0], cell.architecture.size, study.design.seeds) for options, cell in cells)
 
 
 def check_size(study: Prepared) -> None:
-    guessed = (8 * each.samples * (each.episodes + 3) for each in study.options if isinstance(each, GuessOptions))
+    guessed = (8 * each.samples * (each.episodes + 3) for each, *_ in study.options if isinstance(each, GuessOptions))
     check_room(study.shared.out, stored_bytes(study) + max(guessed, default=0))
 
 
@@ -47,8 +58,9 @@ def cluster_for(study: Prepared) -> Any:
 
 def run(study: Prepared, store: Store, show: Show) -> None:
     """Bring the study in `store`, new or unfinished, to its end. A cell that fails leaves it unfinished."""
-    with Engines(study.shared.workers, study.shared.ray) as engines:
-        runner = _Runner(study, store, engines, show)
+    with study.engines:
+        study.engines.start_playing(study.shared.ray)
+        runner = _Runner(study, store, show)
         try:
             for group in study.design.groups:
                 for cell in group:
@@ -59,26 +71,27 @@ def run(study: Prepared, store: Store, show: Show) -> None:
 
 
 class _Runner:
-    def __init__(self, study: Prepared, store: Store, engines: Engines, show: Show) -> None:
-        self._study, self._store, self._engines, self._show = study, store, engines, show
+    def __init__(self, study: Prepared, store: Store, show: Show) -> None:
+        self._study, self._store, self._show = study, store, show
         results = Results(store)
-        self._done = [results.repeats(cell) for cell in range(len(study.options))]
+        tables = {table_name(cell): table for cell, table in enumerate(results.tables)}
+        for cell, candidates in enumerate(results.tuning_tables):
+            tables |= {tuning_name(cell, place): table for place, table in enumerate(candidates)}
+        self._done = {name: len(table.get("seed", ())) for name, table in tables.items()}
         self._replicated = {cell for cell, table in enumerate(results.tables) if 1 in table.get("replicated", ())}
         self._committed = time.perf_counter()
         self._began = self._committed - results.progress.seconds
-        self._audits = dict(results.progress.audits)
+        self._audits, self._winners = dict(results.progress.audits), dict(results.progress.winners)
         self.errors: dict[int, str] = {}
 
     def finish(self, cell: int) -> None:
         design = self._study.design
-        if self._done[cell] >= design.seeds:
-            return
         try:
-            setup = self._study.setup(cell, self._engines)
-            size = sizing.group_size(setup)
-            while (done := self._done[cell]) < design.seeds:
-                groups = -(-(design.seeds - done) // (size or 1))
-                self._play(cell, setup, range(done, done + (design.seeds - done) // groups), long=not size)
+            if design.cells[cell].candidates and cell not in self._winners:
+                self._tune(cell)
+            self._fill(
+                table_name(cell), design.repeat_seeds(cell, range(design.seeds)), cell, self._winners.get(cell, 0)
+            )
         except AuditFailure as failure:
             raise CellAuditFailure(failure, cell) from failure
         except UnsoundResultsError:
@@ -86,32 +99,55 @@ class _Runner:
         except Exception as error:  # a user's task or searcher can raise anything
             self.errors[cell] = str(error) if isinstance(error, ToddleError) else own_traceback(error)
             say(f'The cell "{design.name(cell)}" failed, and the study goes on without it. {self.errors[cell]}')
-            self._engines.close()
+            self._study.engines.close_current()
 
     def commit(self) -> None:
         self._committed = time.perf_counter()
-        seconds = self._committed - self._began
-        progress = Progress(seeds=max(self._done), seconds=seconds, errors=self.errors, audits=self._audits)
+        progress = Progress(
+            seeds=max(self._done[table_name(cell)] for cell in range(len(self._study.options))),
+            seconds=self._committed - self._began,
+            errors=self.errors,
+            audits=self._audits,
+            winners=self._winners,
+        )
         self._store.commit(finished=False, summary={}, progress=progress.model_dump())
 
-    def _play(self, cell: int, setup: Setup[Any], repeats: range, long: bool) -> None:
-        setups = [with_seed(setup, seed) for seed in self._study.design.repeat_seeds(cell, repeats)]
+    def _tune(self, cell: int) -> None:
+        design = self._study.design
+        names = [tuning_name(cell, place) for place in range(len(design.cells[cell].candidates))]
+        for place, name in enumerate(names):
+            self._fill(name, design.tuning_seeds(cell, place), cell, place)
+        self._winners[cell] = winner([read_table(self._store, name) for name in names], design.metrics[0])
+
+    def _fill(self, table: str, seeds: list[int], cell: int, candidate: int) -> None:
+        """Give the table a row for each of the seeds, in groups of about equal size."""
+        if self._done[table] >= len(seeds):
+            return
+        setup = self._study.setup(cell, candidate)
+        size = sizing.group_size(setup)
+        while (done := self._done[table]) < len(seeds):
+            groups = -(-(len(seeds) - done) // (size or 1))
+            self._play(table, seeds[done : done + (len(seeds) - done) // groups], cell, setup, long=not size)
+
+    def _play(self, table: str, seeds: list[int], cell: int, setup: Setup[Any], long: bool) -> None:
+        tuning, setups = table != table_name(cell), [with_seed(setup, seed) for seed in seeds]
+        first = not (tuning or self._done[table])
         record = setup.record(self._study.design.command)
         records = [record.model_copy(update={"options": record.options | {"seed": each.seed}}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
             decide = self._decides(cell, setup)
             plans = [
-                repeat(each, store, len(self._siblings(cell)) if number == 0 else 1, decide)
-                for number, each, store in zip(repeats, setups, stores, strict=True)
+                repeat(each, store, len(self._siblings(cell)) if first and number == 0 else 1, decide)
+                for number, (each, store) in enumerate(zip(setups, stores, strict=True))
             ]
-            rows = setup.engine.follow(together(plans, self._watcher(cell, setup, repeats)))
+            rows = setup.engine.follow(together(plans, self._watcher(cell, setup, len(seeds))))
             self._replicated |= {cell for row in rows if row.get("replicated") == 1}
-            if record.command == "guess" and repeats.start == 0:
+            if record.command == "guess" and first:
                 precision = next(stores[0].chunks("returns"))["returns"].dtype
                 self._store.put(returns_name(cell), returns=next(blocks(stores[0])).astype(precision))
-            self._store.append(table_name(cell), **by_column(rows))
-            self._done[cell] = repeats.stop
+            self._store.append(table, **by_column([_without_arrays(row) for row in rows] if tuning else rows))
+            self._done[table] += len(seeds)
             if audit := setup.audit:
                 self._audits[cell] = audit
             if long or time.perf_counter() - self._committed > _COMMIT_SECONDS:
@@ -127,9 +163,9 @@ class _Runner:
         hurried = design.fitted and design.seeds == 1 and not setup.costs.scores_are_compiled
         return not (hurried and self._replicated.intersection(self._siblings(cell)))
 
-    def _watcher(self, cell: int, setup: Setup[Any], repeats: range) -> Callable[[int], None]:
-        done, planned, name = sum(self._done), sizing.repeat_episodes(setup), self._study.design.name(cell)
-        return lambda played: self._show(done + min(played / planned, len(repeats)), name)
+    def _watcher(self, cell: int, setup: Setup[Any], repeats: int) -> Callable[[int], None]:
+        done, planned, name = sum(self._done.values()), sizing.repeat_episodes(setup), self._study.design.name(cell)
+        return lambda played: self._show(done + min(played / planned, repeats), name)
 
     @contextmanager
     def _lasting(self, record: Record) -> Iterator[Store]:
@@ -145,3 +181,8 @@ class _Runner:
         shutil.rmtree(folder)
         if not any(folder.parent.iterdir()):
             folder.parent.rmdir()
+
+
+def _without_arrays(row: Row) -> Row:
+    """A tuning run's policy and curves are never shown."""
+    return {name: value for name, value in row.items() if np.ndim(value) == 0}

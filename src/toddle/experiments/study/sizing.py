@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toddle.analysis.guessing import CLAIM_ERROR
-from toddle.analysis.losses import Losses
 from toddle.analysis.returns import BLOCK_RETURNS
-from toddle.analysis.solved import Claim
+from toddle.analysis.scores import network_scores
 from toddle.core.randomness import derive
-from toddle.engines.base import Batch
+from toddle.engines.base import Batch, Outcome
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
@@ -27,12 +25,10 @@ FEWEST_SAMPLES = 10
 """The least to which a study that is sized to a time lowers its samples."""
 _MOST_TOGETHER = 500
 _MOST_GENES_TOGETHER = 50_000
-_TRIAL_SECONDS = 0.03
-_GENERATION_SECONDS = 1e-4
-"""About what Python spends on a generation."""
+TRIAL_SECONDS, _LONG_TRIAL_SECONDS = 0.05, 0.5
 _GUESS_SCORES = 3
 """A guess run scores its champion and two baselines, each on its final episodes."""
-_GUESS_SELECTION = 7
+GUESS_SELECTION = 7
 """Its finalists and retried solvers take up to this many times its selection episodes."""
 
 
@@ -43,11 +39,14 @@ class Pace(NamedTuple):
     episode_steps: float
     scoring_seconds: float
     """The time of an episode that gives a score, which is longer where only the search is compiled."""
+    best_score: float = math.nan
+    best_steps: float = math.nan
+    """The mean length of the episodes of the best network that was timed."""
 
     @property
     def guess_final_seconds(self) -> float:
         """About what each of its `final_episodes` adds to a guess run."""
-        return _GUESS_SCORES * self.scoring_seconds + _GUESS_SELECTION * self.episode_seconds
+        return _GUESS_SCORES * self.scoring_seconds + GUESS_SELECTION * self.episode_seconds
 
 
 def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
@@ -57,22 +56,30 @@ def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
 
 
 def measure(setup: Setup[Any]) -> Pace:
-    seconds, steps = _time_episodes(setup, setup.costs.affordable(1, 16), real=False)
-    return Pace(seconds, steps, _time_episodes(setup, 1, real=True)[0] if setup.costs.audited else seconds)
+    seconds, outcome = _time_episodes(setup, setup.costs.affordable(1, 16), real=False)
+    best, steps = int(network_scores(outcome.returns).argmax()), outcome.steps / outcome.returns.shape[1]
+    scoring = seconds
+    if setup.costs.audited:
+        real_seconds, real = _time_episodes(setup, 1, real=True)
+        scoring = real_seconds * steps.mean() / real.steps.mean()
+    return Pace(seconds, steps.mean(), scoring, float(network_scores(outcome.returns[best])), steps[best])
 
 
-def _time_episodes(setup: Setup[Any], episodes: int, real: bool) -> tuple[float, float]:
-    """An episode's mean seconds and steps, from ever larger batches until one takes long enough to time."""
+def _time_episodes(setup: Setup[Any], episodes: int, real: bool) -> tuple[float, Outcome]:
+    """An episode's mean seconds, from ever larger batches until one takes long enough to time, and that one."""
     engine = setup.engine
     engine.prepare(replace(trial_batch(setup, 1, 1), real=real))
-    if setup.costs.audited and not real:
-        engine.play(trial_batch(setup, 1, 1))  # The first batch may wait for an audit.
-    genomes = 2 * engine.workers
+    if setup.costs.audited:
+        engine.play(replace(trial_batch(setup, 1, 1), real=real))  # The first batch may wait for an audit.
+    genomes, fastest = 2 * engine.workers, math.inf
     while True:
         began = time.perf_counter()
         outcome = engine.play(replace(trial_batch(setup, genomes, episodes), real=real))
-        if (seconds := time.perf_counter() - began) >= _TRIAL_SECONDS:
-            return seconds / outcome.returns.size, outcome.steps.sum() / outcome.returns.size
+        seconds = time.perf_counter() - began
+        # A batch may also hold a pause that does not come again, such as an audit or a worker's first step.
+        first, fastest = math.isinf(fastest), min(fastest, seconds / outcome.steps.sum())
+        if seconds >= (_LONG_TRIAL_SECONDS if first else TRIAL_SECONDS):
+            return fastest * outcome.steps.sum() / outcome.returns.size, outcome
         genomes *= 4
 
 
@@ -112,30 +119,7 @@ def group_size(setup: Setup[Any]) -> int:
     return min(useful, int(losable / repeat_episodes(setup)))
 
 
-def repeat_seconds(setup: Setup[Any], pace: Pace) -> tuple[float, float]:
-    """The least and the most time of a repeat: with episodes like random networks', and at the step limit."""
-    at_once, evolving = _first_batch_episodes(setup), isinstance(setup.options, EvolveOptions)
-    longest = (setup.task.spec.max_steps or pace.episode_steps) if evolving else pace.episode_steps
-
-    def seconds(steps: float) -> float:
-        episode, planned = pace.episode_seconds * steps / pace.episode_steps, _planned_episodes(setup, at_once, steps)
-        score = pace.scoring_seconds * steps / pace.episode_steps * setup.final_episodes
-        if not evolving:
-            return episode * (planned + _GUESS_SELECTION * setup.selection_episodes) + _GUESS_SCORES * score
-        generations = setup.options.generations or min(planned / at_once, 10 * math.sqrt(planned))
-        search = min(1.1 * episode * planned + _GENERATION_SECONDS * generations, setup.options.seconds or math.inf)
-        return search + episode * setup.selection_episodes + score
-
-    short, long = sorted((seconds(pace.episode_steps), seconds(longest)))
-    fewest = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
-    claimed = max(0, fewest - setup.final_episodes) if setup.options.threshold is not None else 0
-    if evolving and setup.options.target is not None:
-        claimed += fewest
-    long += claimed * pace.scoring_seconds * (setup.task.spec.max_steps or longest) / pace.episode_steps
-    return short, long
-
-
 def cell_bytes(options: Any, genome_size: int, seeds: int) -> int:
     """What a study stores of one cell."""
     returns = 0 if isinstance(options, EvolveOptions) else min(options.samples * options.episodes, BLOCK_RETURNS)
-    return 8 * returns + seeds * (4 * genome_size + 16 * CURVE_POINTS + 12 * FRESH_POINTS + 1000)
+    return 8 * returns + seeds * (4 * genome_size + 24 * CURVE_POINTS + 20 * FRESH_POINTS + 1000)

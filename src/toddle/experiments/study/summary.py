@@ -1,10 +1,9 @@
 """The numbers that sum up a study. docs/studies.md says what each one means."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from toddle.analysis import comparisons as statistics
 from toddle.analysis.information import pic, poic
 from toddle.analysis.records import known
 from toddle.analysis.returns import without_failures
@@ -12,24 +11,24 @@ from toddle.analysis.scores import METRIC
 from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import plain
-from toddle.core.randomness import Stream, generator
 from toddle.experiments.setup import audit_summary
-from toddle.experiments.study import verdict
+from toddle.experiments.study import difficulty
+from toddle.experiments.study.across_tasks import across_tasks
+from toddle.experiments.study.design import OutsideCell
+from toddle.experiments.study.ranking import ranking
 from toddle.experiments.study.records import (
     GUESS_MEANS,
+    Aggregate,
     CellOutcome,
     CellSummary,
-    ComparisonSummary,
+    Difficulty,
     Estimate,
     PooledCapacities,
-    Power,
-    Ranking,
     StudySummary,
-    TaskRanking,
     TaskSummary,
     TimeToSolve,
 )
-from toddle.experiments.study.results import Results, direction
+from toddle.experiments.study.results import Results
 
 _POOLED_RETURNS = 2**23
 
@@ -42,11 +41,26 @@ def summary_so_far(results: Results) -> StudySummary:
 def summarise(results: Results) -> StudySummary:
     """The study may be unfinished."""
     design, tables = results.design, results.tables
-    first, *others = (_ranking(results, metric) for metric in design.metrics)
+    first, *others = (ranking(results, metric) for metric in design.metrics)
     tasks: list[TaskSummary] = [
-        {"label": task.label, "cells": group, **ranked, **_pooled_capacities(results, group)}
-        for task, group, ranked in zip(design.tasks, design.groups, first["tasks"], strict=True)
+        {
+            "label": task.label,
+            "cells": group,
+            **ranked,
+            **_pooled_capacities(results, played),
+            **_difficulty(results, ranked["order"]),
+        }
+        for task, group, played, ranked in zip(
+            design.tasks, design.compared_groups, design.groups, first["tasks"], strict=True
+        )
     ]
+    methods = []
+    if summed := across_tasks(results):
+        for task, scores in zip(tasks, summed.ranges, strict=True):
+            task["score_range"] = list(scores)
+        for method in summed.methods:
+            middle, low, high = (known(values[0]) for values in method.statistics)
+            methods.append(Aggregate(label=method.label, iqm=middle, low=low, high=high))
     summary = StudySummary(
         title=design.title,
         command=design.command,
@@ -62,67 +76,44 @@ def summarise(results: Results) -> StudySummary:
         comparisons=first["comparisons"],
         tasks=tasks,
         other_metrics=others,
+        aggregate=methods,
+        tuning_episodes=sum(table["episodes"].sum() for own in results.tuning_tables for table in own if table),
+        pilot_episodes=sum(pilot.episodes for pilot in design.pilots),
     )
     return plain(summary)
 
 
-def _ranking(results: Results, metric: str) -> Ranking:
-    design = results.design
-    merits = [results.merits(cell, metric) for cell in range(len(design.cells))]
-    pairs = [(a, b) for a, b in design.pairs() if len(merits[a]) and len(merits[b])]
-    ranks = results.ranks(metric)
-    compared = statistics.compare(ranks, pairs, len(design.metrics))
-    cells = [_estimate(results, index, metric) for index in range(len(merits))]
-    tasks: list[TaskRanking] = []
-    for task, group in enumerate(design.groups):
-        played = [cell for cell in group if len(merits[cell])]
-        order = sorted(
-            played, key=lambda cell: (-statistics.iqm(merits[cell]), -merits[cell].mean(), -ranks[cell].mean())
-        )
-        power = _power([merits[cell] for cell in played], len(pairs) * len(design.metrics))
-        own = [comparison for comparison in compared if design.cells[comparison.a].task == task]
-        sentence = verdict.on_task(results, metric, order, cells, own, power)
-        tasks.append({"order": order, "different": sum(each.different for each in own), **power, "verdict": sentence})
-    return Ranking(
-        metric=metric,
-        verdict=verdict.overall(results, tasks),
-        cells=cells,
-        comparisons=[cast(ComparisonSummary, comparison._asdict()) for comparison in compared],
-        tasks=tasks,
-    )
-
-
-def _estimate(results: Results, cell: int, metric: str) -> Estimate:
-    merits, sign = results.merits(cell, metric), direction(metric)
-    low, high = statistics.iqm_interval(merits, generator(results.design.seed, Stream.ANALYSIS))
-    if sign < 0:
-        low, high = -high, -low
-    middle = known(sign * float(statistics.iqm(merits))) if len(merits) else None
-    return Estimate(scores=plain(results.scores(cell, metric)), iqm=middle, low=known(low), high=known(high))
-
-
-def _power(merits: list[Floats], comparisons: int) -> Power:
-    if len(merits) < 2 or not comparisons:
-        return {"repeats_needed": None, "detectable": None}
-    repeats, needed = min(map(len, merits)), statistics.repeats_needed(comparisons)
-    if repeats < needed:
-        return {"repeats_needed": needed, "detectable": None}
-    shift, probability = statistics.detectable(repeats, comparisons)
-    variances = [finite.var(ddof=1) for values in merits if len(finite := values[np.isfinite(values)]) > 1]
-    difference = known(shift * np.sqrt(np.mean(variances))) if variances else None
-    return {"repeats_needed": needed, "detectable": {"difference": difference, "probability": probability}}
+def _difficulty(results: Results, order: list[int]) -> Difficulty:
+    if results.design.command != "guess" or not (played := results.played(order)):
+        return {}
+    doubt = difficulty.too_little(results, played)
+    return {"baselines": difficulty.baseline_scores(results, played), "too_little": doubt is not None}
 
 
 def _cell(results: Results, index: int, estimate: Estimate) -> CellSummary:
-    cell, table = results.design.cells[index], results.tables[index]
+    cell, label = results.design.cell(index), results.design.name(index)
+    if isinstance(cell, OutsideCell):
+        options: dict[str, Any] = {"task": results.design.tasks[cell.task].spec.name, "method": cell.method}
+        return {
+            "label": label,
+            "options": options,
+            "baseline": cell.baseline,
+            "error": None,
+            "seeds": [],
+            "outside": True,
+            **estimate,
+        }
+    table, winner = results.tables[index], results.progress.winners.get(index)
     return {
-        "label": results.design.name(index),
+        "label": label,
         "options": cell.options,
         "baseline": cell.baseline,
         "error": results.progress.errors.get(index),
         "seeds": table["seed"].tolist() if table else [],
         "engine_reason": cell.engine_choice.reason,
         "audit": audit_summary(results.audit(index)),
+        "outside": False,
+        "tuned": None if winner is None else cell.candidates[winner].label,
         **_outcome(results, index),
         **estimate,
     }

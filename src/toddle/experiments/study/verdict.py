@@ -1,16 +1,14 @@
 """A study's answer, in plain words. It claims only what the corrected tests show."""
 
-import math
 from collections.abc import Sequence
 
 from toddle.analysis.comparisons import Comparison
 from toddle.analysis.wording import counted, number, percent, with_interval
-from toddle.core.arrays import Arrays
+from toddle.experiments.study import difficulty
 from toddle.experiments.study.file import RETURN
 from toddle.experiments.study.records import Estimate, Power, TaskRanking
 from toddle.experiments.study.results import Results
 
-_EASY = ("trivial", "solved")
 _MOST_NAMED = 3
 
 
@@ -20,9 +18,25 @@ def on_task(
     """`order` holds the task's cells that have results, best first."""
     if not order:
         return "No repeat has finished."
-    labels = {cell: f"“{results.design.cells[cell].label}”" for cell in order}
+    labels, played = {cell: f"“{results.design.cell(cell).label}”" for cell in order}, results.played(order)
     answer = _answer(results, metric, order, cells, compared, power, labels)
-    return answer + _failed_episodes(results, labels) + _partial_metric(results, metric, order)
+    return (
+        answer
+        + _failed_episodes(results, {cell: labels[cell] for cell in played})
+        + _partial_metric(results, metric, played)
+    )
+
+
+def on_tuning(results: Results, unclaimed: list[Comparison]) -> str:
+    """`unclaimed` are the tests of the winners alone, for the pairs of cells in which no difference is claimed."""
+    if not (apart := [each for each in unclaimed if each.different]):
+        return ""
+    ahead = _winner(apart[0])
+    first, second = (results.design.cell(cell).label for cell in (ahead, apart[0].a + apart[0].b - ahead))
+    return (
+        f" “{first}” beats the winner of “{second}”, but is not shown to beat its other candidates, so tuning may have "
+        "chosen badly. More tune_seeds may decide it."
+    )
 
 
 def _failed_episodes(results: Results, labels: dict[int, str]) -> str:
@@ -58,22 +72,24 @@ def _answer(
     labels: dict[int, str],
 ) -> str:
     design = results.design
-    difficulty = _difficulty(results, order, labels) if design.command == "guess" and metric == RETURN else ""
-    if difficulty and design.seeds == 1:
-        return difficulty
-    leader, repeats = cells[order[0]], min(map(results.repeats, order))
+    played, guessing = results.played(order), design.command == "guess" and metric == RETURN
+    hardness = difficulty.describe(results, played, labels) if guessing and played else ""
+    if hardness and design.seeds == 1:
+        outside = [f"{labels[cell]} scores {number(cells[cell]['iqm'])}" for cell in order if cell not in played]
+        return f"{hardness} Of the outside results, {' and '.join(outside[:_MOST_NAMED])}." if outside else hardness
+    leader, repeats = cells[order[0]], min(len(cells[cell]["scores"]) for cell in order)
     score = with_interval(leader["iqm"], leader["low"], leader["high"])
     if not compared:
-        text = f"The interquartile mean is {score}, from {counted(results.repeats(order[0]), 'repeat')}."
-        if len(design.groups[design.cells[order[0]].task]) > 1:
+        text = f"The interquartile mean is {score}, from {counted(len(leader['scores']), 'repeat')}."
+        if len(design.compared_groups[design.cell(order[0]).task]) > 1:
             text = f"Nothing could be compared. The top result is from {labels[order[0]]}. {text}"
     elif any(comparison.different for comparison in compared):
-        against_baseline = any(design.cells[cell].baseline for cell in order)
+        against_baseline = any(design.cell(cell).baseline for cell in order)
         text = _baseline(compared, labels) if against_baseline else _leader(order[0], score, compared, labels)
     else:
         text = _no_difference(len(order), repeats, power)
     by = f"By {metric.removeprefix('-')}: " if design.metrics != [RETURN] else ""
-    return f"{difficulty} {by}{text}".strip()
+    return f"{hardness} {by}{text}".strip()
 
 
 def overall(results: Results, tasks: list[TaskRanking]) -> str:
@@ -82,10 +98,16 @@ def overall(results: Results, tasks: list[TaskRanking]) -> str:
     failures = f" {counted(failed, 'cell')} failed." if failed else ""
     if len(tasks) == 1:
         return tasks[0]["verdict"] + failures
-    sentences, names = [], [task.label for task in design.tasks]
+    sentences, names = [], [task.heading for task in design.tasks]
     if design.command == "guess":
-        easy = [name for name, task in zip(names, tasks, strict=True) if _solving(results, task["order"])]
+        easy = [
+            name for name, task in zip(names, tasks, strict=True) if difficulty.solving_cells(results, task["order"])
+        ]
         sentences.append(f"Guessing solves {len(easy) or 'none'} of the {len(tasks)} tasks{_listed(easy)}.")
+        if unsure := [
+            name for name, task in zip(names, tasks, strict=True) if difficulty.too_little(results, task["order"])
+        ]:
+            sentences.append(f"On {len(unsure)} there was too little to tell{_listed(unsure)}.")
     if design.pairs() and (design.seeds > 1 or not sentences):
         differing = [name for name, task in zip(names, tasks, strict=True) if task["different"]]
         if differing:
@@ -100,42 +122,6 @@ def _listed(names: Sequence[str]) -> str:
     if not 0 < len(names) <= _MOST_NAMED:
         return ""
     return ": " + " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _solving(results: Results, cells: list[int]) -> list[int]:
-    """The cells in which fresh episodes show, for most repeats, that guessing is enough.
-
-    Many cells give many chances of a false claim, so a lone repeat counts only if its replication did not fail.
-    """
-    findings = {cell: results.tables[cell]["finding"].tolist() for cell in cells}
-    return [
-        cell
-        for cell, found in findings.items()
-        if 2 * sum(each in _EASY for each in found) > len(found)
-        and (len(found) > 1 or 0 not in results.tables[cell].get("replicated", ()))
-    ]
-
-
-def _difficulty(results: Results, order: list[int], labels: dict[int, str]) -> str:
-    """The verdict of a typical repeat of the cell in which guessing does best."""
-    solving = _solving(results, order)
-    cell = max(solving, key=lambda cell: results.tables[cell]["solving_share"].mean(), default=order[0])
-    table = results.tables[cell]
-    fitting = [row for row in table["score"].argsort() if (table["finding"][row] in _EASY) == bool(solving)]
-    if not fitting:
-        return f"No cell is shown to solve the task. {labels[cell]} seemed to, but not on a second set of episodes."
-    typical = str(table["verdict"][fitting[len(fitting) // 2]])
-    if len(order) == 1 or (solving and "trivial" in table["finding"]):
-        return typical
-    if solving and results.design.fitted and any(_undecided(results.tables[other]) for other in order):
-        return f"Guessing solves the task, as {labels[cell]} shows, so later cells were not put to that test. {typical}"
-    tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " if "solved" in table else ""
-    return f"{tally}The top result is from {labels[cell]}. {typical}"
-
-
-def _undecided(table: Arrays) -> bool:
-    """Whether the cell's first repeat was spared the further episodes that a claim needs."""
-    return "replicated" in table and math.isnan(table["replicated"][0])
 
 
 def _no_difference(cells: int, repeats: int, power: Power) -> str:

@@ -1,0 +1,59 @@
+"""One method's scores on several tasks as a whole, as rliable (Agarwal et al. 2021) sums them up.
+
+Scores are normalised, so that 0 is poor and 1 is good on every task. Each task counts alike, however many repeats it
+has. Intervals come from the stratified bootstrap, which draws each task's repeats anew.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toddle.analysis.comparisons import FEWEST_FOR_INTERVAL, expanded_tail, percentile_bounds, resample_batches
+from toddle.core.arrays import Floats
+
+STATISTICS = ("iqm", "median", "mean", "optimality_gap")
+_FEWEST_ON_A_TASK = 3
+
+
+class Estimates(NamedTuple):
+    """Values with their 95% intervals, which are NaN from too few repeats. The arrays have one shape."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+def middle_weights(weights: Floats) -> Floats:
+    """The weights of sorted scores in their interquartile mean. Along the last axis, those given and these sum to 1."""
+    count = weights.shape[-1]
+    cut = count // 4 / count
+    kept = np.diff(np.clip(np.cumsum(weights, axis=-1), cut, 1 - cut), prepend=cut)
+    return kept / (1 - 2 * cut)
+
+
+def aggregate(tasks: Sequence[Floats], levels: Floats, random: np.random.Generator) -> tuple[Estimates, Estimates]:
+    """The `STATISTICS`, and the performance profile: the share of repeats that score above each of the `levels`."""
+    scores, sizes = np.concatenate(tasks), np.array([len(each) for each in tasks])
+    order, starts = scores.argsort(), np.cumsum(sizes) - sizes
+    above = np.searchsorted(scores[order], levels, "right")
+
+    def measured(weights: Floats) -> Floats:
+        """`weights` has shape (resamples, repeats), and each task's sum to 1."""
+        means, shares = np.add.reduceat(weights * scores, starts, axis=1), weights[:, order] / len(tasks)
+        gap = 1 - shares @ np.minimum(scores[order], 1)
+        tails = np.pad(np.cumsum(shares[:, ::-1], axis=1)[:, ::-1], [(0, 0), (0, 1)])
+        middle = middle_weights(shares) @ scores[order]
+        return np.column_stack([middle, np.median(means, axis=1), means.mean(axis=1), gap, tails[:, above].clip(0, 1)])
+
+    def resampled(count: int) -> Floats:
+        return np.hstack([random.multinomial(size, np.full(size, 1 / size), count) / size for size in sizes])
+
+    value = measured(np.repeat(1 / sizes, sizes)[None])[0]
+    low = high = np.full(len(value), np.nan)
+    # A task with few repeats limits what is known, however many the others have.
+    if (fewest := int(sizes.min())) >= _FEWEST_ON_A_TASK and fewest * len(tasks) >= FEWEST_FOR_INTERVAL:
+        values = np.concatenate([measured(resampled(count)) for count in resample_batches(len(scores))])
+        low, high = percentile_bounds(values, expanded_tail(fewest, (fewest - 1) * len(tasks) // 2))
+    statistics, profile = np.split(np.array([value, low, high]), [len(STATISTICS)], axis=1)
+    return Estimates(*statistics), Estimates(*profile)

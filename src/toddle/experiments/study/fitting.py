@@ -1,0 +1,178 @@
+"""Sizing a guess study to a time. Each task gets an equal part of it.
+
+Only a task's two speeds come from the clock. All else follows from them and the seed, so `--speeds` repeats a study.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.analysis.records import known
+from toddle.analysis.wording import counted
+from toddle.core.console import say
+from toddle.core.errors import InputError
+from toddle.core.randomness import Stream, derive, stream_key
+from toddle.engines.base import AuditFailure
+from toddle.experiments.study import sizing
+from toddle.experiments.study.design import Pilot
+from toddle.experiments.study.fallback import on_real_engine
+from toddle.experiments.study.file import StudyFile
+from toddle.experiments.study.pilots import EPISODES_A_NETWORK, Promise, play_pilots
+from toddle.experiments.study.prepared import Prepared
+
+ENOUGH_SAMPLES = 1000
+"""If every cell can have this many networks, pilots are not needed."""
+CHANCY_EPISODES = 3
+"""After pilots, a network plays this many episodes, or one if its cell showed no chance."""
+_FEWEST_FINALS = 10
+_FINALS_SHARE, _PILOTS_SHARE = 0.25, 0.35
+_FEWEST_PILOTS, _MOST_PILOTS = 2, 5000
+_FEWEST_KEPT, _FEWEST_CELL_EPISODES = 4, 200
+"""This many cells go on after the pilots, unless each would then get fewer than this many episodes."""
+
+Sizes = dict[str, int]
+
+
+class Speeds(NamedTuple):
+    """A task's episodes a second, with random networks."""
+
+    search: float
+    scoring: float
+
+
+class _Cell(NamedTuple):
+    options: Any
+    runs: int
+    pace: sizing.Pace
+
+
+def fitted(study: Prepared, file: StudyFile, given: Collection[str], dry_run: bool = False) -> Prepared:
+    """The study with fewer samples, and perhaps fewer cells. The options that were `given` stay as they are.
+
+    A `dry_run` plays no pilots, and keeps as many cells as they would.
+    """
+    tasks = range(len(study.tasks))
+    if file.speeds and len(file.speeds) != 2 * len(tasks):
+        raise InputError(
+            f"speeds should have two numbers for each task, as toddle printed them: {2 * len(tasks)} here."
+        )
+    speeds = list(file.speeds or ())
+    sizes: dict[int, Sizes] = {}
+    pilots: list[Pilot] = []
+    for task in tasks:
+        while True:
+            try:
+                own = Speeds(*speeds[2 * task : 2 * task + 2]) if file.speeds else _timed(study, task)
+                fit = _TaskFit(study, task, own, (file.fit_seconds or 0) / len(tasks), given)
+                task_sizes, task_pilots = fit.with_pilots(dry_run) if file.pilots else (fit.evenly(), [])
+                break
+            except AuditFailure as failure:
+                study = on_real_engine(study, study.design.groups[task][0], failure)
+        speeds[2 * task : 2 * task + 2], sizes, pilots = own, sizes | task_sizes, pilots + task_pilots
+    chosen = {
+        cell: study.design.cells[cell].engine_choice.model_copy(update={"default_budget": True}) for cell in sizes
+    }
+    study = study.changed({cell: (sizes[cell], chosen[cell]) for cell in sizes})
+    study = study.only(list(sizes)) if pilots else study
+    if not (dry_run or file.speeds):
+        say(f"Sized to the speed of this machine. To repeat it, add --speeds {','.join(f'{s:g}' for s in speeds)}")
+    return replace(study, design=study.design.changed(pilots=pilots, speeds=speeds))
+
+
+def _timed(study: Prepared, task: int) -> Speeds:
+    """The network's size matters only where the task is compiled."""
+    paces: dict[object, sizing.Pace] = {}
+    for cell in study.design.groups[task]:
+        setup = study.setup(cell)
+        if (kind := setup.costs.search_is_compiled and setup.architecture.size) not in paces:
+            paces[kind] = sizing.measure(setup)
+    seconds = np.mean([(pace.episode_seconds, pace.scoring_seconds) for pace in paces.values()], axis=0)
+    return Speeds(*(float(f"{1 / each:.2g}") for each in seconds))
+
+
+@dataclass(frozen=True)
+class _TaskFit:
+    study: Prepared
+    task: int
+    speeds: Speeds
+    seconds: float
+    given: Collection[str]
+
+    @property
+    def _group(self) -> list[int]:
+        return self.study.design.groups[self.task]
+
+    def evenly(self) -> dict[int, Sizes]:
+        """The same sizes for every cell."""
+        return dict.fromkeys(self._group, self._sizes([self._cell(cell) for cell in self._group], self.seconds))
+
+    def with_pilots(self, dry_run: bool) -> tuple[dict[int, Sizes], list[Pilot]]:
+        """Sizes for the cells that are kept, the most promising first, and the record of the pilots."""
+        group, even = self._group, self.evenly()
+        if even[group[0]]["samples"] >= min(ENOUGH_SAMPLES, *(self._cell(cell).options.samples for cell in group)):
+            return even, []
+        episodes = self.seconds * self.speeds.search
+        networks = min(_MOST_PILOTS, int(_PILOTS_SHARE * episodes / EPISODES_A_NETWORK / len(group)))
+        networks = networks if networks >= _FEWEST_PILOTS else 0
+        left = 1 - _PILOTS_SHARE if networks else 1
+        episodes *= left / self.study.design.seeds
+        most = max(min(_FEWEST_KEPT, episodes // _FEWEST_CELL_EPISODES), episodes // (CHANCY_EPISODES * ENOUGH_SAMPLES))
+        promises = self._play(networks) if networks and not dry_run else {}
+        order = sorted(group, key=lambda cell: promises[cell].rank) if promises else group
+        kept = [cell for at, cell in enumerate(order) if at < max(1, most) or self.study.design.cells[cell].baseline]
+        seconds = self.seconds * (left if promises else 1) / len(kept)
+        sizes = {cell: self._after_pilots(cell, promises, seconds) for cell in kept}
+        return sizes, [self._record(cell, networks, promises.get(cell), cell in kept) for cell in order]
+
+    def _play(self, networks: int) -> dict[int, Promise]:
+        design, group = self.study.design, self._group
+        say(f"{design.tasks[self.task].heading}: {counted(networks, 'pilot guess', 'pilot guesses')} in each cell")
+        seed, setups = derive(stream_key(design.seed, Stream.MONITOR), self.task), list(map(self.study.setup, group))
+        return dict(zip(group, setups[-1].engine.follow(play_pilots(setups, networks, int(seed[0]))), strict=True))
+
+    def _cell(self, cell: int, search_length: float = 1, champion_length: float = 1) -> _Cell:
+        """The lengths are those of the cell's episodes, beside the task's usual ones."""
+        design = self.study.design
+        runs = design.seeds + sum(candidate.runs for candidate in design.cells[cell].candidates)
+        pace = sizing.Pace(search_length / self.speeds.search, 1, champion_length / self.speeds.scoring)
+        return _Cell(self.study.options[cell][0], runs, pace)
+
+    def _after_pilots(self, index: int, promises: dict[int, Promise], seconds: float) -> Sizes:
+        cell, episodes = self._cell(index), CHANCY_EPISODES
+        if own := promises.get(index):
+            usual = sum(each.steps for each in promises.values()) / sum(each.episodes for each in promises.values())
+            # The champion plays a third of the scoring episodes, and the baselines the rest.
+            cell = self._cell(index, own.steps / own.episodes / usual, (own.best_steps / usual + 2) / 3)
+            episodes = CHANCY_EPISODES if own.chancy else 1
+        episodes = cell.options.episodes if "episodes" in self.given else min(episodes, cell.options.episodes)
+        cell = cell._replace(options=cell.options.model_copy(update={"episodes": episodes}))
+        return self._sizes([cell], seconds) | {"episodes": episodes}
+
+    def _sizes(self, cells: Sequence[_Cell], seconds: float) -> Sizes:
+        """Options with which these cells together take no more than about `seconds`."""
+        final_seconds = sum(cell.runs * cell.pace.guess_final_seconds for cell in cells)
+        sample_seconds = sum(cell.runs * cell.pace.episode_seconds * cell.options.episodes for cell in cells)
+        final = min(cell.options.final_episodes for cell in cells)
+        if "final_episodes" not in self.given:
+            final = min(final, max(_FEWEST_FINALS, _rounded(_FINALS_SHARE * seconds / final_seconds)))
+        samples = max(sizing.FEWEST_SAMPLES, _rounded((seconds - final * final_seconds) / sample_seconds))
+        return {"samples": min(samples, *(cell.options.samples for cell in cells)), "final_episodes": final}
+
+    def _record(self, cell: int, networks: int, promise: Promise | None, kept: bool) -> Pilot:
+        return Pilot(
+            task=self.task,
+            label=self.study.design.cells[cell].label,
+            networks=networks,
+            episodes=promise.episodes if promise else 0,
+            steps=promise.steps if promise else 0,
+            best_score=known(promise.best_score) if promise else None,
+            best_episodes=promise.best_episodes if promise else 0,
+            kept=kept,
+        )
+
+
+def _rounded(count: float) -> int:
+    """To two significant digits."""
+    return int(float(f"{max(count, 1):.1e}"))

@@ -1,0 +1,128 @@
+"""Reading a CSV file as spreadsheets and people write it. What could be read in two ways is refused."""
+
+import csv
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from io import StringIO
+from pathlib import Path
+from typing import NamedTuple
+
+from toddle.core.errors import InputError
+from toddle.core.limits import MAX_FILE_BYTES
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 100
+_NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)? ?%?"
+_GROUP_MARKS = {".": ",", ",": "."}
+"""For each decimal mark, the one that goes with it between thousands."""
+
+
+class Line(NamedTuple):
+    number: int
+    values: dict[str, str]
+    """By the column's name, in lower case."""
+
+
+class Sheet:
+    """The lines below the first that names all the `required` columns."""
+
+    def __init__(self, path: Path, required: Sequence[str]) -> None:
+        self.path = path
+        try:
+            self._delimiter, header, records = self._table(_read_text(path), required)
+        except csv.Error as error:
+            raise InputError(f"{path} cannot be read as CSV: {error}.") from None
+        self.columns = [name.casefold() for name in header]
+        self.lines = [
+            self._line(number, fields)
+            for number, fields in records
+            if any(fields) and fields != header and not fields[0].startswith("#")
+        ]
+        if not self.lines:
+            raise InputError(f"{path} has no rows below its header.")
+
+    def error(self, line: Line, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line.number}: {problem}")
+
+    def texts(self, column: str) -> list[str]:
+        if self.columns.count(column) > 1:
+            raise InputError(f'{self.path} has more than one column named "{column}". Keep one.')
+        for line in self.lines:
+            if not line.values.get(column):
+                raise self.error(line, f"the {column} is empty. Fill it in, or delete the line.")
+        return [line.values[column] for line in self.lines]
+
+    def numbers(self, column: str) -> list[float]:
+        """The column's values, with the decimal mark that suits them all."""
+        texts = self.texts(column)
+        by_point, by_comma = ([_number(text, mark) for text in texts] for mark in ".,")
+        for line, text, *readings in zip(self.lines, texts, by_point, by_comma, strict=True):
+            if all(map(math.isnan, readings)):
+                raise self.error(line, f'the {column}, "{text:.40}", is not a finite number, such as -12.5.')
+        fitting = [values for values in (by_point, by_comma) if not any(map(math.isnan, values))]
+        if not fitting:
+            comma, point = (list(map(math.isnan, values)).index(True) for values in (by_point, by_comma))
+            problem = f'"{texts[comma]}" has a decimal comma, but "{texts[point]}" on line {self.lines[point].number}'
+            raise self.error(self.lines[comma], f"{problem} has a decimal point. Use one of the two.")
+        # Where commas part the columns and no number holds one, a point is a decimal point.
+        if self._delimiter != "," or any("," in text for text in texts):
+            for line, text, one, other in zip(self.lines, texts, fitting[0], fitting[-1], strict=True):
+                if one != other:
+                    remedy = (
+                        "Write numbers without marks between thousands, and with more or fewer than three decimals."
+                    )
+                    raise self.error(line, f'the {column}, "{text}", could be {one:.15g} or {other:.15g}. {remedy}')
+        return fitting[0]
+
+    def _table(self, text: str, required: Sequence[str]) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
+        """The delimiter, the header, and the fields of each later record with its line's number."""
+        lines = StringIO(text, newline=None).readlines()
+        nearest: set[str] = set()
+        for place, line in enumerate(lines[:_MOST_TITLE_LINES]):
+            for delimiter in _DELIMITERS:
+                header = _cleaned(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+                found = {name.casefold() for name in header} & set(required)
+                if len(found) == len(required):
+                    reader = csv.reader(lines[place + 1 :], delimiter=delimiter, skipinitialspace=True)
+                    return delimiter, header, [(place + 1 + reader.line_num, _cleaned(fields)) for fields in reader]
+                nearest = max(nearest, found, key=len)
+        missing = " or ".join(f'"{name}"' for name in required if name not in nearest)
+        raise InputError(f"{self.path} has no column named {missing}. Its header should be: {','.join(required)}")
+
+    def _line(self, number: int, fields: list[str]) -> Line:
+        line = Line(number, dict(zip(self.columns, fields, strict=False)))
+        named = max(place for place, name in enumerate(self.columns) if name) + 1
+        if any(fields[named:]):
+            problem = f'"{self._delimiter.join(fields):.80}" has more values than the header has names.'
+            raise self.error(line, f'{problem} Put quotes around a value that holds a "{self._delimiter}".')
+        return line
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"Cannot read {path}: the limit is {MAX_FILE_BYTES // 2**20} MB.")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+
+
+def _cleaned(fields: list[str]) -> list[str]:
+    """The fields with plain spaces, and without the marks by which a spreadsheet keeps a value as text."""
+    texts = (" ".join(unicodedata.normalize("NFC", field).strip("\ufeff\u200b\x1a").split()) for field in fields)
+    return [re.sub(r"""^="(.*)"$|^'(?=[-+=@\d])""", lambda found: found[1] or "", text) for text in texts]
+
+
+def _number(text: str, point: str) -> float:
+    """The value of `text` if its decimal mark is `point`, or NaN if it is not a finite number when read so."""
+    text = text.replace("−", "-")
+    if not re.fullmatch(_NUMBER.format(point=point, group=_GROUP_MARKS[point]), text):
+        return math.nan
+    value = float(re.sub(rf"[{_GROUP_MARKS[point]} '’%]", "", text).replace(point, "."))
+    return math.nan if math.isinf(value) else value / 100 if text.endswith("%") else value

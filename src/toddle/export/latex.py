@@ -1,0 +1,164 @@
+"""A table of results as LaTeX that fits one column of a paper. It compiles alone, and also through \\input."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product, zip_longest
+from textwrap import wrap
+from typing import NamedTuple
+
+from toddle.analysis.results_table import Result, ResultsTable, TaskResults
+from toddle.analysis.wording import exactly
+from toddle.export.latex_text import escaped, printable
+
+_COLUMN_POINTS, _GAP_POINTS = 228, 6
+"""A column of the usual two-column styles is 229 to 252 points wide."""
+_LETTER_POINTS = {
+    letter: points
+    for letters, points in {" ,.-[]()il": 2.8, "mw%−+<>&#@": 6.8, "MW": 8.8}.items()
+    for letter in letters
+}
+"""The widths, in 8-point type, of the characters that are unusually narrow or wide."""
+_SMALL_TYPE = 0.92
+_NAME_LETTERS, _HEADING_LETTERS = 18, 10
+_USUAL_COLUMNS = 4
+_PAGE_LINES, _MOST_WAITING_FLOATS = 42, 12
+_OPENING = r"""% Made by toddle. Use \input in a paper, or compile this file alone. It needs no package.
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\toddlebegin{}\def\toddleend{}%
+\else
+  \def\toddlebegin{\documentclass[twocolumn]{article}\pagestyle{empty}\begin{document}}\def\toddleend{\end{document}}%
+\fi
+\toddlebegin
+"""
+
+
+class _Line(NamedTuple):
+    """One line of text within an entry of the table."""
+
+    text: str = ""
+    small: bool = False
+    bold: bool = False
+
+    @property
+    def points(self) -> float:
+        """About how wide it is."""
+        points = sum(_LETTER_POINTS.get(each, 6.6 if each.isupper() else 4.4) for each in self.text)
+        return points * (_SMALL_TYPE if self.small else 1) * (1.15 if self.bold else 1)
+
+    @property
+    def code(self) -> str:
+        code = f"\\textbf{{{escaped(self.text)}}}" if self.bold else escaped(self.text)
+        return f"{{\\scriptsize {code}}}" if self.small else code
+
+
+_Entry = list[_Line]
+
+
+def latex_table(table: ResultsTable) -> str:
+    """Tasks are rows, unless there are many more methods. Columns that do not fit go below, under their own header."""
+    tasks = [*table.rows, *filter(None, [table.total])]
+    turned = len(table.columns) > max(_USUAL_COLUMNS, 2 * len(tasks))
+    task_letters, method_letters = (_HEADING_LETTERS, _NAME_LETTERS) if turned else (_NAME_LETTERS, _HEADING_LETTERS)
+    grid = [[[], *(_wrapped(heading, method_letters) for heading in table.columns)]]
+    for task in tasks:
+        entries = (_entry(task.values.get(heading), _decimals(task)) for heading in table.columns)
+        grid.append([_task_entry(task, task_letters), *entries])
+    grid = list(map(list, zip(*grid, strict=True))) if turned else grid
+    last = grid[-1] if table.total and not turned else None
+    floats: list[list[str]] = []
+    room = 0
+    for block, rows in product(_blocks(grid), list(_pages(grid))):
+        if (height := sum(map(_height, rows)) + 1) > room:
+            floats.append([])
+            room = _PAGE_LINES
+        floats[-1].append(_tabular([[row[0], *row[block]] for row in rows], total=rows[-1] is last))
+        room -= height
+    parts = [_float(tabulars, number, table.caption) for number, tabulars in enumerate(floats)]
+    return _OPENING + "\n".join([*parts, r"\toddleend", ""])
+
+
+def _float(tabulars: list[str], number: int, caption: str) -> str:
+    """A table that is longer than a page goes on in another."""
+    lines = [
+        r"\begin{table}[tbp]",
+        r"\centering",
+        r"\caption{Continued.}" if number else f"\\caption{{{escaped(printable(caption))}}}\\label{{tab:toddle}}",
+        f"\\smallskip\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP_POINTS / 2:g}pt}}",
+        "\n\\par\\medskip\n".join(tabulars),
+        r"\end{table}",
+    ]
+    return "\n".join(lines + [r"\clearpage"] * ((number + 1) % _MOST_WAITING_FLOATS == 0))
+
+
+def _height(row: list[_Entry]) -> int:
+    return max(map(len, row))
+
+
+def _pages(grid: list[list[_Entry]]) -> Iterator[list[list[_Entry]]]:
+    """Runs of rows that fit on a page, each under the header."""
+    page = grid[:1]
+    for row in grid[1:]:
+        if len(page) > 1 and sum(map(_height, [*page, row])) >= _PAGE_LINES:
+            yield page
+            page = grid[:1]
+        page.append(row)
+    yield page
+
+
+def _blocks(grid: list[list[_Entry]]) -> Iterator[slice]:
+    """The fewest runs of columns, of about equal length, that each fit beside the first column."""
+    first, *widths = (
+        max((line.points for entry in column for line in entry), default=0) for column in zip(*grid, strict=True)
+    )
+    for count in range(1, len(widths) + 1):
+        length = -(-len(widths) // count)
+        starts = range(0, len(widths), length)
+        widest = max(sum(width + _GAP_POINTS for width in widths[start : start + length]) for start in starts)
+        if first + widest <= _COLUMN_POINTS or length == 1:
+            yield from (slice(1 + start, 1 + start + length) for start in starts)
+            return
+
+
+def _tabular(rows: Sequence[Sequence[_Entry]], total: bool) -> str:
+    """A rule goes below the header, and above the last row if that is a `total`."""
+    ruled = {0, 1, len(rows) - 1} if total else {0, 1}
+    lines = [f"\\begin{{tabular}}{{@{{}}l{'r' * (len(rows[0]) - 1)}@{{}}}}"]
+    for number, row in enumerate(rows):
+        lines.append(r"\hline\noalign{\vskip 2pt}" if number in ruled else r"\noalign{\vskip 2pt}")
+        lines += [" & ".join(line.code for line in own) + r" \\" for own in zip_longest(*row, fillvalue=_Line())]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}"])
+
+
+def _wrapped(text: str, letters: int, small: bool = False) -> _Entry:
+    """Lines end at a space or a hyphen, or else at a slash or an underscore."""
+    words = re.sub(rf"\S{{{letters + 1},}}", lambda word: re.sub(r"([-/_:])(?=.)", "\\1\t", word[0]), printable(text))
+    lines = wrap(words, letters + 3, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
+    return [_Line(line.replace("\t", ""), small) for line in lines]
+
+
+def _task_entry(task: TaskResults, letters: int) -> _Entry:
+    threshold = None if task.threshold is None else f"threshold {exactly(task.threshold).replace('-', '−')}"
+    notes = (_wrapped(note, letters, small=True) for note in (task.measure, threshold) if note)
+    return [*_wrapped(task.task, letters), *(line for note in notes for line in note)]
+
+
+def _entry(result: Result | None, decimals: int) -> _Entry:
+    if result is None:
+        return [_Line("–")]
+    lines = [] if result.value is None else [_Line(_number(result.value, decimals), bold=result.bold)]
+    if result.low is not None and result.high is not None and result.low < result.high:
+        lines.append(_Line(f"[{_number(result.low, decimals)}, {_number(result.high, decimals)}]", small=True))
+    return lines + [_Line(note, small=True) for note in result.notes]
+
+
+def _decimals(task: TaskResults) -> int:
+    """Three significant digits of the task's typical value, or two below 1, so that its values line up."""
+    sizes = sorted(abs(result.value) for result in task.values.values() if result.value)
+    return (
+        max(0, 2 - math.floor(math.log10(size)) - (size < 1)) if sizes and (size := sizes[(len(sizes) - 1) // 2]) else 0
+    )
+
+
+def _number(value: float, decimals: int) -> str:
+    return (f"{value:z.{decimals}f}" if abs(value) < 1e6 and decimals < 6 else f"{value:z.2e}").replace("-", "−")
