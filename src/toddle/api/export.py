@@ -14,7 +14,7 @@ from toddle.api.load import as_policy, load_run
 from toddle.api.run import Run
 from toddle.biped import or_walker
 from toddle.biped.robot import Robot
-from toddle.core.console import say
+from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import replacing
 from toddle.core.outputs import check_replaceable, sealed
@@ -76,7 +76,7 @@ def write_export(policy: Source, out: str | PathLike[str], **options: object) ->
             one.save(path, force=True)
             return path
         write = _policy_writer(one, form, chosen)
-    with replacing(path.resolve()) as file:
+    with signs_of_life("Writing"), replacing(path.resolve()) as file:
         write(file)
     return path
 

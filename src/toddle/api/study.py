@@ -11,7 +11,7 @@ from typing import Any, cast
 from toddle.analysis.wording import counted, one_line
 from toddle.api.job import Job
 from toddle.api.study_run import Study
-from toddle.core.console import progress_bar, say, silenced
+from toddle.core.console import progress_bar, say, signs_of_life, silenced
 from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
 from toddle.engines.base import AuditFailure
@@ -45,7 +45,7 @@ def study(source: StudySource, **options: Any) -> Study:
 def plan_study(source: StudySource, **options: Any) -> Forecast:
     """Check a study, try its cells briefly, and give what `toddle study --dry-run --json` prints."""
     began = time.perf_counter()
-    with _prepared(source, options, dry_run=True) as prepared:
+    with _prepared(source, options, dry_run=True) as prepared, signs_of_life("Trying the cells"):
         return forecast(prepared, time.perf_counter() - began)
 
 
@@ -57,7 +57,8 @@ def _prepared(given: StudySource, options: dict[str, Any], dry_run: bool = False
     source = source._replace(file=parse(StudyFile, dict(source.file) | keys))
     with silenced(options.get("quiet") is True), prepare(source, options) as prepared:
         if source.file.fit_seconds and "samples" not in options:
-            prepared = fitted(prepared, source.file, set(options), dry_run)
+            with signs_of_life("Sizing the study"):
+                prepared = fitted(prepared, source.file, set(options), dry_run)
         given_keys = source.file.model_dump(mode="json", include=set(keys) - {"seeds", "speeds"}, exclude_none=True)
         secrets = secrets_in([own[0].env_args for own in prepared.options])
         design = study_without_secrets(prepared.design.model_dump() | {"given_keys": given_keys}, secrets)

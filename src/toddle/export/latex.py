@@ -19,7 +19,7 @@ _LETTER_POINTS = {
     for letter in letters
 }
 """The widths, in 8-point type, of the characters that are unusually narrow or wide."""
-_SMALL_TYPE = 0.92
+_USUAL_POINTS, _CAPITAL_POINTS, _SMALL_TYPE = 4.4, 6.6, 0.92
 _NAME_LETTERS, _HEADING_LETTERS = 18, 10
 _USUAL_COLUMNS = 4
 _PAGE_LINES, _MOST_WAITING_FLOATS = 42, 12
@@ -43,7 +43,9 @@ class _Line(NamedTuple):
     @property
     def points(self) -> float:
         """About how wide it is."""
-        points = sum(_LETTER_POINTS.get(each, 6.6 if each.isupper() else 4.4) for each in self.text)
+        points = sum(
+            _LETTER_POINTS.get(each, _CAPITAL_POINTS if each.isupper() else _USUAL_POINTS) for each in self.text
+        )
         return points * (_SMALL_TYPE if self.small else 1) * (1.15 if self.bold else 1)
 
     @property
@@ -131,8 +133,10 @@ def _tabular(rows: Sequence[Sequence[_Entry]], total: bool) -> str:
 
 
 def _wrapped(text: str, letters: int, small: bool = False) -> _Entry:
-    """Lines end at a space or a hyphen, or else at a slash or an underscore."""
-    words = re.sub(rf"\S{{{letters + 1},}}", lambda word: re.sub(r"([-/_:])(?=.)", "\\1\t", word[0]), printable(text))
+    """Lines end at a space or a hyphen, or else at a slash or an underscore. Wide letters count for more."""
+    if text := printable(text):
+        letters = min(letters, int(letters * _USUAL_POINTS * len(text) / _Line(text).points) + 1)
+    words = re.sub(rf"\S{{{letters + 1},}}", lambda word: re.sub(r"([-/_:])(?=.)", "\\1\t", word[0]), text)
     lines = wrap(words, letters + 3, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
     return [_Line(line.replace("\t", ""), small) for line in lines]
 

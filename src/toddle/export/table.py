@@ -18,7 +18,7 @@ _NUMBERS_AT_ONCE = 2**18
 
 
 def table_name(store: Store, asked: str | None) -> str:
-    name = asked or _MAIN_TABLES[store.record.command]
+    name = asked or ("trials" if store.record.options.get("method") == "adapt" else _MAIN_TABLES[store.record.command])
     if store.record.tables.get(name):
         return name
     if asked and store.record.tables:

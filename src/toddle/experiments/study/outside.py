@@ -1,5 +1,6 @@
 """Results from outside toddle, such as PPO's seeds, as cells of a study."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,6 +66,11 @@ def outside_cells(grid: Grid, design: Design) -> list[OutsideCell]:
     return cells
 
 
+def _plainly(method: str) -> str:
+    """The name without what differs when it is typed twice: case, width, spaces and a last full stop."""
+    return "".join(unicodedata.normalize("NFKC", method).casefold().split()).rstrip(".,;")
+
+
 def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[tuple[int, str], list[int]]:
     """If `--task` has `narrowed` the study, the rows of other tasks are left out."""
     names, methods = sheet.texts("task"), sheet.texts("method")
@@ -79,7 +85,7 @@ def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[
             continue
         if len(meanings[name]) != 1:
             raise sheet.error(line, not_one_task(name, tasks))
-        if (spelling := spellings.setdefault(method.casefold(), method)) != method:
+        if (spelling := spellings.setdefault(_plainly(method), method)) != method:
             raise sheet.error(
                 line, f'"{method}" and "{spelling}" may be one method or two. Spell them alike, or apart.'
             )
