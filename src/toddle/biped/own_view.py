@@ -12,8 +12,7 @@ from toddle.biped.modelled import ModelledBody
 from toddle.biped.renderer import Renderer, add_tiles, mujoco
 from toddle.biped.robot import Robot
 from toddle.biped.scene import LOOKS, shares
-from toddle.biped.sight import HEIGHT, WIDTH, focal_pixels
-from toddle.biped.vision import Frame
+from toddle.biped.sight import HEIGHT, WIDTH, Frame, focal_pixels
 from toddle.core.arrays import Floats
 
 _BALL_SATURATION, _BALL_VALUE = 0.92, 0.9

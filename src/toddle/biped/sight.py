@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from toddle.biped.body import Flags
 from toddle.biped.robot import Robot
@@ -12,6 +13,8 @@ from toddle.core.arrays import Floats
 
 WIDTH, HEIGHT = 160, 120
 """The size of a frame, in pixels."""
+Frame = NDArray[np.uint8]
+"""Red, green and blue, shape (HEIGHT, WIDTH, 3)."""
 FLOOR_COLUMNS = (WIDTH // 2 - 16, WIDTH // 2 + 16)
 """Where the floor's edge is looked for, in pixels from the left."""
 

@@ -4,26 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from toddle.biped.body import Flags
 from toddle.biped.robot import Robot
-from toddle.biped.sight import FLOOR_COLUMNS, Marks, Sight
+from toddle.biped.sight import FLOOR_COLUMNS, Frame, Marks, Sight
 from toddle.biped.vision_settings import Ball
 from toddle.core.arrays import Floats
-
-Frame = NDArray[np.uint8]
-"""Red, green and blue, shape (HEIGHT, WIDTH, 3)."""
 
 DARKEST = 0.15
 """In a darker pixel, noise decides the hue."""
 _FEWEST_BALL_PIXELS = 4
 _HALF_BAND = 4
 """The floor's edge is looked for in the mean of so many columns on each side of each of FLOOR_COLUMNS."""
-_LEAST_CONTRAST = 12.0
-"""Between the floor's colour and the wall's, of 255."""
+_BRIGHTNESS_WEIGHT = 0.2
+"""Shadows and a floor's pattern change its brightness more than its tint, so brightness counts for less."""
+_BLACK = 16.0
+"""Added to each colour, of 255, so that noise in dark ones is not magnified."""
+_LEAST_CONTRAST = 0.025
+"""Between the floor's colour and the wall's. It is about 8% of brightness, or 3% of one colour."""
+_MOST_SLANT = 30
+"""In rows. Two edges further apart than this are not one wall's."""
 _NOTHING = Marks(False, 0.0, 0.0, 0.0, 0.0, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 
@@ -36,7 +38,7 @@ def find_marks(frame: Frame, ball: Ball) -> Marks:
         marks |= {"ball_bottom": rows.stop, "ball_seen": True}
     bands = [slice(x - _HALF_BAND, x + _HALF_BAND) for x in FLOOR_COLUMNS]
     left, right = (_floor_edge(frame[:, band], coloured[:, band]) for band in bands)
-    if left and right:
+    if left and right and abs(left - right) <= _MOST_SLANT:
         marks |= {"floor_seen": True, "floor_left": left, "floor_right": right}
     return Marks(**marks)
 
@@ -68,7 +70,9 @@ def _floor_edge(band: Frame, ball: Flags) -> int | None:
     """The floor's first row: the split into two colours with the least squared error, among rows with no ball."""
     if len(rows := np.flatnonzero(~ball.any(axis=1))) < 2:
         return None
-    above, sums = np.arange(1, len(rows)), np.cumsum(band[rows].mean(axis=1), axis=0)
+    logs = np.log(band[rows].mean(axis=1) + _BLACK)
+    colours = logs - (1 - _BRIGHTNESS_WEIGHT) * logs.mean(axis=1, keepdims=True)
+    above, sums = np.arange(1, len(rows)), np.cumsum(colours, axis=0)
     below = len(rows) - above
     contrast = np.linalg.norm(sums[:-1] / above[:, None] - (sums[-1] - sums[:-1]) / below[:, None], axis=1)
     best = (above * below * contrast**2).argmax()
