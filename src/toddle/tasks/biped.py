@@ -11,6 +11,7 @@ from pydantic import Field
 from toddle.biped import rules
 from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.camera import Camera
+from toddle.biped.measured_walk import MeasuredWalk
 from toddle.biped.model import CONTACT_SECONDS
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
@@ -148,6 +149,13 @@ class BipedWalk(Biped):
     """The return is true millimetres forward, which a fall forfeits. Every episode has its own robot and floor."""
 
     varied = True
+
+    def begin(self, body: ModelledBody) -> rules.Episode:
+        return MeasuredWalk(body, self.robot.limits())
+
+    def metrics(self, episode: rules.Episode, body: ModelledBody) -> Arrays:
+        assert isinstance(episode, MeasuredWalk)
+        return super().metrics(episode, body) | episode.measures()
 
     def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
         return np.where(episode.reading.fallen & ~body.diverged, 0.0, body.truth()["distance_mm"])
