@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from searching import SCORE_METHODS, climb, searcher
 
 from toddle.core.errors import InputError
+from toddle.search.centred import CentredSettings
 from toddle.search.methods import METHODS, parse_settings
 
 OPTIMUM = np.array([1.0, 0.0, -1.0, 0.0, 1.0])
@@ -123,6 +124,8 @@ def test_every_setting_is_in_the_manual():
     docs = Path(__file__).parents[2] / "docs"
     rows = (docs / "evolution.md").read_text(encoding="utf-8").splitlines()
     texts = {method: next(row for row in rows if row.startswith(f"| `{method}` |")) for method in SCORE_METHODS}
+    shared = [row for row in rows if row.startswith(tuple(f"| `{name}` |" for name in CentredSettings.model_fields))]
+    texts |= {method: texts[method] + "".join(shared) for method in ("cma", "es", "ars")}
     texts["map-elites"] = (docs / "map-elites.md").read_text(encoding="utf-8")
     for method, kind in METHODS.items():
         assert [name for name in kind.Settings.model_fields if f"`{name}`" not in texts[method]] == []

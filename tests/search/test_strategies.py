@@ -135,7 +135,7 @@ def test_attempts_take_turns_and_the_third_goes_back_to_the_best():
 @pytest.mark.parametrize(("record", "restarts"), [(-np.inf, 0), (1e4, 1)])
 def test_steady_progress_goes_on_unless_it_cannot_catch_the_record(record, restarts):
     cma = searcher("cma", 50, guesses=0)
-    cma.restarts.best_median = record
+    cma.restarts.best_level = record
     noise = np.random.default_rng(0)
     for generation in range(150):
         cma.tell(generation + noise.normal(size=len(cma.ask())))

@@ -22,6 +22,20 @@ def _without_secrets(run: Data) -> Data:
     return run | {"options": options} | {key: scrubbed(run[key], secrets) for key in ("summary", "progress")}
 
 
+def _run_from_version_2(run: Data) -> Data:
+    """The evolution strategies did not adapt, and a search that has begun keeps its ways."""
+    options = _not_adaptive(run["options"])
+    if run["command"] == "study":
+        options = options | {"cells": [cell | {"options": _not_adaptive(cell["options"])} for cell in options["cells"]]}
+    return run | {"options": options}
+
+
+def _not_adaptive(options: Data) -> Data:
+    if options.get("method") not in ("cma", "es", "ars"):
+        return options
+    return options | {"settings": options["settings"] | {"adaptive": False}}
+
+
 def _policy_from_version_1(policy: Data) -> Data:
     """Version 2 only adds ways to write a space and an argument."""
     return policy
@@ -29,6 +43,7 @@ def _policy_from_version_1(policy: Data) -> Data:
 
 _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 1): _run_from_version_1,
+    ("toddle-run", 2): _run_from_version_2,
     ("toddle-policy", 1): _policy_from_version_1,
 }
 """For each format and version, the function that turns its data into that of the next version."""

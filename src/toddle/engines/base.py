@@ -95,9 +95,7 @@ class Outcome:
 
     def moments(self) -> Moments:
         assert self.observed is not None, "the batch did not ask for moments"
-        totals = self.observed.sum(axis=0)
-        inputs = len(totals) // 2
-        return Moments(int(totals[0]), totals[1 : 1 + inputs], totals[1 + inputs :])
+        return Moments.of(self.observed.sum(axis=0))
 
 
 T = TypeVar("T")

@@ -27,6 +27,12 @@ class Moments:
     sums: Floats
     squares: Floats
 
+    @staticmethod
+    def of(totals: Floats) -> "Moments":
+        """From the count, the sums and the squares in one row."""
+        inputs = len(totals) // 2
+        return Moments(int(totals[0]), totals[1 : 1 + inputs], totals[1 + inputs :])
+
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.count + other.count, self.sums + other.sums, self.squares + other.squares)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.trace import trace
+from toddle.experiments.evolve.leaders import scaling_in
 from toddle.policy.policy import Policy
 from toddle.report.biped_plots import servo_angles
 from toddle.report.page import Plot, Section
@@ -25,7 +26,7 @@ def history_sections(store: Store, task: Task, champion: Policy, seed: int) -> l
         return []
 
     def replay(rows: Arrays, row: int, genome: Floats) -> tuple[str, Floats]:
-        episode = trace(task, task.policy(champion.architecture, genome, champion.scaling), seed)
+        episode = trace(task, task.policy(champion.architecture, genome, scaling_in(rows, row, champion.scaling)), seed)
         last = episode.infos[-1]
         ending = "failed" if episode.failed else "fell" if last["fallen"] else f"{last['distance_mm']:z.0f} mm"
         return f"Generation {rows['generation'][row]:,}: {ending}", episode.observations[:, :4]

@@ -41,8 +41,8 @@ class Record(Model):
     """`run.json`."""
 
     format: Literal["toddle-run"] = "toddle-run"
-    version: Literal[2] = 2
-    first_version: Literal[1, 2] = 2
+    version: Literal[3] = 3
+    first_version: Literal[1, 2, 3] = 3
     """The format in which the run began. It is kept when the run is resumed."""
     command: Literal["guess", "evolve", "study"]
     options: dict[str, JsonValue]

@@ -1,4 +1,6 @@
-"""Augmented random search (Mania, Guy and Recht 2018). It is their V2-t, with the scaling held fixed."""
+"""Augmented random search (Mania, Guy and Recht 2018). With the running scaling it is their V2-t."""
+
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,16 +12,17 @@ from toddle.search.centred import Centred, CentredSettings, Pairs
 class ArsSettings(CentredSettings):
     population: Pairs = 32
     elite: Share = 0.5
-    sigma: Scale = 0.2
-    learning_rate: Scale = 0.1
+    sigma: Scale | None = None
+    learning_rate: Scale | None = None
 
 
 class Ars(Centred):
     Settings = ArsSettings
     step_settings = ("sigma", "learning_rate")
+    usual_steps: ClassVar[dict[str, float]] = {"sigma": 0.2, "learning_rate": 0.1}
 
     def sample(self) -> Floats:
-        return self.mirrored(self.settings.population, self.settings.sigma)
+        return self.mirrored(self.settings.population, self.step_size("sigma"))
 
     def update(self, scores: Floats) -> None:
         """Step along the directions whose better end scored highest, in units of those scores' spread."""
@@ -32,4 +35,4 @@ class Ars(Centred):
         forward, backward = elite = pairs[:, top]
         if spread := elite.std():
             step = (forward - backward) @ self.normals[top] / (len(top) * spread)
-            self.mean = self.mean + self.settings.learning_rate * step
+            self.mean = self.mean + self.step_size("learning_rate") * step

@@ -15,6 +15,7 @@ from toddle.core import limits
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.errors import InputError
 from toddle.core.validation import Count, Model
+from toddle.policy.architecture import Architecture
 from toddle.search.attributes import AttributeReader, AttributeWriter
 from toddle.search.state import Stateful, fields
 
@@ -39,6 +40,10 @@ class Start:
     """The guesses with the given sample numbers, shape (samples, size)."""
     origin: Floats | None = None
     """The genome to search from, if the user gave one."""
+    architecture: Architecture | None = None
+    """The network that a genome fills."""
+    scaled: bool = False
+    """Whether the network's inputs are standardised."""
 
 
 class Searcher(Stateful, ABC):
@@ -51,6 +56,8 @@ class Searcher(Stateful, ABC):
     takes_origin: ClassVar[bool] = True
     step_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that are distances between genomes, the first being the size of a mutation."""
+    usual_steps: ClassVar[dict[str, float]] = {}
+    """The size of each of those whose default is None, in a search from a policy."""
     compares_generations: ClassVar[bool] = False
     """Whether it weighs scores from different generations against each other, and tries genomes again by itself.
 

@@ -1,4 +1,4 @@
-"""What the evolution strategies share: they sample round one centre, at first the best of a round of guesses."""
+"""What the evolution strategies share: they sample round one centre, and adapt to what their first generations show."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -10,7 +10,11 @@ from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
 from toddle.search.base import Population, Searcher, Start, one_thread
+from toddle.search.episode_noise import EpisodeNoise
+from toddle.search.gentle_start import GentleStart
+from toddle.search.running_scaling import RunningScaling
 from toddle.search.state import fields
+from toddle.search.survival_bonus import SurvivalBonus
 
 
 def _even(count: int) -> int:
@@ -25,47 +29,131 @@ GuessCount = Annotated[Count, Field(ge=0, le=limits.MAX_POPULATION)]
 
 class CentredSettings(Model):
     guesses: GuessCount = 64
+    adaptive: bool = True
+    running_scaling: bool | None = None
+    survival_bonus: Annotated[float, Field(ge=-1e12, le=1e12, strict=True)] | None = None
 
 
 class Centred(Searcher):
-    """With no guesses the first centre is zero, and with an origin it is the origin."""
+    """The first centre is the origin if there is one, zero with no guesses, and else gentle or the best guess.
+
+    In a gentle attempt the scaling runs, and the scores lose the survival bonus.
+    """
 
     checkpoint_fields = Searcher.checkpoint_fields | fields(
-        "mean", "guessing", "normals", home="first_mean", round="guess_count", scale="guess_scale"
-    )
+        "mean", "guessing", "normals", "gentle", "scaling", "bonus", "luck",
+        home="first_mean", round="guess_count", scale="guess_scale",
+    )  # fmt: skip
+    not_stored = ("gentle", "scaling", "bonus", "luck")  # where the settings leave them None
 
     def __init__(self, start: Start, settings: CentredSettings | None = None) -> None:
         super().__init__(start, settings)
-        self.first_mean = np.zeros(start.size) if start.origin is None else np.array(start.origin, float)
-        self.guess_count = self.settings.guesses if start.origin is None else 0
+        settings, network, fresh = self.settings, start.architecture, start.origin is None
+        self.first_mean = np.zeros(start.size) if fresh else np.array(start.origin, float)
+        self.guess_count = settings.guesses if fresh else 0
         self.mean, self.guessing = self.first_mean, self.guess_count > 0
         self.guess_scale = 1.0
         self.normals: Floats = np.empty((0, start.size))
         """The random numbers behind the generation that awaits its scores."""
+        self.gentle = GentleStart(network) if network and settings.adaptive and self.guessing else None
+        running = settings.adaptive if settings.running_scaling is None else settings.running_scaling
+        self.scaling = RunningScaling(network.inputs) if network and running and fresh and start.scaled else None
+        named = settings.survival_bonus is not None
+        self.bonus = SurvivalBonus(settings.survival_bonus) if named or self.gentle else None
+        self.luck = EpisodeNoise() if self.gentle else None
+        if self.scaling and not self.guessing:
+            self.scaling.begin()
+
+    @property
+    def wants_observations(self) -> bool:
+        """Whether `observe` needs the totals of the generation's observations."""
+        return self.scaling is not None and (self.scaling.learning or self.guessing)
+
+    @property
+    def is_gentle(self) -> bool:
+        return self.gentle is not None and self.gentle.active
+
+    def episodes(self, most: int) -> int:
+        """The episodes for each genome of the next generation. A gentle attempt takes only as many as it needs."""
+        return self.luck.episodes(most) if self.luck and self.is_gentle else most
 
     def ask(self) -> Floats:
         if self.guessing:
-            return self.guess(self.guess_count) * self.guess_scale
+            if self.scaling:
+                self.scaling.hold()
+            guesses = self.guess(self.guess_count) * self.guess_scale
+            return np.vstack([guesses, np.zeros(self.start.size)]) if self.gentle and self.gentle.due else guesses
+        if self.gentle and self.gentle.due:
+            self.begin_at(self.gentle.begin(self.noise(1)[0]))
         with one_thread():
             return self.sample()
 
-    def tell(self, scores: Floats) -> None:
-        if not self.guessing:
+    def observe(self, returns: Floats, observed: Floats | None) -> None:
+        """Take a generation's returns, shape (genomes, episodes), and any totals of its observations."""
+        if self.scaling and observed is not None:
+            self.scaling.add(observed)
+        if self.luck and self.is_gentle:
+            self.luck.add(returns)
+
+    def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
+        """`lengths` are the genomes' mean steps in an episode."""
+        if self.guessing:
+            self._choose_guess(scores, lengths)
+        elif self.gentle and self.gentle.falls_behind(scores.max()):
+            self.begin_at_guess(self.gentle.rival)
+        else:
+            if self.bonus and lengths is not None and (self.is_gentle or self.bonus.given is not None):
+                scores = self.bonus.removed(scores, lengths)
             with one_thread():
                 self.update(scores)
-            return
+
+    def _choose_guess(self, scores: Floats, lengths: Floats | None) -> None:
+        scores, idle = scores[: self.guess_count], scores[self.guess_count :]
         best = np.argmax(scores, keepdims=True)
         self.mean = self.start.prior(self.guessed - len(scores) + best)[0].astype(float) * self.guess_scale
         # Equal scores point nowhere, and guessing leaves a plateau sooner than small steps do.
         self.guessing = len(scores) > 1 and bool(scores.min() == scores.max())
+        if self.gentle and self.gentle.due and not (self.guessing and idle[0] <= scores[0]):
+            self.guessing = False
+            if self.bonus and lengths is not None:
+                self.bonus.measure(idle[0], lengths[-1])
+            if scores.max() > idle[0]:
+                self.gentle.rival, self.gentle.rival_score = self.mean, float(scores.max())
+            return
+        self.begin_at_guess(self.mean)
+
+    def begin_at_guess(self, guess: Floats) -> None:
+        if self.gentle:
+            self.gentle.end()
+        self.begin_at(guess)
+
+    def begin_at(self, centre: Floats) -> None:
+        """Start an attempt."""
+        self.mean = centre
+        self.reset()
+        if self.scaling and (self.is_gentle or not self.gentle):
+            self.scaling.begin()
+        elif self.scaling:
+            self.scaling.hold()
+        if self.luck:
+            self.luck = EpisodeNoise()
+
+    def reset(self) -> None:
+        """Forget what has been learnt of the steps."""
+
+    def step_size(self, setting: str) -> Floats | float:
+        """One of the `step_settings`. In a gentle attempt its default is smaller for a layer with more inputs."""
+        spreads = self.gentle.spreads if self.gentle and self.gentle.active else 1.0
+        return getattr(self.settings, setting) or self.usual_steps[setting] * spreads
 
     def centre(self) -> Floats:
         return self.mean
 
-    def mirrored(self, count: int, sigma: float) -> Floats:
+    def mirrored(self, count: int, sigma: Floats | float) -> Floats:
         """`count` genomes: steps from the centre, then the same steps reversed."""
         self.normals = self.noise(self.checked_count(count) // 2)
-        return self.mean + sigma * np.vstack([self.normals, -self.normals])
+        steps = sigma * self.normals
+        return np.vstack([self.mean + steps, self.mean - steps])
 
     @abstractmethod
     def sample(self) -> Floats:

@@ -6,6 +6,7 @@ Hansen 2005), and also as each attempt goes on.
 """
 
 from math import exp, sqrt
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,10 +19,13 @@ from toddle.search.cma_rates import Rates, rates
 from toddle.search.cma_restarts import Restarts
 from toddle.search.state import fields
 
-ORIGIN_SIGMA = 0.1
+_ORIGIN_SIGMA = 0.1
 """The first step size of a search from a stored policy."""
+_GENTLE_SIGMA = 1.5
+"""Over the fourth root of a genome's size, this is a gentle attempt's first step size. Larger robots break sooner."""
 _LARGEST_FULL = 400
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
+_GENTLE_POPULATION, _GENTLE_DOUBLING, _GENTLE_GROWTH_UNIT = 32, 2000, 16_000
 
 
 class CmaSettings(CentredSettings):
@@ -34,6 +38,7 @@ class CmaSettings(CentredSettings):
 class Cma(Centred):
     Settings = CmaSettings
     step_settings = ("sigma",)
+    usual_steps: ClassVar[dict[str, float]] = {"sigma": _ORIGIN_SIGMA}
     checkpoint_fields = Centred.checkpoint_fields | fields(
         "diagonal",
         "first_sigma",
@@ -53,9 +58,9 @@ class Cma(Centred):
         self.diagonal = start.size > _LARGEST_FULL if self.settings.diagonal is None else self.settings.diagonal
         if not self.diagonal and start.size**2 > limits.MAX_GENERATION_NUMBERS:
             raise InputError(f"A full covariance of {start.size:,} parameters is too large. Use --set diagonal=true.")
-        self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else ORIGIN_SIGMA)
+        self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else _ORIGIN_SIGMA)
         self.checked_count(self.settings.population or 1)
-        self.sampled, self.restarts = 0, Restarts(start.size)
+        self.sampled, self.restarts = 0, Restarts(start.size, self.plays_centre)
         self.steps = self.normals
         self.reset()
 
@@ -63,28 +68,50 @@ class Cma(Centred):
         """Forget the step size, the covariance and the evolution paths."""
         size = self.start.size
         self.sigma, self.attempt_generations = self.first_sigma, 0
-        self.covariance = np.ones(size) if self.diagonal else np.eye(size)
-        self.factor = self.covariance.copy()
+        spreads = np.ones(size)
+        if self.gentle and self.gentle.active and not self.settings.sigma:
+            self.sigma = self.first_sigma = _GENTLE_SIGMA / size**0.25
+            spreads = self.gentle.spreads
+        self.factor = spreads if self.diagonal else np.diag(spreads)
+        self.covariance = self.factor**2
         self.path: Floats = np.zeros(size)
         self.sigma_path: Floats = np.zeros(size)
 
-    def tell(self, scores: Floats) -> None:
-        self.restarts.record(scores, self.attempt_generations)
-        guessed = self.guessing
-        super().tell(scores)
-        if guessed:
-            self.fit_sigma(0.5)
+    @property
+    def plays_centre(self) -> bool:
+        """Whether a generation's last genome is the centre. Attempts with unlike steps can be compared only there."""
+        return self.gentle is not None and self.settings.restarts and not self.settings.population
+
+    def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
+        if self.plays_centre and not self.guessing:
+            standing_pay = self.bonus.of(lengths[-1]) if self.bonus and self.is_gentle and lengths is not None else 0.0
+            self.restarts.record(scores[-1], self.attempt_generations, standing_pay)
+            scores, lengths = scores[:-1], None if lengths is None else lengths[:-1]
+        else:
+            self.restarts.record(np.sort(scores)[len(scores) // 2], self.attempt_generations)
+        super().tell(scores, lengths)
+
+    def begin_at_guess(self, guess: Floats) -> None:
+        super().begin_at_guess(guess)
+        self.fit_sigma(0.5)
 
     def fit_sigma(self, share: float) -> None:
         """Set the step size to a share of the centre's typical weight, unless the user chose one."""
         self.sigma = self.first_sigma = self.settings.sigma or share * sqrt(np.mean(self.mean**2)) or self.first_sigma
 
     def sample(self) -> Floats:
-        count = self.settings.population or self.grown_count(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
+        count = self.settings.population or self.default_population()
         self.sampled += count
-        self.normals = self.noise(count)  # (38)
+        self.normals = self.noise(count - self.plays_centre)  # (38)
         self.steps = self.normals * self.factor if self.diagonal else self.normals @ self.factor.T  # (39)
-        return self.mean + self.sigma * self.steps  # (40)
+        genomes = self.mean + self.sigma * self.steps  # (40)
+        return np.vstack([genomes, self.mean]) if self.plays_centre else genomes
+
+    def default_population(self) -> int:
+        if not self.is_gentle:
+            return self.grown_count(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
+        first_doubling = 1 + (self.sampled >= _GENTLE_DOUBLING)
+        return self.grown_count(_GENTLE_POPULATION, first_doubling * growth(self.sampled, _GENTLE_GROWTH_UNIT))
 
     def update(self, scores: Floats) -> None:
         order = np.argsort(-scores, kind="stable")
@@ -93,7 +120,9 @@ class Cma(Centred):
         else:
             self.learn(order, rates(self.start.size, len(scores), self.diagonal))
         self.attempt_generations += 1
-        if self.settings.restarts and (self.degenerate() or self.restarts.stagnant(self.attempt_generations)):
+        if self.settings.restarts and (
+            self.degenerate() or self.restarts.stagnant(self.attempt_generations, self.is_gentle)
+        ):
             self.restart()
         elif self.degenerate():
             self.reset()
@@ -127,19 +156,28 @@ class Cma(Centred):
         return not (1e-9 < self.sigma * widest / self.first_sigma < 1e4 and scales.min() > 1e-7 * widest)
 
     def restart(self) -> None:
-        """Begin a new attempt. They take turns: forceful large weights, gentle small ones, the best centre so far."""
-        self.restarts.end_attempt(self.mean)
+        """Begin a new attempt. They take turns: gentle, from guesses, and from the best centre so far."""
+        if self.restarts.end_attempt(self.mean) and self.scaling:
+            self.scaling.best_totals = self.scaling.totals
+        if self.gentle:
+            self.gentle.end()
         self.reset()
         count = self.restarts.count
         self.sampled = count * _GROWTH_UNIT // 8
         if count % 3 == 2:
-            self.mean = self.restarts.best_centre
-            self.fit_sigma(0.2)
+            self.begin_at(self.restarts.best_centre)
+            self.fit_sigma(0.1 if self.gentle else 0.2)
+            if self.scaling:
+                self.scaling.hold(self.scaling.best_totals)
+        elif self.gentle and count % 3 == 0:
+            self.gentle.due = True
         elif self.guess_count:
-            self.guess_scale = 0.25 if count % 3 else 1.0
+            # Large weights are forceful, and small ones less so.
+            small = count % 6 == 4 if self.gentle else count % 3 == 1
+            self.guess_scale = 0.25 if small else 1.0
             self.guess_count, self.guessing = self.grown_count(self.settings.guesses, growth(count, 1)), True
         else:
-            self.mean = self.first_mean
+            self.begin_at(self.first_mean)
 
 
 def _cumulate(path: Floats, step: Floats, rate: float, mass: float) -> Floats:

@@ -23,7 +23,7 @@ SMALL = {"hidden": (), "seed": 0, "final_episodes": 4, **QUIET}
 
 FIELDS = """
     version origin random genomes scaling_mean scaling_gain leader
-    partial.returns partial.steps partial.metric_names partial.metrics
+    partial.returns partial.steps partial.observed partial.metric_names partial.metrics
     tally.generations tally.episodes tally.screening_episodes tally.steps tally.failures tally.seconds
     tally.episode_length target.stage target.batches target.tests target.test_episodes target.returns target.bound
     target.wait_until target.losses.episodes target.losses.counts target.losses.shortfalls

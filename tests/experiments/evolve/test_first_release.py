@@ -32,6 +32,13 @@ def assert_same_result(found, expected):
     assert found.summary["champion"] == expected.summary["champion"]
 
 
+def unbroken(name, **options):
+    """The evolution strategies of that release did not adapt."""
+    if name in ("cma", "es", "ars"):
+        options["settings"] = SEARCHES[name]["settings"] | {"adaptive": False}
+    return search(name, **options)
+
+
 def own_method(name):
     return {"method": Climber} if name == "own" else {}
 
@@ -41,7 +48,7 @@ def test_an_unfinished_search_goes_on_from_the_middle_of_a_generation(name, samp
     folder = sample(f"{name}-unfinished")
     stored = toddle.load_run(folder).store
     assert stored.record.first_version == 1 and len(stored.get("checkpoint")["keeper.steps"])
-    assert_same_result(toddle.resume(folder, **own_method(name), **QUIET), search(name))
+    assert_same_result(toddle.resume(folder, **own_method(name), **QUIET), unbroken(name))
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -49,7 +56,7 @@ def test_a_finished_search_opens_and_is_extended_twice(name, sample):
     folder = sample(f"{name}-finished")
     assert toddle.load_run(folder).summary["generations"] == GENERATIONS
     toddle.resume(folder, generations=8, **own_method(name), **QUIET)
-    assert_same_result(toddle.resume(folder, generations=11, **own_method(name), **QUIET), search(name, generations=11))
+    assert_same_result(toddle.resume(folder, generations=11, **own_method(name), **QUIET), unbroken(name, generations=11))
 
 
 def test_a_searchers_list_that_was_never_stored_is_named(sample, capsys):

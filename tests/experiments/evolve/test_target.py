@@ -50,7 +50,7 @@ def test_a_target_well_below_the_truth_is_confirmed_by_the_first_leader(margin, 
 
 def test_the_test_is_outside_the_budget_and_is_reported():
     summary = toddle.evolve(Aim, target=-2, budget=100, engine="gym", **SMALL).summary
-    assert (summary["stopped_by"], summary["total_episodes"]) == ("target", 10 + 64 + 2 + 20)
+    assert (summary["stopped_by"], summary["total_episodes"]) == ("target", 10 + 65 + 2 + 20)
     test = summary["confirmation"]
     assert test["tests"] == 1 and test["episodes"] == test["total_episodes"] > 600
     assert -2 < test["low"] < 0 and "could have been missed" in why_stopped(summary)

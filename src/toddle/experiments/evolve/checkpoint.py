@@ -11,7 +11,7 @@ from toddle.experiments.evolve.state import SearchState
 from toddle.runs.store import Store
 
 _NAME = "checkpoint"
-_VERSION = 2
+_VERSION = 3
 
 
 def stored_checkpoint(store: Store) -> Arrays | None:
@@ -22,6 +22,8 @@ def restore_checkpoint(search: SearchState, checkpoint: Arrays) -> None:
     """Bring a new search to where the checkpoint was made."""
     if "version" not in checkpoint:
         checkpoint = from_version_1(checkpoint, search)
+    elif checkpoint["version"] == 2:
+        checkpoint = checkpoint | {"partial.observed": search.partial.observed}
     search.restore_state(checkpoint)
 
 
@@ -38,9 +40,9 @@ class Checkpointer:
 
     def save(self) -> None:
         search, store, tally, began = self.search, self.store, self.search.tally, time.perf_counter()
-        genome = search.leader["genome"][0] if tally.generations else search.origin
-        if store.folder and len(genome) and "champion" not in store.record.arrays:
-            store.policy = search.policy(genome)  # An unfinished run then has a policy to try.
+        if store.folder and (tally.generations or len(search.origin)) and "champion" not in store.record.arrays:
+            # An unfinished run then has a policy to try.
+            store.policy = search.policy(search.leader) if tally.generations else search.origin_policy()
         self.history.flush()
         store.put(_NAME, version=_VERSION, **search.state_arrays())
         progress = {"generations": tally.generations, "episodes": tally.episodes, "steps": tally.steps}

@@ -7,7 +7,7 @@ import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
-from toddle.engines.base import Batch, Plan
+from toddle.engines.base import Plan
 from toddle.experiments.champion import ranking, shared_keys
 from toddle.experiments.evolve.leaders import Rows, best_of_intervals
 from toddle.experiments.evolve.state import SearchState
@@ -70,6 +70,5 @@ def select_champion(search: SearchState, first: FirstRound) -> Plan[tuple[Rows, 
 
 def _play(search: SearchState, finalists: Rows, stream: Stream, episodes: int) -> Plan[Floats]:
     """The finalists' returns on the same new episodes, shape (finalists, episodes)."""
-    setup = search.setup
-    keys = shared_keys(setup.seed, stream, len(finalists))
-    return (yield Batch(setup.architecture, finalists["genome"].copy(), keys, episodes, search.scaling)).returns
+    keys = shared_keys(search.setup.seed, stream, len(finalists))
+    return (yield search.leaders_batch(finalists, keys, episodes)).returns

@@ -6,6 +6,7 @@ import numpy as np
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.policy.architecture import Architecture
+from toddle.policy.scaling import Scaling
 from toddle.search.state import Stateful, fields
 
 Rows = np.ndarray
@@ -44,9 +45,21 @@ def best_of_intervals(rows: Rows, count: int) -> Rows:
     return rows[order[np.diff(intervals, append=count) > 0]]
 
 
-def leader_record(network: Architecture) -> BestOfIntervals:
+def scaling_in(rows: Rows | Arrays, index: int | slice, fixed: Scaling | None) -> Scaling | None:
+    """The scaling of some leaders or snapshots: their own if the search's was running, and else the `fixed` one."""
+    if "scaling" not in (rows.dtype.names or () if isinstance(rows, np.ndarray) else rows):
+        return fixed
+    return Scaling(*np.moveaxis(rows["scaling"][index], -2, 0).copy())
+
+
+def _scaling_column(network: Architecture, running: bool) -> list[tuple[Any, ...]]:
+    return [("scaling", "f4", (2, network.inputs))] if running else []
+
+
+def leader_record(network: Architecture, running_scaling: bool = False) -> BestOfIntervals:
     """A record of leaders: the searcher's centres, or else the best genomes. `score` is the best genome's."""
-    return BestOfIntervals([("episodes", int), ("steps", int), ("genome", "f4", (network.size,))], 256)
+    columns = [("episodes", int), ("steps", int), ("genome", "f4", (network.size,))]
+    return BestOfIntervals([*columns, *_scaling_column(network, running_scaling)], 256)
 
 
 class Snapshots(BestOfIntervals):
@@ -54,13 +67,14 @@ class Snapshots(BestOfIntervals):
 
     checkpoint_fields = BestOfIntervals.checkpoint_fields | fields("members")
 
-    def __init__(self, network: Architecture, members: int) -> None:
+    def __init__(self, network: Architecture, members: int, running_scaling: bool = False) -> None:
         self.members = max(2, min(members, 64, _MOST_NUMBERS // network.size))
-        super().__init__([("genomes", "f4", (self.members, network.size)), ("scores", "f4", (self.members,))], 32)
+        columns = [("genomes", "f4", (self.members, network.size)), ("scores", "f4", (self.members,))]
+        super().__init__([*columns, *_scaling_column(network, running_scaling)], 32)
 
-    def take(self, generation: int, genomes: Floats, scores: Floats) -> None:
+    def take(self, generation: int, genomes: Floats, scores: Floats, *scaling: Scaling | None) -> None:
         """The newest generation always has a row, so the last row is the population as it stands."""
-        self.add(generation, generation, np.nan, np.nan)
+        self.add(generation, generation, np.nan, np.nan, *scaling)
         row, count = self.rows[self.count - 1], min(self.members, len(genomes))
         row["genomes"][:count], row["scores"][:count] = genomes[:count], scores[:count]
 

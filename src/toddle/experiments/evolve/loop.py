@@ -104,17 +104,23 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     if mean == -np.inf:
         failures, played = int(np.isnan(outcome.returns).sum()), scores[scores > -np.inf]
         mean = float(played.mean()) if len(played) else np.nan
-    searcher.tell(scores, *told_measures(search, outcome))
+    played_scaling = search.scaling_column
+    if strategy := search.strategy:
+        strategy.observe(outcome.returns, None if outcome.observed is None else outcome.observed.sum(axis=0))
+        strategy.tell(scores, outcome.steps / outcome.returns.shape[1])
+    else:
+        searcher.tell(scores, *told_measures(search, outcome))
     tally.generations += 1
     tally.failures += failures
 
     centre = searcher.centre()
-    row = tally.generations, best, tally.episodes, tally.steps, search.genomes[top] if centre is None else centre
+    genome = search.genomes[top] if centre is None else centre
+    row = tally.generations, best, tally.episodes, tally.steps, genome, *search.scaling_column
     search.leaders.add(*row)
     search.leader[0] = row
     population = searcher.members() or (search.genomes, scores)
     if search.snapshots:
-        search.snapshots.take(tally.generations, *population)
+        search.snapshots.take(tally.generations, *population, *played_scaling)
     history.add(tally, best, mean, population[0], failures)
     # A single episode cannot tell a good policy's loss from a bad policy.
     if search.losses and outcome.returns.shape[1] > 1:
@@ -126,5 +132,5 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
 
 
 def _generation(search: SearchState, best: float, mean: float) -> Generation:
-    tally, policy = search.tally, partial(search.policy, search.leader["genome"][0].copy())
+    tally, policy = search.tally, partial(search.policy, search.leader.copy())
     return Generation(tally.generations, tally.episodes, tally.steps, tally.seconds, best, mean, policy)

@@ -20,6 +20,7 @@ from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.search.attributes import unstorable_message
 from toddle.search.base import Start
+from toddle.search.centred import Centred
 from toddle.search.methods import checked_genomes, make_searcher
 from toddle.search.state import stored_field
 
@@ -58,9 +59,8 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
     options, network = setup.options, setup.architecture
     random = generator(setup.seed, Stream.SEARCHER)
     prior = Guesses(network, options.prior, options.prior_scale, setup.seed, range(0)).draw
-    searcher = make_searcher(
-        options.method, options.settings, Start(network.size, random, prior, origin if len(origin) else None)
-    )
+    start = Start(network.size, random, prior, origin if len(origin) else None, network, options.scale_observations)
+    searcher = make_searcher(options.method, options.settings, start)
     genomes = checked_genomes(searcher.ask(), network.size)
     if not len(genomes):
         raise InputError("The searcher's first ask() gave no genomes.")
@@ -69,7 +69,8 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
             f"A generation is limited to {limits.MAX_GENERATION_NUMBERS:,} episodes. Give fewer --episodes."
         )
     mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
-    leaders, members = leader_record(network), searcher.members()
+    running = isinstance(searcher, Centred) and searcher.scaling is not None
+    leaders, members = leader_record(network, running), searcher.members()
     # A robot cannot play the hundreds of episodes that it takes to rule out a rare loss.
     on_a_robot = options.engine == "floor"
     target = np.inf if options.target is None else options.target
@@ -87,5 +88,5 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
         losses=None if options.threshold is None or on_a_robot else Losses(options.threshold),
         leader=leaders.rows[:1].copy(),
         leaders=leaders,
-        snapshots=None if lean else Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES),
+        snapshots=None if lean else Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES, running),
     )

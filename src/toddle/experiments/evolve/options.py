@@ -16,7 +16,6 @@ from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOptions, option
 from toddle.experiments.setup import Setup
 from toddle.policy.policy import Policy
-from toddle.search.cma import ORIGIN_SIGMA
 from toddle.search.methods import METHODS, check_method, is_searcher_object, method_name, parse_settings, searcher_class
 
 Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
@@ -115,7 +114,7 @@ def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
     kind = searcher_class(options.method)
     if not (kind and kind.step_settings):
         return {}
-    defaults = {name: kind.Settings.model_fields[name].default or ORIGIN_SIGMA for name in kind.step_settings}
+    defaults = {name: kind.Settings.model_fields[name].default or kind.usual_steps[name] for name in kind.step_settings}
     typical_weight = float(np.sqrt(np.mean(np.square(origin.genome, dtype=float))))
     shrink = _LARGEST_ORIGIN_STEP * typical_weight / defaults[kind.step_settings[0]]
     if not 0 < shrink < 1:

@@ -26,7 +26,7 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
     stopped_by = yield from run_search(search, store, callback)
     first = yield from first_round(search)
     best, selection_episodes = yield from select_champion(search, first)
-    policy = search.policy(best["genome"][0])
+    policy = search.policy(best)
     # A searcher's centre is never played, and its row holds the score of the best genome beside it.
     search_score = None if search.searcher.has_centre else best["score"][0]
     if search.losses:

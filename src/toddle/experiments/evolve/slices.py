@@ -13,7 +13,7 @@ from toddle.search.state import Stateful, fields
 class PartialGeneration(Stateful):
     """The outcome of the first genomes of a generation, which may be none of them."""
 
-    checkpoint_fields = fields("returns", "steps", "metric_names", "metrics")
+    checkpoint_fields = fields("returns", "steps", "observed", "metric_names", "metrics")
 
     def __init__(self) -> None:
         self._hold(_NOTHING)
@@ -40,11 +40,13 @@ class PartialGeneration(Stateful):
     def _hold(self, outcome: Outcome) -> None:
         self.returns: Floats = outcome.returns
         self.steps: Integers = outcome.steps
+        self.observed: Floats = np.empty(0) if outcome.observed is None else outcome.observed
         self.metric_names = np.array(list(outcome.metrics), str)
         self.metrics: Floats = np.array(list(outcome.metrics.values()))
 
     def _held(self) -> Outcome:
-        return Outcome(self.returns, self.steps, None, dict(zip(self.metric_names.tolist(), self.metrics, strict=True)))
+        metrics = dict(zip(self.metric_names.tolist(), self.metrics, strict=True))
+        return Outcome(self.returns, self.steps, self.observed if len(self.observed) else None, metrics)
 
 
 _NOTHING = Outcome(np.empty(0), np.empty(0, int))

@@ -9,7 +9,7 @@ from toddle.analysis.losses import Losses
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch
-from toddle.experiments.evolve.leaders import BestOfIntervals, Rows, Snapshots
+from toddle.experiments.evolve.leaders import BestOfIntervals, Rows, Snapshots, scaling_in
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.slices import PartialGeneration
 from toddle.experiments.evolve.stopping import Tally
@@ -19,6 +19,7 @@ from toddle.policy.policy import Policy
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.search.base import Searcher, growth
+from toddle.search.centred import Centred
 from toddle.search.state import Stateful, fields
 
 _SCALING_EPISODES = 10
@@ -57,11 +58,33 @@ class SearchState(Stateful):
     """None in a lean search, of which only the result is kept."""
 
     @property
+    def strategy(self) -> Centred | None:
+        """The searcher, if it is one of the evolution strategies, which learn from more than the scores."""
+        return self.searcher if isinstance(self.searcher, Centred) else None
+
+    @property
     def scaling(self) -> Scaling | None:
+        """That of the next generation."""
+        if (strategy := self.strategy) and strategy.scaling and (running := strategy.scaling.current):
+            return running
         return Scaling(self.scaling_mean, self.scaling_gain) if self.setup.options.scale_observations else None
 
-    def policy(self, genome: Floats) -> Policy:
-        return self.setup.task.policy(self.setup.architecture, genome, self.scaling)
+    @property
+    def scaling_column(self) -> tuple[Scaling | None, ...]:
+        """What a row of leaders or snapshots must also hold: the scaling if it is running, and else nothing."""
+        return (self.scaling,) if (strategy := self.strategy) and strategy.scaling else ()
+
+    def policy(self, leader: Rows) -> Policy:
+        """The policy of one row."""
+        scaling = scaling_in(leader, 0, self.scaling)
+        return self.setup.task.policy(self.setup.architecture, leader["genome"][0].copy(), scaling)
+
+    def origin_policy(self) -> Policy:
+        return self.setup.task.policy(self.setup.architecture, self.origin, self.scaling)
+
+    def leaders_batch(self, leaders: Rows, keys: Keys, episodes: int, real: bool = False) -> Batch:
+        scaling = scaling_in(leaders, slice(None) if len(leaders) > 1 else 0, self.scaling)
+        return Batch(self.setup.architecture, leaders["genome"].copy(), keys, episodes, scaling, real=real)
 
     def episodes_each(self) -> int:
         """The episodes that each genome of the next generation plays.
@@ -71,7 +94,8 @@ class SearchState(Stateful):
         if self.searcher.compares_generations:
             return self.setup.options.episodes or 1
         searched = self.tally.episodes - self.tally.screening_episodes
-        return self.setup.options.episodes or min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
+        most = min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
+        return self.setup.options.episodes or (strategy.episodes(most) if (strategy := self.strategy) else most)
 
     def episodes_to_next_generation(self) -> int:
         """The search's total of episodes once the next generation has been played."""
@@ -95,8 +119,9 @@ class SearchState(Stateful):
         keys = _generation_keys(self.setup.seed, block)[place : place + 1].repeat(len(self.genomes))
         if self.searcher.compares_generations:
             keys = derive(keys, np.arange(len(keys)))
+        moments = strategy.wants_observations if (strategy := self.strategy) else False
         metrics = bool(self.searcher.measure_names)
-        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, metrics=metrics)
+        return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, moments, metrics)
 
     def target_batch(self, number: int, episodes: int) -> Batch:
         """The leader on fresh episodes. Each batch of a run has its own `number`.
@@ -104,8 +129,7 @@ class SearchState(Stateful):
         A test makes a claim, so it is played in the real environment. A screen claims nothing.
         """
         key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), number)
-        genomes = self.leader["genome"].copy()
-        return Batch(self.setup.architecture, genomes, key, episodes, self.scaling, real=self.target.testing)
+        return self.leaders_batch(self.leader, key, episodes, real=self.target.testing)
 
 
 @lru_cache(maxsize=512)

@@ -107,7 +107,7 @@ def begin(search: SearchState, store: Store) -> None:
     say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
     say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")
     if unscored_origin:
-        batch = fresh_batch(search.policy(search.origin), setup.seed, Stream.BASELINE, setup.final_episodes)
+        batch = fresh_batch(search.origin_policy(), setup.seed, Stream.BASELINE, setup.final_episodes)
         outcome = engine.play(batch)
         store.put(ORIGIN, returns=outcome.returns[0], **{name: values[0] for name, values in outcome.metrics.items()})
         store.commit()
