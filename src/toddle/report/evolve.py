@@ -11,6 +11,7 @@ from toddle.analysis.wording import counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import repeating_options, why_stopped
 from toddle.report import evolve_plots as plots
+from toddle.report.archive import archive_sections
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.page import Fact, Note, Page, Section
@@ -30,7 +31,7 @@ def page(subject: Subject) -> Page:
     round_name = "tournament" if options["method"].startswith("microbial") else "generation"
     own = options["method"].startswith(OWN)
     return Page(
-        f"Evolution on {options['task']}",
+        f"Evolution on {record.task.label if record.task else options['task']}",
         _verdict(champion if summary else None, subject.threshold),
         [
             champion_fact(champion),
@@ -39,6 +40,7 @@ def page(subject: Subject) -> Page:
         ],
         [
             Section("", [_setting(subject, options, summary), _failures(summary)]),
+            *archive_sections(subject),
             _search(subject, spent["generations"], round_name, summary),
             champion_section(subject, champion),
         ],
@@ -72,11 +74,11 @@ def _setting(subject: Subject, options: Options, summary: EvolveSummary | None) 
     policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
     network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
     settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
-    episodes = (
-        counted(options["episodes"], "episode")
-        if options["episodes"]
-        else "1 episode at first, and more if the search ran long"
-    )
+    episodes = counted(options["episodes"] or 1, "episode")
+    if options["method"] == "map-elites":
+        episodes += " each time that it was tried"
+    elif not options["episodes"]:
+        episodes += " at first, and more if the search ran long"
     return (
         f"The method was {method}{f' ({settings})' if settings else ''}, on {network or 'a network'}"
         f"{' with standardised observations' if options['scale_observations'] else ''}"
@@ -101,7 +103,9 @@ def _search(subject: Subject, generations: int, round_name: str, summary: Evolve
     fresh, guessing = (subject.store.get(name) if summary else None for name in ("fresh", "guessing"))
     champion = summary["champion"] if summary else None
     curves = [
-        plots.learning_curve(rows, fresh, guessing, champion, against, round_name, subject.threshold)
+        plots.learning_curve(
+            rows, fresh, guessing, champion, against, round_name, subject.threshold, subject.outcome_label
+        )
         for against in ("episodes", "steps")
     ]
     comparison = None

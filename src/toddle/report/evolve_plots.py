@@ -57,10 +57,11 @@ def learning_curve(
     against: str,
     round_name: str,
     threshold: float | None,
+    outcome_label: str,
 ) -> Plot:
     """`against` is "episodes", drawn wide and with a long search on a logarithmic axis, or "steps"."""
     wide, spent = against == "episodes", rows[against]
-    figure, axes = new_axes(_LABELS[against], "Return", WIDE if wide else WIDTH, 3.8 if wide else 3.4)
+    figure, axes = new_axes(_LABELS[against], outcome_label, WIDE if wide else WIDTH, 3.8 if wide else 3.4)
     size = np.interp(np.log10(len(spent)), [1, 3.5], [7, 2.5])
     axes.plot(spent, rows["best"], ".", color=SKY, markersize=size, label=f"{round_name} best", rasterized=True)
     axes.plot(spent, rows["best_so_far"], color=INK, drawstyle="steps-post", linewidth=1.1, label="best so far")
