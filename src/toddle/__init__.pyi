@@ -8,6 +8,7 @@ from .api.load import load_run as load_run
 from .api.replay import replay as replay
 from .api.report import write_report as write_report
 from .api.resume import resume as resume
+from .api.robot import adapt_robot as adapt_robot
 from .api.robot import calibrate_robot as calibrate_robot
 from .api.robot import check_robot as check_robot
 from .api.robot import evolve_robot as evolve_robot

@@ -1,35 +1,44 @@
-"""`toddle.check_robot`, `calibrate_robot`, `run_robot` and `evolve_robot`.
+"""`toddle.check_robot`, `calibrate_robot`, `run_robot`, `adapt_robot` and `evolve_robot`.
 
 Each takes the options of its `toddle robot` command, as keywords. With `rehearse=True` none needs a robot.
 """
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from toddle.analysis.records import EvolveSummary
+from toddle.api.archive import as_archive
 from toddle.api.evolve import finish
 from toddle.api.job import Job
 from toddle.api.load import as_policy
 from toddle.api.run import Run
 from toddle.biped.robot import Robot
 from toddle.core.console import silenced
+from toddle.core.errors import InputError
 from toddle.core.outputs import check_replaceable
 from toddle.core.validation import parse
+from toddle.experiments.archive import Archive
 from toddle.experiments.evolve.loop import Callback
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import resolve
 from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.resume import ResumeOptions, stored_task
+from toddle.experiments.robot.adapt import GAITS, IN_MEMORY, AdaptSummary, adaptation, stored_map
 from toddle.experiments.robot.calibrate import calibrate, is_robot_file, save
 from toddle.experiments.robot.check import check
 from toddle.experiments.robot.evolve import begin, check_budget, on_the_floor
-from toddle.experiments.robot.options import CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
-from toddle.experiments.robot.rig import ROBOT_FILE, rigged, robot_file
+from toddle.experiments.robot.options import AdaptOptions, CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
+from toddle.experiments.robot.rig import ROBOT_FILE, decided, rigged, robot_file, robot_to_walk
 from toddle.experiments.robot.walk import WalkSummary, walk
 from toddle.experiments.setup import new_folder
 from toddle.policy.policy import Policy
-from toddle.runs.store import Store
+from toddle.runs.folder import check_unused
+from toddle.runs.store import RUN_FILE, Store
 
+_Search = TypeVar("_Search", AdaptOptions, FloorOptions)
 _REHEARSAL_FILE = Path("rehearsal.toml")
 """A rehearsal's findings must never pass for a real robot's."""
 
@@ -62,14 +71,44 @@ def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> Wal
         return walk(as_policy(policy), chosen)
 
 
+def adapt_robot(map: Archive | Run | str | PathLike[str] | None = None, **options: Any) -> Run[AdaptSummary]:
+    """Find the gait that suits this robot. `map` is a map-elites run or a map file, and by default the shipped map.
+
+    A real robot's trials are always saved: in `out`, or else in a new folder under runs/.
+    """
+    source = map.folder if isinstance(map, Run) else map
+    name = None if map is None else str(source) if isinstance(source, str | PathLike) else IN_MEMORY
+    chosen = _always_saved(decided(parse(AdaptOptions, {**options, "map": name})))
+    if chosen.out:
+        check_unused(chosen.out)
+    with silenced(chosen.quiet):
+        archive = as_archive(GAITS if map is None else map)
+        with (
+            adaptation(chosen, archive, robot_to_walk(chosen), None) as adapting,
+            Store.create(adapting.record(), chosen.out) as store,
+        ):
+            adapting.finish(store)
+        return Run(store, adapting.engine.task).with_report(chosen.report)
+
+
+@contextmanager
+def adapting_again(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Iterator[Job]:
+    """The job of a stored adaptation. A new `--budget` is its new `trials`."""
+    if totals.keys() - {"budget"}:
+        raise InputError("An adaptation's only total is its trials. Give them as --budget.")
+    trials = {"trials": asked.budget} if asked.budget else {}
+    stored = {name: value for name, value in store.record.options.items() if name in AdaptOptions.model_fields}
+    options = parse(AdaptOptions, stored | trials, RUN_FILE)
+    with adaptation(options, stored_map(store), Robot.load(options.robot), stored_task(store)) as adapting:
+        yield Job(adapting.finish, adapting.engine.task, decided=trials)
+
+
 def evolve_robot(callback: Callback | None = None, **options: Any) -> Run[EvolveSummary]:
     """Search on the floor, as `toddle.evolve` does in simulation.
 
     A real robot's trials are always saved: in `out`, or else in a new folder under runs/.
     """
-    chosen = parse(FloorOptions, options)
-    if not (chosen.out or chosen.rehearse):
-        chosen = chosen.model_copy(update={"out": new_folder("robot", "floor")})
+    chosen = _always_saved(parse(FloorOptions, options))
     with silenced(chosen.quiet):
         with on_the_floor(chosen) as setup:
             search = open_search(resolve(setup))
@@ -86,3 +125,8 @@ def evolving_on_the_floor(search: SearchState, callback: Callback | None) -> Job
         finish(search, store, callback)
 
     return Job(play, search.setup.task)
+
+
+def _always_saved(options: _Search) -> _Search:
+    saved = options.out or options.rehearse
+    return options if saved else options.model_copy(update={"out": new_folder("robot", "floor")})

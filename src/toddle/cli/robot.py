@@ -1,16 +1,18 @@
-"""`toddle robot check`, `calibrate`, `run` and `evolve`."""
+"""`toddle robot check`, `calibrate`, `run`, `adapt` and `evolve`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from toddle.analysis.wording import counted
-from toddle.api.robot import calibrate_robot, check_robot, evolve_robot, run_robot
+from toddle.api.robot import adapt_robot, calibrate_robot, check_robot, evolve_robot, run_robot
 from toddle.cli.flags import JsonFlag, with_flags
 from toddle.cli.output import run_and_show, show
 from toddle.core.errors import RunError
 from toddle.experiments.robot.options import (
     FIXED_ON_THE_FLOOR,
+    AdaptOptions,
     CalibrateOptions,
     FloorOptions,
     RobotOptions,
@@ -21,6 +23,9 @@ from toddle.experiments.setup import new_folder
 command = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 PolicyOrWalker = Annotated[
     str, typer.Argument(metavar="RUN|POLICY", help="A run folder, a policy file, or walker for the shipped one.")
+]
+MapArgument = Annotated[
+    str | None, typer.Argument(metavar="[MAP]", help="A map-elites run, or a map file. Default: the shipped map.")
 ]
 _MARKS = {True: "ok", False: "FAULT", None: "unsure"}
 _ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall after"}
@@ -62,9 +67,22 @@ def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> N
     show(walked, lines, as_json)
 
 
+@command.command("adapt")
+@with_flags(AdaptOptions)
+def _adapt(map: MapArgument = None, as_json: JsonFlag = False, **options: Any) -> None:
+    """Find the gait that suits this robot in a few trials, from a map evolved in simulation."""
+    folder = _folder(options)
+    run_and_show(lambda: adapt_robot(map, **options), folder, as_json)
+
+
 @command.command("evolve")
 @with_flags(FloorOptions, skip=FIXED_ON_THE_FLOOR)
 def _evolve(as_json: JsonFlag = False, **options: Any) -> None:
     """Search for a gait on the floor. With --fitness paper, it is the paper's experiment."""
-    folder = options.setdefault("out", new_folder("robot", "rehearsal" if options.get("rehearse") else "floor"))
+    folder = _folder(options)
     run_and_show(lambda: evolve_robot(**options), folder, as_json)
+
+
+def _folder(options: dict[str, Any]) -> str | Path:
+    """The run's folder, which is put into the options if they name none."""
+    return options.setdefault("out", new_folder("robot", "rehearsal" if options.get("rehearse") else "floor"))

@@ -6,9 +6,10 @@ from toddle.analysis.scores import METRIC, describe_episodes
 from toddle.analysis.wording import number, with_interval
 from toddle.core.arrays import Floats
 from toddle.experiments.evolve.stopping import repeating_options
+from toddle.experiments.robot.adapt import is_adaptation
 from toddle.experiments.robot.evolve import ORIGIN
 from toddle.experiments.robot.options import FloorOptions, stored_fitness
-from toddle.report import evolve
+from toddle.report import adapt, evolve
 from toddle.report.command import command_line
 from toddle.report.page import Note, Page, Section, Table
 from toddle.report.subject import Subject
@@ -27,8 +28,11 @@ _FITNESS = {
 
 
 def page(subject: Subject) -> Page:
-    record, usual = subject.store.record, evolve.page(subject)
+    record = subject.store.record
     rehearsal = Note("This was a rehearsal: the robot was simulated.") if record.options["rehearse"] else None
+    if is_adaptation(record):
+        return adapt.page(subject, [rehearsal, _FITNESS["progress"]])
+    usual = evolve.page(subject)
     fitness = stored_fitness(record)
     options = repeating_options(record.options, evolve.finished_summary(record))
     return replace(

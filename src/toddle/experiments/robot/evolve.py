@@ -1,6 +1,5 @@
 """`toddle robot evolve`: the usual search, set up on the floor engine."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,10 +9,8 @@ import numpy as np
 from toddle.biped import rules
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import VERSION, Robot
-from toddle.core.arrays import Arrays
-from toddle.core.console import say
 from toddle.core.errors import InputError
-from toddle.core.randomness import Stream, draw_seed
+from toddle.core.randomness import Stream
 from toddle.core.task_spec import TaskSpec
 from toddle.engines.floor import FloorEngine
 from toddle.experiments.champion import fresh_batch
@@ -21,38 +18,16 @@ from toddle.experiments.evolve.finals import round_episodes
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_network
 from toddle.experiments.robot.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
-from toddle.experiments.robot.rig import rigged, robot_file, robot_to_walk
+from toddle.experiments.robot.rig import decided, rigged, robot_to_walk
 from toddle.experiments.robot.task import floor_task
+from toddle.experiments.robot.trial_log import StoredTrialLog, say_time_left
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.runs.folder import check_unused
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
 
-TRIALS = "trials"
-"""The run's table of every trial, in the order played."""
 ORIGIN = "origin"
 """The run's arrays of the `--from` policy's own trials: `returns`, and each metric."""
-
-
-class StoredTrialLog:
-    """Each trial is on the disk before the robot moves again."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        table = store.table(TRIALS)
-        names = table.pop("name", np.empty(0))
-        self._rows = {str(name): {key: table[key][row] for key in table} for row, name in enumerate(names)}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._rows
-
-    def __getitem__(self, name: str) -> Arrays:
-        return self._rows[name]
-
-    def __setitem__(self, name: str, row: Arrays) -> None:
-        self._store.append(TRIALS, name=[name], **{key: [value] for key, value in row.items()})
-        self._store.commit()
-        self._rows[name] = row
 
 
 @contextmanager
@@ -60,15 +35,16 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
     """The setup of a new run."""
     if options.out:
         check_unused(options.out)
-    decided: dict[str, Any] = {
-        "robot": robot_file(options),
-        "seed": draw_seed() if options.seed is None else options.seed,
-    }
+    if options.method == "map-elites":
+        raise InputError(
+            "A map needs too many trials for the floor. Evolve it in simulation, and use toddle robot adapt."
+        )
+    options = decided(options)
     # A target alone is no limit: the floor has too few trials to count on reaching one.
     if not options.limited:
         paper = method_name(options.method) == "microbial"
-        decided |= {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
-    options = options.model_copy(update=decided)
+        limit = {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
+        options = options.model_copy(update=limit)
     origin = options.origin()
     with _setup(options, robot_to_walk(options), origin.task if origin else None, resumed=False) as setup:
         yield setup
@@ -103,9 +79,7 @@ def begin(search: SearchState, store: Store) -> None:
     left = _trials_left(search, engine.trials.seconds)
     if unscored_origin:
         left += setup.final_episodes
-    minutes = math.ceil(left * engine.trials.seconds / 60)
-    say(f"About {left:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
-    say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")
+    say_time_left(left, engine.trials.seconds)
     if unscored_origin:
         batch = fresh_batch(search.origin_policy(), setup.seed, Stream.BASELINE, setup.final_episodes)
         outcome = engine.play(batch)

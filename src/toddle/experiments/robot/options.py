@@ -7,8 +7,9 @@ from pydantic import AfterValidator, Field
 
 from toddle.biped.pi.trials import Fitness
 from toddle.core.validation import Count, Model
+from toddle.core.wrapper_call import Wrappers
 from toddle.experiments.evolve.options import Budget, EvolveOptions
-from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Seed, option
+from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Report, Seed, option
 from toddle.runs.store import Record
 from toddle.search.methods import METHODS, check_method
 from toddle.tasks.biped_ids import MOVES
@@ -16,6 +17,7 @@ from toddle.tasks.biped_ids import MOVES
 TASKS: dict[Fitness, str] = {"progress": "toddle/BipedWalk-v0", "paper": "toddle/Biped-v0"}
 """The simulated task that pays for what each fitness measures. A policy from the floor is replayed in it."""
 PAPER_TOURNAMENTS = 150
+_METHODS = [name for name in METHODS if name != "map-elites"]
 Moves = Annotated[Count, Field(ge=1, le=10_000)]
 _FITNESS = "progress: millimetres gained toward the wall that it first faces. paper: Shepherd's, by the sonar alone."
 
@@ -37,6 +39,18 @@ class WalkOptions(RobotOptions):
     fitness: Fitness = option("progress", _FITNESS)
 
 
+class AdaptOptions(RobotOptions):
+    trials: Annotated[Count, Field(ge=1, le=1000)] = option(15, "The most trials to search with.")
+    least_gain: Annotated[float, Field(ge=0)] = option(
+        2.0, "Stop early when another trial is expected to gain fewer millimetres than this. With 0 it never does."
+    )
+    final_episodes: Episodes = option(3, "Fresh trials that score the champion.")
+    map: str | None = None
+    """Where the map came from. The run holds a copy."""
+    out: Path | None = option(None, "The run folder, which is never overwritten. Default: a new one under runs/.")
+    report: Report = True
+
+
 class FloorOptions(EvolveOptions, RobotOptions):
     """The default search is the paper's: its GA, on its best network, with one trial a genome."""
 
@@ -44,12 +58,14 @@ class FloorOptions(EvolveOptions, RobotOptions):
     fitness: Fitness = option("progress", _FITNESS)
     engine: Literal["floor"] = "floor"  # type: ignore[assignment]
     env_args: Annotated[Assignments, Field(max_length=0)] = {}
+    wrappers: Annotated[Wrappers, Field(max_length=0)] = []
+    metric: None = None
     workers: Literal[1] | None = None
     ray: None = None
     max_steps: Moves = option(MOVES, "Moves in a trial, 0.3 s each.")
     seed: Seed | None = option(None, "Seeds the search, and a rehearsal's robot. Default: drawn, printed and stored.")
     hidden: Hidden = option((5, 5), "Hidden layer sizes, such as 4,4, or none.")
-    method: Annotated[Any, AfterValidator(check_method)] = option("microbial", f"One of {', '.join(METHODS)}.")
+    method: Annotated[Any, AfterValidator(check_method)] = option("microbial", f"One of {', '.join(_METHODS)}.")
     episodes: Episodes = option(1, "Trials for each network.")
     final_episodes: Episodes | None = option(None, "Fresh trials that score the champion. Default: 5.")
     start_from: Any = option(None, "A run, a policy.json or walker to start from. It decides the network.", "--from")
@@ -59,7 +75,7 @@ class FloorOptions(EvolveOptions, RobotOptions):
     )
 
 
-FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "workers", "ray", "stochastic"})
+FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "wrappers", "metric", "workers", "ray", "stochastic"})
 
 
 def stored_fitness(record: Record) -> Fitness:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.hardware import pi_parts
@@ -18,6 +18,7 @@ from toddle.core.randomness import draw_seed
 from toddle.experiments.robot.options import RobotOptions
 
 ROBOT_FILE = Path("robot.toml")
+Options = TypeVar("Options", bound=RobotOptions)
 
 
 class Rig(NamedTuple):
@@ -29,6 +30,12 @@ class Rig(NamedTuple):
 
 def robot_file(options: RobotOptions) -> Path | None:
     return options.robot or (ROBOT_FILE if ROBOT_FILE.exists() else None)
+
+
+def decided(options: Options) -> Options:
+    """The options with the robot's file and the seed that a run will store."""
+    seed = draw_seed() if options.seed is None else options.seed
+    return options.model_copy(update={"robot": robot_file(options), "seed": seed})
 
 
 def robot_to_walk(options: RobotOptions) -> Robot:
