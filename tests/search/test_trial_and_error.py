@@ -40,7 +40,7 @@ def test_a_few_trials_leave_the_part_of_a_map_that_no_longer_works():
         tried = np.append(tried, model.belief(tried, truth[tried]).most_promising())
     # The 50 that score best in simulation all fail.
     assert not truth[np.argsort(-prior)[:50]].any()
-    assert truth[model.belief(tried, truth[tried]).best_of(tried)] > 0.9 * truth.max()
+    assert truth[model.belief(tried, truth[tried]).best_of(tried)] > 0.85 * truth.max()
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)

@@ -12,9 +12,9 @@ from toddle.core.arrays import Floats, Integers
 
 # How a robot's scores may differ from the map's: standard deviations, as shares of the map's best score.
 _WHOLE_MAP, _NEIGHBOURHOOD, _ONE_ELITE, _ONE_TRIAL = 0.2, 0.2, 0.1, 0.08
-_LENGTH = 0.4
+_LENGTH = 0.3
 """The Matérn kernel's length scale, with each measure's range as 1."""
-_OPTIMISM = 1.0
+_OPTIMISM = 1.5
 """The next trial is of the elite with the highest mean plus this many standard deviations."""
 
 
