@@ -55,16 +55,18 @@ class _Totals:
     sum_of_returns: float = 0.0
 
     def add(self, returns: Floats) -> None:
-        scores, sound, played = network_scores(returns), without_failures(returns), ~np.isnan(returns)
+        scores, sound, played = network_scores(returns), returns, returns.ravel()
+        if not np.isfinite(scores).all():  # Few runs have a failure, and leaving those out takes most of the time.
+            sound, played = without_failures(returns), played[~np.isnan(played)]
         rows = self.retried - self.networks
         self.retried_scores += list(scores[rows[(rows >= 0) & (rows < len(scores))]])
         self.variance.add(sound)
         self.networks += len(returns)
         self.solvers += 0 if self.threshold is None else int(reaches(scores, self.threshold).sum())
         self.failed_networks += len(returns) - len(sound)
-        self.failed_episodes += int((~played).sum())
-        self.played_episodes += int(played.sum())
-        self.sum_of_returns += returns[played].sum()
+        self.failed_episodes += returns.size - played.size
+        self.played_episodes += played.size
+        self.sum_of_returns += played.sum()
 
 
 def findings_at(store: Store, threshold: float | None) -> GuessFindings:

@@ -33,11 +33,13 @@ class Losses(Stateful):
     def add(self, returns: Floats) -> None:
         """Count the returns of some policies, shape (policies, episodes)."""
         reached = reaches(returns, self._threshold)
-        good = 2 * reached.sum(axis=1) >= returns.shape[1]
-        if not good.any():
+        # Most random networks never reach it, so counting the episodes that do is quicker than summing every row.
+        counts = np.bincount(np.flatnonzero(reached) // returns.shape[1], minlength=len(returns))
+        good = np.flatnonzero(2 * counts >= returns.shape[1])
+        if not len(good):
             return
-        self.episodes += int(good.sum()) * returns.shape[1]
-        short = returns[good[:, None] & ~reached].astype(float)
+        self.episodes += len(good) * returns.shape[1]
+        short = returns[good][~reached[good]].astype(float)
         shortfalls = self._threshold - short[np.isfinite(short)]
         classes = _size_class(shortfalls)
         self.counts += np.bincount(classes, minlength=_SIZE_CLASSES)

@@ -23,7 +23,8 @@ class VarianceSplit:
         means = returns[:, 0] + mean_offsets
         mean = means[0] + (means - means[0]).mean()
         total, shift = self._networks + len(means), mean - self._mean
-        self._within += np.square(offsets - mean_offsets[:, None]).sum()
+        offsets -= mean_offsets[:, None]
+        self._within += np.square(offsets, out=offsets).sum()
         self._between += np.square(means - mean).sum() + shift**2 * self._networks * len(means) / total
         self._mean += shift * (len(means) / total)
         self._networks, self._episodes = total, returns.shape[1]

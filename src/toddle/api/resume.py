@@ -73,7 +73,7 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
     setup: Setup[Any]
     with reopened(store, TimedGuessOptions, asked, totals | decided) as setup:
         if asked.seconds and not asked.samples:
-            decided["samples"] = max(setup.options.samples, guess.samples_with_room(setup.options))
+            decided["samples"] = max(setup.options.samples or 0, guess.samples_with_room(setup.options))
             setup = setup.with_options({"samples": decided["samples"]})
         guess.check_size(setup.options)
         yield replace(guessing(setup), decided=decided)

@@ -24,7 +24,7 @@ _CLAIM_SHARE, _FEWEST_FINAL_EPISODES = 0.75, 3
 """This much is set aside if it takes that to show that the task is solved, or to have any interval at all."""
 _GRACE_SHARE = 0.1
 """Such episodes may take the run this far past its time."""
-_SUMMARY_FACTOR, _FIGURES_FACTOR = 14, 6
+_SUMMARY_FACTOR, _FIGURES_FACTOR = 9, 6
 """Summing up returns after the search, and reading them for figures, take about so many times as long as noting them.
 
 On the cheapest tasks that is as long as playing them.
@@ -55,7 +55,8 @@ class Clock:
         self._setup, self.seconds, self._may_lower = setup, seconds, may_lower
         self._began, self._constants = time.perf_counter(), len(constant_outputs(setup.task.action_space))
         self._search_seconds, self._episodes, self._steps, self._solvers = 0.0, 0, 0, 0
-        self._best_scores, self._best_steps = np.empty(0), np.empty(0)
+        self._best_scores: Floats = np.empty(0)
+        self._best_steps: Integers = np.empty(0, int)
         self._has_report, self._analysis_seconds = bool(setup.options.report and setup.options.out), 0.0
         self.owed_seconds = 0.0
         """The forecast for the fresh episodes that have yet to be played, whatever the time."""

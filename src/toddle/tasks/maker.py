@@ -16,6 +16,8 @@ from toddle.tasks.mujoco_log import no_mujoco_warnings
 from toddle.tasks.native import NativeTask
 from toddle.tasks.shipping import Shipment
 
+Wrap = Callable[[gymnasium.Env], gymnasium.Env]
+
 
 def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
     while isinstance(env, gymnasium.Wrapper):
@@ -49,7 +51,7 @@ class EnvMaker:
     max_steps: int | None = None
     stored_details: Mapping[str, Any] | None = None
     """A stored task's `details`. An environment with a `toddle_restore` method is given them."""
-    wrappings: tuple[Callable[[gymnasium.Env], gymnasium.Env], ...] = ()
+    wrappings: tuple[Wrap, ...] = ()
     """Innermost first."""
     shipment: Shipment | None = None
     """What travels to a worker in place of `maker` and `wrappings`."""

@@ -24,7 +24,7 @@ from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.classic import TWINS
 from toddle.tasks.global_random import globals_restored
 from toddle.tasks.independence import with_independence
-from toddle.tasks.maker import EnvMaker, own_limit, unknown_arguments
+from toddle.tasks.maker import EnvMaker, Wrap, own_limit, unknown_arguments
 from toddle.tasks.maker import wrappers as wrappers_of
 from toddle.tasks.metrics import EpisodeTotal, with_metric_found
 from toddle.tasks.mujoco_log import no_mujoco_log
@@ -56,7 +56,7 @@ def resolve_task(
             found = find_source(source, homes := Homes())
             name, maker = found.name, found.maker
             named_wrappers = [find_wrapper(text, homes) for text in wrappers]
-            wrappings = (*named_wrappers, *_episode_total(metric))
+            wrappings: tuple[Wrap, ...] = (*named_wrappers, *_episode_total(metric))
             twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) and not wrappings else None
             maker = with_entry_point_loaded(maker) if isinstance(maker, EnvSpec) else maker
             shipment = Shipment.pack(name, (maker, wrappings), found.file)
@@ -90,7 +90,7 @@ def resolve_task(
             return _tried(with_metric_found(Task(spec, *spaces, played, native), env), env, opened.close)
 
 
-def _episode_total(metric: str | None) -> list[Callable[[gymnasium.Env], gymnasium.Env]]:
+def _episode_total(metric: str | None) -> list[Wrap]:
     """The wrapper that a metric of the whole episode needs, if this is one."""
     return [partial(EpisodeTotal, metric=Metric.named(metric))] if metric and Metric.named(metric).total else []
 
