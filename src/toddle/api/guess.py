@@ -60,7 +60,7 @@ def guessing(setup: Setup[Any]) -> Job:
             summary = setup.engine.follow(experiment.guess(setup, store, _Watcher(setup, clock, show), clock=clock))
         if summary["shortened"]:
             _say_how_to_repeat(store, summary["shortened"])
-        elif seconds and setup.options.samples == experiment.samples_with_room(setup.options):
+        elif seconds and setup.options.samples >= experiment.samples_with_room(setup.options):
             say("It ended before its time, to keep the stored returns small. --samples allows more.")
 
     @contextmanager
