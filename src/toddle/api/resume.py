@@ -11,7 +11,7 @@ from toddle.api.guess import guessing
 from toddle.api.job import Job
 from toddle.api.load import as_run
 from toddle.api.report import write_report
-from toddle.api.robot import evolving_on_the_floor
+from toddle.api.robot import adapting_again, evolving_on_the_floor
 from toddle.api.run import Run
 from toddle.api.study import studying
 from toddle.core.console import say, silenced
@@ -23,6 +23,7 @@ from toddle.experiments.evolve.options import EvolveOptions, default_budget
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.options import TimedGuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopened, spent_toward
+from toddle.experiments.robot.adapt import is_adaptation
 from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.setup import Setup
 from toddle.experiments.study.resume import reopen_study
@@ -93,6 +94,10 @@ def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]
 
 @contextmanager
 def _floor(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
+    if is_adaptation(store.record):
+        with adapting_again(store, asked, totals) as job:
+            yield job
+        return
     with back_on_the_floor(store, asked, _evolve_changes(store, totals)) as setup:
         yield evolving_on_the_floor(_reopened_search(setup, store), asked.callback)
 
