@@ -59,7 +59,7 @@ class Archive:
         if not (store.record.finished and store.policy):
             raise InputError(f"{run} has no archive until it is finished. {store.remedy}")
         if not ((arrays := store.get(ARCHIVE)) and len(arrays["genomes"])):
-            raise InputError(f"{run} has no elites: every genome failed, or lacked a measure.")
+            raise InputError(f"{run} has no elites: every genome failed, lacked a measure or scored too little.")
         return cls(arrays, store.policy)
 
     @classmethod
