@@ -1,11 +1,9 @@
 """The page of a study: the verdict, then for each task its table and figures."""
 
 import shlex
-from collections import defaultdict
 
-from toddle.analysis.comparisons import LEVEL, chances_of_winning
-from toddle.analysis.wording import counted, number, percent
-from toddle.core.randomness import Stream, generator
+from toddle.analysis.comparisons import LEVEL
+from toddle.analysis.wording import counted, number
 from toddle.experiments.study import records
 from toddle.experiments.study.across_tasks import across_tasks
 from toddle.experiments.study.design import Design
@@ -14,21 +12,18 @@ from toddle.experiments.study.file import StudyFile
 from toddle.experiments.study.overview import overview
 from toddle.experiments.study.records import Ranking, StudySummary
 from toddle.experiments.study.results import Results
+from toddle.experiments.study.sizing import MOST_DRAWN_TASKS
 from toddle.experiments.study.summary import summary_so_far
-from toddle.experiments.study.tables import pilot_rows, tuning_rows
 from toddle.report import study_curves as curves
 from toddle.report import study_overview, study_text
 from toddle.report import study_scores as scores
+from toddle.report import study_tables as tables
 from toddle.report.command import option_words
 from toddle.report.engine import engine_note
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
-from toddle.report.study_files import policy_file, table_names
+from toddle.report.study_files import table_names
 from toddle.report.study_view import TaskView
 from toddle.report.subject import Subject
-
-_MOST_DRAWN_TASKS = 8
-_MOST_COMPARISONS = 15
-_FEW_REPEATS = 3
 
 
 def page(subject: Subject) -> Page:
@@ -102,14 +97,14 @@ def _task(view: TaskView, summary: StudySummary) -> Section:
     if len(design.tasks) > 1:
         parts += [ranking["tasks"][view.task]["verdict"] for ranking in rankings]
     if summary["tasks"][view.task]["order"]:
-        parts += [_cells(view, summary), study_text.pooled(summary["tasks"][view.task])]
-    parts += [*_tuning(view, summary), *_pilots(view, summary)]
+        parts += [tables.cell_table(view, summary), study_text.pooled(summary["tasks"][view.task])]
+    parts += [*tables.tuning_table(view, summary), *tables.pilot_table(view, summary)]
     parts += _engine_notes(view)
-    if view.order and view.task < _MOST_DRAWN_TASKS:
+    if view.order and view.task < MOST_DRAWN_TASKS:
         parts += [scores.solving_heatmap(view, summary), *_figures(view, rankings)]
     if design.seeds > 1:
-        parts += [part for ranking in rankings for part in _comparisons(view, ranking)]
-        parts += _few_repeats(view, rankings)
+        parts += [part for ranking in rankings for part in tables.comparison_table(view, ranking)]
+        parts += tables.few_repeats_table(view, rankings)
     return Section(design.tasks[view.task].label, parts)
 
 
@@ -118,43 +113,6 @@ def _engine_notes(view: TaskView) -> list[Part | None]:
     results = view.results
     last = {results.design.cells[cell].options["engine"]: cell for cell in results.design.groups[view.task]}
     return [engine_note(results.design.cells[cell].engine_choice.reason, results.audit(cell)) for cell in last.values()]
-
-
-def _cells(view: TaskView, summary: StudySummary) -> Table:
-    design = view.results.design
-    order = summary["tasks"][view.task]["order"]
-    names = [design.cell(cell).label + (" (baseline)" if design.cell(cell).baseline else "") for cell in order]
-    header, *rows = study_text.table(design, summary, order, names)
-    links: list[Link | str] = [
-        Link(f"cell-{cell}.json", policy_file(cell)) if cell in view.order else "" for cell in order
-    ]
-    return Table([*header, "Best policy"], [[*row, link] for row, link in zip(rows, links, strict=True)])
-
-
-def _tuning(view: TaskView, summary: StudySummary) -> list[Part]:
-    rows = [
-        [row["label"], row["candidate"], f"{row['repeats']:,}", number(row["iqm"]), "winner" if row["winner"] else ""]
-        for row in tuning_rows(view.results, summary)
-        if row["cell"] in view.results.design.groups[view.task]
-    ]
-    text = (
-        "Tuning, on seeds of its own. A winner's score here includes the luck of being chosen. A tuned cell counts as "
-        "beaten only if all its candidates are."
-    )
-    return [text, Table(("Cell", "Candidate", "Runs", "IQM", ""), rows)] if rows else []
-
-
-def _pilots(view: TaskView, summary: StudySummary) -> list[Part]:
-    label = view.results.design.tasks[view.task].label
-    own = [row for row in pilot_rows(view.results, summary) if row["task"] == label and row["networks"]]
-    rows = [[row["label"], number(row["best_score"]), f"{row['best_episodes']}", "kept" * row["kept"]] for row in own]
-    if not rows:
-        return []
-    text = (
-        f"The most promising cells, by {counted(own[0]['networks'], 'pilot guess', 'pilot guesses')} in each. These "
-        "scores include luck, and count toward nothing else on this page."
-    )
-    return [text, Table(("Cell", "Best pilot's score", "Its episodes", ""), rows[:_MOST_COMPARISONS])]
 
 
 def _figures(view: TaskView, rankings: list[Ranking]) -> list[Part | None]:
@@ -166,48 +124,6 @@ def _figures(view: TaskView, rankings: list[Ranking]) -> list[Part | None]:
     if view.results.design.seeds > 1:
         figures += [curves.solving(view), curves.mean_curves(view), curves.every_repeat(view)]
     return figures
-
-
-def _comparisons(view: TaskView, ranking: Ranking) -> list[Part]:
-    """The clearest ones, each turned so that the likelier winner comes first."""
-    own = [each for each in ranking["comparisons"] if view.results.design.cell(each["a"]).task == view.task]
-    rows = []
-    for each in sorted(own, key=lambda each: (each["p"], -abs(each["probability"] - 0.5)))[:_MOST_COMPARISONS]:
-        pair = (each["a"], each["b"]) if each["probability"] >= 0.5 else (each["b"], each["a"])
-        chance = percent(max(each["probability"], 1 - each["probability"]))
-        finding = "different" if each["different"] else "no difference found"
-        rows.append([*map(view.label, pair), chance, number(each["p"], 2), finding])
-    if not rows:
-        return []
-    text = f"By {study_text.measure_name(ranking['metric']).lower()}, "
-    text += f"the clearest {len(rows)} of {len(own):,} comparisons." if len(own) > len(rows) else "every comparison."
-    if seen := ranking["tasks"][view.task]["detectable"]:
-        text += f" A true chance under {percent(seen['probability'])} may well go unseen with this many repeats."
-    return [text, Table(("A", "B", "Chance that a repeat of A beats one of B", "Corrected p", "Finding"), rows)]
-
-
-def _few_repeats(view: TaskView, rankings: list[Ranking]) -> list[Part]:
-    """Which cell a study of three repeats would have picked: within each variant, if each has several cells."""
-    results, rivals = view.results, defaultdict(list)
-    for cell in sorted(view.order):
-        rivals[results.design.cells[cell].varied.get("variant")].append(cell)
-    groups = list(rivals.values()) if min(map(len, rivals.values()), default=0) > 1 else [sorted(view.order)]
-    if len(view.order) < 2 or min(map(results.repeats, view.order)) < 10:
-        return []
-    random, rows = generator(results.design.seed, Stream.ANALYSIS), []
-    for group in groups:
-        chances = [
-            chances_of_winning([results.sample(cell, ranking["metric"]).merits for cell in group], _FEW_REPEATS, random)
-            for ranking in rankings
-        ]
-        rows += [
-            [view.label(cell), *(f"{each:.0%}" for each in row)] for cell, *row in zip(group, *chances, strict=True)
-        ]
-    among = " of its variant" if len(groups) > 1 else ""
-    text = (
-        f"How often each cell would have had the best mean{among} in a study of only {_FEW_REPEATS} of these repeats."
-    )
-    return [text, Table(["Cell", *(study_text.measure_name(ranking["metric"]) for ranking in rankings)], rows)]
 
 
 def _command(design: Design) -> str | None:

@@ -76,7 +76,7 @@ def _panels(name: str, caption: str, rows: list[TaskResults], columns: list[str]
         mark_threshold(axes, row.threshold, "x")
         axes.set_yticks(range(len(own)), [labels[heading] for heading in own])
         axes.set_ylim(len(own) - 0.5, -0.5)
-        axes.set_title(title, fontsize=_TYPE_SIZE, fontweight="bold", loc="right", pad=3)
+        axes.set_title(title, fontsize=_TYPE_SIZE, loc="right", pad=3)
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.tick_params(labelsize=_TYPE_SIZE, length=2, pad=2)
     figure.supxlabel(xlabel, fontsize=_TYPE_SIZE + 1)

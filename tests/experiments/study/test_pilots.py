@@ -52,6 +52,12 @@ def test_a_study_says_when_it_saw_too_little(speed, cells, too_little):
     assert summary["verdict"].startswith("Too little to tell") == too_little
 
 
+def test_a_claim_that_would_take_far_too_long_is_left_in_doubt():
+    done = toddle.study(FILE, task=Needle, threshold=0.9, speeds=[10_000, 50], seed=0, quiet=True)
+    assert max(row["champion_episodes"] for row in done.table("repeats")) < 100
+    assert done.summary["verdict"].startswith("Too little to tell: a champion may solve the task")
+
+
 def test_difficulty_tries_stochastic_networks_where_actions_are_discrete():
     plan = toddle.plan_study("difficulty", task=["CartPole-v0", "Pendulum-v1"], hidden=(), prior="normal", samples=10)
     found = [(cell["options"]["task"], cell["options"]["stochastic"]) for cell in plan["cells"]]

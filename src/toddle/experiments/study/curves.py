@@ -11,6 +11,7 @@ from toddle.core.randomness import Stream, generator
 from toddle.experiments.study.results import Results
 
 Unit = Literal["episodes", "steps"]
+_MOST_MOMENTS = 64
 
 
 class Curve(NamedTuple):
@@ -44,6 +45,7 @@ def learning_curve(results: Results, cell: int, unit: Unit) -> Curve:
     table, evolved = results.tables[cell], results.design.command == "evolve"
     prefix, scores = ("fresh", table["fresh_score"]) if evolved else ("curve", table["curve_record"])
     moments = shared_moments(table[f"{prefix}_{unit}"])
+    moments = moments[np.linspace(0, len(moments) - 1, min(len(moments), _MOST_MOMENTS)).round().astype(int)]
     points = latest_points(table[f"{prefix}_{unit}"], moments)
     spent = {
         each: np.take_along_axis(table[f"{prefix}_{each}"], points, 1).mean(axis=0) for each in units(results, cell)

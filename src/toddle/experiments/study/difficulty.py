@@ -70,7 +70,7 @@ def too_little(results: Results, order: list[int]) -> str | None:
             return f"a pilot guess in “{pilot.label}” scored {number(pilot.best_score)}, but no later one was shown to"
     networks = sum(design.cells[cell].options["samples"] * results.repeats(cell) for cell in cells)
     if networks < ENOUGH_NETWORKS:
-        return f"there was time for only {counted(networks, 'network')}, and it takes {ENOUGH_NETWORKS:,}"
+        return f"only {counted(networks, 'network was', 'networks were')} tried, and it takes {ENOUGH_NETWORKS:,}"
     return None
 
 
@@ -78,7 +78,7 @@ def describe(results: Results, order: list[int], labels: dict[int, str]) -> str:
     """The sentences of the verdict. `order` holds the task's played cells, best first."""
     text, design = _finding(results, order, labels), results.design
     if doubt := too_little(results, order):
-        text = f"Too little to tell: {doubt}. Raise --fit-seconds. {text}"
+        text = f"Too little to tell: {doubt}. Raise {'--fit-seconds' if design.speeds else '--samples'}. {text}"
     if pilots := [pilot for pilot in design.pilots if pilot.task == design.cells[order[0]].task]:
         kept = f"{sum(pilot.kept for pilot in pilots)} of the {len(pilots)} cells"
         text += f" Pilot guesses chose {kept}." if pilots[0].networks else f" There was time for only {kept}."

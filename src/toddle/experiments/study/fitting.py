@@ -31,6 +31,8 @@ _FINALS_SHARE, _PILOTS_SHARE = 0.25, 0.35
 _FEWEST_PILOTS, _MOST_PILOTS = 2, 5000
 _FEWEST_KEPT, _FEWEST_CELL_EPISODES = 4, 200
 """This many cells go on after the pilots, unless each would then get fewer than this many episodes."""
+_CLAIM_EPISODES, _MOST_CLAIM_SHARES = 1700, 3
+"""Showing that a task is solved takes about so many episodes. It may take this many times the task's time, on top."""
 
 Sizes = dict[str, int]
 
@@ -132,33 +134,45 @@ class _TaskFit:
         seed, setups = derive(stream_key(design.seed, Stream.MONITOR), self.task), list(map(self.study.setup, group))
         return dict(zip(group, setups[-1].engine.follow(play_pilots(setups, networks, int(seed[0]))), strict=True))
 
-    def _cell(self, cell: int, search_length: float = 1, champion_length: float = 1) -> _Cell:
+    def _cell(self, cell: int, search_length: float = 1, scoring_length: float = 1) -> _Cell:
         """The lengths are those of the cell's episodes, beside the task's usual ones."""
         design = self.study.design
         runs = design.seeds + sum(candidate.runs for candidate in design.cells[cell].candidates)
-        pace = sizing.Pace(search_length / self.speeds.search, 1, champion_length / self.speeds.scoring)
+        pace = sizing.Pace(search_length / self.speeds.search, 1, scoring_length / self.speeds.scoring)
         return _Cell(self.study.options[cell][0], runs, pace)
 
     def _after_pilots(self, index: int, promises: dict[int, Promise], seconds: float) -> Sizes:
-        cell, episodes = self._cell(index), CHANCY_EPISODES
+        cell, episodes, champion_share = self._cell(index), CHANCY_EPISODES, 1.0
         if own := promises.get(index):
             usual = sum(each.steps for each in promises.values()) / sum(each.episodes for each in promises.values())
             # The champion plays a third of the scoring episodes, and the baselines the rest.
-            cell = self._cell(index, own.steps / own.episodes / usual, (own.best_steps / usual + 2) / 3)
+            scoring_length = (own.best_steps / usual + 2) / 3
+            cell = self._cell(index, own.steps / own.episodes / usual, scoring_length)
+            champion_share = own.best_steps / usual / scoring_length
             episodes = CHANCY_EPISODES if own.chancy else 1
         episodes = cell.options.episodes if "episodes" in self.given else min(episodes, cell.options.episodes)
         cell = cell._replace(options=cell.options.model_copy(update={"episodes": episodes}))
-        return self._sizes([cell], seconds) | {"episodes": episodes}
+        return self._sizes([cell], seconds, champion_share) | {"episodes": episodes}
 
-    def _sizes(self, cells: Sequence[_Cell], seconds: float) -> Sizes:
-        """Options with which these cells together take no more than about `seconds`."""
+    def _sizes(self, cells: Sequence[_Cell], seconds: float, champion_share: float = 1) -> Sizes:
+        """Options with which these cells together take no more than about `seconds`.
+
+        `champion_share` is the length of a champion's episodes, beside that of the others that give a score.
+        """
         final_seconds = sum(cell.runs * cell.pace.guess_final_seconds for cell in cells)
         sample_seconds = sum(cell.runs * cell.pace.episode_seconds * cell.options.episodes for cell in cells)
         final = min(cell.options.final_episodes for cell in cells)
         if "final_episodes" not in self.given:
             final = min(final, max(_FEWEST_FINALS, _rounded(_FINALS_SHARE * seconds / final_seconds)))
-        samples = max(sizing.FEWEST_SAMPLES, _rounded((seconds - final * final_seconds) / sample_seconds))
-        return {"samples": min(samples, *(cell.options.samples for cell in cells)), "final_episodes": final}
+        # Where even the fewest final episodes take all the time, a search of nothing would save little.
+        searching = max(seconds - final * final_seconds, seconds / 2)
+        samples = max(sizing.FEWEST_SAMPLES, _rounded(searching / sample_seconds))
+        sizes = {"samples": min(samples, *(cell.options.samples for cell in cells)), "final_episodes": final}
+        claim_seconds = _CLAIM_EPISODES * cells[0].pace.scoring_seconds * champion_share
+        if claim_seconds > _MOST_CLAIM_SHARES * self.seconds and "extra_episodes" not in self.given:
+            # This leaves room to retry the solvers, but not for a claim.
+            sizes["extra_episodes"] = final * cells[0].options.episodes
+        return sizes
 
     def _record(self, cell: int, networks: int, promise: Promise | None, kept: bool) -> Pilot:
         return Pilot(

@@ -13,8 +13,7 @@ from toddle.experiments.study.run import stored_bytes
 
 _TRIALS_SECONDS = 10.0
 """About the most that the trials of all the cells take together."""
-_STATISTICS_SECONDS, _REPORT_SECONDS, _TASK_FIGURES_SECONDS = 0.4, 1.0, 1.5
-_MOST_DRAWN_TASKS = 8
+_STATISTICS_SECONDS, _REPORT_SECONDS, _TASK_FIGURES_SECONDS = 0.6, 0.8, 1.3
 
 
 def forecast(study: Prepared, preparing_seconds: float) -> Forecast:
@@ -29,7 +28,7 @@ def forecast(study: Prepared, preparing_seconds: float) -> Forecast:
                 study = on_real_engine(study, group[0], failure)
     design, besides = study.design, preparing_seconds + _STATISTICS_SECONDS
     if study.shared.out and study.shared.report:
-        besides += _REPORT_SECONDS + _TASK_FIGURES_SECONDS * min(len(design.tasks), _MOST_DRAWN_TASKS)
+        besides += _REPORT_SECONDS + _TASK_FIGURES_SECONDS * min(len(design.tasks), sizing.MOST_DRAWN_TASKS)
     cells = [
         CellForecast(label=design.name(index), options=cell.options, seconds=plain(seconds[index]))
         for index, cell in enumerate(design.cells)

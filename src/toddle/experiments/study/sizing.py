@@ -10,7 +10,7 @@ import numpy as np
 from toddle.analysis.returns import BLOCK_RETURNS
 from toddle.analysis.scores import network_scores
 from toddle.core.randomness import derive
-from toddle.engines.base import Batch, Outcome
+from toddle.engines.base import Batch, Engine, Outcome
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
@@ -23,12 +23,14 @@ _LOSABLE_REAL_EPISODES, _MOST_LOSABLE_EPISODES = 20_000, 20_000_000
 """The most work that a crash may lose is a minute or two, which is so many real episodes, or the cheapest ones."""
 FEWEST_SAMPLES = 10
 """The least to which a study that is sized to a time lowers its samples."""
+MOST_DRAWN_TASKS = 8
+"""Later tasks get no figures of their own in the report."""
 _MOST_TOGETHER = 500
 _MOST_GENES_TOGETHER = 50_000
-TRIAL_SECONDS, _LONG_TRIAL_SECONDS = 0.05, 0.5
+TRIAL_SECONDS, _REAL_TRIAL_SECONDS, _LONGEST_REPEATED_SECONDS = 0.02, 0.1, 30
 _GUESS_SCORES = 3
 """A guess run scores its champion and two baselines, each on its final episodes."""
-GUESS_SELECTION = 7
+_GUESS_SELECTION = 7
 """Its finalists and retried solvers take up to this many times its selection episodes."""
 
 
@@ -46,7 +48,7 @@ class Pace(NamedTuple):
     @property
     def guess_final_seconds(self) -> float:
         """About what each of its `final_episodes` adds to a guess run."""
-        return _GUESS_SCORES * self.scoring_seconds + GUESS_SELECTION * self.episode_seconds
+        return _GUESS_SCORES * self.scoring_seconds + _GUESS_SELECTION * self.episode_seconds
 
 
 def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
@@ -67,20 +69,24 @@ def measure(setup: Setup[Any]) -> Pace:
 
 def _time_episodes(setup: Setup[Any], episodes: int, real: bool) -> tuple[float, Outcome]:
     """An episode's mean seconds, from ever larger batches until one takes long enough to time, and that one."""
-    engine = setup.engine
+    engine, genomes = setup.engine, 2 * setup.engine.workers
+    enough = TRIAL_SECONDS if setup.costs.scores_are_compiled else _REAL_TRIAL_SECONDS
     engine.prepare(replace(trial_batch(setup, 1, 1), real=real))
-    if setup.costs.audited:
-        engine.play(replace(trial_batch(setup, 1, 1), real=real))  # The first batch may wait for an audit.
-    genomes, fastest = 2 * engine.workers, math.inf
     while True:
-        began = time.perf_counter()
-        outcome = engine.play(replace(trial_batch(setup, genomes, episodes), real=real))
-        seconds = time.perf_counter() - began
-        # A batch may also hold a pause that does not come again, such as an audit or a worker's first step.
-        first, fastest = math.isinf(fastest), min(fastest, seconds / outcome.steps.sum())
-        if seconds >= (_LONG_TRIAL_SECONDS if first else TRIAL_SECONDS):
-            return fastest * outcome.steps.sum() / outcome.returns.size, outcome
-        genomes *= 4
+        batch = replace(trial_batch(setup, genomes, episodes), real=real)
+        seconds, outcome = _timed(engine, batch)
+        # A batch may hold a pause that does not come again, as for an audit or for making an environment.
+        if enough <= seconds < _LONGEST_REPEATED_SECONDS:
+            seconds = min(seconds, _timed(engine, batch)[0])
+        if seconds >= enough:
+            return seconds / outcome.returns.size, outcome
+        genomes *= 4 if seconds < enough / 2 else 2
+
+
+def _timed(engine: Engine, batch: Batch) -> tuple[float, Outcome]:
+    began = time.perf_counter()
+    outcome = engine.play(batch)
+    return time.perf_counter() - began, outcome
 
 
 def _first_batch_episodes(setup: Setup[Any]) -> int:

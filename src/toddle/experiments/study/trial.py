@@ -15,17 +15,19 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
+from toddle.experiments.baselines import constant_outputs
 from toddle.experiments.evolve.finals import round_episodes
 from toddle.experiments.evolve.loop import Generation, run_search
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.guess_checks import Checks
 from toddle.experiments.setup import Setup
 from toddle.experiments.study import sizing
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 
-_EVOLVE_SECONDS, _GUESS_SECONDS, _SECONDS_A_RETURN = 0.003, 0.02, 6e-7
+_EVOLVE_SECONDS, _GUESS_SECONDS, _SECONDS_A_RETURN = 0.003, 0.01, 3e-7
 """About what Python spends on a repeat outside its search, and on the statistics of each return of a guess repeat."""
 _SLOWEST_GENERATION_SECONDS = 2.0
 """A search whose first generation would take longer is forecast from its random networks."""
@@ -34,6 +36,8 @@ _GROWTH_EPISODES = 4000
 """From about here on, a generation grows with the square root of the episodes played, unless `episodes` is given."""
 _TARGET_DELAY = 3
 """A target is confirmed within about this many times the episodes after which a score first reached it."""
+_NETWORKS_A_SOLVER = 30
+"""A task that a brief trial solves is taken to be solved by one in so many networks."""
 _CLAIM_EPISODES = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
 
 
@@ -93,7 +97,12 @@ def repeat_seconds(setup: Setup[Any], pace: sizing.Pace, runs: int, allowance: f
 def _guess_seconds(setup: Setup[Any], pace: sizing.Pace) -> Floats:
     """The finalists and the champion play episodes as long as those of the best network so far."""
     returns, longer = setup.options.samples * setup.options.episodes, pace.best_steps / pace.episode_steps
-    searching = pace.episode_seconds * (returns + longer * sizing.GUESS_SELECTION / 2 * setup.selection_episodes)
+    checks, threshold = Checks.of(setup), setup.options.threshold
+    constants = min(checks.constants, len(constant_outputs(setup.task.action_space)))
+    retries = checks.finalists * checks.finalist_episodes
+    if threshold is not None and reaches(pace.best_score, threshold):
+        retries += min(checks.solvers, setup.options.samples // _NETWORKS_A_SOLVER) * checks.solver_episodes
+    searching = pace.episode_seconds * (returns + constants * checks.constant_episodes + longer * retries)
     analysing = _GUESS_SECONDS + _SECONDS_A_RETURN * min(returns, BLOCK_RETURNS)
     claims = np.array([_claim_episodes(setup, pace.best_score, certain) for certain in (True, False)])
     return searching + analysing + pace.scoring_seconds * ((2 + longer) * setup.final_episodes + longer * claims)
@@ -102,11 +111,13 @@ def _guess_seconds(setup: Setup[Any], pace: sizing.Pace) -> Floats:
 def _claim_episodes(setup: Setup[Any], best: float, only_if_reached: bool) -> int:
     """The further fresh episodes that show a threshold or a target to be met. `best` is the trial's best score."""
     goals = [(setup.options.threshold, setup.final_episodes), (getattr(setup.options, "target", None), 0)]
-    return sum(
+    episodes = sum(
         max(0, _CLAIM_EPISODES - played)
         for goal, played in goals
         if goal is not None and (reaches(best, goal) or not only_if_reached)
     )
+    most = getattr(setup.options, "extra_episodes", None)
+    return episodes if most is None else min(episodes, most)
 
 
 def _try_search(search: SearchState, runs: int, allowance: float) -> _Course:
