@@ -12,11 +12,13 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import adafruit_mpu6050
 import adafruit_pca9685
 import board
 import numpy as np
+from fake_camera import FakeCamera, ball_ahead
 from gpiozero import Device
 from gpiozero.pins.mock import MockFactory, MockPin
 
@@ -226,18 +228,19 @@ class Wires:
         self.world.buzz(on)
 
 
-def walk_in_real_time(moves):
+def walk_in_real_time(moves, policy="walker"):
     """The real command, in a process of its own. Gives the moves' times, the peak memory and the modules loaded."""
-    printed = subprocess.run([sys.executable, __file__, str(moves)], capture_output=True, check=True).stdout
+    printed = subprocess.run([sys.executable, __file__, str(moves), policy], capture_output=True, check=True).stdout
     return json.loads(printed.splitlines()[-1])
 
 
-def _walk_here(moves):
+def _walk_here(moves, policy):
     world = StillWorld()
     world.clock = time
     wires = Wires(world, setattr)
+    sys.modules["picamera2"] = SimpleNamespace(Picamera2=FakeCamera(ball_ahead))
     with suppress(SystemExit):
-        main(["robot", "run", "walker", "--max-steps", moves])
+        main(["robot", "run", policy, "--max-steps", moves])
     # Each command is four writes. Going home and the release follow the moves.
     times = [moment for moment, _ in wires.sent[-4 * int(moves) - 8 : -8 : 4]]
     peak_kb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
@@ -245,4 +248,4 @@ def _walk_here(moves):
 
 
 if __name__ == "__main__":
-    _walk_here(sys.argv[1])
+    _walk_here(*sys.argv[1:])

@@ -51,15 +51,21 @@ def check_robot(**options: Any) -> list[dict[str, Any]]:
 
 
 def calibrate_robot(**options: Any) -> Path:
-    """Ask its way to the homes, directions, scales, limits and standing reading, and give the file that it wrote."""
+    """Ask its way to the homes, directions, scales, limits, standing reading and camera, and give the new file."""
+    # A walk is spared the vision step's libraries.
+    from toddle.experiments.robot.calibrate_camera import calibrate_camera, with_any_camera
+
     chosen = parse(CalibrateOptions, options)
     own = chosen.robot or ROBOT_FILE
     out = chosen.out or (_REHEARSAL_FILE if chosen.rehearse else own)
     robot = Robot.load(own if own.exists() or (chosen.robot and own != out) else None)
+    if chosen.camera_only:
+        # Writing the file would make its default limits look calibrated.
+        robot = robot_to_walk(chosen)
     check_replaceable(out, chosen.force, is_own=is_robot_file)
     with silenced(chosen.quiet):
         with rigged(robot, chosen) as rig:
-            robot = calibrate(rig)
+            robot = calibrate_camera(rig, robot) if chosen.camera_only else with_any_camera(rig, calibrate(rig))
         save(robot, out)
     return out
 

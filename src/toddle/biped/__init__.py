@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-WALKER = Path(__file__).with_name("walker.json")
-"""An evolved policy, for `Policy.load`. docs/biped.md gives the command that made it."""
+SHIPPED = {name: Path(__file__).with_name(f"{name}.json") for name in ("walker", "chaser", "ranger")}
+WALKER, CHASER, RANGER = SHIPPED.values()
+"""Evolved policies, for `Policy.load`. docs/biped.md and docs/vision.md give the commands that made them."""
 
 
 def or_walker(policy: Any) -> Any:
-    """The word "walker" means WALKER, unless a file or folder has that name."""
-    return WALKER if isinstance(policy, str) and policy == "walker" and not Path(policy).exists() else policy
+    """A name in SHIPPED means that policy's file, unless a file or folder has that name."""
+    return SHIPPED[policy] if isinstance(policy, str) and policy in SHIPPED and not Path(policy).exists() else policy

@@ -85,6 +85,11 @@ class ModelledBody(ABC):
         slant = facing / np.linalg.norm(forward[:, :2], axis=1)[:, None]
         return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
 
+    def ball_mm(self, places: Floats) -> Floats:
+        """From these places to the middle of the ball, along the floor."""
+        assert self.scene and self.scene.ball_m is not None
+        return 1000 * np.linalg.norm(self.scene.ball_m - places[:, :2], axis=1)
+
     def between_feet(self) -> Floats:
         left, right = (self._places[: len(self.seeds), foot] for foot in self._feet)
         return (left + right) / 2

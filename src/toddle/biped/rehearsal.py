@@ -2,15 +2,18 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toddle.biped.body import GRAVITY, GYROSCOPE_HZ, MOVE_SECONDS, SONAR_RANGE_MM, calibrated, chip_axes
+from toddle.biped.pi.camera import NoCamera
 from toddle.biped.pi.parts import RELEASED, Clock
 from toddle.biped.pi.questions import Question
 from toddle.biped.real_parts import GyroscopeErrors, steepest_echo_degrees
+from toddle.biped.sight import Frame
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 
@@ -25,6 +28,7 @@ _NUDGE_DEGREES, _VISIBLE_DEGREES = 15, 1
 _STILL = np.zeros((round(MOVE_SECONDS * GYROSCOPE_HZ), 3))
 _CARRIED = np.sin(np.linspace(0, 2 * np.pi, len(_STILL)))[:, None] * (0, 1, 0)
 """Rates of turn, in rad/s, as someone picks the robot up and sets it down."""
+_PLACED_BALL = np.array([[0.375, 0.0]])
 _QUEUED_MOVES = 5
 """The MPU-6050 holds 170 samples of its gyroscope."""
 
@@ -105,10 +109,37 @@ class SimulatedParts:
         if on:
             self.put_back()
 
+    @contextmanager
+    def camera(self) -> Iterator[Callable[[], Frame]]:
+        """As `pi_camera`, with rendered frames. The body needs a stage."""
+        from toddle.biped.own_view import OwnView
+        from toddle.biped.renderer import NoOpenGL
+
+        def frame() -> Frame:
+            self._catch_up()
+            return view.frame(self.body, 0)
+
+        try:
+            view = OwnView(self.robot)
+        except NoOpenGL as error:
+            raise NoCamera(f"The rehearsal has no camera: {error}") from error
+        with closing(view):
+            yield frame
+
+    def ball_mm(self) -> float:
+        """How far the ball truly is from the point between the ankles."""
+        return float(self.body.ball_mm(self.body.between_feet())[0])
+
     def answer(self, question: Question) -> str:
         """What a person who can see the robot would do and type."""
         answer = ""
         if question.topic == "stand":
+            self.put_back()
+        elif question.topic in ("camera", "again"):
+            answer = "y" if question.topic == "camera" else "n"
+        elif question.topic in ("face wall", "place ball"):
+            assert self.body.scene
+            self.body.scene = self.body.scene._replace(ball_m=_PLACED_BALL if question.topic == "place ball" else None)
             self.put_back()
         elif question.topic in ("lift", "tip"):
             self.held = _TIPPED_FORWARD if question.topic == "tip" else np.array([GRAVITY, 0, 0])

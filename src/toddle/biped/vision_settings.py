@@ -13,6 +13,9 @@ _Number = Annotated[float, Strict()]
 class CameraMount(Model):
     """A Raspberry Pi Camera Module 2, on the middle line of the box's front."""
 
+    fitted: bool = Field(
+        default=False, strict=True, description="if true, `robot check` counts a missing one as a fault"
+    )
     height_mm: _Number = Field(default=90.0, ge=0, le=600, description="from the bottom of the box up to the lens")
     tilt_degrees: _Number = Field(default=26.0, ge=0, le=45, description="how far below level it looks")
     view_degrees: _Number = Field(default=62.2, ge=30, le=110, description="the width of its 4:3 picture")

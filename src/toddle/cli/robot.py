@@ -1,5 +1,6 @@
 """`toddle robot check`, `calibrate`, `run`, `adapt` and `evolve`."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,14 +22,14 @@ from toddle.experiments.robot.options import (
 from toddle.experiments.setup import new_folder
 
 command = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-PolicyOrWalker = Annotated[
-    str, typer.Argument(metavar="RUN|POLICY", help="A run folder, a policy file, or walker for the shipped one.")
+PolicyOrShipped = Annotated[
+    str, typer.Argument(metavar="RUN|POLICY", help="A run folder, a policy file, or walker, chaser or ranger.")
 ]
 MapArgument = Annotated[
     str | None, typer.Argument(metavar="[MAP]", help="A map-elites run, or a map file. Default: the shipped map.")
 ]
 _MARKS = {True: "ok", False: "FAULT", None: "unsure"}
-_ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall after"}
+_ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall after", "ball": "Came to the ball in"}
 
 
 @command.command("check")
@@ -44,19 +45,21 @@ def _check(as_json: JsonFlag = False, **options: Any) -> None:
 @command.command("calibrate")
 @with_flags(CalibrateOptions, skip={"quiet"})
 def _calibrate(as_json: JsonFlag = False, **options: Any) -> None:
-    """Find homes, scales and limits, and write robot.toml."""
+    """Find homes, scales, limits and the ball's colour, and write robot.toml."""
     path = calibrate_robot(**options)
     show({"file": str(path)}, [f"Wrote {path}"], as_json)
 
 
 @command.command("run")
 @with_flags(WalkOptions)
-def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> None:
-    """Walk with a policy."""
+def _run(policy: PolicyOrShipped, as_json: JsonFlag = False, **options: Any) -> None:
+    """Walk, chase a ball or judge distance, as the policy does."""
     walked = run_robot(policy, **options)
     measured = walked["metrics"]
     lines = [f"{_ENDINGS[walked['ended_by']]} {counted(walked['moves'], 'move')}."]
-    if walked["fitness"] is None:
+    if "ball_mm" in measured or "judged_mm" in measured:
+        lines += _sightings(measured)
+    elif walked["fitness"] is None:
         lines.append("It was not measured: no wall was in range, or the robot turned too far from it.")
     elif walked["ended_by"] != "fall" and "measured" in measured:
         lines.append(f"It gained {walked['fitness']:z.0f} mm toward the wall.")
@@ -65,6 +68,23 @@ def _run(policy: PolicyOrWalker, as_json: JsonFlag = False, **options: Any) -> N
     if "distance_mm" in measured:
         lines.append(f"The simulated robot went {measured['distance_mm']:z.0f} mm forward.")
     show(walked, lines, as_json)
+
+
+def _sightings(measured: Mapping[str, float | None]) -> Iterator[str]:
+    """What a policy with a camera saw. None stands for a thing that was never seen."""
+    if "ball_mm" in measured:
+        if (ball := measured["ball_mm"]) is None:
+            yield "It never saw the ball. If that was in view, run toddle robot calibrate --camera-only."
+        else:
+            yield f"When last seen, the ball seemed {ball:.0f} mm away."
+    elif (wall := measured["judged_mm"]) is None:
+        yield "It never saw where the floor meets a wall."
+    else:
+        yield f"It last judged the wall to be {wall:,.0f} mm away."
+    if (error := measured.get("relative_error")) is not None:
+        yield f"Its judgements differed from the sonar's by a median of {error:.0%}."
+    if (true := measured.get("true_ball_mm")) is not None:
+        yield f"The simulated robot ended {true:.0f} mm from the ball."
 
 
 @command.command("adapt")

@@ -42,7 +42,7 @@ class BipedChase(SeeingBiped):
         return _SimulatedChase(body, self.robot.limits(), eye)
 
     def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
-        gained = _ball_mm(body, body.start) - _ball_mm(body, body.between_feet()) + body.nan_if_diverged()
+        gained = body.ball_mm(body.start) - body.ball_mm(body.between_feet()) + body.nan_if_diverged()
         bonus = REACHING_BONUS + BONUS_PER_SPARE_MOVE * np.maximum(CHASE_MOVES - episode.moves, 0)
         gained = gained + np.where(_reached(episode, body), bonus, 0.0)
         return np.where(episode.reading.fallen, np.minimum(gained, 0.0), gained)
@@ -66,10 +66,5 @@ class BipedChase(SeeingBiped):
         return rules.details(self.robot, self.body_version, sees=True, inputs=chase.INPUT_MIRROR)
 
 
-def _ball_mm(body: ModelledBody, places: Floats) -> Floats:
-    assert body.scene and body.scene.ball_m is not None
-    return 1000 * np.linalg.norm(body.scene.ball_m - places[:, :2], axis=1)
-
-
 def _reached(episode: rules.Episode, body: ModelledBody) -> Flags:
-    return (_ball_mm(body, body.between_feet()) <= chase.REACHED_MM) & ~episode.reading.fallen
+    return (body.ball_mm(body.between_feet()) <= chase.REACHED_MM) & ~episode.reading.fallen

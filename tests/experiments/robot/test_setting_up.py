@@ -127,7 +127,7 @@ def test_a_rehearsal_never_passes_for_a_calibration(cli):
     np.testing.assert_allclose(scales, with_real_servos(Robot(), seed=0).scales(), rtol=0.015)
     assert scales.max() < 0.85
     assert all(name.replace("_", " ") in printed.err for name in SERVOS)
-    assert cli("robot check --rehearse --robot rehearsal.toml").out.count("ok ") == 8
+    assert cli("robot check --rehearse --robot rehearsal.toml").out.count("ok ") == 9
 
 
 def test_calibration_restores_the_stride_that_a_wrong_scale_shortens():

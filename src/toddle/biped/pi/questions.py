@@ -10,7 +10,8 @@ T = TypeVar("T")
 
 Place = Literal["home", "mark", "square", "diagonal", "low", "high"]
 """Where a servo is to be turned. "square" and "diagonal" are 90 and 45 degrees from the "mark"."""
-Topic = Literal["lift", "stand", "tip", "buzzer", "moved", "direction", "room"] | Place
+CameraTopic = Literal["camera", "face wall", "place ball", "again"]
+Topic = Literal["lift", "stand", "tip", "buzzer", "moved", "direction", "room"] | Place | CameraTopic
 
 
 class Question(NamedTuple):

@@ -9,13 +9,17 @@ import numpy as np
 from toddle.biped import rules
 from toddle.biped.body import GRAVITY, SONAR_RANGE_MM
 from toddle.biped.pi.body import HOME
+from toddle.biped.pi.camera import CameraFault, NoCamera
 from toddle.biped.pi.operator import beep
 from toddle.biped.pi.parts import RELEASED, Fault
 from toddle.biped.pi.questions import Question, yes_or_no
 from toddle.biped.robot import SERVOS
+from toddle.core.console import say
 from toddle.experiments.robot.rig import Rig
 
 _WIGGLE_DEGREES = 10.0
+_FRAMES = 5
+"""Enough to tell a frozen camera."""
 
 
 class Finding(NamedTuple):
@@ -39,6 +43,13 @@ def check(rig: Rig) -> Iterator[Finding]:
         part = name.replace("_", " ")
         untried = Finding(part, None, "Not tried: its driver has to work first.")
         yield _finding(part, partial(_servo, rig, index)) if driver.works else untried
+    try:
+        yield Finding("camera", True, _camera(rig))
+    except (NoCamera, CameraFault) as fault:
+        if isinstance(fault, CameraFault) or rig.body.robot.camera.fitted:
+            yield Finding("camera", False, str(fault))
+        else:
+            say(f"No camera was checked, and walking needs none. {fault}")
 
 
 def _finding(part: str, test: Callable[[], Verdict]) -> Finding:
@@ -86,6 +97,17 @@ def _servo(rig: Rig, index: int) -> Verdict:
         "servos' supply on V+. If another servo moved, swap their plugs."
     )
     return _confirmed(rig, Question(f"Did the {name} move, and nothing else?", "moved", index), "It moves.", wires)
+
+
+def _camera(rig: Rig) -> str:
+    from toddle.biped.vision import PixelEye  # A walk is spared the vision step's libraries.
+
+    with rig.camera() as frame:
+        eye = PixelEye(rig.body.robot, lambda _: frame())
+        *_, sight = (eye.look(np.ones(1, bool)) for _ in range(_FRAMES))
+    bearing = sight.ball_bearing[0]
+    ball = f"the ball {abs(bearing):.0f} degrees to the {'left' if bearing > 0 else 'right'}"
+    return f"It sends new frames, and sees {ball if sight.ball_seen[0] else 'no ball'}."
 
 
 def _confirmed(rig: Rig, question: Question, good: str, bad: str) -> Verdict:

@@ -12,7 +12,7 @@ from toddle.experiments.evolve.options import Budget, EvolveOptions
 from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Report, Seed, option
 from toddle.runs.store import Record
 from toddle.search.methods import METHODS, check_method
-from toddle.tasks.biped_ids import MOVES
+from toddle.tasks.biped_ids import CHASE_MOVES, MOVES
 
 TASKS: dict[Fitness, str] = {"progress": "toddle/BipedWalk-v0", "paper": "toddle/Biped-v0"}
 """The simulated task that pays for what each fitness measures. A policy from the floor is replayed in it."""
@@ -31,11 +31,12 @@ class RobotOptions(Model):
 
 class CalibrateOptions(RobotOptions):
     out: Path | None = option(None, "The file to write. Default: the robot's own, or in a rehearsal rehearsal.toml.")
+    camera_only: bool = option(False, "Measure only the camera's tilt and the ball's colour.")
     force: Force = False
 
 
 class WalkOptions(RobotOptions):
-    max_steps: Moves = option(MOVES, "Moves to make, 0.3 s each.")
+    max_steps: Moves | None = option(None, f"Moves to make, 0.3 s each. Default: {MOVES}, or {CHASE_MOVES} in a chase.")
     fitness: Fitness = option("progress", _FITNESS)
 
 

@@ -1,17 +1,21 @@
 """Taking hold of the robot, real or rehearsed."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from toddle.biped.pi.body import FloorBody
+from toddle.biped.pi.camera import pi_camera
 from toddle.biped.pi.hardware import pi_parts
 from toddle.biped.pi.questions import Ask, ask_at_keyboard
 from toddle.biped.pi.signals import stopping_on_signals
 from toddle.biped.pi.trials import Locate
 from toddle.biped.real_parts import with_real_servos
 from toddle.biped.robot import VERSION, Robot
+from toddle.biped.scene import Stage
+from toddle.biped.sight import Frame
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.randomness import draw_seed
@@ -24,8 +28,11 @@ Options = TypeVar("Options", bound=RobotOptions)
 class Rig(NamedTuple):
     body: FloorBody
     ask: Ask
+    camera: Callable[[], AbstractContextManager[Callable[[], Frame]]]
+    """Starts the camera for a block, and gives a function that takes its latest frame."""
     locate: Locate | None = None
-    """Only a rehearsal knows where its robot truly is."""
+    ball_mm: Callable[[], float] | None = None
+    """Only a rehearsal knows where its robot truly is, and how far from the ball."""
 
 
 def robot_file(options: RobotOptions) -> Path | None:
@@ -61,16 +68,21 @@ def rigged(robot: Robot, options: RobotOptions, calibrated: bool = False, body_v
         if options.rehearse:
             rig = _rehearsal(robot, draw_seed() if options.seed is None else options.seed, calibrated, body_version)
         else:
-            rig = Rig(FloorBody(robot, devices.enter_context(pi_parts(robot))), ask_at_keyboard)
+            body = FloorBody(robot, devices.enter_context(pi_parts(robot)))
+            rig = Rig(body, ask_at_keyboard, partial(pi_camera, robot.camera))
         with rig.body.powered():
             yield rig
 
 
 def _rehearsal(robot: Robot, seed: int, calibrated: bool, body_version: int) -> Rig:
     from toddle.biped.rehearsal import SimulatedParts
-    from toddle.tasks.biped import BipedWalk
+    from toddle.biped.simulated import SimulatedBody
+    from toddle.tasks.biped import TIMESTEP
 
     say(f"This is a rehearsal, on simulated robot {seed}. It runs faster than a real one.")
     actual = with_real_servos(robot, seed) if body_version > 1 else robot
-    parts = SimulatedParts(BipedWalk(robot=actual, body_version=body_version).body, seed)
-    return Rig(FloorBody(actual if calibrated else robot, parts), parts.answer, parts.locate)
+    body = SimulatedBody(actual, TIMESTEP, varied=True, version=body_version, stage=Stage(has_ball=True))
+    parts = SimulatedParts(body, seed)
+    return Rig(
+        FloorBody(actual if calibrated else robot, parts), parts.answer, parts.camera, parts.locate, parts.ball_mm
+    )
