@@ -7,22 +7,27 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import toddle
 from benchmarks.table import figure, header, row
 from toddle.engines.compiled.native import NativeEngine
 
 SECONDS = 2
 CASES = [
-    ("Acrobot-v1", "cma"),
-    ("Pendulum-v1", "cma"),
-    ("Acrobot-v1", "es"),
-    ("Acrobot-v1", "ars"),
-    ("CartPole-v1", "microbial"),
+    ("Acrobot-v1", "cma", 16),
+    ("Pendulum-v1", "cma", 16),
+    ("Acrobot-v1", "es", 16),
+    ("Acrobot-v1", "ars", 16),
+    ("CartPole-v1", "microbial", 16),
+    ("Pendulum-v1", "cma", (64, 64)),
+    ("Hopper-v5", "cma", (64, 64)),
+    ("Hopper-v5", "es", (64, 64)),
 ]
 
 
-def measure(task, method, folder):
-    """The summary, and the seconds that the engine had played when the last generation ended."""
+def measure(task, method, hidden, folder):
+    """The summary, and the seconds after the first generation: all of them, and the engine's."""
     playing, totals, play = [0.0], [], NativeEngine.play
 
     def timed(engine, batch):
@@ -31,23 +36,26 @@ def measure(task, method, folder):
         playing[0] += time.perf_counter() - began
         return outcome
 
+    def note(generation):
+        totals.append((generation.seconds, playing[0]))
+
     NativeEngine.play = timed
     try:
         options = {"method": method, "seconds": SECONDS, "seed": 0, "out": folder, "report": False, "quiet": True}
-        return toddle.evolve(task, callback=lambda _: totals.append(playing[0]), **options).summary, totals[-1]
+        return toddle.evolve(task, hidden=hidden, callback=note, **options).summary, np.subtract(totals[-1], totals[0])
     finally:
         NativeEngine.play = play
 
 
 def main():
-    columns = "Task", "Method", "Million steps a second", "Time in the engine", "Other µs a generation"
+    columns = "Task", "Method", "Hidden", "Million steps a second", "Time in the engine", "Other µs a generation"
     header(f"The first {SECONDS} s of a default search", *columns)
-    for task, method in CASES:
+    for task, method, hidden in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            summary, playing = measure(task, method, Path(folder))
-        seconds = summary["search_seconds"]
+            summary, (seconds, playing) = measure(task, method, hidden, Path(folder))
         other = (seconds - playing) / summary["generations"] * 1e6
-        row(task, method, figure(summary["total_steps"] / seconds / 1e6), f"{playing / seconds:.0%}", figure(other))
+        rate = figure(summary["total_steps"] / summary["search_seconds"] / 1e6)
+        row(task, method, hidden, rate, f"{playing / seconds:.0%}", figure(other))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import kstest
+from searching import searcher
 
 import toddle
 from toddle.core.randomness import Stream, generator
 from toddle.search.episode_noise import EpisodeNoise
+from toddle.search.running_scaling import RunningScaling
 from toddle.search.survival_bonus import SurvivalBonus
 
 QUIET = {"workers": 1, "quiet": True, "report": False, "seed": 0, "final_episodes": 4}
@@ -113,13 +116,32 @@ def test_a_gentle_attempt_gives_way_to_a_guess_that_it_cannot_catch(method):
 
 def test_a_search_is_resumed_exactly_across_its_attempts(tmp_path):
     options = {"hidden": (), "max_steps": 20, **QUIET}
-    straight = toddle.evolve("Pendulum-v1", generations=700, **options)
+    straight = toddle.evolve("Pendulum-v1", generations=1000, **options)
     assert straight.store.get("checkpoint")["searcher.restarts.count"] > 3
     toddle.evolve("Pendulum-v1", generations=1, out=tmp_path / "run", **options)
-    for generations in (10, 150, 290, 430, 700):
+    for generations in (10, 250, 390, 630, 1000):
         resumed = toddle.resume(tmp_path / "run", generations=generations, workers=2, quiet=True, report=False)
     np.testing.assert_array_equal(resumed.history["mean"], straight.history["mean"])
     assert resumed.policy.stored() == straight.policy.stored()
+
+
+def test_the_scaling_follows_what_is_seen_but_magnifies_no_more_than_for_the_guesses():
+    def totals(seen):
+        return np.concatenate([[len(seen)], seen.sum(axis=0), np.square(seen).sum(axis=0)])
+
+    random, scaling = np.random.default_rng(0), RunningScaling(2)
+    guessed, walked = random.normal(size=(50, 2)), random.normal(size=(5000, 2)) * [0.01, 30] + 4
+    scaling.add(totals(guessed))
+    scaling.begin()
+    scaling.add(totals(walked))
+    seen = np.vstack([guessed, walked])
+    np.testing.assert_allclose(scaling.current.mean, seen.mean(axis=0), rtol=1e-6)
+    np.testing.assert_allclose(1 / scaling.current.gain, [guessed[:, 0].std(), seen[:, 1].std()], rtol=1e-6)
+
+
+def test_a_large_genomes_quick_noise_is_standard_normal():
+    noise = searcher("es", 500, guesses=0).noise(40)
+    assert noise.dtype == np.float32 and kstest(noise.ravel(), "norm").pvalue > 0.01
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -135,7 +157,14 @@ def test_without_the_bonus_a_runner_that_falls_beats_one_that_stands():
     bonus = SurvivalBonus(None)
     bonus.measure(130, 140)
     stands, runs = bonus.removed(np.array([1000.0, 600.0]), np.array([1000.0, 300.0]))
-    assert runs > stands > 0
+    assert runs > stands
+
+
+def test_where_most_genomes_earn_less_than_the_idle_one_falling_early_does_not_pay():
+    bonus = SurvivalBonus(None)
+    bonus.measure(1000, 1000)
+    _, shakes, falls = bonus.removed(np.array([900.0, 100.0, 1.0]), np.array([1000.0, 1000.0, 10.0]))
+    assert shakes > falls
 
 
 @pytest.mark.parametrize(("luck", "episodes"), [(0, 1), (1, 1), (6, 4), (12, 8), (1000, 16)])

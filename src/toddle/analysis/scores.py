@@ -21,8 +21,7 @@ def reaches(scores: Any, threshold: float) -> Any:
 
 def network_scores(returns: Floats) -> Floats:
     """The mean return of each row, in float64. One failed episode makes it -inf, so that it ranks last."""
-    means = returns.mean(axis=-1, dtype=np.float64)
-    return np.where(np.isnan(means), -np.inf, means)
+    return np.fmax(np.add.reduce(returns, axis=-1, dtype=np.float64) / returns.shape[-1], -np.inf)
 
 
 def held_out_best_so_far(returns: Floats) -> Floats:

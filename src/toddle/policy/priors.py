@@ -22,7 +22,7 @@ _GENES_AT_ONCE = 2**15
 
 
 @cache
-def _quantiles(normal: bool) -> Floats:
+def quantile_table(normal: bool) -> Floats:
     middles = (np.arange(2**QUANTILE_BITS) + 0.5) / 2**QUANTILE_BITS
     return np.array(list(map(NormalDist().inv_cdf, middles.tolist())) if normal else 2 * middles - 1, np.float32)
 
@@ -49,7 +49,7 @@ class Guesses:
 
     @property
     def quantiles(self) -> Floats:
-        return _quantiles(self.prior.endswith("normal"))
+        return quantile_table(self.prior.endswith("normal"))
 
     @property
     def spreads(self) -> Floats:

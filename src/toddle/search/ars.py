@@ -19,7 +19,7 @@ class ArsSettings(CentredSettings):
 class Ars(Centred):
     Settings = ArsSettings
     step_settings = ("sigma", "learning_rate")
-    usual_steps: ClassVar[dict[str, float]] = {"sigma": 0.2, "learning_rate": 0.1}
+    usual_steps: ClassVar[dict[str, float]] = {"sigma": 0.2, "learning_rate": 0.15}
 
     def sample(self) -> Floats:
         return self.mirrored(self.settings.population, self.step_size("sigma"))
@@ -34,5 +34,5 @@ class Ars(Centred):
         top = np.argsort(-pairs.max(axis=0), kind="stable")[: max(1, round(self.settings.elite * pairs.shape[1]))]
         forward, backward = elite = pairs[:, top]
         if spread := elite.std():
-            step = (forward - backward) @ self.normals[top] / (len(top) * spread)
+            step = self.like_normals((forward - backward) / (len(top) * spread)) @ self.normals[top]
             self.mean = self.mean + self.step_size("learning_rate") * step

@@ -9,12 +9,15 @@ from pydantic import AfterValidator, Field
 from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
+from toddle.policy.priors import QUANTILE_BITS, quantile_table
 from toddle.search.base import Population, Searcher, Start, one_thread
 from toddle.search.episode_noise import EpisodeNoise
 from toddle.search.gentle_start import GentleStart
 from toddle.search.running_scaling import RunningScaling
 from toddle.search.state import fields
 from toddle.search.survival_bonus import SurvivalBonus
+
+LARGE_GENOME = 400
 
 
 def _even(count: int) -> int:
@@ -67,7 +70,7 @@ class Centred(Searcher):
     @property
     def wants_observations(self) -> bool:
         """Whether `observe` needs the totals of the generation's observations."""
-        return self.scaling is not None and (self.scaling.learning or self.guessing)
+        return self.scaling is not None and self.scaling.wants_totals
 
     @property
     def is_gentle(self) -> bool:
@@ -138,6 +141,13 @@ class Centred(Searcher):
         if self.luck:
             self.luck = EpisodeNoise()
 
+    def noise(self, count: int) -> Floats:
+        """For a large genome these are float32 quantiles, as guesses are. Exact normals would starve the engine."""
+        if not self.settings.adaptive or self.start.size <= LARGE_GENOME:
+            return super().noise(count)
+        places = self.random.integers(2**QUANTILE_BITS, size=(self.checked_count(count), self.start.size), dtype="u2")
+        return quantile_table(normal=True).take(places)
+
     def reset(self) -> None:
         """Forget what has been learnt of the steps."""
 
@@ -152,8 +162,12 @@ class Centred(Searcher):
     def mirrored(self, count: int, sigma: Floats | float) -> Floats:
         """`count` genomes: steps from the centre, then the same steps reversed."""
         self.normals = self.noise(self.checked_count(count) // 2)
-        steps = sigma * self.normals
-        return np.vstack([self.mean + steps, self.mean - steps])
+        mean, steps = self.like_normals(self.mean), self.like_normals(sigma) * self.normals
+        return np.vstack([mean + steps, mean - steps])
+
+    def like_normals(self, values: Floats | float) -> Floats:
+        """In the type of the `normals`, so that arithmetic on a whole generation does not widen it."""
+        return np.asarray(values, self.normals.dtype)
 
     @abstractmethod
     def sample(self) -> Floats:

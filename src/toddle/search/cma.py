@@ -14,7 +14,7 @@ from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.search.base import Population, Scale, Start, growth
-from toddle.search.centred import Centred, CentredSettings
+from toddle.search.centred import LARGE_GENOME, Centred, CentredSettings
 from toddle.search.cma_rates import Rates, rates
 from toddle.search.cma_restarts import Restarts
 from toddle.search.state import fields
@@ -23,7 +23,6 @@ _ORIGIN_SIGMA = 0.1
 """The first step size of a search from a stored policy."""
 _GENTLE_SIGMA = 1.5
 """Over the fourth root of a genome's size, this is a gentle attempt's first step size. Larger robots break sooner."""
-_LARGEST_FULL = 400
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
 _GENTLE_POPULATION, _GENTLE_DOUBLING, _GENTLE_GROWTH_UNIT = 32, 2000, 16_000
 
@@ -55,7 +54,7 @@ class Cma(Centred):
 
     def __init__(self, start: Start, settings: CmaSettings | None = None) -> None:
         super().__init__(start, settings)
-        self.diagonal = start.size > _LARGEST_FULL if self.settings.diagonal is None else self.settings.diagonal
+        self.diagonal = start.size > LARGE_GENOME if self.settings.diagonal is None else self.settings.diagonal
         if not self.diagonal and start.size**2 > limits.MAX_GENERATION_NUMBERS:
             raise InputError(f"A full covariance of {start.size:,} parameters is too large. Use --set diagonal=true.")
         self.first_sigma = self.settings.sigma or (0.5 if start.origin is None else _ORIGIN_SIGMA)
@@ -85,10 +84,10 @@ class Cma(Centred):
     def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
         if self.plays_centre and not self.guessing:
             standing_pay = self.bonus.of(lengths[-1]) if self.bonus and self.is_gentle and lengths is not None else 0.0
-            self.restarts.record(scores[-1], self.attempt_generations, standing_pay)
+            self.restarts.record(scores[-1], self.attempt_generations, self.is_gentle, standing_pay)
             scores, lengths = scores[:-1], None if lengths is None else lengths[:-1]
         else:
-            self.restarts.record(np.sort(scores)[len(scores) // 2], self.attempt_generations)
+            self.restarts.record(np.sort(scores)[len(scores) // 2], self.attempt_generations, self.is_gentle)
         super().tell(scores, lengths)
 
     def begin_at_guess(self, guess: Floats) -> None:
@@ -103,9 +102,10 @@ class Cma(Centred):
         count = self.settings.population or self.default_population()
         self.sampled += count
         self.normals = self.noise(count - self.plays_centre)  # (38)
-        self.steps = self.normals * self.factor if self.diagonal else self.normals @ self.factor.T  # (39)
-        genomes = self.mean + self.sigma * self.steps  # (40)
-        return np.vstack([genomes, self.mean]) if self.plays_centre else genomes
+        mean, factor = self.like_normals(self.mean), self.like_normals(self.factor)
+        self.steps = self.normals * factor if self.diagonal else self.normals @ factor.T  # (39)
+        genomes = mean + self.like_normals(self.sigma) * self.steps  # (40)
+        return np.vstack([genomes, mean]) if self.plays_centre else genomes
 
     def default_population(self) -> int:
         if not self.is_gentle:
@@ -129,7 +129,7 @@ class Cma(Centred):
 
     def learn(self, order: np.ndarray, rate: Rates) -> None:
         size, weights = self.start.size, rate.weights[np.argsort(order)]
-        good = np.maximum(weights, 0)
+        good = self.like_normals(np.maximum(weights, 0))
         step = good @ self.steps  # (41)
         self.mean = self.mean + self.sigma * step  # (42)
 
@@ -141,7 +141,8 @@ class Cma(Centred):
 
         kept = 1 - rate.rank_one * (1 if steady else 1 - rate.path * (2 - rate.path)) - rate.rank_mu * weights.sum()
         weights = np.where(weights < 0, weights * size / np.einsum("ij,ij->i", self.normals, self.normals), weights)
-        vectors, shares = np.vstack([self.steps, self.path]), np.append(rate.rank_mu * weights, rate.rank_one)
+        vectors = np.vstack([self.steps, self.like_normals(self.path)])
+        shares = self.like_normals(np.append(rate.rank_mu * weights, rate.rank_one))
         self.covariance *= kept  # (46) and (47)
         self.covariance += shares @ vectors**2 if self.diagonal else (vectors.T * shares) @ vectors
         try:
@@ -164,13 +165,13 @@ class Cma(Centred):
         self.reset()
         count = self.restarts.count
         self.sampled = count * _GROWTH_UNIT // 8
-        if count % 3 == 2:
+        if self.gentle and count % 3 == 0:
+            self.gentle.due = True
+        elif count % 3 == 2:
             self.begin_at(self.restarts.best_centre)
             self.fit_sigma(0.1 if self.gentle else 0.2)
             if self.scaling:
                 self.scaling.hold(self.scaling.best_totals)
-        elif self.gentle and count % 3 == 0:
-            self.gentle.due = True
         elif self.guess_count:
             # Large weights are forceful, and small ones less so.
             small = count % 6 == 4 if self.gentle else count % 3 == 1

@@ -5,6 +5,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.search.state import Stateful, fields
 
+_PATIENCE, _GENTLE_PATIENCE = 100, 200
 _LEAST_GAIN, _LEAST_GENTLE_GAIN = 0.1, 0.03
 """As shares of the search's whole gain. A gait keeps improving slowly for long after it is found."""
 
@@ -29,16 +30,15 @@ class Restarts(Stateful):
         self.best_centre: Floats = np.zeros(size)
         """Where the best attempt so far ended."""
 
-    @property
-    def patience(self) -> int:
-        """The fewest generations over which progress is judged."""
-        return min(100 + 20 * self.count, 400)
+    def patience(self, gentle: bool) -> int:
+        """The fewest generations over which progress is judged. Falls make a young gait's level noisy."""
+        return min((_GENTLE_PATIENCE if gentle else _PATIENCE) + 20 * self.count, 400)
 
-    def record(self, level: float, age: int, standing_pay: float = 0.0) -> None:
+    def record(self, level: float, age: int, gentle: bool, standing_pay: float = 0.0) -> None:
         """Note a generation's level. `age` is how many generations the attempt has had."""
         if not np.isfinite(self.baseline):
             self.baseline = float(level)
-        self.levels = np.append(self.levels, level)[-max(self.patience, age // 2) :]
+        self.levels = np.append(self.levels, level)[-max(self.patience(gentle), age // 2) :]
         if self.standing_pays is not None:
             self.standing_pays = np.append(self.standing_pays, standing_pay)[-len(self.levels) :]
 
@@ -48,7 +48,7 @@ class Restarts(Stateful):
         Early attempts are given up sooner, to sample several local optima. So is one that will not catch the best.
         A robot that stops standing and starts to walk has gained, though its falls lower its level for a while.
         """
-        if age < self.patience or age % 10:
+        if age < self.patience(gentle) or age % 10:
             return False
         before, now = self._thirds(self.levels)
         gain = now - before

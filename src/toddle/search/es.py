@@ -22,7 +22,7 @@ class EsSettings(CentredSettings):
 class Es(Centred):
     Settings = EsSettings
     step_settings = ("sigma", "learning_rate")
-    usual_steps: ClassVar[dict[str, float]] = {"sigma": 0.2, "learning_rate": 0.05}
+    usual_steps: ClassVar[dict[str, float]] = {"sigma": 0.2, "learning_rate": 0.1}
     checkpoint_fields = Centred.checkpoint_fields | fields("updates", "momentum", "squares")
 
     def __init__(self, start: Start, settings: EsSettings | None = None) -> None:
@@ -38,7 +38,7 @@ class Es(Centred):
 
     def update(self, scores: Floats) -> None:
         forward, backward = centred_ranks(scores).reshape(2, -1)
-        gradient = (forward - backward) @ self.normals / (len(scores) * self.step_size("sigma"))
+        gradient = self.like_normals(forward - backward) @ self.normals / (len(scores) * self.step_size("sigma"))
         self.updates += 1
         self.momentum += (1 - _MOMENTUM) * (gradient - self.momentum)
         self.squares += (1 - _SQUARES) * (gradient**2 - self.squares)

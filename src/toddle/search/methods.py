@@ -103,7 +103,7 @@ def checked_genomes(asked: Any, size: int) -> Floats:
         raise InputError(f"The searcher's ask() should give rows of {size} numbers: {error}") from error
     if genomes.shape[1:] != (size,) and genomes.shape != (0,):
         raise InputError(f"The searcher's ask() gave shape {genomes.shape}, but this network needs (genomes, {size}).")
-    if not np.isfinite(genomes).all():
+    if np.count_nonzero(np.isfinite(genomes)) < genomes.size:
         raise InputError("The searcher's ask() gave numbers that are not finite. Give it smaller steps.")
     return genomes.reshape(-1, size)
 

@@ -36,7 +36,7 @@ class Microbial(Searcher):
 
     def ask(self) -> Floats:
         self.rivals = self.draw_rivals(len(self.population) - 1)
-        self.tried = self.mutate(self.population[self.rivals])
+        self.tried = self.mutate(self.population.take(self.rivals, axis=0))
         return self.tried
 
     def tell(self, scores: Floats) -> None:

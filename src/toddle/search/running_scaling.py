@@ -26,8 +26,15 @@ class RunningScaling(Stateful):
     def current(self) -> Scaling | None:
         """None while the run's first scaling holds."""
         if self._derived[0] is not self.totals:
-            self._derived = self.totals, Moments.of(self.totals).scaling() if len(self.totals) else None
+            self._derived = self.totals, self._scaling() if len(self.totals) else None
         return self._derived[1]
+
+    def _scaling(self) -> Scaling:
+        """No input is magnified more than for the guesses. A robot that stands sees little change, and would shake."""
+        mean, gain = Moments.of(self.totals).scaling()
+        if self.first_totals[0]:
+            gain = np.minimum(gain, Moments.of(self.first_totals).scaling().gain)
+        return Scaling(mean, gain)
 
     def begin(self) -> None:
         self.totals, self.learning = self.first_totals, True
@@ -35,6 +42,11 @@ class RunningScaling(Stateful):
     def hold(self, totals: Floats | None = None) -> None:
         """Stop learning, at the scaling of `totals` or else at the run's first."""
         self.totals, self.learning = np.empty(0) if totals is None else totals, False
+
+    @property
+    def wants_totals(self) -> bool:
+        """Whether it is learning, or has yet to see the first guesses."""
+        return self.learning or not (len(self.totals) or self.first_totals[0])
 
     def add(self, totals: Floats) -> None:
         if self.learning:

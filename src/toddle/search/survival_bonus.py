@@ -7,7 +7,7 @@ from toddle.search.state import Stateful, fields
 
 _IDLE_FACTOR = 1.1
 """A robot that does nothing loses a little as it topples, so its pay understates the bonus."""
-_MOST_OF_BEST = 0.95
+_MOST_OF_PAY = 0.95
 
 
 class SurvivalBonus(Stateful):
@@ -24,16 +24,15 @@ class SurvivalBonus(Stateful):
 
     def of(self, length: float) -> float:
         """Nearly all that standing still earns in so many steps. Unlike what is `removed`, its rate never changes."""
-        return float(length * (_MOST_OF_BEST * self.idle_pay if self.given is None else self.given))
+        return float(length * (_MOST_OF_PAY * self.idle_pay if self.given is None else self.given))
 
     def removed(self, scores: Floats, lengths: Floats) -> Floats:
         """The scores without the bonus. `lengths` are the genomes' mean steps in an episode.
 
-        A measured bonus stays below what the best genome earns in a step. So ending an episode early never pays that
-        genome, and where staying alive is all the task, as in CartPole, the ranks do not change.
+        A measured bonus stays below what the median genome earns in a step. So ending an episode early does not pay
+        it, and where staying alive is all the task, as in CartPole, the ranks do not change.
         """
         if self.given is not None:
             return scores - self.given * lengths
-        best = np.argmax(scores)
-        bonus = min(_IDLE_FACTOR * self.idle_pay, _MOST_OF_BEST * scores[best] / lengths[best])
+        bonus = min(_IDLE_FACTOR * self.idle_pay, _MOST_OF_PAY * float(np.median(scores / lengths)))
         return scores - max(0.0, bonus) * lengths

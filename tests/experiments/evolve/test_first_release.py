@@ -10,6 +10,7 @@ from sample_searches import GENERATIONS, SEARCHES, Climber, ListingClimber, sear
 import toddle
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "version-1" / "evolve-checkpoints"
+FIRST_RATES = {"es": {"learning_rate": 0.05}, "ars": {"learning_rate": 0.1}}
 QUIET = {"workers": 1, "quiet": True, "report": False}
 
 
@@ -35,7 +36,7 @@ def assert_same_result(found, expected):
 def unbroken(name, **options):
     """The evolution strategies of that release did not adapt."""
     if name in ("cma", "es", "ars"):
-        options["settings"] = SEARCHES[name]["settings"] | {"adaptive": False}
+        options["settings"] = SEARCHES[name]["settings"] | {"adaptive": False} | FIRST_RATES.get(name, {})
     return search(name, **options)
 
 

@@ -20,10 +20,10 @@ class History:
         self._store = store
         self._rows: list[tuple[float, ...]] = []
 
-    def add(self, tally: Tally, best: float, mean: float, population: Floats, failures: int) -> None:
-        """`population` has shape (genomes, size)."""
+    def add(self, tally: Tally, best: float, mean: float, population: Floats | None, failures: int) -> None:
+        """`population` has shape (genomes, size). Without one, the diversity is NaN."""
         totals = tally.generations, tally.episodes, tally.steps, tally.seconds
-        self._rows.append((*totals, best, mean, _diversity(population), failures))
+        self._rows.append((*totals, best, mean, np.nan if population is None else _diversity(population), failures))
         if len(self._rows) == _CHUNK_ROWS:
             self.flush()
 

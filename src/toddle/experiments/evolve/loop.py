@@ -100,7 +100,7 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     """Tell the searcher, record the generation, and ask for the next. Gives the best and mean scores."""
     searcher, tally, scores = search.searcher, search.tally, network_scores(outcome.returns)
     top = len(scores) - 1 - int(scores[::-1].argmax())
-    best, mean, failures = float(scores[top]), float(scores.sum()) / len(scores), 0
+    best, mean, failures = scores.item(top), float(np.add.reduce(scores)) / len(scores), 0
     if mean == -np.inf:
         failures, played = int(np.isnan(outcome.returns).sum()), scores[scores > -np.inf]
         mean = float(played.mean()) if len(played) else np.nan
@@ -118,10 +118,11 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     row = tally.generations, best, tally.episodes, tally.steps, genome, *search.scaling_column
     search.leaders.add(*row)
     search.leader[0] = row
-    population = searcher.members() or (search.genomes, scores)
+    population = None
     if search.snapshots:
-        search.snapshots.take(tally.generations, *population, *played_scaling)
-    history.add(tally, best, mean, population[0], failures)
+        population, their_scores = searcher.members() or (search.genomes, scores)
+        search.snapshots.take(tally.generations, population, their_scores, *played_scaling)
+    history.add(tally, best, mean, population, failures)
     # A single episode cannot tell a good policy's loss from a bad policy.
     if search.losses and outcome.returns.shape[1] > 1:
         search.losses.add(outcome.returns)

@@ -30,7 +30,7 @@ _SNAPSHOT_GENOMES = 32
 def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean: bool = False) -> SearchState:
     """The search at the checkpoint in `store`, if there is one, or else at its beginning.
 
-    A `lean` search keeps no snapshots of its population and, in memory, no checkpoint.
+    A `lean` search keeps no snapshots or diversity of its population and, in memory, no checkpoint.
     """
     checkpoint = stored_checkpoint(store) if store else None
     search = _new_search(setup, *_origin(setup, checkpoint), lean)

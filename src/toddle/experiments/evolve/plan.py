@@ -33,7 +33,7 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
         search.losses.add(first.returns)
     claim = Claim(search.losses) if search.losses else None
     played = yield from play_champion(store, policy, setup.seed, setup.final_episodes, claim)
-    champion = Judge(claim).champion(played, search_score)
+    champion = Judge(claim, judged_by=setup.task.spec.judged_by).champion(played, search_score)
     champion["generation"] = int(best["generation"][0])
     store.put("fresh", **first.curve())
     if search.snapshots:

@@ -1,7 +1,7 @@
 """The state of a search, which is what a checkpoint holds, and the batches that follow from it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class SearchState(Stateful):
     snapshots: Snapshots | None
     """None in a lean search, of which only the result is kept."""
 
-    @property
+    @cached_property
     def strategy(self) -> Centred | None:
         """The searcher, if it is one of the evolution strategies, which learn from more than the scores."""
         return self.searcher if isinstance(self.searcher, Centred) else None
