@@ -67,12 +67,12 @@ class Cma(Centred):
         """Forget the step size, the covariance and the evolution paths."""
         size = self.start.size
         self.sigma, self.attempt_generations = self.first_sigma, 0
-        spreads = np.ones(size)
+        spreads: Floats = np.ones(size)
         if self.gentle and self.gentle.active and not self.settings.sigma:
             self.sigma = self.first_sigma = _GENTLE_SIGMA / size**0.25
             spreads = self.gentle.spreads
-        self.factor = spreads if self.diagonal else np.diag(spreads)
-        self.covariance = self.factor**2
+        self.factor: Floats = spreads if self.diagonal else np.diag(spreads)
+        self.covariance: Floats = self.factor**2
         self.path: Floats = np.zeros(size)
         self.sigma_path: Floats = np.zeros(size)
 

@@ -57,7 +57,9 @@ def test_a_finished_search_opens_and_is_extended_twice(name, sample):
     folder = sample(f"{name}-finished")
     assert toddle.load_run(folder).summary["generations"] == GENERATIONS
     toddle.resume(folder, generations=8, **own_method(name), **QUIET)
-    assert_same_result(toddle.resume(folder, generations=11, **own_method(name), **QUIET), unbroken(name, generations=11))
+    assert_same_result(
+        toddle.resume(folder, generations=11, **own_method(name), **QUIET), unbroken(name, generations=11)
+    )
 
 
 def test_a_searchers_list_that_was_never_stored_is_named(sample, capsys):

@@ -115,9 +115,9 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
 
     centre = searcher.centre()
     genome = search.genomes[top] if centre is None else centre
-    row = tally.generations, best, tally.episodes, tally.steps, genome, *search.scaling_column
-    search.leaders.add(*row)
-    search.leader[0] = row
+    columns = tally.episodes, tally.steps, genome, *search.scaling_column
+    search.leaders.add(tally.generations, best, *columns)
+    search.leader[0] = tally.generations, best, *columns
     population = None
     if search.snapshots:
         population, their_scores = searcher.members() or (search.genomes, scores)
