@@ -37,9 +37,18 @@ def test_a_table_compiles_alone_and_in_a_paper_and_names_stay_text(tmp_path):
     (tmp_path / "wide.tex").write_text(latex_table(ResultsTable(NAMES, rows[:1], None, [])), encoding="ascii")
     (tmp_path / "paper.tex").write_text(PAPER)
     alone, paper = compiled(tmp_path / "table.tex"), compiled(tmp_path / "paper.tex")
-    for text in (r"\input{x}", "[a] 5% & $x$", "#<>|", "a--b", "<U+65E5>", "[−1500, −1000]"):
+    for text in (r"\input{x}", "[a] 5% & $x$", "#<>|", "a--b", "<U+65E5>", "[−1500,", "−1000]"):
         assert text in alone
-    assert "After." in paper and paper.count("[−1500, −1000]") == (3 + 1) * len(NAMES)
+    assert "After." in paper and paper.count("−1000]") == (3 + 1) * len(NAMES)
+
+
+@needs_tex
+def test_baselines_a_guess_and_an_outside_method_stand_side_by_side(tmp_path):
+    columns = ["Random actions", "Constant action", "Best guess", "PPO"]
+    values = dict.fromkeys(columns, Result(-0.2, -0.56, -0.03, ("0.13% reach it",)))
+    rows = [TaskResults("dm_control/cartpole-balance-v0", values, 950.0, "success, any step")]
+    (tmp_path / "table.tex").write_text(latex_table(ResultsTable(columns, rows, None, [])))
+    assert re.search(r"(−0.20 +){3}−0.20", compiled(tmp_path / "table.tex"))
 
 
 @given(st.text())

@@ -20,7 +20,6 @@ _LETTER_POINTS = {
 }
 """The widths, in 8-point type, of the characters that are unusually narrow or wide."""
 _USUAL_POINTS, _CAPITAL_POINTS, _SMALL_TYPE = 4.4, 6.6, 0.92
-_NAME_LETTERS, _HEADING_LETTERS = 18, 10
 _USUAL_COLUMNS = 4
 _PAGE_LINES, _MOST_WAITING_FLOATS = 42, 12
 _OPENING = r"""% Made by toddle. Use \input in a paper, or compile this file alone. It needs no package.
@@ -57,16 +56,22 @@ class _Line(NamedTuple):
 _Entry = list[_Line]
 
 
+class _Layout(NamedTuple):
+    """The characters of a line: in the first column, in the header, and in an interval or a note."""
+
+    name: int
+    heading: int
+    detail: int
+
+
+_LAYOUTS = _Layout(21, 13, 40), _Layout(18, 9, 12), _Layout(15, 8, 10), _Layout(12, 8, 10)
+"""A narrower one is used only if more columns then stand side by side."""
+
+
 def latex_table(table: ResultsTable) -> str:
     """Tasks are rows, unless there are many more methods. Columns that do not fit go below, under their own header."""
-    tasks = [*table.rows, *filter(None, [table.total])]
-    turned = len(table.columns) > max(_USUAL_COLUMNS, 2 * len(tasks))
-    task_letters, method_letters = (_HEADING_LETTERS, _NAME_LETTERS) if turned else (_NAME_LETTERS, _HEADING_LETTERS)
-    grid = [[[], *(_wrapped(heading, method_letters) for heading in table.columns)]]
-    for task in tasks:
-        entries = (_entry(task.values.get(heading), _decimals(task)) for heading in table.columns)
-        grid.append([_task_entry(task, task_letters), *entries])
-    grid = list(map(list, zip(*grid, strict=True))) if turned else grid
+    turned = len(table.columns) > max(_USUAL_COLUMNS, 2 * (len(table.rows) + bool(table.total)))
+    grid = min((_grid(table, turned, layout) for layout in _LAYOUTS), key=lambda grid: len(list(_blocks(grid))))
     last = grid[-1] if table.total and not turned else None
     floats: list[list[str]] = []
     room = 0
@@ -78,6 +83,16 @@ def latex_table(table: ResultsTable) -> str:
         room -= height
     parts = [_float(tabulars, number, table.caption) for number, tabulars in enumerate(floats)]
     return _OPENING + "\n".join([*parts, r"\toddleend", ""])
+
+
+def _grid(table: ResultsTable, turned: bool, layout: _Layout) -> list[list[_Entry]]:
+    """The header and the rows. If the table is `turned`, its rows are the methods."""
+    task_letters, method_letters = (layout.heading, layout.name) if turned else (layout.name, layout.heading)
+    grid = [[[], *(_wrapped(heading, method_letters) for heading in table.columns)]]
+    for task in [*table.rows, *filter(None, [table.total])]:
+        entries = (_entry(task.values.get(heading), _decimals(task), layout.detail) for heading in table.columns)
+        grid.append([_task_entry(task, task_letters), *entries])
+    return list(map(list, zip(*grid, strict=True))) if turned else grid
 
 
 def _float(tabulars: list[str], number: int, caption: str) -> str:
@@ -137,7 +152,7 @@ def _wrapped(text: str, letters: int, small: bool = False) -> _Entry:
     if text := printable(text):
         letters = min(letters, int(letters * _USUAL_POINTS * len(text) / _Line(text).points) + 1)
     words = re.sub(rf"\S{{{letters + 1},}}", lambda word: re.sub(r"([-/_:])(?=.)", "\\1\t", word[0]), text)
-    lines = wrap(words, letters + 3, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
+    lines = wrap(words, letters + 1, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
     return [_Line(line.replace("\t", ""), small) for line in lines]
 
 
@@ -147,13 +162,14 @@ def _task_entry(task: TaskResults, letters: int) -> _Entry:
     return [*_wrapped(task.task, letters), *(line for note in notes for line in note)]
 
 
-def _entry(result: Result | None, decimals: int) -> _Entry:
+def _entry(result: Result | None, decimals: int, letters: int) -> _Entry:
     if result is None:
         return [_Line("–")]
     lines = [] if result.value is None else [_Line(_number(result.value, decimals), bold=result.bold)]
+    details = list(result.notes)
     if result.low is not None and result.high is not None and result.low < result.high:
-        lines.append(_Line(f"[{_number(result.low, decimals)}, {_number(result.high, decimals)}]", small=True))
-    return lines + [_Line(note, small=True) for note in result.notes]
+        details.insert(0, f"[{_number(result.low, decimals)}, {_number(result.high, decimals)}]")
+    return lines + [_Line(line, small=True) for text in details for line in wrap(text, letters, break_long_words=False)]
 
 
 def _decimals(task: TaskResults) -> int:

@@ -97,7 +97,7 @@ def _task(view: TaskView, summary: StudySummary) -> Section:
     if len(design.tasks) > 1:
         parts += [ranking["tasks"][view.task]["verdict"] for ranking in rankings]
     if summary["tasks"][view.task]["order"]:
-        parts += [tables.cell_table(view, summary), study_text.pooled(summary["tasks"][view.task])]
+        parts += [tables.cell_table(view, summary), study_text.pooled(design, summary, view.task)]
     parts += [*tables.tuning_table(view, summary), *tables.pilot_table(view, summary)]
     parts += _engine_notes(view)
     if view.order and view.task < MOST_DRAWN_TASKS:

@@ -6,7 +6,7 @@ from html import escape
 from toddle.analysis.comparisons import repeats_needed
 from toddle.analysis.wording import counted, number, percent, with_interval
 from toddle.experiments.study.design import Design
-from toddle.experiments.study.records import Estimate, Forecast, StudySummary, TaskSummary, TimeToSolve, rankings
+from toddle.experiments.study.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
 
 Grid = list[list[str]]
 _MOST_ROWS, _MOST_METHODS = 60, 8
@@ -73,18 +73,19 @@ def table(design: Design, summary: StudySummary, indices: Sequence[int], names: 
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def pooled(task: TaskSummary) -> str | None:
-    if task.get("pic") is None or len(task["cells"]) < 2:
+def pooled(design: Design, summary: StudySummary, index: int) -> str | None:
+    task, cells = summary["tasks"][index], len(design.groups[index])
+    if task.get("pic") is None or cells < 2:
         return None
-    return (
-        f"Pooled over the {len(task['cells'])} cells, PIC is {number(task['pic'])} and POIC {number(task['poic'], 3)}."
-    )
+    return f"Pooled over the {cells} cells, PIC is {number(task['pic'])} and POIC {number(task['poic'], 3)}."
 
 
 def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
     sentences = [ranking["verdict"] for ranking in rankings(summary)]
     if 1 < len(summary["tasks"]) <= _MOST_ROWS:
-        sentences += [" ".join(filter(None, [f"{t['label']}:", t["verdict"], pooled(t)])) for t in summary["tasks"]]
+        for index, task in enumerate(summary["tasks"]):
+            parts = [f"{design.tasks[index].heading}:", task["verdict"], pooled(design, summary, index)]
+            sentences.append(" ".join(filter(None, parts)))
     if design.seeds > 1 and len(methods := summary.get("aggregate", [])) > 1:
         best = sorted(methods, key=lambda each: -(each["iqm"] or 0))[:_MOST_METHODS]
         listed = "; ".join(f"{each['label']} {with_interval(each['iqm'], each['low'], each['high'])}" for each in best)

@@ -62,7 +62,7 @@ def _extremes(merits: Floats, sign: int) -> tuple[float, float]:
 
 
 def _normalised(scores: Floats, worst: float, best: float) -> Floats:
-    """A repeat without a score counts as 0, or as the lowest of the others. If all are equal, all count as 1."""
+    """A repeat without a score counts as 0, or as the lowest of the others. If all are equal, all count as a half."""
     scored = np.isfinite(scores)
-    values = (scores - worst) / (best - worst) if best != worst else np.ones(len(scores))
+    values = (scores - worst) / (best - worst) if best != worst else np.full(len(scores), 0.5)
     return np.where(scored, values, values.min(where=scored, initial=0))

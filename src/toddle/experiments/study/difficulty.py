@@ -79,7 +79,8 @@ def describe(results: Results, order: list[int], labels: dict[int, str]) -> str:
     text, design = _finding(results, order, labels), results.design
     if doubt := too_little(results, order):
         text = f"Too little to tell: {doubt}. Raise {'--fit-seconds' if design.speeds else '--samples'}. {text}"
-    if pilots := [pilot for pilot in design.pilots if pilot.task == design.cells[order[0]].task]:
+    pilots = [pilot for pilot in design.pilots if pilot.task == design.cells[order[0]].task]
+    if not all(pilot.kept for pilot in pilots):
         kept = f"{sum(pilot.kept for pilot in pilots)} of the {len(pilots)} cells"
         text += f" Pilot guesses chose {kept}." if pilots[0].networks else f" There was time for only {kept}."
     if "baseline" not in text and "trivial" not in results.tables[top_cell(results, order)]["finding"]:

@@ -41,6 +41,7 @@ class Pace(NamedTuple):
     episode_steps: float
     scoring_seconds: float
     """The time of an episode that gives a score, which is longer where only the search is compiled."""
+    mean_score: float = math.nan
     best_score: float = math.nan
     best_steps: float = math.nan
     """The mean length of the episodes of the best network that was timed."""
@@ -59,12 +60,12 @@ def trial_batch(setup: Setup[Any], genomes: int, episodes: int) -> Batch:
 
 def measure(setup: Setup[Any]) -> Pace:
     seconds, outcome = _time_episodes(setup, setup.costs.affordable(1, 16), real=False)
-    best, steps = int(network_scores(outcome.returns).argmax()), outcome.steps / outcome.returns.shape[1]
+    scores, steps = network_scores(outcome.returns), outcome.steps / outcome.returns.shape[1]
     scoring = seconds
     if setup.costs.audited:
         real_seconds, real = _time_episodes(setup, 1, real=True)
         scoring = real_seconds * steps.mean() / real.steps.mean()
-    return Pace(seconds, steps.mean(), scoring, float(network_scores(outcome.returns[best])), steps[best])
+    return Pace(seconds, steps.mean(), scoring, scores.mean(), scores.max(), steps[scores.argmax()])
 
 
 def _time_episodes(setup: Setup[Any], episodes: int, real: bool) -> tuple[float, Outcome]:

@@ -83,12 +83,13 @@ def repeat_seconds(setup: Setup[Any], pace: sizing.Pace, runs: int, allowance: f
         step_seconds = _step_seconds(search, min(runs, sizing.group_size(setup) or 1), step_seconds, allowance)
     scoring_ratio = pace.scoring_seconds / pace.episode_seconds
     scoring_step_seconds = pace.scoring_seconds / pace.episode_steps if scoring_ratio > 1 else step_seconds
-    seconds = []
+    best, seconds = course.best.max(), []
+    likely_best = _likely_best(course.best[0], best)
     for length, hopeful in zip(sorted(lengths), (True, False), strict=True):
         played, steps, generations = _whole_search(setup.options, course, length, hopeful)
         searching = min(steps * step_seconds + generations * course.python_seconds, setup.options.seconds or math.inf)
         search.tally.episodes = int(min(played, searching / step_seconds / length))
-        scored = setup.final_episodes + _claim_episodes(setup, course.best.max(), course.finished or hopeful)
+        scored = setup.final_episodes + _claim_episodes(setup, best if hopeful or course.finished else likely_best)
         finals = length * (2 * round_episodes(search) * step_seconds + scored * scoring_step_seconds)
         seconds.append(_EVOLVE_SECONDS + searching + finals)
     return np.sort(seconds)
@@ -104,17 +105,22 @@ def _guess_seconds(setup: Setup[Any], pace: sizing.Pace) -> Floats:
         retries += min(checks.solvers, setup.options.samples // _NETWORKS_A_SOLVER) * checks.solver_episodes
     searching = pace.episode_seconds * (returns + constants * checks.constant_episodes + longer * retries)
     analysing = _GUESS_SECONDS + _SECONDS_A_RETURN * min(returns, BLOCK_RETURNS)
-    claims = np.array([_claim_episodes(setup, pace.best_score, certain) for certain in (True, False)])
+    claims = np.array(
+        [_claim_episodes(setup, best) for best in (pace.best_score, _likely_best(pace.mean_score, pace.best_score))]
+    )
     return searching + analysing + pace.scoring_seconds * ((2 + longer) * setup.final_episodes + longer * claims)
 
 
-def _claim_episodes(setup: Setup[Any], best: float, only_if_reached: bool) -> int:
-    """The further fresh episodes that show a threshold or a target to be met. `best` is the trial's best score."""
+def _likely_best(first: float, best: float) -> float:
+    """A whole search may gain as much again as its trial did."""
+    return 2 * best - first if math.isfinite(first) else best
+
+
+def _claim_episodes(setup: Setup[Any], best: float) -> int:
+    """The further fresh episodes that show a threshold or a target to be met. `best` is the search's best score."""
     goals = [(setup.options.threshold, setup.final_episodes), (getattr(setup.options, "target", None), 0)]
     episodes = sum(
-        max(0, _CLAIM_EPISODES - played)
-        for goal, played in goals
-        if goal is not None and (reaches(best, goal) or not only_if_reached)
+        max(0, _CLAIM_EPISODES - played) for goal, played in goals if goal is not None and reaches(best, goal)
     )
     most = getattr(setup.options, "extra_episodes", None)
     return episodes if most is None else min(episodes, most)
