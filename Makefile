@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BENCHMARKS ?= guess guess_seconds ordinary robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt
+BENCHMARKS ?= guess guess_seconds ordinary robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
 .PHONY: demo test lint bench
 

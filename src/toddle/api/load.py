@@ -23,7 +23,7 @@ def as_run(store: Store) -> Run:
 
 
 def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
-    """A policy from itself, a run, a run folder, a policy file, or "walker" for the shipped one."""
+    """A policy from itself, a run, a run folder, a policy file, or the name of a shipped one."""
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, Run):

@@ -66,10 +66,8 @@ def _with_scenery(robot: Robot) -> Any:
         drop = -spec.geom(foot).pos[2] / 2
         spec.body(foot).add_geom(size=(0.025, 0.004, drop), pos=(0, 0, -drop), rgba=colour)
     # The ball waits under the floor until a picture has one.
-    spec.worldbody.add_geom(
-        name="ball", size=[robot.ball.diameter_mm / 2000] * 3, pos=(0, 0, -1), rgba=ball_colour(robot)
-    )
-    spec.geom("ball").type = mujoco.mjtGeom.mjGEOM_SPHERE
+    ball = spec.worldbody.add_geom(name="ball", size=[robot.ball.diameter_mm / 2000] * 3, pos=(0, 0, -1))
+    ball.type, ball.rgba = mujoco.mjtGeom.mjGEOM_SPHERE, ball_colour(robot)
     front = robot.frame.box_mm / 2000
     for y in (-0.013, 0.013):
         eye = spec.body("box").add_geom(size=(0.008, 0, 0), fromto=(front, y, 0, front + 0.012, y, 0))

@@ -35,7 +35,8 @@ class Chase(rules.Episode):
 
     def __init__(self, body: Body, limits: Floats, eye: Eye) -> None:
         super().__init__(body, limits)
-        self._eye, self.ball = eye, np.zeros((len(self.live), 4))
+        self._eye = eye
+        self.ball: Floats = np.zeros((len(self.live), 4))
         """The last four INPUTS. They are 0 until the ball is first seen."""
         self._look(self.live)
 

@@ -36,7 +36,7 @@ class Looks(NamedTuple):
 
     @classmethod
     def of(cls, seed: int) -> "Looks":
-        low, high = np.moveaxis(list(_LOOKS.values()), -1, 0)
+        low, high = np.moveaxis(np.array(list(_LOOKS.values())), -1, 0)
         drawn = shares(np.array([seed], np.uint64), LOOKS, low.size).reshape(low.shape)
         floor, wall, tint, (ambient, lamp, compass) = low + (high - low) * drawn
         direction = (0.6 * math.cos(compass), 0.6 * math.sin(compass), -0.8)

@@ -38,7 +38,8 @@ class Ranging(rules.Episode):
 
     def __init__(self, body: Body, limits: Floats, eye: Eye) -> None:
         super().__init__(body, limits)
-        self._eye, self.floor = eye, np.zeros((len(self.live), 3))
+        self._eye = eye
+        self.floor: Floats = np.zeros((len(self.live), 3))
         """The last three INPUTS. They are 0 until the floor's edge is first seen."""
         self._prepare(self.live)
 

@@ -92,8 +92,8 @@ class PixelEye:
 
 def with_marks(frame: Frame, marks: Marks) -> Frame:
     """The frame with a box round the ball and a line along the floor's edge, for people to look at."""
-    picture: Any = Image.fromarray(frame)
-    pen = ImageDraw.Draw(picture)
+    picture = Image.fromarray(frame)
+    pen: Any = ImageDraw.Draw(picture)
     if marks.floor_seen:
         pen.line([*zip(FLOOR_COLUMNS, (marks.floor_left, marks.floor_right), strict=True)], "yellow", 2)
     if marks.ball_seen:

@@ -1,5 +1,6 @@
 """How the page of a biped with a camera opens: whether it reaches the ball, or how well it judges distance."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class _Opening(NamedTuple):
     title: str
     sentence: str
     facts: list[Fact]
-    parts: list[Part | None]
+    parts: Sequence[Part | None]
 
 
 def led_by_sight(page: Page, subject: Subject) -> Page:

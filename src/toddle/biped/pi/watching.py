@@ -15,8 +15,8 @@ from toddle.biped.sight import Eye
 from toddle.core.arrays import Floats
 from toddle.policy.policy import Policy
 
-LAST_SIGHT_MM, LAST_MOVES = 190.0, 4
-"""A ball this near is about to pass below the view. The robot makes one more stride, and stops."""
+LAST_SIGHT_MM, LAST_MOVES = 190.0, 8
+"""A ball this near is about to pass below the view. The robot makes two more strides, and stops."""
 
 Ending = Literal["fall", "wall", "moves", "ball"]
 
