@@ -27,7 +27,7 @@ def page(subject: Subject, opening: Sequence[Part | None]) -> Page:
     verdict, search = "The search is unfinished, so it has no champion yet.", list[Part | None](["No trial has ended."])
     if summary and champion:
         verdict = (
-            f"After {counted(len(tried), 'trial')}, elite {summary['elite']} suits this robot best. It gains "
+            f"After {counted(len(tried), 'trial')}, elite {summary['elite']} suits this robot best. It gains a mean of "
             f"{number(champion['score'], 3)} mm in {counted(champion['episodes'], 'fresh trial')}."
         )
     if len(tried):

@@ -108,4 +108,4 @@ def _film(subject: Subject, archive: Archive, elite: int) -> Film | None:
     except ToddleError:
         return None
     caption = f"Elite {elite} in one fresh episode: {episode.outcome}."
-    return episode.footage and Film(f"elite-{elite}", caption, gif(episode.footage, _FILM_BYTES))
+    return Film(f"elite-{elite}", caption, gif(episode.footage, _FILM_BYTES)) if episode.footage else None

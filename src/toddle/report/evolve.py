@@ -30,6 +30,8 @@ def page(subject: Subject) -> Page:
     spent: Mapping[str, Any] = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
     round_name = "tournament" if options["method"].startswith("microbial") else "generation"
     own = options["method"].startswith(OWN)
+    search, best = _search(subject, spent["generations"], round_name, summary), champion_section(subject, champion)
+    archive = archive_sections(subject)
     return Page(
         f"Evolution on {record.task.label if record.task else options['task']}",
         _verdict(champion if summary else None, subject.threshold),
@@ -40,9 +42,8 @@ def page(subject: Subject) -> Page:
         ],
         [
             Section("", [_setting(subject, options, summary), _failures(summary)]),
-            *archive_sections(subject),
-            _search(subject, spent["generations"], round_name, summary),
-            champion_section(subject, champion),
+            # An archive is the result, so it goes before the search. A robot's page leads with the first film.
+            *([best, *archive, search] if archive else [search, best]),
         ],
         None if own else command_line("evolve", EvolveOptions, repeating_options(options, summary)),
     )

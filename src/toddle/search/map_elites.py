@@ -124,7 +124,8 @@ class MapElites(Searcher):
         self.measures, self.tries = self.measures[kept], self.tries[kept]
 
     def centre(self) -> Floats | None:
-        return self.genomes[self._cautious_scores().argmax()] if len(self.genomes) else None
+        """The best of all the cells' genomes. Among so many, one standard error would let a lucky one win."""
+        return self.genomes[self._cautious_scores(errors=3).argmax()] if len(self.genomes) else None
 
     def elites(self) -> tuple[Floats, Floats]:
         """Each cell's best genome, shape (elites, size), and the score that it ranks by, shape (elites,)."""
@@ -135,8 +136,8 @@ class MapElites(Searcher):
             return self.guess(self.settings.guesses)
         return np.vstack([origin, origin + self.sigma * self.noise(self.settings.guesses - 1)])
 
-    def _cautious_scores(self) -> Floats:
-        return self.scores - np.sqrt(self.variance / self.tries)
+    def _cautious_scores(self, errors: float = 1) -> Floats:
+        return self.scores - errors * np.sqrt(self.variance / self.tries)
 
     def _least_tried(self, count: int) -> Integers:
         """The genomes to try again. While every retry has given the same result, one is enough to watch for noise."""

@@ -100,3 +100,8 @@ def test_exports_that_cannot_work_or_would_spoil_the_run_are_refused(run, tmp_pa
     np.savez(theirs, **run.archive.map_arrays() | {"genomes": np.zeros((10, 3))})
     with pytest.raises(toddle.InputError, match="damaged"):
         toddle.load_archive(theirs)
+
+
+def test_the_report_draws_every_elites_score(run):
+    drawn = run.figures()["archive"].axes[0].collections[0].get_array()
+    np.testing.assert_allclose(drawn.ravel(), run.archive.scores)

@@ -3,6 +3,8 @@
 import html
 import json
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +90,19 @@ def test_what_cannot_work_is_refused_before_the_robot_moves(wires, cli):
     Path("robot.toml").unlink()
     assert "toddle robot calibrate" in cli(SHORT, status=2).err
     assert not wires.sent and not Path("run").exists() and not Path("runs").exists()
+
+
+def test_the_shipped_map_is_searched_and_reported_without_numba_or_mujoco():
+    Path("robot.toml").write_text(Robot().toml())
+    script = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[2])!r})
+import toddle, wired
+from toddle.biped.pi.trials import Trials
+wired.Wires(wired.StillWorld(), setattr)
+Trials._check_servos_work = lambda self: None
+toddle.adapt_robot(trials=1, final_episodes=1, out="run")
+print(*sys.modules)
+"""
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, text=True).stdout.split()
+    assert Path("run/report.html").exists() and not {"numba", "mujoco"} & set(modules)
