@@ -53,7 +53,7 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     samples = shutil.copytree(SAMPLES.with_name(f"version-{version}"), tmp_path / "mes expériences")

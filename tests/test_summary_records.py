@@ -51,7 +51,7 @@ def test_the_check_finds_each_kind_of_mismatch():
     assert sorted(mismatches(wrong, WalkSummary)) == found
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("command", RECORDS)
 def test_stored_summaries(version, command):
     check(toddle.load_run(SAMPLES / f"version-{version}" / command).summary, RECORDS[command])

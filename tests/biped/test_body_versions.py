@@ -1,15 +1,18 @@
 """New simulated bodies vary their servos' scale, and those that the first release's runs and policies met do not."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
 
 import toddle
-from toddle.biped import WALKER
 from toddle.biped.robot import Robot
 from toddle.core.files import plain
 from toddle.tasks.biped import BipedWalk
 from toddle.tasks.resolve import reopen_task, resolve_task
+
+FIRST_WALKER = Path(__file__).parents[1] / "samples/version-1/walker.json"
 
 
 def hip_degrees(env, seed):
@@ -36,7 +39,7 @@ def test_a_new_body_turns_by_its_own_scale():
 
 @pytest.mark.parametrize("source", [None, wrapped], ids=["by its id", "inside a wrapper"])
 def test_a_first_release_policy_keeps_its_bodies_and_details(source):
-    spec = toddle.Policy.load(WALKER).task
+    spec = toddle.Policy.load(FIRST_WALKER).task
     task = reopen_task(spec, source)
     assert plain(task.spec.details) == spec.details != plain(resolve_task("toddle/BipedWalk-v0").spec.details)
     (env := task.make_env()).reset(seed=0)
@@ -45,7 +48,7 @@ def test_a_first_release_policy_keeps_its_bodies_and_details(source):
 
 def test_a_first_release_policy_can_be_tried_on_new_bodies():
     scores = [
-        toddle.evaluate("walker", episodes=2, seed=0, workers=1, env_args=arguments)["score"]
+        toddle.evaluate(FIRST_WALKER, episodes=2, seed=0, workers=1, env_args=arguments)["score"]
         for arguments in ({}, {"body_version": 1}, {"body_version": 2})
     ]
     assert scores[0] == scores[1] != scores[2]

@@ -17,7 +17,7 @@ class RunningScaling(Stateful):
         """What each attempt starts from: the observations of the first guesses, or none."""
         self.totals: Floats = np.empty(0)
         """The count, sums and sums of squares of the observations so far. Empty means the run's first scaling."""
-        self.best_totals = self.totals
+        self.best_totals: Floats = self.totals
         """Those with which the best attempt ended."""
         self.learning = False
         self._derived: tuple[Floats, Scaling | None] = self.totals, None
