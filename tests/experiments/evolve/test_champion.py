@@ -68,8 +68,8 @@ def test_the_first_policy_always_reaches_the_second_round(origin, monkeypatch):
     [
         ("cma", {}, {"sigma": 0.01}),
         ("microbial", {}, {"sigma": 0.01}),
-        ("es", {}, {"sigma": 0.01, "learning_rate": 0.0025}),
-        ("ars", {"sigma": 0.3}, {"sigma": 0.3, "learning_rate": 0.005}),
+        ("es", {}, {"sigma": 0.01, "learning_rate": 0.005}),
+        ("ars", {"sigma": 0.3}, {"sigma": 0.3, "learning_rate": 0.0075}),
     ],
 )
 def test_default_steps_do_not_wipe_out_a_policy_of_small_weights(method, given, expected, origin):

@@ -1,6 +1,7 @@
 """The floor's score, through the real drivers, against where the simulated robot truly went."""
 
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,8 +43,9 @@ def trials(wires, body, fitness="progress", moves=20):
 
 
 def mutants(count, sigma=0.012):
+    """The first release's walker is near the edge of its gait, so small changes make it veer."""
     for change in np.random.default_rng(0).normal(0, sigma, (count, 32)):
-        policy = toddle.Policy.load(WALKER)
+        policy = toddle.Policy.load(Path(__file__).parents[2] / "samples/version-1/walker.json")
         yield toddle.Policy(
             policy.task,
             policy.architecture,
