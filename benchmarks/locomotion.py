@@ -27,7 +27,8 @@ TASKS = {
 
 def evolved(task, seconds, seed):
     """The champion's score, the search's steps, and a few words on the champion."""
-    run = toddle.evolve(task, seconds=seconds, seed=seed, final_episodes=EPISODES, quiet=True)
+    # A threshold does not steer the search, and showing that one is met takes about a thousand more real episodes.
+    run = toddle.evolve(task, seconds=seconds, seed=seed, final_episodes=EPISODES, threshold=1e9, quiet=True)
     score, walking = run.summary["champion"]["score"], Walking.of(run.store)
     gait = f" ({walking.distance:.3f} m, {walking.fallen.mean():.0%} falls)" if walking else ""
     engine = "" if run.summary["engine"] == "native" else f" on {run.summary['engine']}"

@@ -42,6 +42,13 @@ def test_selection_follows_the_cost_of_compiled_episodes(world):
     assert (finalists(100), finalists(50_000)) == ((32, 200), (5, 20))
 
 
+def test_a_long_search_of_dear_episodes_has_long_finals(world):
+    world.operations, options = 50_000, {"max_steps": 1000, "episodes": 8, "method": "es"}
+    short, long = (toddle.evolve(Aim, budget=budget, **options, **SMALL).summary for budget in (30_000, 200_000))
+    assert short["selection_episodes"] == pytest.approx(2000, rel=0.1)
+    assert long["selection_episodes"] == pytest.approx(long["total_episodes"] / 20, rel=0.1)
+
+
 def test_only_real_episodes_confirm_a_target(world):
     summary = toddle.evolve(Aim, target=FLATTERY / 2, budget=3000, **SMALL).summary
     assert summary["stopped_by"] == "budget"

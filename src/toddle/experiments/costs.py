@@ -39,7 +39,11 @@ class Costs:
 
     def episodes_within(self, operations: float) -> int:
         """The episodes of search that so many operations pay for, were each to reach the step limit."""
-        return self.steps_within(operations) // (self.max_steps or _USUAL_STEP_LIMIT)
+        return self.full_episodes(self.steps_within(operations))
+
+    def full_episodes(self, steps: int) -> int:
+        """The episodes that so many steps make, were each to reach the step limit."""
+        return steps // (self.max_steps or _USUAL_STEP_LIMIT)
 
     def affordable(self, fewest: int, most: int) -> int:
         """An amount of work on the search's episodes: `most` if they are cheap, and less as they cost more.

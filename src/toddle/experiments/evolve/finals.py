@@ -32,8 +32,12 @@ def round_episodes(search: SearchState) -> int:
 
     The bounds follow `selection_episodes`, which says what an episode costs: from 8 on a robot to 200,000 compiled.
     """
-    scale = search.setup.selection_episodes
-    return max(8, min(max(search.tally.episodes // 10, scale), scale**2 // 5, 200_000)) // 2
+    scale, costs = search.setup.selection_episodes, search.setup.costs
+    most = scale**2 // 5
+    if costs.audited:
+        # Good gaits differ by a few falls in a hundred, which only hundreds of episodes each can show.
+        most = max(most, costs.full_episodes(search.tally.steps // 20))
+    return max(8, min(max(search.tally.episodes // 10, scale), most, 200_000)) // 2
 
 
 def first_round(search: SearchState) -> Plan[FirstRound]:
