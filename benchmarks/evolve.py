@@ -1,9 +1,9 @@
 """What evolution scores, beside the best of the RL Baselines3 Zoo. Each figure is a median over seeds.
 
-python -m benchmarks.evolve [TASK ...] [--seeds N]
+python -m benchmarks.evolve [TASK ...] [--seeds N] [--seconds S]
 
 Without tasks, the five classic ones run with default settings for 20 s a seed. Their champions are then played in the
-real Gymnasium environment too. LunarLander-v3, Swimmer-v5 and Hopper-v5 have settings of their own.
+real Gymnasium environment too. LunarLander-v3 runs to a target.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import toddle
 from benchmarks.table import figure, header, row
 
 CLASSIC = {"seconds": 20, "final_episodes": 10_000}
-LINEAR = {"hidden": (), "settings": {"guesses": 24, "population": 12}}
 # The Zoo's best, the seeds, and the options. Its figures are on earlier versions of some tasks.
 TASKS = {
     "CartPole-v1": (500, 5, CLASSIC),
@@ -22,8 +21,6 @@ TASKS = {
     "Pendulum-v1": (-151.9, 5, CLASSIC),
     "Acrobot-v1": (-69.1, 5, CLASSIC),
     "LunarLander-v3": (242, 3, {"target": 270, "seconds": 600}),
-    "Swimmer-v5": (365.7, 3, LINEAR | {"budget_steps": 900_000}),
-    "Hopper-v5": (3754, 3, LINEAR | {"budget_steps": 900_000}),
 }
 REAL_EPISODES = 500
 
@@ -44,6 +41,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=[task for task in TASKS if TASKS[task][2] is CLASSIC])
     parser.add_argument("--seeds", type=int)
+    parser.add_argument("--seconds", type=float)
     asked = parser.parse_args()
     if unknown := set(asked.tasks) - set(TASKS):
         parser.error(f"{', '.join(unknown)}: choose from {', '.join(TASKS)}")
@@ -51,6 +49,7 @@ def main():
     header("Champions' scores on fresh episodes", *columns)
     for task in asked.tasks:
         zoo, seeds, options = TASKS[task]
+        options = options | {"seconds": asked.seconds or options["seconds"]}
         row(task, zoo, *measure(task, asked.seeds or seeds, options))
 
 

@@ -13,7 +13,7 @@ import toddle
 from benchmarks.table import figure, header, row
 from toddle.engines.compiled.native import NativeEngine
 
-SECONDS = 2
+SECONDS = 6
 CASES = [
     ("Acrobot-v1", "cma", 16),
     ("Pendulum-v1", "cma", 16),
@@ -27,7 +27,10 @@ CASES = [
 
 
 def measure(task, method, hidden, folder):
-    """The summary, and the seconds after the first generation: all of them, and the engine's."""
+    """The summary, and the seconds of the second half of the generations: all of them, and the engine's.
+
+    Audits and small generations weigh more on the first half.
+    """
     playing, totals, play = [0.0], [], NativeEngine.play
 
     def timed(engine, batch):
@@ -42,18 +45,19 @@ def measure(task, method, hidden, folder):
     NativeEngine.play = timed
     try:
         options = {"method": method, "seconds": SECONDS, "seed": 0, "out": folder, "report": False, "quiet": True}
-        return toddle.evolve(task, hidden=hidden, callback=note, **options).summary, np.subtract(totals[-1], totals[0])
+        summary = toddle.evolve(task, hidden=hidden, callback=note, final_episodes=10, **options).summary
+        return summary, np.subtract(totals[-1], totals[len(totals) // 2])
     finally:
         NativeEngine.play = play
 
 
 def main():
     columns = "Task", "Method", "Hidden", "Million steps a second", "Time in the engine", "Other µs a generation"
-    header(f"The first {SECONDS} s of a default search", *columns)
+    header(f"The second half of a default search of {SECONDS} s", *columns)
     for task, method, hidden in CASES:
         with tempfile.TemporaryDirectory() as folder:
             summary, (seconds, playing) = measure(task, method, hidden, Path(folder))
-        other = (seconds - playing) / summary["generations"] * 1e6
+        other = (seconds - playing) / (summary["generations"] / 2) * 1e6
         rate = figure(summary["total_steps"] / summary["search_seconds"] / 1e6)
         row(task, method, hidden, rate, f"{playing / seconds:.0%}", figure(other))
 
