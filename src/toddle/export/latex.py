@@ -101,7 +101,7 @@ def _float(tabulars: list[str], number: int, caption: str) -> str:
         r"\begin{table}[tbp]",
         r"\centering",
         r"\caption{Continued.}" if number else f"\\caption{{{escaped(printable(caption))}}}\\label{{tab:toddle}}",
-        f"\\smallskip\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP_POINTS / 2:g}pt}}",
+        f"\\medskip\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP_POINTS / 2:g}pt}}",
         "\n\\par\\medskip\n".join(tabulars),
         r"\end{table}",
     ]
