@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# pip would write bytecode on one core. Some packages ship files that do not compile, so errors are ignored.
+BYTECODE := -$(BIN)/python -m compileall -qq -j0 src .venv/lib
 BENCHMARKS ?= guess guess_seconds ordinary robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
 .PHONY: demo test lint bench
@@ -25,15 +27,17 @@ $(BIN)/python:
 
 .venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
-	$(BIN)/python -m compileall -q src
+	$(BYTECODE)
 	touch $@
 
 .venv/test-installed: .venv/core-installed
 	$(INSTALL) --editable ".[test]"
+	$(BYTECODE)
 	touch $@
 
 # gymnax asks for an older Gymnasium, which the benchmarks do not use through it.
 .venv/bench-installed: .venv/core-installed
 	$(INSTALL) --editable ".[bench]"
 	$(INSTALL) --no-deps "gymnax>=1.1"
+	$(BYTECODE)
 	touch $@
