@@ -57,11 +57,15 @@ class Traced:
 
 def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
     """`env` is played a little, and must be the caller's own. Raises `Untraceable`."""
-    terminal = sys.stderr
+    terminal, announced = sys.stderr, False
 
     def announce(message: str) -> None:
-        with redirect_stderr(terminal):
-            say(message)
+        """Only once, though the pool may begin to fill several times."""
+        nonlocal announced
+        if not announced:
+            with redirect_stderr(terminal):
+                say(message)
+        announced = True
 
     try:
         with unnoticed(), Graph(FLOAT64).recording():

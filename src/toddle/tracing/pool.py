@@ -58,18 +58,11 @@ def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], No
         copier = cover(number)
     if (size := sum(1 for own in state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
         raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
-    said: list[str] = []
-
-    def announce_once(text: str) -> None:
-        if not said:
-            announce(text)
-        said.append(text)
-
     for _ in range(_MOST_ATTEMPTS):
         _, step = transitions.settled(None)
         check_seeds_vary(transitions)
         watch.add({place: owner for place, owner in transitions.real_reads.items() if place[0] not in new})
-        if (filled := _fill(transitions, space, watch, lasts, announce_once)) is not None:
+        if (filled := _fill(transitions, space, watch, lasts, announce)) is not None:
             return _drawn_from(transitions, *filled, copier, step), step
         cover(_SURVEYED)
     raise Untraceable("its resets give lists, dicts or arrays of too many shapes")
