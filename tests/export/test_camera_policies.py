@@ -42,7 +42,7 @@ def test_an_exported_chaser_sends_the_servos_where_the_simulated_one_did(tmp_pat
     toddle.write_export("chaser", tmp_path / "policy.h", robot=file)
     compiled(tmp_path, WALK)("walk", len(chips), chips, balls, degrees)
     loaded = module("chaser", tmp_path, robot=file)
-    assert degrees.tolist() == list(map(loaded.walk, chips, balls)) == (90 + seen[1:, :4]).tolist()
+    assert degrees.tolist() == list(map(loaded.walk, chips, balls, strict=True)) == (90 + seen[1:, :4]).tolist()
 
 
 def test_an_exported_ranger_judges_alike_and_drives_nothing(tmp_path):

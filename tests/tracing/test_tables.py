@@ -161,7 +161,7 @@ def test_it_equals_the_real_function_in_value_and_type(source):
     with Graph(FLOAT64).recording():
         inputs = [Lane(current_graph().input(dtype)) for dtype in (FLOAT64, FLOAT64, INT64)]
         trace = Interpreter({}, Budget(100_000), lane(0, UINT64), lane(0, UINT64))
-        traced = trace.call(call, *map(Symbol, inputs, map(frozenset, ([float], [float], [int]))))
+        traced = trace.call(call, *map(Symbol, inputs, map(frozenset, ([float], [float], [int])), strict=True))
         problems = [where for event, each in trace.events.items() if event.kind != "branch" for where in each]
         for state in STATES:
 

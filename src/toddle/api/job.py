@@ -24,7 +24,7 @@ class Job:
     """Brings the run in a store, new or unfinished, to its end."""
     task: Task | None = None
     """None for a study, which may have several."""
-    fall_back: Callable[[Store, AuditFailure], AbstractContextManager["Job"]] | None = None
+    fall_back: Callable[[Store, AuditFailure], AbstractContextManager[Job]] | None = None
     """Discards the compiled results, and gives the job on the real engine. None if the engine may not change."""
     decided: Mapping[str, int | None] = field(default_factory=dict)
     """The limits that toddle chose as it reopened the run."""

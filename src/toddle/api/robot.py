@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from toddle.analysis.records import EvolveSummary
 from toddle.api.archive import as_archive
@@ -38,7 +38,6 @@ from toddle.policy.policy import Policy
 from toddle.runs.folder import check_unused
 from toddle.runs.store import RUN_FILE, Store
 
-_Search = TypeVar("_Search", AdaptOptions, FloorOptions)
 _REHEARSAL_FILE = Path("rehearsal.toml")
 """A rehearsal's findings must never pass for a real robot's."""
 
@@ -133,6 +132,6 @@ def evolving_on_the_floor(search: SearchState, callback: Callback | None) -> Job
     return Job(play, search.setup.task)
 
 
-def _always_saved(options: _Search) -> _Search:
+def _always_saved[Search: (AdaptOptions, FloorOptions)](options: Search) -> Search:
     saved = options.out or options.rehearse
     return options if saved else options.model_copy(update={"out": new_folder("robot", "floor")})

@@ -5,7 +5,7 @@ from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from toddle.core.arguments import missing_secrets
 from toddle.core.arrays import Arrays, Floats
@@ -20,11 +20,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-SummaryT = TypeVar("SummaryT", bound=Mapping[str, object])
 """The record that sums up a kind of run."""
 
 
-class Run(Generic[SummaryT]):
+class Run[SummaryT: Mapping[str, object]]:
     def __init__(
         self, store: Store, task: Task | None = None, task_source: Any = None, env_args: Mapping[str, Any] | None = None
     ) -> None:
@@ -84,7 +83,7 @@ class Run(Generic[SummaryT]):
             self._task = reopen_task(spec)
         return self._task
 
-    def figures(self) -> "dict[str, Figure]":
+    def figures(self) -> dict[str, Figure]:
         """The report's figures, by name."""
         from toddle.report.build import figures
 

@@ -29,7 +29,7 @@ class Lens(NamedTuple):
     up: Floats
 
     @classmethod
-    def of(cls, robot: Robot, box: Floats, tilt_error_degrees: Floats) -> "Lens":
+    def of(cls, robot: Robot, box: Floats, tilt_error_degrees: Floats) -> Lens:
         """`box` is the first seven numbers of `qpos`: the box's place and quaternion."""
         w, x, y, z = box[:, 3:7].T
         forward = np.stack([1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)], axis=1)

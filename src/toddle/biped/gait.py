@@ -28,7 +28,7 @@ class Gait:
     """From the floor to each foot's lowest corner. Shape (times, 2 feet)."""
 
     @classmethod
-    def of(cls, body: "SimulatedBody", poses: Floats) -> Self:
+    def of(cls, body: SimulatedBody, poses: Floats) -> Self:
         """`poses` is one robot's `body.poses`, joined over its moves."""
         mujoco = import_mujoco()
         model, data = body.model, mujoco.MjData(body.model)
@@ -57,7 +57,7 @@ class Footwork(NamedTuple):
     """The share of the ankles' net forward travel that is made off the floor. The rest is rolling and sliding."""
 
     @classmethod
-    def of(cls, gaits: Sequence[Gait]) -> "Footwork":
+    def of(cls, gaits: Sequence[Gait]) -> Footwork:
         lifted = np.concatenate([gait.lifted[1:] for gait in gaits])
         travel = np.concatenate([np.diff(gait.places_mm[:, :, 0], axis=0) for gait in gaits])
         return cls(lifted.mean(axis=0), float((travel * lifted).sum() / travel.sum()) if travel.sum() else np.nan)

@@ -26,7 +26,7 @@ class Motor(NamedTuple):
     speed: float
 
     @classmethod
-    def of(cls, robot: Robot) -> "Motor":
+    def of(cls, robot: Robot) -> Motor:
         servos = robot.servos
         supply = servos.voltage / RATED_VOLTS
         return cls(supply * servos.stall_torque_nm, supply * math.radians(60) / servos.seconds_per_60_degrees)

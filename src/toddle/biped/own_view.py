@@ -35,7 +35,7 @@ class Looks(NamedTuple):
     direction: tuple[float, ...]
 
     @classmethod
-    def of(cls, seed: int) -> "Looks":
+    def of(cls, seed: int) -> Looks:
         low, high = np.moveaxis(np.array(list(_LOOKS.values())), -1, 0)
         drawn = shares(np.array([seed], np.uint64), LOOKS, low.size).reshape(low.shape)
         floor, wall, tint, (ambient, lamp, compass) = low + (high - low) * drawn

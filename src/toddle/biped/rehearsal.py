@@ -47,7 +47,7 @@ class SimulatedClock:
 class SimulatedParts:
     """The physics advances in whole moves, whenever the clock has got ahead of it."""
 
-    def __init__(self, body: "SimulatedBody", seed: int) -> None:
+    def __init__(self, body: SimulatedBody, seed: int) -> None:
         """`body.robot` is the truth about the robot, which a robot file may not know."""
         self.body, self.robot = body, body.robot
         body.choose(np.array([seed], np.uint64))

@@ -180,7 +180,7 @@ class Robot(Model):
         return self
 
     @classmethod
-    def load(cls, path: str | PathLike[str] | None = None) -> "Robot":
+    def load(cls, path: str | PathLike[str] | None = None) -> Robot:
         """The robot in a file, or the default one."""
         if path is None:
             return cls()
@@ -190,7 +190,7 @@ class Robot(Model):
         return parse(cls, data, str(path))
 
     @classmethod
-    def load_for_driving(cls, path: str | PathLike[str]) -> "Robot":
+    def load_for_driving(cls, path: str | PathLike[str]) -> Robot:
         """The robot in a file that states every home and limit. The defaults could drive a real leg into the frame."""
         robot = cls.load(path)
         for name, servo in zip(SERVOS, robot.joints, strict=True):

@@ -49,7 +49,7 @@ class Sight(NamedTuple):
     """How much more that edge dips on the left than on the right."""
 
     @classmethod
-    def of(cls, marks: Marks, camera: CameraMount) -> "Sight":
+    def of(cls, marks: Marks, camera: CameraMount) -> Sight:
         focal, tilt = focal_pixels(camera), math.radians(camera.tilt_degrees)
 
         def dip(row: Floats) -> Floats:

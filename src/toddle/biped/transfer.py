@@ -22,7 +22,7 @@ class Origin(Model):
     reach: tuple[tuple[_Lowest, _Lowest, _Lowest, _Lowest], tuple[_Highest, _Highest, _Highest, _Highest]]
 
     @classmethod
-    def of(cls, task: TaskSpec) -> "Origin | None":
+    def of(cls, task: TaskSpec) -> Origin | None:
         """None for a task that is not the biped's."""
         if not cls.model_fields.keys() <= task.details.keys():
             return None

@@ -6,17 +6,15 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from toddle.api.run import Run
 from toddle.core.errors import RunError, UnsoundResultsError
 from toddle.engines.base import AuditFailure
 from toddle.runs.store import REPORT_FILE, RUN_FILE
 
-T = TypeVar("T")
 
-
-def aside(work: Callable[[], T]) -> T:
+def aside[T](work: Callable[[], T]) -> T:
     """Do `work` with whatever a task prints sent to stderr."""
     with redirect_stdout(sys.stderr):
         return work()

@@ -91,7 +91,7 @@ def _without(text: str, secret: str) -> str:
 
 
 def _shared_length(first: str, second: str) -> int:
-    return sum(1 for _ in takewhile(bool, map(eq, first, second)))
+    return sum(1 for _ in takewhile(bool, map(eq, first, second, strict=False)))
 
 
 def study_without_secrets(design: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:

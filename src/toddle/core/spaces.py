@@ -115,7 +115,7 @@ class Group(Model):
     """`Dict` when it has names, otherwise `Tuple`."""
 
     kind: Literal["group"] = "group"
-    parts: tuple["Space", ...]
+    parts: tuple[Space, ...]
     names: tuple[str | int, ...] | None = None
 
     @model_validator(mode="after")

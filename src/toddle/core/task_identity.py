@@ -49,7 +49,7 @@ class TaskIdentity:
         return _ROBOT_FILE.fullmatch(self.member) is not None
 
     @property
-    def bare(self) -> "TaskIdentity":
+    def bare(self) -> TaskIdentity:
         """The member and its home alone, which is all that a command line can name."""
         return TaskIdentity(self.member, self.home)
 

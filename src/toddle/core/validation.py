@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -59,10 +59,8 @@ def _whole_number(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_whole_number)]
 """A whole number, also when written as 1e4."""
 
-M = TypeVar("M", bound=BaseModel)
 
-
-def parse(model: type[M], data: Any, where: str = "") -> M:
+def parse[M: BaseModel](model: type[M], data: Any, where: str = "") -> M:
     """Validate `data`. `where` opens the message: a file's name, say."""
     try:
         return model.model_validate(data)
@@ -120,7 +118,7 @@ def _load_toml(text: str) -> dict[str, Any]:
         raise ValueError(f"{error}:\n  {line!r:.100}\n{rules}") from None
 
 
-def read_stored(path: str | PathLike[str], model: type[M]) -> M:
+def read_stored[M: BaseModel](path: str | PathLike[str], model: type[M]) -> M:
     """Read one of toddle's JSON files. `model` declares the `format` and newest `version` as its defaults."""
     data = _read(path, json.loads, "JSON")
     name, newest = (model.model_fields[key].default for key in ("format", "version"))

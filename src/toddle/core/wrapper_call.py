@@ -37,7 +37,7 @@ class WrapperCall:
             raise ValueError(f'"{shown}" should have the form module:Name or file.py:Name, as in {EXAMPLE}')
         try:
             positional, keywords = _literal_arguments(found["arguments"] or "()")
-        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        except SyntaxError, ValueError, TypeError, MemoryError, RecursionError:
             raise ValueError(
                 f'the arguments of "{shown}" should be Python literals: numbers, quoted text, True, False, None, and '
                 "lists, tuples or dicts of them. For anything else, write a function that wraps the environment"

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, part: slice) -> "Batch":
+    def __getitem__(self, part: slice) -> Batch:
         return replace(self, genomes=self.genomes[part], keys=self.keys[part], scaling=self.scaling_of(part))
 
     def scaling_of(self, genomes: slice | Integers) -> Scaling | None:
@@ -73,13 +73,13 @@ class Outcome:
     metrics: dict[str, Floats] = field(default_factory=dict)
     """Each has shape (genomes, episodes), with NaN where an episode lacked the number."""
 
-    def __getitem__(self, part: slice) -> "Outcome":
+    def __getitem__(self, part: slice) -> Outcome:
         observed = None if self.observed is None else self.observed[part]
         metrics = {name: values[part] for name, values in self.metrics.items()}
         return Outcome(self.returns[part], self.steps[part], observed, metrics)
 
     @staticmethod
-    def join(parts: Sequence["Outcome"]) -> "Outcome":
+    def join(parts: Sequence[Outcome]) -> Outcome:
         """The outcomes of consecutive slices of one batch, as one."""
         observed = [part.observed for part in parts if part.observed is not None]
         names = sorted({name for part in parts for name in part.metrics})
@@ -98,8 +98,7 @@ class Outcome:
         return Moments.of(self.observed.sum(axis=0))
 
 
-T = TypeVar("T")
-Plan = Generator[Batch, Outcome, T]
+type Plan[T] = Generator[Batch, Outcome, T]
 """Work that needs episodes played: it yields batches and is sent their outcomes, so many plans can share a call."""
 
 
@@ -164,7 +163,7 @@ class Engine(ABC):
     def close(self) -> None:  # noqa: B027
         """Release workers and devices."""
 
-    def follow(self, plan: Plan[T]) -> T:
+    def follow[T](self, plan: Plan[T]) -> T:
         """Play a plan's batches until it gives its result."""
         try:
             batch = next(plan)

@@ -42,7 +42,7 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     return engine
 
 
-def _tracer(task: Task) -> "Tracer":
+def _tracer(task: Task) -> Tracer:
     from toddle.biped.transfer import Origin
 
     if Origin.of(task.spec):

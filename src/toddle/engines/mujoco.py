@@ -55,7 +55,7 @@ class MujocoEngine(Engine):
             outcome.metrics.update({f"rendered_{name}": rendered[name] for name in env.rendered_metrics})
         return outcome
 
-    def _play(self, batch: Batch, begin: "Begin") -> Outcome:
+    def _play(self, batch: Batch, begin: Begin) -> Outcome:
         genomes, count = batch.drawn(), len(batch) * batch.episodes
         parts = []
         for start in range(0, count, self._capacity):
@@ -70,7 +70,7 @@ class MujocoEngine(Engine):
         returns, steps, observed = found.pop("returns"), found.pop("steps"), found.pop("observed", None)
         return Outcome(returns, steps.sum(axis=1), None if observed is None else observed.sum(axis=1), found)
 
-    def _play_together(self, networks: Networks, seeds: Keys, batch: Batch, begin: "Begin") -> Arrays:
+    def _play_together(self, networks: Networks, seeds: Keys, batch: Batch, begin: Begin) -> Arrays:
         """One row an episode: `returns`, `steps`, and what else the batch asks for."""
         env, body = self._env, self._body
         body.choose(np.array(self.task.reset_seeds(seeds), np.uint64))

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from toddle.core.console import say
 from toddle.engines.base import AuditFailure
 from toddle.engines.choose import open_engine
-from toddle.experiments.setup import Options, Setup, announce, settle
+from toddle.experiments.options import SearchOptions
+from toddle.experiments.setup import Setup, announce, settle
 from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.store import Store
 
@@ -22,7 +23,7 @@ def after_failure(choice: EngineChoice, failure: AuditFailure) -> EngineChoice:
 
 
 @contextmanager
-def on_real_engine(setup: Setup[Options], failure: AuditFailure) -> Iterator[Setup[Options]]:
+def on_real_engine[Options: SearchOptions](setup: Setup[Options], failure: AuditFailure) -> Iterator[Setup[Options]]:
     """Close a guess or evolve run's compiled engine, and open the real one in its place."""
     say_discarded(setup.task.spec.name, failure)
     setup.engine.close()
@@ -31,7 +32,7 @@ def on_real_engine(setup: Setup[Options], failure: AuditFailure) -> Iterator[Set
         yield settle(setup.options, setup.task, setup.architecture, engine, after_failure(setup.choice, failure))
 
 
-def restart(store: Store, setup: Setup[Options], budget: Mapping[str, int]) -> None:
+def restart[Options: SearchOptions](store: Store, setup: Setup[Options], budget: Mapping[str, int]) -> None:
     """Empty a guess or evolve run, and store its new engine and budget in the same commit."""
     options = store.record.options | {"engine": setup.engine.name, "workers": setup.engine.workers, **budget}
     store.discard(store.names, options=options, engine_choice=setup.choice, progress={})

@@ -14,8 +14,8 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Count, parse
 from toddle.experiments.evolve.options import LIMITS, Budget
 from toddle.experiments.first_release import continued_task, say_what_differs
-from toddle.experiments.options import Quiet, Ray, Report, Samples, SecretOptions, Workers, option
-from toddle.experiments.setup import Options, Setup, on_engine
+from toddle.experiments.options import Quiet, Ray, Report, Samples, SearchOptions, SecretOptions, Workers, option
+from toddle.experiments.setup import Setup, on_engine
 from toddle.experiments.stored_task import check_same_arguments, check_same_wrappers, remake_task
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
@@ -123,7 +123,9 @@ def resume_command(store: Store, asked: ResumeOptions) -> str:
     return shlex.join(["toddle", "resume", str(store.folder), *flags])
 
 
-def stored_options(store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]) -> Options:
+def stored_options[Options: SearchOptions](
+    store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
+) -> Options:
     options = {**store.record.options, **changes, "out": store.folder}
     options |= asked.model_dump(include={"workers", "ray", "report", "quiet"})
     method = str(options.get("method"))
@@ -143,7 +145,7 @@ def stored_task(store: Store) -> TaskSpec:
     return store.record.task
 
 
-def with_stored_network(setup: Setup[Options], store: Store) -> Setup[Options]:
+def with_stored_network[Options: SearchOptions](setup: Setup[Options], store: Store) -> Setup[Options]:
     """The setup with the run's own architecture. One taken `--from` a policy need not follow from the options."""
     stored, found = store.record.architecture, setup.architecture
     if stored is None and store.policy:
@@ -159,7 +161,7 @@ def with_stored_network(setup: Setup[Options], store: Store) -> Setup[Options]:
 
 
 @contextmanager
-def reopened(
+def reopened[Options: SearchOptions](
     store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Options]]:
     """The setup of a stored guess or evolve run, on the engine that it began on."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
@@ -30,11 +30,9 @@ from toddle.runs.store import Record
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 
-Options = TypeVar("Options", bound=SearchOptions)
-
 
 @dataclass(frozen=True)
-class Setup(Generic[Options]):
+class Setup[Options: SearchOptions]:
     options: Options
     """The options, with no default left to decide."""
     task: Task
@@ -60,13 +58,13 @@ class Setup(Generic[Options]):
         audit = self.engine.audit
         return AuditResult(episodes=audit.episodes, agrees=audit.agrees) if audit else self.choice.failed_audit
 
-    def with_options(self, changes: Mapping[str, Any]) -> "Setup[Options]":
+    def with_options(self, changes: Mapping[str, Any]) -> Setup[Options]:
         return replace(self, options=self.options.model_copy(update=changes))
 
-    def with_final_episodes(self, episodes: int) -> "Setup[Options]":
+    def with_final_episodes(self, episodes: int) -> Setup[Options]:
         return replace(self.with_options({"final_episodes": episodes}), final_episodes=episodes)
 
-    def with_default_budget(self, budget: Mapping[str, int]) -> "Setup[Options]":
+    def with_default_budget(self, budget: Mapping[str, int]) -> Setup[Options]:
         """The setup with limits that toddle chose for this engine."""
         return replace(self.with_options(budget), choice=self.choice.model_copy(update={"default_budget": True}))
 
@@ -117,7 +115,7 @@ def architecture_for(task: Task, options: SearchOptions) -> Architecture:
     return parse(Architecture, {"inputs": task.observation_space.size, "outputs": task.action_space.size, **chosen})
 
 
-def settle(
+def settle[Options: SearchOptions](
     options: Options, task: Task, architecture: Architecture, engine: Engine, choice: EngineChoice | None = None
 ) -> Setup[Options]:
     """Decide the defaults that depend on the task, the engine or chance. `choice` is given if it was made earlier."""
@@ -140,7 +138,7 @@ def settle(
 
 
 @contextmanager
-def prepared(options: Options) -> Iterator[Setup[Options]]:
+def prepared[Options: SearchOptions](options: Options) -> Iterator[Setup[Options]]:
     """Find the task and open its engine."""
     if options.out:
         check_unused(options.out)
@@ -152,7 +150,9 @@ def prepared(options: Options) -> Iterator[Setup[Options]]:
 
 
 @contextmanager
-def on_engine(options: Options, task: Task, choice: EngineChoice | None = None) -> Iterator[Setup[Options]]:
+def on_engine[Options: SearchOptions](
+    options: Options, task: Task, choice: EngineChoice | None = None
+) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
     with signs_of_life("Compiling"):
         engine = _open(options, task, choice)

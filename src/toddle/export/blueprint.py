@@ -37,7 +37,7 @@ class Blueprint:
     """The biped that the policy drives, if it drives one whose limits are known."""
 
     @classmethod
-    def of(cls, policy: Policy, robot: Robot | None = None) -> "Blueprint":
+    def of(cls, policy: Policy, robot: Robot | None = None) -> Blueprint:
         """`robot` takes the place of the one that a biped policy evolved on."""
         if policy.architecture.stochastic:
             raise InputError(

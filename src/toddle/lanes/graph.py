@@ -12,11 +12,11 @@ import numpy as np
 from toddle.lanes.operations import COMMUTATIVE, FLOAT32
 
 _serials = count()
-_constants: dict[tuple[np.dtype, bytes], "ref[Node]"] = {}
+_constants: dict[tuple[np.dtype, bytes], ref[Node]] = {}
 """A `WeakValueDictionary` would run Python callbacks, in which Ctrl-C is lost."""
 _MOST_CONSTANTS = 100_000
 """Past this, those that nothing uses any more are forgotten as an outermost recording ends."""
-_recording: ContextVar["Graph"] = ContextVar("graph")
+_recording: ContextVar[Graph] = ContextVar("graph")
 
 
 class Node:
@@ -25,7 +25,7 @@ class Node:
     __slots__ = ("__weakref__", "detail", "dtype", "graph", "operands", "operation", "serial")
 
     def __init__(
-        self, operation: str, dtype: np.dtype, operands: tuple["Node", ...], detail: Any, graph: "Graph | None"
+        self, operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: Any, graph: Graph | None
     ) -> None:
         self.operation, self.dtype, self.operands, self.detail, self.graph = operation, dtype, operands, detail, graph
         self.serial = next(_serials)
@@ -50,7 +50,7 @@ def constant(number: Any, dtype: np.dtype) -> Node:
 class Graph:
     """The nodes of a function, or of a loop's or a block's body, which may also use those of the graphs around it."""
 
-    def __init__(self, float_type: np.dtype = FLOAT32, outer: "Graph | None" = None) -> None:
+    def __init__(self, float_type: np.dtype = FLOAT32, outer: Graph | None = None) -> None:
         self.float_type = float_type
         """The type of a float that no operand decides."""
         self.outer = outer
@@ -72,7 +72,7 @@ class Graph:
         return node
 
     @contextmanager
-    def recording(self) -> Iterator["Graph"]:
+    def recording(self) -> Iterator[Graph]:
         token = _recording.set(self)
         try:
             yield self

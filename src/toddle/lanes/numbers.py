@@ -45,7 +45,7 @@ for _name in ("neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"):
 class Truth(Number):
     """0 or 1, with the operators of logic."""
 
-    def __invert__(self) -> "Truth":
+    def __invert__(self) -> Truth:
         return Truth(not self)
 
     def __and__(self, other: Any) -> Any:

@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toddle.lanes.graph import Graph, Node
 from toddle.lanes.operations import FLOAT32, OPERATIONS
 from toddle.lanes.values import Lane, lane
-
-V = TypeVar("V")
 
 
 class Instruction(NamedTuple):
@@ -28,7 +26,7 @@ class Instruction(NamedTuple):
 class Body:
     """The `detail` of a loop or a skippable block."""
 
-    program: "Program"
+    program: Program
     turns: int
     """The most times that it runs."""
     usual_turns: float
@@ -44,7 +42,7 @@ class Program:
     @staticmethod
     def trace(
         function: Callable[..., Iterable[Any]], input_types: Iterable[Any], float_type: np.dtype = FLOAT32
-    ) -> "Program":
+    ) -> Program:
         """Run `function` once, on a lane value of each type. Plain numbers among its results become floats."""
         with Graph(float_type).recording() as graph:
             inputs = [graph.input(np.dtype(dtype)) for dtype in input_types]
@@ -52,7 +50,7 @@ class Program:
             return Program.closed(graph, inputs, [(x if isinstance(x, Lane) else lane(x)).node for x in results])
 
     @staticmethod
-    def closed(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node]) -> "Program":
+    def closed(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
         """The program of a graph that may use nothing but its inputs."""
         program, borrowed = Program.of(graph, inputs, outputs)
         if borrowed:
@@ -60,7 +58,7 @@ class Program:
         return program
 
     @staticmethod
-    def of(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple["Program", list[Node]]:
+    def of(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Program, list[Node]]:
         """Also gives the nodes that it takes from outer graphs, which are its last inputs."""
         numbers = {node: number for number, node in enumerate(inputs)}
         places: dict[Node, int] = {}
@@ -102,7 +100,7 @@ class Program:
             for operation, dtype, _, detail in self.instructions
         )
 
-    def equals(self, other: "Program") -> bool:
+    def equals(self, other: Program) -> bool:
         """Whether both have the same instructions and constants. Tables are equal only if they are one table."""
         return self._outline == other._outline
 
@@ -117,7 +115,7 @@ class Program:
             instruction._replace(detail=plain(instruction.detail)) for instruction in self.instructions
         ]
 
-    def run(
+    def run[V](
         self,
         read: Callable[[int], V],
         perform: Callable[[Instruction, list[V]], V],

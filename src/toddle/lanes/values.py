@@ -28,12 +28,12 @@ class NumPyOperand:
         return self.handlers["function"](function, *arguments, **options)
 
 
-def _operator(function: Callable[["Lane", Any], Any]) -> Callable[["Lane", Any], Any]:
+def _operator(function: Callable[[Lane, Any], Any]) -> Callable[[Lane, Any], Any]:
     """Leaves arrays to NumPy, which comes back with one element at a time."""
     return lambda a, b: function(a, b) if isinstance(b, Lane | np.bool_ | Real) else NotImplemented
 
 
-def _both_ways(operation: str) -> tuple[Callable[["Lane", Any], Any], Callable[["Lane", Any], Any]]:
+def _both_ways(operation: str) -> tuple[Callable[[Lane, Any], Any], Callable[[Lane, Any], Any]]:
     return _operator(lambda a, b: apply(operation, a, b)), _operator(lambda a, b: apply(operation, b, a))
 
 
@@ -56,7 +56,7 @@ class Lane(NumPyOperand):
         """Not called `dtype`, which would make NumPy take it for one of its own scalars."""
         return self.node.dtype
 
-    def astype(self, dtype: Any) -> "Lane":
+    def astype(self, dtype: Any) -> Lane:
         """As NumPy's. A float that no whole number of 32 or 64 bits can hold becomes 0."""
         dtype = np.dtype(dtype)
         if dtype == self.type:
@@ -70,7 +70,7 @@ class Lane(NumPyOperand):
             node = record("convert", signed, (fitting.node,))
         return Lane(record("convert", dtype, (node,)))
 
-    def view(self, dtype: Any) -> "Lane":
+    def view(self, dtype: Any) -> Lane:
         """The same bits as another type of the same size."""
         return Lane(record("view", np.dtype(dtype), (self.node,)))
 
@@ -93,31 +93,31 @@ class Lane(NumPyOperand):
     def __index__(self) -> int:
         return int(float(self))
 
-    def __neg__(self) -> "Lane":
+    def __neg__(self) -> Lane:
         return apply("negative", self)
 
-    def __pos__(self) -> "Lane":
+    def __pos__(self) -> Lane:
         return self * 1
 
-    def __abs__(self) -> "Lane":
+    def __abs__(self) -> Lane:
         return apply("absolute", self)
 
-    def __invert__(self) -> "Lane":
+    def __invert__(self) -> Lane:
         return apply("invert", self)
 
-    def __round__(self) -> "Lane":
+    def __round__(self) -> Lane:
         return apply("rint", self)
 
-    def __floor__(self) -> "Lane":
+    def __floor__(self) -> Lane:
         return apply("floor", self)
 
-    def __ceil__(self) -> "Lane":
+    def __ceil__(self) -> Lane:
         return -apply("floor", -self)
 
-    def __trunc__(self) -> "Lane":
+    def __trunc__(self) -> Lane:
         return apply("trunc", self)
 
-    def __divmod__(self, other: Any) -> tuple["Lane", "Lane"]:
+    def __divmod__(self, other: Any) -> tuple[Lane, Lane]:
         return self // other, self % other
 
     __add__, __radd__ = _both_ways("add")

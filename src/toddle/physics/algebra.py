@@ -42,32 +42,32 @@ def sign_of(x: Scalar) -> Scalar:
 class Vector(tuple[Scalar, ...]):
     __slots__ = ()
 
-    def __add__(self, other: Sequence[Scalar]) -> "Vector":
+    def __add__(self, other: Sequence[Scalar]) -> Vector:
         return Vector(x if is_zero(y) else x + y for x, y in zip(self, other, strict=True))
 
-    def __sub__(self, other: Sequence[Scalar]) -> "Vector":
+    def __sub__(self, other: Sequence[Scalar]) -> Vector:
         return Vector(x if is_zero(y) else x - y for x, y in zip(self, other, strict=True))
 
-    def __mul__(self, factor: Scalar) -> "Vector":
+    def __mul__(self, factor: Scalar) -> Vector:
         return Vector(0.0 if is_zero(x) or is_zero(factor) else x * factor for x in self)
 
-    def __neg__(self) -> "Vector":
+    def __neg__(self) -> Vector:
         return Vector(-x for x in self)
 
-    def cross(self, other: Sequence[Scalar], start: Sequence[Scalar] = (0.0, 0.0, 0.0)) -> "Vector":
+    def cross(self, other: Sequence[Scalar], start: Sequence[Scalar] = (0.0, 0.0, 0.0)) -> Vector:
         """The cross product, added to `start`."""
         return Vector(dot((self[i - 2], -self[i - 1]), (other[i - 1], other[i - 2]), start[i]) for i in range(3))
 
-    def unit(self) -> "Vector":
+    def unit(self) -> Vector:
         return self * (1 / sqrt(dot(self, self, TINY)))
 
     @property
-    def angular(self) -> "Vector":
+    def angular(self) -> Vector:
         """The first half of a spatial motion or force."""
         return Vector(self[:3])
 
     @property
-    def linear(self) -> "Vector":
+    def linear(self) -> Vector:
         return Vector(self[3:])
 
 

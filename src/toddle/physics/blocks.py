@@ -1,11 +1,9 @@
 """Skippable blocks whose results are nested records."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from toddle.lanes.control import only_where
-
-T = TypeVar("T")
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -25,7 +23,7 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
     return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
 
 
-def valid_where(condition: Any, make: Callable[[], T], rare: bool = False) -> T:
+def valid_where[T](condition: Any, make: Callable[[], T], rare: bool = False) -> T:
     """What `make()` gives. It holds anything at all in the lanes where the condition is false."""
     made = []
 

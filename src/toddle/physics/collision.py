@@ -100,8 +100,8 @@ def _mixed_pair(m: Model, geoms: tuple[int, int]) -> Pair:
     a, b = ranked[0], ranked[-1]
     solref, solimp = ((Vector(field[a]) + field[b]) * 0.5 for field in (m.geom_solref, m.geom_solimp))
     if m.geom_solref[a][0] <= 0 or m.geom_solref[b][0] <= 0:
-        solref = Vector(map(min, m.geom_solref[a], m.geom_solref[b]))
-    slide, spin, roll = map(at_least, m.geom_friction[a], m.geom_friction[b])
+        solref = Vector(map(min, m.geom_solref[a], m.geom_solref[b], strict=True))
+    slide, spin, roll = map(at_least, m.geom_friction[a], m.geom_friction[b], strict=True)
     dim, margin = max(m.geom_condim[a], m.geom_condim[b]), sum(m.geom_margin[geom] for geom in geoms)
     return _pair(m, geoms, dim, margin, solref, solimp, [slide, slide, spin, roll, roll])
 

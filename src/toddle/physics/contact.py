@@ -26,7 +26,7 @@ class Touch(NamedTuple):
     bodies: list[Scalar]
 
     @staticmethod
-    def of(m: Model, pair: Pair, contact: Contact) -> "Touch":
+    def of(m: Model, pair: Pair, contact: Contact) -> Touch:
         weight = sum(m.body_invweight0[body][0] for body in pair.bodies)
         return Touch(contact, pair.margin, pair.friction, weight, [float(body) for body in pair.bodies])
 

@@ -39,7 +39,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         inertia = body_inertia(m, body, pose.xmat[body], pose.point(body, m.body_ipos[body]) - centre)
         inertias.append([*(inertia.tensor[key] for key in _TENSOR_ORDER), *inertia.moment, inertia.mass])
     return fields | {
-        "xpos": list(map(Vector.__add__, pose.origin, pose.xpos)),
+        "xpos": list(map(Vector.__add__, pose.origin, pose.xpos, strict=True)),
         "xquat": _quaternions(m, qpos),
         "xmat": [frame.transposed() for frame in pose.xmat],
         "xanchor": [pose.origin[body] + anchor for body, anchor in zip(m.jnt_bodyid, pose.xanchor, strict=True)],
@@ -47,7 +47,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         "subtree_com": [pose.origin[body] + _subtree_centre(m, pose, body) for body in range(m.nbody)],
         "cinert": inertias,
         "cdof": [motion_at(centres[body], motion) for body, motion in zip(m.dof_bodyid, pose.cdof, strict=True)],
-        "cvel": list(map(motion_at, centres, body_motions(m, pose, qvel))),
+        "cvel": list(map(motion_at, centres, body_motions(m, pose, qvel), strict=True)),
         "ten_length": _tendons(m, [qpos[at] for at in m.jnt_qposadr]),
         "ten_velocity": _tendons(m, [qvel[dof] for dof in m.jnt_dofadr]),
         "actuator_length": motors.actuator_length,

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from toddle.lanes.control import loop, when
 from toddle.physics.algebra import ZERO, Scalar, Vector
 from toddle.physics.blocks import valid_where
 from toddle.physics.constraint import Constraint
 
-T = TypeVar("T")
 Addition = Callable[[Constraint, Sequence[Scalar]], Sequence[Scalar]]
 """Adds what one constraint contributes to some totals."""
 
@@ -27,7 +26,7 @@ class Group:
         """Apply `add` for each active constraint. In lanes that are not `wanted`, the totals may be wrong."""
         raise NotImplementedError
 
-    def cached(self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
+    def cached[T](self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
         """The same function, for use in `accumulate`, but computed only once if that is possible."""
         return function
 
@@ -42,7 +41,7 @@ class Single(Group):
     def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
         return when(self._needed(wanted), partial(add, self.constraint, totals), totals, self.rare)
 
-    def cached(self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
+    def cached[T](self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
         result = valid_where(self._needed(wanted), partial(function, self.constraint), self.rare)
         return lambda _: result
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import mujoco
 
@@ -15,8 +15,6 @@ from toddle.physics.forward import Controls, forward
 from toddle.physics.model import BALL, FREE, Model
 from toddle.physics.rotations import quaternion_of, quaternion_product
 from toddle.physics.solver import Solution, solve_constraints
-
-T = TypeVar("T")
 
 
 class State(NamedTuple):
@@ -59,7 +57,7 @@ def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Solution, controls: C
     return rebuilt(state, (where(healthy, value, math.nan) for value in leaves(state)))
 
 
-def _repeat(function: Callable[[T], T], first: T, times: int) -> T:
+def _repeat[T](function: Callable[[T], T], first: T, times: int) -> T:
     if times == 1:
         return function(first)
     last = loop(lambda *values: (leaves(function(rebuilt(first, iter(values)))), True), leaves(first), times)

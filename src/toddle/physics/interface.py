@@ -55,7 +55,7 @@ class Physics:
         self._overrides: dict[str, Any] = {}
         self._override(overrides or {})
 
-    def varied(self, overrides: Mapping[str, Any]) -> "Physics":
+    def varied(self, overrides: Mapping[str, Any]) -> Physics:
         """With other values for some of the `VARIABLE_FIELDS`. Traces are shared.
 
         `mj_setConst` is recorded too, unless the `WEIGHT_FIELDS` that it would compute are among the overrides.

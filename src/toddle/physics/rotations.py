@@ -20,10 +20,10 @@ class Frame(NamedTuple):
     def to_local(self, vector: Sequence[Scalar]) -> Vector:
         return Vector(dot(axis, vector) for axis in self)
 
-    def __matmul__(self, other: "Frame") -> "Frame":
+    def __matmul__(self, other: Frame) -> Frame:
         return Frame(*map(self.to_world, other))
 
-    def transposed(self) -> "Frame":
+    def transposed(self) -> Frame:
         return Frame(*map(Vector, zip(*self, strict=True)))
 
 

@@ -33,7 +33,7 @@ class Inertia(NamedTuple):
     """The mass times its centre."""
     mass: Scalar
 
-    def plus(self, other: "Inertia") -> "Inertia":
+    def plus(self, other: Inertia) -> Inertia:
         tensor = {key: entry + other.tensor[key] for key, entry in self.tensor.items()}
         return Inertia(tensor, self.moment + other.moment, self.mass + other.mass)
 

@@ -75,7 +75,7 @@ class BoxMap(NamedTuple):
     """Whether actions are rounded."""
 
     @classmethod
-    def of(cls, space: Box) -> "BoxMap":
+    def of(cls, space: Box) -> BoxMap:
         low, high = space.bounds()
         bounded = np.isfinite(low) & np.isfinite(high)
         bottom = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))

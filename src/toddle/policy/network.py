@@ -42,7 +42,7 @@ class Networks:
         self._mean[rows], self._gain[rows] = scaling or (0, 1)
         self.memory[rows] = self.phase[rows] = 0
 
-    def only(self, rows: Integers) -> "Networks":
+    def only(self, rows: Integers) -> Networks:
         """The networks of those rows alone, in the middle of their episodes."""
         kept = Networks(self.architecture, len(rows))
         kept.load(slice(None), self._genomes[rows], Scaling(self._mean[rows], self._gain[rows]))

@@ -129,12 +129,12 @@ class Policy:
         write_json(Path(path).resolve(), self.stored().model_dump())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Policy":
+    def load(cls, path: str | PathLike[str]) -> Policy:
         """Read a `policy.json`, or the one in a run folder. No code is run."""
         return cls.from_stored(read_stored(Path(path, POLICY_FILE) if Path(path).is_dir() else path, StoredPolicy))
 
     @classmethod
-    def from_stored(cls, file: StoredPolicy) -> "Policy":
+    def from_stored(cls, file: StoredPolicy) -> Policy:
         scaling = Scaling(*(np.array(values, np.float32) for _, values in file.scaling)) if file.scaling else None
         return cls(
             file.task, file.architecture, file.observation_space, file.action_space, np.array(file.genome), scaling

@@ -40,7 +40,7 @@ class Guesses:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, part: slice) -> "Guesses":
+    def __getitem__(self, part: slice) -> Guesses:
         return replace(self, samples=self.samples[part])
 
     @property

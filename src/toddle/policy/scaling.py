@@ -28,12 +28,12 @@ class Moments:
     squares: Floats
 
     @staticmethod
-    def of(totals: Floats) -> "Moments":
+    def of(totals: Floats) -> Moments:
         """From the count, the sums and the squares in one row."""
         inputs = len(totals) // 2
         return Moments(int(totals[0]), totals[1 : 1 + inputs], totals[1 + inputs :])
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(self.count + other.count, self.sums + other.sums, self.squares + other.squares)
 
     def scaling(self, least_relative_spread: float = _FLOAT32_ROUNDING) -> Scaling:

@@ -69,7 +69,7 @@ def _table(archive: Archive, tried: Tried) -> Table:
         "Trial": [str(trial + 1) for trial in range(len(tried))],
         "Elite": list(map(str, tried.elites)),
         "In simulation": [f"{score:.0f} mm" for score in archive.scores[tried.elites]],
-        "On this robot": list(map(trial_result, table["fitness"], table["fallen"], table["measured"])),
+        "On this robot": list(map(trial_result, table["fitness"], table["fallen"], table["measured"], strict=True)),
     }
     if "distance_mm" in table:
         columns["True distance"] = [f"{distance:z.0f} mm" for distance in table["distance_mm"]]

@@ -98,7 +98,7 @@ def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
 
 def aligned(grid: Grid) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in grid]
 
 
 def lines(design: Design, summary: StudySummary) -> list[str]:

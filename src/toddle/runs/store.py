@@ -180,7 +180,7 @@ class Store:
             policy.save(self.folder / POLICY_FILE, force=True)
         self._policy = policy
 
-    def copy_to(self, folder: str | PathLike[str]) -> "Store":
+    def copy_to(self, folder: str | PathLike[str]) -> Store:
         """The same run in a new folder."""
         with Store(self.record, None) as copy, copy._claiming(Path(folder)):
             names = [_file_name(table, index) for table, count in self.record.tables.items() for index in range(count)]

@@ -43,13 +43,13 @@ def biped_dynamics(env: Biped, max_steps: int) -> Dynamics:
 
     def reset(low: Lane, high: Lane) -> list[Lane]:
         first = {name: np.zeros(len(part)) for name, part in parts.items()} | body.first_data(_joined(low, high))
-        return list(map(lane, [*np.concatenate(list(first.values())), *[0] * (len(types) - own)], types))
+        return list(map(lane, [*np.concatenate(list(first.values())), *[0] * (len(types) - own)], types, strict=True))
 
     def step(*inputs: Lane) -> list[Lane]:
         low, high, number, *action = inputs[len(types) :]
         before = dict(zip(parts, np.split(objects(list(map(lane, inputs[:own]))), edges), strict=True))
         state, results, ended = _move(env, body, before, _joined(low, high), number, action)
-        following = list(map(lane, [*np.concatenate(list(state.values())), *results], types))
+        following = list(map(lane, [*np.concatenate(list(state.values())), *results], types, strict=True))
         return [*following, state["score"][0] - before["score"][0], ended | (number >= max_steps)]
 
     def finish(*state: Lane) -> list[Lane]:

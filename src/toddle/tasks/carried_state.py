@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from itertools import islice
-from typing import TypeVar
 
 import gymnasium
 import numpy as np
@@ -13,8 +12,6 @@ from toddle.tasks.attributes import generator_states, numbers
 from toddle.tasks.global_random import seed_globals
 from toddle.tasks.probe import Trial
 
-T = TypeVar("T")
-
 _SHORT = 10
 """The steps in each of these checks' episodes."""
 _LATE_EPISODE = 1_000_000
@@ -23,7 +20,7 @@ _UNSEEDED_EPISODES = 8
 _SEEDS_TO_BE_SURE = 100
 
 
-def _after_an_episode(trial: Trial, env: gymnasium.Env, read: Callable[[gymnasium.Env], T]) -> T:
+def _after_an_episode[T](trial: Trial, env: gymnasium.Env, read: Callable[[gymnasium.Env], T]) -> T:
     """What `read` finds after the same short episode as ever."""
     list(islice(trial.alone(env, 0), _SHORT))
     return read(env)

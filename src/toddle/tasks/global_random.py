@@ -3,13 +3,10 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 
 from toddle.core.randomness import derive
-
-T = TypeVar("T")
 
 _COUNTERS = np.array([2**40, 2**40 + 1], np.uint64)
 """Under an episode's seed, clear of the counters that the biped and stochastic policies use."""
@@ -39,7 +36,7 @@ def globals_restored() -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def with_private_globals(items: Iterator[T], episode_seed: int) -> Iterator[T]:
+def with_private_globals[T](items: Iterator[T], episode_seed: int) -> Iterator[T]:
     """The items, made as if nothing else used the global generators between one and the next."""
     seed_globals(episode_seed)
     for item in items:

@@ -42,7 +42,7 @@ class Shipment:
     """A library's registration that the maker was seen to use."""
 
     @classmethod
-    def pack(cls, task_name: str, maker: object, file: TaskFile | None) -> "Shipment":
+    def pack(cls, task_name: str, maker: object, file: TaskFile | None) -> Shipment:
         """The trial will change globals, such as one that says a simulator is connected. Workers must not see that."""
         specs = []
         for spec in list(gymnasium.registry.values()):
@@ -55,7 +55,7 @@ class Shipment:
         except Exception as error:  # Only an engine with worker processes has to refuse it.
             return cls(task_name, error, file)
 
-    def using(self, env: gymnasium.Env) -> "Shipment":
+    def using(self, env: gymnasium.Env) -> Shipment:
         spec = gymnasium.registry.get(env.unwrapped.spec.id) if env.unwrapped.spec else None
         return self if spec is None or _is_users_own(spec) else replace(self, library_spec=spec)
 

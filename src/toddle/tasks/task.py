@@ -63,9 +63,9 @@ class Task:
     action_space: ActionSpace
     make_env: Callable[..., gymnasium.Env]
     """Makes the real environment, with its arguments and step limit. Takes an optional `render_mode`."""
-    native: "NativeTask | None" = None
+    native: NativeTask | None = None
     """The same dynamics for the compiled engines, if they exist."""
-    traced: "Dynamics | None" = None
+    traced: Dynamics | None = None
     """Those of an ordinary environment. Only the task that an audited engine gives to a compiled one has them."""
     independence: Independence = Independence.FULL
     independence_note: str | None = None
@@ -92,7 +92,7 @@ class Task:
         """An environment for many episodes."""
         return _RenewedOnReset(self.make_env) if self.single_use else self.make_env()
 
-    def with_spec(self, **changes: object) -> "Task":
+    def with_spec(self, **changes: object) -> Task:
         """The same task under other stored terms, such as its name or threshold."""
         return replace(self, spec=self.spec.model_copy(update=changes))
 

@@ -17,7 +17,7 @@ from toddle.core.errors import InputError
 
 _neighbours: dict[str, ModuleType] = {}
 """Modules that the last task file imported from its own folder."""
-_already_run: set["TaskFile"] = set()
+_already_run: set[TaskFile] = set()
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class Frame:
     """The real function, or the one that the lambda or comprehension stands in."""
     local_names: frozenset[str]
     global_names: frozenset[str] = frozenset()
-    outer: "Frame | None" = None
+    outer: Frame | None = None
     line: int = 0
     first_argument: Any = None
     returns: Exits = field(default_factory=Exits)

@@ -154,7 +154,7 @@ class Sequences:
 
 class Mappings:
     def get(self: Any, key: Any, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self else default
 
     def setdefault(self: Any, key: Any, default: Any = None) -> Any:
         if key not in self:

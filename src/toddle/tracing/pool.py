@@ -83,7 +83,7 @@ def _drawn_from(
 def _fill(
     transitions: Transitions,
     space: Space,
-    watch: "_Watch",
+    watch: _Watch,
     lasts: Callable[[Any], bool],
     announce: Callable[[str], None],
 ) -> tuple[list[Packing], np.ndarray] | None:
@@ -168,5 +168,5 @@ class _Members(list[Any]):
 
 def _same(a: Any, b: Any) -> bool:
     if type(a) is _Members:
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     return a is b or (type(a) is type(b) and isinstance(a, int | float | str | bytes | np.generic) and a == b)

@@ -87,7 +87,7 @@ def _of_model(trace: Trace, model: Any, found: Any, name: str) -> Any:
 
 
 @lru_cache(maxsize=2)
-def _physics(model: Any) -> "Physics":
+def _physics(model: Any) -> Physics:
     from toddle.physics import Physics, obstacle
 
     if feature := obstacle(model):
@@ -95,7 +95,7 @@ def _physics(model: Any) -> "Physics":
     return Physics(model)
 
 
-def _varied_physics(trace: Trace, model: Any) -> "Physics":
+def _varied_physics(trace: Trace, model: Any) -> Physics:
     """The physics with what the episode has written to the model. As in MuJoCo, only `mj_setConst` renews weights."""
     from toddle.physics import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS
 
@@ -186,11 +186,11 @@ def _set_field(trace: Trace, owner: Any, name: str, values: np.ndarray) -> None:
     set_elements(trace, array, cast(np.vectorize(lane, [object])(values), FLOAT64))
 
 
-def _steps(physics: "Physics", fields: dict[str, np.ndarray], nstep: int = 1) -> dict[str, np.ndarray]:
+def _steps(physics: Physics, fields: dict[str, np.ndarray], nstep: int = 1) -> dict[str, np.ndarray]:
     return physics.step(fields, int(nstep))
 
 
-def _after_a_pass(physics: "Physics", fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _after_a_pass(physics: Physics, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if not any(name.startswith("forward_") for name in fields):
         raise Untraceable("it calls mujoco.mj_rnePostConstraint without a step before it")
     return physics.rne_post_constraint(fields)

@@ -60,7 +60,7 @@ class Entries(dict[Any, Any]):
         super().__init__(entries)
         self.in_order = in_order
 
-    def mapped(self, function: Callable[[Any], Any]) -> "Entries":
+    def mapped(self, function: Callable[[Any], Any]) -> Entries:
         return Entries({key: function(value) for key, value in self.items()}, self.in_order)
 
 

@@ -4,15 +4,13 @@ import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partialmethod
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from toddle.biped.pi.parts import Fault
 
 _TRIES = 3
 _MOST_TRANSFERS = 300
 """The transfers in one use of a chip. The MPU-6050's driver would poll for ever for a faulty chip's reset."""
-
-Driver = TypeVar("Driver")
 
 
 class Bus:
@@ -43,7 +41,7 @@ class Bus:
     writeto_then_readfrom = partialmethod(_transfer, "writeto_then_readfrom")
 
 
-class Chip(Generic[Driver]):
+class Chip[Driver]:
     """A driver that is set up on first use, and again after any fault: a dip in the supply resets a chip."""
 
     def __init__(self, i2c: Any, set_up: Callable[[Bus], Driver], name: str, wires: str) -> None:

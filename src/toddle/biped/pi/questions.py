@@ -2,11 +2,9 @@
 
 import sys
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from toddle.core.errors import InputError
-
-T = TypeVar("T")
 
 Place = Literal["home", "mark", "square", "diagonal", "low", "high"]
 """Where a servo is to be turned. "square" and "diagonal" are 90 and 45 degrees from the "mark"."""
@@ -44,7 +42,7 @@ def yes_or_no(ask: Ask, question: Question) -> bool | None:
     return None
 
 
-def answered(answer: T | None) -> T:
+def answered[T](answer: T | None) -> T:
     if answer is None:
         raise InputError(
             "Calibration needs someone to answer its questions. Run it in a terminal. Nothing was written."

@@ -35,7 +35,7 @@ class Variant(NamedTuple):
     moments: bool
 
     @classmethod
-    def of(cls, batch: Batch) -> "Variant":
+    def of(cls, batch: Batch) -> Variant:
         return cls(batch.architecture, batch.scaling is not None, batch.moments)
 
     @property

@@ -74,7 +74,7 @@ def decode(space: ActionSpace, raw: Sequence[Lane]) -> list[Any]:
             for count, start in zip(space.counts, space.starts, strict=True)
         ]
     if isinstance(space, Box):
-        actions = list(map(_into_range, raw, *space.bounds()))
+        actions = list(map(_into_range, raw, *space.bounds(), strict=True))
         return actions if space.dtype.startswith("float") else list(map(rint, actions))
     return [where(output > 0, 1.0, 0.0) for output in raw]
 

@@ -90,7 +90,7 @@ class Subroutines:
         token = [vectors.constant(True, BOOL)] * bool(layout.written)
         types = [BOOL] * len(token) + program.output_types[layout.written :]
         given_types = [BOOL] * bool(layout.read) + list(program.input_types[layout.read :])
-        return Handwritten(write, types)(*map(lane, arguments, given_types))
+        return Handwritten(write, types)(*map(lane, arguments, given_types, strict=True))
 
 
 def run_step(dynamics: Dynamics, inputs: Sequence[ArrayLike], lanes: int | None = None) -> list[np.ndarray]:

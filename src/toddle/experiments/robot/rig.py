@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.camera import pi_camera
@@ -22,7 +22,6 @@ from toddle.core.randomness import draw_seed
 from toddle.experiments.robot.options import RobotOptions
 
 ROBOT_FILE = Path("robot.toml")
-Options = TypeVar("Options", bound=RobotOptions)
 
 
 class Rig(NamedTuple):
@@ -39,7 +38,7 @@ def robot_file(options: RobotOptions) -> Path | None:
     return options.robot or (ROBOT_FILE if ROBOT_FILE.exists() else None)
 
 
-def decided(options: Options) -> Options:
+def decided[Options: RobotOptions](options: Options) -> Options:
     """The options with the robot's file and the seed that a run will store."""
     seed = draw_seed() if options.seed is None else options.seed
     return options.model_copy(update={"robot": robot_file(options), "seed": seed})

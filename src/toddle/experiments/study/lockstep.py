@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.engines.base import Batch, Plan, T
+from toddle.engines.base import Batch, Plan
 from toddle.policy.scaling import Scaling
 
 FULL_BATCH = 4096
@@ -15,7 +15,7 @@ FULL_BATCH = 4096
 _MOST_GENES = 2**16
 
 
-def together(plans: Sequence[Plan[T]], watch: Callable[[int], None]) -> Plan[list[T]]:
+def together[T](plans: Sequence[Plan[T]], watch: Callable[[int], None]) -> Plan[list[T]]:
     """One plan that gives the results of all. `watch` is told how many episodes they have played."""
     results: list[Any] = [None] * len(plans)
     waiting: dict[int, Batch] = {}

@@ -13,5 +13,5 @@ def winner(tables: Sequence[Arrays], metric: str) -> int:
     keys = []
     for name in (metric, RETURN):
         samples = [tuning_sample(table, name) for table in tables]
-        keys.append(list(map(standing, samples, joint_ranks(samples))))
+        keys.append(list(map(standing, samples, joint_ranks(samples), strict=True)))
     return min(range(len(tables)), key=lambda place: (keys[0][place], keys[1][place]))

@@ -49,7 +49,7 @@ class Function:
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.arguments = function.args
 
-    def compile(self) -> "MachineCode":
+    def compile(self) -> MachineCode:
         return _compile(str(self.builder.module), frozenset(self.builder.module.kept))
 
 

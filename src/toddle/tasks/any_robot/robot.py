@@ -42,7 +42,7 @@ class Robot:
     fingerprint: str
 
     @classmethod
-    def load(cls, path: Path, asked: Choices) -> "Robot":
+    def load(cls, path: Path, asked: Choices) -> Robot:
         file = RobotFile(path)
         fingerprint, scene = file.fingerprint(), build_scene(file, asked)
         if file.is_urdf:
