@@ -10,10 +10,11 @@ from llvmlite import ir
 from toddle.engines.compiled import rows
 from toddle.engines.compiled.episode import Episode, Variant
 from toddle.engines.compiled.network import forward
-from toddle.engines.compiled.subroutines import Subroutines, first_rows, is_large, update_in_place
+from toddle.engines.compiled.subroutines import Subroutines, is_large
 from toddle.engines.compiled.wide import WideNetwork, carried_memory
 from toddle.lanes.control import call
-from toddle.lanes.llvm.code import FLOATS, INDEX, index, offset, repeat
+from toddle.lanes.llvm.code import FLOATS, INDEX, index, repeat
+from toddle.lanes.llvm.layout import Layout, Stored
 from toddle.lanes.llvm.lowering import lower
 from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
 from toddle.lanes.llvm.vectors import Vectors
@@ -76,25 +77,30 @@ class _BurstWriter:
         row += self.subroutines.row_count if self.subroutines else 0
         memory = carried_memory(architecture) if self.wide else architecture.memory_size
         self.episode = Episode(task, dynamics, variant, memory, self.subroutines or call)
-        *self.carried_rows, self.result_row = first_rows(self.episode.types, row)
-        self.in_registers = self.result_row - row <= _MOST_FLOATS_IN_REGISTERS
+        self.carried = Stored.at_row(Layout(tuple(self.episode.types)), self.vectors, self.table, row)
+        self.result_row = row + self.carried.layout.row_count
+        self.in_registers = self.carried.layout.row_count <= _MOST_FLOATS_IN_REGISTERS
         self.seed = [self.load(rows.SEED_LOW, UINT32), self.load(rows.SEED_HIGH, UINT32)]
 
     def compile(self) -> Burst:
         builder, vectors, episode, wide = self.builder, self.vectors, self.episode, self.wide
         length, limit = self.load(rows.LENGTH, INT32), self.load(rows.LIMIT, INT32)
         starting = self.less(length, vectors.constant(1, INT32))
-        carried = [self.load_carried(i) for i in range(len(episode.types))] if self.in_registers else []
+        carried = [self.carried.load(i) for i in range(len(episode.types))] if self.in_registers else []
         begin = partial(lower, vectors, episode.begin, self.seed.__getitem__)
         carried = self.update(starting, carried, lambda _, write: begin(write))
         _, length, limit, *carried = repeat(builder, [index(0), length, limit, *carried], self.step)
 
         def read(i: int) -> ir.Value:
-            return length if i == len(episode.types) else carried[i] if carried else self.load_carried(i)
+            return length if i == len(episode.types) else carried[i] if carried else self.carried.load(i)
 
-        for row, value in [(rows.LENGTH, length), (rows.LIMIT, limit), *zip(self.carried_rows, carried, strict=False)]:
-            self.store(value, row)
-        results = lower(vectors, episode.finish, read, lambda i, value: self.store(value, self.result_row + i))
+        self.store(length, rows.LENGTH)
+        self.store(limit, rows.LIMIT)
+        for number, value in enumerate(carried):
+            self.carried.store(number, value)
+        # The scheduler reads each result as a float32.
+        results = Stored.at_row(Layout((FLOAT32,) * len(episode.finish.outputs)), vectors, self.table, self.result_row)
+        lower(vectors, episode.finish, read, results.store)
         builder.ret(vectors.bits(self.less(length, limit)))
         return Burst(
             self.function.compile(),
@@ -102,7 +108,7 @@ class _BurstWriter:
             self.copied_genes,
             stride=wide.stride if wide else self.architecture.size,
             result_row=self.result_row,
-            row_count=self.result_row + len(results),
+            row_count=self.result_row + results.layout.row_count,
             scratch_floats=wide.scratch_floats if wide else 0,
             metric_names=episode.dynamics.metric_names,
             most_idle=self.most_idle(),
@@ -152,8 +158,7 @@ class _BurstWriter:
         if self.subroutines:
             self.subroutines.changing = changing
         if not carried:
-            floats = offset(self.builder, self.table, self.carried_rows[0] * self.vectors.width)
-            update_in_place(self.vectors, changing, floats, self.episode.types, compute)
+            self.carried.update(changing, compute)
             return []
         following: dict[int, ir.Value] = {}
         compute(carried.__getitem__, following.__setitem__)
@@ -161,9 +166,6 @@ class _BurstWriter:
 
     def less(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.icmp_signed("<", a, b)
-
-    def load_carried(self, number: int) -> ir.Value:
-        return self.load(self.carried_rows[number], self.episode.types[number])
 
     def load(self, row: int, dtype: np.dtype = FLOAT32) -> ir.Value:
         return self.vectors.load(self.table, row * self.vectors.width, dtype)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.compiled.base import CompiledEngine
 from toddle.engines.compiled.burst import Burst, compile_burst
 from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
@@ -24,21 +24,13 @@ _COST_OF_A_MOMENT = 4e9
 _WAIT_SECONDS = 0.2
 
 
-def _aligned_zeros(*shape: int) -> Floats:
-    """Starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
-    start = -memory.ctypes.data // 4 % 16
-    return memory[start : start + size].reshape(shape)
-
-
 class _Workspace:
     """One thread's memory for one burst."""
 
     def __init__(self, burst: Burst) -> None:
-        self.table = _aligned_zeros(burst.row_count, burst.width)
-        self.scratch = _aligned_zeros(burst.scratch_floats)
-        self.genomes = _aligned_zeros(max(_PART_FLOATS // burst.stride, burst.width), burst.stride)
+        self.table = aligned_zeros(burst.row_count, burst.width)
+        self.scratch = aligned_zeros(burst.scratch_floats)
+        self.genomes = aligned_zeros(max(_PART_FLOATS // burst.stride, burst.width), burst.stride)
 
 
 class NativeEngine(CompiledEngine):

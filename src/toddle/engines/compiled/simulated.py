@@ -12,6 +12,7 @@ from toddle.engines.compiled.episode import Episode
 from toddle.engines.compiled.thread import PARAMETERS, write_episode
 from toddle.engines.compiled.warp import THREADS, Warp, shared_floats
 from toddle.lanes.llvm.code import FLOATS, INDEX, WORD
+from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.lanes.llvm.machine import Function, MachineCode
 from toddle.lanes.llvm.vectors import Vectors
 
@@ -32,7 +33,8 @@ def _compile(episode: Episode) -> MachineCode:
 def simulated_episode(episode: Episode) -> Callable[..., int]:
     """The simulator runs one block at a time, so its warps can take turns with one memory and one barrier."""
     code, signature = _compile(episode), ctypes.CFUNCTYPE(ctypes.c_uint64, *[ctypes.c_uint64] * 8, ctypes.c_void_p)
-    shared = np.full(shared_floats(episode.variant.architecture), np.nan, np.float32)
+    shared = aligned_zeros(shared_floats(episode.variant.architecture))
+    shared.fill(np.nan)
     truths, bits = [0] * THREADS, 0
 
     def count() -> None:

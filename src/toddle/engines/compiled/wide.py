@@ -14,6 +14,7 @@ from toddle.engines.compiled import rows
 from toddle.engines.compiled.episode import Forward
 from toddle.engines.compiled.network import ACTIVATIONS
 from toddle.lanes.llvm.code import FLOAT, INDEX, WORD, branches, fold, index, offset
+from toddle.lanes.llvm.layout import CACHE_LINE
 from toddle.lanes.llvm.lowering import Handwritten, inline
 from toddle.lanes.llvm.machine import register_floats
 from toddle.lanes.llvm.vectors import Vectors
@@ -21,11 +22,10 @@ from toddle.lanes.operations import FLOAT32, INT32
 from toddle.policy.architecture import Architecture, Layer
 
 _TEAM = 4
-_CACHE_LINE = 16  # floats
 
 
 def _padded(floats: int) -> int:
-    return -(-floats // _CACHE_LINE) * _CACHE_LINE
+    return -(-floats // CACHE_LINE) * CACHE_LINE
 
 
 def _power_of_two(at_least: int) -> int:
@@ -52,7 +52,7 @@ class WideNetwork:
         self._architecture, self._vectors, self._builder = architecture, vectors, vectors.builder
         self._table, self._genomes, self._scratch = table, genomes, scratch
         self._elman = architecture.recurrent == "elman"
-        self.stride = _padded(architecture.size + _CACHE_LINE)  # room for a load to run past the last weight
+        self.stride = _padded(architecture.size + CACHE_LINE)  # room for a load to run past the last weight
         self.scratch_floats = 0
         self._inputs = self._reserve((architecture.inputs + carried_memory(architecture)) * vectors.width)
         self._outputs = self._reserve(architecture.outputs * vectors.width)
@@ -118,13 +118,13 @@ class WideNetwork:
 
     def _copy(self, source: ir.Value | None, destination: ir.Value, floats: int) -> None:
         """Without a source, write zeros."""
-        line = Vectors(self._builder, _CACHE_LINE)
+        line = Vectors(self._builder, CACHE_LINE)
 
         def copy_line(at: ir.Value, _: list[Any]) -> list[Any]:
             line.store(line.constant(0.0) if source is None else line.load(source, at), destination, at)
             return []
 
-        fold(self._builder, range(0, floats, _CACHE_LINE), [], copy_line)
+        fold(self._builder, range(0, floats, CACHE_LINE), [], copy_line)
 
     def _layer(self, layer: Layer, genomes: list[ir.Value], sources: list[_Numbers], target: _Numbers) -> None:
         """Take the units in blocks that, for a whole team, fill about half of the CPU's registers."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from toddle.core.errors import InputError
 from toddle.lanes.control import Table
 from toddle.lanes.llvm.code import BIT, FLOAT, INDEX, WORD, call, fold, offset
-from toddle.lanes.operations import BOOL, FLOAT32, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
 
 class _Splat(ir.Constant):
@@ -22,14 +23,11 @@ class _Splat(ir.Constant):
 
 
 def element_type(dtype: np.dtype) -> ir.Type:
-    if dtype.kind == "f":
+    if dtype in (FLOAT32, FLOAT64):
         return FLOAT if dtype == FLOAT32 else ir.DoubleType()
+    if dtype.kind not in "biu":
+        raise InputError(f"Compiled code has no numbers of type {dtype}. Use float32 or float64.")
     return BIT if dtype == BOOL else ir.IntType(8 * dtype.itemsize)
-
-
-def floats_in(dtype: np.dtype) -> int:
-    """The room that one stored value takes, in floats."""
-    return 2 if dtype.itemsize == 8 else 1
 
 
 @dataclass(frozen=True)

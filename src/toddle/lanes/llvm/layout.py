@@ -1,0 +1,108 @@
+"""Where values lie in the tables that machine code works on. Machine code and NumPy both take their places from here.
+
+A row of a table has 32 bits for each lane. A value of 64 bits takes two rows, and any other value takes one, of which
+it may fill only the start.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import ArrayLike
+
+from toddle.core.arrays import Floats
+from toddle.lanes.llvm.code import offset
+from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.operations import BOOL, FLOAT32, INT32
+
+CACHE_LINE = 16
+"""In floats."""
+_TAKES_A_TABLE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Memory for machine code to write. It starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + CACHE_LINE, FLOAT32)
+    start = -memory.ctypes.data // FLOAT32.itemsize % CACHE_LINE
+    return memory[start : start + size].reshape(shape)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Values of these types, one after another."""
+
+    types: tuple[np.dtype, ...]
+
+    @cached_property
+    def first_rows(self) -> list[int]:
+        """The row where each value starts, and then the row after the last."""
+        return list(accumulate((-(-dtype.itemsize // FLOAT32.itemsize) for dtype in self.types), initial=0))
+
+    @property
+    def row_count(self) -> int:
+        return self.first_rows[-1]
+
+    def run(
+        self, address: int, width: int, inputs: Sequence[ArrayLike], lanes: int | None
+    ) -> Callable[[int], np.ndarray]:
+        """Put the inputs first in a table of `width` lanes, and call `void f(float *table)`, for all the lanes.
+
+        Gives a function from a value's number to what the code left there, with shape (lanes,).
+        """
+        (lanes,) = np.broadcast_shapes((lanes or 1,), *map(np.shape, inputs))
+        count = -(-lanes // width)
+        tables = aligned_zeros(count, self.row_count * width)
+
+        def stored(number: int) -> np.ndarray:
+            dtype, start, stop = self.types[number], *self.first_rows[number : number + 2]
+            return tables[:, start * width : stop * width].view(INT32 if dtype == BOOL else dtype)[:, :width]
+
+        for number, values in enumerate(inputs):
+            stored(number)[:] = np.resize(values, (count, width))
+        function, first = _TAKES_A_TABLE(address), tables.ctypes.data
+        for table in range(first, first + tables.nbytes, tables[0].nbytes):
+            function(table)
+        return lambda number: stored(number).ravel()[:lanes].astype(self.types[number])
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A layout at an address, for the code that is being written."""
+
+    layout: Layout
+    vectors: Vectors
+    floats: ir.Value
+
+    @classmethod
+    def at_row(cls, layout: Layout, vectors: Vectors, table: ir.Value, row: int) -> Stored:
+        return cls(layout, vectors, offset(vectors.builder, table, row * vectors.width))
+
+    def load(self, number: int) -> ir.Value:
+        return self.vectors.load(self.floats, self._place(number), self.layout.types[number])
+
+    def store(self, number: int, value: ir.Value) -> None:
+        assert value.type == self.vectors.type(self.layout.types[number]), "the layout has room for another type"
+        self.vectors.store(value, self.floats, self._place(number))
+
+    def update(
+        self,
+        changing: ir.Value,
+        compute: Callable[[Callable[[int], ir.Value], Callable[[int, ir.Value], None]], object],
+    ) -> None:
+        """In the lanes that are `changing`, replace the values by those that `compute(old, write)` writes."""
+        old = cache(self.load)
+
+        def write(number: int, value: ir.Value) -> None:
+            if value is not old(number):
+                self.store(number, self.vectors.builder.select(changing, value, old(number)))
+
+        compute(old, write)
+
+    def _place(self, number: int) -> int:
+        return self.layout.first_rows[number] * self.vectors.width
