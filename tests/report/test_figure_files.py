@@ -6,7 +6,7 @@ from guess_stores import guess_store
 import toddle
 from toddle.report.build import write_report
 from toddle.report.drawing import new_figure
-from toddle.report.figure_files import remove_stale, write_plot
+from toddle.report.figure_files import write_plot
 from toddle.report.page import Plot
 
 
@@ -27,12 +27,16 @@ def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_sh
     assert before - names(folder) == {"chance-to-solve.pdf", "chance-to-solve.png"}
 
 
-def test_the_first_releases_figures_are_known_by_their_names_and_undated_pdfs(tmp_path):
-    for name in ("solving-2", "mine"):
-        new_figure().savefig(tmp_path / f"{name}.png")
-        new_figure().savefig(tmp_path / f"{name}.pdf", metadata={"CreationDate": None})
-    remove_stale(tmp_path, ())
-    assert names(tmp_path) == {"mine.png", "mine.pdf"}
+def test_an_edited_page_or_figure_is_kept(tmp_path):
+    store = guess_store(np.random.default_rng(0).normal(size=(20, 2)), None, folder=tmp_path / "run")
+    write_report(store, None, threshold=1)
+    edited = [store.folder / name for name in ("report.html", "figures/ranked.png", "figures/chance-to-solve.pdf")]
+    for path in edited:
+        path.write_bytes(path.read_bytes() + b"mine")
+    write_report(store, None)
+    kept = {path.name: path.read_bytes()[-4:] for path in store.folder.glob("**/kept/*")}
+    assert kept == {path.name: b"mine" for path in edited}
+    assert [path.exists() for path in edited] == [True, True, False]
 
 
 def test_many_panels_of_dots_make_one_bitmap(tmp_path):

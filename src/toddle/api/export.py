@@ -1,7 +1,7 @@
 """`toddle.write_export`."""
 
 from collections.abc import Callable
-from operator import methodcaller
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
@@ -16,10 +16,9 @@ from toddle.biped import or_walker
 from toddle.biped.robot import Robot
 from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
-from toddle.core.files import replacing
-from toddle.core.outputs import check_replaceable, sealed
+from toddle.core.outputs import check_replaceable, write_output, write_table
 from toddle.core.validation import Count, Model, parse
-from toddle.experiments.archive import ARCHIVE, is_map_file
+from toddle.experiments.archive import ARCHIVE
 from toddle.experiments.options import Force, option
 from toddle.export import source, table
 from toddle.export.blueprint import Blueprint
@@ -63,21 +62,21 @@ def write_export(policy: Source, out: str | PathLike[str], **options: object) ->
     """
     chosen, path = parse(ExportOptions, options), Path(out)
     form = _form(path, chosen)
-    check_replaceable(path, chosen.force, is_map_file if form == "map" else None)
-    if form == "csv":
-        write = _csv_writer(policy, chosen)
-    elif form == "latex":
-        write = methodcaller("write", sealed(latex_source(policy).encode(), form))
-    elif form == "map":
-        write = as_archive(policy).write_map
-    else:
-        one = as_policy(policy) if chosen.elite is None else as_archive(policy).policy(chosen.elite)
-        if form == "policy":
-            one.save(path, force=True)
-            return path
-        write = _policy_writer(one, form, chosen)
-    with signs_of_life("Writing"), replacing(path.resolve()) as file:
-        write(file)
+    check_replaceable(path, chosen.force)
+    with signs_of_life("Writing"):
+        if form == "csv":
+            write_table(path, _csv_writer(policy, chosen))
+        elif form == "latex":
+            write_output(path, latex_source(policy).encode(), form)
+        elif form == "map":
+            as_archive(policy).write_map(file := BytesIO())
+            write_output(path, file.getvalue(), form)
+        else:
+            one = as_policy(policy) if chosen.elite is None else as_archive(policy).policy(chosen.elite)
+            if form == "policy":
+                one.save(path, force=True)
+            else:
+                write_output(path, _policy_code(one, form, chosen), form)
     return path
 
 
@@ -97,17 +96,15 @@ def _form(out: Path, chosen: ExportOptions) -> str:
     return form
 
 
-def _policy_writer(policy: Policy, form: str, chosen: ExportOptions) -> Writer:
+def _policy_code(policy: Policy, form: str, chosen: ExportOptions) -> bytes:
     blueprint = Blueprint.of(policy, Robot.load_for_driving(chosen.robot) if chosen.robot else None)
     if blueprint.needs_robot:
         say("This is the network alone. For code that drives a biped's servos, add --robot robot.toml.")
     if form == "onnx":
         from toddle.export.onnx_model import onnx_model
 
-        data = onnx_model(blueprint)
-    else:
-        data = (source.c_header(blueprint, chosen.name) if form == "c" else source.python_module(blueprint)).encode()
-    return lambda file: file.write(sealed(data, form))
+        return onnx_model(blueprint)
+    return (source.c_header(blueprint, chosen.name) if form == "c" else source.python_module(blueprint)).encode()
 
 
 def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:

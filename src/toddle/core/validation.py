@@ -126,7 +126,8 @@ def read_stored[M: BaseModel](path: str | PathLike[str], model: type[M]) -> M:
         raise InputError(f'{path} is not a {name} file: it should say "format": "{name}" and give a version.')
     if data["version"] > newest:
         raise InputError(f"{path} is {name} version {data['version']}; this toddle reads up to {newest}. Upgrade it.")
-    if "checksum" in data and data.pop("checksum") != checksum(data):
+    # A user may edit a policy. Its checksum serves only to protect the edit from being overwritten.
+    if "checksum" in data and data.pop("checksum") != checksum(data) and name != "toddle-policy":
         raise InputError(
             f"{path} is damaged, or was edited after toddle wrote it. Restore it from a copy; "
             'if the edit was yours, remove its "checksum".'

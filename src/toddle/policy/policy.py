@@ -1,5 +1,6 @@
 """A policy that acts, and `policy.json`, which holds all of it."""
 
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,8 +10,8 @@ from pydantic import Field, model_validator
 
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
-from toddle.core.files import plain, write_json
-from toddle.core.outputs import check_replaceable
+from toddle.core.files import plain
+from toddle.core.outputs import check_replaceable, renew_output, write_output
 from toddle.core.spaces import ActionSpace, Space
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
@@ -124,9 +125,16 @@ class Policy:
         )
 
     def save(self, path: str | PathLike[str], force: bool = False) -> None:
-        """Write a `policy.json`. A file that toddle did not write is replaced only with `force`."""
+        """Write a `policy.json`. An edited file, or one that toddle did not write, is replaced only with `force`."""
         check_replaceable(Path(path), force)
-        write_json(Path(path).resolve(), self.stored().model_dump())
+        write_output(Path(path), self._as_json(), "policy")
+
+    def save_in_run(self, path: Path) -> None:
+        """Write one of a run's own policy files. An edited one is moved aside."""
+        renew_output(path, self._as_json(), "policy")
+
+    def _as_json(self) -> bytes:
+        return json.dumps(plain(self.stored().model_dump()), indent=1).encode() + b"\n"
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Policy:

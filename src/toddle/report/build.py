@@ -17,13 +17,14 @@ from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.core.garbage import collecting_seldom
+from toddle.core.outputs import renew_output
 from toddle.core.robot_details import RobotDetails
 from toddle.report import any_robot
 from toddle.report.biped_sight import led_by_sight
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import quick_font, style
 from toddle.report.engine import engine_note
-from toddle.report.figure_files import remove_stale, write_bytes, write_film, write_plot
+from toddle.report.figure_files import remove_stale, write_film, write_plot
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
@@ -59,7 +60,7 @@ def write_report(store: Store, task: Task | None, threshold: float | None = None
     for part in page.parts():
         if isinstance(part, Film):
             write_film(part, folder)
-    write_bytes(store.folder / REPORT_FILE, render(page, pictures).encode(errors="replace"))
+    renew_output(store.folder / REPORT_FILE, render(page, pictures).encode(errors="replace"), "html")
     remove_stale(folder, {part.name for part in page.parts() if isinstance(part, Plot | Film)})
     return store.folder / REPORT_FILE
 

@@ -1,22 +1,15 @@
 """The files in a run's figures/ folder. Each says that toddle drew it, so that a user's own there are never removed."""
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from toddle.core.files import replacing
-from toddle.core.outputs import is_own_output, sealed
+from toddle.core.outputs import is_own_output, remove_output, renew_output
 from toddle.report.drawing import picture
 from toddle.report.page import Film, Plot
 
 _PRINT_DPI = 300
-_FIRST_RELEASE_NAME = re.compile(
-    r"ranked(-grid)?|histogram|best-of-n|chance-to-solve|scores-by-guess|spread|weights|clusters|cluster-centres"
-    r"|champion-(returns|actions)|learning-(curve|by-steps)|diversity|biped-(sonar|path|contacts|servos|line|selected)"
-    r"|task-grid|(solving-heatmap|(scores|heatmap)(-by-metric-\d+)?|progress|solving|mean-curves|repeats)(-\d+)?"
-)
 
 
 def write_plot(plot: Plot, folder: Path) -> bytes:
@@ -27,9 +20,9 @@ def write_plot(plot: Plot, folder: Path) -> bytes:
         layout.execute(figure)
         figure.set_layout_engine(None)
     png = picture(figure, "png", creator=_creator(plot.name))
-    write_bytes(folder / f"{plot.name}.png", png)
+    renew_output(folder / f"{plot.name}.png", png, "png")
     _merge_rasters(figure)
-    write_bytes(folder / f"{plot.name}.pdf", picture(figure, "pdf", _PRINT_DPI, _creator(plot.name)))
+    renew_output(folder / f"{plot.name}.pdf", picture(figure, "pdf", _PRINT_DPI, _creator(plot.name)), "pdf")
     figure.clear()
     return png
 
@@ -37,19 +30,14 @@ def write_plot(plot: Plot, folder: Path) -> bytes:
 def write_film(film: Film, folder: Path) -> None:
     """A film from an earlier report is there already."""
     if not (path := folder / f"{film.name}.gif").is_file() or path.read_bytes() != film.gif:
-        write_bytes(path, sealed(film.gif, "gif"))
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
+        renew_output(path, film.gif, "gif")
 
 
 def remove_stale(folder: Path, names: Collection[str]) -> None:
     """Remove what toddle drew for earlier reports, but for the plots and films with these `names`."""
     others = [path for path in folder.iterdir() if path.stem not in names and path.is_file() and not path.is_symlink()]
-    for path in list(filter(_is_own, others)):
-        path.unlink(missing_ok=True)
+    for path in filter(_drawn_by_toddle, others):
+        remove_output(path)
 
 
 def _creator(name: str) -> str:
@@ -57,18 +45,10 @@ def _creator(name: str) -> str:
     return f"toddle figure {name}."
 
 
-def _is_own(path: Path) -> bool:
+def _drawn_by_toddle(path: Path) -> bool:
     if path.suffix == ".gif":
         return path.stem == "champion" and is_own_output(path)
-    if path.suffix not in (".png", ".pdf"):
-        return False
-    data = path.read_bytes()
-    if _creator(path.stem).encode(errors="replace") in data:
-        return True
-    # The first release wrote a PNG beside a PDF that, unlike Matplotlib's usual ones, has no date.
-    twin = path.with_suffix(".pdf")
-    pdf = twin.read_bytes() if _FIRST_RELEASE_NAME.fullmatch(path.stem) and twin.is_file() else b""
-    return b"Matplotlib v" in data and b"/Creator (Matplotlib v" in pdf and b"/CreationDate" not in pdf
+    return path.suffix in (".png", ".pdf") and _creator(path.stem).encode(errors="replace") in path.read_bytes()
 
 
 def _merge_rasters(figure: Figure) -> None:

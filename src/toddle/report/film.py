@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from toddle.core.errors import InputError, require
-from toddle.core.files import check_folder_exists, replacing
-from toddle.core.outputs import sealed
+from toddle.core.files import check_folder_exists
+from toddle.core.outputs import write_output
 from toddle.engines.camera import Footage
 
 _PALETTE_FRAMES = 4
@@ -72,9 +72,4 @@ def film_writer(path: Path) -> Callable[[Footage], None]:
     if encode is mp4:
         require("imageio_ffmpeg", "film")
 
-    def write(footage: Footage) -> None:
-        data = sealed(encode(footage), path.suffix.lower()[1:])
-        with replacing(path.resolve()) as file:
-            file.write(data)
-
-    return write
+    return lambda footage: write_output(path, encode(footage), path.suffix.lower()[1:])

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from toddle.core.outputs import remove_output
 from toddle.runs.store import REPORT_FILE
 
 
@@ -10,7 +11,7 @@ def remove_outputs(folder: Path, study: bool) -> None:
     from toddle.report import figure_files, study_files  # They load Matplotlib.
     from toddle.report.champion import FIGURES
 
-    (folder / REPORT_FILE).unlink(missing_ok=True)
+    remove_output(folder / REPORT_FILE)
     if study:
         study_files.remove_files(folder)
     if (folder / FIGURES).is_dir():
