@@ -7,6 +7,7 @@ from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure, Engine
 from toddle.engines.by_metric import ByMetric
 from toddle.engines.registry import engine_class, usable_cores
+from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
 
@@ -24,22 +25,27 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     """
     opened = partial(_open, workers=workers, ray=ray)
     wanted = "native" if name == "auto" else name
-    if task.native or name in _REAL:
-        return opened(wanted, task)
-    real_name = next(each for each in _REAL if engine_class(each).obstacle(task) is None)
-    if real and name == "auto":
-        return opened(real_name, task)
-    from toddle.engines.audited.engine import AuditedEngine
-
+    if name in _REAL:
+        return opened(name, task)
     try:
-        return AuditedEngine(task, partial(opened, wanted), partial(opened, real_name), _tracer(task))
-    except (Untraceable, AuditFailure) as error:
-        reason = str(error) if isinstance(error, AuditFailure) else error.sentence
+        if task.native:
+            return opened(wanted, task)
+        if real and name == "auto":
+            return opened(_real_name(task), task)
+        from toddle.engines.audited.engine import AuditedEngine
+
+        return AuditedEngine(task, partial(opened, wanted), partial(opened, _real_name(task)), _tracer(task))
+    except (Untraceable, AuditFailure, MissingSymbolError) as error:
+        reason = error.sentence if isinstance(error, Untraceable) else str(error)
     if name != "auto":
         raise InputError(f"The {name} engine cannot play {task.spec.name}. {reason} Use --engine auto.")
-    engine = opened(real_name, task)
+    engine = opened(_real_name(task), task)
     engine.reason = reason
     return engine
+
+
+def _real_name(task: Task) -> str:
+    return next(name for name in _REAL if engine_class(name).obstacle(task) is None)
 
 
 def _tracer(task: Task) -> Tracer:

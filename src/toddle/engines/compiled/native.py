@@ -11,7 +11,9 @@ from toddle.engines.base import Batch, Outcome
 from toddle.engines.compiled.base import CompiledEngine
 from toddle.engines.compiled.burst import Burst, compile_burst
 from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.lanes.llvm.expansions import MATHS_SYMBOLS
 from toddle.lanes.llvm.layout import aligned_zeros
+from toddle.lanes.llvm.machine import missing_symbols
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
@@ -39,6 +41,10 @@ class NativeEngine(CompiledEngine):
     def __init__(self, task: Task, workers: int) -> None:
         super().__init__(task, workers)
         self._bursts: dict[Variant, tuple[Burst, dict[int, _Workspace]]] = {}
+        if missing_symbols(MATHS_SYMBOLS):
+            # If this task needs one, that must show now, while another engine can still be chosen.
+            linear = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
+            compile_burst(task, self.dynamics, Variant(linear, scaled=False, moments=False))
         self._threads = ThreadPoolExecutor(workers, "toddle")
         self._scheduler = _load_scheduler()
 

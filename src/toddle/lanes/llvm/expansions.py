@@ -9,14 +9,20 @@ import numpy as np
 from toddle.lanes.arrays import UFUNCS
 from toddle.lanes.control import call, when
 from toddle.lanes.folding import record
-from toddle.lanes.functions import floor, where
+from toddle.lanes.functions import floor, sqrt, where
 from toddle.lanes.graph import fast_math
 from toddle.lanes.llvm import elementary
-from toddle.lanes.operations import LIBRARY_CALLS
+from toddle.lanes.operations import FLOAT32, FLOAT64, LIBRARY_CALLS
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, apply, lane
 
 _copysign = UFUNCS["copysign"]
+MATHS_SYMBOLS = frozenset(
+    name + suffix
+    for name in (*LIBRARY_CALLS.values(), "sin", "cos", "tan", "atan2", "fmod", "fma", "floor", "rint", "trunc")
+    for suffix in ("", "f")
+) - {"hypotf"}
+"""The functions of C's maths library that compiled code may call. LLVM calls the last four on older CPUs."""
 
 
 def expanded(program: Program, but: Collection[str] = ()) -> Program:
@@ -99,6 +105,15 @@ def _shift(operation: str, _: None, x: Lane, count: Lane) -> Lane | None:
     return where(inside, apply(operation, x, count & (bits - 1)), emptied)
 
 
+def _hypot(_: None, x: Lane, y: Lane) -> Lane:
+    """Windows has no `hypotf`. In float64 the squares of float32 numbers are exact, and cannot overflow."""
+    if x.type != FLOAT32:
+        return _library("hypot", x, y)
+    a, b = x.astype(FLOAT64), y.astype(FLOAT64)
+    with fast_math(False):
+        return where((abs(x) == math.inf) | (abs(y) == math.inf), math.inf, sqrt(a * a + b * b).astype(FLOAT32))
+
+
 def _far_wrap(x: Lane) -> Lane:
     return _library("atan2", _library("sin", x), _library("cos", x))
 
@@ -110,6 +125,7 @@ _EXPANSIONS: dict[str, Callable[..., Lane | None]] = {
     **{name: partial(_periodic, getattr(elementary, name), partial(_library, name)) for name in ("sin", "cos", "tan")},
     **{name: partial(_shift, name) for name in ("left_shift", "right_shift")},
     "wrap_angle": partial(_periodic, elementary.wrap_angle, _far_wrap),
+    "hypot": _hypot,
     "fmod": lambda _, a, b: _fmod(a, b),
     "remainder": _remainder,
     "floor_divide": _floor_divide,

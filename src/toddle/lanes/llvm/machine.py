@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -14,6 +14,7 @@ from toddle.lanes.llvm import assembler
 from toddle.lanes.llvm.code import FLOATS
 from toddle.lanes.llvm.layout import CACHE_LINE, Layout, Stored
 from toddle.lanes.llvm.lowering import lower
+from toddle.lanes.llvm.symbols import MissingSymbolError, undefined_symbols
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import FLOAT32
 from toddle.lanes.program import Program
@@ -27,6 +28,16 @@ def register_floats() -> int:
     """How many floats this CPU's widest register holds. Lane code is portable; this only guides its shape."""
     features = assembler.host_features()
     return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
+
+
+def _new_engine() -> binding.ExecutionEngine:
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), assembler.host_machine())
+
+
+def missing_symbols(names: Iterable[str]) -> list[str]:
+    """The names that LLVM's linker would not find."""
+    _new_engine()  # LLVM looks among the process's own symbols only once it has made an engine.
+    return [name for name in names if not binding.address_of_symbol(name)]
 
 
 class _Module(ir.Module):
@@ -57,7 +68,11 @@ class MachineCode:
     def __init__(self, source: str, kept: frozenset[Hashable]) -> None:
         code = assembler.assemble(source) if len(source) <= _LONGEST_QUICK_SOURCE else _assemble_apart(source)
         self._kept = kept
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), assembler.host_machine())
+        if missing := missing_symbols(undefined_symbols(code)):
+            raise MissingSymbolError(
+                f"Its compiled code needs {', '.join(missing)}, which this computer's C library lacks."
+            )
+        self._engine = _new_engine()
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("lanes")
