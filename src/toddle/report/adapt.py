@@ -9,9 +9,19 @@ from matplotlib.ticker import MaxNLocator
 
 from toddle.analysis.champion import champion_at
 from toddle.analysis.wording import counted, number
+from toddle.core.arrays import Arrays
 from toddle.experiments.archive import Archive
-from toddle.experiments.robot.adapt import IN_MEMORY, AdaptSummary, Tried, stored_map, trial_result, why_stopped
+from toddle.experiments.robot.adapt import (
+    IN_MEMORY,
+    AdaptSummary,
+    Tried,
+    gait_name,
+    stored_map,
+    trial_result,
+    why_stopped,
+)
 from toddle.experiments.robot.options import AdaptOptions
+from toddle.experiments.robot.trial_log import TRIALS
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.drawing import BLUE, GREY, INK, RED, WIDE, legend_above, new_axes
@@ -27,8 +37,8 @@ def page(subject: Subject, opening: Sequence[Part | None]) -> Page:
     verdict, search = "The search is unfinished, so it has no champion yet.", list[Part | None](["No trial has ended."])
     if summary and champion:
         verdict = (
-            f"After {counted(len(tried), 'trial')}, elite {summary['elite']} suits this robot best. It gains a mean of "
-            f"{number(champion['score'], 3)} mm in {counted(champion['episodes'], 'fresh trial')}."
+            f"After {counted(len(tried), 'trial')}, {gait_name(summary['elite'])} suits this robot best. It gains a "
+            f"mean of {number(champion['score'], 3)} mm in {counted(champion['episodes'], 'fresh trial')}."
         )
     if len(tried):
         archive = stored_map(store)
@@ -37,7 +47,8 @@ def page(subject: Subject, opening: Sequence[Part | None]) -> Page:
             f"simulation and the trials before it. {why_stopped(summary['stopped_by']) if summary else ''}"
         )
         search = [text, _plot(archive, tried, summary), _table(archive, tried)]
-    falls = int((tried.columns.get("fallen", np.empty(0)) == 1).sum())
+        search += _final_trials(store.table(TRIALS))
+    falls = int(tried.fell.sum())
     return Page(
         "A rehearsal of adapting to a robot" if store.record.options["rehearse"] else "Adapting to a robot",
         verdict,
@@ -49,12 +60,12 @@ def page(subject: Subject, opening: Sequence[Part | None]) -> Page:
 
 def _plot(archive: Archive, tried: Tried, summary: AdaptSummary | None) -> Plot:
     figure, axes = new_axes("Trial", "Progress (mm)", WIDE)
-    numbers, fell = 1 + np.arange(len(tried)), tried.columns["fallen"] == 1
+    numbers, fell = 1 + np.arange(len(tried)), tried.fell
     axes.plot(numbers, archive.scores[tried.elites], "_", color=GREY, markersize=14, label="in simulation")
     axes.plot(numbers[~fell], tried.scores[~fell], "o", color=BLUE, label="on this robot")
     if fell.any():
         axes.plot(numbers[fell], tried.scores[fell], "x", color=RED, label="a fall")
-    if summary:
+    if summary and summary["elite"] is not None:
         chosen = tried.elites == summary["elite"]
         axes.plot(numbers[chosen], tried.scores[chosen], "*", color=INK, markersize=13, label="champion")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -74,6 +85,14 @@ def _table(archive: Archive, tried: Tried) -> Table:
     if "distance_mm" in table:
         columns["True distance"] = [f"{distance:z.0f} mm" for distance in table["distance_mm"]]
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _final_trials(table: Arrays) -> list[Part]:
+    if not (after := table["scoring"]).any():
+        return []
+    results = map(trial_result, *(table[name][after] for name in ("fitness", "fallen", "measured")), strict=True)
+    rows = list(zip(map(gait_name, table["elite"][after]), results, strict=True))
+    return ["These trials then chose the champion and scored it.", Table(["Gait", "On this robot"], rows)]
 
 
 def _command(record: Record) -> str | None:

@@ -12,10 +12,12 @@ import pytest
 from wired import simulated_world
 
 import toddle
+from toddle.analysis.scores import METRIC
 from toddle.biped import WALKER
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
 from toddle.experiments.archive import Archive, archive_arrays
+from toddle.experiments.robot import adapt
 from toddle.search.map_elites_grid import MeasureGrid
 
 SHORT = "robot adapt map.npz --seed 0 --final-episodes 1 --out run"
@@ -42,11 +44,33 @@ def trials():
 def test_it_finds_the_gait_that_works_and_stops_early(wires, cli):
     summary = json.loads(cli(f"{SHORT} --json").out)
     assert (summary["elite"], summary["stopped_by"], summary["falls"]) == (3, "converged", 0)
-    assert summary["total_episodes"] == 5 == len(trials()["elite"]) - 1 and trials()["elite"][0] == 0
+    assert summary["total_episodes"] == 5 == len(trials()["elite"]) - summary["selection_episodes"] - 1
+    assert trials()["elite"][0] == 0
     assert summary["champion"]["score"] > 60 and not wires.powered
     np.testing.assert_array_equal(toddle.Policy.load("run").genome, toddle.Policy.load(WALKER).genome)
     page = html.unescape(Path("run/report.html").read_text())
     assert "elite 3 suits this robot best" in page and "--seed 0 --final-episodes 1 map.npz" in page
+
+
+def test_the_walker_is_handed_back_if_no_gait_of_the_map_beats_it():
+    Path("tall.toml").write_text("[frame]\nleg_mm = 95\nbox_balance_mm = 100\n")
+    run = toddle.adapt_robot(rehearse=True, robot="tall.toml", seed=41, quiet=True)
+    champion = run.summary["champion"]
+    assert run.summary["elite"] is None and champion["score"] > 170 and not champion["metrics"]["fallen"]
+    np.testing.assert_array_equal(run.policy.genome, toddle.Policy.load(WALKER).genome)
+
+
+def test_a_champion_that_falls_as_it_is_scored_gives_way(monkeypatch):
+    scored, play = [], adapt.play_champion
+
+    def falling_at_first(store, policy, *arguments):
+        played = yield from play(store, policy, *arguments)
+        scored.append(policy.genome)
+        return played | {f"{METRIC}fallen": np.array([float(len(scored) == 1)])}
+
+    monkeypatch.setattr(adapt, "play_champion", falling_at_first)
+    run = toddle.adapt_robot(rehearse=True, trials=2, final_episodes=1, seed=0, quiet=True)
+    assert [np.array_equal(run.policy.genome, genome) for genome in scored] == [False, True]
 
 
 def test_a_stopped_run_resumes_without_its_map_and_repeats_no_trial(wires, cli, monkeypatch):
@@ -64,7 +88,8 @@ def test_a_stopped_run_resumes_without_its_map_and_repeats_no_trial(wires, cli, 
     assert len(before) == 2 and not wires.powered and Path("run/policy.json").exists()
     Path("map.npz").unlink()
     assert json.loads(cli("resume run --no-report --json").out)["total_episodes"] == 3
-    assert len(walks) == 5 and trials()["fitness"][:2].tolist() == before.tolist()
+    assert len(walks) == 1 + len(trials()["name"]) == 1 + len(set(trials()["name"]))
+    assert trials()["fitness"][:2].tolist() == before.tolist()
     assert "--budget" in cli("resume run --generations 9", status=2).err
     assert json.loads(cli("resume run --budget 4 --no-report --json").out)["total_episodes"] == 4
     Path("robot.toml").write_text(Robot.model_validate({"left_hip": {"home": 92}}).toml())

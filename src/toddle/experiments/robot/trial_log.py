@@ -36,7 +36,7 @@ class StoredTrialLog:
         self._rows[name] = row
 
 
-def say_time_left(trials: int, trial_seconds: float, bound: str = "About") -> None:
+def say_time_left(trials: int, trial_seconds: float) -> None:
     minutes = math.ceil(trials * trial_seconds / 60)
-    say(f"{bound} {trials:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
+    say(f"About {trials:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
     say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")
