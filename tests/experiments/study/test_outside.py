@@ -60,6 +60,10 @@ def test_an_outside_method_can_be_the_baseline_and_lack_a_metric(tmp_path):
         ("480.25", "nan", "is not a finite number"),
         ("480.25", "", "line 4: the score is empty"),
         ("480.25", '"480,25"', 'line 4: "480,25" has a decimal comma, but "499.5" on line 3'),
+        ("PPO,4", "PPO,mean", 'line 6: "mean" looks like a summary of other rows'),
+        ("PPO,4", "PPO,Mittelwert", 'line 6: the seed is "Mittelwert", so this may be a summary'),
+        ("PPO,4", "PPO,", 'line 6: the seed is "", so this may be a summary'),
+        ("PPO,4", "PPO (std),", r'line 6: "PPO \(std\)" looks like a summary'),
         ("score", "return", 'no column named "score"'),
         ("seed", "Score", 'more than one column named "score"'),
     ],
@@ -87,6 +91,26 @@ def test_a_name_that_two_tasks_share_is_refused_and_a_given_task_leaves_out_the_
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     assert scores(tmp_path, data) == [1234.5, -0.25]
+
+
+def test_rows_that_are_labelled_with_a_hash_and_notes_of_two_lines_are_read(tmp_path):
+    assert scores(tmp_path, 'run,task,score,notes\n# Tuesday\n#1,A,5,"slow,\nbut fine"\n#2,A,6,\n') == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('task,score,notes\nA,1,\nA,2,"rerun\nA,3,\n', "line 3: a quote"),
+        ('task,score,notes\nA,1,"rerun\nA,2,\nA,3,"fine"\n', "line 2: a quote"),
+        ("run,task,score\n1,A,5\n#2,A,6\n", 'line 3: this row begins with "#"'),
+        ("A,1\ntask,score\nB,2\n", "line 1: this row is above the header"),
+        ("task,seed,score\nA,0,5\ntask,score,seed\nA,6,1\n", "line 3: this header differs"),
+        ("task,score,notes\nA,0,95,\n", "line 2: .* has more values than the header has names"),
+    ],
+)
+def test_no_row_is_lost_or_shifted_unseen(tmp_path, text, message):
+    with pytest.raises(toddle.InputError, match=message):
+        scores(tmp_path, text)
 
 
 @pytest.mark.parametrize("text", ["task;score\nA;1.234", "task;score\nA;1,234", 'task,score\nA,"1,234"\nB,12'])

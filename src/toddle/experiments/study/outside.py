@@ -1,5 +1,6 @@
 """Results from outside toddle, such as PPO's seeds, as cells of a study."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,9 +12,14 @@ from toddle.core.errors import InputError, suggest
 from toddle.experiments.study.design import Design, OutsideCell, StudyTask
 from toddle.experiments.study.file import RETURN
 from toddle.experiments.study.grid import Grid
-from toddle.experiments.study.spreadsheet import Sheet
+from toddle.experiments.study.spreadsheet import Line, Sheet
 
 _COLUMNS = ("task", "method", "score")
+_STATISTIC = (
+    r"(?:mean|average|avg|median|iqm|std|st[d. ]*dev|sd|sem?|std[. ]*err(?:or)?|standard (?:deviation|error)"
+    r"|var|variance|min|minimum|max|maximum|sum|total|overall|count)\.?"
+)
+_SUMMARY_REMEDY = "Delete the row: each row is one seed, and toddle works out the statistics."
 
 
 def tasks_called(name: str, tasks: Sequence[StudyTask]) -> list[int]:
@@ -71,6 +77,21 @@ def _plainly(method: str) -> str:
     return "".join(unicodedata.normalize("NFKC", method).casefold().split()).rstrip(".,;")
 
 
+def _check_all_are_seeds(sheet: Sheet, lines: list[Line]) -> None:
+    """Refuse a row of one cell that sums up the others. It names a statistic, or lacks a seed's number."""
+    are_numbered = any(re.search(r"\d", line.values.get("seed", "")) for line in lines)
+    for line in lines:
+        for column, value in line.values.items():
+            # A setting such as pooling = mean is the same in all the cell's rows.
+            is_setting = column != "seed" and value == lines[0].values.get(column) == lines[-1].values.get(column)
+            if not is_setting and re.fullmatch(_STATISTIC, value, re.IGNORECASE):
+                raise sheet.error(line, f'"{value}" looks like a summary of other rows. {_SUMMARY_REMEDY}')
+        seed = line.values.get("seed", "")
+        if are_numbered and (not re.search(r"\d", seed) or re.search(rf"\b{_STATISTIC}\b|%", seed, re.IGNORECASE)):
+            problem = f'the seed is "{seed:.40}", so this may be a summary of other rows.'
+            raise sheet.error(line, f"{problem} Give the seed's number, or delete the row.")
+
+
 def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[tuple[int, str], list[int]]:
     """If `--task` has `narrowed` the study, the rows of other tasks are left out."""
     names, methods = sheet.texts("task"), sheet.texts("method")
@@ -93,6 +114,12 @@ def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[
         if seed and (earlier := seeds.setdefault((*cell, seed), line.number)) != line.number:
             raise sheet.error(line, f"seed {seed} of {method} on {name} is on line {earlier} too. Give one row a seed.")
         rows[cell].append(row)
+    for (_, method), own in rows.items():
+        _check_all_are_seeds(sheet, [sheet.lines[row] for row in own])
+        found = re.fullmatch(rf"(?:(.+?)[\W_]+)?{_STATISTIC}\W*", method, re.IGNORECASE)
+        # A method may have such a name, but one of a single row beside its namesake, or unnamed, is a summary.
+        if found and len(own) == 1 and (not found[1] or sum(name.startswith(found[1]) for name in set(methods)) > 1):
+            raise sheet.error(sheet.lines[own[0]], f'"{method}" looks like a summary of other rows. {_SUMMARY_REMEDY}')
     if left_out:
         say(f"{sheet.path}: the rows of {', '.join(left_out):.200} are left out, since --task names other tasks.")
     return rows

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ _NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]
 _GROUP_MARKS = {".": ",", ",": "."}
 """For each decimal mark, the one that goes with it between thousands."""
 
+Record = tuple[int, list[str]]
+"""The number of the line on which a record begins, and its fields."""
+
 
 class Line(NamedTuple):
     number: int
@@ -31,16 +34,18 @@ class Sheet:
 
     def __init__(self, path: Path, required: Sequence[str]) -> None:
         self.path = path
+        lines = StringIO(_read_text(path), newline=None).readlines()
         try:
-            self._delimiter, header, records = self._table(_read_text(path), required)
+            place, self._delimiter, header = self._header(lines, required)
+            self.columns = [name.casefold() for name in header]
+            self._required = [self.columns.index(name) for name in required]
+            for number, title in enumerate(lines[:place], 1):
+                if self._is_row(_fields(title, self._delimiter)):
+                    raise self.error(Line(number, {}), "this row is above the header. Move the header to the top.")
+            records = list(self._records(lines, place + 1))
         except csv.Error as error:
             raise InputError(f"{path} cannot be read as CSV: {error}.") from None
-        self.columns = [name.casefold() for name in header]
-        self.lines = [
-            self._line(number, fields)
-            for number, fields in records
-            if any(fields) and fields != header and not fields[0].startswith("#")
-        ]
+        self.lines = [self._line(number, fields) for number, fields in self._without_comments(records)]
         if not self.lines:
             raise InputError(f"{path} has no rows below its header.")
 
@@ -77,25 +82,55 @@ class Sheet:
                     raise self.error(line, f'the {column}, "{text}", could be {one:.15g} or {other:.15g}. {remedy}')
         return fitting[0]
 
-    def _table(self, text: str, required: Sequence[str]) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
-        """The delimiter, the header, and the fields of each later record with its line's number."""
-        lines = StringIO(text, newline=None).readlines()
+    def _header(self, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+        """The header's place among the lines, its delimiter and its names."""
         nearest: set[str] = set()
         for place, line in enumerate(lines[:_MOST_TITLE_LINES]):
             for delimiter in _DELIMITERS:
-                header = _cleaned(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+                header = _fields(line, delimiter)
                 found = {name.casefold() for name in header} & set(required)
                 if len(found) == len(required):
-                    reader = csv.reader(lines[place + 1 :], delimiter=delimiter, skipinitialspace=True)
-                    return delimiter, header, [(place + 1 + reader.line_num, _cleaned(fields)) for fields in reader]
+                    return place, delimiter, header
                 nearest = max(nearest, found, key=len)
         missing = " or ".join(f'"{name}"' for name in required if name not in nearest)
         raise InputError(f"{self.path} has no column named {missing}. Its header should be: {','.join(required)}")
 
+    def _is_row(self, fields: list[str]) -> bool:
+        """Whether these look like results: every required column is filled, and one with a number."""
+        values = [fields[place] if place < len(fields) else "" for place in self._required]
+        return all(values) and any(not math.isnan(_number(value, mark)) for value in values for mark in ".,")
+
+    def _records(self, lines: list[str], start: int) -> Iterator[Record]:
+        """The records from that place on, but for empty ones and repeats of the header."""
+        reader, number = csv.reader(lines[start:], delimiter=self._delimiter, skipinitialspace=True), start + 1
+        for raw in reader:
+            quoted = [part for field in raw if "\n" in field.strip() for part in field.split("\n")]
+            if any(self._is_row(_fields(part, self._delimiter)) for part in quoted):
+                problem = 'a quote (") opens here, and takes in the rows below. Close it, or remove it.'
+                raise self.error(Line(number, {}), problem)
+            names = [field.casefold() for field in _cleaned(raw)]
+            if any(names) and names != self.columns:
+                if all(self.columns[place] in names for place in self._required):
+                    raise self.error(Line(number, {}), "this header differs from the first. Give all the rows one.")
+                yield number, _cleaned(raw)
+            number = start + 1 + reader.line_num
+
+    def _without_comments(self, records: list[Record]) -> list[Record]:
+        """A line that begins with # is a comment, unless the rows are labelled #1, #2 and so on."""
+        kept = [(number, fields) for number, fields in records if fields[0][:1] != "#" or self._is_row(fields)]
+        marked = [number for number, fields in kept if fields[0][:1] == "#"]
+        if 0 < len(marked) < len(kept):
+            problem = 'this row begins with "#", so it may be a result or a comment. Remove the "#", or the line.'
+            raise self.error(Line(marked[0], {}), problem)
+        return kept
+
     def _line(self, number: int, fields: list[str]) -> Line:
         line = Line(number, dict(zip(self.columns, fields, strict=False)))
         named = max(place for place, name in enumerate(self.columns) if name) + 1
-        if any(fields[named:]):
+        # A decimal comma may have pushed a number's end into the next column, and an empty value past the last.
+        pairs = (self._delimiter.join(fields[place : place + 2]) for place in self._required)
+        is_split = len(fields) > len(self.columns) and any(re.fullmatch(r"[-+−]?\d+,\d+", pair) for pair in pairs)
+        if is_split or any(fields[named:]):
             problem = f'"{self._delimiter.join(fields):.80}" has more values than the header has names.'
             raise self.error(line, f'{problem} Put quotes around a value that holds a "{self._delimiter}".')
         return line
@@ -111,6 +146,10 @@ def _read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return _cleaned(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
 
 
 def _cleaned(fields: list[str]) -> list[str]:
