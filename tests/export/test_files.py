@@ -14,7 +14,7 @@ from toy_tasks import Aim, Mirage
 
 import toddle
 from toddle.cli import main
-from toddle.export.blueprint import Blueprint
+from toddle.export.blueprint import Blueprint, inert
 from toddle.export.source import c_header, python_module
 from toddle.runs.store import Record, Store
 
@@ -40,6 +40,12 @@ def code_of(text):
 @example("coding:utf-7 +ACIAIgAi-;1/0;+ACIAIgAi-")
 def test_names_stay_text(text):
     assert code_of(text) == code_of("plain")
+
+
+def test_names_outside_ascii_stay_apart():
+    assert [inert(name) for name in ("膝", "épaule", "घुटना", "a\u202e*/")] == ["膝", "épaule", "घुटना", "a<U+202E>_/"]
+    policy = random_policy(Dict({"膝": Box(0, 1, (1,))}), Discrete(2))
+    assert "<U+819D>, unscaled" in c_header(Blueprint.of(policy), "toddle")
 
 
 def test_an_odd_key_still_finds_its_observation(tmp_path):

@@ -51,6 +51,15 @@ def test_baselines_a_guess_and_an_outside_method_stand_side_by_side(tmp_path):
     assert re.search(r"(−0.20 +){3}−0.20", compiled(tmp_path / "table.tex"))
 
 
+@needs_tex
+@pytest.mark.parametrize("methods", [2, 6])
+def test_a_long_name_is_not_broken_inside_a_word(tmp_path, methods):
+    values = {f"method {number}": Result(0.5, 0.25, 0.75) for number in range(methods)}
+    rows = [TaskResults("popgym-PositionOnlyCartPoleEasy-v0", values, None, "")]
+    (tmp_path / "table.tex").write_text(latex_table(ResultsTable(list(values), rows, None, [])))
+    assert "PositionOnlyCartPoleEasy" in compiled(tmp_path / "table.tex")
+
+
 @given(st.text())
 def test_no_text_becomes_a_command_of_its_own(text):
     code = escaped(printable(text))

@@ -1,6 +1,7 @@
 """A policy as the plain tables that every exported form is written from."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -61,7 +62,9 @@ class Blueprint:
 
     @property
     def title(self) -> str:
-        return f"A {self.policy.architecture.label} network for {inert(self.policy.task.label)}, exported by toddle."
+        return (
+            f"A {self.policy.architecture.label} network for {_in_ascii(self.policy.task.label)}, exported by toddle."
+        )
 
     @property
     def choices(self) -> list[tuple[int, int, int]]:
@@ -116,7 +119,7 @@ class Blueprint:
             return [f"{place}: {_inert_label(label)}" for place, label in enumerate(details.inputs)]
         lines, start, parts = [], 0, self.parts
         for path, space in parts[:_LISTED_PARTS]:
-            name = inert(".".join(map(str, path))) or "the observation"
+            name = _in_ascii(".".join(map(str, path))) or "the observation"
             coding = "one-hot" if space.kind == "choices" else "unscaled"
             lines.append(f"{start} to {start + space.size - 1}: {name}, {coding}")
             start += space.size
@@ -172,8 +175,20 @@ class Blueprint:
 
 
 def inert(text: str) -> str:
-    """Users' text with no character that could end a comment or a string, or begin a line."""
-    return re.sub(r"[^A-Za-z0-9_ .,:/+-]", "_", text[:80])
+    """Users' text with no character that could end a comment or a string, begin a line, or hide other text.
+
+    The letters and digits of every script stay.
+    """
+    text = re.sub(r"[^A-Za-z0-9_ .,:/+\-\x80-\U0010ffff]", "_", text[:80])
+    return "".join(each if unicodedata.category(each)[0] in "LMN" else _numbered(each) for each in text)
+
+
+def _in_ascii(text: str) -> str:
+    return "".join(map(_numbered, inert(text)))
+
+
+def _numbered(character: str) -> str:
+    return character if character.isascii() else f"<U+{ord(character):04X}>"
 
 
 def _inert_label(label: str) -> str:

@@ -21,6 +21,8 @@ _LETTER_POINTS = {
 """The widths, in 8-point type, of the characters that are unusually narrow or wide."""
 _USUAL_POINTS, _CAPITAL_POINTS, _SMALL_TYPE = 4.4, 6.6, 0.92
 _USUAL_COLUMNS = 4
+_WIDEST_WORDS = {False: (155, 67), True: (120, 102)}
+"""The points that one word of a task's name and of a method's may take, by whether the table is turned."""
 _PAGE_LINES, _MOST_WAITING_FLOATS = 42, 12
 _OPENING = r"""% Made by toddle. Use \input in a paper, or compile this file alone. It needs no package.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -88,10 +90,11 @@ def latex_table(table: ResultsTable) -> str:
 def _grid(table: ResultsTable, turned: bool, layout: _Layout) -> list[list[_Entry]]:
     """The header and the rows. If the table is `turned`, its rows are the methods."""
     task_letters, method_letters = (layout.heading, layout.name) if turned else (layout.name, layout.heading)
-    grid = [[[], *(_wrapped(heading, method_letters) for heading in table.columns)]]
+    task_word, method_word = _WIDEST_WORDS[turned]
+    grid = [[[], *(_wrapped(heading, method_letters, method_word) for heading in table.columns)]]
     for task in [*table.rows, *filter(None, [table.total])]:
         entries = (_entry(task.values.get(heading), _decimals(task), layout.detail) for heading in table.columns)
-        grid.append([_task_entry(task, task_letters), *entries])
+        grid.append([_task_entry(task, task_letters, task_word), *entries])
     return list(map(list, zip(*grid, strict=True))) if turned else grid
 
 
@@ -147,19 +150,35 @@ def _tabular(rows: Sequence[Sequence[_Entry]], total: bool) -> str:
     return "\n".join([*lines, r"\hline", r"\end{tabular}"])
 
 
-def _wrapped(text: str, letters: int, small: bool = False) -> _Entry:
-    """Lines end at a space or a hyphen, or else at a slash or an underscore. Wide letters count for more."""
+def _wrapped(text: str, letters: int, widest_word: float, small: bool = False) -> _Entry:
+    """Lines end at a space, or else after a hyphen, slash, underscore or colon. Wide letters count for more."""
     if text := printable(text):
         letters = min(letters, int(letters * _USUAL_POINTS * len(text) / _Line(text).points) + 1)
-    words = re.sub(rf"\S{{{letters + 1},}}", lambda word: re.sub(r"([-/_:])(?=.)", "\\1\t", word[0]), text)
-    lines = wrap(words, letters + 1, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
+
+    def parted(word: re.Match[str]) -> str:
+        """A tab marks each place where a line may end."""
+        parts = re.split(r"(?<=[-/_:])(?=.)", word[0])
+        return "\t".join(piece for part in parts for piece in _pieces(part, letters, widest_word))
+
+    words = re.sub(rf"\S{{{letters + 1},}}", parted, text)
+    lines = wrap(
+        words, letters + 1, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False, break_long_words=False
+    )
     return [_Line(line.replace("\t", ""), small) for line in lines]
 
 
-def _task_entry(task: TaskResults, letters: int) -> _Entry:
+def _pieces(word: str, letters: int, widest: float) -> list[str]:
+    """A word stays whole, and widens its column. One that no column could hold is parted, first at its capitals."""
+    if _Line(word).points <= widest:
+        return [word]
+    parts = re.split(r"(?<=[a-z])(?=[A-Z])", word)
+    return [part[start : start + letters] for part in parts for start in range(0, len(part), letters)]
+
+
+def _task_entry(task: TaskResults, letters: int, widest_word: float) -> _Entry:
     threshold = None if task.threshold is None else f"threshold {exactly(task.threshold).replace('-', '−')}"
-    notes = (_wrapped(note, letters, small=True) for note in (task.measure, threshold) if note)
-    return [*_wrapped(task.task, letters), *(line for note in notes for line in note)]
+    notes = (_wrapped(note, letters, widest_word, small=True) for note in (task.measure, threshold) if note)
+    return [*_wrapped(task.task, letters, widest_word), *(line for note in notes for line in note)]
 
 
 def _entry(result: Result | None, decimals: int, letters: int) -> _Entry:
