@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import toddle
 from toddle.cli import main
+from toddle.core.arguments import typed_value
 from toddle.core.files import plain
 from toddle.core.task_spec import TaskSpec
 
@@ -63,3 +64,8 @@ def test_inf_and_nan_reach_the_task_in_every_command(tmp_path):
 def test_an_argument_that_cannot_be_stored_is_refused():
     with pytest.raises(toddle.InputError, match="env_args: a set cannot be stored"):
         toddle.guess(Capped, env_args={"cap": {1}})
+
+
+@pytest.mark.parametrize("text", ['{"knee": -1.2, "on": [true]}', "{knee = -1.2, on = [true]}"])
+def test_a_table_may_be_typed_as_json_or_toml(text):
+    assert typed_value(text) == {"knee": -1.2, "on": [True]}

@@ -112,3 +112,11 @@ def test_a_bound_that_all_numbers_share_is_stored_once(tmp_path):
     stored = json.loads((tmp_path / "policy.json").read_text())
     assert (stored["observation_space"]["high"], stored["action_space"]["low"]) == (255, [0, 1])
     assert toddle.Policy.load(tmp_path / "policy.json").stored() == policy.stored()
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.Box(0, 1, (2000, 1000)), spaces.Discrete(2_000_000), spaces.Tuple([spaces.MultiBinary(2_000_000)])]
+)
+def test_a_huge_space_is_refused_in_plain_words(space):
+    with pytest.raises(toddle.InputError, match=r"^toddle cannot use this \w+: a space of 2,000,000 numbers is past"):
+        describe(space)

@@ -1,7 +1,6 @@
 """Command-line flags, made from the same models that validate options in Python and in study files."""
 
 import inspect
-import tomllib
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -9,6 +8,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from toddle.core.arguments import typed_value
 from toddle.core.errors import InputError
 from toddle.core.secrets import hidden_in_line
 from toddle.experiments.options import flag_of
@@ -66,7 +66,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _assignments(texts: list[str]) -> dict[str, Any]:
-    """KEY=VALUE pairs. A value is read as TOML, or else as text."""
+    """KEY=VALUE pairs, by key."""
     values: dict[str, Any] = {}
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -74,9 +74,5 @@ def _assignments(texts: list[str]) -> dict[str, Any]:
             raise InputError(f'"{hidden_in_line(text)}" should have the form KEY=VALUE.')
         if key in values:
             raise InputError(f'"{key}" is given twice. Keep one.')
-        try:
-            # Python's spelling too: as text, "False" would count as true.
-            values[key] = tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = value
+        values[key] = typed_value(value)
     return values

@@ -1,8 +1,11 @@
 """A task's arguments: as they were given while in memory, and as JSON without secrets wherever they are stored."""
 
+import json
 import math
 import shlex
+import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from typing import Annotated, Any
@@ -15,6 +18,16 @@ from toddle.core.files import plain
 from toddle.core.secrets import HIDDEN, Place, hidden, remember_secrets, secrets_by_place, with_item
 
 _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+
+
+def typed_value(text: str) -> Any:
+    """What follows KEY= on the command line. It is read as TOML, or as a JSON list or object, or else as text."""
+    with suppress(ValueError, RecursionError):
+        # Python's spelling too: as text, "False" would count as true.
+        return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+    with suppress(ValueError, RecursionError):
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    return text
 
 
 def stored_form(value: Any) -> Any:

@@ -7,12 +7,20 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, PositiveInt, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.limits import MAX_PARAMETERS
-from toddle.core.validation import Model
+from toddle.core.validation import Model, first_problem
 
 WholeType = Literal["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 NumberType = Literal["float16", "float32", "float64", WholeType, "bool"]
@@ -142,7 +150,15 @@ ActionSpace = Annotated[Box | Choices | Switches, Field(discriminator="kind")]
 
 def describe(space: Any) -> Space:
     """A Gymnasium space as plain data."""
+    try:
+        return _described(space)
+    except ValidationError as error:
+        raise InputError(f"toddle cannot use this {type(space).__name__}: {first_problem(error)}.") from None
+
+
+def _described(space: Any) -> Space:
     if isinstance(space, spaces.Box):
+        _Shaped(shape=space.shape)  # The bounds of a box that is too large would take long to convert.
         low, high = (plain(bound.ravel()) for bound in _meant_bounds(space))
         return Box(shape=space.shape, low=low, high=high, dtype=_type_name(space))
     if isinstance(space, spaces.Discrete):

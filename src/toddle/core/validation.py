@@ -65,7 +65,11 @@ def parse[M: BaseModel](model: type[M], data: Any, where: str = "") -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputError(": ".join(filter(None, [where, next(_problems(error))]))) from None
+        raise InputError(": ".join(filter(None, [where, first_problem(error)]))) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    return next(_problems(error))
 
 
 def _problems(error: ValidationError) -> Iterator[str]:

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from toddle.core.arguments import typed_value
 from toddle.core.files import plain
 from toddle.core.task_identity import TaskIdentity
 from toddle.experiments.options import flag_of
@@ -62,13 +62,7 @@ def _words(name: str, field: FieldInfo, value: Any) -> Iterator[str]:
 
 
 def _reads_as_text(value: Any) -> bool:
-    if not isinstance(value, str) or not value.isprintable() or value != value.strip() or value in ("True", "False"):
-        return False
-    try:
-        tomllib.loads(f"value = {value}")
-    except tomllib.TOMLDecodeError:
-        return True
-    return False
+    return isinstance(value, str) and value.isprintable() and value == value.strip() == typed_value(value)
 
 
 def _toml(value: Any) -> str:
