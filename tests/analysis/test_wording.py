@@ -1,6 +1,6 @@
 import pytest
 
-from toddle.analysis.wording import number, percent
+from toddle.analysis.wording import beside, number, percent, with_interval
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,13 @@ from toddle.analysis.wording import number, percent
 )
 def test_a_percentage_never_rounds_to_all_or_nothing(fraction, text):
     assert percent(fraction) == text
+
+
+def test_numbers_that_are_compared_look_as_different_as_they_are():
+    assert [beside(9.8108, 9.8112), beside(474.96, 475), beside(9.8108, 3), beside(9.8108, 9.8108, None)] == [
+        *("9.8108", "474.96", "9.811", "9.811")
+    ]
+    assert with_interval(500, 499.996, 500.004) == "500 (499.996 to 500.004)"
 
 
 def test_numbers():

@@ -3,7 +3,7 @@
 from toddle.analysis.records import Baseline, Baselines, Finding, GuessMeasures, MeanReturn, nan_if_unknown
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import missed_losses
-from toddle.analysis.wording import counted, exactly, number, percent
+from toddle.analysis.wording import beside, counted, exactly, number, percent, telling_digits
 from toddle.core.task_spec import TaskSpec
 
 
@@ -15,8 +15,9 @@ def _misses(score: MeanReturn | None, threshold: float) -> bool:
 
 
 def _is_above(score: MeanReturn, other: MeanReturn) -> bool:
-    """Whether the whole interval of `score` is above that of `other`."""
-    return nan_if_unknown(score["low"]) > nan_if_unknown(other["high"])
+    """Whether the whole interval of `score` is above that of `other`, by more than rounding."""
+    low, high = nan_if_unknown(score["low"]), nan_if_unknown(other["high"])
+    return low > high and not reaches(high, low)
 
 
 def _each_baseline(measures: GuessMeasures) -> list[Baseline]:
@@ -74,7 +75,9 @@ def verdict(measures: GuessMeasures, finding: Finding, spec: TaskSpec, network: 
         if finding == "solved" and champion:
             sentences.append(missed_losses(champion["episodes"]))
         elif baselines and _baselines_above_champion(measures) == 2:
-            sentences.append(f"The champion is worse than both baselines: {_baseline_scores(baselines)}.")
+            sentences.append(
+                f"The champion is worse than both baselines: {_baseline_scores(baselines, _digits(measures))}."
+            )
     if spec.judged_by:
         sentences.insert(1, spec.judged_by.sentence(is_rate="count" in (champion or ())))
     if failed := measures["failures"]["episodes"]:
@@ -89,28 +92,35 @@ def _trivial(baselines: Baselines, threshold: float, task: str) -> str:
     else:
         baseline, who = baselines["constant"], "one constant action scores"
     return (
-        f"{task} is solved with no network at all: {who} {number(baseline['score'])}, "
+        f"{task} is solved with no network at all: {who} {beside(baseline['score'], threshold)}, "
         f"and the threshold is {exactly(threshold)}. The task, or its threshold, is trivial. "
         + missed_losses(baseline["episodes"])
     )
 
 
-def _baseline_scores(baselines: Baselines) -> str:
-    random, constant = number(baselines["random"]["score"]), number(baselines["constant"]["score"])
+def _digits(measures: GuessMeasures) -> int:
+    """Enough to tell the champion's score from the threshold and from each baseline's."""
+    score = champion["score"] if (champion := measures.get("champion")) else None
+    others = measures["threshold"], *(baseline["score"] for baseline in _each_baseline(measures))
+    return max(telling_digits(score, other) for other in others)
+
+
+def _baseline_scores(baselines: Baselines, digits: int) -> str:
+    random, constant = number(baselines["random"]["score"], digits), number(baselines["constant"]["score"], digits)
     return f"{random} for random actions and {constant} for a constant one"
 
 
-def _fresh(champion: MeanReturn) -> str:
+def _fresh(champion: MeanReturn, digits: int) -> str:
     if champion["failures"]:
         return f"fails {champion['failures']:,} of {counted(champion['episodes'], 'fresh episode')}"
-    return f"scores {number(champion['score'])} on fresh episodes"
+    return f"scores {number(champion['score'], digits)} on fresh episodes"
 
 
 def _some_reached(
     measures: GuessMeasures, finding: Finding, fraction: float, threshold: float, task: str, kind: str
 ) -> str:
     champion, confirmed = measures.get("champion"), measures["confirmed"]
-    rare = fraction < 0.2
+    rare, digits = fraction < 0.2, _digits(measures)
     who = f"1 in {round(1 / fraction):,} {kind}s" if rare else f"{percent(fraction)} of {kind}s"
     if finding == "solved":
         retried = ""
@@ -123,20 +133,20 @@ def _some_reached(
     if champion is None:
         return f"{reached}, but no fresh episodes have yet told skill from luck."
     if finding == "lucky":
-        return f"{reached}, but the champion {_fresh(champion)}: that looks like luck, not a solved task."
-    episodes = counted(champion["episodes"], "fresh episode")
+        return f"{reached}, but the champion {_fresh(champion, digits)}: that looks like luck, not a solved task."
+    score, episodes = number(champion["score"], digits), counted(champion["episodes"], "fresh episode")
     return (
-        f"{reached}, but that is not shown to solve it: the champion scores {number(champion['score'])} on {episodes}, "
+        f"{reached}, but that is not shown to solve it: the champion scores {score} on {episodes}, "
         "too few to rule out luck and rare losses. More --final-episodes may decide it."
     )
 
 
 def _none_reached(measures: GuessMeasures, finding: Finding, threshold: float, task: str, kind: str) -> str:
-    champion = measures.get("champion")
+    champion, digits = measures.get("champion"), _digits(measures)
     none = f"None of {counted(measures['samples'], kind)} reached {exactly(threshold)} on {task}"
     if champion and finding == "solved":
-        return f"{none} in the search, but the champion {_fresh(champion)}: guessing is enough here."
-    best = f"; the champion {_fresh(champion)}" if champion else ""
+        return f"{none} in the search, but the champion {_fresh(champion, digits)}: guessing is enough here."
+    best = f"; the champion {_fresh(champion, digits)}" if champion else ""
     return f"{none}{best}. That does not show that the task is hard: another network or prior may solve it."
 
 
@@ -152,5 +162,6 @@ def _without_threshold(measures: GuessMeasures, finding: Finding, task: str, kin
         ],
         "unjudged": "against the",
     }
-    judgement = judgements[finding]
-    return f"On {task}, the best of {guessed} {_fresh(champion)}, {judgement} baselines: {_baseline_scores(baselines)}."
+    digits = _digits(measures)
+    comparison = f"{judgements[finding]} baselines: {_baseline_scores(baselines, digits)}"
+    return f"On {task}, the best of {guessed} {_fresh(champion, digits)}, {comparison}."

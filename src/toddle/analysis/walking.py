@@ -7,7 +7,7 @@ import numpy as np
 
 from toddle.analysis.records import WalkingFinding
 from toddle.analysis.scores import METRIC
-from toddle.analysis.wording import counted, number
+from toddle.analysis.wording import beside, counted, number
 from toddle.biped.transfer import Origin
 from toddle.core.arrays import Floats
 from toddle.core.robot_details import RobotDetails
@@ -62,9 +62,12 @@ class Walking:
         fell = f"{verb} in {f'{falls:,}' if falls else 'none'} of {episodes}"
         if self.finding == "falls":
             return f"It falls: it {fell}."
-        went = f"went a median of {metres(self.distance)} forward"
+        distance, height = metres(self.distance), metres(self.height)
+        if self.finding == "stands" and distance == height:
+            distance, height = f"{beside(self.distance, self.height)} m", f"{beside(self.height, self.distance)} m"
+        went = f"went a median of {distance} forward"
         if self.finding == "stands":
-            went += f", less than its height of {metres(self.height)}"
+            went += f", less than its height of {height}"
         return f"It {self.finding}: it {went}, and {fell}."
 
 

@@ -2,12 +2,26 @@
 
 import math
 
+_USUAL_DIGITS, _MOST_DIGITS = 4, 8
+"""Returns are float32, so further digits would show only rounding."""
 
-def number(value: float | None, digits: int = 4) -> str:
+
+def number(value: float | None, digits: int = _USUAL_DIGITS) -> str:
     """A measured value, to `digits` significant digits or to the unit."""
     if value is None or not math.isfinite(value):
         return "unknown"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def telling_digits(*values: float | None) -> int:
+    """The fewest significant digits at which values that are compared in a sentence look as different as they are."""
+    choices = range(_USUAL_DIGITS, _MOST_DIGITS + 1)
+    return max(choices, key=lambda digits: len({number(value, digits) for value in values}))
+
+
+def beside(value: float | None, *others: float | None) -> str:
+    """A measured value, with enough digits to tell it from the `others`."""
+    return number(value, telling_digits(value, *others))
 
 
 def exactly(value: float) -> str:
@@ -30,8 +44,12 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:
     if low is not None and high is not None and low < high:
-        return f"{number(value)} ({number(low)} to {number(high)})"
+        return f"{number(value, telling_digits(low, high))} ({interval(low, high)})"
     return number(value)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return f"{beside(low, high)} to {beside(high, low)}"
 
 
 def one_line(text: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from toddle.analysis.records import Champion, nan_if_unknown
-from toddle.analysis.wording import counted, number, with_interval
+from toddle.analysis.wording import counted, interval, number, with_interval
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.core.metric import Metric
@@ -28,7 +28,7 @@ def champion_fact(champion: Champion | None) -> Fact:
         return Fact("Champion's score", "none yet", "the run is unfinished")
     detail = f"on {counted(champion['episodes'], 'fresh episode')}"
     if nan_if_unknown(champion["low"]) < nan_if_unknown(champion["high"]):
-        detail = f"{number(champion['low'])} to {number(champion['high'])}, {detail}"
+        detail = f"{interval(champion['low'], champion['high'])}, {detail}"
     return Fact("Champion's score", number(champion["score"]), detail)
 
 

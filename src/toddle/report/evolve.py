@@ -7,7 +7,7 @@ from toddle.analysis.champion import champion_at
 from toddle.analysis.records import Champion, EvolveSummary
 from toddle.analysis.scores import reaches
 from toddle.analysis.solved import missed_losses
-from toddle.analysis.wording import counted, exactly, number
+from toddle.analysis.wording import beside, counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import repeating_options, why_stopped
 from toddle.report import evolve_plots as plots
@@ -58,7 +58,8 @@ def _verdict(champion: Champion | None, threshold: float | None) -> str:
         return "The search is unfinished, so it has no champion yet."
     if champion["score"] is None:
         return "No policy was found: every fresh episode of the champion failed."
-    score = f"The champion scores {number(champion['score'])} on {counted(champion['episodes'], 'fresh episode')}"
+    episodes = counted(champion["episodes"], "fresh episode")
+    score = f"The champion scores {beside(champion['score'], threshold)} on {episodes}"
     if champion["failures"]:
         return f"{score}, but {champion['failures']:,} of them failed."
     if threshold is None:

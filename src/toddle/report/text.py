@@ -4,7 +4,7 @@ from typing import cast
 
 from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary, Score
 from toddle.analysis.walking import Walking
-from toddle.analysis.wording import counted, number
+from toddle.analysis.wording import counted, interval, number, telling_digits
 from toddle.core.metric import Metric
 from toddle.runs.store import Store
 
@@ -22,13 +22,14 @@ def score_line(scored: Score) -> str:
     episodes = counted(scored["episodes"], "fresh episode")
     if scored["score"] is None:
         return f"no score: all {episodes} failed"
-    interval = "" if scored["low"] is None else f" (95% interval {number(scored['low'])} to {number(scored['high'])})"
-    if interval and scored["low"] == scored["high"]:
-        interval = " (every return alike)"  # An interval of no width would say that there is no chance in the task.
+    score = number(scored["score"], telling_digits(scored["low"], scored["high"]))
+    doubt = "" if scored["low"] is None else f" (95% interval {interval(scored['low'], scored['high'])})"
+    if doubt and scored["low"] == scored["high"]:
+        doubt = " (every return alike)"  # An interval of no width would say that there is no chance in the task.
     failures = f", of which {scored['failures']:,} failed and are left out" if scored["failures"] else ""
     metrics = [f"{name} {metric_text(scored, name)}" for name, value in scored["metrics"].items() if value is not None]
     means = f"; mean {', '.join(metrics)}" if metrics else ""
-    return f"{number(scored['score'])}{interval} on {episodes}{failures}{means}"
+    return f"{score}{doubt} on {episodes}{failures}{means}"
 
 
 def metric_lines(summary: EvalSummary | EvolveSummary, scored: Score) -> list[str]:
