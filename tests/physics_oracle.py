@@ -10,7 +10,7 @@ from toddle.lanes.program import Program
 from toddle.physics import FIELDS, Physics
 
 
-def ours(model, states, nstep, overrides=None, float_type=np.float64, run=interpret):
+def ours(model, states, nstep, overrides=None, float_type=np.float64, run=interpret, set_constants=True):
     """Every field after `nstep` steps, or after a forward pass if that is 0. Each array's first axis is the lane."""
     given, shapes = states | (overrides or {}), {}
     columns = np.hstack([values.reshape(len(values), values[0].size) for values in given.values()]).T
@@ -21,7 +21,8 @@ def ours(model, states, nstep, overrides=None, float_type=np.float64, run=interp
             name: np.array([next(lanes) for _ in range(values[0].size)], object).reshape(values.shape[1:])
             for name, values in given.items()
         }
-        physics = Physics(model, {name: arrays.pop(name) for name in overrides or ()}, float_type)
+        varied = {name: arrays.pop(name) for name in overrides or ()}
+        physics = Physics(model, float_type=float_type).varied(varied, set_constants)
         data = physics.rne_post_constraint(physics.step(arrays, nstep) if nstep else physics.forward(arrays))
         shapes.update({name: data[name].shape for name in FIELDS})
         return [value for name in FIELDS for value in data[name].flat]
@@ -31,14 +32,13 @@ def ours(model, states, nstep, overrides=None, float_type=np.float64, run=interp
     return {name: part.reshape(len(outputs), *shapes[name]) for name, part in zip(FIELDS, parts, strict=True)}
 
 
-def theirs(model, states, nstep, overrides=None):
+def theirs(model, states, nstep, overrides=None, set_constants=True):
     """As `ours`, with MuJoCo's solver run to the end, and with `ncon`."""
     model, rows = copy.copy(model), []
     model.opt.solver, model.opt.tolerance, model.opt.iterations = mujoco.mjtSolver.mjSOL_NEWTON, 1e-15, 200
     for lane in range(len(states["qpos"])):
-        for name, values in (overrides or {}).items():
-            setattr(model, name, values[lane])
-        if overrides:
+        write_fields(model, overrides or {}, lane)
+        if overrides and set_constants:
             mujoco.mj_setConst(model, mujoco.MjData(model))
         data = mujoco.MjData(model)
         for name, values in states.items():
@@ -52,9 +52,14 @@ def theirs(model, states, nstep, overrides=None):
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def assert_fields_agree(model, states, nstep, overrides=None):
+def write_fields(model, overrides, lane):
+    for name, values in overrides.items():
+        setattr(model.opt if name.startswith("opt.") else model, name.removeprefix("opt."), values[lane])
+
+
+def assert_fields_agree(model, states, nstep, overrides=None, set_constants=True):
     """Gives MuJoCo's fields."""
-    actual, expected = ours(model, states, nstep, overrides), theirs(model, states, nstep, overrides)
+    actual, expected = (f(model, states, nstep, overrides, set_constants=set_constants) for f in (ours, theirs))
     wrong = {}
     for name in FIELDS:
         assert actual[name].shape == expected[name].shape, name

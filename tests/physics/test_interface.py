@@ -52,7 +52,7 @@ def test_a_float64_state_far_from_the_origin_keeps_its_digits(hopper):
 
 
 def test_fields_that_cannot_vary_are_refused(hopper):
-    with pytest.raises(InputError, match="geom_size"):
-        Physics(hopper, {"geom_size": hopper.geom_size})
+    with pytest.raises(InputError, match="jnt_axis"):
+        Physics(hopper, {"jnt_axis": hopper.jnt_axis})
     with pytest.raises(InputError, match="shape"):
         Physics(hopper).varied({"body_mass": [1.0]})

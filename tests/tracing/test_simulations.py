@@ -26,8 +26,30 @@ class OwnReward(InvertedPendulumEnv):
 
 class ChangesItsModel(InvertedPendulumEnv):
     def step(self, action):
-        self.model.geom_size[2, 1] = 0.3 + action[0] / 100
+        self.model.jnt_axis[1, 0] = action[0] / 100
         return super().step(action)
+
+
+class Reshaped(InvertedPendulumEnv):
+    """Draws its shape and colour in `reset`, and gravity in `step`."""
+
+    def reset_model(self):
+        model, draw = self.model, self.np_random.uniform
+        model.body("pole").pos[0], model.body_ipos[2, 2], model.qpos0[1] = draw(-0.1, 0.1), draw(0.2, 0.4), draw(0, 0.1)
+        model.jnt_range[0], model.jnt_solref[0, 0] = (-draw(0.01, 0.05), draw(0.01, 0.05)), draw(0.04, 0.1)
+        model.geom_size[2, 1], model.geom_rgba[2, 0], model.opt.gravity[0] = draw(0.2, 0.4), draw(), 0
+        mujoco.mj_setConst(model, self.data)
+        return super().reset_model()
+
+    def step(self, action):
+        self.model.opt.gravity[0] += self.np_random.normal()
+        return super().step(action)
+
+
+class LosesItsQuaternion(InvertedPendulumEnv):
+    def reset_model(self):
+        self.model.body_quat[2, 2] = self.np_random.uniform(0, 0.1)
+        return super().reset_model()
 
 
 class Randomised(HopperEnv):
@@ -74,6 +96,7 @@ class ReadsContacts(InvertedPendulumEnv):
         ("Reacher-v5", {"reward_dist_weight": 3}),
         ("Hopper-v5", {"terminate_when_unhealthy": False}),
         (OwnReward, {}),
+        (Reshaped, {}),
         (Randomised, {"terminate_when_unhealthy": False}),
         (RandomisedWithoutConstants, {"terminate_when_unhealthy": False}),
     ],
@@ -88,7 +111,8 @@ def test_it_compiles_and_passes_its_audit(source, arguments):
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (ChangesItsModel, "writes to geom_size of MuJoCo's model"),
+        (ChangesItsModel, "changes jnt_axis of MuJoCo's model"),
+        (LosesItsQuaternion, "a body_quat whose length is not 1"),
         (ReadsAStaleCentre, "subtree_com after changing body_mass without mujoco.mj_setConst"),
         (DriftingMass, "depends on earlier ones, through body_mass"),
         (ReadsContacts, "reads MuJoCo's ncon"),

@@ -4,17 +4,19 @@ Each file is one stage of MuJoCo's pipeline, under MuJoCo's name for it. The mod
 is recorded, so products with zero vanish: a planar robot becomes planar code. Importing this package needs MuJoCo.
 """
 
+from toddle.physics.allowed import RENEWED
 from toddle.physics.interface import FIELDS, INPUT_FIELDS, RESIDUALS, Physics
-from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS
-from toddle.physics.support import obstacle
+from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS
+from toddle.physics.support import fields_in_use, obstacle
 
 __all__ = [
+    "CONSTANT_SOURCES",
     "FIELDS",
-    "INERTIAL_FIELDS",
     "INPUT_FIELDS",
+    "RENEWED",
     "RESIDUALS",
     "VARIABLE_FIELDS",
-    "WEIGHT_FIELDS",
     "Physics",
+    "fields_in_use",
     "obstacle",
 ]

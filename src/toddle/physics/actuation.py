@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
+import numpy as np
 
 from toddle.lanes import clip, where
-from toddle.physics.algebra import Scalar, Vector, dot
+from toddle.physics.algebra import Scalar, Vector, dot, known
 from toddle.physics.model import Model
 
 
@@ -64,7 +65,8 @@ def next_activations(m: Model, act: Sequence[Scalar], act_dot: Sequence[Scalar])
         if at >= 0:
             seconds = m.opt.timestep
             if m.actuator_dyntype[i] == mujoco.mjtDyn.mjDYN_FILTEREXACT:
-                seconds = -_time_constant(m, i) * math.expm1(-seconds / _time_constant(m, i))
+                expm1: Any = np.expm1 if known(seconds) is None else math.expm1
+                seconds = -_time_constant(m, i) * expm1(-seconds / _time_constant(m, i))
             value = act[at] + act_dot[at] * seconds
             following.append(clip(value, *m.actuator_actrange[i]) if m.actuator_actlimited[i] else value)
     return Vector(following)

@@ -64,6 +64,14 @@ FIELDS = {"qpos0", "qpos_spring", "exclude_signature"} | _names(
 )
 """Arrays that the stages use, or that have no effect without a feature that is refused."""
 
+RENEWED = _names(actuator="acc0 length0", dof="length", tendon="invweight0 length0 lengthspring", tree="sleep_policy")
+"""`mj_setConst` computes these too, but the compiled physics does not."""
+UNUSED = RENEWED | _names(
+    geom="castshadow group matid rgba user", site="group matid rgba size user", tendon="group matid rgba user width",
+    body="user", jnt="group user", actuator="user",
+)  # fmt: skip
+"""Those of the `FIELDS` that never change a step."""
+
 PREFIXES = (
     "cam_", "light_", "mat_", "tex_", "skin_", "mesh_", "hfield_", "sensor_", "key_", "numeric_", "text_", "tuple_",
     "name", "bvh_", "oct_", "B_", "D_", "M_", "ten_J_", "mapM2", "mapD2",

@@ -1,17 +1,19 @@
 """Which geoms may touch, with what parameters, and where they do: MuJoCo's `mj_collision`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import mujoco
 
+from toddle.lanes import minimum, sqrt, where
 from toddle.physics import collision_primitive as primitive
-from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, dot
+from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, known
+from toddle.physics.bounds import spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision_box import box_box, box_separation
-from toddle.physics.collision_primitive import Contact, Shape
+from toddle.physics.collision_primitive import APART, Contact, Shape
 from toddle.physics.kinematics import Pose
 from toddle.physics.model import FREE, SLIDE, Model
 from toddle.physics.rotations import IDENTITY
@@ -42,8 +44,11 @@ class Pair(NamedTuple):
     kinds: tuple[str, str]
     dim: int
     margin: float
-    solref: tuple[float, ...]
-    solimp: tuple[float, ...]
+    reach: float
+    """The margin and the gap. MuJoCo looks for a contact within this distance."""
+    is_listed: bool
+    softness: tuple[Scalar, ...]
+    """`solref`, and then `solimp`."""
     friction: list[Scalar]
     """For each of the `dim - 1` directions of friction."""
 
@@ -52,8 +57,8 @@ def pairs(m: Model) -> list[Pair]:
     if m.disables("CONTACT") or m.disables("CONSTRAINT"):
         return []
     listed = list(zip(m.pair_geom1, m.pair_geom2, strict=True))
-    parameters = zip(m.pair_dim, m.pair_margin, m.pair_solref, m.pair_solimp, m.pair_friction, strict=True)
-    found = [_pair(m, geoms, *given) for geoms, given in zip(listed, parameters, strict=True)]
+    parameters = zip(m.pair_dim, m.pair_margin, m.pair_gap, m.pair_solref, m.pair_solimp, m.pair_friction, strict=True)
+    found = [_pair(m, geoms, True, *given) for geoms, given in zip(listed, parameters, strict=True)]
     colliding = [geom for geom in range(m.ngeom) if m.geom_contype[geom] or m.geom_conaffinity[geom]]
     for geoms in combinations(colliding, 2):
         if _may_touch(m, *geoms) and geoms not in listed and geoms[::-1] not in listed:
@@ -68,19 +73,23 @@ def _within_reach(m: Model, pair: Pair) -> bool:
         _swept_sphere(m, geom, [body for body in chain if body not in other])
         for geom, chain, other in zip(pair.geoms, chains, chains[::-1], strict=True)
     )
-    return math.dist(a, b) <= a_radius + b_radius + pair.margin
+    return not known(_distance(a, b) > a_radius + b_radius + pair.reach)
+
+
+def _distance(a: Vector, b: Sequence[Scalar]) -> Scalar:
+    return sqrt(dot(a - b, a - b))
 
 
 def _bodies_up_from(m: Model, body: int) -> list[int]:
     return [body, *_bodies_up_from(m, m.body_parentid[body])] if body else []
 
 
-def _swept_sphere(m: Model, geom: int, bodies: list[int]) -> tuple[Vector, float]:
+def _swept_sphere(m: Model, geom: int, bodies: list[int]) -> tuple[Vector, Scalar]:
     """The centre and radius of a sphere that holds the geom however these bodies move, in the frame above the last."""
     centre, radius = Vector(m.geom_pos[geom]), m.geom_rbound[geom]
     for body in bodies:
         for joint in reversed(m.joints_of(body)):
-            radius += math.inf if m.jnt_type[joint] in (FREE, SLIDE) else math.dist(centre, m.jnt_pos[joint])
+            radius += math.inf if m.jnt_type[joint] in (FREE, SLIDE) else _distance(centre, m.jnt_pos[joint])
             centre = Vector(m.jnt_pos[joint])
         centre = m.body_frame[body].to_world(centre, Vector(m.body_pos[body]))
     return centre, radius
@@ -99,19 +108,30 @@ def _mixed_pair(m: Model, geoms: tuple[int, int]) -> Pair:
     ranked = [geom for geom in geoms if m.geom_priority[geom] == max(m.geom_priority[other] for other in geoms)]
     a, b = ranked[0], ranked[-1]
     solref, solimp = ((Vector(field[a]) + field[b]) * 0.5 for field in (m.geom_solref, m.geom_solimp))
-    if m.geom_solref[a][0] <= 0 or m.geom_solref[b][0] <= 0:
-        solref = Vector(map(min, m.geom_solref[a], m.geom_solref[b], strict=True))
+    is_direct = (m.geom_solref[a][0] <= 0) | (m.geom_solref[b][0] <= 0)
+    solref = choose(is_direct, map(minimum, m.geom_solref[a], m.geom_solref[b], strict=True), solref)
     slide, spin, roll = map(at_least, m.geom_friction[a], m.geom_friction[b], strict=True)
-    dim, margin = max(m.geom_condim[a], m.geom_condim[b]), sum(m.geom_margin[geom] for geom in geoms)
-    return _pair(m, geoms, dim, margin, solref, solimp, [slide, slide, spin, roll, roll])
+    margin, gap = (sum(field[geom] for geom in geoms) for field in (m.geom_margin, m.geom_gap))
+    dim = max(m.geom_condim[a], m.geom_condim[b])
+    return _pair(m, geoms, False, dim, margin, gap, solref, solimp, [slide, slide, spin, roll, roll])
 
 
-def _pair(m: Model, geoms: Any, dim: int, margin: float, solref: Any, solimp: Any, friction: list[Scalar]) -> Pair:
+def _pair(
+    m: Model,
+    geoms: Any,
+    is_listed: bool,
+    dim: int,
+    margin: float,
+    gap: float,
+    solref: Any,
+    solimp: Any,
+    friction: list[Scalar],
+) -> Pair:
     geoms = tuple(sorted(geoms, key=m.geom_type.__getitem__))
-    first, second = (mujoco.mjtGeom(m.geom_type[geom]).name.removeprefix("mjGEOM_").lower() for geom in geoms)
+    first, second = map(m.shape_name, geoms)
     friction = [at_least(value, mujoco.mjMINMU) for value in friction[: dim - 1]]
     bodies = tuple(m.geom_bodyid[geom] for geom in geoms)
-    return Pair(geoms, bodies, (first, second), dim, margin, tuple(solref), tuple(solimp), friction)
+    return Pair(geoms, bodies, (first, second), dim, margin, margin + gap, is_listed, (*solref, *solimp), friction)
 
 
 def shape_of(m: Model, pose: Pose, geom: int, origin: Vector) -> Shape:
@@ -122,9 +142,17 @@ def shape_of(m: Model, pose: Pose, geom: int, origin: Vector) -> Shape:
 
 def is_near(m: Model, pair: Pair, first: Shape, second: Shape) -> Any:
     """A quick test, which is true at least wherever the pair touches."""
-    reach, gap = sum(m.geom_rbound[geom] for geom in pair.geoms) + pair.margin, second.pos - first.pos
-    if pair.kinds[0] == "plane":
-        return dot(gap, first.frame.z) < reach
     if pair.kinds == ("box", "box"):
         return box_separation(first, second) < pair.margin
-    return dot(gap, gap) < reach**2
+    return spheres_meet(m, pair.geoms, (first, second), pair.reach)
+
+
+def contacts(m: Model, pair: Pair, *shapes: Shape) -> list[Contact]:
+    """The pair's points of contact, but for those that MuJoCo's bounding volumes hide."""
+    found = COLLIDERS[pair.kinds](*shapes)
+    if all(surely_bounded(m, geom) for geom in pair.geoms):
+        return found
+    is_seen = spheres_meet(m, pair.geoms, shapes, pair.reach)
+    if not pair.is_listed:
+        is_seen &= trees_meet(m, pair.geoms, shapes, pair.reach)
+    return [contact._replace(dist=where(is_seen, contact.dist, APART)) for contact in found]

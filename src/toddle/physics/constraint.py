@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
-from toddle.lanes import where
-from toddle.physics.algebra import Scalar, Vector, at_least, dot
+from toddle.lanes import clip, where
+from toddle.physics.algebra import Scalar, Vector, at_least, dot, is_zero, known
 from toddle.physics.model import Model
 from toddle.physics.penalties import Quadratic
 
@@ -43,24 +42,24 @@ class Constraint(NamedTuple):
 
 class Softness(NamedTuple):
     stiffness: Scalar
-    damping: float
+    damping: Scalar
     push: Scalar
     """The reference acceleration at rest."""
 
 
-def softness(m: Model, solref: Sequence[float], solimp: Sequence[float], depth: Scalar, weight: Scalar) -> Softness:
+def softness(m: Model, solref: Sequence[Scalar], solimp: Sequence[Scalar], depth: Scalar, weight: Scalar) -> Softness:
     """For a constraint that is violated by `depth`."""
-    first, last, _, middle = np.clip(solimp[:4], mujoco.mjMINIMP, mujoco.mjMAXIMP).tolist()
-    width, power = solimp[2], max(solimp[4], 1.0)
-    impedance: Scalar = (first + last) / 2
-    if first != last and width > mujoco.mjMINVAL:
+    first, last, _, middle = (clip(x, mujoco.mjMINIMP, mujoco.mjMAXIMP) for x in solimp[:4])
+    width, power = solimp[2], at_least(solimp[4], 1.0)
+    impedance = (first + last) / 2
+    if not (is_zero(last - first) or known(is_flat := width <= mujoco.mjMINVAL)):
         x = depth / width
         early = x**power * ((last - first) / middle ** (power - 1)) + first
         late = at_least(1 - x, 0.0) ** power * ((first - last) / (1 - middle) ** (power - 1)) + last
-        impedance = where(x <= middle, early, late)
-    if solref[0] > 0:
-        seconds = solref[0] if m.disables("REFSAFE") else max(solref[0], 2 * m.opt.timestep)
-        spring, damping = 1 / (last * seconds * solref[1]) ** 2, 2 / (last * seconds)
-    else:
-        spring, damping = -solref[0] / last**2, -solref[1] / last
+        impedance = where(is_flat, impedance, where(x <= middle, early, late))
+    spring, damping = -solref[0] / last**2, -solref[1] / last
+    if not known(is_direct := solref[0] <= 0):
+        seconds = solref[0] if m.disables("REFSAFE") else at_least(solref[0], 2 * m.opt.timestep)
+        spring = where(is_direct, spring, 1 / (last * seconds * solref[1]) ** 2)
+        damping = where(is_direct, damping, 2 / (last * seconds))
     return Softness(impedance / (weight - impedance * weight), damping, impedance * depth * spring)

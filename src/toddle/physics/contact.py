@@ -7,7 +7,7 @@ from typing import NamedTuple
 import mujoco
 
 from toddle.physics import penalties
-from toddle.physics.algebra import ZERO, Scalar, Vector, choose, dot, is_zero, spatial
+from toddle.physics.algebra import ZERO, Scalar, Vector, choose, dot, is_zero, known, spatial
 from toddle.physics.collision import Pair
 from toddle.physics.collision_primitive import Contact
 from toddle.physics.constraint import Constraint, softness
@@ -17,18 +17,20 @@ from toddle.physics.rotations import IDENTITY, Frame
 
 
 class Touch(NamedTuple):
-    """A contact, with all that it takes from its pair of geoms but the `dim`, `solref` and `solimp`."""
+    """A contact, with all that it takes from its pair of geoms but the `dim`, and the constants of `softness`."""
 
     contact: Contact
     margin: Scalar
     friction: list[Scalar]
     weight: Scalar
     bodies: list[Scalar]
+    varying_softness: list[Scalar]
 
     @staticmethod
     def of(m: Model, pair: Pair, contact: Contact) -> Touch:
         weight = sum(m.body_invweight0[body][0] for body in pair.bodies)
-        return Touch(contact, pair.margin, pair.friction, weight, [float(body) for body in pair.bodies])
+        varying = [x for x in pair.softness if known(x) is None]
+        return Touch(contact, pair.margin, pair.friction, weight, [float(body) for body in pair.bodies], varying)
 
 
 def contact_constraint(
@@ -49,7 +51,9 @@ def contact_constraint(
     frame = _contact_frame(contact)
     wrenches = [wrench_at(contact.pos, axis * scale) for axis, scale in zip(frame, [1.0, *scales], strict=False)]
     wrenches += [spatial(axis * scale, ZERO) for axis, scale in zip(frame, scales[2:], strict=False)]
-    soft = softness(m, pair.solref, pair.solimp, touch.margin - contact.dist, weight)
+    varying = iter(touch.varying_softness)
+    numbers = [next(varying) if known(x) is None else x for x in pair.softness]
+    soft = softness(m, numbers[:2], numbers[2:], touch.margin - contact.dist, weight)
     rows = [row_of(wrench) for wrench in wrenches]
     aref = Vector(dot(row, velocity) * -soft.damping + (0.0 if i else soft.push) for i, row in enumerate(rows))
     return Constraint(rows, aref, soft.stiffness, touch.weight, penalty, mu, wrenches, touch.bodies)

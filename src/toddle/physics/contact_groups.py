@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from toddle.physics.algebra import Scalar, Vector
+from toddle.physics.algebra import Scalar, Vector, known
 from toddle.physics.blocks import valid_where
-from toddle.physics.collision import COLLIDERS, Pair, pairs, point_count, shape_of
+from toddle.physics.collision import Pair, contacts, pairs, point_count, shape_of
 from toddle.physics.contact import Touch, contact_constraint
 from toddle.physics.contact_pool import KEPT_CONTACTS, Pool
 from toddle.physics.groups import Group, Single
@@ -23,7 +23,7 @@ def contact_groups(m: Model, pose: Pose, qvel: Sequence[Scalar]) -> list[Group]:
     for pair in on_floor:
         body = m.body_weldid[pair.bodies[1]]
         origin = pose.origin[body]
-        for contact in COLLIDERS[pair.kinds](*(shape_of(m, pose, geom, origin) for geom in pair.geoms)):
+        for contact in contacts(m, pair, *(shape_of(m, pose, geom, origin) for geom in pair.geoms)):
             active = contact.dist < pair.margin
             make = partial(contact_constraint, m, pair, Touch.of(m, pair, contact), Vector, velocities[body])
             constraint = valid_where(active, make)
@@ -40,12 +40,14 @@ def contact_row_count(m: Model) -> int:
 
 def _arranged(m: Model) -> tuple[list[Pair], list[list[Pair]]]:
     """The pairs with the floor, and those of each pool."""
-    rest, on_floor, pools = kinematics(Model(m.compiled), m.qpos0), [], defaultdict(list)
+    nominal = Model(m.compiled)
+    rest, on_floor, pools = kinematics(nominal, nominal.qpos0), [], defaultdict(list)
     for pair in pairs(m):
         first_moves, second_moves = map(m.dofs_moving, pair.bodies)
-        is_plane, up = pair.kinds[0] == "plane", shape_of(m, rest, pair.geoms[0], rest.origin[0]).frame.z[2]
+        is_plane, up = pair.kinds[0] == "plane", shape_of(nominal, rest, pair.geoms[0], rest.origin[0]).frame.z[2]
         if is_plane and up > 0.5 and second_moves and not first_moves:
             on_floor.append(pair)
         elif first_moves != second_moves:
-            pools[pair.dim, pair.solref, pair.solimp, is_plane, pair.kinds == ("plane", "capsule")].append(pair)
+            constants = tuple(map(known, pair.softness))
+            pools[pair.dim, constants, is_plane, pair.kinds == ("plane", "capsule")].append(pair)
     return on_floor, list(pools.values())

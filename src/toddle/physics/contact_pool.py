@@ -10,7 +10,7 @@ from toddle.lanes import where
 from toddle.lanes.values import lane
 from toddle.physics.algebra import Scalar, Vector, choose, dot
 from toddle.physics.blocks import leaves, rebuilt, valid_where
-from toddle.physics.collision import COLLIDERS, Pair, is_near, shape_of
+from toddle.physics.collision import Pair, contacts, is_near, shape_of
 from toddle.physics.collision_primitive import Contact
 from toddle.physics.constraint import Constraint
 from toddle.physics.contact import Touch, contact_constraint
@@ -24,7 +24,7 @@ _WORD_BITS = 31
 
 
 class Pool:
-    """The contacts of pairs that share their `dim`, `solref` and `solimp`."""
+    """The contacts of pairs that share their `dim`, and the constants of their `softness`."""
 
     def __init__(self, m: Model, pose: Pose, qvel: Sequence[Scalar], members: Sequence[Pair]) -> None:
         self._m, self._pose, self._members = m, pose, members
@@ -40,7 +40,7 @@ class Pool:
         def collide() -> tuple[list[list[Contact]], list[Scalar], Scalar]:
             found, ranks, count = [], [], 0.0
             for pair, both, close in zip(members, shapes, near, strict=True):
-                found.append(valid_where(close, partial(COLLIDERS[pair.kinds], *both)))
+                found.append(valid_where(close, partial(contacts, m, pair, *both)))
                 for contact in found[-1]:
                     active = close & (contact.dist < pair.margin)
                     ranks.append(where(active, count, -1.0))
@@ -70,8 +70,8 @@ class Pool:
         m, pose, columns = self._m, self._pose, self._columns
         options = [
             (Touch.of(m, pair, contact), [self._bits(dofs) for dofs in sides])
-            for pair, sides, contacts in zip(self._members, self._sides, self._contacts, strict=True)
-            for contact in contacts
+            for pair, sides, found in zip(self._members, self._sides, self._contacts, strict=True)
+            for contact in found
         ]
         chosen = Vector(leaves(options[0]))
         for option, its_rank in zip(options[1:], self._ranks[1:], strict=True):

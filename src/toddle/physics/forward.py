@@ -11,7 +11,7 @@ from toddle.physics.kinematics import kinematics, wrench_at
 from toddle.physics.model import Model
 from toddle.physics.passive import passive_forces
 from toddle.physics.problem import Problem
-from toddle.physics.smooth import bias_forces, body_inertias, joint_forces, mass_matrix
+from toddle.physics.smooth import bias_forces, body_inertias, joint_forces, mass_matrix, with_stored_inertias
 
 
 class Controls(NamedTuple):
@@ -49,6 +49,6 @@ def forward(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: 
         for body, given in enumerate(controls.xfrc_applied)
     ]
     force = passive - bias + motors.qfrc_actuator + controls.qfrc_applied + joint_forces(m, pose, applied)
-    mass = mass_matrix(m, pose, inertias)
+    mass = with_stored_inertias(m, mass_matrix(m, pose, inertias))
     groups = joint_constraints(m, qpos, qvel) + contact_groups(m, pose, qvel)
     return Forward(Problem(m, pose, mass, force, groups), motors, bias, passive, applied)

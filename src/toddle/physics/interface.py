@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import mujoco
@@ -17,13 +18,14 @@ from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.physics.algebra import Vector, known
 from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.constants import FORMULAS
 from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_forces
 from toddle.physics.forward import Controls, forward, row_count
 from toddle.physics.integrators import integrate, without_quaternions
-from toddle.physics.model import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS, Model
+from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS, Model, corners
 from toddle.physics.smooth import inverse_weights
 from toddle.physics.solver import Solution, solve_constraints
-from toddle.physics.support import obstacle
+from toddle.physics.support import hazards, obstacle, obstacle_in_numbers
 
 Data = dict[str, np.ndarray]
 """Arrays of objects, which are numbers or lane values, by MuJoCo's names and in its shapes."""
@@ -53,25 +55,32 @@ class Physics:
         self._fresh = {name: np.array(getattr(fresh, name)) for name in FIELDS}
         self._programs: dict[Hashable, tuple[Program, dict[str, Any]]] = {}
         self._overrides: dict[str, Any] = {}
-        self._override(overrides or {})
+        self._is_current = False
+        self._override(overrides or {}, True)
 
-    def varied(self, overrides: Mapping[str, Any]) -> Physics:
+    def varied(self, overrides: Mapping[str, Any], set_constants: bool = True) -> Physics:
         """With other values for some of the `VARIABLE_FIELDS`. Traces are shared.
 
-        `mj_setConst` is recorded too, unless the `WEIGHT_FIELDS` that it would compute are among the overrides.
+        Without `set_constants`, what `mj_setConst` computes stays as it is, or as the overrides give it.
         """
         other = copy.copy(self)
-        other._override(overrides)
+        other._override(overrides, set_constants)
         return other
 
-    def weights(self) -> Data:
-        """The `WEIGHT_FIELDS`, as `mj_setConst` computes them from the present masses."""
-        found = self._run(_set_constants, {})
-        return {name: objects(leaves(found[name])).reshape(getattr(self._model, name).shape) for name in WEIGHT_FIELDS}
+    def constants(self) -> Data:
+        """What `mj_setConst` computes from the overridden fields."""
+        current = copy.copy(self)
+        current._is_current = True
+        return {name: current._constant(name) for name in self._outdated()}
+
+    def hazards(self) -> list[tuple[str, Any]]:
+        """Features that are not supported and that the overrides may have, each with the lanes that have it."""
+        return [(feature, where) for feature, where in hazards(self._numbers()) if known(where) is None]
 
     def reset(self) -> Data:
         """As `mj_resetData`."""
-        return {name: values.astype(object) for name, values in self._fresh.items()} | self._cold_residuals()
+        fresh = {name: values.astype(object) for name, values in self._fresh.items()}
+        return fresh | {"qpos": objects(self._numbers().qpos0)} | self._cold_residuals()
 
     def forward(self, data: Mapping[str, Any]) -> Data:
         """As `mj_forward`."""
@@ -91,7 +100,7 @@ class Physics:
         last_pass["qacc"] = state["solution"].qacc
         time = data["time"][()]
         for _ in range(nstep):
-            time = time + self._model.opt.timestep
+            time = time + self._numbers().opt.timestep
         changed = {"qpos": start + state["moved"], "qacc_warmstart": last_pass["qacc"], "time": time}
         changed |= {name: state[name] for name in ("qvel", "act", "qacc")}
         warm = {RESIDUALS: objects(state["solution"].residuals)}
@@ -105,21 +114,39 @@ class Physics:
         last_pass["xfrc_applied"] = objects(data["xfrc_applied"])
         return dict(data) | self._shaped(self._run(_external, last_pass))
 
-    def _override(self, overrides: Mapping[str, Any]) -> None:
+    def _override(self, overrides: Mapping[str, Any], set_constants: bool) -> None:
         for name, values in overrides.items():
-            if name not in VARIABLE_FIELDS and name not in WEIGHT_FIELDS:
+            if name not in VARIABLE_FIELDS and name not in CONSTANT_SOURCES:
                 raise InputError(f"The compiled physics cannot vary the model's {name}.")
-            if np.shape(objects(values)) != getattr(self._model, name).shape:
-                raise InputError(f"The model's {name} has shape {getattr(self._model, name).shape}.")
-        self._overrides = self._overrides | {name: objects(values).tolist() for name, values in overrides.items()}
-        if INERTIAL_FIELDS & set(overrides) and not set(WEIGHT_FIELDS) <= set(overrides):
-            self._overrides |= self._run(_set_constants, {})
+            if np.shape(objects(values)) != (shape := np.shape(attrgetter(name)(self._model))):
+                raise InputError(f"The model's {name} has shape {shape}.")
+        self._overrides = self._overrides | {name: _as_lists(values) for name, values in overrides.items()}
+        if "bvh_aabb" in overrides:
+            self._overrides["bvh_corners"] = list(map(corners, self._overrides["bvh_aabb"]))
+        self._is_current = set_constants and bool(self._outdated())
+        if self._is_current:
+            # A step of a current model reads neither its flags nor its boxes.
+            needed = (name for name in self._outdated() if not name.endswith(("_sameframe", "_aabb")))
+            self._overrides |= {name: _as_lists(self._constant(name)) for name in needed}
+        if overrides and (reason := obstacle_in_numbers(self._numbers())):
+            raise InputError(f"The compiled physics does not support {reason}.")
+
+    def _numbers(self) -> Model:
+        return Model(self._model, self._overrides, self._is_current)
+
+    def _outdated(self) -> list[str]:
+        return [name for name, sources in CONSTANT_SOURCES.items() if sources & self._overrides.keys()]
+
+    def _constant(self, name: str) -> np.ndarray:
+        values = FORMULAS[name](self._numbers()) if name in FORMULAS else self._run(_set_constants, {})[name]
+        return objects(leaves(values)).reshape(getattr(self._model, name).shape)
 
     def _cold_residuals(self) -> Data:
-        return {RESIDUALS: np.full(row_count(Model(self._model, self._overrides)), math.nan, object)}
+        return {RESIDUALS: np.full(row_count(self._numbers()), math.nan, object)}
 
     def _complete(self, data: Mapping[str, Any]) -> Data:
-        inputs = {name: data.get(name, self._fresh[name]) for name in INPUT_FIELDS}
+        fresh = self._fresh | {"qpos": self._numbers().qpos0}
+        inputs = {name: data.get(name, fresh[name]) for name in INPUT_FIELDS}
         cold = self._cold_residuals()
         data = dict(data) if len(data.get(RESIDUALS, ())) == len(cold[RESIDUALS]) > 0 else dict(data) | cold
         return data | {name: objects(values).reshape(self._fresh[name].shape) for name, values in inputs.items()}
@@ -143,7 +170,7 @@ class Physics:
             (inputs.setdefault(value.node, len(inputs)),) if known(value) is None else float(known(value)).hex()
             for value in leaves(tree)
         )
-        key = stage, options, tuple(self._overrides), pattern
+        key = stage, options, self._is_current, tuple(self._overrides), pattern
         if key not in self._programs:
             self._programs[key] = self._trace(lambda m, d: stage(m, d, *options), tree, pattern, len(inputs))
         program, layout = self._programs[key]
@@ -157,11 +184,21 @@ class Physics:
                 tree, (inputs[x[0]] if isinstance(x, tuple) else float.fromhex(x) for x in pattern)
             )
             with fast_math():
-                layout.update(stage(Model(self._model, overrides), {name: Vector(x) for name, x in data.items()}))
+                layout.update(
+                    stage(
+                        Model(self._model, overrides, self._is_current), {name: Vector(x) for name, x in data.items()}
+                    )
+                )
             return leaves(layout)
 
         program = Program.trace(function, [self._float_type] * count, self._float_type)
         return program, rebuilt(layout, iter(program.outputs))
+
+
+def _as_lists(values: Any) -> Any:
+    """Nested lists, in which each constant is a plain float."""
+    nested = objects(values).tolist()
+    return rebuilt(nested, (x if known(x) is None else float(known(x)) for x in leaves(nested)))
 
 
 def _solver_inputs(data: Data) -> Data:

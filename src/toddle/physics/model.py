@@ -1,43 +1,89 @@
 """An MjModel's fields as Python lists, in which some numbers may be lane values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from toddle.physics.algebra import Vector
-from toddle.physics.rotations import Frame, frame_of
+from toddle.physics.algebra import ZERO, Scalar, Vector, choose, known
+from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.rotations import IDENTITY, Frame, frame_of
 
 FREE, BALL, SLIDE, HINGE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{x}")) for x in ("FREE", "BALL", "SLIDE", "HINGE"))
-INERTIAL_FIELDS = frozenset(("body_mass", "body_inertia", "body_ipos", "dof_armature"))
-VARIABLE_FIELDS = INERTIAL_FIELDS | {
-    "dof_damping", "dof_frictionloss", "jnt_stiffness", "geom_friction", "pair_friction",
+AS_BODY, AS_INERTIA, TURNED_AS_BODY, TURNED_AS_INERTIA = (
+    int(getattr(mujoco.mjtSameFrame, f"mjSAMEFRAME_{x}")) for x in ("BODY", "INERTIA", "BODYROT", "INERTIAROT")
+)
+SAME_FRAME_TOLERANCE = 1e-6
+
+_INERTIAL_FRAMES, _GEOM_FRAMES = {"body_ipos", "body_iquat"}, {"geom_pos", "geom_quat"}
+_INERTIAS = {"body_mass", "body_inertia", "dof_armature", "body_pos", "body_quat", "qpos0", *_INERTIAL_FRAMES}
+CONSTANT_SOURCES = {
+    "body_subtreemass": {"body_mass"},
+    **dict.fromkeys(("body_invweight0", "dof_invweight0", "dof_M0"), _INERTIAS),
+    "body_sameframe": _INERTIAL_FRAMES,
+    "geom_sameframe": _INERTIAL_FRAMES | _GEOM_FRAMES,
+    "site_sameframe": _INERTIAL_FRAMES | {"site_pos", "site_quat"},
+    **dict.fromkeys(("geom_rbound", "geom_aabb"), {"geom_size"}),  # noqa: RUF024
+    "bvh_aabb": _INERTIAL_FRAMES | _GEOM_FRAMES | {"geom_size"},
+}
+"""The fields that `mj_setConst` computes and a step uses, each with those that it is computed from."""
+VARIABLE_FIELDS = frozenset().union(*CONSTANT_SOURCES.values()) | {
+    "dof_damping", "dof_frictionloss", "jnt_stiffness", "qpos_spring", "jnt_range", "geom_friction", "pair_friction",
     "actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_ctrlrange", "actuator_gear",
+    *(f"{part}_{softness}" for part in ("jnt", "dof", "geom", "pair") for softness in ("solref", "solimp")),
+    "opt.gravity", "opt.wind", "opt.density", "opt.viscosity", "opt.timestep",
 }  # fmt: skip
 """The fields of a model that may differ from lane to lane."""
-WEIGHT_FIELDS = ("body_invweight0", "dof_invweight0")
-"""What `mj_setConst` computes from the inertial fields, and the constraints use."""
+_FLAGGED = {
+    prefix + field: f"{prefix.split('_')[0]}_sameframe"
+    for prefix in ("body_i", "geom_", "site_")
+    for field in ("pos", "frame")
+}
 _GEOMETRY = ("_pos", "_ipos", "_axis")
 _DECIMALS = 14
 """MuJoCo's compiler leaves rounding errors where 0 and 1 belong. Without them, a planar robot is exactly planar."""
 
 
 class Model:
-    """Has the attributes of an MjModel. For each field `x_quat` it also has `x_frame`."""
+    """Has the attributes of an MjModel. For each field `x_quat` it also has `x_frame`.
 
-    def __init__(self, compiled: mujoco.MjModel, overrides: Mapping[str, list[Any]] | None = None) -> None:
-        self.compiled = compiled
-        vars(self).update(overrides or {})
+    `is_current` promises that `mj_setConst` has run since the last change. Otherwise its results may be out of date.
+    """
+
+    def __init__(self, compiled: Any, overrides: Mapping[str, Any] | None = None, is_current: bool = False) -> None:
+        self.compiled, self.overrides, self.is_current = compiled, overrides or {}, is_current
 
     def __getattr__(self, name: str) -> Any:
-        if name.endswith("frame"):
-            frames = (np.round(frame_of(q), _DECIMALS) for q in getattr(self, name.removesuffix("frame") + "quat"))
-            value: Any = [Frame(*map(Vector, frame.tolist())) for frame in frames]
+        value: Any
+        if name == "opt":
+            options = {key.removeprefix("opt."): x for key, x in self.overrides.items() if key.startswith("opt.")}
+            value = Model(self.compiled.opt, options)
+        elif name in self.overrides:
+            value = self.overrides[name]
+        elif name == "bvh_corners":
+            value = list(map(corners, self.bvh_aabb))
+        elif name.endswith(("_frame", "_iframe")):
+            value = list(map(_rounded_frame, getattr(self, name.removesuffix("frame") + "quat")))
         elif isinstance(value := getattr(self.compiled, name), np.ndarray):
             value = (value.round(_DECIMALS) if name.endswith(_GEOMETRY) else value).tolist()
+        if name in _FLAGGED and not self.is_current:
+            value = [self._as_flagged(name, place, own) for place, own in enumerate(value)]
         vars(self)[name] = value
         return value
+
+    def _as_flagged(self, name: str, place: int, own: Any) -> Any:
+        """MuJoCo ignores a position or a rotation that `sameframe` says is the body's, or its inertial frame's."""
+        flag, is_position, part = getattr(self, _FLAGGED[name])[place], name.endswith("pos"), name.split("_")[0]
+        shortcuts = [(AS_BODY, TURNED_AS_BODY, ZERO if is_position else IDENTITY)]
+        if part != "body":
+            inertial = self.body_ipos if is_position else self.body_iframe
+            shortcuts.append((AS_INERTIA, TURNED_AS_INERTIA, inertial[getattr(self, f"{part}_bodyid")[place]]))
+        for whole, turned, other in shortcuts:
+            if not _surely_alike(leaves(own), leaves(other)):
+                applies = flag == whole if is_position else (flag == whole) | (flag == turned)
+                own = rebuilt(own, iter(choose(applies, leaves(other), leaves(own))))
+        return own
 
     def disables(self, feature: str) -> bool:
         return bool(self.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}")))
@@ -55,3 +101,20 @@ class Model:
     def dofs_moving(self, body: int) -> list[int]:
         dofs = self.dofs_of(self.body_weldid[body])
         return self.dofs_up_from(dofs[-1]) if dofs else []
+
+    def shape_name(self, geom: int) -> str:
+        return str(mujoco.mjtGeom(self.geom_type[geom]).name).removeprefix("mjGEOM_").lower()
+
+
+def corners(aabb: Sequence[Scalar]) -> tuple[Vector, Vector]:
+    """The lowest and highest corner of a box that MuJoCo gives by its centre and half its size."""
+    return Vector(aabb[:3]) - aabb[3:], Vector(aabb[:3]) + aabb[3:]
+
+
+def _rounded_frame(quaternion: Sequence[Scalar]) -> Frame:
+    frame = frame_of(quaternion)
+    return rebuilt(frame, (x if known(x) is None else float(np.round(known(x), _DECIMALS)) for x in leaves(frame)))
+
+
+def _surely_alike(a: Sequence[Scalar], b: Sequence[Scalar]) -> bool:
+    return all(known(abs(x - y) < SAME_FRAME_TOLERANCE) for x, y in zip(a, b, strict=True))

@@ -14,7 +14,7 @@ def passive_forces(m: Model, pose: Pose, qpos: Sequence[Scalar], qvel: Sequence[
     forces = [-damping * speed for damping, speed in zip(m.dof_damping, qvel, strict=True)]
     for stiffness, at, dof in zip(m.jnt_stiffness, m.jnt_qposadr, m.jnt_dofadr, strict=True):
         forces[dof] -= stiffness * (qpos[at] - m.qpos_spring[at])
-    if not (m.opt.density or m.opt.viscosity):
+    if is_zero(m.opt.density) and is_zero(m.opt.viscosity):
         return Vector(forces)
     drags = [_drag(m, pose, body, velocity) for body, velocity in enumerate(body_motions(m, pose, qvel))]
     return joint_forces(m, pose, drags) + forces
@@ -28,7 +28,7 @@ def _drag(m: Model, pose: Pose, body: int, velocity: Vector) -> Vector:
     sides = [sqrt(at_least(inertia[i - 1] + inertia[i - 2] - inertia[i], 1e-15) * 6 / mass) for i in range(3)]
     centre, frame = pose.point(body, m.body_ipos[body]), pose.xmat[body] @ m.body_iframe[body]
     velocity, diameter = motion_at(centre, velocity), sum(sides) / 3
-    spin, flow = frame.to_local(velocity.angular), frame.to_local(velocity.linear - m.opt.wind.tolist())
+    spin, flow = frame.to_local(velocity.angular), frame.to_local(velocity.linear - m.opt.wind)
     force, torque = [], []
     for i in range(3):
         area, fourth_powers = sides[i - 1] * sides[i - 2], sides[i - 1] ** 4 + sides[i - 2] ** 4

@@ -78,6 +78,11 @@ def mass_matrix(m: Model, pose: Pose, inertias: Sequence[Inertia]) -> Symmetric:
     return matrix
 
 
+def with_stored_inertias(m: Model, matrix: Symmetric) -> Symmetric:
+    """MuJoCo takes the inertia of a lone body, such as a ball, from `dof_M0`, which only `mj_setConst` renews."""
+    return matrix | {(i, j): m.dof_M0[i] if i == j else 0.0 for i, j in matrix if m.dof_simplenum[i]}
+
+
 def joint_forces(m: Model, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
     """The forces on the degrees of freedom, from a spatial force on each body."""
     totals = list(wrenches)
@@ -88,7 +93,7 @@ def joint_forces(m: Model, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
 
 def bias_forces(m: Model, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
     """Gravity, and the centrifugal and Coriolis forces."""
-    gravity = ZERO if m.disables("GRAVITY") else Vector(m.opt.gravity.tolist())
+    gravity = ZERO if m.disables("GRAVITY") else Vector(m.opt.gravity)
     velocities, accelerations, wrenches = body_motions(m, pose, qvel), [spatial(ZERO, -gravity)], [SPATIAL_ZERO]
     for body in range(1, m.nbody):
         velocity, acceleration = velocities[m.body_parentid[body]], accelerations[m.body_parentid[body]]
@@ -117,7 +122,7 @@ def _dof_groups(m: Model, body: int) -> list[range]:
 
 
 def inverse_weights(m: Model) -> dict[str, list[Scalar]]:
-    """`body_invweight0` and `dof_invweight0`, which set how soft the constraints are, for the model's own masses."""
+    """`body_invweight0` and `dof_invweight0`, which set how soft the constraints are, and `dof_M0`."""
     pose = kinematics(m, m.qpos0)
     matrix = mass_matrix(m, pose, body_inertias(m, pose))
 
@@ -136,4 +141,4 @@ def inverse_weights(m: Model) -> dict[str, list[Scalar]]:
         bodies.append([mean_response(rows[3:]), mean_response(rows[:3])])
         for group in groups:
             dofs += [mean_response([[float(d == e) for e in range(m.nv)] for d in group])] * len(group)
-    return {"body_invweight0": bodies, "dof_invweight0": dofs}
+    return {"body_invweight0": bodies, "dof_invweight0": dofs, "dof_M0": [matrix[d, d] for d in range(m.nv)]}

@@ -1,11 +1,14 @@
 """Whether the compiled physics plays a model exactly. Whatever is not listed as supported is refused by name."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from toddle.physics import allowed
+from toddle.physics.algebra import dot, is_zero, known
 from toddle.physics.collision import COLLIDERS, pairs
 from toddle.physics.model import FREE, HINGE, SLIDE, Model
 
@@ -18,8 +21,33 @@ def obstacle(model: mujoco.MjModel) -> str | None:
     """The first feature of the model that is not supported, in words that can follow "does not support"."""
     if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST:
         return f"MuJoCo {mujoco.__version__}, which is older than 4.2"
-    checks = _fields, _options, _joints, _contacts
-    return next((reason for check in checks for reason in check(model)), None)
+    reasons = (reason for check in (_fields, _options, _joints) for reason in check(model))
+    return next(reasons, None) or obstacle_in_numbers(Model(model))
+
+
+def obstacle_in_numbers(m: Model) -> str | None:
+    """As `obstacle`, for the checks that the `VARIABLE_FIELDS` can fail."""
+    failed = (feature for feature, where in hazards(m) if known(where))
+    return next(chain(failed, _fluid(m), _contacts(m)), None)
+
+
+def hazards(m: Model) -> Iterator[tuple[str, Any]]:
+    """Features that are not supported, each with the lanes whose numbers have it."""
+    for limited, (low, high), margin in zip(m.jnt_limited, m.jnt_range, m.jnt_margin, strict=True):
+        if limited:
+            yield "a joint whose two limits can act at once", high - low <= 2 * margin
+    for first, second in (*m.jnt_solref, *m.dof_solref, *m.geom_solref, *m.pair_solref):
+        yield "a solref of mixed signs", (first > 0) ^ (second > 0)
+    for name in ("body_quat", "body_iquat", "geom_quat", "site_quat"):
+        for quaternion in getattr(m, name):
+            yield f"a {name} whose length is not 1", abs(dot(quaternion, quaternion) - 1) > 1e-6
+
+
+def fields_in_use(model: mujoco.MjModel) -> list[str]:
+    """The arrays and options whose numbers may change a step."""
+    arrays = (name for name, values in _attributes(model).items() if isinstance(values, np.ndarray) and values.size)
+    used = (name for name in arrays if name.startswith("bvh_") or not name.startswith(allowed.PREFIXES))
+    return [*(name for name in used if name not in allowed.UNUSED), *(f"opt.{x}" for x in _attributes(model.opt))]
 
 
 def _attributes(struct: object) -> dict[str, object]:
@@ -57,11 +85,15 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
                 yield f"the flag {name}"
     if min(options.iterations, options.ls_iterations) < _FEWEST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
         yield "a solver that stops before it converges (iterations, ls_iterations, tolerance)"
-    if options.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
-        if options.density or options.viscosity:
-            yield "a fluid with the implicitfast integrator"
-        if any(model.tree_dofnum[model.dof_treeid[dof]] == 6 for dof in model.jnt_dofadr[model.jnt_type == FREE]):
-            yield "a free body without limbs with the implicitfast integrator"
+    is_limbless = model.tree_dofnum[model.dof_treeid[model.jnt_dofadr[model.jnt_type == FREE]]] == 6
+    if options.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST and is_limbless.any():
+        yield "a free body without limbs with the implicitfast integrator"
+
+
+def _fluid(m: Model) -> Iterator[str]:
+    is_vacuum = is_zero(m.opt.density) and is_zero(m.opt.viscosity)
+    if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST and not is_vacuum:
+        yield "a fluid with the implicitfast integrator"
 
 
 def _is_zero_as_required(options: mujoco.MjOption, name: str) -> bool:
@@ -72,21 +104,16 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
     scalar, limited = np.isin(model.jnt_type, (SLIDE, HINGE)), model.jnt_limited.astype(bool)
     if (limited | (model.jnt_stiffness != 0))[~scalar].any() or not scalar[model.actuator_trnid[:, 0]].all():
         yield "a limit, spring or actuator on a ball or free joint"
-    if (np.ptp(model.jnt_range, axis=1) <= 2 * model.jnt_margin)[limited].any():
-        yield "a joint whose two limits can act at once"
     if (model.actuator_ctrlnum != 1).any() or (model.actuator_outnum != 1).any() or (model.actuator_actnum > 1).any():
         yield "an actuator with several controls, forces or states"
-    for solref in (model.jnt_solref, model.dof_solref, model.geom_solref, model.pair_solref):
-        if ((solref[:, 0] > 0) != (solref[:, 1] > 0)).any():
-            yield "a solref of mixed signs"
 
 
-def _contacts(model: mujoco.MjModel) -> Iterator[str]:
+def _contacts(m: Model) -> Iterator[str]:
     # A coincidence that holds in an arbitrary pose holds in all.
-    data = mujoco.MjData(model)
+    data = mujoco.MjData(model := m.compiled)
     mujoco.mj_integratePos(model, data.qpos, np.random.default_rng(0).uniform(-1, 1, model.nv), 1)
     mujoco.mj_kinematics(model, data)
-    for pair in pairs(Model(model)):
+    for pair in pairs(m):
         names = " and ".join(repr(model.geom(geom).name or geom) for geom in pair.geoms)
         if pair.kinds not in COLLIDERS:
             yield f"contacts between the shapes {' and '.join(pair.kinds)} (geoms {names})"

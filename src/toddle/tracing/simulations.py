@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from toddle.core.errors import InputError
 from toddle.lanes.arrays import objects
 from toddle.lanes.operations import FLOAT64
 from toddle.lanes.values import lane
-from toddle.tracing.arrays import cast, elements, set_elements
+from toddle.tracing.arrays import cast, elements, memory_owner, set_elements
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.numpy_calls import setting
 from toddle.tracing.plain import attempt, is_constant
@@ -45,13 +47,13 @@ def read_field(trace: Trace, owner: Any, name: str) -> Any:
     if name in _NAMING and callable(found):
         return Named(whole, found)
     if "Data" not in type(whole).__name__:
-        return _of_model(trace, whole, found, name)
+        return _of_model(trace, whole, real, name)
     from toddle.physics import FIELDS
 
     if name == "time":
         return trace.read(whole, name)
-    if name in _ABOUT_CENTRE_OF_MASS and _has_stale_masses(trace, whole.model):
-        raise Untraceable(f"it reads MuJoCo's {name} after changing body_mass without mujoco.mj_setConst")
+    if name in _ABOUT_CENTRE_OF_MASS:
+        _check_sums_of_masses(trace, whole.model, name)
     if name in ("id", "name") or (name in FIELDS and real is whole):
         return found
     if type(whole).__name__ == "MjData" and (view := _view(whole, set(FIELDS) - {"time"}, found)) is not None:
@@ -65,72 +67,101 @@ def _view(whole: Any, fields: Iterable[str], found: Any) -> np.ndarray | None:
         array = getattr(whole, field)
         if found is array:
             return array
-        if 0 <= (first := (found.ctypes.data - array.ctypes.data) // 8) < array.size:
+        if 0 <= (first := (found.ctypes.data - array.ctypes.data) // array.itemsize) < array.size:
             return array.reshape(-1)[first : first + found.size].reshape(found.shape)
     return None
 
 
-def _of_model(trace: Trace, model: Any, found: Any, name: str) -> Any:
-    from toddle.physics import VARIABLE_FIELDS, WEIGHT_FIELDS
+def _of_model(trace: Trace, model: Any, real: Any, name: str) -> Any:
+    """`model` may also be its `opt`, or another of its parts."""
+    from toddle.physics import RENEWED
 
-    variable = (*VARIABLE_FIELDS, *WEIGHT_FIELDS, "body_subtreemass") if type(model).__name__ == "MjModel" else ()
-    if (view := _view(model, variable, found)) is not None:
-        trace.names.setdefault(id(view), name)
-        return view
+    found: Any = getattr(real, name, ABSENT)
     if type(found) is np.ndarray:
-        # The compiled physics holds the model's other numbers as constants.
-        trace.read_only[id(trace.new(copy := found.copy()))] = f"{name} of MuJoCo's model"
-        return copy
+        field = name
+        if real is not model:
+            views = ((x, _view(model, [x], found)) for x in _array_names(model))
+            field, found = next(((x, view) for x, view in views if view is not None), (name, found))
+        if field in RENEWED and not trace.is_untouched(model.dof_invweight0):
+            raise Untraceable(f"it reads MuJoCo's {field} after mujoco.mj_setConst, which compiled physics leaves out")
+        trace.names.setdefault(id(memory_owner(found)), field)
+        return found
+    if type(found) in (int, float, bool):
+        return trace.read(real, name)
     if found is ABSENT or is_constant(found) or (is_mujocos(found) and not callable(found)):
         return found
     raise Untraceable(f"it uses {name} of MuJoCo's model")
 
 
 @lru_cache(maxsize=2)
-def _physics(model: Any) -> Physics:
-    from toddle.physics import Physics, obstacle
+def _array_names(model: Any) -> list[str]:
+    return [name for name in dir(model) if type(getattr(model, name)) is np.ndarray]
 
-    if feature := obstacle(model):
-        raise Untraceable(f"compiled physics does not support {feature}")
+
+@lru_cache(maxsize=2)
+def _fields_in_use(model: Any) -> list[str]:
+    from toddle.physics import fields_in_use
+
+    return fields_in_use(model)
+
+
+@lru_cache(maxsize=2)
+def _physics(model: Any, numbers: bytes) -> Physics:
+    """`numbers` keeps apart the states of a model that real resets change."""
+    from toddle.physics import Physics
+
     return Physics(model)
 
 
 def _varied_physics(trace: Trace, model: Any) -> Physics:
-    """The physics with what the episode has written to the model. As in MuJoCo, only `mj_setConst` renews weights."""
-    from toddle.physics import INERTIAL_FIELDS, VARIABLE_FIELDS, WEIGHT_FIELDS
+    """The physics with what the episode has written to the model.
 
-    changed = [name for name in sorted(VARIABLE_FIELDS) if not trace.is_untouched(getattr(model, name))]
-    weights_changed = [not trace.is_untouched(getattr(model, name)) for name in WEIGHT_FIELDS]
-    if INERTIAL_FIELDS.intersection(changed) or any(weights_changed):
-        changed += WEIGHT_FIELDS
-    trace.names.update({id(getattr(model, name)): name for name in changed})
-    return _physics(model).varied({name: elements(trace, getattr(model, name)) for name in changed})
+    It reads every field that a step uses through the trace, so that a pool of real resets watches them all.
+    """
+    from toddle.physics import CONSTANT_SOURCES, VARIABLE_FIELDS
+
+    real, overrides = {name: attrgetter(name)(model) for name in _fields_in_use(model)}, {}
+    for name, value in real.items():
+        if is_array := type(value) is np.ndarray:
+            trace.names[id(value)] = name
+            if trace.is_untouched(value):
+                continue
+            now = elements(trace, value)
+        else:
+            now = objects(lane_of(trace.read(model.opt, name.removeprefix("opt.")), FLOAT64))
+        is_as_real = [x.constant for x in now.flat] == np.ravel(value).tolist()
+        if name in VARIABLE_FIELDS or name in CONSTANT_SOURCES:
+            if is_array or not is_as_real:
+                overrides[name] = cast(now, FLOAT64)
+        elif not is_as_real:
+            raise Untraceable(f"it changes {name} of MuJoCo's model, which compiled physics cannot vary")
+    try:
+        numbers = b"".join(np.asarray(value).tobytes() for value in real.values())
+        return _physics(model, numbers).varied(overrides, set_constants=False)
+    except InputError as error:
+        raise Untraceable(str(error).removeprefix("The ").removesuffix(".")) from None
 
 
-def _has_stale_masses(trace: Trace, model: Any) -> bool:
-    return not trace.is_untouched(model.body_mass) and trace.is_untouched(model.body_subtreemass)
-
-
-def _check_masses_are_used(trace: Trace, model: Any) -> None:
-    """MuJoCo stores the inertia of a lone body, such as a ball, and only `mj_setConst` renews that."""
-    from toddle.physics import INERTIAL_FIELDS
-
-    changed = not all(trace.is_untouched(getattr(model, name)) for name in INERTIAL_FIELDS)
-    if changed and model.dof_simplenum.any() and trace.is_untouched(model.dof_invweight0):
-        raise Untraceable("it changes the inertia of a model with a lone body, without mujoco.mj_setConst")
+def _check_sums_of_masses(trace: Trace, model: Any, name: str) -> None:
+    if not trace.is_untouched(model.body_mass):
+        complaint = f"it reads MuJoCo's {name} after changing body_mass without mujoco.mj_setConst"
+        if trace.is_untouched(model.body_subtreemass):
+            raise Untraceable(complaint)
+        stored = elements(trace, model.body_subtreemass)[0]
+        trace.require(abs(sum(elements(trace, model.body_mass)) - stored) < 1e-9 * stored, complaint)
 
 
 def _set_constants(trace: Trace, model: Any, data: Any) -> None:
     """As `mj_setConst`, which works in `data` and leaves the springs' resting pose there."""
     from toddle.physics import INPUT_FIELDS
 
-    totals = elements(trace, model.body_mass).copy()
-    for body in range(model.nbody - 1, 0, -1):
-        totals[model.body_parentid[body]] += totals[body]
-    for name, values in (_varied_physics(trace, model).weights() | {"body_subtreemass": totals}).items():
-        _set_field(trace, model, name, values)
-    before = _fields(trace, data)
-    _store(trace, data, before, {name: before[name] for name in INPUT_FIELDS} | {"qpos": model.qpos_spring})
+    for name, values in _varied_physics(trace, model).constants().items():
+        if values.size:
+            _set_field(trace, model, name, values)
+    for flag in elements(trace, model.body_sameframe)[model.body_simple > 0]:
+        trace.require(flag == 1, "mujoco.mj_setConst found that a simple body's inertial frame had moved")
+    before, pose = _fields(trace, data), elements(trace, model.qpos_spring)
+    _store(trace, data, before, {name: before[name] for name in INPUT_FIELDS} | {"qpos": pose})
 
 
 def call_mujoco(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -143,9 +174,9 @@ def call_mujoco(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -
     model, data, *settings = map(trace.one, (*arguments, *keywords.values()))
     if function.__name__ == "mj_setConst":
         return _set_constants(trace, model, data)
-    if function.__name__ != "mj_resetData":
-        _check_masses_are_used(trace, model)
     physics = _varied_physics(trace, model)
+    for feature, where in physics.hazards() if function.__name__ != "mj_resetData" else ():
+        trace.require(~where, f"the model had {feature}, which compiled physics does not support")
     before = _fields(trace, data)
     after = _STAGES[function.__name__](physics, before, *(setting(trace, value) for value in settings))
     _store(trace, data, before, after)
@@ -158,8 +189,11 @@ def _fields(trace: Trace, data: Any) -> dict[str, np.ndarray]:
     last = trace.one(trace.read(trace.scratch, _LAST_PASS))
     fields = {} if last is ABSENT else dict(last.fields)
     for name in INPUT_FIELDS:
-        own = lane_of(trace.read(data, name), FLOAT64) if name == "time" else elements(trace, getattr(data, name))
-        fields[name] = objects(own)
+        if name == "time":
+            fields[name] = objects(lane_of(trace.read(data, name), FLOAT64))
+        else:
+            trace.names[id(array := getattr(data, name))] = name
+            fields[name] = elements(trace, array)
     return fields
 
 
@@ -183,7 +217,7 @@ def _store(trace: Trace, data: Any, before: dict[str, np.ndarray], after: dict[s
 
 def _set_field(trace: Trace, owner: Any, name: str, values: np.ndarray) -> None:
     trace.names[id(array := getattr(owner, name))] = name
-    set_elements(trace, array, cast(np.vectorize(lane, [object])(values), FLOAT64))
+    set_elements(trace, array, cast(np.vectorize(lane, [object])(values), array.dtype))
 
 
 def _steps(physics: Physics, fields: dict[str, np.ndarray], nstep: int = 1) -> dict[str, np.ndarray]:
