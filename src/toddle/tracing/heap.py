@@ -115,11 +115,22 @@ class Heap:
         for owner, held in self.snapshots.get(id(container), ()):
             if self.store.get((id(owner), CONTENTS)) is not held:
                 raise Untraceable("it changes an array while it uses a view of it whose place varies. Copy the view")
+        if type(container) is np.ndarray and container.base is not None:
+            self._check_is_not_aliased(container)
         if location in self.store or (location[0] in self.made and location in self._first):
             return False
         self.owners[location[0]] = container
         self.note_read(location)
         return True
+
+    def _check_is_not_aliased(self, array: np.ndarray) -> None:
+        """Arrays on a library's memory, such as MuJoCo's, can overlap though neither is a view of the other."""
+        for key, _ in self.store:
+            other = self.owners[key]
+            is_sibling = type(other) is np.ndarray and other.base is array.base and other is not array
+            if is_sibling and np.may_share_memory(array, other):
+                names = " and ".join(f"`{self.names.get(id(x), 'an array')}`" for x in (array, other))
+                raise Untraceable(f"{names} share their memory. Take the view anew each time that it is used")
 
 
 def _slots(kind: type) -> list[str]:

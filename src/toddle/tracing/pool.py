@@ -1,22 +1,24 @@
 """A pool of initial states from real resets, for an environment whose `reset` cannot be traced."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.operations import INT32
-from toddle.tracing.copies import Copier, reachable
+from toddle.tracing.copies import Copier, name_of, reachable
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.generators import stand_in_for, uniform_number
-from toddle.tracing.heap import CONTENTS, MOST_CELLS, Location, real_value
+from toddle.tracing.generators import uniform_number
+from toddle.tracing.heap import Location
 from toddle.tracing.merging import read_table
 from toddle.tracing.real import copied_now, reset_for_pool
 from toddle.tracing.seeding import check_seeds_vary
-from toddle.tracing.state import Misfit, Packing, inputs_of
+from toddle.tracing.state import Misfit, Packing, inputs_of, objects_in
 from toddle.tracing.transitions import Ending, Transition, Transitions
+from toddle.tracing.values import LOST, Entries, is_number, kinds_of
+from toddle.tracing.watch import Watch
 
 POOL_SIZE = 8192
 """A mean over these differs from that over all initial states by about 1% of their spread."""
@@ -36,36 +38,19 @@ def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], No
 
     The state is what `step` writes, and what it reads that differs from one real reset to the next.
     """
-    env, state = transitions.env, transitions.state
-    before = reachable(env)
-    reset_for_pool(env, 0)
-    transitions.step()
-    check_seeds_vary(transitions)
-
-    def lasts(value: Any) -> bool:
-        return id(value) in before or callable(value)
-
-    def cover(number: int) -> Copier:
-        values, copier = copied_now(state, dict.fromkeys([*state.templates, *watch.changed()]), lasts)
-        for location, value in values.items():
-            state.widen(location, state.owners[location[0]], value, boldly=number > _SURVEYED // 2)
-        return copier
-
-    new = reachable(env).keys() - before.keys()
-    watch = _Watch(state.owners, {place: x for place, x in transitions.real_reads.items() if place[0] not in new}, new)
+    resets = _Resets(transitions)
     for number in range(_SURVEYED):
-        reset_for_pool(env, number)
-        copier = cover(number)
-    if (size := sum(1 for own in state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
+        reset_for_pool(transitions.env, number)
+        resets.cover(boldly=number > _SURVEYED // 2)
+    if (size := sum(1 for own in transitions.state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
         raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
     for _ in range(_MOST_ATTEMPTS):
-        _, step = transitions.settled(None)
+        step = resets.settled_step()
         check_seeds_vary(transitions)
-        watch.add({place: owner for place, owner in transitions.real_reads.items() if place[0] not in new})
-        if (filled := _fill(transitions, space, watch, lasts, announce)) is not None:
-            return _drawn_from(transitions, *filled, copier, step), step
-        cover(_SURVEYED)
-    raise Untraceable("its resets give lists, dicts or arrays of too many shapes")
+        if (filled := resets.fill(space, announce)) is not None:
+            return _drawn_from(transitions, *filled, step), step
+        widened = resets.cover(boldly=True)
+    raise Untraceable(f"its reset cannot be compiled, and sets {resets.names(widened)} in too many ways")
 
 
 def _drawn_from(
@@ -80,32 +65,108 @@ def _drawn_from(
     return Ending(first, [read_table(column.astype(like.type), number) for column, like in columns], {}, copier)
 
 
-def _fill(
-    transitions: Transitions,
-    space: Space,
-    watch: _Watch,
-    lasts: Callable[[Any], bool],
-    announce: Callable[[str], None],
-) -> tuple[list[Packing], np.ndarray] | None:
-    """None at the first reset whose state is not covered. The environment is left in that state."""
-    state, packings, observations = transitions.state, [], []
-    start = time.perf_counter()
-    for number in range(POOL_SIZE):
-        if number == _SURVEYED:
-            _announce_if_slow((time.perf_counter() - start) * POOL_SIZE / number, announce)
-        observations.append(_flat(space, reset_for_pool(transitions.env, number)))
-        if any(
-            location not in state.templates
-            for location in watch.changed(thoroughly=number < _SURVEYED or number % _SURVEYED == 0)
-        ):
-            return None
-        packings.append(packing := Packing())
+class _Resets:
+    """Keeps the state wide enough for all that real resets change and the step reads."""
+
+    def __init__(self, transitions: Transitions) -> None:
+        self._transitions, self._state, self._watch = transitions, transitions.state, Watch()
+        self._before = reachable(transitions.env)
+        reset_for_pool(transitions.env, 0)
+        self._trace = transitions.step().trace
+        self._watch_reads()
+        check_seeds_vary(transitions)
+
+    def names(self, locations: Iterable[Location]) -> str:
+        return " and ".join(dict.fromkeys(f"`{name_of(location, self._trace)}`" for location in locations))
+
+    def cover(self, boldly: bool) -> list[Location]:
+        """Widen the state for the reset that has just run. Gives the locations that needed it."""
+        self._watch.look()
+        widened = []
+        for location in dict.fromkeys([*self._state.templates, *self._watch.changed]):
+            try:
+                value = copied_now(self._state, [location], self._lasts)[0][location]
+            except Untraceable as refusal:
+                changes = f"its reset cannot be compiled, and changes {self.names([location])}"
+                raise Untraceable(f"{changes}: {refusal.reason}") from None
+            if self._state.widen(location, self._state.owners[location[0]], value, boldly):
+                widened.append(location)
+        return widened
+
+    def settled_step(self) -> Transition:
         try:
-            for location, value in copied_now(state, state.templates, lasts)[0].items():
-                packing.add(state.templates[location], value)
-        except Misfit:
-            return None
-    return packings, np.array(observations, float)
+            step = self._transitions.settled(None)[1]
+        except Untraceable as refusal:
+            templates = self._state.templates.items()
+            if lost := [place for place, own in templates if any(part is LOST for part in objects_in(own))]:
+                cause = f"its reset cannot be compiled, and makes {self.names(lost)} anew"
+                raise Untraceable(f"{cause}: {refusal.reason}", refusal.place) from None
+            raise
+        self._trace = step.trace
+        self._watch_reads()
+        return step
+
+    def fill(self, space: Space, announce: Callable[[str], None]) -> tuple[list[Packing], np.ndarray, Copier] | None:
+        """None at the first reset whose state is not covered. The environment is left in that state."""
+        state, packings, observations = self._state, list[Packing](), []
+        copiers: dict[Hashable, Copier] = {}
+        start = time.perf_counter()
+        for number in range(POOL_SIZE):
+            if number == _SURVEYED:
+                _announce_if_slow((time.perf_counter() - start) * POOL_SIZE / number, announce)
+            observations.append(_flat(space, reset_for_pool(self._transitions.env, number)))
+            if self._watch.look() and not self._watch.changed.keys() <= state.templates.keys():
+                return None
+            packings.append(packing := _ExactPacking())
+            values, copier = copied_now(state, state.templates, self._lasts)
+            copiers.setdefault(_sharing(copier), copier)
+            try:
+                for location, value in values.items():
+                    packing.add(state.templates[location], value)
+            except Misfit:
+                return None
+        return packings, np.array(observations, float), _merged(list(copiers.values()))
+
+    def _lasts(self, value: Any) -> bool:
+        return id(value) in self._before or id(value) in self._watch.owners or callable(value)
+
+    def _watch_reads(self) -> None:
+        """No reset may come between a trace and this, or the trace could hold other constants than the watch."""
+        for location, owner in self._transitions.real_reads.items():
+            self._state.owners[location[0]] = self._trace.owners[location[0]] = owner
+            self._watch.add(location, owner, name_of(location, self._trace))
+        for location, template in self._state.templates.items():
+            self._watch.add_constants(objects_in(template), name_of(location, self._trace))
+
+
+class _ExactPacking(Packing):
+    """The template must also cover each number's type and each dict's order, which a rare reset may change."""
+
+    def add(self, template: Any, value: Any) -> None:
+        if is_number(template) and is_number(value) and not kinds_of(value) <= kinds_of(template):
+            raise Misfit
+        is_ordered = type(template) is Entries and type(value) is Entries and template.in_order
+        if is_ordered and list(value) != [key for key in template if key in value]:
+            raise Misfit
+        super().add(template, value)
+
+
+def _sharing(copier: Copier) -> Hashable:
+    """Which locations hold the same object, or a view of memory that lasts."""
+    return frozenset(
+        (key if key in copier.borrowed else None, frozenset(place for place, _, _ in sightings))
+        for key, sightings in copier.sightings.items()
+        if len(sightings) > 1 or key in copier.borrowed
+    )
+
+
+def _merged(copiers: list[Copier]) -> Copier:
+    """Each keeps its objects alive, so no two objects have one `id`."""
+    first, *others = copiers
+    for other in others:
+        first.sightings |= other.sightings
+        first.borrowed |= other.borrowed
+    return first
 
 
 def _announce_if_slow(seconds: float, announce: Callable[[str], None]) -> None:
@@ -121,52 +182,3 @@ def _flat(space: Space, observation: Any) -> np.ndarray:
         parts = zip(space.names or range(len(space.parts)), space.parts, strict=True)
         return np.concatenate([_flat(part, observation[key]) for key, part in parts])
     return np.array(observation, float).ravel() - (space.starts if isinstance(space, Choices) else 0)
-
-
-class _Watch:
-    """Tells which of the real locations that `step` reads have changed."""
-
-    def __init__(self, owners: dict[int, Any], reads: dict[Location, Any], new: set[int]) -> None:
-        self._owners, self._first = owners, dict[Location, Any]()
-        self.add(reads)
-        self._changed = {
-            place: None
-            for place, held in self._first.items()
-            if new.intersection(map(id, held if type(held) is _Members else [held]))
-        }
-
-    def add(self, reads: dict[Location, Any]) -> None:
-        for location, owner in reads.items():
-            self._owners[location[0]] = owner
-            if location not in self._first:
-                self._first[location] = self._held(location)
-
-    def changed(self, thoroughly: bool = True) -> list[Location]:
-        """Unless `thoroughly`, it skips large containers."""
-        for location, first in self._first.items():
-            is_large = location[1] == CONTENTS and len(first) > (8 * MOST_CELLS if type(first) is bytes else 1000)
-            if (
-                location not in self._changed
-                and (thoroughly or not is_large)
-                and not _same(first, self._held(location))
-            ):
-                self._changed[location] = None
-        return list(self._changed)
-
-    def _held(self, location: Location) -> Any:
-        owner = self._owners[location[0]]
-        if location[1] != CONTENTS:
-            return stand_in_for(real_value(owner, location[1]))
-        if isinstance(owner, np.ndarray):
-            return owner.tobytes()
-        return _Members([*owner, *owner.values()] if isinstance(owner, dict) else owner)
-
-
-class _Members(list[Any]):
-    """What a container held at one time."""
-
-
-def _same(a: Any, b: Any) -> bool:
-    if type(a) is _Members:
-        return len(a) == len(b) and all(map(_same, a, b, strict=True))
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | bytes | np.generic) and a == b)

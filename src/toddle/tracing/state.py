@@ -169,7 +169,9 @@ def _in_float64(value: Any) -> Any:
 class Packing:
     """The value of each of the templates' inputs, for values that they cover."""
 
-    def __init__(self) -> None:
+    def __init__(self, rounding: float = 0.0) -> None:
+        """A float may differ from a template's constant by `rounding`, or by that share of its size."""
+        self._rounding = rounding
         self.values: dict[Node, Lane] = {}
         self.overflows: list[tuple[Lane, list[Node]]] = []
         """Where a list is longer than its template, with the inputs that are then incomplete."""
@@ -205,7 +207,9 @@ class Packing:
         if own.constant is None:
             self.values[own.node] = number.astype(own.type)
         elif number.astype(own.type).node is not own.node and not own.constant == number.constant:  # noqa: SIM201
-            raise Misfit
+            is_rounded = self._rounding and own.type.kind == "f" and number.constant is not None
+            if not (is_rounded and np.isclose(number.constant, own.constant, self._rounding, self._rounding)):
+                raise Misfit
 
     def _add_choice(self, template: Choice, value: Any) -> None:
         places = {structure(option): place for place, option in enumerate(template.options)}
