@@ -17,6 +17,7 @@ from toddle.tracing.budget import charge
 from toddle.tracing.copies import form_of
 from toddle.tracing.heap import SETS, Location
 from toddle.tracing.merging import choose, has_either_precision, pick, structure
+from toddle.tracing.simulations import is_mujocos
 from toddle.tracing.values import (
     ABSENT,
     Cells,
@@ -35,6 +36,7 @@ from toddle.tracing.values import (
 )
 
 _MOST_DEQUE_ITEMS = 256
+_PHYSICS_ROUNDING = 1e-5
 
 
 class Misfit(Exception):
@@ -56,6 +58,11 @@ class State:
         self._list_room = list_room
         self._longest: dict[tuple[Location, int], int] = {}
         """The longest list of a fixed length that each location has held, at each depth."""
+
+    @property
+    def rounding(self) -> float:
+        """How far a constant of the state may be from the real one. Compiled physics computes even those in float32."""
+        return _PHYSICS_ROUNDING if any(map(is_mujocos, self.owners.values())) else 0.0
 
     def widen(self, location: Location, owner: Any, value: Any, boldly: bool = False) -> bool:
         """Make the template cover the value. True if that changed it.
