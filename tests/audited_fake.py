@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import ndtri
 
+from toddle.core.randomness import derive, unit_interval
 from toddle.engines.base import Audit, AuditFailure, Engine, Outcome
 
 FLATTERY = 100.0
@@ -11,12 +13,12 @@ FLATTERY = 100.0
 
 
 class Real(Engine):
-    """A return is minus the squared distance of the first gene from 0.5, with a little noise from the key."""
+    """A return is minus the squared distance of the first gene from 0.5, with a little noise from the seed."""
 
     name = "gym"
 
     def play(self, batch):
-        noise = np.array([np.random.default_rng(int(key)).normal(0, 0.01, batch.episodes) for key in batch.keys])
+        noise = 0.01 * ndtri(unit_interval(derive(batch.keys[:, None], np.arange(batch.episodes))))
         returns = (noise - (batch.drawn()[:, :1] - 0.5) ** 2).astype(np.float32)
         observed = np.ones((len(batch), 1 + 2 * batch.architecture.inputs)) if batch.moments else None
         return Outcome(returns, np.full(len(batch), 1000 * batch.episodes), observed)
@@ -64,6 +66,7 @@ class World:
     def install(self, monkeypatch):
         for module in ("setup", "stored_engine", "fallback", "evaluate", "study.engines"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
+        monkeypatch.setattr("toddle.experiments.stored_returns.InlineGymEngine", Real)
         return self
 
     def episodes(self, real):

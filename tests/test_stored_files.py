@@ -53,7 +53,7 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     samples = shutil.copytree(SAMPLES.with_name(f"version-{version}"), tmp_path / "mes expériences")
@@ -64,7 +64,7 @@ def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "study": {"seeds": 3}}[name]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
     record = json.loads((samples / name / "run.json").read_text())
-    assert (record["version"], record["first_version"]) == (3, version)
+    assert (record["version"], record["first_version"]) == (4, version)
 
 
 def test_a_stored_seed_still_means_the_same_networks_and_starts(samples):

@@ -112,14 +112,25 @@ def test_a_resumed_run_falls_back_and_keeps_that_choice(world, tmp_path):
     assert "env.py:7" in (run.folder / "report.html").read_text()
 
 
-def test_the_native_engine_ends_the_run_and_leaves_no_results(world, tmp_path):
+def test_the_native_engine_ends_an_extension_and_leaves_the_finished_run(world, tmp_path, capsys):
     run = toddle.evolve(Aim, engine="native", budget=200, out=tmp_path / "run", **SMALL)
     world.fails = at_scoring
     with pytest.raises(AuditFailure):
         toddle.resume(run, task=Aim, budget=400, quiet=True)
+    kept = toddle.load_run(run.folder)
+    assert "env.py:7" in capsys.readouterr().err
+    assert (kept.summary, kept.policy.stored()) == (run.summary, run.policy.stored())
     with pytest.raises(InputError, match=r"env\.py:7"):
-        toddle.load_run(run.folder)
-    assert not (run.folder / "policy.json").exists()
+        toddle.resume(run, task=Aim, budget=400)
+
+
+def test_the_native_engine_ends_a_new_run_and_leaves_only_its_policy_in_use(world, tmp_path):
+    world.fails = at_scoring
+    with pytest.raises(AuditFailure):
+        toddle.evolve(Aim, engine="native", budget=200, out=tmp_path, **SMALL)
+    with pytest.raises(InputError, match=r"env\.py:7.*policy\.json"):
+        toddle.load_run(tmp_path)
+    assert toddle.evaluate(tmp_path / "policy.json", Aim, quiet=True)["score"] < 1
 
 
 def study_of(**options):

@@ -36,16 +36,18 @@ def run(tmp_path):
     return toddle.guess("CartPole-v1", out=tmp_path / "run", report=False, **SMALL)
 
 
-def test_an_interrupted_extension_is_unfinished(run, monkeypatch):
+def test_an_interrupted_extension_leaves_the_run_as_it_finished(run, monkeypatch, capsys):
     (run.folder / "report.html").write_text("the page of the finished run")
-    monkeypatch.setattr(Store, "append", raising(KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as stop, pytest.raises(KeyboardInterrupt):
+        stop.setattr(Store, "put", raising(KeyboardInterrupt))
         toddle.resume(run, samples=8)
     stopped = toddle.load_run(run.folder)
-    assert stopped.summary == {"run": str(run.folder)} and "not finished" in repr(stopped)
-    assert not (run.folder / "report.html").exists()
+    assert "without its unfinished extension" in capsys.readouterr().err
+    assert (stopped.summary, stopped.options, len(stopped.returns)) == (run.summary, run.options, 4)
     np.testing.assert_array_equal(stopped.policy.genome, run.policy.genome)
-    assert "unfinished" in toddle.write_report(stopped).read_text()
+    assert (run.folder / "report.html").read_text() == "the page of the finished run"
+    assert len(toddle.resume(run.folder, report=False).returns) == 8
+    assert not (run.folder / "report.html").exists()
 
 
 def test_resume_writes_the_report_that_a_stop_prevented(tmp_path, monkeypatch):
@@ -97,6 +99,8 @@ def test_returns_that_a_check_has_discredited_are_never_used(run):
     for use in (toddle.load_run, toddle.resume, toddle.write_report, toddle.evaluate):
         with pytest.raises(InputError, match="share state"):
             use(run.folder)
+    assert json.loads((run.folder / "run.json").read_text())["summary"] == run.store.record.summary
+    assert toddle.Policy.load(run.folder).stored() == run.policy.stored()
 
 
 def test_the_limit_on_a_files_size_spares_toddles_own(run, tmp_path, monkeypatch):

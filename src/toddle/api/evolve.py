@@ -37,7 +37,7 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[E
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
     with silenced(chosen.quiet), prepared(chosen) as setup:
         search = open_search(resolve(setup))
-        return evolving(search, callback).run_new(search.setup.record("evolve"), chosen)
+        return evolving(search, callback).run_new(search.setup.record("evolve"), chosen, [setup.reference])
 
 
 def evolving(search: SearchState, callback: Callback | None) -> Job:

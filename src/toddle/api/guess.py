@@ -41,7 +41,7 @@ def guess(task: Any, **options: Any) -> Run[GuessSummary]:
         record = setup.record("guess")
         if chosen.seconds:  # While this is null the clock may lower it, also after a resume.
             record = record.model_copy(update={"options": record.options | {"final_episodes": given.final_episodes}})
-        return guessing(setup).run_new(record, chosen)
+        return guessing(setup).run_new(record, chosen, [setup.reference])
 
 
 def _with_episodes_that_fit(setup: Setup[Any], seconds: float) -> Setup[Any]:

@@ -1,16 +1,18 @@
 """How a guess, an evolve run or a study is stored and played to its end, whether it is new or resumed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from toddle.api.load import as_run
 from toddle.api.run import Run
+from toddle.core.arrays import Arrays
+from toddle.core.console import say
 from toddle.engines.base import AuditFailure
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.reference_episodes import reference_name
 from toddle.experiments.resume import ResumeOptions
-from toddle.report.outputs import remove_outputs
 from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.store import Record, Store
 from toddle.tasks.task import Task
@@ -25,14 +27,20 @@ class Job:
     task: Task | None = None
     """None for a study, which may have several."""
     fall_back: Callable[[Store, AuditFailure], AbstractContextManager[Job]] | None = None
-    """Discards the compiled results, and gives the job on the real engine. None if the engine may not change."""
+    """Begins the run again, and gives the job on the real engine. None if the engine may not change."""
     decided: Mapping[str, int | None] = field(default_factory=dict)
     """The limits that toddle chose as it reopened the run."""
     choice: EngineChoice | None = None
     """How the engine and the budget are now chosen, if reopening the run changed that."""
 
-    def run_new(self, record: Record, options: SearchOptions) -> Run:
+    def run_new(self, record: Record, options: SearchOptions, references: Sequence[Arrays | None] = ()) -> Run:
+        """`references` are the reference episodes of each task."""
         with Store.create(record, options.out) as store:
+            for number, reference in enumerate(references):
+                if reference:
+                    store.put(reference_name(number), **reference)
+            if store.names:
+                store.commit()
             return self._finish(store, options).with_report(options.report)
 
     def resume(self, store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Run:
@@ -45,7 +53,9 @@ class Job:
         try:
             self._play_on_a_sound_engine(store)
         except AuditFailure as failure:
-            store.discard((), unsound=str(failure))
+            store.end_on_failed_audit(str(failure))
+            kept = "It stays as it last finished. " if store.as_it_last_finished() is not store else ""
+            say(f"The run cannot go on with the engine that you chose. {kept}A new one can use --engine auto.")
             raise
         return Run(store, self.task, given.task, given.env_args) if self.task else as_run(store)
 
@@ -56,8 +66,6 @@ class Job:
                 try:
                     return job.play(store)
                 except AuditFailure as failure:
-                    if store.folder:
-                        remove_outputs(store.folder, study=store.record.command == "study")
                     if job.fall_back is None:
                         raise
                     job = engines.enter_context(job.fall_back(store, failure))

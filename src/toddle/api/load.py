@@ -5,13 +5,22 @@ from pathlib import Path
 
 from toddle.api.run import Run
 from toddle.biped import or_walker
+from toddle.core.console import say
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 
 
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run folder. No code is run."""
-    return as_run(Store.open(path))
+    store = Store.open(path)
+    if failure := store.record.later_failure:
+        say(
+            f"An audit failed as {store.folder} was being extended. {failure} The scores of champions and baselines "
+            "are the real environment's, but the search's returns may be wrong."
+        )
+    if store.has_successor:
+        say(f"This is {store.folder} as it last finished, without its unfinished extension.")
+    return as_run(store)
 
 
 def as_run(store: Store) -> Run:

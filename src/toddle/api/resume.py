@@ -51,6 +51,8 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
             return _with_missing_report(as_run(store), asked)
         with _REOPEN[store.record.kind](store, asked, totals) as job:
             resumed = job.resume(store, asked, totals)
+        if store.as_it_last_finished() is not store:  # Some cells failed, so the earlier tables and report stay.
+            return resumed
         return resumed.with_report(asked.report)
 
 
@@ -94,6 +96,7 @@ def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]
 
 @contextmanager
 def _floor(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
+    say("A robot's trials cannot be replayed, so toddle cannot tell whether the robot or its floor has changed.")
     if is_adaptation(store.record):
         with adapting_again(store, asked, totals) as job:
             yield job
@@ -122,7 +125,8 @@ def _reopened_search(setup: Setup[EvolveOptions], store: Store) -> SearchState:
 @contextmanager
 def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
     prepared = reopen_study(store, asked, totals)
-    check_size(prepared)
+    if not prepared.design.sizing:
+        check_size(prepared)
     with cluster_for(prepared):
         yield studying(prepared)
 

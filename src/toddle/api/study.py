@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any, cast
 
@@ -36,29 +35,27 @@ def study(source: StudySource, **options: Any) -> Study:
     take the place of the file's. `task` may be a list. Nothing is written unless `out` names a folder.
     """
     with _prepared(source, options) as prepared:
-        experiment.check_size(prepared)
+        if not prepared.design.sizing:
+            experiment.check_size(prepared)
         record = Record(command="study", options=prepared.design.model_dump(mode="json"))
         with silenced(prepared.shared.quiet), experiment.cluster_for(prepared):
-            return cast(Study, studying(prepared).run_new(record, prepared.shared))
+            return cast(Study, studying(prepared).run_new(record, prepared.shared, prepared.references))
 
 
 def plan_study(source: StudySource, **options: Any) -> Forecast:
     """Check a study, try its cells briefly, and give what `toddle study --dry-run --json` prints."""
     began = time.perf_counter()
-    with _prepared(source, options, dry_run=True) as prepared, signs_of_life("Trying the cells"):
-        return forecast(prepared, time.perf_counter() - began)
+    with _prepared(source, options) as prepared, signs_of_life("Trying the cells"):
+        return forecast(fitted(prepared, None), time.perf_counter() - began)
 
 
 @contextmanager
-def _prepared(given: StudySource, options: dict[str, Any], dry_run: bool = False) -> Iterator[Prepared]:
+def _prepared(given: StudySource, options: dict[str, Any]) -> Iterator[Prepared]:
     remember_secrets([given, options])
     source = read_study(given)
     keys = {name: options.pop(name) for name in GIVEN_KEYS if name in options}
     source = source._replace(file=parse(StudyFile, dict(source.file) | keys))
     with silenced(options.get("quiet") is True), prepare(source, options) as prepared:
-        if source.file.fit_seconds and "samples" not in options:
-            with signs_of_life("Sizing the study"):
-                prepared = fitted(prepared, source.file, set(options), dry_run)
         given_keys = source.file.model_dump(mode="json", include=set(keys) - {"seeds", "speeds"}, exclude_none=True)
         secrets = secrets_in([own[0].env_args for own in prepared.options])
         design = study_without_secrets(prepared.design.model_dump() | {"given_keys": given_keys}, secrets)
@@ -66,14 +63,21 @@ def _prepared(given: StudySource, options: dict[str, Any], dry_run: bool = False
 
 
 def studying(prepared: Prepared) -> Job:
+    def play(store: Store) -> None:
+        nonlocal prepared
+        with signs_of_life("Sizing the study"):
+            prepared = fitted(prepared, store)
+        _play(prepared, store)
+
     @contextmanager
     def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
-        assert isinstance(failure, fallback.CellAuditFailure)
+        if not isinstance(failure, fallback.CellAuditFailure):  # Sizing has found that the engine may not change.
+            raise failure
         moved = fallback.on_real_engine(prepared, failure.cell, failure)
-        fallback.discard_results(store, moved, fallback.compiled_cells(prepared, failure.cell))
+        fallback.begin_again(store, moved, fallback.compiled_cells(prepared, failure.cell), failure)
         yield studying(moved)
 
-    return Job(partial(_play, prepared), fall_back=fall_back)
+    return Job(play, fall_back=fall_back)
 
 
 def _play(prepared: Prepared, store: Store) -> None:

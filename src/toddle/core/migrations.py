@@ -36,15 +36,16 @@ def _not_adaptive(options: Data) -> Data:
     return options | {"settings": options["settings"] | {"adaptive": False}}
 
 
-def _policy_from_version_1(policy: Data) -> Data:
-    """Version 2 only adds ways to write a space and an argument."""
-    return policy
+def _unchanged(data: Data) -> Data:
+    """The next version only adds to the format."""
+    return data
 
 
 _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 1): _run_from_version_1,
     ("toddle-run", 2): _run_from_version_2,
-    ("toddle-policy", 1): _policy_from_version_1,
+    ("toddle-run", 3): _unchanged,
+    ("toddle-policy", 1): _unchanged,
 }
 """For each format and version, the function that turns its data into that of the next version."""
 

@@ -7,13 +7,14 @@ from toddle.core.console import say
 from toddle.engines.base import AuditFailure
 from toddle.engines.choose import open_engine
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.reference_episodes import reference_name
 from toddle.experiments.setup import Setup, announce, settle
 from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.store import Store
 
 
-def say_discarded(task_name: str, failure: AuditFailure) -> None:
-    say(f"{failure}\nThe compiled results of {task_name} are discarded, and it starts again on the real environment.")
+def say_starting_again(task_name: str, failure: AuditFailure) -> None:
+    say(f"{failure}\n{task_name} starts again on the real environment. What is stored stays until that has finished.")
 
 
 def after_failure(choice: EngineChoice, failure: AuditFailure) -> EngineChoice:
@@ -25,7 +26,7 @@ def after_failure(choice: EngineChoice, failure: AuditFailure) -> EngineChoice:
 @contextmanager
 def on_real_engine[Options: SearchOptions](setup: Setup[Options], failure: AuditFailure) -> Iterator[Setup[Options]]:
     """Close a guess or evolve run's compiled engine, and open the real one in its place."""
-    say_discarded(setup.task.spec.name, failure)
+    say_starting_again(setup.task.spec.name, failure)
     setup.engine.close()
     with open_engine(setup.task, "auto", setup.options.workers, setup.options.ray, real=True) as engine:
         announce(setup.task, engine, setup.seed)
@@ -33,6 +34,7 @@ def on_real_engine[Options: SearchOptions](setup: Setup[Options], failure: Audit
 
 
 def restart[Options: SearchOptions](store: Store, setup: Setup[Options], budget: Mapping[str, int]) -> None:
-    """Empty a guess or evolve run, and store its new engine and budget in the same commit."""
+    """Begin a guess or evolve run again, and store its new engine and budget in the same commit."""
     options = store.record.options | {"engine": setup.engine.name, "workers": setup.engine.workers, **budget}
-    store.discard(store.names, options=options, engine_choice=setup.choice, progress={})
+    results = store.names - {reference_name(0)}
+    store.begin_again(results, str(setup.choice.reason), options=options, engine_choice=setup.choice, progress={})

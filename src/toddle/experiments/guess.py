@@ -124,8 +124,8 @@ def _check(
         outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, checks.solver_episodes, scaling)
         store.put("confirmation", samples=solvers, returns=outcome.returns)
         losses.add_if_short(outcome.returns.ravel())
-    elif "confirmation" in store.names:  # It is from before the run was extended.
-        store.discard(["confirmation"])
+    else:  # There may be one from before the run was extended.
+        store.drop(["confirmation"])
     claim = Claim(losses, CLAIM_ERROR) if losses and decide else None
     baselines = yield from play_baselines(setup, setup.seed, claim, extra)
     store.put("baselines", **baselines)

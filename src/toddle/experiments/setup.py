@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
+from toddle.core.arrays import Arrays
 from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import plain
@@ -22,6 +23,7 @@ from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.stored_engine import open_chosen_engine
 from toddle.policy.architecture import Architecture
 from toddle.runs.engine_choice import AuditResult, EngineChoice
@@ -41,6 +43,8 @@ class Setup[Options: SearchOptions]:
     seed: int
     final_episodes: int
     choice: EngineChoice
+    reference: Arrays | None = None
+    """The reference episodes that a new run in a folder stores."""
 
     @property
     def costs(self) -> Costs:
@@ -145,8 +149,10 @@ def prepared[Options: SearchOptions](options: Options) -> Iterator[Setup[Options
     task = resolve_task(
         options.task, options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric
     )
+    # An engine may hold the only environment that can be open, so these come first.
+    reference = record_reference(task) if options.out else None
     with on_engine(options, task) as setup:
-        yield setup
+        yield replace(setup, reference=reference)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A study with nothing left to decide. It is the `options` of the study's run.json."""
+"""A study with nothing left to decide but its size. It is the `options` of the study's run.json."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -96,6 +96,16 @@ class Pilot(Model):
     kept: bool
 
 
+class Sizing(Model):
+    """How a study is to be fitted into its time."""
+
+    pilots: bool
+    timed: bool
+    """False if the user gave the speeds."""
+    given: list[str]
+    """The options that stay as they are."""
+
+
 class Design(Model):
     title: str
     command: Command
@@ -120,6 +130,8 @@ class Design(Model):
     speeds: list[float] = []
     """For each task, the episodes a second of its search and of its scoring, from which the sizes followed."""
     pilots: list[Pilot] = []
+    sizing: Sizing | None = None
+    """None once the study has been sized. Until then `cells` is the whole grid, and no repeat is played."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

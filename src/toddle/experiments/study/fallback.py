@@ -1,14 +1,12 @@
 """Moving one of a study's tasks to the real environment, after its compiled copy failed an audit."""
 
-import shutil
-
 from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve.options import EvolveOptions, default_budget
-from toddle.experiments.fallback import after_failure, say_discarded
+from toddle.experiments.fallback import after_failure, say_starting_again
 from toddle.experiments.setup import Setup, settle
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.prepared import Prepared
-from toddle.experiments.study.results import Results, returns_name, table_name, tuning_name, under_way
+from toddle.experiments.study.results import Results, pilots_name, returns_name, table_name, tuning_name
 from toddle.experiments.study.sizing import FEWEST_SAMPLES, measure
 from toddle.runs.store import Store
 
@@ -33,7 +31,7 @@ def on_real_engine(study: Prepared, cell: int, failure: AuditFailure) -> Prepare
     if not all(cells[index].engine_choice.may_fall_back for index in moving):
         raise failure
     task = study.tasks[cells[cell].task]
-    say_discarded(study.design.tasks[cells[cell].task].label, failure)
+    say_starting_again(study.design.tasks[cells[cell].task].label, failure)
     engine, changes = study.engines.get_real(task), {}
     for index in moving:
         choice = after_failure(cells[index].engine_choice, failure)
@@ -52,20 +50,15 @@ def _real_budget(setup: Setup, design: Design) -> dict[str, int]:
     return {"samples": min(setup.options.samples, max(FEWEST_SAMPLES, affordable))}
 
 
-def discard_results(store: Store, study: Prepared, cells: list[int]) -> None:
-    """Remove all that `cells` have played, and store the study's new design in the same commit."""
+def begin_again(store: Store, study: Prepared, cells: list[int], failure: AuditFailure) -> None:
+    """Go on without what `cells` have played, and store the study's new design in the same commit."""
     design, progress = study.design, Results(store).progress
     names = [name(cell) for cell in cells for name in (table_name, returns_name)]
-    seeds = [seed for cell in cells for seed in design.repeat_seeds(cell, range(design.seeds))]
-    for cell in cells:
-        for candidate in range(len(design.cells[cell].candidates)):
-            names.append(tuning_name(cell, candidate))
-            seeds += design.tuning_seeds(cell, candidate)
-    if store.folder:
-        for seed in seeds:
-            shutil.rmtree(under_way(store.folder, seed), ignore_errors=True)
+    names += [tuning_name(cell, place) for cell in cells for place in range(len(design.cells[cell].candidates))]
+    names.append(pilots_name(design.cells[cells[0]].task))
     kept = {
         name: {cell: value for cell, value in getattr(progress, name).items() if cell not in cells}
         for name in ("audits", "winners")
     }
-    store.discard(names, options=design.model_dump(mode="json"), progress=progress.model_copy(update=kept).model_dump())
+    progress = progress.model_copy(update=kept)
+    store.begin_again(names, str(failure), options=design.model_dump(mode="json"), progress=progress.model_dump())

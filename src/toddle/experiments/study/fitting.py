@@ -12,15 +12,16 @@ import numpy as np
 from toddle.analysis.records import known
 from toddle.analysis.wording import counted
 from toddle.core.console import say
-from toddle.core.errors import InputError
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import AuditFailure
 from toddle.experiments.study import sizing
 from toddle.experiments.study.design import Pilot
-from toddle.experiments.study.fallback import on_real_engine
-from toddle.experiments.study.file import StudyFile
-from toddle.experiments.study.pilots import EPISODES_A_NETWORK, Promise, play_pilots
+from toddle.experiments.study.fallback import begin_again, on_real_engine
+from toddle.experiments.study.pilots import EPISODES_A_NETWORK, Promise, play_pilots, recorded
 from toddle.experiments.study.prepared import Prepared
+from toddle.experiments.study.results import pilots_name
+from toddle.experiments.study.run import check_size
+from toddle.runs.store import Store
 
 ENOUGH_SAMPLES = 1000
 """If every cell can have this many networks, pilots are not needed."""
@@ -50,37 +51,55 @@ class _Cell(NamedTuple):
     pace: sizing.Pace
 
 
-def fitted(study: Prepared, file: StudyFile, given: Collection[str], dry_run: bool = False) -> Prepared:
-    """The study with fewer samples, and perhaps fewer cells. The options that were `given` stay as they are.
+def fitted(study: Prepared, store: Store | None) -> Prepared:
+    """The study with fewer samples, and perhaps fewer cells. It goes on from the speeds and pilots in `store`.
 
-    A `dry_run` plays no pilots, and keeps as many cells as they would.
+    Without a store it is a dry run, which plays no pilots, and keeps as many cells as they would.
     """
+    if (asked := study.design.sizing) is None:
+        return study
     tasks = range(len(study.tasks))
-    if file.speeds and len(file.speeds) != 2 * len(tasks):
-        raise InputError(
-            f"speeds should have two numbers for each task, as toddle printed them: {2 * len(tasks)} here."
-        )
-    speeds = list(file.speeds or ())
     sizes: dict[int, Sizes] = {}
     pilots: list[Pilot] = []
     for task in tasks:
         while True:
             try:
-                own = Speeds(*speeds[2 * task : 2 * task + 2]) if file.speeds else _timed(study, task)
-                fit = _TaskFit(study, task, own, (file.fit_seconds or 0) / len(tasks), given)
-                task_sizes, task_pilots = fit.with_pilots(dry_run) if file.pilots else (fit.evenly(), [])
+                if len(study.design.speeds) == 2 * task:
+                    study = _with_speeds(study, [*study.design.speeds, *_timed(study, task)])
+                    _commit(study, store)
+                speeds = Speeds(*study.design.speeds[2 * task : 2 * task + 2])
+                fit = _TaskFit(study, task, speeds, (study.design.fit_seconds or 0) / len(tasks), asked.given)
+                task_sizes, task_pilots = fit.with_pilots(store) if asked.pilots else (fit.evenly(), [])
                 break
             except AuditFailure as failure:
                 study = on_real_engine(study, study.design.groups[task][0], failure)
-        speeds[2 * task : 2 * task + 2], sizes, pilots = own, sizes | task_sizes, pilots + task_pilots
+                study = _with_speeds(study, study.design.speeds[: 2 * task]) if asked.timed else study
+                if store:
+                    begin_again(store, study, study.design.groups[task], failure)
+        sizes, pilots = sizes | task_sizes, pilots + task_pilots
     chosen = {
         cell: study.design.cells[cell].engine_choice.model_copy(update={"default_budget": True}) for cell in sizes
     }
     study = study.changed({cell: (sizes[cell], chosen[cell]) for cell in sizes})
     study = study.only(list(sizes)) if pilots else study
-    if not (dry_run or file.speeds):
-        say(f"Sized to the speed of this machine. To repeat it, add --speeds {','.join(f'{s:g}' for s in speeds)}")
-    return replace(study, design=study.design.changed(pilots=pilots, speeds=speeds))
+    study = replace(study, design=study.design.changed(pilots=pilots, sizing=None))
+    if store:
+        check_size(study)
+        store.drop(list(map(pilots_name, tasks)))
+        _commit(study, store)
+        if asked.timed:
+            listed = ",".join(f"{speed:g}" for speed in study.design.speeds)
+            say(f"Sized to the speed of this machine. To repeat it, add --speeds {listed}")
+    return study
+
+
+def _with_speeds(study: Prepared, speeds: list[float]) -> Prepared:
+    return replace(study, design=study.design.changed(speeds=speeds))
+
+
+def _commit(study: Prepared, store: Store | None) -> None:
+    if store:
+        store.commit(options=study.design.model_dump(mode="json"))
 
 
 def _timed(study: Prepared, task: int) -> Speeds:
@@ -110,7 +129,7 @@ class _TaskFit:
         """The same sizes for every cell."""
         return dict.fromkeys(self._group, self._sizes([self._cell(cell) for cell in self._group], self.seconds))
 
-    def with_pilots(self, dry_run: bool) -> tuple[dict[int, Sizes], list[Pilot]]:
+    def with_pilots(self, store: Store | None) -> tuple[dict[int, Sizes], list[Pilot]]:
         """Sizes for the cells that are kept, the most promising first, and the record of the pilots."""
         group, even = self._group, self.evenly()
         if even[group[0]]["samples"] >= min(ENOUGH_SAMPLES, *(self._cell(cell).options.samples for cell in group)):
@@ -121,18 +140,19 @@ class _TaskFit:
         left = 1 - _PILOTS_SHARE if networks else 1
         episodes *= left / self.study.design.seeds
         most = max(min(_FEWEST_KEPT, episodes // _FEWEST_CELL_EPISODES), episodes // (CHANCY_EPISODES * ENOUGH_SAMPLES))
-        promises = self._play(networks) if networks and not dry_run else {}
+        promises = self._play(networks, store) if networks and store else {}
         order = sorted(group, key=lambda cell: promises[cell].rank) if promises else group
         kept = [cell for at, cell in enumerate(order) if at < max(1, most) or self.study.design.cells[cell].baseline]
         seconds = self.seconds * (left if promises else 1) / len(kept)
         sizes = {cell: self._after_pilots(cell, promises, seconds) for cell in kept}
         return sizes, [self._record(cell, networks, promises.get(cell), cell in kept) for cell in order]
 
-    def _play(self, networks: int) -> dict[int, Promise]:
+    def _play(self, networks: int, store: Store) -> dict[int, Promise]:
         design, group = self.study.design, self._group
         say(f"{design.tasks[self.task].heading}: {counted(networks, 'pilot guess', 'pilot guesses')} in each cell")
         seed, setups = derive(stream_key(design.seed, Stream.MONITOR), self.task), list(map(self.study.setup, group))
-        return dict(zip(group, setups[-1].engine.follow(play_pilots(setups, networks, int(seed[0]))), strict=True))
+        plan = recorded(play_pilots(setups, networks, int(seed[0])), store, pilots_name(self.task))
+        return dict(zip(group, setups[-1].engine.follow(plan), strict=True))
 
     def _cell(self, cell: int, search_length: float = 1, scoring_length: float = 1) -> _Cell:
         """The lengths are those of the cell's episodes, beside the task's usual ones."""

@@ -4,6 +4,7 @@ Each cell's networks play one episode. The best of them all then play more, by s
 Talwalkar 2016), so that a lucky episode does not pass for promise. A cell is as promising as its best network.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,12 +14,14 @@ import numpy as np
 from toddle.analysis.scores import network_scores
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, generator, skipping, stream_key
-from toddle.engines.base import Batch, Plan
+from toddle.engines.base import Batch, Outcome, Plan
 from toddle.experiments.baselines import random_action_moments
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
 
+_COMMIT_SECONDS = 1.0
 _ROUNDS = (1, 1), (8, 2), (32, 4), (128, 8)
 """For each round, one in how many networks plays, and how many episodes."""
 EPISODES_A_NETWORK = sum(episodes / one_in for one_in, episodes in _ROUNDS)
@@ -74,6 +77,27 @@ def play_pilots(setups: Sequence[Setup[Any]], networks: int, seed: int) -> Plan[
         pool.episodes[playing] += episodes
         pool.returns += list(np.moveaxis(returns, -1, 0))
     return _promises(pool, _ranks(pool, ties))
+
+
+def recorded[T](plan: Plan[T], store: Store, table: str) -> Plan[T]:
+    """The plan with its outcomes kept in a table. Those that the table has already are not played again."""
+    stored, committed = store.chunks(table), time.perf_counter()
+    try:
+        batch = next(plan)
+        while True:
+            if (arrays := next(stored, None)) is None:
+                outcome = yield batch
+                arrays = {"returns": outcome.returns, "steps": outcome.steps}
+                arrays |= {} if outcome.observed is None else {"observed": outcome.observed}
+                store.append(table, **arrays)
+                if time.perf_counter() - committed > _COMMIT_SECONDS:
+                    store.commit()
+                    committed = time.perf_counter()
+            batch = plan.send(Outcome(arrays["returns"], arrays["steps"], arrays.get("observed")))
+    except StopIteration as finished:
+        return finished.value
+    finally:
+        store.commit()
 
 
 def _batch(

@@ -15,11 +15,12 @@ from toddle.core.spaces import Box
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions, resolve
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.experiments.study.checks import check_comparisons, check_metrics, check_repeats
-from toddle.experiments.study.design import Design
+from toddle.experiments.study.design import Design, Sizing
 from toddle.experiments.study.engines import Engines
-from toddle.experiments.study.file import Source
+from toddle.experiments.study.file import Source, StudyFile
 from toddle.experiments.study.grid import Draft, Grid
 from toddle.experiments.study.labels import TASK_OPTIONS, cell_label
 from toddle.experiments.study.object_names import stored_names
@@ -46,6 +47,8 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
         check_unused(shared.out)
     tasks, task_indices = _tasks(grid, drafts)
     drafts, task_indices = _playable(drafts, tasks, task_indices)
+    sizing = _sizing(file, overrides, len(tasks))
+    references = [record_reference(task) for task in tasks if shared.out]
     with Engines(shared.workers) as engines:
         setups: dict[int, list[Setup[Any]]] = {}
         for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
@@ -65,11 +68,22 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
             overrides=stored_overrides(grid),
             fit_seconds=file.fit_seconds,
             fitted=bool(file.fit_seconds),
+            speeds=list(file.speeds or ()) if sizing else [],
+            sizing=sizing,
         )
         design = design.changed(outside=outside_cells(grid, design))
         check_repeats(len(drafts), file.seeds, design.tuning_runs)
         check_comparisons(grid, design)
-        yield Prepared(design, tasks, [[each.options for each in own] for own in in_order], shared, engines)
+        options = [[each.options for each in own] for own in in_order]
+        yield Prepared(design, tasks, options, shared, engines, references)
+
+
+def _sizing(file: StudyFile, overrides: Mapping[str, Any], tasks: int) -> Sizing | None:
+    if not file.fit_seconds or "samples" in overrides:
+        return None
+    if file.speeds and len(file.speeds) != 2 * tasks:
+        raise InputError(f"speeds should have two numbers for each task, as toddle printed them: {2 * tasks} here.")
+    return Sizing(pilots=file.pilots, timed=not file.speeds, given=sorted(overrides))
 
 
 @contextmanager

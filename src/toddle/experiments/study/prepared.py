@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from toddle.core.arrays import Arrays
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.setup import Setup, settle
 from toddle.experiments.study.design import Design
@@ -21,6 +22,8 @@ class Prepared:
     shared: SearchOptions
     """The options that all cells share, which are those in `WHOLE_STUDY`."""
     engines: Engines
+    references: Sequence[Arrays | None] = ()
+    """For each task, the reference episodes that a new study in a folder stores."""
 
     def setup(self, index: int, candidate: int = 0) -> Setup[Any]:
         cell, options = self.design.cells[index], self.options[index][candidate]

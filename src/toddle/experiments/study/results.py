@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -26,14 +25,14 @@ def tuning_name(cell: int, candidate: int) -> str:
     return f"tuning-{cell}-{candidate}"
 
 
+def pilots_name(task: int) -> str:
+    """The table that holds the outcomes of a task's pilots, a batch in each chunk, until the study is sized."""
+    return f"pilots-{task}"
+
+
 def returns_name(cell: int) -> str:
     """The array that holds the first returns of a guess cell's first repeat."""
     return f"returns-{cell}"
-
-
-def under_way(folder: Path, seed: object) -> Path:
-    """The folder in which a long repeat keeps its checkpoints, until its row is stored."""
-    return folder / "under-way" / str(seed)
 
 
 def by_column(rows: list[Row]) -> Arrays:

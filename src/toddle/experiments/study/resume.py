@@ -7,10 +7,14 @@ from typing import Any
 
 from toddle.core.arguments import missing_secrets
 from toddle.core.errors import InputError
+from toddle.core.randomness import Stream
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
+from toddle.experiments.champion import fresh_batch
 from toddle.experiments.first_release import say_what_differs
 from toddle.experiments.resume import ResumeOptions, resume_command, resumed_task
+from toddle.experiments.same_episodes import check_same_episodes
+from toddle.experiments.stored_returns import StoredReturns
 from toddle.experiments.stored_task import check_same_arguments, same_wrappers
 from toddle.experiments.study.checks import check_repeats
 from toddle.experiments.study.design import Design
@@ -20,6 +24,7 @@ from toddle.experiments.study.file import read_study
 from toddle.experiments.study.grid import Draft, Grid
 from toddle.experiments.study.object_names import given_again
 from toddle.experiments.study.prepared import Prepared
+from toddle.experiments.study.results import Results
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.names import name_of, names_same_task
@@ -51,7 +56,21 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
     shared = parse(model, asked.model_dump(include={"workers", "ray", "report", "quiet"}) | {"out": store.folder})
     if store.record.first_version == 1:
         say_what_differs(store.record, {each[0].engine for each in options}, specs)
+    results = Results(store.as_it_last_finished())
+    for number, task in enumerate(tasks):
+        check_same_episodes(store, number, task, _champion_returns(results, number))
     return Prepared(design, tasks, options, shared, Engines(shared.workers))
+
+
+def _champion_returns(results: Results, task: int) -> list[StoredReturns]:
+    """The score of the best repeat of the task's first cell that has any, unless some of its episodes failed."""
+    for cell in results.played(results.design.groups[task])[:1]:
+        table, best = results.tables[cell], results.best_repeat(cell)
+        if not table["failures"][best]:
+            seed, episodes = int(table["seed"][best]), int(results.champion_episodes(cell)[best])
+            batch = fresh_batch(results.policy(cell, best), seed, Stream.FINAL, episodes)
+            return [StoredReturns(batch, table["score"][[best]], results.design.cells[cell].options["engine"])]
+    return []
 
 
 def _listed(given: Any) -> list[Any]:

@@ -28,7 +28,6 @@ from toddle.experiments.study.results import (
     returns_name,
     table_name,
     tuning_name,
-    under_way,
 )
 from toddle.experiments.study.summary import summarise
 from toddle.experiments.study.tuning import winner
@@ -36,6 +35,8 @@ from toddle.runs.folder import check_room
 from toddle.runs.store import RUN_FILE, Record, Store
 
 _COMMIT_SECONDS = 1.0
+_UNDER_WAY = "under-way"
+"""The folder in which each long repeat keeps its checkpoints, until its row is stored."""
 
 Show = Callable[[float, str], None]
 """A function that is told how many repeats and tuning runs are done, and which cell is playing."""
@@ -68,6 +69,8 @@ def run(study: Prepared, store: Store, show: Show) -> None:
         finally:
             runner.commit()
     store.commit(finished=not runner.errors, summary=summarise(Results(store)))
+    if store.folder and store.record.finished:
+        shutil.rmtree(store.folder / _UNDER_WAY, ignore_errors=True)
 
 
 class _Runner:
@@ -173,10 +176,13 @@ class _Runner:
         if self._store.folder is None:
             yield Store(record, None)
             return
-        folder = under_way(self._store.folder, record.options["seed"])
+        folder = self._store.folder / _UNDER_WAY / str(record.options["seed"])
         if not (begun := (folder / RUN_FILE).exists()):
             shutil.rmtree(folder, ignore_errors=True)
         with Store.open(folder, write=True) if begun else Store.create(record, folder) as store:
+            if store.record.options["engine"] != record.options["engine"]:  # An audit has failed since it began.
+                fields = record.model_dump(include={"options", "progress"})
+                store.begin_again(store.names, str(record.engine_choice.reason), **fields)
             yield store
         shutil.rmtree(folder)
         if not any(folder.parent.iterdir()):
