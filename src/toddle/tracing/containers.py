@@ -34,6 +34,7 @@ from toddle.tracing.values import (
     lane_of,
     may_be_absent,
     number_of,
+    same_tuple,
     type_name,
 )
 
@@ -87,7 +88,7 @@ def _constant_key(trace: Trace, key: Any) -> Any:
     key = trace.one(key)
     if is_tuple(key):
         parts = [_constant_key(trace, part) for part in key]
-        return ABSENT if any(part is ABSENT for part in parts) else tuple(parts)
+        return ABSENT if any(part is ABSENT for part in parts) else same_tuple(key, parts)
     if type(key) is Symbol:
         return ABSENT
     if type(key) is Marker or type(key) in SETS:

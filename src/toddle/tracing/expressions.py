@@ -3,12 +3,13 @@
 import ast
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from toddle.lanes.values import Lane
-from toddle.tracing import operators
+from toddle.tracing import laziness, operators
 from toddle.tracing.attributes import Super, attribute_or_default
 from toddle.tracing.calls import ITERATOR_MAKERS
 from toddle.tracing.containers import entries_of, read_item, write_item
@@ -29,6 +30,13 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+_COLLECTORS = list, tuple, set, frozenset, dict, deque, sum, sorted, min, max
+"""Without a `key`, these take every item of an iterator, and do nothing else that it could notice."""
+
+
+def _is_among(function: Any, functions: Iterable[Any]) -> bool:
+    """Whatever is called may have no hash, or an equality of its own."""
+    return any(function is own for own in functions)
 
 
 class Expressions(Trace):
@@ -73,7 +81,9 @@ class Expressions(Trace):
         return self.do(attribute_or_default, self.evaluate(node.value), self.frames[-1].private(node.attr))
 
     def Subscript(self, node: ast.Subscript) -> Any:
-        return self.do(read_item, self.evaluate(node.value), self.evaluate(node.slice))
+        item = self.do(read_item, self.evaluate(node.value), self.evaluate(node.slice))
+        self.check_is_kept_rightly(item)
+        return item
 
     def Slice(self, node: ast.Slice) -> slice:
         return slice(*(end and self.evaluate(end) for end in (node.lower, node.upper, node.step)))
@@ -112,7 +122,11 @@ class Expressions(Trace):
         if type(sign) in OPERATORS:
             return self.do(operators.apply_operator, OPERATORS[type(sign)], left, right)
         identity = isinstance(sign, ast.Is | ast.IsNot)
-        result = self.do(operators.identical, left, right) if identity else self.do(operators.contains, right, left)
+        result = (
+            self.do(operators.identical, left, right)
+            if identity
+            else self.using([right], partial(self.do, operators.contains, right, left))
+        )
         return operators.negated(self, result) if isinstance(sign, ast.IsNot | ast.NotIn) else result
 
     def IfExp(self, node: ast.IfExp) -> Any:
@@ -174,11 +188,7 @@ class Expressions(Trace):
         if function is super:
             given = [self.evaluate(argument) for argument in node.args]
             return Super(*given) if given else Super(frame.read(self, "__class__"), frame.first_argument)
-        if (
-            any(function is own for own in (any, all, next))
-            and node.args
-            and isinstance(node.args[0], ast.GeneratorExp)
-        ):
+        if _is_among(function, (any, all, next)) and node.args and isinstance(node.args[0], ast.GeneratorExp):
             return self._stopping_early(function, node.args[0], node.args[1:])
 
         def call(arguments: list[Any]) -> Any:
@@ -188,8 +198,12 @@ class Expressions(Trace):
                 if keyword.arg is None and type(value) is Choice:
                     raise Untraceable("the state chooses a call's keywords")
                 keywords |= {keyword.arg: value} if keyword.arg else entries_of(self, value)
-            result = self.call(function, *arguments, **keywords)
-            return self._as_iterator(result) if any(function is maker for maker in ITERATOR_MAKERS) else result
+            work = partial(self.call, function, *arguments, **keywords)
+            if _is_among(function, (map, filter)):
+                work = partial(self._lazy_iterator, work)
+            elif _is_among(function, ITERATOR_MAKERS):
+                work = partial(self._iterator, work)
+            return self.using(arguments, work, _is_among(function, _COLLECTORS) and "key" not in keywords)
 
         return self.with_unpacked(node.args, call)
 
@@ -211,10 +225,20 @@ class Expressions(Trace):
 
         return self.gather(exits, take_all)
 
-    def _as_iterator(self, items: Any) -> Any:
+    def _iterator(self, make: Callable[[], Any]) -> Any:
+        items = make()
         self.owners[id(items)] = items
         self.iterators.add(id(items))
         return items
+
+    def _lazy_iterator(self, make: Callable[[], Any]) -> Any:
+        return self._iterator(make if self.frames[-1].is_toddles else partial(laziness.made_at_once, self, make))
+
+    def using(self, values: Sequence[Any], work: Callable[[], Any], only_collects: bool = False) -> Any:
+        """As `laziness.using`. A stand-in's use of an iterator is checked where the user called it."""
+        return (
+            work() if not self.lazy or self.frames[-1].is_toddles else laziness.using(self, values, work, only_collects)
+        )
 
     def check_is_kept_rightly(self, value: Any) -> None:
         """An iterator's items are made at once and can be read again, which is the same only if it is used at once."""
@@ -228,7 +252,7 @@ class Expressions(Trace):
         return made
 
     def GeneratorExp(self, node: ast.GeneratorExp) -> Any:
-        return self._as_iterator(self.ListComp(node))
+        return self._lazy_iterator(partial(self.ListComp, node))
 
     def SetComp(self, node: ast.SetComp) -> Any:
         return self.call(set, self.ListComp(node))

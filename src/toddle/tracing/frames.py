@@ -57,7 +57,8 @@ class Frame:
     def read(self, trace: Trace, name: str) -> Any:
         owner, key = self.home_of(name)
         if type(owner) is Frame:
-            value = trace.store.get((id(owner), key), ABSENT)
+            trace.reads.add(location := (id(owner), key))
+            value = trace.store.get(location, ABSENT)
         elif type(owner) is CellType:
             value = stand_in_for(trace.read(owner, key))
         elif (value := read_variable(trace, owner, key)) is ABSENT:

@@ -1,7 +1,10 @@
 """Looping over sequences. A turn's item is read when the turn comes, as Python reads it."""
 
+import operator
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -10,11 +13,12 @@ import numpy as np
 from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.arrays import merged_arrays
-from toddle.tracing.containers import read_item
+from toddle.tracing.containers import length_of, read_item
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.heap import SETS
+from toddle.tracing.heap import MAPPINGS, SETS
 from toddle.tracing.indexing import read_part
 from toddle.tracing.lists import check_room, contents, fixed_values, new_list
+from toddle.tracing.merging import pick
 from toddle.tracing.plain import NotPlain, attempt, plain
 from toddle.tracing.scalars import whole_lane
 from toddle.tracing.trace import Trace
@@ -36,15 +40,51 @@ def turns_of(trace: Trace, value: Any) -> Turns:
         return value
     if type(value) is list:
         return Turns(lambda number: _item_turn(trace, trace.read(value), number))
-    if type(value) is Choice and not all(is_tuple(option) or type(option) is list for option in value.options):
+    if type(value) is Choice:
+        if all(is_tuple(option) or type(option) is list for option in value.options):
+            return _of_chosen_sequence(trace, value)
         return turns_of(trace, trace.one(merged_arrays(trace, value)))
+    if type(value) is deque:
+        return _of_fixed_size(trace, value, partial(_deque_turn, trace, value, trace.read(value)))
     if type(value) is np.ndarray:
         length = attempt(trace, len, value)
         return Turns(lambda number: (lane(number < length, BOOL), lambda: read_part(trace, value, number)))
     if type(value) is range:
         return Turns(lambda number: (lane(number < len(value), BOOL), lambda: value[number]))
     items = _in_sets_order(trace, value) if type(value) in SETS else contents(trace, value)
-    return Turns(lambda number: _item_turn(trace, items, number))
+    at = partial(_item_turn, trace, items)
+    return _of_fixed_size(trace, value, at) if type(value) in SETS + MAPPINGS else Turns(at)
+
+
+def _deque_turn(trace: Trace, queue: deque[Any], first: Items, number: int) -> Turn:
+    """A loop may replace a deque's items, and not add any."""
+    exists, _ = _item_turn(trace, first, number)
+    return exists, lambda: pick(trace.read(queue).values or [None], lane(number, INT64))
+
+
+def _of_chosen_sequence(trace: Trace, choice: Choice) -> Turns:
+    """The lists are merged again only when the loop has changed one."""
+    lists = [option for option in choice.options if type(option) is list]
+    held, items = list(map(trace.read, lists)), contents(trace, choice)
+
+    def at(number: int) -> Turn:
+        is_unchanged = all(map(operator.is_, map(trace.read, lists), held, strict=True))
+        return _item_turn(trace, items if is_unchanged else contents(trace, choice), number)
+
+    return Turns(at)
+
+
+def _of_fixed_size(trace: Trace, container: Any, at: Callable[[int], Turn]) -> Turns:
+    """Python raises an error if a loop changes the size of the deque, set or dict that it runs over."""
+    held, size = trace.read(container), lane_of(length_of(trace, container), INT64)
+
+    def checked(number: int) -> Turn:
+        if trace.read(container) is not held:
+            same = lane_of(length_of(trace, container), INT64) == size
+            trace.require(same, f"a loop changed the size of its {type(container).__name__}")
+        return at(number)
+
+    return Turns(checked)
 
 
 def _in_sets_order(trace: Trace, members: set[Any]) -> Items:
@@ -143,6 +183,6 @@ def dict_view(trace: Trace, mapping: Any, name: str) -> Turns:
         value = trace.deciding(lambda: read_item(trace, mapping, key))
         return value if name == "values" else (key, value)
 
-    view = Turns(lambda number: (lane(number < len(keys), BOOL), lambda: fetch(keys[number])))
+    view = _of_fixed_size(trace, mapping, lambda number: (lane(number < len(keys), BOOL), lambda: fetch(keys[number])))
     trace.iterators.add(id(trace.new(view)))
     return view

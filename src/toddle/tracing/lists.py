@@ -88,6 +88,8 @@ def insert_item(trace: Trace, target: Any, place: Lane | None, value: Any) -> No
     elif place is None:
         values = (*(pick([old, value], items.length.lane == i) for i, old in enumerate(values)), value)
     else:
+        if (most := getattr(target, "maxlen", None)) is not None:
+            trace.require(lane_of(items.length, INT64) < most, "it inserted into a full deque")
         shifted = enumerate(zip((*values, value), (value, *values), strict=True))
         values = tuple(pick([pick([same, before], place < i), value], place == i) for i, (same, before) in shifted)
     values = values[: getattr(target, "maxlen", None)]

@@ -142,7 +142,7 @@ def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
 def read_table(entries: np.ndarray, index: Lane) -> Lane:
     """`entries[index]`, of a flat array of constants."""
     charge(entries.size / 10_000)
-    if (entries == entries[0]).all():
+    if (entries == entries[0]).all() and (np.signbit(entries) == np.signbit(entries[0])).all():
         return lane_of(entries[0])
     stored = entries.astype(INT32) if entries.itemsize < 4 else entries
     return lookup(_table(stored.tobytes(), stored.dtype), index).astype(entries.dtype)

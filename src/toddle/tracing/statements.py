@@ -69,7 +69,8 @@ class Statements(Expressions):
 
     def AugAssign(self, node: ast.AugAssign) -> None:
         read, write = self._accessors(node.target)
-        write(self.do(operators.apply_in_place, OPERATORS[type(node.op)], read(), self.evaluate(node.value)))
+        operands = read(), self.evaluate(node.value)
+        write(self.using(operands, partial(self.do, operators.apply_in_place, OPERATORS[type(node.op)], *operands)))
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
@@ -184,7 +185,7 @@ class Statements(Expressions):
 
             self._loop(turn, orelse or [])
 
-        self.deciding(loop)
+        self.using([items], partial(self.deciding, loop))
 
     def While(self, node: ast.While) -> None:
         frame, guards = self.frames[-1], set()

@@ -42,6 +42,13 @@ class Exits:
     paths: list[tuple[Path, Any]] = field(default_factory=list)
 
 
+class Effects(NamedTuple):
+    """What making an iterator's items read, and whether it changed anything."""
+
+    reads: set[Location]
+    changes: bool
+
+
 class PathEnded(Exception):
     """The current path has left by an exit or an error."""
 
@@ -60,6 +67,8 @@ class Trace(Heap, ABC):
         self.last_error: Event | None = None
         self.iterators: set[int] = set()
         """Lists and `Turns` that stand for iterators or a dict's views. They are right only if used at once."""
+        self.lazy: dict[int, Effects] = {}
+        """Those of them whose items Python would compute one at a time."""
         self.open_tries = 0
         self.caught: list[Lane] = []
         """Where an error happens inside a `try`."""
