@@ -1,101 +1,66 @@
-"""Environments that Hypothesis writes as source. Each must give the real rewards in whole episodes, or be refused."""
+"""Machine code beside plain Python: on generated environments, and on the kinds of code where they have differed.
 
-from textwrap import indent
+`PYTHONPATH=tests python -m fuzzing` generates them for any length of time.
+"""
 
-from hypothesis import assume, given, note, settings
-from hypothesis import strategies as st
-from small_envs import assert_agrees, small_env
+import pytest
+from fuzzing.grammar import Generated, generate
+from fuzzing.oracle import check
 
+from toddle.engines.compiled.subroutines import is_large
+from toddle.lanes.llvm import lowering
 from toddle.tracing.errors import Untraceable
 
-RESET = """
-self.n, self.x, self.f = int(self.np_random.integers(4)), self.np_random.uniform(-1, 1), np.float32(0.5)
-self.v, self.grid = np.zeros(3), np.arange(6).reshape(2, 3)
-self.items, self.recent, self.seen, self.d = [1], deque([0.0], maxlen=3), set(), {0: 0.5, 1: 2}
-"""
-REWARD = """
-numbers = [self.n, self.x, self.f, *self.v, *self.grid.ravel(), len(self.seen), n, x]
-sums = [sum(self.items), self.items[-1], sum(self.recent), self.d[0], self.d[1], self.d.get(2, -1)]
-return sum([float(number) * (place + 1) for place, number in enumerate(numbers + sums)])
-"""
-"""It shows every part of the state."""
+SEEDS = range(1, 13)
+AGREEING = {
+    "a table of zeros of both signs": "x = math.copysign(1, [0.0, -0.0, *[0.0] * 6][a])",
+    "a loop that changes its deque": "q = deque([1, 2])\nfor k in q: q[1] = 9 + a; x += k",
+    "a loop that changes its chosen list": "b = [1, 2]\nfor k in b if a else [4, 5]: b[1] = 9; x += k",
+    "a loop that grows its dict": "d = {0: 1, 1: 2}\nfor k in d:\n    if a and t > 2: d[5] = 1",
+    "a loop that grows its dict's view": "d = {0: 1, 1: 2}\nfor k in d.values():\n    if a and t > 2: d[5] = 1",
+    "a loop that grows its set": "s = {1, 2}\nfor k in s:\n    if a and t > 2: s.add(7)",
+    "a loop that grows its deque": "q = deque([1, 2])\nfor k in q:\n    if a and t > 2 and k == 1: q.append(7)",
+    "an insertion into a full deque": "q = deque([1, 2], maxlen=2)\nif a and t > 2: q.insert(0, 5)",
+    "a named tuple as a key": "for k in {Point(1, 2): 3}: x += k.y + a",
+    "a sum of a generator that changes things": "x = sum(tick() + a for _ in range(3))",
+    "a list extended by a generator of other things": "b = [1]; b.extend(k + a for k in (1, 2)); x = sum(b)",
+}
+REFUSED = {
+    "a search that stops a generator": "x = a in (tick() for _ in range(3))",
+    "a search that stops a map": "x = any(map(lambda _: tick() > a, range(3)))",
+    "generators that take turns": "x = sum([k * m for k, m in zip((tick() for _ in 'ab'), (tick() for _ in 'ab'))])",
+    "a key between a generator's items": "x = max((tick() for _ in range(3)), key=lambda _: -tick())",
+    "a list extended by a generator of itself": "b = [1]; b.extend(b[-1] + a for _ in range(3)); x = sum(b)",
+    "a list added to by a generator of itself": "b = [1]; b += (b[-1] + a for _ in range(3)); x = sum(b)",
+    "a loop that changes what its generator reads": "for k in itertools.chain(x for _ in range(3)): x += k",
+    "an iterator in a list": "b = [zip([1, a], [2, 3])]; x = len(list(b[0])) + len(list(b[0]))",
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def filled(templates, **parts):
-    """One of the templates, with each `{name}` in it drawn anew from that strategy."""
-
-    @st.composite
-    def source(draw):
-        head, *fields = draw(st.sampled_from(templates)).split("{")
-        return head + "".join(draw(parts[name]) + rest for name, rest in (field.split("}") for field in fields))
-
-    return source()
+def source_of(step):
+    return Generated(("uint8", "int16"), "", step).source
 
 
-def wholes(depth):
-    if not depth:
-        leaves = "a t n self.n 0 2 -3 len(self.items) self.items[0] random.randint(-2,2) self.np_random.integers(3)"
-        return st.sampled_from(leaves.split())
-    templates = [
-        *("({i} + {i})", "({i} - {i})", "({i} * {i} % 7)", "({i} // 2)", "abs({i})", "min({i}, {i})", "({i} & 5)"),
-        *("int({f})", "round({f})", "({i} if {c} else {i})", "self.grid[{i} % 2, {i} % 3]", "(4, 1, 7)[{i} % 3]"),
-        *("self.items[{i} % len(self.items)]", "int(np.argmax(self.v))", "self.items.count({i})", "int({c})"),
-    ]
-    return wholes(0) | filled(templates, **parts(depth - 1))
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_generated_environment_gives_pythons_numbers(seed):
+    traced = check(generate(seed).source, bursts=seed % 4 == 0)
+    assert is_large(traced.dynamics) or seed % 8
 
 
-def floats(depth):
-    if not depth:
-        leaves = "x self.x self.f 0.1 -1.5 self.v[1] self.recent[0] self.d[a%2] random.random() np.random.normal()"
-        return st.sampled_from(leaves.split())
-    templates = [
-        *("({f} + {f})", "({f} - {i})", "({f} * {f})", "({i} / 4)", "({f} % 1.5)", "max({f}, {f})", "max({i}, {f})"),
-        *("np.float32({f})", "float({f})", "math.tanh({f})", "np.clip({f}, -1, 2)", "({f} if {c} else {f})"),
-        *("self.v[{i} % 3]", "self.v.sum()", "np.mean(self.recent)", "self.d.get({i}, {f})", "self.v[: {i} % 4].sum()"),
-    ]
-    return floats(0) | filled(templates, **parts(depth - 1))
+@pytest.mark.parametrize("name", AGREEING)
+def test_it_gives_pythons_numbers_and_errors(name):
+    check(source_of(AGREEING[name]), bursts=False)
 
 
-def conditions(depth):
-    if not depth:
-        return st.sampled_from(["a", "a == 1", "t > 3", "self.x > 0", "n % 2", "random.random() < 0.4"])
-    templates = [
-        *("({i} < {i})", "({f} >= {f})", "({i} == {i})", "(0 <= {i} < 3)", "({c} and {c})", "({c} or {c})"),
-        *("(not {c})", "({i} in self.items)", "(({i}, a) in self.seen)", "any(k > {i} for k in self.items)"),
-    ]
-    return conditions(0) | filled(templates, **parts(depth - 1))
+@pytest.mark.parametrize("name", REFUSED)
+def test_items_that_python_makes_one_at_a_time_are_refused_where_that_matters(name):
+    with pytest.raises(Untraceable, match=r"Write `list\(\.\.\.\)` around it"):
+        check(source_of(REFUSED[name]))
 
 
-def parts(depth):
-    return {name: st.deferred(lambda x=x: x(depth)) for name, x in (("i", wholes), ("f", floats), ("c", conditions))}
-
-
-def blocks(depth, in_loop=False):
-    templates = [
-        *("n = {i} % 9", "x = {f}", "self.n = {i} % 11 - 5", "self.x = min({f}, 9)", "self.f += np.float32(t) / 8"),
-        *("self.f = max({f}, -9)", "self.v[{i} % 3] = {f}", "self.v *= 0.5", "self.v = np.roll(self.v, 1)"),
-        *("self.grid[{i} % 2][{i} % 3] += 1", "self.grid[:, 0] = {i}", "row = self.grid[a % 2]; row[1] = {i}"),
-        *("self.items[-1] = {i}", "if len(self.items) < 4: self.items.append({i})", "self.items.reverse()"),
-        *("if len(self.items) > 1: self.items.pop(0)", "self.recent.append({f})", "self.seen.add(({i} % 2, a))"),
-        *("self.d[{i} % 2] = {f}", "self.d[2] = {i}", "self.d.pop(2, None)", "if {c}: return {f}"),
-        *(("if {c}: break", "if {c}: continue") if in_loop else ()),
-    ]
-    inner = {}
-    if depth:
-        templates += ["if {c}:\n{block}", "if {c}:\n{block}\nelse:\n{block}"] * 4
-        templates += ["for n in range({i} % 3):\n{body}", "for n in self.items[:]:\n{body}"] * 2
-        templates += [f"k{depth} = a\nwhile k{depth} < 2:\n    k{depth} += 1\n{{body}}"] * 2
-        inner = {"block": blocks(depth - 1, in_loop), "body": blocks(depth - 1, True)}
-        inner = {name: block.map(lambda source: indent(source, "    ")) for name, block in inner.items()}
-    return st.lists(filled(templates, **parts(2), **inner), min_size=1 + depth, max_size=3 + depth).map("\n".join)
-
-
-@settings(max_examples=30)
-@given(blocks(2))
-def test_whole_episodes_give_the_real_rewards(block):
-    note(block)
-    try:
-        assert_agrees(small_env(f"n, x = 1, 0.25\n{block}{REWARD}", RESET), relative=1e-6)
-    except Untraceable:
-        # Hypothesis fails the test if most examples end here.
-        assume(False)
+def test_the_oracle_sees_wrong_machine_code(monkeypatch):
+    monkeypatch.setitem(lowering._BY_SIGN, "right_shift", ("lshr", "lshr"))
+    with pytest.raises(AssertionError, match="wrong value: reward"):
+        check(source_of("x = float(V(-a) >> 1)"))

@@ -1,0 +1,164 @@
+"""An environment's machine code beside plain Python, which plays the same episodes with the same random numbers."""
+
+from dataclasses import replace
+from functools import cache, partial
+from traceback import extract_tb
+from typing import NamedTuple
+
+import numpy as np
+from fuzzing.grammar import Generated
+from guards import guarded
+from small_envs import small_module
+
+from toddle.core.randomness import derive
+from toddle.engines.base import Batch
+from toddle.engines.compiled.native import NativeEngine
+from toddle.engines.compiled.subroutines import is_large, run_step
+from toddle.lanes.llvm.machine import Compiled
+from toddle.policy.architecture import Architecture
+from toddle.tasks.resolve import resolve_task
+from toddle.tasks.task import Independence
+from toddle.tracing.environment import trace_environment
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.real import unnoticed
+from toddle.tracing.trace import FIRST_LIMIT
+
+STEPS, EPISODES = 8, 11
+_NETWORK = Architecture(inputs=3, outputs=3)
+_GENOMES = np.random.default_rng(0).integers(-3, 4, (EPISODES, _NETWORK.size)).astype(np.float32)
+"""Observations are whole numbers too, so every way of computing a network gives the same actions."""
+_KEYS = derive(0, range(EPISODES))
+_SEEDS = np.array([derive(key, 0)[0] for key in _KEYS])
+_MOST_ROOM = 16
+_DOCUMENTED_LIMITS = "outgrew 64 bits", "a new key", "inside a `try`"
+"""Compiled episodes report these as errors, though Python has none."""
+
+
+class Moment(NamedTuple):
+    """What a reset or a step leaves."""
+
+    state: list
+    observation: np.ndarray
+    reward: float = 0.0
+    ended: bool = False
+    digest: float = 0.0
+
+
+@cache
+def _task():
+    """A `reset` that cannot be traced is then refused, and no time goes on a pool of real ones."""
+    task = resolve_task(small_module(Generated(("uint8", "int8"), "", "").source).Generated, max_steps=STEPS)
+    return replace(task, independence=Independence.NONE)
+
+
+def check(source, bursts=True):
+    """Gives the traced environment. Raises `Untraceable` if it is refused. Any other error is a fault of toddle's."""
+    env, limits = small_module(source).Generated(), {}
+    with guarded():
+        while short := _compare(traced := _trace(env, limits), bursts):
+            limits |= {event: 4 * limits.get(event, FIRST_LIMIT) for event in short}
+            if max(limits.values()) > _MOST_ROOM:
+                raise Untraceable(f"{short[0].what} passed {_MOST_ROOM}")
+    return traced
+
+
+def _trace(env, limits):
+    try:
+        return trace_environment(_task(), env, limits)
+    except Untraceable as refusal:
+        crash = refusal.__cause__
+        if crash and not any(frame.filename.startswith("small_module") for frame in extract_tb(crash.__traceback__)):
+            raise crash from None
+        raise
+
+
+def _action(episode, observation):
+    layer, genes = _NETWORK.layers[0], _GENOMES[episode]
+    return np.argmax(observation @ genes[layer.weights].reshape(3, 3) + genes[layer.biases])
+
+
+def _real_episode(traced, episode):
+    """Its moments. The last is an exception if the environment raised one."""
+    env, seed, moments = traced.env, int(_SEEDS[episode]), []
+    with unnoticed(), traced.shared_luck(seed, search=False) as begin_draws:
+        for number in range(STEPS + 1):
+            begin_draws(number)
+            try:
+                if number:
+                    observation, reward, ended, _, info = env.step(_action(episode, observation))  # noqa: F821
+                    results = float(reward), bool(ended), info["digest"]
+                else:
+                    observation, results = env.reset(seed=seed)[0], ()
+            except Exception as error:
+                return [*moments, error]
+            try:
+                state = traced.read_state()
+            except Exception as error:
+                state = error  # It is a fault unless the compiled episode asks for more room.
+            moments.append(Moment(state, observation, *results))
+            if moments[-1].ended:
+                break
+    return moments
+
+
+def _compare(traced, bursts):
+    """Gives the limits that an episode passed, if any did."""
+    dynamics, real = traced.dynamics, [_real_episode(traced, episode) for episode in range(EPISODES)]
+    step = partial(run_step, dynamics) if is_large(dynamics) else Compiled(dynamics.step)
+    seeds, observe = [_SEEDS % 2**32, _SEEDS >> 32], Compiled(dynamics.observe)
+    state, rewards, ends = Compiled(dynamics.reset)(seeds), np.zeros(EPISODES), np.zeros(EPISODES, bool)
+    for number in range(STEPS + 1):
+        observations = np.transpose(observe(state))
+        for episode, moments in enumerate(real):
+            if number >= len(moments):
+                continue
+            own, where = [column[episode] for column in state], f"in step {number} of episode {episode}"
+            events = traced.events.found_in([np.array([x]) for x in own[len(own) - traced.events.word_count :]])
+            if short := [event for event in events if event.kind == "limit"]:
+                return short
+            errors = [Untraceable(event.what, event.place) for event in events if event.kind == "error"]
+            if isinstance(moment := moments[number], Exception):
+                assert errors, f"missed error: Python raised {moment!r} {where}"
+                continue
+            for error in errors:
+                if any(limit in error.reason for limit in _DOCUMENTED_LIMITS):
+                    raise error
+            assert not errors, f"false error: {errors[0]} {where}"
+            got = Moment(own, observations[episode], rewards[episode], ends[episode])
+            _assert_same(traced, got, moment, where)
+        actions = [_action(episode, observation) for episode, observation in enumerate(observations)]
+        *state, rewards, ends = step([*state, *seeds, number + 1, actions])
+    if bursts:
+        _compare_bursts(traced, real)
+    return []
+
+
+def _assert_same(traced, got, real, where):
+    assert not isinstance(real.state, Exception), f"unreadable state: {real.state!r} {where}"
+    in_sets = {place for rows in traced.sets for place in rows.ravel()}
+    numbers = [
+        x
+        for place, x in enumerate(zip(traced.state_names, got.state, real.state, strict=False))
+        if place not in in_sets
+    ]
+    numbers += [("reward", got.reward, real.reward), ("end", got.ended, real.ended)]
+    numbers += [("observation", *pair) for pair in zip(got.observation, real.observation, strict=True)]
+    for name, ours, theirs in numbers:
+        same = theirs is None or ours == theirs or (ours != ours and theirs != theirs)
+        assert same, f"wrong value: {name} is {ours!r}, and Python has {theirs!r} {where}"
+
+
+def _compare_bursts(traced, real):
+    """The native engine's whole episodes. It rounds their results to float32."""
+    with NativeEngine(replace(_task(), traced=traced.dynamics), 1) as engine:
+        outcome = engine.play(Batch(_NETWORK, _GENOMES, _KEYS, 1, metrics=True))
+    for episode, moments in enumerate(real):
+        if isinstance(moments[-1], Exception):
+            continue
+        rewards = np.array([moment.reward for moment in moments])
+        if np.abs([*rewards, *(moment.digest for moment in moments)]).max() < 1e30:
+            assert outcome.steps[episode] == len(moments) - 1, "wrong burst: the episode has another length"
+            assert outcome.metrics["digest"][episode] == np.float32(moments[-1].digest), "wrong burst: its last state"
+            assert abs(outcome.returns[episode, 0] - rewards.sum()) <= 1e-6 * np.abs(rewards).sum(), (
+                "wrong burst: its return"
+            )
