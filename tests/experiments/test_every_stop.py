@@ -92,6 +92,23 @@ def test_an_unfinished_run_keeps_its_leader_until_its_fallback_is_whole(world, t
     assert contents(waiting[0]) == contents(tmp_path / "run")
 
 
+def test_a_study_whose_fallback_fails_keeps_its_results_and_tables(world, tmp_path, monkeypatch):
+    toddle.study(STUDY, task=Aim, out=tmp_path, **QUIET)
+    before, table = contents(tmp_path), (tmp_path / "repeats.csv").read_bytes()
+    world.fails = lambda task, batch: True
+
+    def crashing(task, name, workers, ray=None, real=False):
+        engine = world.open_engine(task, name, workers, ray, real)
+        if engine.name == "gym":
+            engine.play = lambda batch: 1 / 0
+        return engine
+
+    monkeypatch.setattr("toddle.experiments.study.engines.open_engine", crashing)
+    monkeypatch.setattr("toddle.experiments.stored_engine.open_engine", crashing)
+    assert all(cell["error"] for cell in toddle.resume(tmp_path, task=Aim, seeds=2, **QUIET).summary["cells"])
+    assert (contents(tmp_path), (tmp_path / "repeats.csv").read_bytes()) == (before, table)
+
+
 def test_a_long_repeat_takes_nothing_from_its_compiled_checkpoint(world, tmp_path, monkeypatch):
     monkeypatch.setattr(sizing, "group_size", lambda setup: 0)
     options = {"task": Aim, "seed": 1, **QUIET}
