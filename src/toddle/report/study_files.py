@@ -1,13 +1,12 @@
 """The files of a study that other tools read: its tables as CSV, and each cell's best policy."""
 
 import csv
-import re
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from toddle.core.files import make_folder
-from toddle.core.outputs import remove_output, renew_output
+from toddle.core.outputs import renew_output
 from toddle.experiments.study.design import Design
 from toddle.experiments.study.records import StudySummary
 from toddle.experiments.study.results import Results
@@ -34,12 +33,6 @@ def write_files(folder: Path, results: Results, summary: StudySummary) -> None:
     for cell in range(len(results.tables)):
         if results.repeats(cell):
             results.policy(cell, results.best_repeat(cell)).save_in_run(folder / policy_file(cell))
-
-
-def remove_files(folder: Path) -> None:
-    policies = [path for path in folder.glob(f"{_POLICIES}/*.json") if re.fullmatch(r"cell-\d+", path.stem)]
-    for path in [*(folder / f"{name}.csv" for name in TABLES), *policies]:
-        remove_output(path)
 
 
 def as_csv(rows: Rows) -> bytes:
