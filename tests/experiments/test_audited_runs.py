@@ -10,6 +10,7 @@ from toy_tasks import Aim
 import toddle
 from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure
+from toddle.report import build
 
 SMALL = {"seed": 1, "hidden": (), "quiet": True, "report": False}
 FAILED = {"episodes": 55, "agrees": False}
@@ -120,6 +121,7 @@ def test_the_native_engine_ends_an_extension_and_leaves_the_finished_run(world, 
     kept = toddle.load_run(run.folder)
     assert "env.py:7" in capsys.readouterr().err
     assert (kept.summary, kept.policy.stored()) == (run.summary, run.policy.stored())
+    assert "env.py:7" in str(build._page(kept.store, None, None, film=False).sections)
     with pytest.raises(InputError, match=r"env\.py:7"):
         toddle.resume(run, task=Aim, budget=400)
 

@@ -13,11 +13,8 @@ from toddle.runs.store import Store
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run folder. No code is run."""
     store = Store.open(path)
-    if failure := store.record.later_failure:
-        say(
-            f"An audit failed as {store.folder} was being extended. {failure} The scores of champions and baselines "
-            "are the real environment's, but the search's returns may be wrong."
-        )
+    if doubt := store.record.doubt:
+        say(doubt)
     if store.has_successor:
         say(f"This is {store.folder} as it last finished, without its unfinished extension.")
     return as_run(store)

@@ -107,6 +107,8 @@ def _task_sections(subject: Subject) -> list[Section]:
 
 def _engine_note(record: Record) -> str | Note | None:
     """A study's page has a note for each task instead."""
+    if record.doubt:
+        return Note(record.doubt)
     audit = record.summary.get("audit")
     choice = record.engine_choice
     return engine_note(choice.reason, AuditResult.model_validate(audit) if audit else choice.failed_audit)

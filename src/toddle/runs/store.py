@@ -83,6 +83,14 @@ class Record(Model):
         return "floor" if self.options.get("engine") == "floor" else self.command
 
     @property
+    def doubt(self) -> str | None:
+        """What a reader has to know of `later_failure`."""
+        return self.later_failure and (
+            f"An audit failed as this run was being extended. {self.later_failure} The scores of champions and "
+            "baselines are the real environment's, but the search's returns may be wrong."
+        )
+
+    @property
     def files(self) -> set[str]:
         """The data files that this state lists."""
         chunks = (_chunk_names(name, self.first_chunks, self.tables) for name in self.tables)
