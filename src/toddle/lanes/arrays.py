@@ -28,6 +28,12 @@ def _is_negative(x: Any) -> Any:
     return x.view(f"i{x.type.itemsize}") < 0 if x.type.kind == "f" else x < 0
 
 
+def _scaled(above: float, below: float, x: Any) -> Any:
+    """NumPy works out the factor in the number's own precision."""
+    kind = x.type.type if isinstance(x, Lane) and x.type.kind == "f" else float
+    return x * float(kind(above) / kind(below))
+
+
 _DIRECT = ("sin", "cos", "tanh", "exp", "log", "sqrt", "arctan2", "floor", "rint", "trunc", "fmod", *LIBRARY_CALLS)
 UFUNCS: dict[str, Callable[..., Any]] = {name: function_for(name) for name in (*_DIRECT, *DERIVED_FUNCTIONS)} | {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
@@ -52,8 +58,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {name: function_for(name) for name in (*
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
-    **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (math.pi / 180)),
-    **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / math.pi)),
+    **dict.fromkeys(("radians", "deg2rad"), partial(_scaled, math.pi, 180)),
+    **dict.fromkeys(("degrees", "rad2deg"), partial(_scaled, 180, math.pi)),
 }  # fmt: skip
 """What each ufunc does to single elements."""
 
@@ -139,7 +145,8 @@ def _norm(x: Any, ord: Any = None, axis: int | None = None) -> Any:
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = (given if given is not None else other for given, other in ((a_min, min), (a_max, max)))
-    return each(clip, a, -math.inf if low is None else low, math.inf if high is None else high)
+    a = a if low is None else each(maximum, low, a)
+    return a if high is None else each(minimum, high, a)
 
 
 def first_best(values: Any, better: Callable[[Any, Any], Any], places: Any) -> Any:
@@ -149,6 +156,21 @@ def first_best(values: Any, better: Callable[[Any, Any], Any], places: Any) -> A
         wins = better(value, best)
         best, chosen = where(wins, value, best), where(wins, place, chosen)
     return chosen
+
+
+def _place_of_best(better: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """NumPy takes the first NaN for both the largest and the least."""
+
+    def beats(x: Any, best: Any) -> Any:
+        return (best == best) & (better(x, best) | (x != x))
+
+    def place_of_best(a: Any, axis: int | None = None) -> Any:
+        rows = objects(a).ravel() if axis is None else objects(a)
+        return _wrapped(
+            np.apply_along_axis(lambda row: objects(first_best(row, beats, range(len(row)))), axis or 0, rows)
+        )
+
+    return place_of_best
 
 
 def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -161,8 +183,8 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.linalg.norm: _norm,
     np.mean: lambda a, axis=None: objects(a).view(LaneArray).mean(axis),
     np.round: lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals,
-    np.argmax: lambda a: first_best(objects(a).ravel(), operator.gt, range(objects(a).size)),
-    np.argmin: lambda a: first_best(objects(a).ravel(), operator.lt, range(objects(a).size)),
+    np.argmax: _place_of_best(operator.gt),
+    np.argmin: _place_of_best(operator.lt),
     **dict.fromkeys((np.max, np.amax), _reduction(np.maximum)),
     **dict.fromkeys((np.min, np.amin), _reduction(np.minimum)),
     np.any: _reduction(np.logical_or),

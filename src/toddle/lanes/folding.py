@@ -30,6 +30,8 @@ def meaning_of(operation: str, dtype: np.dtype, detail: Any) -> Callable[..., An
         return lambda x: x.view(dtype)
     if operation == "lookup":
         return lambda index: detail.entries[index]
+    if operation == "library_call":
+        return getattr(np, detail)  # NumPy knows C's names too.
     return OPERATIONS[operation].meaning
 
 
@@ -42,11 +44,11 @@ def _is_loose_product(x: Node) -> bool:
 
 
 def _sum(operation: str, dtype: np.dtype, fast: bool, a: Node, b: Node) -> Node | None:
-    # In floats, adding zero turns -0 into 0, and an infinity less itself is not zero.
+    # In floats, adding 0 turns -0 into 0 though adding -0 changes nothing, and an infinity less itself is not zero.
     adding, loose = operation == "add", fast or dtype.kind != "f"
-    if loose and b.constant == 0:
+    if b.constant == 0 and (loose or np.signbit(b.constant) == adding):
         return a
-    if loose and a.constant == 0:
+    if a.constant == 0 and (loose or (adding and np.signbit(a.constant))):
         return b if adding else _negative(b, fast)
     if loose and a is b and not adding:
         return constant(0, dtype)

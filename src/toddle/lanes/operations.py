@@ -1,5 +1,6 @@
 """The operations that a graph is made of. NumPy gives each its name and its meaning."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,6 +26,14 @@ def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     return (np.multiply(a, b, dtype=np.float64) + c).astype(c.dtype)
 
 
+@np.vectorize(otypes=[float])
+def _fused(a: float, b: float, c: float) -> float:
+    try:
+        return math.fma(a, b, c)
+    except ArithmeticError, ValueError:  # Python raises where the processor gives an infinity or NaN.
+        return a * b + c
+
+
 def _wrap_angle(x: Any) -> Any:
     return np.where(np.abs(x) <= np.pi, x, np.arctan2(np.sin(x), np.cos(x)))
 
@@ -47,12 +56,14 @@ OPERATIONS: dict[str, Operation] = {
     **_as_in_numpy(" ".join(LIBRARY_CALLS), 300),
     "wrap_angle": Operation(_wrap_angle, 4),
     "multiply_add": Operation(_multiply_add),
+    "exact_multiply_add": Operation(lambda a, b, c: _fused(a, b, c).astype(c.dtype)[()]),
     # The rest are not functions of their operands alone. `lanes.interpreter` gives their meanings.
     **dict.fromkeys(("input", "constant", "undefined", "view", "result"), Operation(None, 0)),
     **dict.fromkeys(("convert", "when", "loop"), Operation(None)),
     "lookup": Operation(None, 8),
+    "library_call": Operation(None, 300),
     # What `lanes.llvm` and the engines add on the way to machine code.
-    **dict.fromkeys(("exact_multiply_add", "truncated_divide", "library_call", "handwritten"), Operation(None)),
+    **dict.fromkeys(("truncated_divide", "handwritten"), Operation(None)),
 }
 
 COMPARISONS = frozenset(("less", "less_equal", "equal"))

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.arrays import objects
-from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.budget import charge
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, Heap, constant_lanes
 from toddle.tracing.lists import fixed_values
 from toddle.tracing.merging import choose, pick, structure
-from toddle.tracing.scalars import convert
+from toddle.tracing.scalars import check_fit, convert
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import (
     NUMBER_KINDS,
@@ -44,7 +44,7 @@ def memory_owner(array: np.ndarray) -> np.ndarray:
 
 def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """Where each of the array's elements lies in its owner's memory."""
-    if array.dtype != owner.dtype or not (owner.flags.c_contiguous or owner.flags.f_contiguous):
+    if array.dtype != owner.dtype or owner.ravel("K").ctypes.data != owner.ctypes.data:
         raise Untraceable("it changes an array that shares its memory in an unusual way")
     places = np.full(array.shape, array.ctypes.data - owner.ctypes.data)
     indices: Any = np.indices(array.shape, sparse=True)
@@ -78,20 +78,23 @@ def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
     trace.write(owner, CONTENTS, Cells(lanes))
 
 
-def new_array(heap: Heap, values: Any, dtype: np.dtype) -> np.ndarray:
-    """From an object array of lane values and numbers."""
+def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> np.ndarray:
+    """From an object array of lane values and numbers. Its axes lie in memory as those of `like` do."""
     values = objects(values)
     charge(values.size / 8)
-    lanes = np.fromiter((lane(value, dtype) for value in values.flat), object, values.size)
-    if all(value.constant is not None for value in lanes):
-        return heap.new(np.array([value.constant for value in lanes], dtype).reshape(values.shape).copy())
-    return heap.new(np.zeros(values.shape, dtype), Cells(lanes))
+    made = np.zeros(values.shape, dtype) if like is None else np.zeros_like(like, dtype)
+    in_memory = values.transpose(sorted(range(made.ndim), key=lambda axis: -made.strides[axis]))
+    lanes = np.fromiter((lane(value, dtype) for value in in_memory.flat), object, values.size)
+    if any(value.constant is None for value in lanes):
+        return heap.new(made, Cells(lanes))
+    made.ravel("K")[:] = [value.constant for value in lanes]
+    return heap.new(made)
 
 
-def array_or_number(heap: Heap, values: Any, dtype: np.dtype) -> Any:
+def array_or_number(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> Any:
     """As NumPy gives a result, which is a scalar if it has no dimensions."""
     values = objects(values)
-    return new_array(heap, values, dtype) if values.ndim else number_of(lane(values[()], dtype))
+    return new_array(heap, values, dtype, like) if values.ndim else number_of(lane(values[()], dtype))
 
 
 def merged_arrays(heap: Heap, value: Any) -> Any:
@@ -101,13 +104,15 @@ def merged_arrays(heap: Heap, value: Any) -> Any:
     alike: dict[Any, list[np.ndarray]] = {}
     for option in value.options:
         if type(option) is np.ndarray and option.dtype.type in NUMBER_KINDS and option.size:
-            alike.setdefault((option.shape, option.dtype), []).append(option)
+            # The order in which floats are added follows their layout.
+            layout = option.strides if option.ndim > 1 and option.dtype.kind == "f" else ()
+            alike.setdefault((option.shape, option.dtype, layout), []).append(option)
     replacements: dict[int, np.ndarray] = {}
-    for (shape, dtype), arrays in alike.items():
+    for (shape, dtype, _), arrays in alike.items():
         if len(arrays) > 1:
             cells = {id(array): Cells(elements(heap, array).ravel()) for array in arrays}
             merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
-            copy = new_array(heap, merged.lanes.reshape(shape), dtype)
+            copy = new_array(heap, merged.lanes.reshape(shape), dtype, arrays[0])
             heap.note_snapshot(copy, map(memory_owner, arrays))
             replacements |= dict.fromkeys(cells, copy)
     return pick([replacements.get(id(x), x) for x in value.options], value.index) if replacements else value
@@ -128,7 +133,9 @@ def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[n
         part = int(part) if isinstance(part, Enum) and isinstance(part, int) else part
         if is_number(part):
             found.add(own := dtype_of(kinds_of(part)))
-            return objects(convert(trace, part, own if dtype is None else dtype))
+            return objects(
+                convert(trace, part, own) if dtype is None else convert(trace, part, dtype, dtype.kind == "i")
+            )
         if type(part) is np.ndarray:
             found.add(part.dtype)
             return elements(trace, part)
@@ -150,13 +157,21 @@ def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[n
     if dtype.type not in NUMBER_KINDS:
         raise Untraceable(f"it makes an array of type {dtype}")
     trace.budget.spend(lanes.size // 2)
-    return cast(lanes, dtype), dtype
+    return checked_cast(trace, lanes, dtype), dtype
 
 
 def _is_sometimes_float32(value: Any) -> bool:
     if type(value) is not Choice or not all(map(is_number, value.options)):
         return False
     return {structure(option) for option in value.options} == {"number", FLOAT32}
+
+
+def checked_cast(trace: Trace, lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """As `astype`. What becomes of a float that the processor cannot convert depends on the processor."""
+    for value in lanes.flat if dtype.kind in "iu" else ():
+        if value.type.kind == "f":
+            check_fit(trace, value, INT32 if dtype.itemsize < 4 else dtype)
+    return cast(lanes, dtype)
 
 
 def cast(lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:

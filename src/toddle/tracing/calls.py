@@ -27,6 +27,7 @@ from toddle.tracing import (
     numpy_calls,
     operators,
     stand_ins,
+    sums,
     tables,
 )
 from toddle.tracing.containers import length_of
@@ -47,7 +48,7 @@ from toddle.tracing.values import (
 
 _ONLY_FOR_CONSTANTS = (
     "zeros ones empty arange linspace eye identity indices meshgrid broadcast_shapes dtype finfo iinfo can_cast "
-    "issubdtype result_type unique median percentile pad average convolve polyval tril triu isin insert"
+    "issubdtype result_type unique median percentile pad mean convolve polyval tril triu isin insert"
 )
 PURE = frozenset(
     (
@@ -89,7 +90,8 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     **{f: partial(stand_ins.with_settings, f) for f in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.linspace)},
     **{f: partial(stand_ins.combinations, f) for f in (itertools.product, itertools.combinations, itertools.chain)},
     **dict.fromkeys((str, repr, format), stand_ins.unread_text),
-    **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray), partial(numpy_calls.make_array, copy=False)),
+    np.ascontiguousarray: partial(numpy_calls.make_array, copy=False, ndmin=1, order="C"),
+    **dict.fromkeys((np.asarray, np.asanyarray), partial(numpy_calls.make_array, copy=False)),
     **dict.fromkeys(SILENT, lambda trace, *_, **__: None),
     **{kind: partial(stand_ins.new_dict, kind) for kind in (dict, OrderedDict)},
     np.array: numpy_calls.make_array,
@@ -124,6 +126,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     print: stand_ins.print_nothing,
     typing.cast: lambda trace, _, value: value,
     generators.is_known: is_plain,
+    **{f: f for f in (sums.add_compensated, sums.compensated_total)},
 }  # fmt: skip
 """Each takes the trace, and then what the function takes."""
 WRITTEN_OUT = library.WRITTEN_OUT | {
@@ -131,6 +134,9 @@ WRITTEN_OUT = library.WRITTEN_OUT | {
     PassiveEnvChecker.reset: gymnasium.Wrapper.reset,
     PassiveEnvChecker.step: gymnasium.Wrapper.step,
 }
+
+
+_signature = cache(inspect.signature)
 
 
 def _is_immutable(value: Any) -> bool:
@@ -153,6 +159,9 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
             return trace.call(library.write_result, function, out, where, *arguments, **keywords)
     if function in _TAKING_ANY_ORDER and "key" not in keywords and len(arguments) == 1 and _is_a_set(arguments[0]):
         arguments = (new_list(trace, trace.read(trace.one(arguments[0]))),)
+    if function is np.std and len(arguments) == 1 and type(arguments[0]) is Rows:
+        values = _as_argument(trace, arguments[0], function)
+        return trace.call(library.deviation_of_series, values, **{"ddof": 0} | keywords)
     if function not in (zip, enumerate, list):
         arguments = tuple(_as_argument(trace, argument, function) for argument in arguments)
     try:
@@ -167,6 +176,10 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
     if function in STAND_INS:
         return STAND_INS[function](trace, *arguments, **keywords)
     if function in WRITTEN_OUT:
+        try:
+            _signature(WRITTEN_OUT[function]).bind(*arguments, **keywords)
+        except TypeError:
+            raise Untraceable(f"it calls {function.__name__} with options that cannot be compiled") from None
         return trace.call(WRITTEN_OUT[function], *arguments, **keywords)
     return ABSENT
 
@@ -178,12 +191,17 @@ def _is_a_set(value: Any) -> bool:
 def _with_output_by_name(
     function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """No call that is run for real may write to its arguments, so `out` must be found wherever it stands."""
+    """No call that is run for real may write to its arguments, so `out` must be found wherever it stands.
+
+    The `dtype` before it is named too.
+    """
     names = _parameter_names(function)
     given = dict(zip(names, arguments, strict=False)) | keywords
     if given.get("overwrite_input") or (function is np.nan_to_num and given.get("copy", True) is not True):
         raise Untraceable(f"it lets np.{function.__name__} overwrite its input")
-    place = names.index("out") if "out" in names else len(arguments)
+    place = min(
+        (names.index(name) for name in ("dtype", "out") if name in names and "out" in names), default=len(arguments)
+    )
     return arguments[:place], dict(zip(names[place:], arguments[place:], strict=False)) | keywords
 
 

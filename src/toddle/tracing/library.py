@@ -1,10 +1,13 @@
 """Builtins and library functions written out in Python, for the interpreter to run where the state is involved."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from toddle.tracing.sums import add_compensated, compensated_total
 
 _NOTHING: Any = object()
 
@@ -33,9 +36,14 @@ def smallest(*arguments: Any, key: Any = None, default: Any = _NOTHING) -> Any:
 
 
 def total(items: Any, start: Any = 0) -> Any:
+    if isinstance(start, bool):  # Python then compensates nothing.
+        for item in items:
+            start = start + item
+        return start
+    running = start, 0.0, 0.0
     for item in items:
-        start = start + item
-    return start
+        running = add_compensated(running, item)  # type: ignore[call-arg, arg-type]
+    return compensated_total(running)  # type: ignore[call-arg]
 
 
 def any_of(items: Any) -> bool:
@@ -49,16 +57,31 @@ def all_of(items: Any) -> bool:
     return not any_of([not item for item in items])
 
 
-def in_order(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    """By insertion, which is stable, as `sorted` is."""
+def _by_insertion(items: Any, key: Any, precedes: Callable[[Any, Any], Any]) -> list[Any]:
+    """It is stable, as `sorted` is."""
     ranks: list[Any] = []
     ordered: list[Any] = []
     for item in items:
-        rank = item if key is None else key(item)
-        place = total([not (other < rank if reverse else rank < other) for other in ranks])
+        rank, place = item if key is None else key(item), 0
+        for other in ranks:
+            place += not precedes(rank, other)
         ranks.insert(place, rank)
         ordered.insert(place, item)
     return ordered
+
+
+def in_order(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
+    def rank_of(item: Any) -> Any:
+        rank = item if key is None else key(item)
+        assert rank == rank, "it sorted NaN, which has no place in Python's order"
+        return rank
+
+    return _by_insertion(items, rank_of, operator.gt if reverse else operator.lt)
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    """In NumPy's order, in which NaN comes last."""
+    return (a < b) | ((b != b) & (a == a))
 
 
 def mapped(function: Callable[..., Any], *sequences: Any) -> list[Any]:
@@ -197,40 +220,104 @@ def nonzero(array: Any) -> tuple[Any, ...]:
     return tuple([places[np.asarray(array) != 0] for places in np.indices(np.shape(array))])
 
 
-def variance(a: Any, axis: int | None = None, ddof: int = 0) -> Any:
+def _averaging_type(a: Any, dtype: Any) -> Any:
+    return dtype if dtype is not None else a.dtype if a.dtype.kind == "f" else float
+
+
+def mean(a: Any, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Any:
     a = np.asarray(a)
-    offsets = a - (np.mean(a) if axis is None else np.expand_dims(np.mean(a, axis), axis))
-    return np.sum(offsets * offsets, axis) / ((a.size if axis is None else a.shape[axis]) - ddof)
+    totals = np.sum(a, axis, dtype=_averaging_type(a, dtype), keepdims=keepdims)
+    return (totals / (a.size // max(np.size(totals), 1))).astype(totals.dtype)
+
+
+def variance(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    offsets = a - mean(a, axis, keepdims=True)
+    totals = np.sum(offsets * offsets, axis, keepdims=keepdims)
+    return totals / max(a.size // max(np.size(totals), 1) - ddof, 0)
+
+
+def deviation_of_series(values: Any, *, ddof: int = 1) -> Any:
+    """pandas adds in float64, whatever the type."""
+    offsets = mean(values, dtype=float) - values
+    return np.sqrt((np.sum(offsets * offsets) / max(len(values) - ddof, 0)).astype(_averaging_type(values, None)))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    a, weights = np.asarray(a), np.asarray(weights)
+    assert a.shape == weights.shape, "np.average was given weights of another shape than the array's"
+    dtype = np.result_type(a.dtype, weights.dtype, _averaging_type(a, None))
+    scale = np.sum(weights, axis, dtype=dtype)
+    assert np.all(scale != 0), "np.average was given weights that add up to zero"
+    return np.sum(np.multiply(a, weights, dtype=dtype), axis) / scale
+
+
+def norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Any:
+    x = np.asarray(x)
+    x = np.asarray(x, _averaging_type(x, None))
+    if axis is None and (ord is None or (ord, x.ndim) in ((2, 1), ("fro", 2))):
+        flat = np.ravel(x, "K")
+        length = np.sqrt(np.dot(flat, flat))
+        return np.reshape(length, (1,) * x.ndim) if keepdims else length
+    of_vectors = isinstance(axis, int) or (axis is None and x.ndim == 1)
+    assert of_vectors and ord in (None, 1, 2, math.inf), "only the 1, 2 and infinity norms of vectors are compiled"
+    if ord == math.inf:
+        return np.max(np.abs(x), axis, keepdims=keepdims)
+    return np.sum(np.abs(x), axis, keepdims=keepdims) if ord == 1 else np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+
+
+def round_to(a: Any, decimals: int = 0) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a.copy()[()]
+    if not decimals:
+        return np.rint(a)
+    assert a.dtype.kind != "b", "it rounded truths to digits"
+    scale = 10.0 ** abs(decimals)
+    return (np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale).astype(a.dtype)
 
 
 def is_close(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    return ((np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | np.equal(a, b)
+    a, b = [x if np.isscalar(x) else np.asarray(x) for x in (a, b)]
+    b = b * 1.0
+    return np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | np.equal(a, b)
 
 
 def search_sorted(a: Any, v: Any, side: str = "left") -> Any:
     a, v = np.asarray(a), np.asarray(v)[..., None]
-    return np.sum(~(v <= a if side == "left" else v < a), -1)
+    assert not np.any(_sorts_before(a[1:], a[:-1])), "it searched numbers that were not in rising order"
+    return np.sum(_sorts_before(a, v) if side == "left" else ~_sorts_before(v, a), -1)
 
 
-def interpolate(x: Any, xp: Any, fp: Any) -> Any:
-    xp, fp = np.asarray(xp, float), np.asarray(fp, float)
-    i = np.clip(search_sorted(xp, x, "right") - 1, 0, len(xp) - 2)
-    inside = (fp[i + 1] - fp[i]) / (xp[i + 1] - xp[i]) * (x - xp[i]) + fp[i]
-    return np.where(np.less_equal(x, xp[0]), fp[0], np.where(np.greater_equal(x, xp[-1]), fp[-1], inside))[()]
+def interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
+    assert xp.shape == fp.shape, "np.interp was given points and values of different lengths"
+    i = np.maximum(search_sorted(xp, x, "right") - 1, 0)
+    following = np.minimum(i + 1, len(xp) - 1)
+    slope = (fp[following] - fp[i]) / (xp[following] - xp[i])
+    y = slope * (x - xp[i]) + fp[i]
+    # Where an infinity makes NaN, NumPy tries from the other end.
+    y = np.where(y == y, y, slope * (x - xp[following]) + fp[following])
+    y = np.where((x == xp[i]) | ((y != y) & (fp[i] == fp[following])), fp[i], y)
+    y = np.where(x < xp[0], fp[0] if left is None else left, y)
+    y = np.where(x > xp[-1], fp[-1] if right is None else right, y)
+    return np.where(x == x, y, x if len(xp) > 1 else fp[0])[()]
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    assert bins[0] <= bins[-1], "np.digitize was given bins that fall"
-    return search_sorted(bins, x, "left" if right else "right")
+    bins, side = np.asarray(bins), "left" if right else "right"
+    return len(bins) - search_sorted(bins[::-1], x, side) if bins[0] > bins[-1] else search_sorted(bins, x, side)
 
 
-def nan_to_number(x: Any, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_number(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
     if x.dtype.kind != "f":
         return x.copy()[()]
     top = float(np.finfo(x.dtype).max)
-    x = np.where(x == np.inf, top if posinf is None else posinf, np.where(x != x, nan, x))
-    return np.where(x == -np.inf, -top if neginf is None else neginf, x)[()]
+    result = np.where(x == np.inf, top if posinf is None else posinf, np.where(x != x, nan, x))
+    return np.where(x == -np.inf, -top if neginf is None else neginf, result).astype(x.dtype)[()]
 
 
 def filled(array: Any, value: Any) -> Any:
@@ -238,31 +325,50 @@ def filled(array: Any, value: Any) -> Any:
     return array
 
 
+def copy_to(dst: Any, src: Any) -> None:
+    source = np.result_type(dst.dtype, type(src)(0)) if type(src) in (int, float) else np.asarray(src).dtype
+    assert np.can_cast(source, dst.dtype, "same_kind"), "a result did not fit the type of the array that took it"
+    dst[...] = src if type(src) is int else np.asarray(src)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
+    indices = np.asarray(indices)
+    assert indices.dtype.kind != "f", "a float was used as an index"
+    indices = indices.astype(int)
+    assert np.all((indices >= 0) & (indices < math.prod(shape))), "an index was out of range"
+    return tuple([indices // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))])
+
+
 def sorted_vector(a: Any) -> Any:
     a = np.asarray(a)
     assert a.ndim == 1, "it sorted an array of several dimensions"
-    return np.array(in_order(a), a.dtype)
+    return np.array(_by_insertion(a, None, _sorts_before), a.dtype)
 
 
-def sorting_order(a: Any, kind: str | None = None) -> Any:
+def sorting_order(a: Any, *, kind: str | None = None) -> Any:
     a = np.asarray(a)
     assert a.ndim == 1, "it sorted an array of several dimensions"
-    order = np.array(in_order(range(len(a)), a.__getitem__), int)
+    order = np.array(_by_insertion(range(len(a)), a.__getitem__, _sorts_before), int)
     if kind not in ("stable", "mergesort"):
         # NumPy's order of equal numbers depends on the processor.
-        assert np.all(a[order][1:] != a[order][:-1]), 'np.argsort met equal numbers, without `kind="stable"`'
+        assert np.all(_sorts_before(a[order][:-1], a[order][1:])), (
+            'np.argsort met equal numbers, without `kind="stable"`'
+        )
     return order
 
 
 def write_result(function: Any, out: Any, where: Any, *arguments: Any, **keywords: Any) -> Any:
     """`function(..., out=out, where=where)`."""
     result = function(*arguments, **keywords)
-    out[...] = result if where is None else np.where(where, result, out)
+    copy_to(out, result if where is None else np.where(where, result, out))
     return out
 
 
-def _math_is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
-    return a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+def _math_is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    a, b = float(a), float(b)
+    return a == b or (
+        math.isfinite(a) and math.isfinite(b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    )
 
 
 WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
@@ -270,24 +376,21 @@ WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
     divmod: quotient_and_remainder,
     pow: lambda a, b: a**b,
     math.isclose: _math_is_close,
-    math.dist: lambda p, q: math.hypot(*[a - b for a, b in zip(p, q, strict=True)]),
+    math.dist: lambda p, q: math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)]),
     np.var: variance, np.isclose: is_close, np.searchsorted: search_sorted, np.interp: interpolate,
     np.digitize: digitize, np.nan_to_num: nan_to_number, np.nonzero: nonzero, np.sort: sorted_vector,
-    np.argsort: sorting_order,
+    np.argsort: sorting_order, np.average: average, np.linalg.norm: norm, np.round: round_to, np.around: round_to,
+    np.copyto: copy_to, np.unravel_index: unravel_index,
+    np.trace: lambda a, offset=0: np.sum(np.diagonal(a, offset), -1),
     np.argwhere: lambda a: np.indices(np.shape(a)).reshape(np.ndim(a), -1).T[np.ravel(a) != 0],
     np.flatnonzero: lambda a: nonzero(np.ravel(a))[0],
     np.count_nonzero: lambda a: np.sum(np.not_equal(a, 0)),
-    np.std: lambda a, axis=None, ddof=0: np.sqrt(variance(a, axis, ddof)),
-    np.ptp: lambda a: np.max(a) - np.min(a),
-    np.around: lambda a, decimals=0: np.round(a, decimals),
+    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(variance(a, axis, ddof=ddof, keepdims=keepdims)),
+    np.ptp: lambda a, axis=None: np.subtract(np.max(a, axis), np.min(a, axis)),
     np.allclose: lambda *pair, **bounds: bool(np.all(is_close(*pair, **bounds))),
     np.array_equal: lambda a, b: np.shape(a) == np.shape(b) and bool(np.all(np.equal(a, b))),
     np.full: lambda shape, fill_value, dtype=None: filled(
         np.zeros(shape, np.asarray(fill_value).dtype if dtype is None else dtype), fill_value
     ),
     np.full_like: lambda a, fill_value, dtype=None: filled(np.zeros_like(a, dtype), fill_value),
-    np.copyto: lambda dst, src: (filled(dst, src), None)[1],
-    np.unravel_index: lambda indices, shape: tuple(
-        [np.int64(indices) // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))]
-    ),
 }  # fmt: skip

@@ -17,14 +17,15 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.iteration import dict_view
 from toddle.tracing.lists import insert_item, new_list, remove_item
-from toddle.tracing.numpy_calls import make_array, setting
+from toddle.tracing.numbers import as_kind
+from toddle.tracing.numpy_calls import REDUCTIONS, make_array, setting
 from toddle.tracing.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, run
 from toddle.tracing.scalars import whole_lane
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import TEXT, Choice, Entries, Items, Symbol, is_tuple, lane_of, number_of, type_name
 
 AS_FUNCTIONS = frozenset(
-    "sum prod mean std var max min any all argmax argmin cumsum cumprod clip round dot ravel squeeze copy repeat take "
+    "sum prod mean std var max min any all argmax argmin cumsum cumprod clip round dot ravel squeeze repeat take "
     "nonzero argsort".split()
 )
 """Methods of arrays that take what NumPy's function of that name takes."""
@@ -49,8 +50,8 @@ def call_method(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords
         return owner.get(trace, *arguments)
     if kind is tables.Rows:
         return _of_rows(trace, owner, name, *arguments, **keywords)
-    if kind is np.ufunc and name == "reduce" and owner in (np.add, np.multiply, np.maximum, np.minimum):
-        function = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}[owner]
+    if kind is np.ufunc and name == "reduce" and owner in REDUCTIONS.values():
+        function = next(function for function, ufunc in REDUCTIONS.items() if ufunc is owner)
         return trace.call(function, *arguments, **({"axis": 0} if len(arguments) == 1 else {}) | keywords)
     if owner is TEXT:
         return _text(name)
@@ -75,6 +76,8 @@ def _of_sequence(trace: Trace, owner: Any, name: str, *arguments: Any, **keyword
     if name == "append" and not (type(owner) is deque and owner.maxlen is not None):
         return insert_item(trace, owner, None, *arguments)
     if name == "insert":
+        if type(owner) is deque and owner.maxlen is not None:
+            trace.require(lane_of(trace.read(owner).length) < owner.maxlen, "it inserted into a full deque")
         place, length = whole_lane(trace, trace.one(arguments[0])), lane_of(trace.read(owner).length, INT64)
         return insert_item(trace, owner, clip(select(place < 0, place + length, place), 0, length), arguments[1])
     if name == "pop" and type(owner) is not set:
@@ -108,8 +111,12 @@ def _written_out(trace: Trace, methods: type, owner: Any, name: str) -> Callable
 
 
 def _of_array(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
-    if name == "copy" and type(owner) is Symbol:
-        return owner
+    if name == "copy":
+        return (
+            owner
+            if type(owner) is Symbol
+            else make_array(trace, owner, order=(*arguments, keywords.get("order", "C"))[0])
+        )
     if name in AS_FUNCTIONS:
         return trace.call(getattr(np, name), owner, *arguments, **keywords)
     if name in ("reshape", "transpose"):
@@ -138,7 +145,7 @@ def _of_array(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: 
 def _as_python(trace: Trace, lanes: Any) -> Any:
     if type(lanes) is list:
         return new_list(trace, [_as_python(trace, part) for part in lanes])
-    return number_of(lanes, {"f": float, "b": bool}.get(lanes.type.kind, int))
+    return as_kind({"f": float, "b": bool}.get(lanes.type.kind, int), trace, number_of(lanes))
 
 
 def _of_rows(trace: Trace, rows: tables.Rows, name: str, *arguments: Any, **keywords: Any) -> Any:
@@ -151,5 +158,5 @@ def _of_rows(trace: Trace, rows: tables.Rows, name: str, *arguments: Any, **keyw
     if name == "get" and rows.table.ndim == 2 and type(rows.rows) is Symbol:
         return rows.columns(trace, arguments[0]) if arguments[0] in rows.table.columns else (*arguments, None)[1]
     if name in tables.REDUCTIONS and rows.is_whole_series and not (arguments or keywords):
-        return trace.call(getattr(np, name), rows.as_array(trace), **({"ddof": 1} if name == "std" else {}))
+        return trace.call(library.deviation_of_series if name == "std" else getattr(np, name), rows.as_array(trace))
     raise Untraceable(f"it uses {name} of a table's rows whose place varies")

@@ -1,31 +1,33 @@
 """`float`, `int`, `round` and the functions of `math`, on numbers that depend on the state."""
 
 import math
+import operator
 from collections.abc import Callable
 from enum import Enum
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from toddle.lanes import floor, rint
 from toddle.lanes.arrays import UFUNCS
-from toddle.lanes.operations import FLOAT64, INT64
+from toddle.lanes.operations import FLOAT64
 from toddle.lanes.values import Lane, select
 from toddle.tracing.arrays import elements, merged_arrays
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.lists import fixed_values
+from toddle.tracing.maths import compute
 from toddle.tracing.numpy_calls import make_array, setting
 from toddle.tracing.plain import attempt
-from toddle.tracing.scalars import check_domain, convert
+from toddle.tracing.scalars import check_domain, convert, operate
+from toddle.tracing.sums import exact_sum, fused, hypotenuse
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import PYTHON_KINDS, is_number, kinds_of, lane_of, number_of, type_name
 
-_UFUNC_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
-_OF_FLOATS = (
-    "sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log2 log10 log1p sqrt pow fabs fmod copysign "
-    "radians degrees"
-)
-_MOST_DIGITS = 7
+_OF_FLOATS = "sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log2 log10 log1p sqrt fmod"
+_NEVER_RAISING = "fabs copysign radians degrees"
+_MOST_DIGITS = 22
+"""A float holds the powers of ten exactly up to this one."""
 
 
 def scalar(trace: Trace, value: Any) -> Any:
@@ -49,23 +51,43 @@ def as_kind(kind: type, trace: Trace, value: Any) -> Any:
     if kind not in PYTHON_KINDS and not is_number(value):
         array = make_array(trace, value, kind, copy=False)
         return array if array.ndim else number_of(elements(trace, array).item())
-    return number_of(convert(trace, scalar(trace, value), np.dtype(kind)), kind)
+    return number_of(convert(trace, scalar(trace, value), np.dtype(kind), checked=kind is int), kind)
 
 
 def _float(trace: Trace, value: Any) -> Lane:
     return lane_of(scalar(trace, value), FLOAT64)
 
 
-def _of_floats(function: Callable[..., Lane], trace: Trace, *values: Any) -> Any:
+def _of_floats(ufunc: np.ufunc, trace: Trace, *values: Any) -> Any:
     operands = [_float(trace, value) for value in values]
-    check_domain(trace, operands, result := function(*operands))
+    result = compute(ufunc, FLOAT64, *operands)
+    if ufunc.__name__ not in _NEVER_RAISING.split():
+        check_domain(trace, operands, result)
     return number_of(result, float)
 
 
-def _whole(name: str, trace: Trace, value: Any) -> Any:
+def _logarithm(trace: Trace, *values: Any) -> Any:
+    logarithms = [_of_floats(np.log, trace, value) for value in values]
+    return logarithms[0] if len(values) == 1 else operate(trace, operator.truediv, *logarithms)
+
+
+def _power(trace: Trace, base: Any, exponent: Any) -> Any:
+    return operate(trace, operator.pow, *(as_kind(float, trace, number) for number in (base, exponent)))
+
+
+def _exact_sum(trace: Trace, items: Any) -> Any:
+    terms = [_float(trace, item) for item in fixed_values(trace, trace.call(list, items))]
+    return number_of(exact_sum(trace, terms), float)
+
+
+def _whole(function: Callable[..., int], ufunc: np.ufunc, trace: Trace, value: Any) -> Any:
     number = scalar(trace, value)
-    rounded = number_of(UFUNCS[name](lane_of(number))) if lane_of(number).type.kind == "f" else number
-    return number_of(convert(trace, rounded, INT64), int)
+    attempt(trace, function, next(iter(kinds_of(number)))(1) if len(kinds_of(number)) == 1 else 1)
+    if function is not round and kinds_of(number) <= {np.int64, np.uint64}:
+        number = as_kind(float, trace, number)  # `math` takes NumPy's whole numbers for floats.
+    if (x := lane_of(number)).type.kind == "f":
+        number = number_of(compute(ufunc, x.type, x))
+    return as_kind(int, trace, number)
 
 
 def _test(name: str, trace: Trace, value: Any) -> Any:
@@ -75,28 +97,40 @@ def _test(name: str, trace: Trace, value: Any) -> Any:
 def rounded(trace: Trace, number: Any, ndigits: Any = None) -> Any:
     """`round`."""
     if (digits := setting(trace, ndigits)) is None:
-        return _whole("rint", trace, number)
+        return _whole(round, np.rint, trace, number)
     number = scalar(trace, number)
-    x, scale = lane_of(number), 10.0**digits
-    if digits < 0 or (digits > _MOST_DIGITS and float in kinds_of(number)):
+    x, kinds = lane_of(number), kinds_of(number)
+    if not kinds & PYTHON_KINDS:
+        attempt(trace, round, x.type.type(1), digits)
+        return trace.call(np.round, number, digits)
+    if not 0 <= digits <= _MOST_DIGITS:
         raise Untraceable(f"it rounds to {digits} digits")
     if x.type.kind != "f":
-        return number
+        return operate(trace, operator.pos, number)
+    # Python rounds the exact product, so what the product lost decides an apparent tie.
+    scale = 10.0**digits
     scaled = x * scale
-    nearest = rint(scaled)
-    if kinds_of(number) <= PYTHON_KINDS:
-        # Python rounds the exact product, so what the product lost decides an apparent tie (Dekker's splitting).
-        head = x * (2**27 + 1) - (x * (2**27 + 1) - x)
-        lost = (head * scale - scaled) + (x - head) * scale
-        tied = (scaled - floor(scaled) == 0.5) & (lost != 0)
-        nearest = select(tied, floor(scaled) + (lost > 0), nearest)
-    return number_of(nearest / scale, *kinds_of(number))
+    lost = fused(x, scale, -scaled)
+    tied = (scaled - floor(scaled) == 0.5) & (lost != 0)
+    nearest = select(tied, UFUNCS["copysign"](floor(scaled) + (lost > 0), x), rint(scaled))
+    result = select(abs(scaled) < 2.0**53, nearest / scale, x)
+    if not kinds <= PYTHON_KINDS:
+        alike = (result == rint(scaled) / scale) | (x != x)
+        trace.require(alike, "Python's floats round otherwise than NumPy's, and this may be either. Use `float(...)`")
+    return number_of(result, *(kinds - {bool} | {int} if bool in kinds else kinds))
 
 
 MATH: dict[Callable[..., Any], Callable[..., Any]] = {
-    **{getattr(math, name): partial(_of_floats, UFUNCS[_UFUNC_NAMES.get(name, name)]) for name in _OF_FLOATS.split()},
-    **{getattr(math, name): partial(_whole, name) for name in ("floor", "ceil", "trunc")},
+    **{
+        getattr(math, name): partial(_of_floats, getattr(np, name)) for name in f"{_OF_FLOATS} {_NEVER_RAISING}".split()
+    },
+    **{
+        getattr(math, name): partial(_whole, getattr(math, name), getattr(np, name))
+        for name in ("floor", "ceil", "trunc")
+    },
     **{getattr(math, name): partial(_test, name) for name in ("isnan", "isinf", "isfinite")},
-    math.log: partial(_of_floats, lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base)),
-    math.hypot: partial(_of_floats, lambda *sides: np.sqrt(reduce(np.add, [side * side for side in sides]))),
+    math.log: _logarithm,
+    math.pow: _power,
+    math.fsum: _exact_sum,
+    math.hypot: lambda trace, *sides: number_of(hypotenuse(*(_float(trace, side) for side in sides)), float),
 }

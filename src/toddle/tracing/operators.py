@@ -84,6 +84,8 @@ def apply_operator(trace: Trace, function: Callable[..., Any], *operands: Any) -
         try:
             return run(trace, function, *values)
         except NotPlain:
+            if function is operator.pow and type(values[1]) is int and values[1] == 2:
+                return call_ufunc(trace, np.square, values[0])  # NumPy does so too, which gives truths another type.
             return call_ufunc(trace, UFUNC_OF[function], *values)
     name = function.__name__.strip("_")
     if method := method_of(values[0], f"__{name}__"):

@@ -3,17 +3,17 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from toddle.lanes.arrays import UFUNCS
-from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT64
-from toddle.lanes.values import Lane, lane, select
+from toddle.lanes.operations import BOOL, FLOAT64, INT64, UINT64
+from toddle.lanes.values import Lane, select
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.trace import Trace
+from toddle.tracing.maths import compute
+from toddle.tracing.trace import FIRST_LIMIT, Trace
 from toddle.tracing.values import PYTHON_KINDS, TRUTH_KINDS, Symbol, dtype_of, kinds_of, lane_of, number_of
 
 UFUNC_OF: dict[Callable[..., Any], np.ufunc] = {
@@ -26,40 +26,69 @@ UFUNC_OF: dict[Callable[..., Any], np.ufunc] = {
     operator.neg: np.negative, operator.pos: np.positive, operator.invert: np.invert, operator.abs: np.absolute,
 }  # fmt: skip
 COMPARISONS = frozenset((operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne))
-_ROUNDED_ONCE = frozenset(("sin", "cos", "tanh", "exp", "log", "arctan2", "arctan", "power"))
-"""In float32 these are computed in float64, which comes nearer to NumPy's results than the quick series do."""
-_LARGEST_WHOLE = 2.0**62
+_LARGEST_WHOLE = 2.0**63 - 2.0**13
+"""A float's estimate of a product that is below this shows that the product fits 64 bits."""
+_LARGEST_COUNTED_STEP = 2**32
+"""A sum with a constant below this is not checked, or every counter would be needed by the check of itself."""
 _TOO_LARGE = "a whole number outgrew 64 bits"
-
-
-def compute(ufunc: np.ufunc, dtype: np.dtype, *operands: Lane) -> Lane:
-    """One element of a ufunc's result, whose type is `dtype`."""
-    if ufunc.__name__ not in UFUNCS:
-        raise Untraceable(f"it calls np.{ufunc.__name__} on the state")
-    squares = ufunc is np.power and operands[1].constant == 2
-    if dtype == FLOAT32 and ufunc.__name__ in _ROUNDED_ONCE and not squares:
-        operands = tuple(operand.astype(FLOAT64) for operand in operands)
-    return lane(UFUNCS[ufunc.__name__](*operands), dtype)
 
 
 def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
     """One of Python's operators."""
     given = tuple(map(kinds_of, numbers))
-    negative_power = function is operator.pow and type(numbers[1]) is int and numbers[1] < 0
-    if not (kinds := frozenset((float,)) if negative_power and int in given[0] else _result_kinds(function, given)):
+    if not (kinds := _result_kinds(function, given)):
         trace.fail("an operator did not take numbers of these types")
-    dtype = dtype_of(kinds)
     if function in COMPARISONS:
         met = dtype_of(frozenset().union(*given))
-        operands = [lane_of(number, met if met.kind == "f" else INT64) for number in numbers]
+        types = [comparing_type(lane_of(x).type if type(x) is not int else np.min_scalar_type(x)) for x in numbers]
+        are_whole = all(dtype_of(own).kind != "f" for own in given)
+        operands = [lane_of(number, own if are_whole else met) for number, own in zip(numbers, types, strict=True)]
         return number_of(compute(UFUNC_OF[function], BOOL, *operands), *kinds)
     if kinds & TRUTH_KINDS and not kinds <= TRUTH_KINDS and np.bool_ in kinds and function is not operator.mul:
         raise Untraceable("it computes with a truth that is sometimes Python's and sometimes NumPy's")
+    if function is operator.pow and int in kinds and dtype_of(kinds) == INT64:
+        return _power_of_int(trace, kinds, *(convert(trace, number, INT64) for number in numbers))
+    dtype = dtype_of(kinds)
     operands = [convert(trace, number, dtype) for number in numbers]
+    check_whole_operands(trace, UFUNC_OF[function], operands)
     result = compute(UFUNC_OF[function], dtype, *operands)
+    if function is operator.pow and dtype.kind == "f" and operands[1].constant == 0.5:
+        result = select(operands[0] == -math.inf, math.inf, abs(result))  # Only in these does C's `pow` leave the root.
     if kinds & PYTHON_KINDS:
         _check_as_python_does(trace, function, operands, result)
     return number_of(result, *kinds)
+
+
+def comparing_type(dtype: np.dtype) -> np.dtype:
+    """Whole numbers of any two types are compared by their values."""
+    return UINT64 if dtype == UINT64 else INT64
+
+
+def check_whole_operands(trace: Trace, ufunc: np.ufunc, operands: list[Lane]) -> None:
+    if ufunc is np.power and operands[1].type.kind == "i":
+        trace.require(operands[1] >= 0, "one of NumPy's whole numbers was raised to a negative power")
+    if ufunc is np.reciprocal and operands[0].type.kind != "f":
+        trace.require(operands[0] != 0, "it divided by zero")
+
+
+def _power_of_int(trace: Trace, kinds: frozenset[type], base: Lane, exponent: Lane) -> Any:
+    """It is a float where the exponent is negative."""
+    most, event = trace.limit("a negative power", trace.place)
+    negative, floats = trace.known(exponent < 0), [base.astype(FLOAT64), exponent.astype(FLOAT64)]
+    estimate = compute(np.power, FLOAT64, *floats)
+    if negative.constant or (
+        negative.constant is None and (most > FIRST_LIMIT or exponent.node.operation == "negative")
+    ):
+        trace.require(~negative | (base != 0), "it divided by zero")
+        trace.require(negative | (abs(estimate) < 2.0**53), "a power that may be a float was too large to be exact")
+        return number_of(estimate, float, *(() if negative.constant else kinds))
+    # A number that is surely whole can be an index, so negative powers are compiled only once an episode has met one.
+    trace.report(event, negative)
+    if base.constant is not None and (size := abs(int(base.constant))) > 1:
+        trace.require(exponent <= max(count for count in range(63) if size**count < 2**63), _TOO_LARGE)
+    else:
+        trace.require(negative | (abs(estimate) < _LARGEST_WHOLE), _TOO_LARGE)
+    return number_of(compute(np.power, INT64, base, exponent), *kinds)
 
 
 @cache
@@ -80,33 +109,56 @@ def _check_as_python_does(trace: Trace, function: Callable[..., Any], operands: 
     elif result.type.kind == "f":
         if function is operator.pow:
             check_domain(trace, operands, result)
-    elif function in (operator.pow, operator.lshift):
-        base, count = (operand.astype(FLOAT64) for operand in operands)
-        size = abs(base**count if function is operator.pow else base * 2.0**count)
-        trace.require((count >= 0) & (size < 2.0**53), _TOO_LARGE)
+    elif function in (operator.lshift, operator.rshift):
+        trace.require(operands[1] >= 0, "it shifted by a negative count")
+        if function is operator.lshift:
+            trace.require(result >> operands[1] == operands[0], _TOO_LARGE)
     elif function is operator.mul:
-        trace.require(abs(operands[0].astype(FLOAT64) * operands[1].astype(FLOAT64)) < _LARGEST_WHOLE, _TOO_LARGE)
-    elif function in (operator.add, operator.sub) and all(operand.constant is None for operand in operands):
-        trace.require(abs(result) < int(_LARGEST_WHOLE), _TOO_LARGE)
+        a, b = sorted(operands, key=lambda operand: operand.constant is None)
+        if a.constant is None:
+            trace.require(abs(a.astype(FLOAT64) * b.astype(FLOAT64)) < _LARGEST_WHOLE, _TOO_LARGE)
+        elif size := abs(int(a.constant)):
+            trace.require(abs(b) <= (2**63 - 1) // size, _TOO_LARGE)
+    elif function in (operator.add, operator.sub) and not any(map(_is_small, operands)):
+        a, b = operands
+        trace.require((a ^ result) & (b ^ (result if function is operator.add else a)) >= 0, _TOO_LARGE)
+
+
+def _is_small(x: Lane) -> bool:
+    return x.constant is not None and abs(int(x.constant)) < _LARGEST_COUNTED_STEP
 
 
 def check_domain(trace: Trace, operands: list[Lane], result: Lane) -> None:
-    """Python raises an error where NumPy would give NaN or an infinity."""
-    fine = abs(result) < math.inf
-    for operand in operands:
-        fine |= operand != operand
+    """Python raises an error where NumPy would give NaN of numbers, or an infinity of finite numbers."""
+    of_nan = reduce(operator.or_, [operand != operand for operand in operands])
+    of_infinity = reduce(operator.or_, [abs(operand) == math.inf for operand in operands])
+    fine = (abs(result) < math.inf) | of_nan | (of_infinity & (result == result))
     trace.require(fine, "a function was given a number outside its range")
 
 
-def convert(trace: Trace, number: Any, dtype: np.dtype) -> Lane:
-    """A number as a value of `dtype`. One of Python's own that does not fit a whole type is an error."""
-    value = lane_of(number) if type(number) is Symbol or not isinstance(number, int) else None
-    if dtype.kind in "iu" and (value is None or value.type.kind == "f" or int in kinds_of(number)):
-        bounds, given = np.iinfo(dtype), number if value is None else value
-        if value is None or value.type != dtype:
-            fits = (given >= max(bounds.min, -(2**62))) & (given <= min(bounds.max, 2**62))
-            trace.require(fits, f"a number did not fit {dtype}")
+def convert(trace: Trace, number: Any, dtype: np.dtype, checked: bool = False) -> Lane:
+    """A number as a value of `dtype`. It must fit a whole type, but NumPy's whole numbers wrap unless `checked`."""
+    if dtype.kind in "iu":
+        bounds = np.iinfo(dtype)
+        if type(number) is not Symbol and isinstance(number, int):
+            trace.require(bounds.min <= number <= bounds.max, f"a number did not fit {dtype}")
+        elif (value := lane_of(number)).type.kind == "f" or (
+            (checked or int in kinds_of(number)) and not np.can_cast(value.type, dtype)
+        ):
+            check_fit(trace, value, dtype)
     return lane_of(number, dtype)
+
+
+def check_fit(trace: Trace, value: Lane, dtype: np.dtype) -> None:
+    """Require that the value's whole part is within the range of `dtype`, and of int64."""
+    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT64).max)
+    if value.type.kind == "f":
+        wide = value.astype(FLOAT64)
+        fits = (wide > low - 1) & (wide < high + 1)
+    else:
+        own = np.iinfo(value.type.name)
+        fits = (value >= max(low, own.min)) & (value <= min(high, own.max))
+    trace.require(fits, f"a number did not fit {dtype}")
 
 
 def whole_lane(trace: Trace, number: Any) -> Lane:

@@ -108,7 +108,7 @@ def array_sum(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> An
 
 def array_mean(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:
     if arguments or keywords or (total := numpy_calls.sum_of_list(trace, values)) is ABSENT:
-        return numpy_calls.call_function(trace, np.mean, values, *arguments, **keywords)
+        return trace.call(library.mean, values, *arguments, **keywords)
     return trace.call(np.divide, total, length_of(trace, values))
 
 
