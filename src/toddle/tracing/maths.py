@@ -69,10 +69,10 @@ def _careful(ufunc: np.ufunc) -> Program:
 
 def _with_librarys_logarithm(x: Lane) -> Lane:
     """A quotient of logarithms is a logarithm to another base, whose last bit decides `int(log(1000) / log(10))`."""
-    block = x.node.operands[0] if x.node.operation == "result" else x.node
-    if block.detail is not _careful(np.log).instructions[-2].detail:
-        return x
-    return _from_library(np.log, Lane(block.operands[-1]))
+    body = next(step.detail for step in _careful(np.log).instructions if step.operation == "when")
+    if x.node.operation == "result" and (block := x.node.operands[0]).detail is body:
+        return _from_library(np.log, Lane(block.operands[-1]))
+    return x
 
 
 def _power(base: Lane, exponent: Lane) -> Lane:

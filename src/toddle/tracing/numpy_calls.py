@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.arrays import LaneArray, objects
-from toddle.lanes.operations import BOOL, FLOAT64
+from toddle.lanes.operations import BOOL, FLOAT64, UINT64
 from toddle.lanes.values import lane, select
 from toddle.tracing import sums
 from toddle.tracing.arrays import array_or_number, as_lanes, checked_cast, memory_owner, merged_arrays, new_array
@@ -85,11 +85,14 @@ class _Operand:
 
     def __init__(self, trace: Trace, value: Any) -> None:
         self.value = value = trace.one(merged_arrays(trace, value))
-        self.lanes, self.dtype = as_lanes(trace, value)
+        is_large = type(value) is int and abs(value) >= 2**63
+        self.lanes, self.dtype = as_lanes(
+            trace, value, (UINT64 if 0 < value < 2**64 else FLOAT64) if is_large else None
+        )
         weak = is_number(value) and kinds_of(value) <= PYTHON_KINDS
         self.stand_in: Any = value if type(value) is np.ndarray else np.ones(self.lanes.shape, self.dtype)
         if is_number(value):
-            self.stand_in = self.stand_in.item() if weak else self.stand_in[()]
+            self.stand_in = value if is_large else self.stand_in.item() if weak else self.stand_in[()]
 
     def as_type(self, trace: Trace, dtype: np.dtype) -> np.ndarray:
         return (

@@ -151,7 +151,7 @@ def convert(trace: Trace, number: Any, dtype: np.dtype, checked: bool = False) -
 
 def check_fit(trace: Trace, value: Lane, dtype: np.dtype) -> None:
     """Require that the value's whole part is within the range of `dtype`, and of int64."""
-    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT64).max)
+    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
     if value.type.kind == "f":
         wide = value.astype(FLOAT64)
         fits = (wide > low - 1) & (wide < high + 1)

@@ -65,7 +65,7 @@ def reduced(
 
 
 def _runs(array: np.ndarray, dtype: np.dtype, axis: Any) -> Iterator[tuple[int, list[int]]]:
-    """Each run of elements that NumPy reduces in one loop: the flat place of its result, and the flat places of its terms.
+    """Each run of elements that NumPy reduces in one loop: the flat places of its result and of its terms.
 
     The runs depend on the strides and on NumPy's buffering, so NumPy's own iterator is asked for them.
     """
