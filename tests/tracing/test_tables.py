@@ -90,7 +90,7 @@ v[n] | v[k:] | v[k] = c; v | v[:] = u; v | v[v > 0] = c; v | v[[k, 0]] = b; v | 
 np.copyto(v, u); v | np.copyto(v, n); v | np.add(w, u, out=v); v | np.add(w, 1, out=v, where=u > 0); v | a in v
 np.add(v, w, dtype=float) | np.clip(w, 0, 1, v); v | np.empty(k).shape | np.empty_like(w).dtype | np.sum([x, y, n][:k])
 np.mean([x, y, z][:k]) | a ** 3 | v ** 3 | a ** -2 | v ** -1 | v ** 0.5 | a ** k | 2 ** a | 2 ** -k | 10 ** (k - 1)
-3 ** n | n ** 40 | n << j | n * 1103515245 | n * 2 ** 10 + j * 2 ** 10 | n * 2 ** 11 - j * 2 ** 11 | v < 2 ** 63
+3 ** n | n ** 40 | n << j | n * 1103515245 | n * 2 ** 10 + j * 2 ** 10 | n * 2047 - j * 2047 | v < 2 ** 63
 a == -1 | v < 300 | v + 300 | np.log(x) / np.log(10) | np.sum(long) | np.mean(long) | np.std(long) | sum(long.tolist())
 """
 OF_CONTAINERS = """

@@ -12,5 +12,5 @@ Where to look, by job:
 - Paths and what they hold: trace, heap, merging, values, budget, errors.
 - Python's objects: attributes, constructors, containers, lists, iteration, operators, comparisons, scalars, copying.
 - Known functions: calls (the tables), stand_ins, library, methods, numbers, generators, plain.
-- NumPy, pandas and MuJoCo: arrays, indexing, numpy_calls, tables, simulations.
+- NumPy, pandas and MuJoCo: arrays, indexing, numpy_calls, maths, sums, tables, simulations.
 """

@@ -42,8 +42,8 @@ def total(items: Any, start: Any = 0) -> Any:
         return start
     running = start, 0.0, 0.0
     for item in items:
-        running = add_compensated(running, item)  # type: ignore[call-arg, arg-type]
-    return compensated_total(running)  # type: ignore[call-arg]
+        running = add_compensated(running, item)  # type: ignore[call-arg]
+    return compensated_total(running)  # type: ignore[call-arg, arg-type]
 
 
 def any_of(items: Any) -> bool:

@@ -39,10 +39,10 @@ def compute(ufunc: np.ufunc, dtype: np.dtype, *operands: Lane) -> Lane:
     if ufunc in (np.power, np.float_power):
         return _power(*operands) if dtype.kind == "f" else _whole_power(*operands)
     if dtype == FLOAT32 and ufunc in _ROUNDED_ONCE:
-        operands = tuple(operand.astype(FLOAT64) for operand in operands)
-    elif ufunc in _ROUND_RESULTS:
+        return _quick(ufunc, *(operand.astype(FLOAT64) for operand in operands)).astype(FLOAT32)
+    if ufunc in _ROUND_RESULTS:
         return call(_careful(ufunc), operands)[0]
-    elif ufunc is np.divide:
+    if ufunc is np.divide:
         operands = tuple(map(_with_librarys_logarithm, operands))
     elif dtype == BOOL and len({operand.type for operand in operands}) > 1:
         # A uint64 meets an int64, and is the larger if that is negative.
@@ -50,6 +50,12 @@ def compute(ufunc: np.ufunc, dtype: np.dtype, *operands: Lane) -> Lane:
         if_negative = ufunc(*(operand is not signed for operand in operands))
         return select(signed < 0, if_negative, compute(ufunc, dtype, *(x.astype(UINT64) for x in operands)))
     return lane(UFUNCS[ufunc.__name__](*operands), dtype)
+
+
+def _quick(ufunc: np.ufunc, *operands: Lane) -> Lane:
+    """By its series. That of the sine loses the sign of a zero."""
+    result = UFUNCS[ufunc.__name__](*operands)
+    return select(operands[0] == 0, operands[0], result) if ufunc is np.sin else result
 
 
 def _from_library(ufunc: np.ufunc, *operands: Lane) -> Lane:
@@ -61,7 +67,7 @@ def _careful(ufunc: np.ufunc) -> Program:
     """The function in float64. It is one program, so that equal calls become one node."""
 
     def function(*operands: Lane) -> list[Lane]:
-        quick = UFUNCS[ufunc.__name__](*operands)
+        quick = _quick(ufunc, *operands)
         return when(_ROUND_RESULTS[ufunc](quick), lambda: [_from_library(ufunc, *operands)], [quick], rare=True)
 
     return Program.trace(function, [FLOAT64] * ufunc.nin, FLOAT64)
