@@ -38,26 +38,8 @@ import numpy as np
 """
 _OF_ONE_KIND = {"x": float, "y": float, "z": float, "n": int, "j": int, "k": int, "p": bool}
 _SHAPES = {"a": (), "b": (), "c": (), "v": (3,), "w": (3,), "u": (3,), "m": (2, 3), "long": (20,), "big": (3, 10, 9)}
-_EDGES = [
-    0.0,
-    -0.0,
-    math.nan,
-    math.inf,
-    -math.inf,
-    0.5,
-    -0.5,
-    1.5,
-    2.5,
-    1,
-    -1,
-    2,
-    2.675,
-    255.5,
-    -0.04,
-    1000,
-    1e17,
-    1e300,
-]
+_EDGES = [0.0, -0.0, math.nan, math.nan, math.inf, -math.inf] * 2
+_EDGES += [0.5, -0.5, 1.5, 2.5, 1, -1, 2, 2.675, 255.5, -0.04, 1000, 1e17, 1e300]
 
 
 def names_in(source):
@@ -65,8 +47,8 @@ def names_in(source):
 
 
 def _numbers(random, kind, shape, largest_int):
-    """The first third of the lanes have small round numbers with ties, the next any, and the last edge cases too."""
-    dtype, third = np.dtype(kind), 3 * np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)) // shape[0]
+    """A quarter of the lanes have small round numbers with ties, a quarter any, and half edge cases too."""
+    dtype, quarter = np.dtype(kind), 4 * np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)) // shape[0]
     if dtype.kind == "b":
         return random.random(shape) < 0.5
     if dtype.kind == "f":
@@ -75,8 +57,8 @@ def _numbers(random, kind, shape, largest_int):
         small, usual = random.integers(0, 4, shape).astype(dtype), random.integers(-12, 70, shape).astype(dtype)
         low, high = (-largest_int, largest_int) if kind is int else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         edges = np.array([low, low + 1, high, high - 1, high // 2 + 1, 0, 1, max(low, -1)], dtype)
-    at_edge = (third == 2) & (random.random(shape) < 0.7 / math.sqrt(math.prod(shape[1:])))
-    return np.where(at_edge, random.choice(edges, shape), np.where(third == 0, small, usual)).astype(dtype)
+    at_edge = (quarter >= 2) & (random.random(shape) < 0.7 / math.sqrt(math.prod(shape[1:])))
+    return np.where(at_edge, random.choice(edges, shape), np.where(quarter == 0, small, usual)).astype(dtype)
 
 
 @cache
@@ -89,7 +71,7 @@ def _function(source, names, module):
 class Comparison:
     """`source` is statements apart by `; `, and then an expression. Raises `Untraceable` if the tracer refuses it."""
 
-    def __init__(self, source, kind=float, other=float, lanes=24, run=interpret, given=None, module=""):
+    def __init__(self, source, kind=float, other=float, lanes=32, run=interpret, given=None, module=""):
         """`given` has the numbers of any inputs that are not to be drawn at random."""
         names, random, self.lanes = names_in(source), np.random.default_rng(0), lanes
         self._call = _function(source, tuple(names), module)

@@ -241,7 +241,7 @@ def test_reductions_of_a_series(dtype):
     module = f"import pandas\nseries = pandas.Series(np.random.default_rng(0).normal(0, 9, 60).astype('{dtype}'))"
     reductions = [f"rows.{name}(), np.{name}(rows)" for name in sorted(tables.REDUCTIONS)]
     source = f"rows = series.iloc[n : n + 20]; {', '.join(reductions)}"
-    assert not differences(source, given={"n": np.arange(24)}, module=module)
+    assert not differences(source, given={"n": np.arange(32)}, module=module)
 
 
 @pytest.mark.parametrize(
