@@ -24,7 +24,13 @@ def shallow_copy(trace: Trace, value: Any) -> Any:
         return make_array(trace, value)
     if (form := form_of(value)) and kind in SEQUENCES + MAPPINGS:
         return trace.new(empty_like(form), trace.read(value))
-    if not form or any(getattr(kind, name, None) is not getattr(object, name, None) for name in _OWN_WAYS_TO_COPY):
+    # A copy of a generator would repeat its numbers.
+    is_generator = hasattr(kind, "stands_for")
+    if (
+        not form
+        or is_generator
+        or any(getattr(kind, name, None) is not getattr(object, name, None) for name in _OWN_WAYS_TO_COPY)
+    ):
         raise Untraceable(f"it copies {type_name(value)}")
     return trace.new_instance(kind, trace.attributes(value))
 

@@ -1,12 +1,13 @@
 """NumPy's and Python's random generators, written on one source of uniform numbers.
 
 The interpreter traces these in place of the real ones. An audit runs them as they stand, inside the real environment,
-which then has the very luck that a compiled episode had.
+which then has the very luck that a compiled episode had. Each asserts what the real one checks, so that a compiled
+episode reports an error wherever the real one would raise.
 """
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -17,6 +18,8 @@ from gymnasium.utils import seeding
 from toddle.core.randomness import mix, unit_interval
 
 uniform_source: ContextVar[Callable[[], float]] = ContextVar("uniform_source")
+_WIDEST_RANGE = 2**36
+"""One uniform number has 52 bits, which choose evenly among up to this many whole numbers."""
 
 
 def uniform_number(seed: Any, step: Any, draw: Any) -> Any:
@@ -35,7 +38,30 @@ def seeded(seed: Any) -> None:
 
 def _below(count: Any) -> int:
     assert count > 0, "it drew from an empty range"
+    assert count <= _WIDEST_RANGE, "it drew from a range that varies and is too wide"
     return int(unit() * count)
+
+
+def _between(low: int, high: int) -> Any:
+    """A wide range takes 64 bits from two uniform numbers, and rejects what lies past its end."""
+    if not (is_known((low, high)) and high - low > _WIDEST_RANGE):
+        return low + _below(high - low)
+    assert low >= -(2**63) and high <= 2**63, "it drew a whole number that may not fit 64 bits"
+    last = high - low - 1
+    while True:
+        bits = (np.uint64(_below(2**32)) << 32 | np.uint64(_below(2**32))) >> (64 - last.bit_length())
+        if bits <= np.uint64(last):
+            return (bits + np.uint64(low % 2**64)).astype(np.int64)
+
+
+def _spread(value: Any) -> float:
+    assert not value < 0, "a distribution's scale was negative"
+    return float(value)
+
+
+def _chance(p: Any) -> float:
+    assert (p >= 0) & (p <= 1), "a probability was outside 0 to 1"
+    return float(p)
 
 
 def _normal() -> float:
@@ -46,20 +72,22 @@ def _exponential() -> float:
     return float(-np.log(unit()))
 
 
-def _gamma(shape: Any) -> float:
-    """By Marsaglia and Tsang's rejection (2000)."""
-    boost = 1.0 if shape >= 1 else unit() ** (1 / shape)
+def _log_gamma(shape: Any) -> Any:
+    """By Marsaglia and Tsang's rejection (2000). A small shape gives numbers that only their logarithms can hold."""
+    assert (shape >= 0) & (shape < math.inf), "a gamma distribution's shape was negative or not finite"
+    boost = np.float64(0) if shape >= 1 else np.log(unit()) / float(shape)
     d = float(shape if shape >= 1 else shape + 1) - 1 / 3
     while True:
         x = _normal()
-        v = (1 + x / math.sqrt(9 * d)) ** 3
-        if v > 0 and math.log(unit()) < x * x / 2 + d - d * v + d * math.log(v):
-            return d * v * boost
+        root = 1 + x / math.sqrt(9 * d)
+        v = root * root * root
+        if v > 0 and np.log(unit()) < x * x / 2 + d - d * v + d * np.log(v):
+            return np.log(d * v) + boost
 
 
 def _beta(a: Any, b: Any) -> float:
-    x = _gamma(a)
-    return x / (x + _gamma(b))
+    assert (a > 0) & (b > 0), "a beta distribution's parameter was not positive"
+    return float(1 / (1 + np.exp(_log_gamma(b) - _log_gamma(a))))
 
 
 def poisson_table(rate: float) -> np.ndarray:
@@ -76,7 +104,7 @@ def is_known(value: Any) -> bool:
 
 def _poisson(rate: Any) -> int:
     """By inversion."""
-    assert rate >= 0, "a Poisson rate was negative"
+    assert (rate >= 0) & (rate < 1e6), "a Poisson rate was negative or passed a million"
     draw, rate = unit(), float(rate)
     if is_known(rate):
         return int(np.searchsorted(poisson_table(rate), draw))
@@ -90,23 +118,54 @@ def _poisson(rate: Any) -> int:
 
 
 def _binomial(n: Any, p: Any) -> int:
-    return sum([unit() < float(p) for _ in range(n)])
+    assert n >= 0, "a count of trials was negative"
+    chance = _chance(p)
+    return sum([unit() < chance for _ in range(int(n))])
+
+
+def _geometric(p: Any) -> int:
+    assert p > 0, "a geometric distribution's probability was not positive"
+    return 1 + int(-_exponential() / np.log(1 - _chance(p)))
 
 
 def _triangular(low: Any, mode: Any, high: Any) -> float:
-    draw, width = unit(), high - low
-    if draw * width < mode - low:
-        return float(low + math.sqrt(draw * width * (mode - low)))
-    return float(high - math.sqrt((1 - draw) * width * (high - mode)))
+    """By inversion, from whichever end the draw is on. Python lets the ends come in either order."""
+    draw = unit()
+    if low == high:
+        return low
+    rising = (mode - low) / (high - low)
+    if draw > rising:
+        return high - (high - low) * math.sqrt((1 - draw) * (1 - rising))
+    return low + (high - low) * math.sqrt(draw * rising)
 
 
-def _weighted(weights: Any) -> int:
-    totals = np.cumsum(np.asarray(weights, float))
+def _ordered_triangular(left: Any, mode: Any, right: Any) -> float:
+    assert (left <= mode) & (mode <= right) & (left < right), "a triangle's corners were out of order"
+    return _triangular(float(left), float(mode), float(right))
+
+
+def _running_totals(weights: Any, count: int) -> Any:
+    weights = np.asarray(weights, float)
+    assert weights.shape == (count,), "its weights were not one for each item"
+    totals = np.cumsum(weights)
+    assert np.all(weights >= 0) & (totals[-1] > 0) & (totals[-1] < math.inf), "a weight was negative or not finite"
+    return totals
+
+
+def _probability_totals(p: Any, count: int) -> Any:
+    totals = _running_totals(p, count)
+    is_narrow = isinstance(p, np.ndarray) and p.dtype == np.float32
+    assert abs(totals[-1] - 1) <= 2 ** (-11.5 if is_narrow else -26), "its probabilities did not add up to 1"
+    return totals
+
+
+def _weighted(totals: Any) -> int:
     return int(np.searchsorted(totals[:-1], unit() * totals[-1], "right"))
 
 
 def _distinct(count: int, wanted: int) -> list[int]:
     """Each draw counts among the places that are left, which `taken` keeps in order."""
+    assert wanted >= 0, "it drew a negative number of items"
     chosen: list[int] = []
     taken: list[int] = []
     for number in range(wanted):
@@ -127,6 +186,7 @@ def _drawn(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = N
     if size is None and not sum([np.ndim(parameter) for parameter in parameters]):
         return draw(*parameters) if dtype is None else dtype(draw(*parameters))
     shape = np.broadcast_shapes(() if size is None else size, *[np.shape(parameter) for parameter in parameters])
+    assert size is None or shape == np.broadcast_shapes(size), "a draw's parameters did not fit its size"
     columns = [np.broadcast_to(parameter, shape).ravel() for parameter in parameters]
     values = [draw(*[column[i] for column in columns]) for i in range(math.prod(shape))]
     return np.array(values, dtype).reshape(shape)
@@ -136,55 +196,70 @@ class _NumPyGenerator:
     whole: Any
     """The type of a single whole number."""
 
-    def random(self, size: Any = None, dtype: Any = None) -> Any:
-        return _drawn(unit, size, dtype=None if size is None else dtype)
+    def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
+        # Rounding to float32 could give 1, which NumPy never does.
+        draw = (lambda: _below(2**24) / 2**24) if np.dtype(dtype) == np.float32 else unit
+        return _drawn(draw, size, dtype=None if size is None else dtype)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(lambda low, high: float(low) + (float(high) - float(low)) * unit(), size, low, high)
+        return _drawn(lambda low, high: self._uniform(float(low), float(high) - float(low)), size, low, high)
+
+    def _uniform(self, low: float, width: float) -> float:
+        assert abs(width) < math.inf, "it drew from a range that was not finite"
+        assert self.whole is int or width >= 0, "it drew from a range whose ends were out of order"
+        return low + width * unit()
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(lambda loc, scale: float(loc) + float(scale) * _normal(), size, loc, scale)
+        return _drawn(lambda loc, scale: float(loc) + _spread(scale) * _normal(), size, loc, scale)
 
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Any:
         return _drawn(_normal, size, dtype=None if size is None else dtype)
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(lambda mean, sigma: math.exp(mean + sigma * _normal()), size, mean, sigma)
+        return _drawn(lambda mean, sigma: float(np.exp(self.normal(mean, sigma))), size, mean, sigma)
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(lambda scale: float(scale) * _exponential(), size, scale)
+        return _drawn(lambda scale: _spread(scale) * _exponential(), size, scale)
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(lambda shape, scale: float(scale) * _gamma(shape), size, shape, scale)
+        return _drawn(lambda shape, scale: _spread(scale) * float(np.exp(_log_gamma(shape))), size, shape, scale)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
         return _drawn(_beta, size, a, b)
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-        return _drawn(_triangular, size, left, mode, right)
+        return _drawn(_ordered_triangular, size, left, mode, right)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        return _drawn(_poisson, size, lam)
+        return _drawn(_poisson, size, lam, dtype=int)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return _drawn(_binomial, size, n, p)
+        return _drawn(_binomial, size, n, p, dtype=int)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
-        return _drawn(lambda p: 1 + int(-_exponential() / np.log(1 - float(p))), size, p)
+        return _drawn(_geometric, size, p, dtype=int)
 
     def _integers(self, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
         low, high = (0, low) if high is None else (low, high)
-        dtype = self.whole if dtype is None or dtype is int else np.dtype(dtype).type
-        return _drawn(lambda a, b: int(a) + _below(int(b) + endpoint - int(a)), size, low, high, dtype=dtype)
+        kind = self.whole if dtype is None else dtype if dtype is int or dtype is bool else np.dtype(dtype).type
+
+        def draw(first: int, end: int) -> Any:
+            if np.dtype(kind) != np.int64:
+                least, most = (0, 1) if np.dtype(kind) == bool else (np.iinfo(kind).min, np.iinfo(kind).max)
+                assert (first >= least) & (end - 1 <= most), "it drew from a range that its dtype cannot hold"
+            return _between(first, end)
+
+        return _drawn(lambda a, b: draw(int(a), int(b) + endpoint), size, low, high, dtype=kind)
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         counts = isinstance(a, (int, np.integer))
+        count = int(a) if counts else len(a)
+        totals = None if p is None else _probability_totals(p, count)
         if size is None:
-            place = _below(a if counts else len(a)) if p is None else _weighted(p)
+            place = int(_between(0, count)) if p is None else _weighted(totals)
             return place if counts else _numpy_item(a, place)
-        count = a if counts else len(a)
         if replace:
-            places = _drawn(lambda: _below(count) if p is None else _weighted(p), size)
+            places = _drawn(lambda: _between(0, count) if p is None else _weighted(totals), size, dtype=int)
         else:
             assert p is None, "it drew with both `p` and `replace=False`"
             places = np.array(_distinct(count, int(np.prod(size))), int).reshape(size)
@@ -256,8 +331,9 @@ class Random:
         return _triangular(low, (low + high) / 2 if mode is None else mode, high)
 
     def randrange(self, start: Any, stop: Any = None, step: int = 1) -> int:
-        start, stop = (0, int(start)) if stop is None else (int(start), int(stop))
-        return start + step * _below(-((start - stop) // step))
+        start, stop = (0, start) if stop is None else (start, stop)
+        assert all(isinstance(x, (int, np.integer)) for x in (start, stop, step)), "a range's end was not whole"
+        return int(start) + int(step) * int(_between(0, -((int(start) - int(stop)) // int(step))))
 
     def randint(self, a: Any, b: Any) -> int:
         return self.randrange(a, b + 1)
@@ -265,13 +341,17 @@ class Random:
     def choice(self, seq: Any) -> Any:
         return seq[_below(len(seq))]
 
-    def choices(self, population: Any, weights: Any = None, k: int = 1) -> list[Any]:
-        return [self.choice(population) if weights is None else population[_weighted(weights)] for _ in range(k)]
+    def choices(self, population: Any, weights: Any = None, *, k: int = 1) -> list[Any]:
+        totals = None if weights is None else _running_totals(weights, len(population))
+        return [self.choice(population) if totals is None else population[_weighted(totals)] for _ in range(k)]
 
     def sample(self, population: Any, k: int) -> list[Any]:
+        assert isinstance(population, Sequence), "it sampled from something other than a sequence"
         return [population[place] for place in _distinct(len(population), k)]
 
     def shuffle(self, x: Any) -> None:
+        # Python swaps views of the rows, which repeats some of them.
+        assert not (isinstance(x, np.ndarray) and x.ndim > 1), "it gave `random.shuffle` an array of rows"
         _shuffle(x)
 
     normalvariate = gauss
