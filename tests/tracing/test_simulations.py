@@ -38,11 +38,13 @@ class Reshaped(InvertedPendulumEnv):
         model.body("pole").pos[0], model.body_ipos[2, 2], model.qpos0[1] = draw(-0.1, 0.1), draw(0.2, 0.4), draw(0, 0.1)
         model.jnt_range[0], model.jnt_solref[0, 0] = (-draw(0.01, 0.05), draw(0.01, 0.05)), draw(0.04, 0.1)
         model.geom_size[2, 1], model.geom_rgba[2, 0], model.opt.gravity[0] = draw(0.2, 0.4), draw(), 0
+        model.opt.timestep, model.opt.viscosity = draw(0.01, 0.02), 0.0
         mujoco.mj_setConst(model, self.data)
         return super().reset_model()
 
     def step(self, action):
         self.model.opt.gravity[0] += self.np_random.normal()
+        self.model.opt.viscosity += 0.1
         return super().step(action)
 
 
@@ -94,6 +96,7 @@ class ReadsContacts(InvertedPendulumEnv):
     [
         ("InvertedDoublePendulum-v5", {}),
         ("Reacher-v5", {"reward_dist_weight": 3}),
+        pytest.param("Reacher-v4", {}, marks=pytest.mark.filterwarnings("ignore:.*out of date")),
         ("Hopper-v5", {"terminate_when_unhealthy": False}),
         (OwnReward, {}),
         (Reshaped, {}),

@@ -37,6 +37,8 @@ class Batch:
     """Also give the numbers in each episode's last `info`."""
     real: bool = False
     """Play in the real environment, even where the engine has compiled it. Scores that users see are played so."""
+    spot_checks: int = 0
+    """A verdict rests on these returns, so a compiled copy is held to up to so many real episodes of these genomes."""
 
     def __post_init__(self) -> None:
         count, size = len(self.keys), self.architecture.size

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypedDict, cast
 
 import numpy as np
@@ -119,9 +120,10 @@ def _check(
     best = yield from best_finalist(setup.architecture, genomes, scaling, setup.seed, checks.finalist_episodes)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
     retries = len(solvers) * checks.solver_episodes
-    if losses and retries and extra.grant(retries, clock.seconds_of_best(retries) if clock else 0):
+    if losses and retries and extra.grant(retries, clock.seconds_of_retries(checks, len(solvers)) if clock else 0):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
-        outcome = yield Batch(setup.architecture, guesses.draw(solvers), keys, checks.solver_episodes, scaling)
+        retried = Batch(setup.architecture, guesses.draw(solvers), keys, checks.solver_episodes, scaling)
+        outcome = yield replace(retried, spot_checks=checks.spot_checks)
         store.put("confirmation", samples=solvers, returns=outcome.returns)
         losses.add_if_short(outcome.returns.ravel())
     else:  # There may be one from before the run was extended.

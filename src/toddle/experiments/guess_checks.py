@@ -22,6 +22,8 @@ class Checks:
     finalist_episodes: int
     solvers: int
     solver_episodes: int
+    spot_checks: int
+    """Real episodes of the solvers, to which a compiled copy's retries are held."""
     constants: int
     constant_episodes: int
 
@@ -35,6 +37,7 @@ class Checks:
             finalist_episodes=max(1, scale // 5),
             solvers=max(1, min(solvers, CHUNK_EPISODES // episodes, CHUNK_GENES // setup.architecture.size)),
             solver_episodes=affordable(episodes, min(100, scale)),
+            spot_checks=min(100, setup.final_episodes // 2) * setup.costs.audited,
             constants=affordable(min(MOST_CONSTANTS, 2 * scale), MOST_CONSTANTS),
             constant_episodes=max(1, scale // 10),
         )

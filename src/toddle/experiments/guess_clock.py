@@ -101,6 +101,10 @@ class Clock:
         """The forecast for episodes as long as those of the best networks."""
         return self._seconds(episodes, float(self._best_steps.mean()) / self._setup.options.episodes, real)
 
+    def seconds_of_retries(self, checks: Checks, solvers: int) -> float:
+        compiled = self.seconds_of_best(solvers * checks.solver_episodes)
+        return compiled + self.seconds_of_best(checks.spot_checks, real=True)
+
     def _left(self) -> float:
         report = min(_REPORT_SECONDS, _REPORT_SHARE * self.seconds) if self._has_report else 0
         return self.seconds - self.spent - report - self._analysis_seconds
@@ -112,7 +116,7 @@ class Clock:
         if not self._solvers:
             return needed
         checks = Checks.of(self._setup.with_final_episodes(final))
-        retries = self.seconds_of_best(min(self._solvers, checks.solvers) * checks.solver_episodes)
+        retries = self.seconds_of_retries(checks, min(self._solvers, checks.solvers))
         claim = self.seconds_of_best(max(0, Claim(Losses(0), CLAIM_ERROR).fewest_episodes - final), real=True)
         return next(
             (needed + x for x in (retries + claim, retries) if needed + x <= _CLAIM_SHARE * self.seconds), needed

@@ -18,9 +18,10 @@ from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
 from toddle.tracing.copies import name_of
 from toddle.tracing.dependencies import Dependencies
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.events import EventBits, Happenings, any_of
 from toddle.tracing.heap import CONTENTS
+from toddle.tracing.interpreter import EDGES
 from toddle.tracing.state import inputs_of
 from toddle.tracing.trace import Event
 from toddle.tracing.transitions import LIST_EVENT, Ending, Transition, Transitions
@@ -44,6 +45,10 @@ class Assembly:
     inputs: list[Node]
     """Those of the templates that are the environment's own numbers."""
     names: list[str]
+    results: tuple[list[Lane], list[Lane]]
+    """Of the reset and of the step: the reward, the end, the flat observation, the own numbers and the metrics."""
+    arms: dict[Event, Place]
+    """The branches of the step that are reported whenever they are taken, each with its first line."""
 
 
 def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transition) -> Assembly:
@@ -64,7 +69,10 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
     metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
     in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
-    in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in after.events.items()}
+    in_reset = {event: where for event, where in in_reset.items() if event.what not in EDGES}
+    # Physics is never exact, so its edges tell nothing.
+    reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what in EDGES)}
+    in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
     if task.spec.max_steps is None:
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~step.ended
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
@@ -96,7 +104,18 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     most = _MOST_WITH_PHYSICS if step.trace.uses_physics else _MOST_INSTRUCTIONS
     if (length := max(len(dynamics.step.instructions), len(dynamics.reset.instructions))) > most:
         raise Untraceable(f"compiled, it has {length:,} instructions, and the limit is {most:,}")
-    return Assembly(dynamics, events, inputs, [name_of(homes[node], step.trace) for node in inputs])
+    arms = {
+        event: line
+        for event, line in step.trace.coverage.arms.items()
+        if line and event in in_step and event in events.events and all(map(is_fresh, after.events[event]))
+    }
+
+    def results(ending: Ending) -> list[Lane]:
+        seen = _one_hot(task.observation_space, iter(ending.observation))
+        return [step.reward, step.ended, *seen, *_own(ending, inputs)[: len(inputs)], *metrics.values()]
+
+    names = [name_of(homes[node], step.trace) for node in inputs]
+    return Assembly(dynamics, events, inputs, names, (results(reset), results(after)), arms)
 
 
 def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:

@@ -191,7 +191,7 @@ def write_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
     if kind is simulations.Named or simulations.is_mujocos(owner):
         if type(field := simulations.read_field(trace, owner, name)) is np.ndarray:
             write_part(trace, field, ..., value)
-        elif name == "time":
+        elif name in ("time", "timestep", "density", "viscosity"):
             trace.write(owner, name, trace.call(float, value))
         else:
             raise Untraceable(f"it sets {name} of MuJoCo's model")

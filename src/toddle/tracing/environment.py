@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
@@ -16,11 +16,12 @@ from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
 from toddle.tracing.budget import Budget
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.events import EventBits
+from toddle.tracing.lines import Coverage
 from toddle.tracing.pool import pool_of
 from toddle.tracing.real import SharedLuck, StateReader, unnoticed
-from toddle.tracing.seeding import check_no_twin_generators
+from toddle.tracing.seeding import check_no_twins, kinds_with_twins
 from toddle.tracing.trace import Event
 from toddle.tracing.transitions import Transitions
 
@@ -47,6 +48,12 @@ class Traced:
     """Whether MuJoCo's step is in it, which is computed in float32."""
     sets: Sequence[np.ndarray] = ()
     """Places in the state whose rows may come in any order."""
+    coverage: tuple[Coverage, Coverage] | None = None
+    """Of `reset` and of `step`. It is None if no Python was traced, and so no generator has a stand-in."""
+    arms: Mapping[Event, Place] = field(default_factory=dict)
+    """As in `Assembly`."""
+    lines_of: Callable[[int, bool], list[Place]] = lambda result, is_step: []
+    """The user's lines behind one of the `Assembly.results`."""
 
     @property
     def metric_names(self) -> list[str]:
@@ -84,6 +91,8 @@ def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce
     budget = Budget(_WORK_OF_A_RESET)
     transitions, untraced_reset = Transitions(task, env, limits, budget), None
     try:
+        if kinds_with_twins(env):
+            raise Untraceable("it gives two generators the same seed")
         first = transitions.reset()
     except Untraceable as refusal:
         if task.independence is Independence.NONE:
@@ -93,13 +102,32 @@ def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce
             refusal,
         )
         reset, step = pool_of(transitions, task.observation_space, announce)
+        coverage = Coverage(), step.trace.coverage
     else:
         budget.work += _WORK - _WORK_OF_A_RESET
         last_reset, step = transitions.settled(first)
         assert last_reset
-        reset = transitions.ending(last_reset)
-        check_no_twin_generators(env, last_reset.trace, step.trace)
-    whole = assemble(task, transitions, reset, step)
-    reader, luck = StateReader(transitions.state, whole.inputs), SharedLuck(env, transitions.real_reads)
-    physics = step.trace.uses_physics
-    return Traced(whole.dynamics, whole.events, env, reader, whole.names, luck, untraced_reset, physics, reader.sets())
+        reset, coverage = transitions.ending(last_reset), (last_reset.trace.coverage, step.trace.coverage)
+    if step.trace.draws:
+        check_no_twins(env, step.trace)
+    whole, origins = assemble(task, transitions, reset, step), transitions.origins
+    reader = StateReader(transitions.state, whole.inputs)
+
+    def lines_of(result: int, is_step: bool) -> list[Place]:
+        """A value that no line computes is shown by the definition of `reset` or `step`."""
+        return origins.of(whole.results[is_step][result].node) or coverage[is_step].first_lines()
+
+    return Traced(
+        whole.dynamics,
+        whole.events,
+        env,
+        reader,
+        whole.names,
+        SharedLuck(env, transitions.real_reads),
+        untraced_reset,
+        step.trace.uses_physics,
+        reader.sets(),
+        coverage,
+        whole.arms,
+        lines_of,
+    )

@@ -1,5 +1,6 @@
 """The interpreter: calls, random numbers, and where in the user's code it is."""
 
+import ast
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 import gymnasium
 
-from toddle.lanes.operations import UINT64
+from toddle.lanes.graph import Node
+from toddle.lanes.operations import COMPARISONS, FLOAT32, UINT64
 from toddle.lanes.values import Lane
 from toddle.tracing import calls, generators, simulations
 from toddle.tracing.attributes import Method
@@ -16,15 +18,21 @@ from toddle.tracing.budget import Budget
 from toddle.tracing.constructors import construct
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.frames import Closure, Frame
+from toddle.tracing.lines import Coverage, Origins, own_line
 from toddle.tracing.methods import call_method
 from toddle.tracing.plain import attempt
 from toddle.tracing.source import Parsed, is_interpreted, method_of, parse_function
 from toddle.tracing.statements import Statements
 from toddle.tracing.trace import Event
-from toddle.tracing.values import ABSENT, SEED, Entries, lane_of, number_of
+from toddle.tracing.values import ABSENT, SEED, Entries, Symbol, lane_of, number_of
 
 _GYMNASIUMS_FOLDER = str(Path(gymnasium.__file__).parent)
+_GYMNASIUMS_TASKS = str(Path(_GYMNASIUMS_FOLDER, "envs"))
 _DEEPEST = 40
+EDGES = ("on an edge", "beside an edge")
+"""The events of a comparison whose sides are equal, or nearly so. There the last bit of a sum decides a branch."""
+_NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 1e-4, 1e-9
+"""Both are far more than rounding, so few of the comparisons within them come out differently by chance."""
 
 
 class Interpreter(Statements):
@@ -34,6 +42,8 @@ class Interpreter(Statements):
         self.frames, self.uses_physics = [], False
         self._seed, self._step = seed, step
         self.write(self.scratch, "draws", 0)
+        self.coverage, self.origins = Coverage(), Origins()
+        self.draws: set[Node] = set()
 
     @property
     def resets(self) -> bool:
@@ -44,6 +54,42 @@ class Interpreter(Statements):
         places = [frame.place for frame in self.frames if not frame.is_toddles]
         users = [place for place in places if not place.file.startswith(_GYMNASIUMS_FOLDER)]
         return (users or places)[-1] if places else None
+
+    def run(self, statements: list[ast.stmt]) -> None:
+        if (frame := self.frames[-1]).is_toddles:
+            return super().run(statements)
+        for statement in statements:
+            frame.line = statement.lineno
+            self.coverage.reached.add(frame.place)
+            self.origins.mark(self.place)
+            self.evaluate(statement)
+        return None
+
+    def If(self, node: ast.If) -> None:
+        condition, place = self.test(node.test), self.frames[-1].place
+        for name, arm in (("true", node.body), ("false", node.orelse)):
+            if arm and not self.frames[-1].is_toddles:
+                event, arms = Event("branch", name, place), self.coverage.arms
+                is_reported = condition.constant is None and arms.get(event, True)
+                arms[event] = own_line(arm[0], place.file) if is_reported else None
+        self.either(condition, partial(self.run, node.body), partial(self.run, node.orelse))
+
+    def _compare(self, sign: ast.cmpop, left: Any, right: Any) -> Any:
+        """Also reports where floats that were computed meet an edge, so that the audit looks at such an episode."""
+        result = super()._compare(sign, left, right)
+        if type(result) is Symbol and not self.frames[-1].is_toddles:
+            node = result.lane.node
+            node = node.operands[0] if node.operation == "invert" else node
+            if node.operation in COMPARISONS and node.operands[0].dtype.kind == "f":
+                self._report_edges(*node.operands)
+        return result
+
+    def _report_edges(self, *sides: Node) -> None:
+        if any(side.operands for side in sides) and self.draws.isdisjoint(sides):
+            a, b = map(Lane, sorted(sides, key=lambda side: side.constant is not None))
+            is_near = abs(a - b) < (_NEAR_IN_FLOAT32 if a.type == FLOAT32 else _NEAR_IN_FLOAT64) * (1 + abs(b))
+            for name, where in zip(EDGES, (a == b, is_near & (a != b)), strict=True):
+                self.report(Event("branch", name, self.frames[-1].place), where)
 
     def either(self, condition: Lane, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         place, is_audited = self.frames[-1].place, not self.frames[-1].is_toddles
@@ -86,9 +132,14 @@ class Interpreter(Statements):
             return self._call(function.dispatch(self.call(type, arguments[0])), arguments, keywords)
         if is_interpreted(function):
             parsed = parse_function(function)
+            # Gymnasium's own checks call its spaces and wrappers in ways that are not traced.
+            file = function.__code__.co_filename
+            is_plumbing = file.startswith(_GYMNASIUMS_FOLDER) and not file.startswith(_GYMNASIUMS_TASKS)
             names = function.__code__.co_varnames[: function.__code__.co_argcount]
             defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
             frame = Frame(function, parsed.local_names, parsed.global_names)
+            if not (is_plumbing or frame.is_toddles):
+                self.coverage.functions[function.__code__] = parsed.node
             return self._enter(frame, parsed, defaults | (function.__kwdefaults__ or {}), arguments, keywords)
         if isinstance(function, type):
             return construct(self, function, *arguments, **keywords)
@@ -121,6 +172,8 @@ class Interpreter(Statements):
             frame.write(self, name, given.get(name, ()))
         body = parsed.node.body
         self.frames.append(frame)
+        if is_users := not frame.is_toddles:
+            self.origins.mark(self.place)
         try:
             for value in given.values():
                 self.check_is_kept_rightly(value)
@@ -132,6 +185,8 @@ class Interpreter(Statements):
             raise Untraceable(f"it does something that tracing does not know ({error!s:.100})", self.place) from error
         finally:
             self.frames.pop()
+            if is_users:
+                self.origins.mark(self.place)
         frame.forget(self)
         return result
 
@@ -139,7 +194,9 @@ class Interpreter(Statements):
         self.budget.spend(30)
         count = self.read(self.scratch, "draws")
         self.write(self.scratch, "draws", number_of(lane_of(count) + 1, int))
-        return number_of(generators.uniform_number(self._seed, self._step, lane_of(count, UINT64)), float)
+        draw = generators.uniform_number(self._seed, self._step, lane_of(count, UINT64))
+        self.draws.add(draw.node)
+        return number_of(draw, float)
 
     def _check_seeding(self, seed: Any) -> None:
         """Any other seed would make draws repeat, which compiled episodes cannot do."""

@@ -14,14 +14,13 @@ from toddle.tracing.generators import uniform_number
 from toddle.tracing.heap import Location
 from toddle.tracing.merging import read_table
 from toddle.tracing.real import copied_now, reset_for_pool
-from toddle.tracing.seeding import check_seeds_vary
+from toddle.tracing.seeding import FreshDraws
 from toddle.tracing.state import Misfit, Packing, inputs_of, objects_in
 from toddle.tracing.transitions import Ending, Transition, Transitions
 from toddle.tracing.values import LOST, Entries, is_number, kinds_of
 from toddle.tracing.watch import Watch
 
 POOL_SIZE = 8192
-"""A mean over these differs from that over all initial states by about 1% of their spread."""
 _SURVEYED = 24
 _MOST_ATTEMPTS = 8
 _MOST_NUMBERS = 1000
@@ -46,7 +45,6 @@ def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], No
         raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
     for _ in range(_MOST_ATTEMPTS):
         step = resets.settled_step()
-        check_seeds_vary(transitions)
         if (filled := resets.fill(space, announce)) is not None:
             return _drawn_from(transitions, *filled, step), step
         widened = resets.cover(boldly=True)
@@ -74,7 +72,6 @@ class _Resets:
         reset_for_pool(transitions.env, 0)
         self._trace = transitions.step().trace
         self._watch_reads()
-        check_seeds_vary(transitions)
 
     def names(self, locations: Iterable[Location]) -> str:
         return " and ".join(dict.fromkeys(f"`{name_of(location, self._trace)}`" for location in locations))
@@ -110,11 +107,13 @@ class _Resets:
         """None at the first reset whose state is not covered. The environment is left in that state."""
         state, packings, observations = self._state, list[Packing](), []
         copiers: dict[Hashable, Copier] = {}
-        start = time.perf_counter()
+        start, fresh_draws = time.perf_counter(), FreshDraws(self._transitions.env, self._trace)
         for number in range(POOL_SIZE):
             if number == _SURVEYED:
                 _announce_if_slow((time.perf_counter() - start) * POOL_SIZE / number, announce)
             observations.append(_flat(space, reset_for_pool(self._transitions.env, number)))
+            if self._trace.draws:
+                fresh_draws.check()
             if self._watch.look() and not self._watch.changed.keys() <= state.templates.keys():
                 return None
             packings.append(packing := _ExactPacking())

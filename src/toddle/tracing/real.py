@@ -16,7 +16,7 @@ from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tracing.copies import Copier, reachable
 from toddle.tracing.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.heap import CONTENTS, Heap, Location, real_value
-from toddle.tracing.state import Packing, State, inputs_of, objects_in
+from toddle.tracing.state import Misfit, Packing, State, inputs_of, objects_in
 from toddle.tracing.values import Items
 
 _DRAWS_AT_ONCE = 16
@@ -69,14 +69,21 @@ class StateReader:
         return [np.array(rows) for rows in sets if len(set(map(len, rows))) == 1 and rows[0]]
 
     def __call__(self) -> list[Any]:
-        """None stands for a number that the present state does not have. Raises `Misfit`."""
-        packing = Packing()
+        """None stands for a number that the present state does not have.
+
+        Raises `Misfit`, with the place in the state of a number of the variable that does not fit.
+        """
+        packing = Packing(self._state.rounding)
         with Graph().recording():
             values, _ = copied_now(
                 self._state, self._locations, lambda value: id(value) in self._lasting, self._most_items
             )
             for location, value in values.items():
-                packing.add(self._state.templates[location], value)
+                try:
+                    packing.add(template := self._state.templates[location], value)
+                except Misfit:
+                    own = set(inputs_of(template))
+                    raise Misfit(next(place for place, node in enumerate(self._inputs) if node in own)) from None
         return [packing.values[node].constant if node in packing.values else None for node in self._inputs]
 
 
@@ -84,14 +91,13 @@ class SharedLuck:
     """Puts stand-ins in the place of every generator that the environment draws from."""
 
     def __init__(self, env: gymnasium.Env, reads: dict[Location, Any]) -> None:
-        self._env, self._reads = env, [(owner, name) for (_, name), owner in reads.items() if name != CONTENTS]
+        self._env, self._reads = env, [(owner, name) for (_, name), owner in reads.items()]
 
     @contextmanager
     def __call__(self, seed: int, search: bool) -> Iterator[Callable[[int], None]]:
         """Gives a function that begins the draws of a step. `search` looks for generators that a real reset made."""
-        held = (
-            [(x, name) for x in reachable(self._env).values() for name in getattr(x, "__dict__", ())] if search else []
-        )
+        found = reachable(self._env).values() if search else ()
+        held = [(x, name) for x in found for name in (CONTENTS, *getattr(x, "__dict__", ()))]
         draws: Iterator[float] = iter(())
 
         def begin(step: int) -> None:
@@ -100,9 +106,10 @@ class SharedLuck:
 
         with ExitStack() as undo:
             for owner, name in (*self._reads, *held):
-                if (stand_in := stand_in_for(real := real_value(owner, name))) is not real:
-                    undo.callback(_set, owner, name, real)
-                    _set(owner, name, stand_in)
+                for key, real in _items(owner) if name == CONTENTS else [(name, real_value(owner, name))]:
+                    if (stand_in := stand_in_for(real)) is not real:
+                        undo.callback(_set, owner, key, real)
+                        _set(owner, key, stand_in)
             undo.callback(uniform_source.reset, uniform_source.set(lambda: next(draws)))
             yield begin
 
@@ -113,8 +120,12 @@ def _draws(seed: int, step: int) -> Iterator[float]:
         yield from uniform_number(np.array([seed], np.uint64), np.array([step], np.uint64), numbers).tolist()
 
 
-def _set(owner: Any, name: str, value: Any) -> None:
-    if type(owner) is dict:
+def _items(owner: Any) -> list[tuple[Any, Any]]:
+    return list(owner.items() if type(owner) is dict else enumerate(owner) if type(owner) is list else ())
+
+
+def _set(owner: Any, name: Any, value: Any) -> None:
+    if type(owner) in (dict, list):
         owner[name] = value
     elif isinstance(owner, type | CellType):
         setattr(owner, name, value)

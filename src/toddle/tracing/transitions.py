@@ -23,6 +23,7 @@ from toddle.tracing.copies import Copier, remade
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import Location
 from toddle.tracing.interpreter import Interpreter
+from toddle.tracing.lines import Origins
 from toddle.tracing.lists import LIST_LENGTH
 from toddle.tracing.merging import choose
 from toddle.tracing.operators import truth
@@ -72,6 +73,8 @@ class Transitions:
         self.state, self._budget = State(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
+        self.origins = Origins()
+        """Of all passes, since a later one uses the nodes of an earlier one again."""
 
     @property
     def whole_seed(self) -> Lane:
@@ -121,6 +124,7 @@ class Transitions:
     def _run(self, step: Lane, play: Callable[[Interpreter], tuple[Any, ...]]) -> Transition:
         trace = Interpreter(self._limits, self._budget, self.whole_seed, step)
         trace.owners |= self.state.owners
+        trace.origins = self.origins
         for location, template in self.state.templates.items():
             trace.note_real(objects_in(template))
             trace.store[location] = remade(trace, template, location)

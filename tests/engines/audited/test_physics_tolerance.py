@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from toddle.engines.audited.steps import Disagreement, StepAuditor
+from toddle.engines.audited.replays import Disagreement, Replays
+from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
@@ -47,7 +48,7 @@ def replay_with_errors(traced_task, monkeypatch, wrong_steps):
         return observation, reward + (traced.env.unwrapped.steps in wrong_steps), *rest
 
     monkeypatch.setattr(traced.env, "step", wrong_step)
-    auditor = StepAuditor(task, traced)
+    auditor = StepAuditor(Replays(task, traced))
     auditor.replay(Batch(network, np.zeros((1, network.size)), np.zeros(1, np.uint64), 1), seed=0)
     return auditor.steps
 

@@ -9,7 +9,9 @@ import gymnasium
 import numpy as np
 
 from toddle.core.console import say
-from toddle.engines.audited.steps import Disagreement, StepAuditor
+from toddle.engines.audited.own_luck import OwnLuckAuditor
+from toddle.engines.audited.replays import Disagreement, Replays
+from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Independence, Task
@@ -47,7 +49,9 @@ class CompiledCopy:
         return self._engine
 
     def compile(self) -> None:
-        self.steps = StepAuditor(self._task, self.traced)
+        self.replays = Replays(self._task, self.traced)
+        self.steps = StepAuditor(self.replays)
+        self.own_luck = OwnLuckAuditor(self.replays, self.steps.tolerance)
         if self.traced.has_physics:
             say(f"Compiling the physics of {self._task.spec.name}.")
         self.close()
@@ -71,9 +75,9 @@ class CompiledCopy:
         taken = {event: Taken(words[word], mask) for event, (word, mask) in places.items()}
         return replace(outcome, metrics={name: outcome.metrics[name] for name in own if batch.metrics}), taken
 
-    def replay(self, genome: Batch, seed: int) -> list[Event]:
-        """Audit one episode's steps, and give the branches that it took. Raises `Disagreement`."""
-        while self._make_room(happened := self.steps.replay(genome, seed)):
+    def with_room(self, audit: Callable[[], list[Event]]) -> list[Event]:
+        """Repeat an audit until compiled code has room for it, and give the branches that it took."""
+        while self._make_room(happened := audit()):
             pass
         return happened
 

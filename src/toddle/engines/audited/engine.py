@@ -1,16 +1,16 @@
 """The engine for a traced environment. It searches on compiled episodes, and scores on real ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from toddle.core.randomness import derive
+from toddle.core.randomness import derive, skipping
 from toddle.engines.audited.compiled_copy import CompiledCopy, Opener, Tracer
-from toddle.engines.audited.returns import ReturnsAuditor
+from toddle.engines.audited.replays import REWARD, Disagreement
+from toddle.engines.audited.returns import MOST_COMPARED, ReturnsAuditor, independent_episodes, most_surprising_first
 from toddle.engines.audited.schedule import Schedule
-from toddle.engines.audited.steps import Disagreement
 from toddle.engines.base import Audit, AuditFailure, Batch, Engine, Outcome
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
@@ -26,6 +26,9 @@ _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20
 _FIRST_POLICIES = 4
 """Each of the first policies that are scored has an episode's steps audited, and later ones ever more seldom."""
 _MOST_RESULTS = 2**24
+_MOST_RIVALS, _RIVALS_OPERATIONS = 31, 5e4
+"""A real episode is ranked among so many compiled ones, or as many as take about half its time."""
+_EXPLAINING_EPISODES = 6
 
 
 class AuditedEngine(Engine):
@@ -43,7 +46,7 @@ class AuditedEngine(Engine):
             super().__init__(task, self._copy.engine.workers)
             vars(self)["name"] = self._copy.engine.name
             with self._auditing():
-                self._returns = self._audit_before_search()
+                self._audit_before_search()
             self._operations = self.traced.dynamics.operations
             self._open = stack.pop_all()
 
@@ -78,6 +81,8 @@ class AuditedEngine(Engine):
             # Every metric is kept for a moment, since the events come with them.
             most = max(1, _MOST_RESULTS // (batch.episodes * (1 + len(self.traced.dynamics.metric_names))))
             parts = [self._search(batch[first : first + most]) for first in range(0, len(batch), most)]
+            if batch.spot_checks:
+                self._spot_check(batch)
         return parts[0] if len(parts) == 1 else Outcome.join(parts)
 
     @contextmanager
@@ -91,19 +96,28 @@ class AuditedEngine(Engine):
             self._agrees = False
             raise AuditFailure(refusal.sentence, self.audit) from None
 
-    def _audit_before_search(self) -> ReturnsAuditor:
+    def _audit_before_search(self) -> None:
         network = Architecture(inputs=self.task.observation_space.size, outputs=self.task.action_space.size)
-        samples = range(_FIRST_NETWORKS)
+        samples, copy = range(_FIRST_NETWORKS), self._copy
         batch = Batch(network, Guesses(network, "normal", 1.0, 0, samples), derive(0, samples), 1)
-        compiled, _ = self._copy.play(batch)
+        compiled, _ = copy.play(batch)
         for episode in range(_FIRST_REPLAYS):
-            if self._copy.steps.steps < _FIRST_REPLAYED_STEPS:
+            if copy.steps.steps < _FIRST_REPLAYED_STEPS:
                 self._schedule.audit(batch, episode)
-        work = np.cumsum(compiled.steps) * self._copy.engine.step_operations(network)
-        count = max(_FEWEST_REAL_EPISODES, int(np.searchsorted(work, _FIRST_REAL_OPERATIONS)))
-        auditor = ReturnsAuditor(self._copy.steps.tolerance.returns, compiled.returns)
-        auditor.compare(compiled.returns[:count], self._play_real(batch[:count]).returns, "random networks")
-        return auditor
+        if self.traced.coverage:
+            self._audit_with_own_luck(batch)
+        work = np.cumsum(compiled.steps) * copy.engine.step_operations(network)
+        batch = batch[: max(_FEWEST_REAL_EPISODES, int(np.searchsorted(work, _FIRST_REAL_OPERATIONS)))]
+        self._returns = ReturnsAuditor(copy.steps.tolerance.returns, compiled.returns, self.task.spec.threshold)
+        self._compare(batch, self._play_real(batch), "random networks")
+
+    def _audit_with_own_luck(self, batch: Batch) -> None:
+        copy = self._copy
+        if copy.replays.draws_in_reset:
+            copy.with_room(lambda: copy.own_luck.audit_resets(batch[:1], key=1))
+        for number in range(len(batch) if copy.replays.draws_in_steps else 0):
+            if copy.own_luck.steps_left > 0:
+                self._audit(batch, number, lambda *episode: copy.own_luck.audit_steps(*episode))
 
     def _search(self, batch: Batch) -> Outcome:
         outcome, branches = self._copy.play(batch)
@@ -111,20 +125,64 @@ class AuditedEngine(Engine):
         return outcome
 
     def _score(self, batch: Batch) -> Outcome:
-        real = self._play_real(batch)
-        self._policies += 1
-        if self._policies <= _FIRST_POLICIES or self._policies.bit_count() == 1:
-            self._schedule.audit(batch, 0)
-        compiled, branches = self._copy.play(replace(batch, moments=False, metrics=False))
-        self._schedule.audit_new_branches(batch, branches)
-        self._returns.compare(compiled.returns, real.returns, "its best policy")
+        self._compare(batch, real := self._play_real(batch), "its best policy")
         return real
+
+    def _spot_check(self, batch: Batch) -> None:
+        """On episodes that follow the batch's own, spread over its genomes."""
+        part = batch[: batch.spot_checks]
+        part = replace(
+            part, keys=skipping(part.keys, batch.episodes), episodes=batch.spot_checks // len(part), spot_checks=0
+        )
+        self._compare(part, self._play_real(part), "the networks that solved it")
+
+    def _compare(self, batch: Batch, real: Outcome, whose: str) -> None:
+        """Hold the real episodes of a batch to compiled ones of the same genomes."""
+        batch = batch[:MOST_COMPARED]
+        batch = replace(batch, episodes=min(batch.episodes, MOST_COMPARED // len(batch)), moments=False, metrics=False)
+        returns, count = real.returns[: len(batch), : batch.episodes], self._rival_count(batch)
+        played = replace(batch, episodes=count * batch.episodes)
+        outcome, branches = self._copy.play(played)
+        numbers = independent_episodes(batch.keys, returns, outcome.returns)
+        returns = returns.ravel()[numbers]
+        rivals = outcome.returns.reshape(len(batch), count, -1).swapaxes(1, 2).reshape(-1, count)[numbers]
+        suspects, difference = (
+            numbers[most_surprising_first(returns, rivals)],
+            self._returns.difference(returns, rivals),
+        )
+
+        self._policies += 1
+        is_due = self._policies <= _FIRST_POLICIES or self._policies.bit_count() == 1
+        # Where returns differ, the steps of the episodes that differ most may show why.
+        for number in suspects[: _EXPLAINING_EPISODES if difference else is_due].tolist():
+            self._schedule.audit(batch, number)
+            if self.traced.coverage:
+                self._audit(batch, number, self._copy.own_luck.audit_lines)
+        self._schedule.audit_new_branches(played, branches)
+        if difference:
+            lines = self._copy.replays.where(REWARD)
+            raise Disagreement(
+                f"the returns of {whose} differ, with {difference}{lines and ', from the reward'}{lines}"
+            )
+
+    def _rival_count(self, batch: Batch) -> int:
+        """Rounding can lead a chaotic episode anywhere. If luck does not outweigh that, only a pair can be compared."""
+        replays = self._copy.replays
+        if self.traced.has_physics or not (replays.draws_in_reset or replays.draws_in_steps):
+            return 1
+        return int(np.clip(_RIVALS_OPERATIONS / self._copy.engine.step_operations(batch.architecture), 1, _MOST_RIVALS))
 
     def _play_real(self, batch: Batch) -> Outcome:
         self._episodes += len(batch) * batch.episodes
         return self._real.play(batch)
 
     def _replay(self, batch: Batch, number: int) -> list[Event]:
+        # The copy has other auditors once it has been compiled again.
+        return self._audit(batch, number, lambda *episode: self._copy.steps.replay(*episode))
+
+    def _audit(self, batch: Batch, number: int, audit: Callable[[Batch, int], list[Event]]) -> list[Event]:
+        """Give one of a batch's episodes to an audit, as its genome and its seed."""
         genome, episode = divmod(number, batch.episodes)
         self._episodes += 1
-        return self._copy.replay(batch[genome : genome + 1], int(derive(batch.keys[genome], episode)[0]))
+        seed = int(derive(batch.keys[genome], episode)[0])
+        return self._copy.with_room(lambda: audit(batch[genome : genome + 1], seed))

@@ -1,34 +1,73 @@
-"""Whether two samples of returns may come from one distribution."""
+"""Whether real returns and compiled ones may come from one distribution."""
 
 import math
 
 import numpy as np
 
-from toddle.core.arrays import Floats
-from toddle.engines.audited.steps import Disagreement
+from toddle.core.arrays import Floats, Keys
+from toddle.engines.audited import evidence
 
-_FALSE_ALARMS = 5e-4
-"""The chance that any comparison of returns in a run fails by luck."""
+_FALSE_ALARMS = 1.5e-4
+"""The chance that any of a run's comparisons of returns fails by luck: for the bets, and again for the distance."""
 _NEGLIGIBLE_SHARE = 0.01
 """Near zero, returns are tied as if their size were this share of a random network's."""
+MOST_COMPARED = 10_000
+"""Episodes. Many more would tell a pool of initial states from the distribution that it was drawn from."""
+
+
+def independent_episodes(keys: Keys, real: Floats, compiled: Floats) -> np.ndarray:
+    """The numbers of a batch's episodes, genome by genome, of which no two repeat the same luck."""
+    chosen = np.zeros(real.shape, bool)
+    for key in np.unique(keys):
+        genomes, episodes = np.flatnonzero(keys == key), np.arange(real.shape[1])
+        chosen[genomes[episodes % len(genomes)], episodes] = True
+    if (real == real[:, :1]).all() and (compiled == compiled[:, :1]).all():
+        # Without chance a policy has one episode, however often it is played.
+        chosen &= chosen.cumsum(axis=1) == 1
+    return np.flatnonzero(chosen)
 
 
 class ReturnsAuditor:
-    def __init__(self, tied: float, usual_returns: Floats) -> None:
+    def __init__(self, tied: float, usual_returns: Floats, threshold: float | None) -> None:
         """`tied` is as for `distance`. `usual_returns` are those of random networks."""
-        self._tied, self._comparisons = tied, 0
+        self._tied, self._threshold, self._comparisons = tied, threshold, 0
         self._negligible = tied * _NEGLIGIBLE_SHARE * float(np.median(np.abs(np.nan_to_num(usual_returns))))
 
-    def compare(self, compiled: Floats, real: Floats, whose: str) -> None:
-        """Raises `Disagreement`. Both have shape (genomes, episodes)."""
+    def difference(self, real: Floats, rivals: Floats) -> str | None:
+        """What differs, if more does than luck allows.
+
+        `real` has shape (episodes,), and `rivals` a row of the same policy's compiled returns for each.
+        """
         self._comparisons += 1
         chance = _FALSE_ALARMS / (self._comparisons * (self._comparisons + 1))
-        if (compiled == compiled[:, :1]).all() and (real == real[:, :1]).all():
-            # Without chance a policy has one episode, however often it is played.
-            compiled, real = compiled[:, :1], real[:, :1]
-        if distance(compiled, real, self._tied, self._negligible) > largest_distance_by_chance(real.size, chance):
-            means = f"a mean of {_mean(real):.5g} and compiled {_mean(compiled):.5g}"
-            raise Disagreement(f"the returns of {whose} differ, with {means}")
+        apart = distance(rivals[:, 0], real, self._tied, self._negligible)
+        if apart <= largest_distance_by_chance(len(real), chance) and not self._loses_bets(real, rivals, chance):
+            return None
+        found = f"a mean of {_mean(real):.5g} and compiled {_mean(rivals):.5g}"
+        if self._threshold is not None:
+            shares = [float(np.mean(returns >= self._threshold)) for returns in (real, rivals)]
+            found += ", and {:.1%} of episodes at the threshold and compiled {:.1%}".format(*shares)
+        return found
+
+    def _loses_bets(self, real: Floats, rivals: Floats, chance: float) -> bool:
+        rows, bets = evidence.rows_of(real, rivals), list[Floats]()
+        sizes = np.median(np.abs(np.where(rows == evidence.FAILURE, 0, rows)), axis=1, keepdims=True)
+        slack = self._negligible + self._tied * (sizes + np.median(sizes))
+        for sign in (1, -1):
+            # Each bet is on a real return that is higher by more than the slack.
+            handicapped = sign * rows - slack * (np.arange(rows.shape[1]) == 0)
+            bets += [*evidence.bets_on_ranks(handicapped, 2 * slack), *evidence.bets_on_the_mean(handicapped)]
+            if self._threshold is not None:
+                bets += evidence.bets_on_passing(handicapped, sign * self._threshold - 2 * slack)
+        return evidence.is_decisive(np.array(bets), chance)
+
+
+def most_surprising_first(real: Floats, rivals: Floats) -> np.ndarray:
+    """The rows, by how far their real returns lie outside their rivals'."""
+    rows = evidence.rows_of(real, rivals)
+    return np.argsort(
+        np.minimum(rows[:, 1:].max(axis=1) - rows[:, 0], rows[:, 0] - rows[:, 1:].min(axis=1)), stable=True
+    )
 
 
 def _mean(returns: Floats) -> float:

@@ -17,8 +17,8 @@ from toddle.tracing.trace import Event
 
 _FIRST_STRETCH = 1000
 """Episodes. The best of each stretch is audited, and each stretch is as long as all before it."""
-_TRIES_A_BRANCH = 2
-"""In a stretch. Rounding can lead a real episode past a branch that its compiled twin took."""
+_TRIES_A_BRANCH = 3
+"""In a stretch. Rounding can lead a real episode past a branch that its compiled twin took, but not three times."""
 
 
 class _Best(NamedTuple):

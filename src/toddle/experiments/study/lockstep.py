@@ -53,7 +53,7 @@ def _kind(batch: Batch, index: int) -> Hashable:
     count, network = len(batch), batch.architecture
     if count * batch.episodes >= FULL_BATCH or count * network.size > _MOST_GENES:
         return index
-    return network, batch.episodes, batch.scaling is None, batch.moments, batch.metrics, batch.real
+    return network, batch.episodes, batch.scaling is None, batch.moments, batch.metrics, batch.real, batch.spot_checks
 
 
 def _merged(batches: list[Batch]) -> Batch:

@@ -1,0 +1,124 @@
+"""Real episodes with the environment's own generators, which share no stand-in with compiled ones.
+
+Their luck cannot be repeated. So each real reset and step is ranked among compiled ones that begin in the same state
+and have other luck.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from toddle.core.arrays import Floats
+from toddle.core.randomness import derive
+from toddle.engines.audited.evidence import bets_on_ranks, is_decisive, rows_of
+from toddle.engines.audited.replays import Disagreement, Moment, Replays, is_sound
+from toddle.engines.audited.steps import Tolerance
+from toddle.engines.base import Batch
+from toddle.tracing.errors import Place
+from toddle.tracing.trace import Event
+
+_FALSE_ALARMS = 5e-5
+"""For a run's resets, and again for its steps."""
+_RIVALS = 31
+_MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 1000, 20_000, 1e7
+"""What one audit of resets or of steps may take: real numbers, and operations of one rival for each."""
+
+
+class _Ranks:
+    """The bets so far on each column."""
+
+    def __init__(self, tolerance: Tolerance, columns: int, unordered: list[np.ndarray]) -> None:
+        self._tolerance, self._logarithms = tolerance, np.zeros(1)
+        self._is_ranked = np.ones(columns, bool)
+        for places in unordered:
+            self._is_ranked[places] = False
+        self._totals, self._count = np.zeros((2, columns)), 0
+
+    def add(self, real: Floats, absent: np.ndarray, rivals: Floats) -> np.ndarray:
+        """Gives the columns that differ. `rivals` has a row for each of a real row's rivals, one after another."""
+        # Where a number can be absent, rivals hold junk in its place.
+        self._is_ranked &= ~absent.any(axis=0)
+        rows = rows_of(real, rivals.reshape(len(real), _RIVALS, -1).swapaxes(1, 2))
+        tied = self._tolerance.allowed(np.median(np.abs(rows), axis=-1))[..., None]
+        self._logarithms = self._logarithms + [bet for sign in (1, -1) for bet in bets_on_ranks(sign * rows, tied)]
+        self._totals, self._count = self._totals + rows[..., :2].sum(axis=0).T, self._count + len(real)
+        ranked = np.where(self._is_ranked, self._logarithms, -np.inf)
+        return ranked.max(axis=0) > ranked.max() / 2 if is_decisive(ranked, _FALSE_ALARMS) else np.zeros(1, bool)
+
+    def means(self, column: int) -> str:
+        real, compiled = self._totals[:, column] / self._count
+        return f"its mean is {real:.4g}, and compiled {compiled:.4g}"
+
+
+class OwnLuckAuditor:
+    """Each audit gives the events that compiled code met, and raises `Disagreement`."""
+
+    def __init__(self, replays: Replays, tolerance: Tolerance) -> None:
+        self._replays, self._traced = replays, replays.traced
+        columns, sets = len(replays.names), replays.sets
+        self._resets = _Ranks(tolerance, columns - len(self._traced.metric_names), sets)
+        self._steps = _Ranks(tolerance, columns + len(self._traced.arms), sets)
+        self.steps_left = self._affordable(_MOST_STEPS, replays.dynamics.operations)
+
+    def audit_resets(self, genome: Batch, key: int) -> list[Event]:
+        replays = self._replays
+        seeds = derive(key, range(self._affordable(_MOST_RESETS, replays.dynamics.reset.operations)))
+        moments = [self._play(genome, int(seed), 0)[0] for seed in seeds]
+        outputs = replays.compiled_resets(derive(seeds[:, None], range(_RIVALS)).ravel())
+        if is_sound(events := replays.events(outputs)):
+            wrong = self._resets.add(*replays.real_rows(moments, False), replays.compiled_rows(outputs, False))
+            if wrong.any():
+                raise self._disagreement(self._resets, replays.telling_column(wrong), is_step=False)
+        return events
+
+    def audit_steps(self, genome: Batch, seed: int) -> list[Event]:
+        """The episode must not have been chosen for how it went."""
+        replays, arms = self._replays, self._traced.arms
+        moments = self._play(genome, seed, self.steps_left)
+        self.steps_left -= max(1, len(moments) - 1)
+        if len(moments) == 1:
+            return []
+        seeds = derive(seed, range((len(moments) - 1) * _RIVALS))
+        outputs = replays.step(replays.step_inputs(moments, seeds, _RIVALS))
+        if is_sound(events := replays.events(outputs)):
+            (real, absent), words = replays.real_rows(moments[1:], True), replays.event_words(outputs)
+            taken = np.array([[line in moment.lines for line in arms.values()] for moment in moments[1:]], bool)
+            taken_by_rivals = [words[word] & mask != 0 for word, mask in map(self._traced.events.place, arms)]
+            wrong = self._steps.add(
+                np.column_stack([real, taken]),
+                np.column_stack([absent, np.zeros_like(taken)]),
+                np.column_stack([replays.compiled_rows(outputs, True), *taken_by_rivals]),
+            )
+            if wrong.any():
+                raise self._disagreement(self._steps, replays.telling_column(wrong), is_step=True)
+        return events
+
+    def audit_lines(self, genome: Batch, seed: int) -> list[Event]:
+        """Only that the episode runs no line which compiled code lacks. That holds however it was chosen."""
+        self._play(genome, seed, None)
+        return []
+
+    @cached_property
+    def _unreached(self) -> list[set[Place]]:
+        return [coverage.unreached() for coverage in self._traced.coverage or ()]
+
+    def _play(self, genome: Batch, seed: int, steps: int | None) -> list[Moment]:
+        moments = self._replays.play(genome, seed, own_luck=True, steps=steps)
+        for number, moment in enumerate(moments):
+            if lines := moment.lines & self._unreached[number > 0]:
+                raise Disagreement(f"a real episode took a branch that no compiled one can take ({min(lines)})")
+        return moments
+
+    def _affordable(self, most: int, operations: float) -> int:
+        return max(16, int(min(most, _MOST_NUMBERS / len(self._replays.names), _MOST_OPERATIONS / (1 + operations))))
+
+    def _disagreement(self, ranks: _Ranks, column: int, is_step: bool) -> Disagreement:
+        names = self._replays.names
+        if column < len(names):
+            what, where = names[column], self._replays.where(column, is_step)
+        else:
+            what, where = "the taking of a branch", f" ({list(self._traced.arms.values())[column - len(names)]})"
+        return Disagreement(
+            f"with the real random generators, {what} has another distribution after a "
+            f"{'step' if is_step else 'reset'}: {ranks.means(column)}{where}"
+        )

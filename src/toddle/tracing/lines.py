@@ -1,0 +1,81 @@
+"""The user's lines as the interpreter ran them: those that it reached, and the line behind each node of the graph."""
+
+import ast
+import linecache
+import sys
+from bisect import bisect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import CodeType
+
+from toddle.lanes.graph import Node, current_graph
+from toddle.lanes.operations import BOOL
+from toddle.tracing.errors import Place
+from toddle.tracing.monitoring import monitored
+from toddle.tracing.trace import Event
+
+_MOST_NAMED_LINES, _MOST_SEARCHED_NODES = 2, 200
+
+
+def own_line(statement: ast.stmt, file: str) -> Place | None:
+    """The statement's place if it begins its line. Python then reports that line only when the statement runs."""
+    before = linecache.getline(file, statement.lineno)[: statement.col_offset]
+    return Place(file, statement.lineno) if before.isspace() else None
+
+
+@dataclass
+class Coverage:
+    """What one run of `reset` or `step` in the interpreter reached, on any of its paths."""
+
+    functions: dict[CodeType, ast.AST] = field(default_factory=dict)
+    reached: set[Place] = field(default_factory=set)
+    arms: dict[Event, Place | None] = field(default_factory=dict)
+    """The first line of each branch of an `if`. It is None where that line can run without the event."""
+
+    def first_lines(self) -> list[Place]:
+        """The definition of the outermost function, if there is one."""
+        return [Place(code.co_filename, code.co_firstlineno) for code in self.functions][:1]
+
+    def unreached(self) -> set[Place]:
+        """The statements of these functions that compiled code does not hold."""
+        places = (
+            own_line(node, code.co_filename)
+            for code, definition in self.functions.items()
+            for node in ast.walk(definition)
+            if isinstance(node, ast.stmt) and node is not definition
+        )
+        return {place for place in places if place and place not in self.reached}
+
+    @contextmanager
+    def watching(self) -> Iterator[set[Place]]:
+        """Gives a set that collects the lines of these functions which really run."""
+        ran: set[Place] = set()
+        with monitored(
+            sys.monitoring.events.LINE, lambda code, line: ran.add(Place(code.co_filename, line)), self.functions
+        ):
+            yield ran
+
+
+class Origins:
+    """Nodes are numbered as they are recorded, so it is enough to note the number whenever the line changes."""
+
+    def __init__(self) -> None:
+        self._serials: list[int] = []
+        self._places: list[Place | None] = []
+
+    def mark(self, place: Place | None) -> None:
+        """The nodes that are recorded from now on come from this line."""
+        if not self._places or place != self._places[-1]:
+            self._serials.append(current_graph().input(BOOL).serial)
+            self._places.append(place)
+
+    def of(self, node: Node) -> list[Place]:
+        """The lines that compute a value, or that choose between its alternatives. The last to run come first."""
+        places, nodes = dict[Place, None](), [node]
+        for each in nodes:
+            if each.operation in ("where", "convert") and len(nodes) < _MOST_SEARCHED_NODES:
+                nodes += each.operands
+            elif each.operands and (mark := bisect(self._serials, each.serial)) and (place := self._places[mark - 1]):
+                places[place] = None
+        return list(places)[:_MOST_NAMED_LINES]
