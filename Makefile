@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-# pip would write bytecode on one core. Some packages ship files that do not compile, so errors are ignored.
-BYTECODE := -$(BIN)/python -m compileall -qq -j0 src .venv/lib
-BENCHMARKS ?= guess guess_seconds ordinary robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
+UV := $(BIN)/uv --quiet
+INSTALL := $(UV) pip install --python $(BIN)/python --constraint constraints.txt
+BENCHMARKS ?= guess guess_seconds ordinary audit robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
-.PHONY: demo test lint bench
+# Without cached bytecode, every worker that a test starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint lowest bench
 
 demo: .venv/core-installed
 	$(BIN)/toddle guess CartPole-v0
@@ -19,25 +21,32 @@ lint: .venv/test-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lowest: .venv-lowest/installed
+	.venv-lowest/bin/python -m pytest tests/readme_commands.py
+
 bench: .venv/bench-installed
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
 
-.venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/core-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
-	$(BYTECODE)
 	touch $@
 
-.venv/test-installed: .venv/core-installed
+.venv/test-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[test]"
-	$(BYTECODE)
 	touch $@
 
 # gymnax asks for an older Gymnasium, which the benchmarks do not use through it.
-.venv/bench-installed: .venv/core-installed
+.venv/bench-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[bench]"
 	$(INSTALL) --no-deps "gymnax>=1.1"
-	$(BYTECODE)
+	touch $@
+
+# The lowest versions that pyproject.toml allows. It cannot name MuJoCo's, and says why.
+.venv-lowest/installed: pyproject.toml | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python .venv-lowest
+	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable ".[biped,cluster,film,onnx,robot]" "mujoco>=4.2" "pytest>=9" "hypothesis>=6.150"
 	touch $@

@@ -5,16 +5,12 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
-      - name: Install software OpenGL, for the biped's films
-        run: sudo apt-get update && sudo apt-get install -y libegl1 libgl1-mesa-dri
-      - run: make lint
-      - run: make test
+          python-version-file: .python-version
+      - name: Install SWIG for Box2D, and software OpenGL for films
+        run: sudo apt-get update && sudo apt-get install -y swig libegl1 libgl1-mesa-dri
+      - run: .ci/run
       - run: make demo
