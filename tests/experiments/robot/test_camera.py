@@ -82,7 +82,7 @@ def test_without_a_camera_nothing_moves_and_only_a_fitted_one_is_missed(library,
     fit_camera(None).connected = False
     if not library:
         monkeypatch.setitem(sys.modules, "picamera2", None)
-    advice = "ribbon cable" if library else "apt install python3-picamera2"
+    advice = "ribbon cable" if library else "pip install picamera2"
     assert advice in cli("robot run chaser", status=2).err and not wires.sent
     monkeypatch.setattr("toddle.experiments.robot.rig.ask_at_keyboard", lambda question: "y")
     assert "No camera was checked" in cli("robot check").err

@@ -50,15 +50,10 @@ def _open() -> Any:
     os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")  # or libcamera prints every step
     try:
         library = import_module("picamera2").Picamera2
-    except ValueError as error:
-        raise NoCamera(
-            f"picamera2 cannot be loaded ({error}). The system's simplejpeg may be built for an older NumPy. "
-            "In toddle's environment, run: pip install --ignore-installed --no-deps simplejpeg"
-        ) from error
     except ImportError as error:
         raise NoCamera(
-            f"The camera needs picamera2, which cannot be loaded ({error}). Run sudo apt install python3-picamera2, "
-            "and make toddle's environment with: python3 -m venv --system-site-packages .venv"
+            f"The camera needs picamera2, which cannot be loaded ({error}). Run sudo apt install libcamera-dev "
+            "libkms++-dev libfmt-dev libdrm-dev libcap-dev, and then pip install picamera2 rpi-libcamera rpi-kms"
         ) from error
     if not library.global_camera_info():
         raise NoCamera(f"The Pi finds no camera. {_CABLE}")
