@@ -19,7 +19,7 @@ from toddle.tracing.budget import charge
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, Heap, constant_lanes
 from toddle.tracing.lists import fixed_values
-from toddle.tracing.merging import choose, pick, structure
+from toddle.tracing.merging import choose, merged_numbers, pick, structure
 from toddle.tracing.scalars import check_fit, convert
 from toddle.tracing.trace import Trace
 from toddle.tracing.values import (
@@ -124,6 +124,8 @@ def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[n
     in_float32: list[Lane] = []
 
     def nested(part: Any) -> Any:
+        if part is not value or dtype is not None:
+            part = merged_numbers(part)
         if part is not value and _is_sometimes_float32(part):
             # float64 holds every option, which spares a branch for each number.
             in_float32.append(choose([lane_of(x).type == FLOAT32 for x in part.options], part.index, BOOL))

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes.operations import BOOL, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.arrays import memory_owner, merged_arrays
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.indexing import read_part, window, write_part
 from toddle.tracing.lists import contents, fixed_values, item_at, new_list, remove_item, replace_item
-from toddle.tracing.merging import pick, read_table
+from toddle.tracing.merging import pick, read_table, structure
 from toddle.tracing.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, plain
 from toddle.tracing.scalars import position, whole_lane
 from toddle.tracing.source import method_of
@@ -60,7 +60,7 @@ def place_among(trace: Trace, keys: Sequence[Any], key: Any) -> Lane:
     whole = all(
         is_tuple(row) and len(row) == len(parts) and all(isinstance(x, int | np.integer) for x in row) for row in rows
     )
-    if whole and len(keys) > 4 and all(is_number(part) and lane_of(part).type.kind != "f" for part in parts):
+    if whole and len(keys) > 4 and all(is_number(part) and np.can_cast(lane_of(part).type, INT64) for part in parts):
         table = np.array(rows, np.int64)
         lows, shape = table.min(axis=0), np.ptp(table, axis=0) + 1
         if math.prod(shape.tolist()) <= _MOST_TABLE_PLACES:
@@ -81,6 +81,13 @@ def _place_by_table(keys: np.ndarray, shape: np.ndarray, parts: list[Lane]) -> L
         code, inside = code * size + part, inside & (part >= 0) & (part < size)
     in_order = np.array_equal(places.ravel(), np.arange(len(keys)))
     return select(inside, code.astype(INT32) if in_order else read_table(places.ravel(), code), len(keys))
+
+
+def as_hashed(trace: Trace, key: Any) -> Any:
+    """The key as a dict or a set compares it. `np.float32(0.1)` equals 0.1, but has another hash."""
+    if is_tuple(key := trace.one(key)):
+        return tuple(as_hashed(trace, part) for part in key)
+    return number_of(lane_of(key, FLOAT64)) if structure(key) == FLOAT32 else key
 
 
 def _constant_key(trace: Trace, key: Any) -> Any:
@@ -105,7 +112,7 @@ def entry(trace: Trace, mapping: Any, key: Any) -> Any:
     if known is not ABSENT:
         return entries.get(known, ABSENT)
     trace.budget.spend(len(entries) // 4)
-    return pick([*entries.values(), ABSENT], place_among(trace, list(entries), trace.one(key)))
+    return pick([*entries.values(), ABSENT], place_among(trace, list(entries), as_hashed(trace, key)))
 
 
 def read_item(trace: Trace, container: Any, key: Any) -> Any:
@@ -200,7 +207,7 @@ def _write_entry(trace: Trace, mapping: dict[Any, Any], key: Any, value: Any) ->
     if value is ABSENT:
         trace.present(entry(trace, mapping, key), "a key was missing")
     if known is ABSENT:
-        place = place_among(trace, list(entries), key)
+        place = place_among(trace, list(entries), as_hashed(trace, key))
         trace.require(place < len(entries), "it gave a dict a new key that is computed during the episode")
         trace.budget.spend(len(entries))
         changed = {own: pick([old, value], place == number) for number, (own, old) in enumerate(entries.items())}

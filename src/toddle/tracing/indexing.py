@@ -42,8 +42,8 @@ def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
         raise Untraceable("it takes a slice with a step, whose ends depend on the state")
     size = lane(size.lane if type(size) is Symbol else size, INT64)
     first, last = (
-        default if end is None else whole_lane(trace, trace.one(end))
-        for end, default in ((part.start, lane(0, INT64)), (part.stop, size))
+        default if end is None else whole_lane(trace, end)
+        for end, default in ((trace.one(part.start), lane(0, INT64)), (trace.one(part.stop), size))
     )
     start, stop = (clip(select(end < 0, end + size, end), 0, size) for end in (first, last))
     length, (most, event) = maximum(stop - start, 0), trace.limit("a slice's length", trace.place)

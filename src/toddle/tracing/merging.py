@@ -1,17 +1,19 @@
 """Choosing among values of any structure, by a lane value."""
 
 from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from toddle.lanes.control import Table, lookup
-from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.budget import charge
 from toddle.tracing.values import (
     ABSENT,
+    WIDE_TYPES,
     Cells,
     Choice,
     Copy,
@@ -29,15 +31,16 @@ from toddle.tracing.values import (
 
 _MOST_COMPARED = 6
 """Among more constants than this, reading a table is quicker than comparing the index with each."""
+kinds_apart = ContextVar("kinds_apart", default=False)
+"""Whether numbers of different types stay the options of a `Choice`. Merged, they are quicker but lose their types."""
 
 
 def structure(value: Any) -> Hashable:
     """Values of one structure merge into one. Others stay apart, as the options of a `Choice`."""
     kind: Any = type(value)
     if is_number(value):
-        # Narrow whole numbers wrap around and float32 rounds, which Python's numbers do not.
         dtype = value.lane.type if kind is Symbol else dtype_of(kinds_of(value))
-        return "number" if dtype in (BOOL, INT64, FLOAT64) else dtype
+        return "number" if dtype in WIDE_TYPES else dtype
     if kind in (Items, Entries):
         return kind
     if kind is Cells:
@@ -65,8 +68,9 @@ def pick(options: Sequence[Any], index: Lane) -> Any:
     if any(type(option) is Choice for option in options):
         return _pick_among_choices(options, index)
     groups: dict[Hashable, list[int]] = {}
+    apart = kinds_apart.get()
     for place, option in enumerate(options):
-        groups.setdefault(structure(option), []).append(place)
+        groups.setdefault(kinds_of(option) if apart and is_number(option) else structure(option), []).append(place)
     if FLOAT32 in groups and any(map(has_either_precision, options)):
         groups["number"] += groups.pop(FLOAT32)
     if len(groups) == 1:
@@ -77,6 +81,12 @@ def pick(options: Sequence[Any], index: Lane) -> Any:
         for place in places:
             group_of[place] = number
     return Choice(merged, lane(index, INT32) if len(groups) == len(options) else choose(group_of, index, INT32))
+
+
+def merged_numbers(value: Any) -> Any:
+    """For a use in which their types do not matter: a choice of wide numbers as one, which spares a branch for each."""
+    is_wide = type(value) is Choice and all(structure(option) == "number" for option in value.options)
+    return _merge(value.options, value.index) if is_wide else value
 
 
 def _pick_among_choices(options: Sequence[Any], index: Lane) -> Any:

@@ -115,8 +115,7 @@ def rounded(trace: Trace, number: Any, ndigits: Any = None) -> Any:
     nearest = select(tied, UFUNCS["copysign"](floor(scaled) + (lost > 0), x), rint(scaled))
     result = select(abs(scaled) < 2.0**53, nearest / scale, x)
     if not kinds <= PYTHON_KINDS:
-        alike = (result == rint(scaled) / scale) | (x != x)
-        trace.require(alike, "Python's floats round otherwise than NumPy's, and this may be either. Use `float(...)`")
+        trace.require_types((result != rint(scaled) / scale) & (x == x))  # NumPy's floats round the rounded product.
     return number_of(result, *(kinds - {bool} | {int} if bool in kinds else kinds))
 
 

@@ -14,7 +14,7 @@ from toddle.lanes.values import Lane
 from toddle.tracing import library
 from toddle.tracing.arrays import as_lanes, cast, elements, merged_arrays, set_elements
 from toddle.tracing.comparisons import equal_numbers, is_among, precede_numbers
-from toddle.tracing.containers import entries_of, entry, length_of, place_among, updated
+from toddle.tracing.containers import as_hashed, entries_of, entry, length_of, place_among, updated
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.iteration import Turns
@@ -216,6 +216,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
         return trace.call(bool, trace.call(method, container, item))
     if is_plain(trace, (container, item)):
         return run(trace, operator.contains, container, item)
+    if type(container) in SETS:
+        item = as_hashed(trace, item)
     if type(container) is np.ndarray:
         return trace.call(bool, trace.call(np.any, trace.call(operator.eq, container, item)))
     if is_plain(trace, container) and not isinstance(container, str | bytes):

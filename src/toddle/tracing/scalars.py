@@ -37,6 +37,7 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
     """One of Python's operators."""
     given = tuple(map(kinds_of, numbers))
     if not (kinds := _result_kinds(function, given)):
+        trace.require_types(any(len(own) > 1 for own in given))
         trace.fail("an operator did not take numbers of these types")
     if function in COMPARISONS:
         met = dtype_of(frozenset().union(*given))
@@ -55,6 +56,8 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
     if function is operator.pow and dtype.kind == "f" and operands[1].constant == 0.5:
         result = select(operands[0] == -math.inf, math.inf, abs(result))  # Only in these does C's `pow` leave the root.
     if kinds & PYTHON_KINDS:
+        if not kinds <= PYTHON_KINDS and function in (operator.truediv, operator.floordiv, operator.mod):
+            trace.require_types(operands[1] == 0)  # Only Python's numbers raise an error there.
         _check_as_python_does(trace, function, operands, result)
     return number_of(result, *kinds)
 

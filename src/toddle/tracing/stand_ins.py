@@ -120,10 +120,10 @@ def new_deque(trace: Trace, iterable: Any = (), maxlen: Any = None) -> Any:
     return _filled(deque(maxlen=numpy_calls.setting(trace, maxlen)), library.append_to, trace, iterable)
 
 
-def new_default_dict(trace: Trace, factory: Any) -> Any:
+def new_default_dict(trace: Trace, factory: Any, *arguments: Any, **keywords: Any) -> Any:
     if not isinstance(factory, type):
         raise Untraceable("it makes a defaultdict whose values come from a function")
-    return trace.new(defaultdict(factory))
+    return trace.new(defaultdict(factory), trace.read(trace.call(dict, *arguments, **keywords)))
 
 
 def where(trace: Trace, condition: Any, *arms: Any) -> Any:

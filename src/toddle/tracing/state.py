@@ -220,12 +220,14 @@ class Packing:
 
     def _add_choice(self, template: Choice, value: Any) -> None:
         places = {structure(option): place for place, option in enumerate(template.options)}
+        places |= {kinds_of(option): place for place, option in enumerate(template.options) if is_number(option)}
         unread = next(
             (place for place, x in enumerate(template.options) if type(x) is Marker and x is not ABSENT), None
         )
         chosen = []
         for option in value.options if type(value) is Choice else [value]:
-            if (place := places.get(structure(option), unread)) is None:
+            alike = places.get(structure(option), unread)
+            if (place := places.get(kinds_of(option), alike) if is_number(option) else alike) is None:
                 raise Misfit
             self.add(template.options[place], option)
             chosen.append(place)

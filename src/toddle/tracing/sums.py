@@ -22,9 +22,6 @@ _ACCUMULATORS, _BLOCK = 8, 128
 _NO_TERM = -0.0
 """Adding it changes no float, not even in its sign."""
 _DOT_TRIALS = 32
-_NO_ONE_TYPE = (
-    "`sum` rounds Python's floats otherwise than other numbers, and these may be either. Write `float(...)` around each"
-)
 
 
 def pairwise_sum(terms: Sequence[Lane], count: Any) -> Lane:
@@ -144,7 +141,7 @@ def compensated_total(trace: Trace, running: tuple[Any, Any, Any]) -> Any:
 
 def _require_no_doubt(trace: Trace, total: Lane, lost: Lane, doubt: Lane) -> None:
     if doubt.constant != 0:
-        trace.require(~(_restored(total, lost - doubt) < _restored(total, lost + doubt)), _NO_ONE_TYPE)
+        trace.require_types(_restored(total, lost - doubt) < _restored(total, lost + doubt))
 
 
 def exact_sum(trace: Trace, terms: Sequence[Lane]) -> Lane:

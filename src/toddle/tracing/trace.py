@@ -11,7 +11,7 @@ from toddle.lanes.values import Lane, lane
 from toddle.tracing.budget import Budget
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.heap import Heap, Location
-from toddle.tracing.merging import pick
+from toddle.tracing.merging import kinds_apart, pick
 from toddle.tracing.values import ABSENT, Choice, may_be_absent
 
 FIRST_LIMIT = 4
@@ -25,6 +25,9 @@ class Event(NamedTuple):
     kind: Literal["branch", "limit", "error"]
     what: str
     place: Place | None
+
+
+_TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)
 
 
 class Path(NamedTuple):
@@ -63,6 +66,7 @@ class Trace(Heap, ABC):
         super().__init__()
         self.guard, self.facts = lane(True, BOOL), dict[Node, Any]()
         self.limits, self.budget = limits, budget
+        kinds_apart.set(_TYPES_MATTER in limits)
         self.events: dict[Event, list[Lane]] = {}
         self.last_error: Event | None = None
         self.iterators: set[int] = set()
@@ -108,6 +112,16 @@ class Trace(Heap, ABC):
         """How much room compiled code has for something, and the event to report where that is too little."""
         event = Event("limit", what, place)
         return self.limits.get(event, FIRST_LIMIT), event
+
+    def require_types(self, needed: Any = True) -> None:
+        """Where it is `needed`, the result depends on a type that was lost when numbers merged.
+
+        The first episode to get there has the environment traced again, with numbers of different types kept apart.
+        """
+        if kinds_apart.get():
+            self.require(~lane(needed, BOOL), _TYPES_MATTER.what)
+        else:
+            self.report(_TYPES_MATTER, needed)
 
     def known(self, condition: Lane) -> Lane:
         """The condition, as a constant if the path decides it."""

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toddle.lanes.operations import BOOL, FLOAT64, INT64
 from toddle.lanes.values import Lane, lane
 
 PYTHON_KINDS = frozenset((bool, int, float))
 TRUTH_KINDS = frozenset((bool, np.bool_))
 NUMBER_KINDS = PYTHON_KINDS | {np.dtype(code).type for code in "?bhilqBHILQfd"}
+WIDE_TYPES = frozenset((BOOL, INT64, FLOAT64))
+"""These compute as Python's own numbers do. Narrow whole numbers wrap around, and float32 rounds."""
 
 
 class Marker(Enum):
