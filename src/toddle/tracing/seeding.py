@@ -2,9 +2,8 @@
 
 import random
 import sys
-from collections import Counter, deque
-from collections.abc import Callable
-from types import CodeType
+from collections import Counter, defaultdict, deque
+from types import BuiltinMethodType, CodeType, MethodType
 from typing import Any
 
 import gymnasium
@@ -16,16 +15,9 @@ from toddle.tracing.heap import CONTENTS, Heap, real_value
 from toddle.tracing.monitoring import monitored
 from toddle.tracing.real import reset_for_pool
 
-_MAKERS: dict[type, Callable[[int], Any]] = {
-    np.random.Generator: np.random.default_rng,
-    np.random.RandomState: np.random.RandomState,
-    random.Random: random.Random,
-}
-"""The same seed gives the same numbers within each of these kinds, and other numbers in another kind."""
-_SEEDERS = {
-    **dict.fromkeys(map(id, (np.random.default_rng, np.random.SeedSequence, np.random.PCG64)), np.random.Generator),
-    **dict.fromkeys(map(id, (np.random.RandomState, np.random.seed)), np.random.RandomState),
-}
+_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+_NOT_DRAWS = frozenset(("spawn", "getstate", "get_state"))
+_SEEDERS = frozenset(("seed", "setstate", "set_state"))
 _WATCHED_RESETS = 3
 _CHECKED_RESETS = 1024
 _MOST_REPEATS = 2
@@ -34,13 +26,14 @@ _MOST_REPEATS = 2
 
 def _holders(env: gymnasium.Env, step: Heap) -> list[tuple[Any, str]]:
     """Each owner and name under which a step may find a generator. A real reset may have made the owner anew."""
-    lasting, names = step.owners.keys() - step.made, {name for _, name in step.reads}
+    lasting, names = step.owners.keys() - step.made, defaultdict(set)
+    for owner, name in step.reads:
+        names[type(step.owners.get(owner))].add(name)
     places = [(step.owners[owner], name) for owner, name in step.reads if owner in lasting]
     for owner in reachable(env).values():
         is_container = isinstance(owner, dict | list | tuple | deque)
-        places += [
-            (owner, name) for name in ([CONTENTS] if is_container else names & set(getattr(owner, "__dict__", ())))
-        ]
+        own = [CONTENTS] if is_container else names[type(owner)].intersection(getattr(owner, "__dict__", ()))
+        places += [(owner, name) for name in own]
     return [place for place in places if _generators([place])]
 
 
@@ -52,44 +45,50 @@ def _generators(holders: list[tuple[Any, str]]) -> list[Any]:
         elif not isinstance(owner, np.ndarray):
             found += owner.values() if isinstance(owner, dict) else owner
     owners = (getattr(value, "__self__", None) if callable(value) else value for value in found)
-    return list({id(owner): owner for owner in owners if type(owner) in _MAKERS}.values())
+    return list({id(owner): owner for owner in owners if type(owner) in _KINDS}.values())
 
 
 def kinds_with_twins(env: gymnasium.Env, step: Heap | None = None) -> set[type]:
-    """The kinds of generator of which a reset gives two the same seed, so that both give the same numbers.
-
-    One that the environment keeps does not count if neither the reset nor `step` uses it.
-    """
+    """The kinds of generator that give the same numbers twice, in a reset and the first draws of `step`."""
     kinds: set[type] = set()
     for number in range(_WATCHED_RESETS):
-        seedings = _seedings_of_a_reset(env, number)
-        used = set(map(id, _generators(_holders(env, step)))) if step else set()
-        idle = Counter(_state_of(x) for x in reachable(env).values() if type(x) in _MAKERS and id(x) not in used)
-        kinds |= {kind for (kind, seed), count in seedings.items() if count - idle[_state_of(_MAKERS[kind](seed))] > 1}
+        draws = _Draws()
+        with monitored(sys.monitoring.events.CALL, draws.note_call):
+            reset_for_pool(env, number)
+        for generator in _generators(_holders(env, step)) if step else ():
+            draws.add(generator)
+        kinds |= {kind for (kind, _), count in draws.starts.items() if count > 1}
     return kinds
 
 
 def check_no_twins(env: gymnasium.Env, step: Heap) -> None:
     if kinds_with_twins(env, step).intersection(map(type, _generators(_holders(env, step)))):
-        raise Untraceable("it draws from two generators that have the same seed, and so give the same numbers")
+        raise Untraceable("it draws the same numbers twice, as from two generators that have the same seed")
 
 
-def _seedings_of_a_reset(env: gymnasium.Env, number: int) -> Counter[tuple[type, int]]:
-    """How often it seeds each kind of generator with each whole number."""
-    seedings: Counter[tuple[type, int]] = Counter()
+class _Draws:
+    """Where each draw begins in its generator's sequence. That finds a repeat however it was seeded or copied."""
 
-    def note(code: CodeType, _: int, function: Any, seed: Any) -> None:
-        kind: type | None = _SEEDERS.get(id(function))
-        if code is random.Random.seed.__code__ and getattr(function, "__name__", None) == "seed":
-            kind, seed = random.Random, sys._getframe(2).f_locals["a"]
-        elif type(seed) is np.random.RandomState and getattr(function, "__name__", None) == "seed":
-            kind, seed = type(seed), number  # Monitoring shows only a method's owner.
-        if kind and isinstance(seed, int | np.integer):
-            seedings[kind, int(seed)] += 1
+    def __init__(self) -> None:
+        self.starts: Counter[tuple[type, int]] = Counter()
+        self._latest: dict[Any, int] = {}
 
-    with monitored(sys.monitoring.events.CALL, note):
-        reset_for_pool(env, number)
-    return seedings
+    def add(self, generator: Any) -> None:
+        # A draw may use no number, as a choice of one item does, or be made of other draws.
+        if self._latest.get(generator) != (state := _state_of(generator)):
+            self._latest[generator] = state
+            self.starts[type(generator), state] += 1
+
+    def note_call(self, code: CodeType, offset: int, function: Any, first_argument: Any) -> None:
+        if function is np.random.seed:
+            function = np.random.random.__self__.seed  # type: ignore[attr-defined]
+        owner = function.__self__ if type(function) in (MethodType, BuiltinMethodType) else first_argument
+        if type(owner) not in _KINDS or not hasattr(type(owner), name := getattr(function, "__name__", "")):
+            return
+        if name in _SEEDERS:
+            self._latest.pop(owner, None)
+        elif name not in _NOT_DRAWS and not name.startswith("__"):
+            self.add(owner)
 
 
 class FreshDraws:
@@ -97,7 +96,7 @@ class FreshDraws:
 
     def __init__(self, env: gymnasium.Env, step: Heap) -> None:
         self._env, self._step, self._holders = env, step, list[tuple[Any, str]]()
-        self._seen: set[int] = set()
+        self._seen: set[tuple[int, int]] = set()
         self._resets, self._repeats, self._holders_last = 0, 0, False
 
     def check(self) -> None:
@@ -108,9 +107,11 @@ class FreshDraws:
         if not self._holders_last:
             before, self._holders = self._holders, _holders(self._env, self._step)
             self._holders_last = self._resets > 1 and {id(x) for x, _ in before} == {id(x) for x, _ in self._holders}
-        generators, known = _generators(self._holders), len(self._seen)
-        self._seen.update(map(_state_of, generators))
-        self._repeats += len(self._seen) < known + len(generators)
+        generators = _generators(self._holders)
+        # Each is held only to its own past. One with `seed + 1` repeats its neighbour of the pool's next episode.
+        states = list(map(_state_of, generators))
+        self._repeats += len(set(states)) < len(states) or not self._seen.isdisjoint(enumerate(states))
+        self._seen.update(enumerate(states))
         if self._repeats > _MOST_REPEATS:
             raise Untraceable(
                 "its reset seeds a generator in the same way in different episodes, as by a level's number"
