@@ -4,10 +4,11 @@ import ast
 import linecache
 import sys
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType
+from typing import Any
 
 from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.operations import BOOL
@@ -20,8 +21,20 @@ _MOST_NAMED_LINES, _MOST_SEARCHED_NODES = 2, 200
 
 def own_line(statement: ast.stmt, file: str) -> Place | None:
     """The statement's place if it begins its line. Python then reports that line only when the statement runs."""
+    if _has_no_code(statement):
+        return None
     before = linecache.getline(file, statement.lineno)[: statement.col_offset]
     return Place(file, statement.lineno) if before.isspace() else None
+
+
+def _has_no_code(statement: ast.stmt) -> bool:
+    is_annotation = isinstance(statement, ast.AnnAssign) and statement.value is None
+    return is_annotation or isinstance(statement, ast.Global | ast.Nonlocal)
+
+
+def _with_inner(codes: Iterable[Any]) -> list[CodeType]:
+    """With the code of each function that is defined inside them."""
+    return [each for code in codes if type(code) is CodeType for each in (code, *_with_inner(code.co_consts))]
 
 
 @dataclass
@@ -51,9 +64,8 @@ class Coverage:
     def watching(self) -> Iterator[set[Place]]:
         """Gives a set that collects the lines of these functions which really run."""
         ran: set[Place] = set()
-        with monitored(
-            sys.monitoring.events.LINE, lambda code, line: ran.add(Place(code.co_filename, line)), self.functions
-        ):
+        codes = _with_inner(self.functions)
+        with monitored(sys.monitoring.events.LINE, lambda code, line: ran.add(Place(code.co_filename, line)), codes):
             yield ran
 
 

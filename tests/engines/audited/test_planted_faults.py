@@ -169,6 +169,29 @@ def test_two_generators_with_one_seed(monkeypatch):
     assert "self.mine.random() - self.theirs.random()" in message
 
 
+class Roundabout(Paid):
+    """Its branches are in an inner function, or begin with a line that Python never runs."""
+
+    def pay(self, action):
+        def bonus(luck):
+            if luck < 0.5:
+                return 1
+            return 0
+
+        if self.np_random.random() < 0.5:
+            cost: int
+            cost = 2
+        else:
+            global gym
+            cost = 3
+        return bonus(self.np_random.random()) - cost
+
+
+def test_branches_whose_lines_are_hard_to_watch_raise_no_alarm():
+    with open_engine(resolve_task(Roundabout), "native", 1) as engine:
+        assert engine.audit.agrees
+
+
 class Catches(Paid):
     """What it does on an error changes no number."""
 
