@@ -8,6 +8,7 @@ from toddle.engines.choose import open_engine
 from toddle.tasks.catalogue import TRACED
 from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
+from toddle.tracing.errors import Untraceable
 
 mujoco = pytest.importorskip("mujoco")
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv  # noqa: E402
@@ -91,6 +92,23 @@ class ReadsContacts(InvertedPendulumEnv):
         return observation, self.data.ncon, *rest
 
 
+class KeepsAnArray(InvertedPendulumEnv):
+    def __init__(self, view):
+        super().__init__()
+        self.kept = view(self.data)
+
+    def step(self, action):
+        before = float(self.kept[-1])
+        observation, _, *rest = super().step(action)
+        return observation, before, *rest
+
+
+class ReadsItLater(KeepsAnArray):
+    def step(self, action):
+        observation, _, *rest = InvertedPendulumEnv.step(self, action)
+        return observation, self.kept.sum(), *rest
+
+
 @pytest.mark.parametrize(
     ("source", "arguments"),
     [
@@ -125,6 +143,13 @@ def test_it_compiles_and_passes_its_audit(source, arguments):
 def test_what_the_physics_lacks_is_named(source, reason):
     with pytest.raises(toddle.InputError, match=reason):
         open_engine(resolve_task(source, max_steps=5), "native", 1)
+
+
+@pytest.mark.parametrize("kind", [KeepsAnArray, ReadsItLater])
+@pytest.mark.parametrize("view", [lambda data: data.qfrc_inverse[1:], lambda data: data.joint("hinge").qfrc_inverse])
+def test_a_kept_array_that_the_physics_lacks_is_named(kind, view):
+    with pytest.raises(Untraceable, match="reads MuJoCo's qfrc_inverse"):
+        trace_environment(resolve_task("InvertedPendulum-v5"), kind(view), {})
 
 
 @pytest.mark.parametrize("name", TRACED)

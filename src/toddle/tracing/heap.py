@@ -39,6 +39,7 @@ class Heap:
         self.copied: dict[int, Location] = {}
         """The objects that were made again from the state, each with the location that held it."""
         self.real_reads: dict[Location, None] = {}
+        self._forbidden: dict[str, np.ndarray] = {}
         self._real_objects: set[int] = set()
         self._first: dict[Location, Any] = {}
         self.scratch = self.new(SimpleNamespace())
@@ -72,8 +73,21 @@ class Heap:
         return id(value) in self._real_objects
 
     def note_read(self, location: Location) -> None:
-        if location[0] not in self.made:
+        if location[0] not in self.made and location not in self.real_reads:
             self.real_reads[location] = None
+            self._check_is_allowed(location)
+
+    def forbid(self, memory: dict[str, np.ndarray]) -> None:
+        """Refuse every read of these arrays, past or future, through any view. Each key is the reason."""
+        self._forbidden |= memory
+        for location in self.real_reads:
+            self._check_is_allowed(location)
+
+    def _check_is_allowed(self, location: Location) -> None:
+        if type(array := self.owners.get(location[0])) is np.ndarray and array.base is not None:
+            for reason, memory in self._forbidden.items():
+                if np.may_share_memory(array, memory):
+                    raise Untraceable(reason)
 
     def write(self, owner: Any, name: str, value: Any) -> None:
         if id(owner) in self.read_only:

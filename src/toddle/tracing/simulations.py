@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from toddle.physics import Physics
 
 _LAST_PASS = "the last forward pass"
+_NOT_COMPUTED = "it reads MuJoCo's {}, which compiled physics does not compute"
 _NAMING = frozenset(("body", "joint", "site", "geom", "actuator", "tendon", "key", "keyframe", "sensor", "camera"))
 _LOOK_UPS = frozenset(("mj_name2id", "mj_id2name"))
 _ABOUT_CENTRE_OF_MASS = ("subtree_com", "cinert", "cdof", "cvel", "cfrc_ext")
@@ -58,7 +59,7 @@ def read_field(trace: Trace, owner: Any, name: str) -> Any:
         return found
     if type(whole).__name__ == "MjData" and (view := _view(whole, set(FIELDS) - {"time"}, found)) is not None:
         return view
-    raise Untraceable(f"it reads MuJoCo's {name}, which compiled physics does not compute")
+    raise Untraceable(_NOT_COMPUTED.format(name))
 
 
 def _view(whole: Any, fields: Iterable[str], found: Any) -> np.ndarray | None:
@@ -93,9 +94,9 @@ def _of_model(trace: Trace, model: Any, real: Any, name: str) -> Any:
     raise Untraceable(f"it uses {name} of MuJoCo's model")
 
 
-@lru_cache(maxsize=2)
-def _array_names(model: Any) -> list[str]:
-    return [name for name in dir(model) if type(getattr(model, name)) is np.ndarray]
+@lru_cache(maxsize=4)
+def _array_names(whole: Any) -> list[str]:
+    return [name for name in dir(whole) if type(getattr(whole, name)) is np.ndarray]
 
 
 @lru_cache(maxsize=2)
@@ -207,6 +208,8 @@ class _LastPass:
 def _store(trace: Trace, data: Any, before: dict[str, np.ndarray], after: dict[str, np.ndarray]) -> None:
     from toddle.physics import FIELDS
 
+    # An array that the constructor has kept is read without `read_field`.
+    trace.forbid({_NOT_COMPUTED.format(x): getattr(data, x) for x in _array_names(data) if x not in FIELDS})
     trace.write(trace.scratch, _LAST_PASS, _LastPass(after))
     for name in FIELDS:
         if name == "time":
