@@ -94,7 +94,7 @@ def form_of(value: Any) -> tuple[Any, ...] | None:
     """What it takes to make an object like this one, or None if that cannot be done."""
     kind = type(value)
     if kind is np.ndarray:
-        return (kind, value.shape, value.dtype) if value.dtype.type in NUMBER_KINDS else None
+        return (kind, value.shape, value.dtype, _axes_in_memory(value)) if value.dtype.type in NUMBER_KINDS else None
     if kind in (deque, defaultdict):
         return kind, value.maxlen if kind is deque else value.default_factory
     ordinary = kind.__new__ is object.__new__ and kind not in (FunctionType, MethodType)
@@ -103,6 +103,13 @@ def form_of(value: Any) -> tuple[Any, ...] | None:
     ):
         return (kind,)
     return None
+
+
+def _axes_in_memory(array: np.ndarray) -> tuple[int, ...]:
+    """From the outermost to the innermost. Only floats keep theirs, since the order of their sums follows it."""
+    if array.dtype.kind != "f" or array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    return tuple(np.argsort(np.negative(np.empty_like(array).strides), stable=True).tolist())
 
 
 _FOREIGN = ("toddle.tracing", "pandas", "builtins")
@@ -124,7 +131,9 @@ def remade(heap: Heap, value: Any, location: Location) -> Any:
         return value
     (kind, *details), contents = value.form, remade(heap, value.contents, location)
     if kind is np.ndarray:
-        made = new_array(heap, contents.lanes.reshape(details[0]), details[1])
+        shape, dtype, axes = details
+        like = np.empty([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+        made = new_array(heap, contents.lanes.reshape(shape), dtype, like)
     elif kind is Row:
         made = heap.new(Row(contents))
     elif kind in SEQUENCES + MAPPINGS:

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import cache, reduce
-from itertools import product
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ UFUNC_OF: dict[Callable[..., Any], np.ufunc] = {
     operator.neg: np.negative, operator.pos: np.positive, operator.invert: np.invert, operator.abs: np.absolute,
 }  # fmt: skip
 COMPARISONS = frozenset((operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne))
+_EXACT = 2.0**53
+"""A float holds every whole number below this."""
 _LARGEST_WHOLE = 2.0**63 - 2.0**13
 """A float's estimate of a product that is below this shows that the product fits 64 bits."""
 _LARGEST_COUNTED_STEP = 2**32
@@ -44,6 +46,9 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
         types = [comparing_type(lane_of(x).type if type(x) is not int else np.min_scalar_type(x)) for x in numbers]
         are_whole = all(dtype_of(own).kind != "f" for own in given)
         operands = [lane_of(number, own if are_whole else met) for number, own in zip(numbers, types, strict=True)]
+        for whole, other in permutations(numbers):
+            if int in kinds_of(whole) and float in kinds_of(other):
+                _check_is_not_rounded_to(trace, whole, lane_of(other, FLOAT64))
         return number_of(compute(UFUNC_OF[function], BOOL, *operands), *kinds)
     if kinds & TRUTH_KINDS and not kinds <= TRUTH_KINDS and np.bool_ in kinds and function is not operator.mul:
         raise Untraceable("it computes with a truth that is sometimes Python's and sometimes NumPy's")
@@ -60,6 +65,17 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
             trace.require_types(operands[1] == 0)  # Only Python's numbers raise an error there.
         _check_as_python_does(trace, function, operands, result)
     return number_of(result, *kinds)
+
+
+def _check_is_not_rounded_to(trace: Trace, whole: Any, other: Lane) -> None:
+    """Python compares an int with a float exactly. Rounding the int can only make a false tie, and only a large one."""
+    if type(whole) is Symbol:
+        may_round = whole.lane.type.kind != "f" and (other.constant is None or _EXACT <= abs(other.constant) <= 2.0**63)
+    else:
+        may_round = float(whole) != whole
+    if may_round:
+        is_clear = (lane_of(whole, FLOAT64) != other) | (abs(other) < _EXACT)
+        trace.require(is_clear, "a whole number was too large to be compared with a float")
 
 
 def comparing_type(dtype: np.dtype) -> np.dtype:
@@ -83,7 +99,7 @@ def _power_of_int(trace: Trace, kinds: frozenset[type], base: Lane, exponent: La
         negative.constant is None and (most > FIRST_LIMIT or exponent.node.operation == "negative")
     ):
         trace.require(~negative | (base != 0), "it divided by zero")
-        trace.require(negative | (abs(estimate) < 2.0**53), "a power that may be a float was too large to be exact")
+        trace.require(negative | (abs(estimate) < _EXACT), "a power that may be a float was too large to be exact")
         return number_of(estimate, float, *(() if negative.constant else kinds))
     # A number that is surely whole can be an index, so negative powers are compiled only once an episode has met one.
     trace.report(event, negative)
