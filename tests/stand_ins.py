@@ -26,7 +26,7 @@ from toddle.lanes.values import Lane, lane
 from toddle.tracing.arrays import elements, new_array
 from toddle.tracing.budget import Budget
 from toddle.tracing.interpreter import Interpreter
-from toddle.tracing.trace import PathEnded
+from toddle.tracing.trace import TYPES_MATTER, PathEnded, TypesNeeded
 from toddle.tracing.values import Choice, Symbol
 
 KINDS = [float, int, bool, *(np.dtype(code).type for code in "dflBbhHiIL?")]
@@ -109,6 +109,8 @@ class Comparison:
                 self._read = self._reader(trace, trace.call(self._call, *arguments))
             except PathEnded:
                 self._read = None
+            except TypesNeeded:
+                return {TYPES_MATTER}
             events = [
                 (event, self._output(where))
                 for event, each in trace.events.items()

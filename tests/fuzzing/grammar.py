@@ -2,7 +2,7 @@
 
 A template's `$name` is filled from the templates of that name: `i` gives a whole number, `f` a float, `s` a float32,
 `u` a number of a small whole type, `c` a condition, `l` a new list of whole numbers, `v` a new array of three floats,
-`b` a new array of four small whole numbers, `w` a word, and `block` some statements.
+`b` a new array of four small whole numbers, `w` a word, `m` a number of any type, and `block` some statements.
 """
 
 import random
@@ -108,6 +108,7 @@ _STATE = {
     "x": ("self.np_random.uniform(-1, 1)", "self.x"),
     "f": ("np.float32(0.1)", "self.f"),
     "u": ("U(100)", "self.u"),
+    "m": ("0", "self.m"),
     "on": ("False", "self.on"),
     "v": ("np.array([0.1, -2.0, 0.7])", "*self.v"),
     "tiles": ("np.full(10, 0.1)", "*self.tiles"),
@@ -124,7 +125,7 @@ _STATE = {
     "marks": ("{1}", "len(self.marks)"),
     "d": ("{0: 0.5, 1: 2.0}", "self.d[0], self.d[1], self.d.get(2, -1)"),
     "stock": ("{'idle': 1, 'run': 0, 'stop': 4}", "*self.stock.values()"),
-    "tally": ("defaultdict(int); self.tally.update({0: 1, 1: 0})", "len(self.tally), self.tally[0]"),
+    "tally": ("defaultdict(int, {0: 1, 1: 0})", "len(self.tally), self.tally[0]"),
     "mode": ("'idle'", "self.mode == 'run'"),
     "goal": ("None", "self.goal is None or self.goal"),
     "gear": ("Gear.LOW", "self.gear.value"),
@@ -158,7 +159,8 @@ _TEMPLATES = {
         (self.gear + $i) ¦ self.tanks[$i % 2].level ¦ max(self.tanks, key=lambda tank: tank.level).level
         Point($i, $i)[$i % 2] ¦ (lambda k, m=$i: k - m + n)($i) ¦ (min, max)[$i % 2]($i, $i)
         {'p': $i, 'q': $i}['pq'[$i % 2]] ¦ getattr(self.tank, 'size', $i) ¦ random.choice([$i, $i, 4])
-        int(self.np_random.choice(3, p=[0.25, 0.5, 0.25])) ¦ self.dice.randint(0, $i % 3)
+        int(self.np_random.choice(3, p=[0.25, 0.5, 0.25])) ¦ self.dice.randint(0, $i % 3) ¦ int($m) ¦ round($m)
+        len($l[1::2]) ¦ int(self.singles.argmax())
     """,
     "f": r"""
         x ¦ x ¦ self.x ¦ self.x ¦ 0.1 ¦ -1.5 ¦ 0.7 ¦ (t / 10) ¦ self.v[1] ¦ self.recent[0] ¦ self.d[a % 2]
@@ -173,7 +175,9 @@ _TEMPLATES = {
         $v[self.mask].sum() ¦ $b.mean() ¦ sum([$f, $f, $f, 0.1]) ¦ sum([0.1] * ($i % 4), $f) ¦ sum(k / 10 for k in $l)
         np.sum([$f, $f, $i]) ¦ (self.tiles * $f).sum() ¦ self.tiles[$i % 3 :].sum()
         self.tiles.reshape(2, 5).sum(axis=$axis)[$i % 2] ¦ np.cumsum(self.tiles)[$i % 10] ¦ self.d.get($i, $f)
-        max(self.d.values()) ¦ sorted([$f, $f, $f])[1] ¦ self.tanks[$i % 2].heat
+        max(self.d.values()) ¦ float($m) ¦ float($m) ¦ float(np.array([$m, $m]).sum()) ¦ round($f, 2)
+        math.fsum([$f, 0.1]) ¦ $v.std() ¦ math.hypot($f, $i) ¦ float($s * $f) ¦ float($s + $i) ¦ float($u * ($i % 9))
+        float((self.singles * $f)[0]) ¦ float(($b + $i % 9)[2]) ¦ sorted([$f, $f, $f])[1] ¦ self.tanks[$i % 2].heat
     """,
     "s": r"""
         self.f ¦ self.f ¦ np.float32(0.3) ¦ self.singles.sum() ¦ self.singles.mean() ¦ np.float32($f) ¦ ($s + $s)
@@ -192,25 +196,26 @@ _TEMPLATES = {
         self.tank.full ¦ (self.goal is None) ¦ (self.phase is Phase.DAY) ¦ (self.gear == Gear.MID) ¦ bool(self.queue)
         self.mask[a] ¦ (self.tiles.sum() >= 1) ¦ (sum(self.tiles.tolist()) == 1) ¦ (self.tiles.mean() <= 0.1)
         (self.singles.sum() > 0.9) ¦ ($i < $i) ¦ ($f >= $f) ¦ ($i == $i) ¦ ($i != $f) ¦ (0 <= $i < 3) ¦ ($i < $i <= $i)
-        ($u > $u) ¦ ($u < $i) ¦ ($s <= 0.1) ¦ ($u >= TABLE[a, 1]) ¦ ($c and $c) ¦ ($c or $c) ¦ (not $c)
-        (bool($c) ^ bool($c)) ¦ (bool($c) is True) ¦ (not $l) ¦ ($c if $c else $c) ¦ ($i in $l) ¦ ($i not in (0, 2))
-        (($i, a) in self.seen) ¦ (($i, $i) in WALLS) ¦ ($i in MOVES) ¦ ($i in self.d) ¦ ($i in self.marks)
-        ($i in range(1, $i % 4)) ¦ (self.at in WALLS) ¦ ($l == $l) ¦ ($l < $l) ¦ (($i, $i) >= ($i, $i))
-        (self.at == ($i, $i)) ¦ any(k > $i for k in $l) ¦ all($c for k in $l) ¦ any([$c, $c]) ¦ ($v > $f).any()
-        np.all($b) ¦ np.array_equal($b, $b) ¦ ($w == $w) ¦ ($w in ('run', 'stop')) ¦ (self.goal == $i)
+        ($u > $u) ¦ ($u < $i) ¦ ($m < $m) ¦ ($m == $m) ¦ ($s == $f) ¦ ($s <= 0.1) ¦ ($u >= TABLE[a, 1]) ¦ ($c and $c)
+        ($c or $c) ¦ (not $c) ¦ (bool($c) ^ bool($c)) ¦ (bool($c) is True) ¦ (not $l) ¦ ($c if $c else $c) ¦ ($i in $l)
+        ($i not in (0, 2)) ¦ (($i, a) in self.seen) ¦ (($i, $i) in WALLS) ¦ ($i in MOVES) ¦ ($i in self.d)
+        ($i in self.marks) ¦ ($i in range(1, $i % 4)) ¦ (self.at in WALLS) ¦ ($l == $l) ¦ ($l < $l)
+        (($i, $i) >= ($i, $i)) ¦ (self.at == ($i, $i)) ¦ any(k > $i for k in $l) ¦ all($c for k in $l) ¦ any([$c, $c])
+        ($v > $f).any() ¦ np.all($b) ¦ np.array_equal($b, $b) ¦ ($w == $w) ¦ ($w in ('run', 'stop')) ¦ (self.goal == $i)
         self.tank.fill($i % 3) ¦ self.tanks[$i % 2].fill(most=$i) ¦ isinstance(self.tanks[$i % 2], LeakyTank)
         math.isclose($f, $f, abs_tol=0.5) ¦ (self.gear > $i) ¦ (Tank($i) == self.tank)
     """,
     "l": r"""
         self.items[:] ¦ list(self.items) ¦ [a, t] ¦ [] ¦ list(self.queue) ¦ sorted(self.marks) ¦ self.rows[a % 2].copy()
         list(self.at) ¦ [$i, $i, $i] ¦ ($l + $l) ¦ ([$i] * ($i % 3)) ¦ $l[1:] ¦ $l[:-1] ¦ $l[::-1] ¦ $l[$i % 3 :]
-        $l[: $i] ¦ $l[$i : $i] ¦ $l[::2] ¦ [*$l, $i] ¦ sorted($l) ¦ sorted($l, key=lambda k: k % 3, reverse=True)
-        list(reversed($l)) ¦ list(range($i % 4)) ¦ list(range($i % 3, -1, -1)) ¦ [k + $i for k in $l]
-        [k for k in $l if k != $i] ¦ [k * m for k in $l for m in (1, $i) if $c] ¦ ($l if $c else $l)
-        [k - m for k, m in zip($l, $l)] ¦ [k * m for k, m in enumerate($l, $i)] ¦ list(map(abs, $l))
-        list(filter(None, $l)) ¦ list(itertools.chain($l, $l)) ¦ self.grid[$i % 2].tolist()
-        [k for k, m in self.d.items() if m > $f] ¦ list(tuple($l)) ¦ [k for k, m in zip((tick() for _ in range(3)), $l)]
-        list(deque($l, maxlen=2)) ¦ np.flatnonzero($v > $f).tolist()
+        $l[: $i] ¦ $l[$i : $i] ¦ $l[::2] ¦ $l[: $i or None] ¦ [*$l, $i] ¦ sorted($l)
+        sorted($l, key=lambda k: k % 3, reverse=True) ¦ list(reversed($l)) ¦ list(range($i % 4))
+        list(range($i % 3, -1, -1)) ¦ [k + $i for k in $l] ¦ [k for k in $l if k != $i]
+        [k * m for k in $l for m in (1, $i) if $c] ¦ ($l if $c else $l) ¦ [k - m for k, m in zip($l, $l)]
+        [k * m for k, m in enumerate($l, $i)] ¦ list(map(abs, $l)) ¦ list(filter(None, $l))
+        list(itertools.chain($l, $l)) ¦ self.grid[$i % 2].tolist() ¦ [k for k, m in self.d.items() if m > $f]
+        list(tuple($l)) ¦ [k for k, m in zip((tick() for _ in range(3)), $l)] ¦ list(deque($l, maxlen=2))
+        np.flatnonzero($v > $f).tolist()
     """,
     "v": r"""
         self.v.copy() ¦ (self.v * 0.1) ¦ np.array([x, a, 0.1]) ¦ self.np_random.uniform(-1, 1, 3)
@@ -229,20 +234,25 @@ _TEMPLATES = {
         self.mode ¦ 'run' ¦ 'idle' ¦ ('idle', 'run', 'stop')[$i % 3] ¦ ($w if $c else $w)
         max(self.stock, key=self.stock.get)
     """,
+    "m": r"""
+        self.m ¦ self.m ¦ a ¦ 0.1 ¦ (a > 0) ¦ np.float32(0.1) ¦ U(100) ¦ np.int64(t) ¦ np.float64(0.7) ¦ $i ¦ $f ¦ $s
+        $u ¦ ($m if $c else $m) ¦ ($m if $c else $m) ¦ ($m + $m) ¦ ($m * $m) ¦ ($m / 3) ¦ ($m // 2) ¦ abs($m)
+        max($m, $m) ¦ ($m or $m) ¦ [$m, $m][$i % 2] ¦ sum([$m, $m, $m]) ¦ np.minimum($m, $m) ¦ np.clip($m, 0, 9)
+    """,
     "axis": "0 ¦ 1",
     "statement": r"""
-        n = $i % 9 ¦ x = $f ¦ x += $f ¦ n, x = $i % 9, n / 2 ¦ n = self.n = $i % 5 ¦ self.n = $i % 11 - 5
-        self.x = min($f, 9) ¦ self.on = $c ¦ n, *rest = $l + [$i]; x = len(rest) / 2 ¦ self.f = $s
-        self.f += np.float32(t) / 8 ¦ self.u = $u ¦ self.u += $u ¦ x = float($u) ¦ self.v[$i % 3] = $f ¦ self.v *= 0.5
-        self.v = $v ¦ self.v += $v ¦ self.v[self.v > $f] = $f ¦ self.v[1:] = self.v[:-1] ¦ self.v[[$i % 3, $i % 3]] += 1
-        np.clip($v, -1, 1, out=self.v) ¦ self.v[0], self.v[$i % 3] = self.v[$i % 3], self.v[0]
-        self.tiles[$i % 10] = $i % 3 / 10 ¦ self.singles[$i % 9] += $f ¦ self.mask[$i % 3] = $c ¦ self.mask = $v > $f
-        self.mask ^= $v < 0 ¦ self.grid[$i % 2][$i % 3] += 1 ¦ self.grid[:, 0] = $i % 9
-        row = self.grid[a % 2]; row[1] = $i % 9 ¦ self.grid[$i % 2, $i % 3 :] = $i % 9 ¦ self.grid[$i % 2, 0] = $f % 9
-        self.bytes[$i % 4] = $u ¦ self.bytes[$i % 4] += 100 ¦ self.bytes -= $b ¦ self.bytes = $b ¦ self.bytes[a] = $i
-        self.bytes[$b > $u] = 1 ¦ self.bytes.fill($u) ¦ self.np_random.shuffle(self.bytes) ¦ self.board[$i % 70] -= 1
-        self.items[-1] = $i % 9 ¦ self.items[$i % len(self.items)] += 1
-        if len(self.items) < 4: self.items.append($i % 9) ¦ self.items.reverse()
+        n = $i % 9 ¦ x = $f ¦ x += $f ¦ self.m = $m ¦ self.m += $m ¦ x = float($m) ¦ n, x = $i % 9, n / 2
+        n = self.n = $i % 5 ¦ self.n = $i % 11 - 5 ¦ self.x = min($f, 9) ¦ self.on = $c
+        n, *rest = $l + [$i]; x = len(rest) / 2 ¦ self.f = $s ¦ self.f += np.float32(t) / 8 ¦ self.u = $u ¦ self.u += $u
+        x = float($u) ¦ self.v[$i % 3] = $f ¦ self.v *= 0.5 ¦ self.v = $v ¦ self.v += $v ¦ self.v[self.v > $f] = $f
+        self.v[1:] = self.v[:-1] ¦ self.v[[$i % 3, $i % 3]] += 1 ¦ np.clip($v, -1, 1, out=self.v)
+        self.v[0], self.v[$i % 3] = self.v[$i % 3], self.v[0] ¦ self.tiles[$i % 10] = $i % 3 / 10
+        self.singles[$i % 9] += $f ¦ self.mask[$i % 3] = $c ¦ self.mask = $v > $f ¦ self.mask ^= $v < 0
+        self.grid[$i % 2][$i % 3] += 1 ¦ self.grid[:, 0] = $i % 9 ¦ row = self.grid[a % 2]; row[1] = $i % 9
+        self.grid[$i % 2, $i % 3 :] = $i % 9 ¦ self.grid[$i % 2, 0] = $f % 9 ¦ self.bytes[$i % 4] = $u
+        self.bytes[$i % 4] += 100 ¦ self.bytes -= $b ¦ self.bytes = $b ¦ self.bytes[a] = $i ¦ self.bytes[$b > $u] = 1
+        self.bytes.fill($u) ¦ self.np_random.shuffle(self.bytes) ¦ self.board[$i % 70] -= 1 ¦ self.items[-1] = $i % 9
+        self.items[$i % len(self.items)] += 1 ¦ if len(self.items) < 4: self.items.append($i % 9) ¦ self.items.reverse()
         if len(self.items) > 1: n = self.items.pop($i % 2) ¦ self.items.sort()
         self.items = [k % 9 for k in $l][:2] + [a] ¦ if len(self.items) < 4: self.items.insert($i, a)
         if a in self.items[1:]: self.items.remove(a) ¦ del self.items[2:] ¦ self.items[:1] = [a]
@@ -336,7 +346,7 @@ class _Writer:
             if (name := field[1]) == "k":
                 return f"turn{depth}"
             if name not in ("block", "body", "cases", "function"):
-                return self.expression(name, self.random.randint(0, 2))
+                return self.expression(name, self.random.randint(1, 3))
             inner = {"body": _IN_LOOPS * 4, "function": []}.get(name, exits)
             return indent(self.block(depth - 1, inner, self.random.randint(1, 2)), " " * (8 if name == "cases" else 4))
 

@@ -22,7 +22,7 @@ from toddle.tracing.lines import Coverage
 from toddle.tracing.pool import pool_of
 from toddle.tracing.real import SharedLuck, StateReader, unnoticed
 from toddle.tracing.seeding import check_no_twins, kinds_with_twins
-from toddle.tracing.trace import Event
+from toddle.tracing.trace import FIRST_LIMIT, TYPES_MATTER, Event, TypesNeeded
 from toddle.tracing.transitions import Transitions
 
 _WORK = 130_000
@@ -76,7 +76,10 @@ def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int
 
     try:
         with unnoticed(), Graph(FLOAT64).recording():
-            return _trace(task, env, limits, announce)
+            try:
+                return _trace(task, env, limits, announce)
+            except TypesNeeded:
+                return _trace(task, env, {**limits, TYPES_MATTER: FIRST_LIMIT}, announce)
     except Untraceable:
         raise
     except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.

@@ -89,7 +89,8 @@ class _Operand:
         self.lanes, self.dtype = as_lanes(
             trace, value, (UINT64 if 0 < value < 2**64 else FLOAT64) if is_large else None
         )
-        weak = is_number(value) and kinds_of(value) <= PYTHON_KINDS
+        self.kinds = kinds_of(value) if is_number(value) else frozenset((self.dtype.type,))
+        weak = self.kinds <= PYTHON_KINDS
         self.stand_in: Any = value if type(value) is np.ndarray else np.ones(self.lanes.shape, self.dtype)
         if is_number(value):
             self.stand_in = value if is_large else self.stand_in.item() if weak else self.stand_in[()]
@@ -108,6 +109,7 @@ def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None
     if len(arguments) != ufunc.nin or ufunc.nout != 1:
         raise Untraceable(f"it calls np.{ufunc.__name__} with an output array, or for two results")
     operands = [_Operand(trace, argument) for argument in arguments]
+    trace.check_promotion(*(operand.kinds for operand in operands))
     example = attempt(trace, ufunc, *(operand.stand_in for operand in operands), dtype=setting(trace, dtype))
     given = [type(x.stand_in) if type(x.stand_in) in (int, float) else x.dtype for x in operands]
     *types, result = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, example.dtype))
@@ -137,6 +139,7 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
     joins = function in JOINING
     data = fixed_values(trace, arguments[0]) if joins else arguments[:count]
     operands = [None if value is None else _Operand(trace, value) for value in data]
+    trace.check_promotion(*(operand.kinds for operand in operands if operand))
     settings = [setting(trace, value) for value in arguments[count:]]
     named = {name: setting(trace, value) for name, value in keywords.items()}
 

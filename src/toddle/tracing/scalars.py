@@ -45,6 +45,8 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
         met = dtype_of(frozenset().union(*given))
         types = [comparing_type(lane_of(x).type if type(x) is not int else np.min_scalar_type(x)) for x in numbers]
         are_whole = all(dtype_of(own).kind != "f" for own in given)
+        if not are_whole:
+            trace.check_promotion(*given)
         operands = [lane_of(number, own if are_whole else met) for number, own in zip(numbers, types, strict=True)]
         for whole, other in permutations(numbers):
             if int in kinds_of(whole) and float in kinds_of(other):
@@ -54,6 +56,7 @@ def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
         raise Untraceable("it computes with a truth that is sometimes Python's and sometimes NumPy's")
     if function is operator.pow and int in kinds and dtype_of(kinds) == INT64:
         return _power_of_int(trace, kinds, *(convert(trace, number, INT64) for number in numbers))
+    trace.check_promotion(*given)
     dtype = dtype_of(kinds)
     operands = [convert(trace, number, dtype) for number in numbers]
     check_whole_operands(trace, UFUNC_OF[function], operands)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from toddle.lanes.graph import Node
@@ -12,7 +13,7 @@ from toddle.tracing.budget import Budget
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.heap import Heap, Location
 from toddle.tracing.merging import kinds_apart, pick
-from toddle.tracing.values import ABSENT, Choice, may_be_absent
+from toddle.tracing.values import ABSENT, WIDE_TYPES, Choice, dtype_of, may_be_absent
 
 FIRST_LIMIT = 4
 """A loop's turns or a list's length that compiled code first has room for. It grows when an episode needs more."""
@@ -27,7 +28,7 @@ class Event(NamedTuple):
     place: Place | None
 
 
-_TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)
+TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)
 
 
 class Path(NamedTuple):
@@ -56,6 +57,10 @@ class PathEnded(Exception):
     """The current path has left by an exit or an error."""
 
 
+class TypesNeeded(Exception):
+    """Tracing must begin again with `TYPES_MATTER` among its limits, since nearly any episode would report it."""
+
+
 class _Undecided(Exception):
     def __init__(self, index: Lane, count: int) -> None:
         self.index, self.count = index, count
@@ -66,7 +71,7 @@ class Trace(Heap, ABC):
         super().__init__()
         self.guard, self.facts = lane(True, BOOL), dict[Node, Any]()
         self.limits, self.budget = limits, budget
-        kinds_apart.set(_TYPES_MATTER in limits)
+        kinds_apart.set(TYPES_MATTER in limits)
         self.events: dict[Event, list[Lane]] = {}
         self.last_error: Event | None = None
         self.iterators: set[int] = set()
@@ -119,9 +124,18 @@ class Trace(Heap, ABC):
         The first episode to get there has the environment traced again, with numbers of different types kept apart.
         """
         if kinds_apart.get():
-            self.require(~lane(needed, BOOL), _TYPES_MATTER.what)
+            self.require(~lane(needed, BOOL), TYPES_MATTER.what)
         else:
-            self.report(_TYPES_MATTER, needed)
+            self.report(TYPES_MATTER, needed)
+
+    def check_promotion(self, *kinds: frozenset[type]) -> None:
+        """For operands that may have these types. Python's numbers take a narrow type, and NumPy's widen it."""
+        if any(len(own) > 1 for own in kinds):
+            met = {dtype_of(frozenset(combination)) for combination in product(*kinds)}
+            if len(met) > 1 and not met <= WIDE_TYPES:
+                if not kinds_apart.get():
+                    raise TypesNeeded
+                self.require_types()
 
     def known(self, condition: Lane) -> Lane:
         """The condition, as a constant if the path decides it."""
