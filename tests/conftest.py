@@ -1,10 +1,14 @@
+import multiprocessing.forkserver
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from toddle.engines.gym import engine as gym_engine
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
@@ -20,6 +24,28 @@ def quick_simulator(request):
     sys.setswitchinterval(1e-5 if "cuda" in request.node.nodeid else usual)
     yield
     sys.setswitchinterval(usual)
+
+
+@pytest.fixture(scope="session")
+def forkserver():
+    """Processes that have the libraries loaded, which takes a new worker most of a second."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["toddle.engines.gym.worker", "loky", "mujoco", "pandas", "pytest", "scipy.stats"])
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in gym_engine._ONE_THREAD.items():
+            patch.setenv(name, value)
+        multiprocessing.forkserver.ensure_running()
+    return context
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_workers(request):
+    """The gym engine forks its workers, but in modules that are about workers and set `NEW_WORKERS`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux" and not hasattr(request.module, "NEW_WORKERS"):
+            forking = partial(gym_engine.ProcessPoolExecutor, context=request.getfixturevalue("forkserver"))
+            patch.setattr(gym_engine, "ProcessPoolExecutor", forking)
+        yield
 
 
 @pytest.fixture

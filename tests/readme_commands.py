@@ -10,6 +10,8 @@ import pytest
 import toddle
 from toddle.cli import main
 
+NEW_WORKERS = True
+
 ROOT = Path(__file__).parents[1]
 CHANGES = {
     r"my_env\.py:MyEnv": "ordinary_envs.py:Maze",

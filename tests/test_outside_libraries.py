@@ -20,6 +20,8 @@ from toddle.engines.ray import cluster
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 
+NEW_WORKERS = True
+
 EXTRAS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
 

@@ -14,6 +14,8 @@ from toddle.cli import main
 from toddle.core.errors import ToddleError
 from toddle.core.secrets import HIDDEN, hidden, hidden_in_toml, scrubbed
 
+NEW_WORKERS = True
+
 KEY, OTHER = "made-up-key-4f9a27", "other-made-up-91c3"
 TASK = "service.py:Service"
 SMALL = ["--samples", "4", "--episodes", "2", "--final-episodes", "4", "--workers", "1", "--seed", "0"]

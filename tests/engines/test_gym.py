@@ -19,6 +19,8 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
 
+NEW_WORKERS = True
+
 
 def batch_for(task, keys):
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)

@@ -25,6 +25,8 @@ from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 
+NEW_WORKERS = True
+
 EPISODES = 120
 
 

@@ -24,6 +24,8 @@ from toddle.engines.trace import trace
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 
+NEW_WORKERS = True
+
 QUICK = {"samples": 4, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0}
 
 

@@ -12,6 +12,7 @@ from toddle.engines.audited.replays import REWARD, Disagreement
 from toddle.engines.audited.returns import MOST_COMPARED, ReturnsAuditor, independent_episodes, most_surprising_first
 from toddle.engines.audited.schedule import Schedule
 from toddle.engines.base import Audit, AuditFailure, Batch, Engine, Outcome
+from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
@@ -95,6 +96,8 @@ class AuditedEngine(Engine):
         except Untraceable as refusal:
             self._agrees = False
             raise AuditFailure(refusal.sentence, self.audit) from None
+        except MissingSymbolError as refusal:
+            raise AuditFailure(str(refusal), self.audit) from None
 
     def _audit_before_search(self) -> None:
         network = Architecture(inputs=self.task.observation_space.size, outputs=self.task.action_space.size)

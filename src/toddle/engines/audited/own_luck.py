@@ -20,7 +20,7 @@ from toddle.tracing.trace import Event
 _FALSE_ALARMS = 5e-5
 """For a run's resets, and again for its steps."""
 _RIVALS = 31
-_MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 1000, 20_000, 1e7
+_MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 500, 20_000, 1e7
 """What one audit of resets or of steps may take: real numbers, and operations of one rival for each."""
 
 
