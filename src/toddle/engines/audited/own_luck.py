@@ -17,8 +17,8 @@ from toddle.engines.base import Batch
 from toddle.tracing.errors import Place
 from toddle.tracing.trace import Event
 
-_FALSE_ALARMS = 5e-5
-"""For a run's resets, and again for its steps."""
+_FALSE_ALARMS = 2e-5
+"""For the resets, and again for the steps. Those begin again in the few cases where the copy needs more room."""
 _RIVALS = 31
 _MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 500, 20_000, 1e7
 """What one audit of resets or of steps may take: real numbers, and operations of one rival for each."""
@@ -95,15 +95,15 @@ class OwnLuckAuditor:
 
     def audit_lines(self, genome: Batch, seed: int) -> list[Event]:
         """Only that the episode runs no line which compiled code lacks. That holds however it was chosen."""
-        self._play(genome, seed, None)
+        self._play(genome, seed, None, reads_state=False)
         return []
 
     @cached_property
     def _unreached(self) -> list[set[Place]]:
         return [coverage.unreached() for coverage in self._traced.coverage or ()]
 
-    def _play(self, genome: Batch, seed: int, steps: int | None) -> list[Moment]:
-        moments = self._replays.play(genome, seed, own_luck=True, steps=steps)
+    def _play(self, genome: Batch, seed: int, steps: int | None, reads_state: bool = True) -> list[Moment]:
+        moments = self._replays.play(genome, seed, own_luck=True, steps=steps, reads_state=reads_state)
         for number, moment in enumerate(moments):
             if lines := moment.lines & self._unreached[number > 0]:
                 raise Disagreement(f"a real episode took a branch that no compiled one can take ({min(lines)})")

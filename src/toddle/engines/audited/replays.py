@@ -83,7 +83,9 @@ class Replays:
         lines = self.traced.lines_of(column, is_step)
         return f" ({'; '.join(map(str, lines))})" if lines else ""
 
-    def play(self, genome: Batch, seed: int, own_luck: bool = False, steps: int | None = None) -> list[Moment]:
+    def play(
+        self, genome: Batch, seed: int, own_luck: bool = False, steps: int | None = None, reads_state: bool = True
+    ) -> list[Moment]:
         """An episode of a batch of one genome, or its first `steps`. Raises `Disagreement`.
 
         It has the luck of the compiled episode with that seed. With `own_luck` its real generators draw instead.
@@ -91,7 +93,8 @@ class Replays:
         limit = self.task.spec.max_steps or LONGEST_UNLIMITED_EPISODE
         try:
             with unnoticed(), ExitStack() as stack:
-                return list(self._play(genome, seed, own_luck, limit if steps is None else min(steps, limit), stack))
+                moments = self._play(genome, seed, own_luck, limit if steps is None else min(steps, limit), stack)
+                return [x._replace(state=self.traced.read_state()) if reads_state else x for x in moments]
         except Misfit as misfit:
             column = self.first_state + misfit.args[0]
             what = f"the real {self.names[column]} took a value or a shape that tracing did not foresee"
@@ -108,7 +111,7 @@ class Replays:
         noise = _policy_noise(seed, steps, space.size) if genome.architecture.stochastic and steps else None
         watched = traced.coverage if own_luck else None
         observation, begin_draws, ran = self._reset(seed, own_luck, stack)
-        yield (moment := Moment(traced.read_state(), self._seen(observation), np.empty(0), 0.0, False, {}, ran))
+        yield (moment := Moment([], self._seen(observation), np.empty(0), 0.0, False, {}, ran))
         if traced.has_physics:
             from toddle.engines.audited.solver import converging
 
@@ -126,7 +129,7 @@ class Replays:
             observation, reward, terminated, truncated, info = traced.env.step(action)
             paid, ended, ran = np.asarray(reward, float).item(), bool(terminated or truncated), frozenset(lines)
             seen = self._seen(observation)
-            yield (moment := Moment(traced.read_state(), seen, numbers.ravel(), paid, ended, dict(info), ran))
+            yield (moment := Moment([], seen, numbers.ravel(), paid, ended, dict(info), ran))
 
     def _reset(
         self, seed: int, own_luck: bool, stack: ExitStack

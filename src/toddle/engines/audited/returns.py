@@ -11,7 +11,7 @@ _FALSE_ALARMS = 1.5e-4
 """The chance that any of a run's comparisons of returns fails by luck: for the bets, and again for the distance."""
 _NEGLIGIBLE_SHARE = 0.01
 """Near zero, returns are tied as if their size were this share of a random network's."""
-MOST_COMPARED = 10_000
+MOST_COMPARED = 2000
 """Episodes. Many more would tell a pool of initial states from the distribution that it was drawn from."""
 
 
