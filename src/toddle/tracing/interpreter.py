@@ -29,6 +29,8 @@ from toddle.tracing.values import ABSENT, SEED, Entries, Symbol, lane_of, number
 _GYMNASIUMS_FOLDER = str(Path(gymnasium.__file__).parent)
 _GYMNASIUMS_TASKS = str(Path(_GYMNASIUMS_FOLDER, "envs"))
 _DEEPEST = 40
+_ARMS_OF_IF = ("if", "else")
+"""Their events differ from those of a conditional expression on the same line."""
 EDGES = ("on an edge", "beside an edge")
 """The events of a comparison whose sides are equal, or nearly so. There the last bit of a sum decides a branch."""
 _NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 1e-4, 1e-9
@@ -67,12 +69,12 @@ class Interpreter(Statements):
 
     def If(self, node: ast.If) -> None:
         condition, place = self.test(node.test), self.frames[-1].place
-        for name, arm in (("true", node.body), ("false", node.orelse)):
+        for name, arm in zip(_ARMS_OF_IF, (node.body, node.orelse), strict=True):
             if arm and not self.frames[-1].is_toddles:
                 event, arms = Event("branch", name, place), self.coverage.arms
                 is_reported = condition.constant is None and arms.get(event, True)
                 arms[event] = own_line(arm[0], place.file) if is_reported else None
-        self.either(condition, partial(self.run, node.body), partial(self.run, node.orelse))
+        self.either(condition, partial(self.run, node.body), partial(self.run, node.orelse), _ARMS_OF_IF)
 
     def _compare(self, sign: ast.cmpop, left: Any, right: Any) -> Any:
         """Also reports where floats that were computed meet an edge, so that the audit looks at such an episode."""
@@ -91,7 +93,13 @@ class Interpreter(Statements):
             for name, where in zip(EDGES, (a == b, is_near & (a != b)), strict=True):
                 self.report(Event("branch", name, self.frames[-1].place), where)
 
-    def either(self, condition: Lane, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def either(
+        self,
+        condition: Lane,
+        then: Callable[[], Any],
+        otherwise: Callable[[], Any],
+        names: tuple[str, str] = ("true", "false"),
+    ) -> Any:
         place, is_audited = self.frames[-1].place, not self.frames[-1].is_toddles
 
         def arm(name: str, work: Callable[[], Any]) -> Any:
@@ -99,7 +107,7 @@ class Interpreter(Statements):
                 self.report(Event("branch", name, place))
             return work()
 
-        return self.branch(condition, partial(arm, "true", then), partial(arm, "false", otherwise))
+        return self.branch(condition, partial(arm, names[0], then), partial(arm, names[1], otherwise))
 
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return self.deciding(lambda: self._call(self.one(function), arguments, keywords))
