@@ -42,7 +42,7 @@ def test_every_command_works(tmp_path, monkeypatch, capsys):
         assert not ending.value.code, f"toddle {line}\n{capsys.readouterr().err}"
     exec(re.search(r"^```python\n(.*?)^```", text, re.M | re.S)[1].replace("100_000, seeds=10", "5000, seeds=2"), {})
 
-    runs = [toddle.load(folder) for folder in Path("runs").iterdir() if folder.name.startswith(("evolve", "g"))]
+    runs = [toddle.load_run(folder) for folder in Path("runs").iterdir() if folder.name.startswith(("evolve", "g"))]
     assert [run.summary["engine"] for run in runs] == ["native"] * 5
     assert len(list(Path("runs").glob("*/report.html"))) == 3
     assert "PPO" in Path("table.tex").read_text(encoding="utf-8")
