@@ -13,7 +13,7 @@ demo: .venv/core-installed
 	$(BIN)/toddle guess CartPole-v0
 
 test: .venv/test-installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/test-installed
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from toddle.core.garbage import collecting_seldom
 from toddle.engines.gym import engine as gym_engine
 
 if not shutil.which("nvidia-smi"):
@@ -24,6 +25,12 @@ def quick_simulator(request):
     sys.setswitchinterval(1e-5 if "cuda" in request.node.nodeid else usual)
     yield
     sys.setswitchinterval(usual)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def as_the_command_line_collects():
+    with collecting_seldom():
+        yield
 
 
 @pytest.fixture(scope="session")

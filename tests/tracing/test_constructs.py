@@ -160,7 +160,8 @@ CALLS = []
 
 
 @pytest.mark.parametrize("name", COMPILED)
-def test_it_gives_the_real_rewards(name):
+def test_it_gives_the_real_rewards(name, monkeypatch):
+    monkeypatch.setattr(pool, "POOL_SIZE", 512)
     assert_agrees(small_env(*COMPILED[name]))
 
 

@@ -21,7 +21,7 @@ from toddle.tracing.dependencies import Dependencies
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.events import EventBits, Happenings, any_of
 from toddle.tracing.heap import CONTENTS
-from toddle.tracing.interpreter import EDGES
+from toddle.tracing.interpreter import EDGE
 from toddle.tracing.state import inputs_of
 from toddle.tracing.trace import Event
 from toddle.tracing.transitions import LIST_EVENT, Ending, Transition, Transitions
@@ -69,9 +69,9 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
     metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
     in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
-    in_reset = {event: where for event, where in in_reset.items() if event.what not in EDGES}
+    in_reset = {event: where for event, where in in_reset.items() if event.what != EDGE}
     # Physics is never exact, so its edges tell nothing.
-    reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what in EDGES)}
+    reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what == EDGE)}
     in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
     if task.spec.max_steps is None:
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~step.ended

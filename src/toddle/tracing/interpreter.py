@@ -31,8 +31,8 @@ _GYMNASIUMS_TASKS = str(Path(_GYMNASIUMS_FOLDER, "envs"))
 _DEEPEST = 40
 _ARMS_OF_IF = ("if", "else")
 """Their events differ from those of a conditional expression on the same line."""
-EDGES = ("on an edge", "beside an edge")
-"""The events of a comparison whose sides are equal, or nearly so. There the last bit of a sum decides a branch."""
+EDGE = "at an edge"
+"""The event of a comparison whose sides are equal, or nearly so. There the last bit of a sum decides a branch."""
 _NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 1e-4, 1e-9
 """Both are far more than rounding, so few of the comparisons within them come out differently by chance."""
 
@@ -83,15 +83,14 @@ class Interpreter(Statements):
             node = result.lane.node
             node = node.operands[0] if node.operation == "invert" else node
             if node.operation in COMPARISONS and node.operands[0].dtype.kind == "f":
-                self._report_edges(*node.operands)
+                self._report_edge(*node.operands)
         return result
 
-    def _report_edges(self, *sides: Node) -> None:
+    def _report_edge(self, *sides: Node) -> None:
         if any(side.operands for side in sides) and self.draws.isdisjoint(sides):
             a, b = map(Lane, sorted(sides, key=lambda side: side.constant is not None))
             is_near = abs(a - b) < (_NEAR_IN_FLOAT32 if a.type == FLOAT32 else _NEAR_IN_FLOAT64) * (1 + abs(b))
-            for name, where in zip(EDGES, (a == b, is_near & (a != b)), strict=True):
-                self.report(Event("branch", name, self.frames[-1].place), where)
+            self.report(Event("branch", EDGE, self.frames[-1].place), is_near)
 
     def either(
         self,

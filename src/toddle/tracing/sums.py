@@ -11,7 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
 from toddle.lanes import floor, maximum, sqrt, where
+from toddle.lanes.control import call, when
 from toddle.lanes.operations import FLOAT64
+from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, apply, lane, select
 from toddle.tracing.maths import compute
 from toddle.tracing.trace import Trace
@@ -160,20 +162,39 @@ def fused(a: Any, b: Any, c: Any) -> Lane:
 
 
 def hypotenuse(*sides: Lane) -> Lane:
-    """`math.hypot`, which rounds correctly: the root of the rounded squares is corrected by what they lost."""
-    largest = reduce(maximum, map(abs, sides), lane(0.0, FLOAT64))
-    if len(sides) < 2:
-        return largest
-    # A power of two keeps the squares in range, and loses nothing.
-    scale = select(largest > 2.0**300, 2.0**-600, select(largest < 2.0**-300, 2.0**600, lane(1.0, FLOAT64)))
-    total = lost = lane(_NO_TERM, FLOAT64)
-    for number, side in enumerate(side * scale for side in sides):
+    """`math.hypot`, which rounds correctly."""
+    return (
+        call(_hypotenuse_of(len(sides)), sides)[0] if len(sides) > 1 else abs(lane(sides[0] if sides else 0, FLOAT64))
+    )
+
+
+@cache
+def _hypotenuse_of(count: int) -> Program:
+    """It is one program, so that equal calls become one node."""
+
+    def extreme(sides: Sequence[Lane]) -> list[Lane]:
+        # A power of two keeps the squares in range, and loses nothing.
+        scale = select(reduce(maximum, map(abs, sides)) > 1, 2.0**-600, lane(2.0**600, FLOAT64))
+        root = _corrected_root([side * scale for side in sides]) / scale
+        return [select(reduce(operator.or_, [abs(side) == math.inf for side in sides]), math.inf, root)]
+
+    def function(*sides: Lane) -> list[Lane]:
+        root = _corrected_root(sides)
+        return when(~((root > 2.0**-300) & (root < 2.0**300)), lambda: extreme(sides), [root], rare=True)
+
+    return Program.trace(function, [FLOAT64] * count, FLOAT64)
+
+
+def _corrected_root(sides: Sequence[Lane]) -> Lane:
+    """The root of the rounded squares, corrected by what they lost."""
+    total = sides[0] * sides[0]
+    lost = fused(sides[0], sides[0], -total)
+    for side in sides[1:]:
         square = side * side
-        lost += fused(side, side, -square) + (_loss(total, square) if number else _NO_TERM)
+        lost += fused(side, side, -square) + _loss(total, square)
         total += square
     root = sqrt(total)
-    root = select(root > 0, root + (fused(-root, root, total) + lost) / (2 * root), root) / scale
-    return select(reduce(operator.or_, [abs(side) == math.inf for side in sides]), math.inf, root)
+    return select(root > 0, root + (fused(-root, root, total) + lost) / (2 * root), root)
 
 
 def _dot_in_turn(a: Sequence[Lane], b: Sequence[Lane]) -> Lane:

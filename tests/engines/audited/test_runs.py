@@ -126,8 +126,9 @@ def test_check_task_explains_either_outcome():
     assert "lunar_lander.py, line" in refused.detail
 
 
-def test_the_cuda_engine_plays_the_same_graph():
+def test_the_cuda_engine_plays_the_same_graph(monkeypatch):
     pytest.importorskip("numba_cuda")
+    monkeypatch.setattr("toddle.engines.audited.engine._MOST_RIVALS", 1)  # Each is a Python thread in the simulator.
     native, cuda = (toddle.guess(Inventory, samples=20, engine=name, **SMALL) for name in ("native", "cuda"))
     assert cuda.summary["engine"] == "cuda"
     np.testing.assert_allclose(cuda.returns, native.returns, rtol=1e-6)
