@@ -9,7 +9,7 @@ _CHEAP_EPISODE = 1e6
 """A hundred thousand episodes of so many operations take a few seconds."""
 _REAL_STEP = 1e5
 """A compiled engine does about so many operations in the time of one step of a real environment."""
-_USUAL_STEP_LIMIT = 1000
+USUAL_STEP_LIMIT = 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Costs:
 
     def full_episodes(self, steps: int) -> int:
         """The episodes that so many steps make, were each to reach the step limit."""
-        return steps // (self.max_steps or _USUAL_STEP_LIMIT)
+        return steps // (self.max_steps or USUAL_STEP_LIMIT)
 
     def affordable(self, fewest: int, most: int) -> int:
         """An amount of work on the search's episodes: `most` if they are cheap, and less as they cost more.

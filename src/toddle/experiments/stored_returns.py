@@ -15,6 +15,7 @@ from toddle.engines.by_metric import ByMetric
 from toddle.engines.choose import open_engine
 from toddle.engines.gym.inline import InlineGymEngine
 from toddle.experiments.champion import fresh_batch
+from toddle.experiments.costs import USUAL_STEP_LIMIT
 from toddle.policy.policy import POLICY_FILE, Policy
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
@@ -25,7 +26,6 @@ from toddle.tasks.task import Task
 
 _MOST_GENOMES, _SECONDS, _MOST_SECONDS = 16, 1.0, 20.0
 """Genomes play while they fit in the first of these times. Even one is left out if it would take the second."""
-_USUAL_STEP_LIMIT = 1000
 _ROUNDING, _NUDGE, _CHAOS_MARGIN = 1e-5, 1e-4, 10
 
 
@@ -99,7 +99,7 @@ def _gaps(first: Floats, second: Floats) -> Floats:
 def _episode_seconds(task: Task) -> float:
     if task.pace is None:
         return 1e-6
-    return task.pace.reset_seconds + task.pace.step_seconds * (task.spec.max_steps or _USUAL_STEP_LIMIT)
+    return task.pace.reset_seconds + task.pace.step_seconds * (task.spec.max_steps or USUAL_STEP_LIMIT)
 
 
 def _engine(task: Task, name: str) -> Engine:

@@ -13,7 +13,7 @@ from toddle.tracing.arrays import merged_arrays
 from toddle.tracing.containers import or_default
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.generators import stand_in_for
-from toddle.tracing.heap import MAPPINGS, SEQUENCES
+from toddle.tracing.heap import HEAP_TYPE, MAPPINGS, SEQUENCES
 from toddle.tracing.indexing import write_part
 from toddle.tracing.plain import is_constant, is_pandas, run
 from toddle.tracing.source import is_interpreted, method_of
@@ -21,7 +21,6 @@ from toddle.tracing.trace import Trace, is_absent
 from toddle.tracing.values import ABSENT, TEXT, Choice, Marker, Symbol, is_tuple, type_name
 
 _OF_ARRAYS = frozenset(("shape", "dtype", "ndim", "size"))
-_HEAP_TYPE = 1 << 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
     if is_tuple(owner) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
     if isinstance(owner, type):
-        found = _inherited(trace, owner.__mro__, name) if owner.__flags__ & _HEAP_TYPE else ABSENT
+        found = _inherited(trace, owner.__mro__, name) if owner.__flags__ & HEAP_TYPE else ABSENT
         wraps = found is ABSENT or hasattr(type(found), "__get__")
         return getattr(owner, name, ABSENT) if wraps else found
     if owner is TEXT:
@@ -121,7 +120,7 @@ def _of_instance(trace: Trace, instance: Any, name: str) -> Any:
     if method_of(instance, "__getattribute__") or name == "__dict__":
         raise Untraceable(f"it reaches into the attributes of {type_name(instance)}")
     inherited = _inherited(trace, kind.__mro__, name)
-    if type(inherited) is MemberDescriptorType and kind.__flags__ & _HEAP_TYPE:
+    if type(inherited) is MemberDescriptorType and kind.__flags__ & HEAP_TYPE:
         return stand_in_for(trace.read(instance, name))
     if hasattr(type(inherited), "__set__"):
         return _bound(trace, inherited, instance)

@@ -17,6 +17,8 @@ Location = tuple[int, str]
 CONTENTS = "[]"
 SETS = (set, frozenset)
 SEQUENCES, MAPPINGS = (list, deque, *SETS), (dict, OrderedDict, defaultdict)
+HEAP_TYPE = 1 << 9
+"""The flag of a class that was made at run time, whose attributes may change."""
 MOST_CELLS = 5000
 """An array with more numbers can only be read, at a few places a step."""
 

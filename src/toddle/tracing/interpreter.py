@@ -57,15 +57,11 @@ class Interpreter(Statements):
         users = [place for place in places if not place.file.startswith(_GYMNASIUMS_FOLDER)]
         return (users or places)[-1] if places else None
 
-    def run(self, statements: list[ast.stmt]) -> None:
-        if (frame := self.frames[-1]).is_toddles:
-            return super().run(statements)
-        for statement in statements:
-            frame.line = statement.lineno
+    def reach(self, statement: ast.stmt) -> None:
+        super().reach(statement)
+        if not (frame := self.frames[-1]).is_toddles:
             self.coverage.reached.add(frame.place)
             self.origins.mark(self.place)
-            self.evaluate(statement)
-        return None
 
     def If(self, node: ast.If) -> None:
         condition, place = self.test(node.test), self.frames[-1].place

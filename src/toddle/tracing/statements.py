@@ -26,8 +26,11 @@ from toddle.tracing.values import ABSENT, is_tuple
 class Statements(Expressions):
     def run(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
-            self.frames[-1].line = statement.lineno
+            self.reach(statement)
             self.evaluate(statement)
+
+    def reach(self, statement: ast.stmt) -> None:
+        self.frames[-1].line = statement.lineno
 
     def Expr(self, node: ast.Expr) -> None:
         self.evaluate(node.value)
@@ -100,9 +103,6 @@ class Statements(Expressions):
         assert isinstance(target, ast.Subscript)
         parts = self.evaluate(target.value), self.evaluate(target.slice)
         return partial(self.do, read_item, *parts), partial(self.do, write_item, *parts)
-
-    def If(self, node: ast.If) -> None:
-        self.either(self.test(node.test), partial(self.run, node.body), partial(self.run, node.orelse))
 
     def Match(self, node: ast.Match) -> None:
         subject = self.evaluate(node.subject)

@@ -10,10 +10,8 @@ import numpy as np
 
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.generators import stand_in_for
-from toddle.tracing.heap import CONTENTS, Location, real_value
+from toddle.tracing.heap import CONTENTS, HEAP_TYPE, Location, real_value
 from toddle.tracing.plain import is_pandas
-
-_HEAP_TYPE = 1 << 9
 
 
 class Watch:
@@ -77,7 +75,7 @@ class Watch:
         if own is not FunctionType:
             self._constants.setdefault(id(owner), (lambda: type(owner) is own, f"the class of a {own.__name__}"))
         for kind in (owner if isinstance(owner, type) else type(owner)).__mro__:
-            if kind.__flags__ & _HEAP_TYPE:
+            if kind.__flags__ & HEAP_TYPE:
                 if kind not in self._classes:
                     self._classes[kind] = {name: x for name, x in vars(kind).items() if hasattr(type(x), "__get__")}
                 self._classes[kind].setdefault(attribute, vars(kind).get(attribute))

@@ -134,9 +134,7 @@ class AuditedEngine(Engine):
     def _spot_check(self, batch: Batch) -> None:
         """On episodes that follow the batch's own, spread over its genomes."""
         part = batch[: batch.spot_checks]
-        part = replace(
-            part, keys=skipping(part.keys, batch.episodes), episodes=batch.spot_checks // len(part), spot_checks=0
-        )
+        part = replace(part, keys=skipping(part.keys, batch.episodes), episodes=batch.spot_checks // len(part))
         self._compare(part, self._play_real(part), "the networks that solved it")
 
     def _compare(self, batch: Batch, real: Outcome, whose: str) -> None:
@@ -149,10 +147,8 @@ class AuditedEngine(Engine):
         numbers = independent_episodes(batch.keys, returns, outcome.returns)
         returns = returns.ravel()[numbers]
         rivals = outcome.returns.reshape(len(batch), count, -1).swapaxes(1, 2).reshape(-1, count)[numbers]
-        suspects, difference = (
-            numbers[most_surprising_first(returns, rivals)],
-            self._returns.difference(returns, rivals),
-        )
+        suspects = numbers[most_surprising_first(returns, rivals)]
+        difference = self._returns.difference(returns, rivals)
 
         self._policies += 1
         is_due = self._policies <= _FIRST_POLICIES or self._policies.bit_count() == 1
