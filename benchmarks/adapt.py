@@ -16,7 +16,7 @@ import toddle
 from benchmarks.other_bodies import KINDS, other_bodies
 from benchmarks.table import header, row
 from toddle.biped import WALKER
-from toddle.experiments.robot.adapt import GAITS
+from toddle.biped.commands.adapt import GAITS
 
 TASK, TRIALS, JUDGING_EPISODES = "toddle/BipedWalk-v0", 15, 10
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import toddle
 from benchmarks.table import header, row
-from toddle.experiments.robot.adapt import GAITS
+from toddle.biped.commands.adapt import GAITS
 
 SEARCHES = {"walker": {"start_from": "walker", "generations": 40}, "nothing": {}}
 VARIED_GAITS = 10

@@ -18,6 +18,7 @@ import numpy as np
 import toddle
 from toddle.api.load import as_policy
 from toddle.biped.body import MOVE_SECONDS
+from toddle.biped.ids import CHASE, RANGE
 from toddle.biped.own_view import OwnView
 from toddle.biped.ranging import trigonometry_mm
 from toddle.biped.robot import Robot
@@ -25,7 +26,6 @@ from toddle.biped.vision import PixelEye
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import fresh_batch
-from toddle.tasks.biped_ids import CHASE, RANGE
 from toddle.tasks.resolve import resolve_task
 
 BANDS_MM = (200, 500, 1000, 1500)

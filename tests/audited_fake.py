@@ -64,8 +64,9 @@ class World:
         return engine
 
     def install(self, monkeypatch):
-        for module in ("setup", "stored_engine", "fallback", "evaluate", "study.engines"):
+        for module in ("setup", "stored_engine", "fallback", "evaluate"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
+        monkeypatch.setattr("toddle.studies.playing.engines.open_engine", self.open_engine)
         monkeypatch.setattr("toddle.experiments.stored_returns.InlineGymEngine", Real)
         return self
 

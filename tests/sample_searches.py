@@ -100,7 +100,7 @@ def _interrupted(engine, call, run):
 
 
 def _write_samples():
-    from toddle.engines.floor import FloorEngine
+    from toddle.biped.engines.floor import FloorEngine
     from toddle.engines.gym.engine import GymEngine
 
     for name in SEARCHES:

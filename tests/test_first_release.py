@@ -9,7 +9,7 @@ import pytest
 
 import toddle
 from toddle import InputError
-from toddle.experiments.study import sizing
+from toddle.studies.playing import sizing
 
 STOPPED = Path(__file__).parent / "samples" / "version-1" / "stopped"
 UNBROKEN = json.loads((STOPPED / "unbroken.json").read_text())

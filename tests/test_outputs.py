@@ -12,8 +12,8 @@ from PIL import Image
 
 import toddle
 from toddle import InputError
+from toddle.biped.commands.adapt import GAITS
 from toddle.core.outputs import is_own_output, remove_output, sealed
-from toddle.experiments.robot.adapt import GAITS
 
 SAMPLES = Path(__file__).parent / "samples" / "version-1"
 RUN = SAMPLES / "guess"

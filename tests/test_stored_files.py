@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import toddle
 from toddle import InputError
 from toddle.biped.robot import Robot
-from toddle.experiments.study.file import read_study
-from toddle.experiments.study.prepare import prepare
+from toddle.studies.design.file import read_study
+from toddle.studies.design.prepare import prepare
 
 SAMPLES = Path(__file__).parent / "samples" / "version-1"
 RUNS = ["guess", "evolve", "study"]

@@ -9,8 +9,8 @@ import pytest
 
 import toddle
 from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary
-from toddle.experiments.robot.walk import WalkSummary
-from toddle.experiments.study.records import Forecast, StudySummary
+from toddle.biped.commands.walk import WalkSummary
+from toddle.studies.results.records import Forecast, StudySummary
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDS = {"guess": GuessSummary, "evolve": EvolveSummary, "study": StudySummary}

@@ -166,14 +166,14 @@ class StillWorld:
 
 
 def simulated_world(robot=None, seed=0):
-    from toddle.tasks.biped import BipedWalk
+    from toddle.biped.tasks.walk import BipedWalk
 
     return SimulatedParts(BipedWalk(robot=robot).body, seed)
 
 
 def simulated_distance(seed):
     """Of the shipped walker, with no drivers."""
-    from toddle.tasks.biped import BipedWalk
+    from toddle.biped.tasks.walk import BipedWalk
 
     env, policy = BipedWalk(), toddle.Policy.load(WALKER)
     observation, _ = env.reset(seed=seed)

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from toddle.tasks.biped_ids import register_with_gymnasium
+from toddle.biped.ids import register_with_gymnasium
 
 # The names in __init__.pyi load on first use, so that `toddle --help` and a Raspberry Pi start quickly.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,8 +8,8 @@ import pytest
 
 import toddle
 from toddle.biped.robot import Robot
+from toddle.biped.tasks.walk import BipedWalk
 from toddle.core.files import plain
-from toddle.tasks.biped import BipedWalk
 from toddle.tasks.resolve import reopen_task, resolve_task
 
 FIRST_WALKER = Path(__file__).parents[1] / "samples/version-1/walker.json"

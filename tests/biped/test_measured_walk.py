@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from toddle.tasks.biped import BipedWalk
+from toddle.biped.tasks.walk import BipedWalk
 
 
 def test_measures_count_each_servos_moves_and_average_the_stance():

@@ -4,8 +4,8 @@ import numpy as np
 
 from toddle.biped.robot import Robot
 from toddle.biped.simulation_settings import Simulation
+from toddle.biped.tasks.walk import BipedWalk
 from toddle.biped.variation import draw_variation
-from toddle.tasks.biped import BipedWalk
 
 HIPS = ("left_hip", "right_hip")
 

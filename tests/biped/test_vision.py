@@ -15,9 +15,9 @@ from toddle.biped.ranging import GAIT, trigonometry_mm
 from toddle.biped.robot import Robot
 from toddle.biped.scene import FRAME_AGE_SECONDS
 from toddle.biped.sight import HEIGHT, WIDTH, Marks, Sight
+from toddle.biped.tasks.chase import BipedChase
 from toddle.biped.vision import PixelEye, find_marks
 from toddle.biped.vision_settings import Ball, CameraMount
-from toddle.tasks.biped_chase import BipedChase
 
 OTHER_CAMERA = CameraMount(height_mm=140.0, tilt_degrees=20.0, view_degrees=80.0)
 OTHER_ROBOT = Robot(camera=OTHER_CAMERA, ball=Ball(diameter_mm=50.0, hue_degrees=130.0))

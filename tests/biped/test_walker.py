@@ -7,11 +7,11 @@ import numpy as np
 import toddle
 from toddle.biped import WALKER
 from toddle.biped.gait import Footwork
+from toddle.biped.pages.walk import replay_gait
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
 from toddle.engines.trace import trace
 from toddle.experiments.champion import fresh_batch
-from toddle.report.biped import replay_gait
 from toddle.tasks.resolve import resolve_task
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from toddle.biped.engines import mujoco
 from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.errors import InputError
 from toddle.core.randomness import derive
-from toddle.engines import mujoco
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.choose import open_engine
 from toddle.policy.actions import perturb_by_seed

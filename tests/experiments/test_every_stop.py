@@ -9,8 +9,8 @@ from audited_fake import World
 from toy_tasks import Aim
 
 import toddle
-from toddle.experiments.study import pilots, run, sizing
 from toddle.runs import store
+from toddle.studies.playing import pilots, run, sizing
 
 QUIET = {"quiet": True, "report": False}
 STUDY = {"seeds": 1, "options": {"budget": 40}, "vary": {"max_steps": [5, 6]}}
@@ -103,7 +103,7 @@ def test_a_study_whose_fallback_fails_keeps_its_results_and_tables(world, tmp_pa
             engine.play = lambda batch: 1 / 0
         return engine
 
-    monkeypatch.setattr("toddle.experiments.study.engines.open_engine", crashing)
+    monkeypatch.setattr("toddle.studies.playing.engines.open_engine", crashing)
     monkeypatch.setattr("toddle.experiments.stored_engine.open_engine", crashing)
     assert all(cell["error"] for cell in toddle.resume(tmp_path, task=Aim, seeds=2, **QUIET).summary["cells"])
     assert (contents(tmp_path), (tmp_path / "repeats.csv").read_bytes()) == (before, table)

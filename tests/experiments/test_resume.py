@@ -167,8 +167,8 @@ def test_a_changed_robot_file_is_refused(tmp_path):
 @pytest.mark.parametrize("stopped_at_once", [False, True])
 def test_a_run_keeps_the_mirror_of_the_policy_that_it_started_from(stopped_at_once, monkeypatch, tmp_path):
     pytest.importorskip("mujoco")
+    from toddle.biped.engines.mujoco import MujocoEngine
     from toddle.biped.robot import Robot
-    from toddle.engines.mujoco import MujocoEngine
 
     def stop(*_):
         raise KeyboardInterrupt

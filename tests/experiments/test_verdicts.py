@@ -14,11 +14,11 @@ from toddle.analysis.guessing import summarise
 from toddle.core.spaces import Choices
 from toddle.experiments import guess as experiment
 from toddle.experiments.baselines import constant_outputs
-from toddle.experiments.study import repeat
 from toddle.lanes import where
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.report.text import score_line
+from toddle.studies.playing import repeat
 
 
 class OneStep(toddle.NativeTask):

@@ -9,11 +9,11 @@ import pytest
 
 import toddle
 from toddle.biped import WALKER
+from toddle.biped.pages.history import line_of_best
+from toddle.biped.pages.walk import sections
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import play_champion
 from toddle.policy.architecture import Architecture
-from toddle.report.biped import sections
-from toddle.report.biped_history import line_of_best
 from toddle.report.page import Note
 from toddle.report.subject import Subject
 from toddle.runs.store import Record, Store

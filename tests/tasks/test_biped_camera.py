@@ -10,23 +10,23 @@ from gymnasium.utils.env_checker import check_env
 import toddle
 from toddle.biped import chase, rules
 from toddle.biped.camera_model import exact_marks, latest_lens
+from toddle.biped.ids import CHASE, RANGE
+from toddle.biped.pages.sight import led_by_sight
 from toddle.biped.ranging import trigonometry_mm
 from toddle.biped.renderer import NoOpenGL
 from toddle.biped.robot import Robot, Room
 from toddle.biped.sight import Sight
+from toddle.biped.tasks import camera as biped_camera
+from toddle.biped.tasks.chase import BipedChase
 from toddle.biped.vision_settings import Ball
 from toddle.core.errors import InputError
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
 from toddle.engines.trace import trace
 from toddle.experiments.champion import fresh_batch, play_champion
-from toddle.report.biped_sight import led_by_sight
 from toddle.report.page import Note, Page, Plot
 from toddle.report.subject import Subject
 from toddle.runs.store import Record, Store
-from toddle.tasks import biped_camera
-from toddle.tasks.biped_chase import BipedChase
-from toddle.tasks.biped_ids import CHASE, RANGE
 from toddle.tasks.resolve import resolve_task
 
 SHIPPED = {CHASE: "chaser", RANGE: "ranger"}

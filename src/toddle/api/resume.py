@@ -14,6 +14,8 @@ from toddle.api.report import write_report
 from toddle.api.robot import adapting_again, evolving_on_the_floor
 from toddle.api.run import Run
 from toddle.api.study import studying
+from toddle.biped.commands.adapt import is_adaptation
+from toddle.biped.commands.evolve import back_on_the_floor
 from toddle.core.console import say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
@@ -23,12 +25,10 @@ from toddle.experiments.evolve.options import EvolveOptions, default_budget
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.options import TimedGuessOptions
 from toddle.experiments.resume import ResumeOptions, new_totals, reopened, spent_toward
-from toddle.experiments.robot.adapt import is_adaptation
-from toddle.experiments.robot.evolve import back_on_the_floor
 from toddle.experiments.setup import Setup
-from toddle.experiments.study.resume import reopen_study
-from toddle.experiments.study.run import check_size, cluster_for
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
+from toddle.studies.playing.resume import reopen_study
+from toddle.studies.playing.run import check_size, cluster_for
 
 Totals = dict[str, Any]
 

@@ -15,6 +15,13 @@ from toddle.api.evolve import finish
 from toddle.api.job import Job
 from toddle.api.load import as_policy
 from toddle.api.run import Run
+from toddle.biped.commands.adapt import GAITS, IN_MEMORY, AdaptSummary, adaptation, stored_map
+from toddle.biped.commands.calibrate import calibrate, is_robot_file, save
+from toddle.biped.commands.check import check
+from toddle.biped.commands.evolve import begin, check_budget, on_the_floor
+from toddle.biped.commands.options import AdaptOptions, CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
+from toddle.biped.commands.rig import ROBOT_FILE, decided, rigged, robot_file, robot_to_walk
+from toddle.biped.commands.walk import WalkSummary, walk
 from toddle.biped.robot import Robot
 from toddle.core.console import silenced
 from toddle.core.errors import InputError
@@ -26,13 +33,6 @@ from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import resolve
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.resume import ResumeOptions, stored_task
-from toddle.experiments.robot.adapt import GAITS, IN_MEMORY, AdaptSummary, adaptation, stored_map
-from toddle.experiments.robot.calibrate import calibrate, is_robot_file, save
-from toddle.experiments.robot.check import check
-from toddle.experiments.robot.evolve import begin, check_budget, on_the_floor
-from toddle.experiments.robot.options import AdaptOptions, CalibrateOptions, FloorOptions, RobotOptions, WalkOptions
-from toddle.experiments.robot.rig import ROBOT_FILE, decided, rigged, robot_file, robot_to_walk
-from toddle.experiments.robot.walk import WalkSummary, walk
 from toddle.experiments.setup import new_folder
 from toddle.policy.policy import Policy
 from toddle.runs.folder import check_unused
@@ -52,7 +52,7 @@ def check_robot(**options: Any) -> list[dict[str, Any]]:
 def calibrate_robot(**options: Any) -> Path:
     """Ask its way to the homes, directions, scales, limits, standing reading and camera, and give the new file."""
     # A walk is spared the vision step's libraries.
-    from toddle.experiments.robot.calibrate_camera import calibrate_camera, with_any_camera
+    from toddle.biped.commands.calibrate_camera import calibrate_camera, with_any_camera
 
     chosen = parse(CalibrateOptions, options)
     own = chosen.robot or ROBOT_FILE

@@ -14,16 +14,16 @@ from toddle.core.console import progress_bar, say, signs_of_life, silenced
 from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
 from toddle.engines.base import AuditFailure
-from toddle.experiments.study import fallback
-from toddle.experiments.study import run as experiment
-from toddle.experiments.study.design import Design
-from toddle.experiments.study.file import GIVEN_KEYS, StudyFile, read_study
-from toddle.experiments.study.fitting import fitted
-from toddle.experiments.study.forecast import forecast
-from toddle.experiments.study.prepare import prepare
-from toddle.experiments.study.prepared import Prepared
-from toddle.experiments.study.records import Forecast
 from toddle.runs.store import Record, Store
+from toddle.studies.design.design import Design
+from toddle.studies.design.file import GIVEN_KEYS, StudyFile, read_study
+from toddle.studies.design.prepare import prepare
+from toddle.studies.design.prepared import Prepared
+from toddle.studies.playing import fallback
+from toddle.studies.playing import run as experiment
+from toddle.studies.playing.fitting import fitted
+from toddle.studies.playing.forecast import forecast
+from toddle.studies.results.records import Forecast
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
 

@@ -6,13 +6,13 @@ from typing import Literal, Self
 from toddle.analysis.results_table import ResultsTable
 from toddle.api.run import Run
 from toddle.core.errors import InputError, suggest
-from toddle.experiments.study import tables
-from toddle.experiments.study.overview import overview
-from toddle.experiments.study.records import StudySummary
-from toddle.experiments.study.results import Results
-from toddle.experiments.study.summary import summary_so_far
 from toddle.policy.policy import Policy
 from toddle.report import study_files, study_text
+from toddle.studies.results import tables
+from toddle.studies.results.overview import overview
+from toddle.studies.results.records import StudySummary
+from toddle.studies.results.rows import Results
+from toddle.studies.results.summary import summary_so_far
 
 TableName = Literal["cells", "repeats", "comparisons", "curves", "tuning", "pilots", "aggregate", "profile"]
 

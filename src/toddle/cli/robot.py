@@ -8,10 +8,7 @@ import typer
 
 from toddle.analysis.wording import counted
 from toddle.api.robot import adapt_robot, calibrate_robot, check_robot, evolve_robot, run_robot
-from toddle.cli.flags import JsonFlag, with_flags
-from toddle.cli.output import run_and_show, show
-from toddle.core.errors import RunError
-from toddle.experiments.robot.options import (
+from toddle.biped.commands.options import (
     FIXED_ON_THE_FLOOR,
     AdaptOptions,
     CalibrateOptions,
@@ -19,6 +16,9 @@ from toddle.experiments.robot.options import (
     RobotOptions,
     WalkOptions,
 )
+from toddle.cli.flags import JsonFlag, with_flags
+from toddle.cli.output import run_and_show, show
+from toddle.core.errors import RunError
 from toddle.experiments.setup import new_folder
 
 command = typer.Typer(no_args_is_help=True, rich_markup_mode=None)

@@ -12,8 +12,8 @@ from toddle.core.errors import InputError
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import new_folder
-from toddle.experiments.study.file import GIVEN_KEYS, PRESETS, StudyFile, read_study
 from toddle.report.study_text import forecast_lines
+from toddle.studies.design.file import GIVEN_KEYS, PRESETS, StudyFile, read_study
 
 StudyArgument = Annotated[str, typer.Argument(metavar="FILE|PRESET", help=f"A study file, or {', '.join(PRESETS)}.")]
 TasksFlag = Annotated[

@@ -52,7 +52,7 @@ def _tracer(task: Task) -> Tracer:
     from toddle.biped.transfer import Origin
 
     if Origin.of(task.spec):
-        from toddle.tracing.biped import trace_biped
+        from toddle.biped.engines.tracer import trace_biped
 
         return trace_biped
     from toddle.tracing.environment import trace_environment

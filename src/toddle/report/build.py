@@ -13,14 +13,13 @@ from matplotlib.figure import Figure
 
 from toddle.analysis.champion import summary_champion
 from toddle.analysis.walking import Walking
+from toddle.biped.pages.sight import led_by_sight
 from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.core.garbage import collecting_seldom
 from toddle.core.outputs import renew_output
 from toddle.core.robot_details import RobotDetails
-from toddle.report import any_robot
-from toddle.report.biped_sight import led_by_sight
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import quick_font, style
 from toddle.report.engine import engine_note
@@ -29,6 +28,7 @@ from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
 from toddle.report.walking import led_by_walking
+from toddle.robots import page as any_robot
 from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
@@ -37,11 +37,11 @@ _FINAL_ARRAYS = ("champion", "confirmation")
 _PAGES = {
     "guess": "toddle.report.guess:page",
     "evolve": "toddle.report.evolve:page",
-    "floor": "toddle.report.floor:page",
+    "floor": "toddle.biped.pages.floor:page",
     "study": "toddle.report.study:page",
 }
 _TASK_SECTIONS = {
-    "toddle/Biped": "toddle.report.biped:sections",
+    "toddle/Biped": "toddle.biped.pages.walk:sections",
 }
 """The functions that give a task's own sections, by how the task's id begins."""
 _LEADING_SECTIONS = ("Does it walk?", "On both legs?")

@@ -4,16 +4,6 @@ import shlex
 
 from toddle.analysis.comparisons import LEVEL
 from toddle.analysis.wording import counted, number
-from toddle.experiments.study import records
-from toddle.experiments.study.across_tasks import across_tasks
-from toddle.experiments.study.design import Design
-from toddle.experiments.study.entries import MODELS
-from toddle.experiments.study.file import StudyFile
-from toddle.experiments.study.overview import overview
-from toddle.experiments.study.records import Ranking, StudySummary
-from toddle.experiments.study.results import Results
-from toddle.experiments.study.sizing import MOST_DRAWN_TASKS
-from toddle.experiments.study.summary import summary_so_far
 from toddle.report import study_curves as curves
 from toddle.report import study_overview, study_text
 from toddle.report import study_scores as scores
@@ -24,6 +14,16 @@ from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Tabl
 from toddle.report.study_files import table_names
 from toddle.report.study_view import TaskView
 from toddle.report.subject import Subject
+from toddle.studies.design.design import Design
+from toddle.studies.design.entries import MODELS
+from toddle.studies.design.file import StudyFile
+from toddle.studies.playing.sizing import MOST_DRAWN_TASKS
+from toddle.studies.results import records
+from toddle.studies.results.across_tasks import across_tasks
+from toddle.studies.results.overview import overview
+from toddle.studies.results.records import Ranking, StudySummary
+from toddle.studies.results.rows import Results
+from toddle.studies.results.summary import summary_so_far
 
 
 def page(subject: Subject) -> Page:

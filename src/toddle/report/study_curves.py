@@ -10,11 +10,11 @@ from toddle.analysis.bands import FEWEST_FOR_BAND, latest_points, shared_moments
 from toddle.analysis.comparisons import iqm
 from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Floats
-from toddle.experiments.study.curves import Unit, learning_curve
-from toddle.experiments.study.file import RETURN
 from toddle.report.drawing import BLUE, GREY, SKY, WIDE, WIDTH, log_scale, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study_view import MOST_LINES, TaskView
+from toddle.studies.design.file import RETURN
+from toddle.studies.results.curves import Unit, learning_curve
 
 _MOST_PANELS = 30
 _OUTSIDE_DASHES = ":", "-.", "--"

@@ -7,10 +7,10 @@ from typing import Any
 
 from toddle.core.files import make_folder
 from toddle.core.outputs import renew_output
-from toddle.experiments.study.design import Design
-from toddle.experiments.study.records import StudySummary
-from toddle.experiments.study.results import Results
-from toddle.experiments.study.tables import MAIN_TABLES, TABLES, Rows
+from toddle.studies.design.design import Design
+from toddle.studies.results.records import StudySummary
+from toddle.studies.results.rows import Results
+from toddle.studies.results.tables import MAIN_TABLES, TABLES, Rows
 
 _POLICIES = "policies"
 

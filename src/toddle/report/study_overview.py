@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from toddle.analysis.aggregate import STATISTICS
 from toddle.analysis.results_table import CONSTANT, RANDOM, Result, ResultsTable, TaskResults
-from toddle.experiments.study.across_tasks import AcrossTasks
 from toddle.report.drawing import BLUE, GREY, INK, SKY, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study_view import MOST_LINES, numbered_style
+from toddle.studies.results.across_tasks import AcrossTasks
 
 COLUMN_WIDTH = 3.25
 _TYPE_SIZE = 7

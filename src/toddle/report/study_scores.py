@@ -11,14 +11,14 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from toddle.analysis.scores import network_scores
 from toddle.analysis.wording import number, percent
 from toddle.core.arrays import Floats
-from toddle.experiments.study.file import RETURN
-from toddle.experiments.study.records import Ranking, StudySummary
-from toddle.experiments.study.results import Results
-from toddle.experiments.study.sample import direction
 from toddle.report.drawing import BLUE, INK, SKY, WIDE, WIDTH, legend_above, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study_text import measure_name
 from toddle.report.study_view import TaskView
+from toddle.studies.design.file import RETURN
+from toddle.studies.results.records import Ranking, StudySummary
+from toddle.studies.results.rows import Results
+from toddle.studies.results.sample import direction
 
 _MOST_VIOLINS = 30
 _MOST_SIDE = 16

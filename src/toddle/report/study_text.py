@@ -5,8 +5,8 @@ from html import escape
 
 from toddle.analysis.comparisons import repeats_needed
 from toddle.analysis.wording import counted, number, percent, with_interval
-from toddle.experiments.study.design import Design
-from toddle.experiments.study.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
+from toddle.studies.design.design import Design
+from toddle.studies.results.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
 
 Grid = list[list[str]]
 _MOST_ROWS, _MOST_METHODS = 60, 8

@@ -8,13 +8,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from toddle.experiments.study.curves import Unit, budget_unit
-from toddle.experiments.study.file import RETURN
-from toddle.experiments.study.labels import cell_label, sets_task
-from toddle.experiments.study.results import Results
 from toddle.report.drawing import BLUE, GREEN, INK, ORANGE, PURPLE, SKY
 from toddle.report.page import Plot
 from toddle.report.study_text import measure_name
+from toddle.studies.design.file import RETURN
+from toddle.studies.design.labels import cell_label, sets_task
+from toddle.studies.results.curves import Unit, budget_unit
+from toddle.studies.results.rows import Results
 
 MOST_LINES = 12
 _COLOURS = BLUE, ORANGE, GREEN, PURPLE, INK, SKY

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
+from toddle.biped.ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.resolve import find_twin
 
 TRACED = (

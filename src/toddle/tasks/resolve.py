@@ -12,6 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from toddle.biped.ids import ENTRY_POINTS as BIPED_IDS
 from toddle.core.arguments import check_secrets_given
 from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
@@ -20,7 +21,6 @@ from toddle.core.secrets import remember_secrets
 from toddle.core.spaces import describe_actions, describe_observations
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
-from toddle.tasks.biped_ids import ENTRY_POINTS as BIPED_IDS
 from toddle.tasks.classic import TWINS
 from toddle.tasks.global_random import globals_restored
 from toddle.tasks.independence import with_independence

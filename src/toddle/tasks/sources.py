@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.task_identity import TaskIdentity
-from toddle.tasks.any_robot import robot_env
+from toddle.robots import robot_env
 from toddle.tasks.fingerprint import fingerprint_of
 from toddle.tasks.names import name_of
 from toddle.tasks.native import NativeTask

@@ -1,0 +1,1 @@
+"""The engines that play only the biped."""

@@ -1,0 +1,1 @@
+"""The biped's pages, and its sections of a report."""

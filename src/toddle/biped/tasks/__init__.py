@@ -1,0 +1,1 @@
+"""The simulated biped's Gymnasium environments."""

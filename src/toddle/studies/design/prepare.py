@@ -1,0 +1,156 @@
+"""From a study file to a study that is ready to run, with every refusal made before any work."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from toddle.core.arguments import stored_form
+from toddle.core.errors import InputError
+from toddle.core.files import plain
+from toddle.core.randomness import draw_seed
+from toddle.core.secrets import secrets_by_place
+from toddle.core.spaces import Box
+from toddle.experiments.evolve.opening import open_search
+from toddle.experiments.evolve.options import LIMITS, EvolveOptions, resolve
+from toddle.experiments.options import SearchOptions
+from toddle.experiments.reference_episodes import record_reference
+from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.runs.folder import check_unused
+from toddle.studies.design.checks import check_comparisons, check_metrics, check_repeats
+from toddle.studies.design.design import Design, Sizing
+from toddle.studies.design.file import Source, StudyFile
+from toddle.studies.design.grid import Draft, Grid
+from toddle.studies.design.labels import TASK_OPTIONS, cell_label
+from toddle.studies.design.object_names import stored_names
+from toddle.studies.design.outside import outside_cells
+from toddle.studies.design.prepared import Prepared
+from toddle.studies.design.stored import stored_cells, stored_overrides, stored_tasks
+from toddle.studies.playing.engines import Engines
+from toddle.tasks.names import name_of
+from toddle.tasks.resolve import resolve_task
+from toddle.tasks.task import Task
+
+
+@contextmanager
+def prepare(source: Source, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
+    """`overrides` are options for every cell, which take the place of the file's. Engines close at the end."""
+    file, grid = source.file, Grid(source, overrides)
+    shared, drafts = grid.whole_study(), grid.cells()
+    check_repeats(len(drafts), file.seeds)
+    if file.fit_seconds and file.command != "guess":
+        raise grid.error("fit_seconds", 'needs command = "guess". Give an evolve study a budget.')
+    if (file.pilots or file.speeds) and not file.fit_seconds:
+        raise grid.error("pilots" if file.pilots else "speeds", "needs fit_seconds, the time to share out.")
+    if shared.out:
+        check_unused(shared.out)
+    tasks, task_indices = _tasks(grid, drafts)
+    drafts, task_indices = _playable(drafts, tasks, task_indices)
+    sizing = _sizing(file, overrides, len(tasks))
+    references = [record_reference(task) for task in tasks if shared.out]
+    with Engines(shared.workers) as engines:
+        setups: dict[int, list[Setup[Any]]] = {}
+        for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
+            setups[index] = _checked_setups(grid, drafts[index], tasks[task_indices[index]], engines)
+            check_metrics(grid, setups[index][0], engines, trial=task_indices.index(task_indices[index]) == index)
+        in_order = [setups[index] for index in range(len(drafts))]
+        design = Design(
+            title=file.title or (source.path.stem if source.path else "A study"),
+            command=file.command,
+            seeds=file.seeds,
+            seed=next(seed for seed in (shared.seed, file.seed, draw_seed()) if seed is not None),
+            metrics=list(dict.fromkeys(file.metric)),
+            tasks=stored_tasks(grid, tasks, drafts, task_indices),
+            cells=stored_cells(drafts, task_indices, in_order, file.tune_seeds),
+            source=source.name if source.path else None,
+            text=source.text(),
+            overrides=stored_overrides(grid),
+            fit_seconds=file.fit_seconds,
+            fitted=bool(file.fit_seconds),
+            speeds=list(file.speeds or ()) if sizing else [],
+            sizing=sizing,
+        )
+        design = design.changed(outside=outside_cells(grid, design))
+        check_repeats(len(drafts), file.seeds, design.tuning_runs)
+        check_comparisons(grid, design)
+        options = [[each.options for each in own] for own in in_order]
+        yield Prepared(design, tasks, options, shared, engines, references)
+
+
+def _sizing(file: StudyFile, overrides: Mapping[str, Any], tasks: int) -> Sizing | None:
+    if not file.fit_seconds or "samples" in overrides:
+        return None
+    if file.speeds and len(file.speeds) != 2 * tasks:
+        raise InputError(f"speeds should have two numbers for each task, as toddle printed them: {2 * tasks} here.")
+    return Sizing(pilots=file.pilots, timed=not file.speeds, given=sorted(overrides))
+
+
+@contextmanager
+def _placed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+
+
+def _tasks(grid: Grid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
+    """The distinct tasks, and each cell's place among them."""
+    tasks: list[Task] = []
+    places: dict[tuple[str, str], int] = {}
+    places_by_spec: dict[str, int] = {}  # tasks asked for in different words can turn out the same
+    task_indices = []
+    for draft, name in zip(drafts, stored_names([draft.options.task for draft in drafts], name_of), strict=True):
+        source, *terms = (getattr(draft.options, option) for option in TASK_OPTIONS)
+        if (asked := (name, json.dumps(stored_form(terms), sort_keys=True))) not in places:
+            with _placed(grid.where(draft.entries, TASK_OPTIONS)):
+                task = resolve_task(source, *terms)
+            task = task if name == name_of(source) else task.with_spec(name=name)
+            # A spec hides secrets, but tasks that differ in one are different tasks.
+            secrets = sorted(map(repr, secrets_by_place(draft.options.env_args)))
+            found = json.dumps([plain(task.spec.model_dump()), secrets], sort_keys=True)
+            places[asked] = places_by_spec.setdefault(found, len(tasks))
+            if places[asked] == len(tasks):
+                tasks.append(task)
+        task_indices.append(places[asked])
+    return tasks, task_indices
+
+
+def _playable(drafts: list[Draft], tasks: list[Task], task_indices: list[int]) -> tuple[list[Draft], list[int]]:
+    """Only discrete actions are sampled, so an axis of `stochastic` has no second value on the other tasks."""
+    if len({draft.varied.get("stochastic") for draft in drafts}) < 2:
+        return drafts, task_indices
+    kept = [
+        (draft, index)
+        for draft, index in zip(drafts, task_indices, strict=True)
+        if not (draft.options.stochastic and isinstance(tasks[index].action_space, Box))
+    ]
+    drafts, task_indices = [draft for draft, _ in kept], [index for _, index in kept]
+    if not any(draft.options.stochastic for draft in drafts):
+        others = [{key: text for key, text in draft.varied.items() if key != "stochastic"} for draft in drafts]
+        drafts = [replace(draft, varied=varied) for draft, varied in zip(drafts, others, strict=True)]
+    return drafts, task_indices
+
+
+def _checked_setups(grid: Grid, draft: Draft, task: Task, engines: Engines) -> list[Setup[Any]]:
+    """The cell's setup, or one for each of its candidates, which share the budget of the first."""
+    setups = []
+    for label, options in draft.candidates or [("", draft.options)]:
+        with _placed(f'{grid.source.name}: the cell "{cell_label(draft.varied)}"' + (label and f" with {label}")):
+            setups.append(_checked_setup(options, task, engines))
+    budget = setups[0].options.model_dump(include=set(LIMITS))
+    return [setup.with_options(budget) for setup in setups]
+
+
+def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setup[Any]:
+    architecture = architecture_for(task, options)
+    engine = engines.get(task, options.engine)
+    if not isinstance(options, EvolveOptions):
+        return settle(options, task, architecture, engine)
+    if not options.can_restart:
+        raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
+    # A target does not raise the default budget here, since a study pays for every repeat that misses it.
+    setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
+    setup = setup.with_options({"target": options.target})
+    open_search(setup, lean=True)
+    return setup

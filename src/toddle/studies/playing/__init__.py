@@ -1,0 +1,1 @@
+"""Sizing a study's repeats, and playing them."""

@@ -1,0 +1,212 @@
+"""Sizing a guess study to a time. Each task gets an equal part of it.
+
+Only a task's two speeds come from the clock. All else follows from them and the seed, so `--speeds` repeats a study.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.analysis.records import known
+from toddle.analysis.wording import counted
+from toddle.core.console import say
+from toddle.core.randomness import Stream, derive, stream_key
+from toddle.engines.base import AuditFailure
+from toddle.runs.store import Store
+from toddle.studies.design.design import Pilot
+from toddle.studies.design.prepared import Prepared
+from toddle.studies.playing import sizing
+from toddle.studies.playing.fallback import begin_again, on_real_engine
+from toddle.studies.playing.pilots import EPISODES_A_NETWORK, Promise, play_pilots, recorded
+from toddle.studies.playing.run import check_size
+from toddle.studies.results.rows import pilots_name
+
+ENOUGH_SAMPLES = 1000
+"""If every cell can have this many networks, pilots are not needed."""
+CHANCY_EPISODES = 3
+"""After pilots, a network plays this many episodes, or one if its cell showed no chance."""
+_FEWEST_FINALS = 10
+_FINALS_SHARE, _PILOTS_SHARE = 0.25, 0.35
+_FEWEST_PILOTS, _MOST_PILOTS = 2, 5000
+_FEWEST_KEPT, _FEWEST_CELL_EPISODES = 4, 200
+"""This many cells go on after the pilots, unless each would then get fewer than this many episodes."""
+_CLAIM_EPISODES, _MOST_CLAIM_SHARES = 1700, 3
+"""Showing that a task is solved takes about so many episodes. It may take this many times the task's time, on top."""
+
+Sizes = dict[str, int]
+
+
+class Speeds(NamedTuple):
+    """A task's episodes a second, with random networks."""
+
+    search: float
+    scoring: float
+
+
+class _Cell(NamedTuple):
+    options: Any
+    runs: int
+    pace: sizing.Pace
+
+
+def fitted(study: Prepared, store: Store | None) -> Prepared:
+    """The study with fewer samples, and perhaps fewer cells. It goes on from the speeds and pilots in `store`.
+
+    Without a store it is a dry run, which plays no pilots, and keeps as many cells as they would.
+    """
+    if (asked := study.design.sizing) is None:
+        return study
+    tasks = range(len(study.tasks))
+    sizes: dict[int, Sizes] = {}
+    pilots: list[Pilot] = []
+    for task in tasks:
+        while True:
+            try:
+                if len(study.design.speeds) == 2 * task:
+                    study = _with_speeds(study, [*study.design.speeds, *_timed(study, task)])
+                    _commit(study, store)
+                speeds = Speeds(*study.design.speeds[2 * task : 2 * task + 2])
+                fit = _TaskFit(study, task, speeds, (study.design.fit_seconds or 0) / len(tasks), asked.given)
+                task_sizes, task_pilots = fit.with_pilots(store) if asked.pilots else (fit.evenly(), [])
+                break
+            except AuditFailure as failure:
+                study = on_real_engine(study, study.design.groups[task][0], failure)
+                study = _with_speeds(study, study.design.speeds[: 2 * task]) if asked.timed else study
+                if store:
+                    begin_again(store, study, study.design.groups[task], failure)
+        sizes, pilots = sizes | task_sizes, pilots + task_pilots
+    chosen = {
+        cell: study.design.cells[cell].engine_choice.model_copy(update={"default_budget": True}) for cell in sizes
+    }
+    study = study.changed({cell: (sizes[cell], chosen[cell]) for cell in sizes})
+    study = study.only(list(sizes)) if pilots else study
+    study = replace(study, design=study.design.changed(pilots=pilots, sizing=None))
+    if store:
+        check_size(study)
+        store.drop(list(map(pilots_name, tasks)))
+        _commit(study, store)
+        if asked.timed:
+            listed = ",".join(f"{speed:g}" for speed in study.design.speeds)
+            say(f"Sized to the speed of this machine. To repeat it, add --speeds {listed}")
+    return study
+
+
+def _with_speeds(study: Prepared, speeds: list[float]) -> Prepared:
+    return replace(study, design=study.design.changed(speeds=speeds))
+
+
+def _commit(study: Prepared, store: Store | None) -> None:
+    if store:
+        store.commit(options=study.design.model_dump(mode="json"))
+
+
+def _timed(study: Prepared, task: int) -> Speeds:
+    """The network's size matters only where the task is compiled."""
+    paces: dict[object, sizing.Pace] = {}
+    for cell in study.design.groups[task]:
+        setup = study.setup(cell)
+        if (kind := setup.costs.search_is_compiled and setup.architecture.size) not in paces:
+            paces[kind] = sizing.measure(setup)
+    seconds = np.mean([(pace.episode_seconds, pace.scoring_seconds) for pace in paces.values()], axis=0)
+    return Speeds(*(float(f"{1 / each:.2g}") for each in seconds))
+
+
+@dataclass(frozen=True)
+class _TaskFit:
+    study: Prepared
+    task: int
+    speeds: Speeds
+    seconds: float
+    given: Collection[str]
+
+    @property
+    def _group(self) -> list[int]:
+        return self.study.design.groups[self.task]
+
+    def evenly(self) -> dict[int, Sizes]:
+        """The same sizes for every cell."""
+        return dict.fromkeys(self._group, self._sizes([self._cell(cell) for cell in self._group], self.seconds))
+
+    def with_pilots(self, store: Store | None) -> tuple[dict[int, Sizes], list[Pilot]]:
+        """Sizes for the cells that are kept, the most promising first, and the record of the pilots."""
+        group, even = self._group, self.evenly()
+        if even[group[0]]["samples"] >= min(ENOUGH_SAMPLES, *(self._cell(cell).options.samples for cell in group)):
+            return even, []
+        episodes = self.seconds * self.speeds.search
+        networks = min(_MOST_PILOTS, int(_PILOTS_SHARE * episodes / EPISODES_A_NETWORK / len(group)))
+        networks = networks if networks >= _FEWEST_PILOTS else 0
+        left = 1 - _PILOTS_SHARE if networks else 1
+        episodes *= left / self.study.design.seeds
+        most = max(min(_FEWEST_KEPT, episodes // _FEWEST_CELL_EPISODES), episodes // (CHANCY_EPISODES * ENOUGH_SAMPLES))
+        promises = self._play(networks, store) if networks and store else {}
+        order = sorted(group, key=lambda cell: promises[cell].rank) if promises else group
+        kept = [cell for at, cell in enumerate(order) if at < max(1, most) or self.study.design.cells[cell].baseline]
+        seconds = self.seconds * (left if promises else 1) / len(kept)
+        sizes = {cell: self._after_pilots(cell, promises, seconds) for cell in kept}
+        return sizes, [self._record(cell, networks, promises.get(cell), cell in kept) for cell in order]
+
+    def _play(self, networks: int, store: Store) -> dict[int, Promise]:
+        design, group = self.study.design, self._group
+        say(f"{design.tasks[self.task].heading}: {counted(networks, 'pilot guess', 'pilot guesses')} in each cell")
+        seed, setups = derive(stream_key(design.seed, Stream.MONITOR), self.task), list(map(self.study.setup, group))
+        plan = recorded(play_pilots(setups, networks, int(seed[0])), store, pilots_name(self.task))
+        return dict(zip(group, setups[-1].engine.follow(plan), strict=True))
+
+    def _cell(self, cell: int, search_length: float = 1, scoring_length: float = 1) -> _Cell:
+        """The lengths are those of the cell's episodes, beside the task's usual ones."""
+        design = self.study.design
+        runs = design.seeds + sum(candidate.runs for candidate in design.cells[cell].candidates)
+        pace = sizing.Pace(search_length / self.speeds.search, 1, scoring_length / self.speeds.scoring)
+        return _Cell(self.study.options[cell][0], runs, pace)
+
+    def _after_pilots(self, index: int, promises: dict[int, Promise], seconds: float) -> Sizes:
+        cell, episodes, champion_share = self._cell(index), CHANCY_EPISODES, 1.0
+        if own := promises.get(index):
+            usual = sum(each.steps for each in promises.values()) / sum(each.episodes for each in promises.values())
+            # The champion plays a third of the scoring episodes, and the baselines the rest.
+            scoring_length = (own.best_steps / usual + 2) / 3
+            cell = self._cell(index, own.steps / own.episodes / usual, scoring_length)
+            champion_share = own.best_steps / usual / scoring_length
+            episodes = CHANCY_EPISODES if own.chancy else 1
+        episodes = cell.options.episodes if "episodes" in self.given else min(episodes, cell.options.episodes)
+        cell = cell._replace(options=cell.options.model_copy(update={"episodes": episodes}))
+        return self._sizes([cell], seconds, champion_share) | {"episodes": episodes}
+
+    def _sizes(self, cells: Sequence[_Cell], seconds: float, champion_share: float = 1) -> Sizes:
+        """Options with which these cells together take no more than about `seconds`.
+
+        `champion_share` is the length of a champion's episodes, beside that of the others that give a score.
+        """
+        final_seconds = sum(cell.runs * cell.pace.guess_final_seconds for cell in cells)
+        sample_seconds = sum(cell.runs * cell.pace.episode_seconds * cell.options.episodes for cell in cells)
+        final = min(cell.options.final_episodes for cell in cells)
+        if "final_episodes" not in self.given:
+            final = min(final, max(_FEWEST_FINALS, _rounded(_FINALS_SHARE * seconds / final_seconds)))
+        # Where even the fewest final episodes take all the time, a search of nothing would save little.
+        searching = max(seconds - final * final_seconds, seconds / 2)
+        samples = max(sizing.FEWEST_SAMPLES, _rounded(searching / sample_seconds))
+        sizes = {"samples": min(samples, *(cell.options.samples for cell in cells)), "final_episodes": final}
+        claim_seconds = _CLAIM_EPISODES * cells[0].pace.scoring_seconds * champion_share
+        if claim_seconds > _MOST_CLAIM_SHARES * self.seconds and "extra_episodes" not in self.given:
+            # This leaves room to retry the solvers, but not for a claim.
+            sizes["extra_episodes"] = final * cells[0].options.episodes
+        return sizes
+
+    def _record(self, cell: int, networks: int, promise: Promise | None, kept: bool) -> Pilot:
+        return Pilot(
+            task=self.task,
+            label=self.study.design.cells[cell].label,
+            networks=networks,
+            episodes=promise.episodes if promise else 0,
+            steps=promise.steps if promise else 0,
+            best_score=known(promise.best_score) if promise else None,
+            best_episodes=promise.best_episodes if promise else 0,
+            kept=kept,
+        )
+
+
+def _rounded(count: float) -> int:
+    """To two significant digits."""
+    return int(float(f"{max(count, 1):.1e}"))

@@ -1,0 +1,131 @@
+"""One repeat of a cell: an ordinary guess or evolve run, of which a study keeps one row."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toddle.analysis.information import CAPACITIES
+from toddle.analysis.records import EvolveSummary, GuessSummary
+from toddle.analysis.returns import blocks
+from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
+from toddle.analysis.verdict import find
+from toddle.core.arrays import Floats, Integers
+from toddle.engines.base import Plan
+from toddle.experiments.evolve.opening import open_search
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.guess import guess
+from toddle.experiments.setup import Setup
+from toddle.runs.store import Store
+from toddle.studies.playing.replicate import replicate
+
+Row = dict[str, Any]
+"""Numbers, texts and arrays whose shapes are the same for every repeat of a cell. docs/studies.md lists them."""
+
+CURVE_POINTS = 200
+FRESH_POINTS = 32
+METRIC_EPISODES = "episodes_with:"
+"""The prefix of the column that counts a metric's episodes, if some lacked it."""
+
+
+def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:
+    return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
+
+
+def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
+    """Bring the run in `store` to its end, and give its row.
+
+    A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
+    """
+    if isinstance(setup.options, EvolveOptions):
+        evolved = yield from evolve(open_search(setup, store, lean=True), store)
+        return _champion(evolved, store) | _evolved(evolved, store)
+    guessed = yield from guess(setup, store, decide=decide)
+    replicated = (yield from replicate(setup, store, find(guessed), cells)) if cells > 1 and decide else np.nan
+    return (
+        _champion(guessed, store) | _guessed(guessed, setup.options.episodes, store) | {"replicated": float(replicated)}
+    )
+
+
+def _champion(summary: GuessSummary | EvolveSummary, store: Store) -> Row:
+    champion, policy = summary["champion"], store.policy
+    assert policy
+    numbers = {name: champion[name] for name in ("score", "low", "high", "search_score")}
+    numbers |= {METRIC + name: value for name, value in champion["metrics"].items()}
+    numbers |= {METRIC_EPISODES + name: count for name, count in champion["metric_episodes"].items()}
+    return {
+        "seed": summary["seed"],
+        "episodes": summary["total_episodes"],
+        "steps": summary["total_steps"],
+        "failures": champion["failures"],
+        "champion_episodes": champion["episodes"],
+        "genome": policy.genome,
+        **({"scaling": np.array(policy.scaling)} if policy.scaling else {}),
+        **_floats(numbers),
+    }
+
+
+def _evolved(summary: EvolveSummary, store: Store) -> Row:
+    history, fresh, champion = store.table("generations"), store.get("fresh"), store.get("champion")
+    assert fresh and champion
+    # The search's result at its end is the champion, whose score rests on more episodes than any leader's.
+    curve = np.append(held_out_best_so_far(fresh["returns"])[:-1], network_scores(champion["returns"]))
+    scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
+    row = _curves(history["episodes"], history["steps"], history["best"])
+    row |= {
+        "fresh_episodes": fresh["episodes"][kept],
+        "fresh_steps": fresh["steps"][kept],
+        "fresh_score": curve[kept].astype(np.float32),
+    }
+    if summary["target"] is None:
+        return row | _solving(summary, fresh["episodes"], scores)
+    return row | {"solved": summary["stopped_by"] == "target", "solve_episodes": summary["total_episodes"]}
+
+
+def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
+    scores = np.concatenate([network_scores(returns) for returns in blocks(store)])
+    spent = episodes * np.arange(1, len(scores) + 1)
+    steps = np.cumsum(np.concatenate([chunk["steps"] for chunk in store.chunks("returns")]))
+    solvers, baselines = summary["solved"], summary["baselines"]
+    assert baselines
+    numbers = {
+        "mean": summary["mean"],
+        **{name: summary[name] for name in CAPACITIES},
+        "solving_share": solvers["fraction"] if solvers else None,
+    }
+    for name, baseline in (("random_actions", baselines["random"]), ("constant_actions", baselines["constant"])):
+        numbers |= {name: baseline["score"], f"{name}_low": baseline["low"], f"{name}_high": baseline["high"]}
+    texts = {"finding": find(summary), "verdict": summary["verdict"]}
+    return _curves(spent, steps, scores) | _solving(summary, spent, scores) | _floats(numbers) | texts
+
+
+def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Floats) -> Row:
+    """When a score first reached the threshold. It counts only if the champion solves the task."""
+    if (threshold := summary["threshold"]) is None:
+        return {}
+    solved, reached = bool(summary["champion"]["solved"]), spent[reaches(scores, threshold)]
+    return {"solved": solved, "solve_episodes": reached[0] if solved and len(reached) else summary["total_episodes"]}
+
+
+def _curves(spent: Integers, steps: Integers, scores: Floats) -> Row:
+    kept = _spaced(len(spent), CURVE_POINTS)
+    return {
+        "curve_episodes": spent[kept],
+        "curve_steps": steps[kept],
+        "curve_best": scores[kept].astype(np.float32),
+        "curve_record": np.maximum.accumulate(scores)[kept].astype(np.float32),
+    }
+
+
+def _spaced(count: int, points: int) -> Integers:
+    """`points` rising indices below `count`: all of them if they fit, else some that suit either kind of axis."""
+    if count <= points:
+        return np.minimum(np.arange(points), count - 1)
+    spaces = [space(1, count, points // 2) for space in (np.linspace, np.geomspace)]
+    return np.sort(np.concatenate(spaces)).round().astype(int) - 1
+
+
+def _floats(numbers: Mapping[str, float | None]) -> Row:
+    return {name: np.nan if value is None else float(value) for name, value in numbers.items()}

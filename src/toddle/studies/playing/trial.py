@@ -1,0 +1,196 @@
+"""What one repeat of a cell will take, from a short trial of the cell itself on this machine."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toddle.analysis.guessing import CLAIM_ERROR
+from toddle.analysis.losses import Losses
+from toddle.analysis.returns import BLOCK_RETURNS
+from toddle.analysis.scores import reaches
+from toddle.analysis.solved import Claim
+from toddle.core.arrays import Floats
+from toddle.core.randomness import derive
+from toddle.engines.base import Batch
+from toddle.experiments.baselines import constant_outputs
+from toddle.experiments.evolve.finals import round_episodes
+from toddle.experiments.evolve.loop import Generation, run_search
+from toddle.experiments.evolve.opening import open_search
+from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.guess_checks import Checks
+from toddle.experiments.setup import Setup
+from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
+from toddle.studies.playing import sizing
+
+_EVOLVE_SECONDS, _GUESS_SECONDS, _SECONDS_A_RETURN = 0.003, 0.01, 3e-7
+"""About what Python spends on a repeat outside its search, and on the statistics of each return of a guess repeat."""
+_SLOWEST_GENERATION_SECONDS = 2.0
+"""A search whose first generation would take longer is forecast from its random networks."""
+_TRIAL_SHARE, _SHORTEST_TRIAL_SECONDS = 0.1, 0.1
+_GROWTH_EPISODES = 4000
+"""From about here on, a generation grows with the square root of the episodes played, unless `episodes` is given."""
+_TARGET_DELAY = 3
+"""A target is confirmed within about this many times the episodes after which a score first reached it."""
+_NETWORKS_A_SOLVER = 30
+"""A task that a brief trial solves is taken to be solved by one in so many networks."""
+_CLAIM_EPISODES = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
+
+
+class _Course(NamedTuple):
+    """A search as far as its trial went. Each array has an entry for each generation, and the first two are totals."""
+
+    episodes: Floats
+    steps: Floats
+    best: Floats
+    finished: bool
+    python_seconds: float
+    """Of a generation, outside the engine."""
+
+    def episode_steps(self, start: int, stop: int) -> float:
+        """The mean length of the episodes of those generations."""
+        episodes, steps = (np.diff(totals, prepend=0)[start:stop].sum() for totals in (self.episodes, self.steps))
+        return steps / episodes
+
+
+def start_seconds(setup: Setup[Any]) -> float:
+    """What it takes to start the workers and compile the network, which a study does once."""
+    inputs, began = setup.architecture.inputs, time.perf_counter()
+    scaling = Scaling(np.zeros(inputs, np.float32), np.ones(inputs, np.float32))
+    batch = replace(sizing.trial_batch(setup, 1, 1), scaling=scaling if setup.options.scale_observations else None)
+    setup.engine.prepare(batch)
+    setup.engine.prepare(replace(batch, genomes=batch.drawn(), metrics=True, real=True))
+    return time.perf_counter() - began
+
+
+def repeat_seconds(setup: Setup[Any], pace: sizing.Pace, runs: int, allowance: float) -> Floats:
+    """The least and the most time of one of `runs` repeats. The trial takes up to about `allowance` seconds."""
+    if not isinstance(setup.options, EvolveOptions):
+        return _guess_seconds(setup, pace)
+    search = open_search(setup.with_options({"target": None}), lean=True)
+    episodes = len(search.genomes) * search.episodes_each()
+    step_seconds = pace.episode_seconds / pace.episode_steps
+    if episodes * pace.episode_seconds > max(allowance, _SLOWEST_GENERATION_SECONDS):
+        course = _Course(np.array([episodes]), np.array([episodes * pace.episode_steps]), np.array([-np.inf]), False, 0)
+        lengths = [pace.episode_steps, setup.task.spec.max_steps or pace.episode_steps]
+    else:
+        course = _try_search(search, runs, allowance)
+        lengths = _later_lengths(course, setup.task.spec.max_steps)
+        step_seconds = _step_seconds(search, min(runs, sizing.group_size(setup) or 1), step_seconds, allowance)
+    scoring_ratio = pace.scoring_seconds / pace.episode_seconds
+    scoring_step_seconds = pace.scoring_seconds / pace.episode_steps if scoring_ratio > 1 else step_seconds
+    best, seconds = course.best.max(), []
+    likely_best = _likely_best(course.best[0], best)
+    for length, hopeful in zip(sorted(lengths), (True, False), strict=True):
+        played, steps, generations = _whole_search(setup.options, course, length, hopeful)
+        searching = min(steps * step_seconds + generations * course.python_seconds, setup.options.seconds or math.inf)
+        search.tally.episodes = int(min(played, searching / step_seconds / length))
+        scored = setup.final_episodes + _claim_episodes(setup, best if hopeful or course.finished else likely_best)
+        finals = length * (2 * round_episodes(search) * step_seconds + scored * scoring_step_seconds)
+        seconds.append(_EVOLVE_SECONDS + searching + finals)
+    return np.sort(seconds)
+
+
+def _guess_seconds(setup: Setup[Any], pace: sizing.Pace) -> Floats:
+    """The finalists and the champion play episodes as long as those of the best network so far."""
+    returns, longer = setup.options.samples * setup.options.episodes, pace.best_steps / pace.episode_steps
+    checks, threshold = Checks.of(setup), setup.options.threshold
+    constants = min(checks.constants, len(constant_outputs(setup.task.action_space)))
+    retries = checks.finalists * checks.finalist_episodes
+    if threshold is not None and reaches(pace.best_score, threshold):
+        retries += min(checks.solvers, setup.options.samples // _NETWORKS_A_SOLVER) * checks.solver_episodes
+    searching = pace.episode_seconds * (returns + constants * checks.constant_episodes + longer * retries)
+    analysing = _GUESS_SECONDS + _SECONDS_A_RETURN * min(returns, BLOCK_RETURNS)
+    claims = np.array(
+        [_claim_episodes(setup, best) for best in (pace.best_score, _likely_best(pace.mean_score, pace.best_score))]
+    )
+    return searching + analysing + pace.scoring_seconds * ((2 + longer) * setup.final_episodes + longer * claims)
+
+
+def _likely_best(first: float, best: float) -> float:
+    """A whole search may gain as much again as its trial did."""
+    return 2 * best - first if math.isfinite(first) else best
+
+
+def _claim_episodes(setup: Setup[Any], best: float) -> int:
+    """The further fresh episodes that show a threshold or a target to be met. `best` is the search's best score."""
+    goals = [(setup.options.threshold, setup.final_episodes), (getattr(setup.options, "target", None), 0)]
+    episodes = sum(
+        max(0, _CLAIM_EPISODES - played) for goal, played in goals if goal is not None and reaches(best, goal)
+    )
+    most = getattr(setup.options, "extra_episodes", None)
+    return episodes if most is None else min(episodes, most)
+
+
+def _try_search(search: SearchState, runs: int, allowance: float) -> _Course:
+    """Search until the allowance is spent, or a small share of what the cell will take."""
+    setup, rows, between = search.setup, [], []
+
+    def note(generation: Generation) -> bool:
+        rows.append((generation.episodes, generation.steps, generation.best))
+        whole = runs * generation.seconds / (search.tally.share_spent(setup.options) or 1)
+        return generation.seconds > min(allowance, max(_SHORTEST_TRIAL_SECONDS, _TRIAL_SHARE * whole))
+
+    plan = run_search(search, Store(setup.record("evolve"), None), note)
+    batch = next(plan)
+    try:
+        while True:
+            outcome, began = setup.engine.play(batch), time.perf_counter()
+            batch = plan.send(outcome)
+            between.append(time.perf_counter() - began)
+    except StopIteration as stopped:
+        finished = stopped.value not in ("callback", "seconds")
+    episodes, steps, best = np.array(rows).T
+    return _Course(episodes, steps, best, finished, float(np.median(between or [0])))
+
+
+def _later_lengths(course: _Course, max_steps: int | None) -> list[float]:
+    """Episodes may stay as long as they are, or change by as much again as they have."""
+    count = len(course.episodes)
+    first, recent = course.episode_steps(0, -(-count // 10)), course.episode_steps(count * 3 // 4, count)
+    return [recent, recent if course.finished else min(recent * recent / first, max_steps or math.inf)]
+
+
+def _step_seconds(search: SearchState, together: int, guessed: float, allowance: float) -> float:
+    """The engine's time for a step, when so many repeats at the trial's stage play together."""
+    batch, engine = search.generation_batch(), search.setup.engine
+    if not len(batch):
+        return guessed
+    generation_seconds = guessed * len(batch) * batch.episodes * search.tally.episode_length
+    copies = int(np.clip(allowance / 4 / generation_seconds, 1, together))
+    genomes, keys = np.tile(batch.drawn(), (copies, 1)), derive(0, np.arange(copies)).repeat(len(batch))
+    merged: Batch = replace(batch, genomes=genomes, keys=keys)
+    steps, began = 0, time.perf_counter()
+    while (seconds := time.perf_counter() - began) < sizing.TRIAL_SECONDS or not steps:
+        steps += int(engine.play(merged).steps.sum())
+    return seconds / steps
+
+
+def _whole_search(options: EvolveOptions, course: _Course, length: float, hopeful: bool) -> tuple[float, float, float]:
+    """The episodes, steps and generations until the first limit, if later episodes have this length.
+
+    If `hopeful`, the target is met as soon as the trial leaves possible.
+    """
+    episodes, steps, generations = course.episodes[-1], course.steps[-1], len(course.episodes)
+    size = float(np.diff(course.episodes, prepend=0)[generations // 2 :].mean())
+    limits = [
+        options.budget,
+        options.budget_steps and episodes + (options.budget_steps - steps) / length,
+        options.generations and episodes + (options.generations - generations) * size,
+        episodes if course.finished else None,
+    ]
+    if options.target is not None:
+        reached = course.episodes[reaches(course.best, options.target)]
+        limits.append(reached[0] * (1 if hopeful else _TARGET_DELAY) if len(reached) else episodes * hopeful)
+    total = min(filter(None, limits), default=math.inf)
+    if total <= episodes:
+        return total, float(np.interp(total, course.episodes, course.steps)), generations * total / episodes
+    if math.isinf(total):
+        return total, total, generations
+    steady = total if options.episodes or options.generations else min(total, max(episodes, _GROWTH_EPISODES))
+    further = (steady - episodes + 2 * (math.sqrt(steady * total) - steady)) / size
+    return total, steps + (total - episodes) * length, generations + further
