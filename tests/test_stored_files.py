@@ -16,7 +16,7 @@ import toddle
 from toddle import InputError
 from toddle.biped.robot import Robot
 from toddle.studies.design.file import read_study
-from toddle.studies.design.prepare import prepare
+from toddle.studies.playing.prepare import prepare
 
 SAMPLES = Path(__file__).parent / "samples" / "version-1"
 RUNS = ["guess", "evolve", "study"]

@@ -5,7 +5,7 @@ import pytest
 import toddle
 from toddle.analysis.survey import survey
 from toddle.policy.priors import Guesses
-from toddle.report import clusters
+from toddle.report.guess import clusters
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from toy_tasks import Aim, Mirage
 
 import toddle
 from toddle.cli import main
-from toddle.report.evolve import page
-from toddle.report.evolve_plots import history
+from toddle.report.evolve.page import page
+from toddle.report.evolve.plots import history
 from toddle.report.subject import Subject
 
 SMALL = {"hidden": (), "seed": 0, "workers": 1, "quiet": True, "final_episodes": 20}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import toddle
 from toddle.studies.design.file import PRESETS, read_study
 from toddle.studies.design.grid import Grid
-from toddle.studies.design.prepare import prepare
+from toddle.studies.playing.prepare import prepare
 
 FILE = """\
 title = "Does depth help? Ça dépend"

@@ -15,7 +15,7 @@ from toddle.analysis.aggregate import aggregate
 from toddle.analysis.bands import band
 from toddle.analysis.comparisons import iqm_interval
 from toddle.studies.design.file import read_study
-from toddle.studies.design.prepare import prepare
+from toddle.studies.playing.prepare import prepare
 
 TASKS = [{"task": "CartPole-v1", "name": "Pole", "budget_steps": 3000}, {"task": "Pendulum-v1", "budget": 40}]
 OPTIONS = {"final_episodes": 5, "hidden": (), "seed": 0, "quiet": True}

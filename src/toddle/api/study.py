@@ -15,14 +15,13 @@ from toddle.core.secrets import remember_secrets, secrets_in, study_without_secr
 from toddle.core.validation import parse
 from toddle.engines.base import AuditFailure
 from toddle.runs.store import Record, Store
-from toddle.studies.design.design import Design
 from toddle.studies.design.file import GIVEN_KEYS, StudyFile, read_study
-from toddle.studies.design.prepare import prepare
-from toddle.studies.design.prepared import Prepared
+from toddle.studies.design.stored import Design
 from toddle.studies.playing import fallback
 from toddle.studies.playing import run as experiment
 from toddle.studies.playing.fitting import fitted
 from toddle.studies.playing.forecast import forecast
+from toddle.studies.playing.prepare import Prepared, prepare
 from toddle.studies.results.records import Forecast
 
 StudySource = str | PathLike[str] | Mapping[str, Any]

@@ -7,7 +7,8 @@ from toddle.analysis.results_table import ResultsTable
 from toddle.api.run import Run
 from toddle.core.errors import InputError, suggest
 from toddle.policy.policy import Policy
-from toddle.report import study_files, study_text
+from toddle.report.study import files as study_files
+from toddle.report.study import text as study_text
 from toddle.studies.results import tables
 from toddle.studies.results.overview import overview
 from toddle.studies.results.records import StudySummary

@@ -12,7 +12,7 @@ from toddle.core.errors import InputError
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import new_folder
-from toddle.report.study_text import forecast_lines
+from toddle.report.study.text import forecast_lines
 from toddle.studies.design.file import GIVEN_KEYS, PRESETS, StudyFile, read_study
 
 StudyArgument = Annotated[str, typer.Argument(metavar="FILE|PRESET", help=f"A study file, or {', '.join(PRESETS)}.")]

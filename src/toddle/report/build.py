@@ -35,10 +35,10 @@ from toddle.tasks.task import Task
 
 _FINAL_ARRAYS = ("champion", "confirmation")
 _PAGES = {
-    "guess": "toddle.report.guess:page",
-    "evolve": "toddle.report.evolve:page",
+    "guess": "toddle.report.guess.page:page",
+    "evolve": "toddle.report.evolve.page:page",
     "floor": "toddle.biped.pages.floor:page",
-    "study": "toddle.report.study:page",
+    "study": "toddle.report.study.page:page",
 }
 _TASK_SECTIONS = {
     "toddle/Biped": "toddle.biped.pages.walk:sections",

@@ -10,8 +10,8 @@ from toddle.biped.commands.options import FloorOptions, stored_fitness
 from toddle.biped.pages import adapt
 from toddle.core.arrays import Floats
 from toddle.experiments.evolve.stopping import repeating_options
-from toddle.report import evolve
 from toddle.report.command import command_line
+from toddle.report.evolve import page as evolve
 from toddle.report.page import Note, Page, Section, Table
 from toddle.report.subject import Subject
 from toddle.runs.store import Store

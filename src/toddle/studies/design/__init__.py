@@ -1,1 +1,1 @@
-"""From a study's file to its cells, with every refusal made before any work."""
+"""The first layer: from a study's file to the design that its run stores."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from toddle.core import limits
 from toddle.core.console import say
 from toddle.core.errors import InputError, suggest
-from toddle.studies.design.design import Design, OutsideCell, StudyTask
 from toddle.studies.design.file import RETURN
 from toddle.studies.design.grid import Grid
 from toddle.studies.design.spreadsheet import Line, Sheet
+from toddle.studies.design.stored import Design, OutsideCell, StudyTask
 
 _COLUMNS = ("task", "method", "score")
 _STATISTIC = (

@@ -1,1 +1,1 @@
-"""Sizing a study's repeats, and playing them."""
+"""The top layer: preparing a study, sizing its repeats, and playing them."""

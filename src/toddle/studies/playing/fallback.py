@@ -5,8 +5,8 @@ from toddle.experiments.evolve.options import EvolveOptions, default_budget
 from toddle.experiments.fallback import after_failure, say_starting_again
 from toddle.experiments.setup import Setup, settle
 from toddle.runs.store import Store
-from toddle.studies.design.design import Design
-from toddle.studies.design.prepared import Prepared
+from toddle.studies.design.stored import Design
+from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.sizing import FEWEST_SAMPLES, measure
 from toddle.studies.results.rows import Results, pilots_name, returns_name, table_name, tuning_name
 

@@ -15,11 +15,11 @@ from toddle.core.console import say
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import AuditFailure
 from toddle.runs.store import Store
-from toddle.studies.design.design import Pilot
-from toddle.studies.design.prepared import Prepared
+from toddle.studies.design.stored import Pilot
 from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import begin_again, on_real_engine
 from toddle.studies.playing.pilots import EPISODES_A_NETWORK, Promise, play_pilots, recorded
+from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.run import check_size
 from toddle.studies.results.rows import pilots_name
 

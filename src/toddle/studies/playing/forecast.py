@@ -5,9 +5,9 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.files import plain
 from toddle.engines.base import AuditFailure
-from toddle.studies.design.prepared import Prepared
 from toddle.studies.playing import sizing, trial
 from toddle.studies.playing.fallback import on_real_engine
+from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.run import stored_bytes
 from toddle.studies.results.records import CellForecast, Forecast
 

@@ -20,14 +20,10 @@ from toddle.experiments.guess import guess
 from toddle.experiments.setup import Setup
 from toddle.runs.store import Store
 from toddle.studies.playing.replicate import replicate
-
-Row = dict[str, Any]
-"""Numbers, texts and arrays whose shapes are the same for every repeat of a cell. docs/studies.md lists them."""
+from toddle.studies.results.rows import METRIC_EPISODES, Row
 
 CURVE_POINTS = 200
 FRESH_POINTS = 32
-METRIC_EPISODES = "episodes_with:"
-"""The prefix of the column that counts a metric's episodes, if some lacked it."""
 
 
 def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:

@@ -18,14 +18,13 @@ from toddle.experiments.stored_returns import StoredReturns
 from toddle.experiments.stored_task import check_same_arguments, same_wrappers
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
-from toddle.studies.design.checks import check_repeats
-from toddle.studies.design.design import Design
 from toddle.studies.design.entries import MODELS
 from toddle.studies.design.file import read_study
 from toddle.studies.design.grid import Draft, Grid
 from toddle.studies.design.object_names import given_again
-from toddle.studies.design.prepared import Prepared
+from toddle.studies.design.stored import Design
 from toddle.studies.playing.engines import Engines
+from toddle.studies.playing.prepare import Prepared, check_repeats
 from toddle.studies.results.rows import Results
 from toddle.tasks.names import name_of, names_same_task
 from toddle.tasks.resolve import needs_naming

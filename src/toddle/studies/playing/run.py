@@ -17,15 +17,16 @@ from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.runs.folder import check_room
 from toddle.runs.store import RUN_FILE, Record, Store
-from toddle.studies.design.prepared import Prepared
 from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import CellAuditFailure
 from toddle.studies.playing.lockstep import together
-from toddle.studies.playing.repeat import Row, repeat, with_seed
+from toddle.studies.playing.prepare import Prepared
+from toddle.studies.playing.repeat import repeat, with_seed
 from toddle.studies.playing.tuning import winner
 from toddle.studies.results.rows import (
     Progress,
     Results,
+    Row,
     by_column,
     read_table,
     returns_name,

@@ -1,1 +1,1 @@
-"""The statistics of a study's stored repeats."""
+"""The second layer: the stored repeats of a study, and their statistics."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,14 @@ from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import RUN_FILE, Store
-from toddle.studies.design.design import Design, OutsideCell
-from toddle.studies.playing.repeat import METRIC_EPISODES, Row
+from toddle.studies.design.stored import Design, OutsideCell
 from toddle.studies.results.sample import Sample, direction
+
+Row = dict[str, Any]
+"""Numbers, texts and arrays whose shapes are the same for every repeat of a cell. docs/studies.md lists them."""
+
+METRIC_EPISODES = "episodes_with:"
+"""The prefix of the column that counts a metric's episodes, if some lacked it."""
 
 
 def table_name(cell: int) -> str:

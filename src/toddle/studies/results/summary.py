@@ -12,7 +12,7 @@ from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import plain
 from toddle.experiments.setup import audit_summary
-from toddle.studies.design.design import OutsideCell
+from toddle.studies.design.stored import OutsideCell
 from toddle.studies.results import difficulty
 from toddle.studies.results.across_tasks import across_tasks
 from toddle.studies.results.ranking import ranking

@@ -11,13 +11,12 @@ from toddle.analysis.records import known
 from toddle.analysis.scores import METRIC
 from toddle.core.arrays import Arrays
 from toddle.core.files import plain
-from toddle.studies.design.design import OutsideCell
 from toddle.studies.design.file import RETURN, TIME_TO_SOLVE
-from toddle.studies.playing.repeat import METRIC_EPISODES
+from toddle.studies.design.stored import OutsideCell
 from toddle.studies.results.across_tasks import across_tasks
 from toddle.studies.results.curves import learning_curve, units
 from toddle.studies.results.records import GUESS_MEANS, StudySummary, rankings
-from toddle.studies.results.rows import Results, tuning_sample
+from toddle.studies.results.rows import METRIC_EPISODES, Results, tuning_sample
 
 Rows = list[dict[str, Any]]
 

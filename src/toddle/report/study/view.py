@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from toddle.report.drawing import BLUE, GREEN, INK, ORANGE, PURPLE, SKY
 from toddle.report.page import Plot
-from toddle.report.study_text import measure_name
+from toddle.report.study.text import measure_name
 from toddle.studies.design.file import RETURN
 from toddle.studies.design.labels import cell_label, sets_task
 from toddle.studies.results.curves import Unit, budget_unit

@@ -12,7 +12,7 @@ from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Floats
 from toddle.report.drawing import BLUE, GREY, SKY, WIDE, WIDTH, log_scale, mark_threshold, new_figure
 from toddle.report.page import Plot
-from toddle.report.study_view import MOST_LINES, TaskView
+from toddle.report.study.view import MOST_LINES, TaskView
 from toddle.studies.design.file import RETURN
 from toddle.studies.results.curves import Unit, learning_curve
 

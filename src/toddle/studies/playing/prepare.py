@@ -1,36 +1,77 @@
 """From a study file to a study that is ready to run, with every refusal made before any work."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from toddle.core import limits
 from toddle.core.arguments import stored_form
-from toddle.core.errors import InputError
+from toddle.core.arrays import Arrays
+from toddle.core.errors import InputError, suggest
 from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
 from toddle.core.spaces import Box
+from toddle.engines.base import AuditFailure, Engine
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions, resolve
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import check_unused
-from toddle.studies.design.checks import check_comparisons, check_metrics, check_repeats
-from toddle.studies.design.design import Design, Sizing
-from toddle.studies.design.file import Source, StudyFile
+from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
+from toddle.studies.design.file import RETURN, TIME_TO_SOLVE, Source, StudyFile
 from toddle.studies.design.grid import Draft, Grid
 from toddle.studies.design.labels import TASK_OPTIONS, cell_label
 from toddle.studies.design.object_names import stored_names
 from toddle.studies.design.outside import outside_cells
-from toddle.studies.design.prepared import Prepared
-from toddle.studies.design.stored import stored_cells, stored_overrides, stored_tasks
+from toddle.studies.design.stored import Design, Sizing
+from toddle.studies.playing import sizing
 from toddle.studies.playing.engines import Engines
 from toddle.tasks.names import name_of
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
+
+_METRIC_TRIALS = 4, 100
+"""The episodes that look for a metric: a few, and then more, since a task may report it only now and then."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    design: Design
+    tasks: list[Task]
+    options: list[list[SearchOptions]]
+    """For each cell, its resolved options, or if it is tuned those of each candidate."""
+    shared: SearchOptions
+    """The options that all cells share, which are those in `WHOLE_STUDY`."""
+    engines: Engines
+    references: Sequence[Arrays | None] = ()
+    """For each task, the reference episodes that a new study in a folder stores."""
+
+    def setup(self, index: int, candidate: int = 0) -> Setup[Any]:
+        cell, options = self.design.cells[index], self.options[index][candidate]
+        task, network = self.tasks[cell.task], (cell.candidates[candidate] if cell.candidates else cell).architecture
+        engine = self.engines.get(task, options.engine, cell.engine_choice)
+        return settle(options, task, network, engine, cell.engine_choice)
+
+    def changed(self, changes: Mapping[int, tuple[dict[str, Any], EngineChoice]]) -> Self:
+        """The study with new values for some options of some cells, and of their candidates, and the reason for it."""
+        cells, options = list(self.design.cells), list(self.options)
+        for index, (values, choice) in changes.items():
+            cell = cells[index]
+            candidates = [each.model_copy(update={"options": each.options | values}) for each in cell.candidates]
+            stored = {"options": cell.options | values, "engine_choice": choice, "candidates": candidates}
+            cells[index] = cell.model_copy(update=stored)
+            options[index] = [each.model_copy(update=values) for each in options[index]]
+        return replace(self, design=self.design.changed(cells=cells), options=options)
+
+    def only(self, cells: Sequence[int]) -> Self:
+        """The study of these cells, in this order."""
+        design = self.design.changed(cells=[self.design.cells[index] for index in cells])
+        return replace(self, design=design, options=[self.options[index] for index in cells])
 
 
 @contextmanager
@@ -154,3 +195,43 @@ def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setu
     setup = setup.with_options({"target": options.target})
     open_search(setup, lean=True)
     return setup
+
+
+def check_repeats(cells: int, seeds: int, tuning_runs: int = 0) -> None:
+    if cells * seeds + tuning_runs > limits.MAX_REPEATS:
+        tuning = f", with {tuning_runs:,} tuning runs," if tuning_runs else ""
+        raise InputError(
+            f"seeds: {seeds:,} for each of {cells:,} cells{tuning} is past the limit of {limits.MAX_REPEATS:,} "
+            "repeats in all."
+        )
+
+
+def check_comparisons(grid: Grid, design: Design) -> None:
+    if (count := len(design.pairs())) > limits.MAX_COMPARISONS:
+        problem = f"makes {count:,} comparisons; the limit is {limits.MAX_COMPARISONS:,}."
+        raise grid.error("[vary]", f"{problem} Vary less, or name one cell as the baseline.")
+
+
+def check_metrics(grid: Grid, setup: Setup[Any], engines: Engines, trial: bool) -> None:
+    """With `trial`, some episodes are played to see which metrics the task has."""
+    wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
+    if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
+        raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
+    if trial and wanted - {TIME_TO_SOLVE}:
+        try:
+            known = _metrics_found(setup, setup.engine, wanted)
+        except AuditFailure:
+            if not setup.choice.may_fall_back:
+                raise
+            known = _metrics_found(setup, engines.get_real(setup.task), wanted)
+        for name in sorted(wanted - known):
+            raise grid.error("metric", f'"{name}" is not a metric of {setup.task.spec.name}. {suggest(name, known)}')
+
+
+def _metrics_found(setup: Setup[Any], engine: Engine, wanted: set[str]) -> set[str]:
+    known = {RETURN, TIME_TO_SOLVE}
+    for episodes in _METRIC_TRIALS:
+        if wanted - known:
+            batch = replace(sizing.trial_batch(setup, episodes, 1), metrics=True, real=True)
+            known.update(engine.play(batch).metrics)
+    return known

@@ -13,8 +13,8 @@ from toddle.analysis.wording import number, percent
 from toddle.core.arrays import Floats
 from toddle.report.drawing import BLUE, INK, SKY, WIDE, WIDTH, legend_above, mark_threshold, new_figure
 from toddle.report.page import Plot
-from toddle.report.study_text import measure_name
-from toddle.report.study_view import TaskView
+from toddle.report.study.text import measure_name
+from toddle.report.study.view import TaskView
 from toddle.studies.design.file import RETURN
 from toddle.studies.results.records import Ranking, StudySummary
 from toddle.studies.results.rows import Results

@@ -10,7 +10,7 @@ from toddle.analysis.aggregate import STATISTICS
 from toddle.analysis.results_table import CONSTANT, RANDOM, Result, ResultsTable, TaskResults
 from toddle.report.drawing import BLUE, GREY, INK, SKY, mark_threshold, new_figure
 from toddle.report.page import Plot
-from toddle.report.study_view import MOST_LINES, numbered_style
+from toddle.report.study.view import MOST_LINES, numbered_style
 from toddle.studies.results.across_tasks import AcrossTasks
 
 COLUMN_WIDTH = 3.25

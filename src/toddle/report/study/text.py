@@ -5,7 +5,7 @@ from html import escape
 
 from toddle.analysis.comparisons import repeats_needed
 from toddle.analysis.wording import counted, number, percent, with_interval
-from toddle.studies.design.design import Design
+from toddle.studies.design.stored import Design
 from toddle.studies.results.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
 
 Grid = list[list[str]]

@@ -7,7 +7,7 @@ from typing import Any
 
 from toddle.core.files import make_folder
 from toddle.core.outputs import renew_output
-from toddle.studies.design.design import Design
+from toddle.studies.design.stored import Design
 from toddle.studies.results.records import StudySummary
 from toddle.studies.results.rows import Results
 from toddle.studies.results.tables import MAIN_TABLES, TABLES, Rows

@@ -4,19 +4,18 @@ import shlex
 
 from toddle.analysis.comparisons import LEVEL
 from toddle.analysis.wording import counted, number
-from toddle.report import study_curves as curves
-from toddle.report import study_overview, study_text
-from toddle.report import study_scores as scores
-from toddle.report import study_tables as tables
 from toddle.report.command import option_words
 from toddle.report.engine import engine_note
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
-from toddle.report.study_files import table_names
-from toddle.report.study_view import TaskView
+from toddle.report.study import curves, scores, tables
+from toddle.report.study import overview as study_overview
+from toddle.report.study import text as study_text
+from toddle.report.study.files import table_names
+from toddle.report.study.view import TaskView
 from toddle.report.subject import Subject
-from toddle.studies.design.design import Design
 from toddle.studies.design.entries import MODELS
 from toddle.studies.design.file import StudyFile
+from toddle.studies.design.stored import Design
 from toddle.studies.playing.sizing import MOST_DRAWN_TASKS
 from toddle.studies.results import records
 from toddle.studies.results.across_tasks import across_tasks

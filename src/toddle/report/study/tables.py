@@ -5,10 +5,10 @@ from collections import defaultdict
 from toddle.analysis.comparisons import chances_of_winning
 from toddle.analysis.wording import counted, number, percent
 from toddle.core.randomness import Stream, generator
-from toddle.report import study_text
 from toddle.report.page import Link, Part, Table
-from toddle.report.study_files import policy_file
-from toddle.report.study_view import TaskView
+from toddle.report.study import text as study_text
+from toddle.report.study.files import policy_file
+from toddle.report.study.view import TaskView
 from toddle.studies.results.records import Ranking, StudySummary
 from toddle.studies.results.tables import pilot_rows, tuning_rows
 

@@ -10,10 +10,9 @@ from toddle.core.metric import Metric
 from toddle.core.validation import parse
 from toddle.experiments.options import GuessOptions, TimedGuessOptions
 from toddle.policy.priors import Guesses
-from toddle.report import clusters
-from toddle.report import guess_plots as plots
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
+from toddle.report.guess import clusters, plots
 from toddle.report.page import Fact, Note, Page, Section, Table
 from toddle.report.subject import Subject
 

@@ -10,10 +10,10 @@ from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import beside, counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.stopping import repeating_options, why_stopped
-from toddle.report import evolve_plots as plots
-from toddle.report.archive import archive_sections
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
+from toddle.report.evolve import plots
+from toddle.report.evolve.archive import archive_sections
 from toddle.report.page import Fact, Note, Page, Section
 from toddle.report.subject import Subject
 from toddle.runs.store import Record

@@ -1,0 +1,1 @@
+"""The page of a study, its lines for the terminal, and its files."""

@@ -1,0 +1,85 @@
+"""The parts of a study's design, from its drafts and their setups."""
+
+from typing import Any
+
+from toddle.core.files import plain
+from toddle.experiments.options import SearchOptions
+from toddle.experiments.setup import Setup
+from toddle.search.methods import method_name
+from toddle.studies.design.entries import WHOLE_STUDY
+from toddle.studies.design.grid import Draft, Grid
+from toddle.studies.design.headings import cell_headings, task_names
+from toddle.studies.design.labels import cell_label, distinct, task_labels
+from toddle.studies.design.object_names import stored_names
+from toddle.studies.design.outside import not_one_task, tasks_called
+from toddle.studies.design.stored import Candidate, Cell, StudyTask
+from toddle.tasks.task import Task
+
+
+def stored_overrides(grid: Grid) -> dict[str, Any]:
+    tasks = [task for task in grid.asked_tasks if isinstance(task, str)]
+    return _stored(grid.given(), grid.given().model_fields_set) | ({"task": tasks} if tasks else {})
+
+
+def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
+    values = plain(options.model_dump(include=names - set(WHOLE_STUDY)))
+    return {name: value for name, value in values.items() if name != "task" or isinstance(value, str)}
+
+
+def stored_tasks(grid: Grid, tasks: list[Task], drafts: list[Draft], task_indices: list[int]) -> list[StudyTask]:
+    specs = [task.spec for task in tasks]
+    own = [drafts[task_indices.index(index)].task_name for index in range(len(tasks))]
+    labels = distinct([name or label for name, label in zip(own, task_labels(specs), strict=True)])
+    named = zip(task_names(drafts, task_indices), task_labels(specs, short=True), strict=True)
+    names = distinct([name or label for name, label in named])
+    facts = ("spec", "observation_space", "action_space", "reproducible")
+    stored = [
+        StudyTask(label=label, name=name, **{fact: getattr(task, fact) for fact in facts})
+        for task, label, name in zip(tasks, labels, names, strict=True)
+    ]
+    for name, (worst, best) in grid.source.file.normalise.items():
+        if worst == best:
+            raise grid.error("[normalise]", f'"{name}" needs two different scores: those that count as 0 and as 1.')
+        if len(found := tasks_called(name, stored)) == 1:
+            stored[found[0]] = stored[found[0]].model_copy(update={"score_range": (worst, best)})
+        elif found or not grid.narrowed:
+            raise grid.error("[normalise]:", not_one_task(name, stored))
+    return stored
+
+
+def stored_cells(
+    drafts: list[Draft], task_indices: list[int], setups: list[list[Setup[Any]]], tune_seeds: int
+) -> list[Cell]:
+    labels = _distinct_within_tasks([cell_label(draft.varied) for draft in drafts], task_indices)
+    headings = _distinct_within_tasks(cell_headings(drafts, task_indices), task_indices)
+    methods = stored_names([getattr(draft.options, "method", "") for draft in drafts], method_name)
+    tuning_runs = tune_seeds * max(len(draft.candidates) for draft in drafts)
+    cells = []
+    for index, (draft, own) in enumerate(zip(drafts, setups, strict=True)):
+        method = {"method": methods[index]} if methods[index] else {}
+        options = [_stored(setup.options, set(type(draft.options).model_fields)) | method for setup in own]
+        # Every tuned cell has the same number of runs, and deals them out to its candidates in turn.
+        runs = [len(range(place, tuning_runs, len(own))) for place in range(len(own))]
+        candidates = [
+            Candidate(label=label, architecture=own[place].architecture, options=options[place], runs=runs[place])
+            for place, (label, _) in enumerate(draft.candidates)
+        ]
+        cells.append(
+            Cell(
+                label=labels[index],
+                heading=None if headings[index] == labels[index] else headings[index],
+                task=task_indices[index],
+                varied=draft.varied,
+                baseline=draft.baseline,
+                architecture=own[0].architecture,
+                options=options[0],
+                engine_choice=own[0].choice,
+                candidates=candidates,
+            )
+        )
+    return cells
+
+
+def _distinct_within_tasks(names: list[str], task_indices: list[int]) -> list[str]:
+    keyed = distinct([f"{task}:{name}" for name, task in zip(names, task_indices, strict=True)])
+    return [name.partition(":")[2] for name in keyed]
