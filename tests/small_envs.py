@@ -13,10 +13,10 @@ import numpy as np
 from toddle.lanes.interpreter import interpret
 from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
+from toddle.tracing.episodes.pool import pool_number
+from toddle.tracing.episodes.real import reset_for_pool, unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.pool import pool_number
-from toddle.tracing.real import reset_for_pool, unnoticed
-from toddle.tracing.trace import FIRST_LIMIT
+from toddle.tracing.paths.trace import FIRST_LIMIT
 
 STEPS, EPISODES = 8, 6
 _SOURCE = """

@@ -23,11 +23,11 @@ from toddle.lanes.interpreter import interpret
 from toddle.lanes.operations import FLOAT64, UINT64
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
-from toddle.tracing.arrays import elements, new_array
-from toddle.tracing.budget import Budget
-from toddle.tracing.interpreter import Interpreter
-from toddle.tracing.trace import TYPES_MATTER, PathEnded, TypesNeeded
-from toddle.tracing.values import Choice, Symbol
+from toddle.tracing.language.interpreter import Interpreter
+from toddle.tracing.objects.arrays import elements, new_array
+from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.trace import TYPES_MATTER, PathEnded, TypesNeeded
+from toddle.tracing.paths.values import Choice, Symbol
 
 KINDS = [float, int, bool, *(np.dtype(code).type for code in "dflBbhHiIL?")]
 IMPORTS = """

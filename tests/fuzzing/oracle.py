@@ -19,9 +19,9 @@ from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 from toddle.tracing.environment import trace_environment
+from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.real import unnoticed
-from toddle.tracing.trace import FIRST_LIMIT
+from toddle.tracing.paths.trace import FIRST_LIMIT
 
 STEPS, EPISODES = 8, 11
 _NETWORK = Architecture(inputs=3, outputs=3)

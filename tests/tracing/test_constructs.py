@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from small_envs import assert_agrees, small_env, trace
 
-from toddle.tracing import pool
+from toddle.tracing.episodes import pool
 from toddle.tracing.errors import Untraceable
 
 TABLE = """

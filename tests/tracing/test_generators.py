@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from small_envs import assert_agrees, small_env
 
-from toddle.tracing import generators
+from toddle.tracing.known import generators
 
 DRAWS, NAN, INF = 1500, float("nan"), float("inf")
 NUMPY = """

@@ -12,7 +12,8 @@ from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
-from toddle.tracing import calls, library
+from toddle.tracing.known import library
+from toddle.tracing.language import calls
 
 CALLS = [0]
 NETWORK = Architecture(inputs=1, outputs=2)

@@ -5,7 +5,7 @@ import pytest
 from small_envs import small_env, trace
 
 from toddle.lanes.interpreter import interpret
-from toddle.tracing import pool
+from toddle.tracing.episodes import pool
 from toddle.tracing.errors import Untraceable
 
 SIZE, RARE = 30, 27

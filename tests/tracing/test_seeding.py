@@ -24,7 +24,7 @@ REPEATING = {
 
 @pytest.fixture(autouse=True)
 def small_pool(monkeypatch):
-    monkeypatch.setattr("toddle.tracing.pool.POOL_SIZE", 32)
+    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 32)
 
 
 @pytest.mark.parametrize("name", HARMLESS)

@@ -19,11 +19,13 @@ from stand_ins import IMPORTS, KINDS, Comparison, names_in
 from toddle.lanes.arrays import UFUNCS
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
-from toddle.tracing import calls, generators, library, methods, sums, tables
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.numbers import MATH
-from toddle.tracing.scalars import UFUNC_OF
-from toddle.tracing.values import NUMBER_KINDS
+from toddle.tracing.known import generators, library, sums
+from toddle.tracing.language import calls, methods
+from toddle.tracing.objects import tables
+from toddle.tracing.objects.numbers import MATH
+from toddle.tracing.objects.scalars import UFUNC_OF
+from toddle.tracing.paths.values import NUMBER_KINDS
 
 SWEEP = bool(os.environ.get("SWEEP"))
 ARGUMENTS = {

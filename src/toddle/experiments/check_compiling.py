@@ -7,7 +7,7 @@ from toddle.engines.audited.engine import AuditedEngine
 from toddle.engines.choose import open_engine
 from toddle.experiments.check_task import Check
 from toddle.tasks.task import Task
-from toddle.tracing.pool import POOL_SIZE
+from toddle.tracing.episodes.pool import POOL_SIZE
 
 
 def check_compiling(task: Task) -> Iterator[Check]:

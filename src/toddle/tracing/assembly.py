@@ -1,7 +1,7 @@
 """From a settled reset and step to `Dynamics` that hold only the state which matters."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
@@ -16,16 +16,15 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
-from toddle.tracing.copies import name_of
-from toddle.tracing.dependencies import Dependencies
+from toddle.tracing.episodes.state import inputs_of
+from toddle.tracing.episodes.transitions import LIST_EVENT, Ending, Transition, Transitions
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.events import EventBits, Happenings, any_of
-from toddle.tracing.heap import CONTENTS
-from toddle.tracing.interpreter import EDGE
-from toddle.tracing.state import inputs_of
-from toddle.tracing.trace import Event
-from toddle.tracing.transitions import LIST_EVENT, Ending, Transition, Transitions
-from toddle.tracing.values import Cells
+from toddle.tracing.language.interpreter import EDGE
+from toddle.tracing.objects.copies import name_of
+from toddle.tracing.paths.heap import CONTENTS
+from toddle.tracing.paths.trace import Event
+from toddle.tracing.paths.values import Cells
 
 MOST_STATE = 3000
 _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
@@ -157,3 +156,50 @@ def _one_hot(space: Space, numbers: Iterator[Lane]) -> Iterator[Lane]:
             yield from (lane(place == option, FLOAT32) for option in range(count))
     else:
         yield from (next(numbers) for _ in range(math.prod(space.shape)))
+
+
+class Dependencies:
+    """Sets of the state's inputs are bits of one integer, in the order of `inputs`."""
+
+    def __init__(self, inputs: list[Node], first: Mapping[Node, Lane], following: Mapping[Node, Lane]) -> None:
+        """`first` and `following` give each input's value after a reset and after a step."""
+        self.inputs, self._masks = inputs, {node: 1 << place for place, node in enumerate(inputs)}
+        self._find([value.node for value in (*first.values(), *following.values())])
+        self._sources = [self.of([following[node]]) if node in following else 0 for node in inputs]
+        self.remembered = self.bits(node for node in inputs if node in first and self.of([first[node]]))
+        """Those that a reset leaves with something of the episode before."""
+
+    def bits(self, nodes: Iterable[Node]) -> int:
+        return sum(self._masks[node] for node in set(nodes))
+
+    def members(self, bits: int) -> list[Node]:
+        return [node for place, node in enumerate(self.inputs) if bits >> place & 1]
+
+    def of(self, values: Iterable[Lane]) -> int:
+        """Those that the values use directly."""
+        nodes, found = [value.node for value in values], 0
+        self._find([node for node in nodes if node not in self._masks])
+        for node in nodes:
+            found |= self._masks.get(node, 0)
+        return found
+
+    def through_time(self, values: Iterable[Lane]) -> int:
+        """Those that the values use, in this step or by way of earlier ones."""
+        found, new = 0, self.of(values)
+        while new:
+            found, sources = found | new, 0
+            while new:
+                sources, new = sources | self._sources[(new & -new).bit_length() - 1], new & (new - 1)
+            new = sources & ~found
+        return found
+
+    def _find(self, outputs: list[Node]) -> None:
+        masks, waiting = self._masks, [node for node in outputs if node.operands]
+        while waiting:
+            if missing := [x for x in waiting[-1].operands if x.operands and x not in masks]:
+                waiting += missing
+            else:
+                node, mask = waiting.pop(), 0
+                for operand in node.operands:
+                    mask |= masks.get(operand, 0)
+                masks[node] = mask

@@ -15,15 +15,15 @@ from toddle.lanes.operations import FLOAT64
 from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
-from toddle.tracing.budget import Budget
+from toddle.tracing.episodes.pool import pool_of
+from toddle.tracing.episodes.real import SharedLuck, StateReader, unnoticed
+from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
+from toddle.tracing.episodes.transitions import Transitions
 from toddle.tracing.errors import Place, Untraceable
 from toddle.tracing.events import EventBits
-from toddle.tracing.lines import Coverage
-from toddle.tracing.pool import pool_of
-from toddle.tracing.real import SharedLuck, StateReader, unnoticed
-from toddle.tracing.seeding import check_no_twins, kinds_with_twins
-from toddle.tracing.trace import FIRST_LIMIT, TYPES_MATTER, Event, TypesNeeded
-from toddle.tracing.transitions import Transitions
+from toddle.tracing.language.lines import Coverage
+from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, Event, TypesNeeded
 
 _WORK = 130_000
 """About a second and a half of tracing."""

@@ -9,7 +9,7 @@ import numpy as np
 from toddle.lanes.operations import BOOL
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 _EVENTS_A_WORD = 24
 """Results are float32, which holds this many bits exactly."""

@@ -15,7 +15,10 @@ from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
-from toddle.tracing import calls, environment, generators, seeding
+from toddle.tracing import environment
+from toddle.tracing.episodes import seeding
+from toddle.tracing.known import generators
+from toddle.tracing.language import calls
 
 
 class Paid(gym.Env):
@@ -148,13 +151,13 @@ class Foresight(Paid):
 
 @pytest.mark.parametrize(("env", "reason"), [(Levels, "by a level"), (Twins, "same seed"), (Foresight, "same seed")])
 def test_generators_that_repeat_are_refused(env, reason, monkeypatch):
-    monkeypatch.setattr("toddle.tracing.pool.POOL_SIZE", 200)
+    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 200)
     with pytest.raises(toddle.InputError, match=f"cannot be compiled.*{reason}"):
         open_engine(resolve_task(env), "native", 1)
 
 
 def test_a_generator_that_is_seeded_by_the_level(monkeypatch):
-    monkeypatch.setattr("toddle.tracing.pool.POOL_SIZE", 200)
+    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 200)
     monkeypatch.setattr(seeding.FreshDraws, "check", lambda self: None)
     monkeypatch.setattr(OwnLuckAuditor, "audit_steps", lambda *_: [])  # A storm is too rare for so few steps.
     assert "the returns of random networks differ" in (message := failure(Levels))

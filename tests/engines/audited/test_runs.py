@@ -11,7 +11,8 @@ from ordinary_envs import Inventory, Irrigation, Maze
 from toy_tasks import Aim
 
 import toddle
-from toddle.tracing import calls, library
+from toddle.tracing.known import library
+from toddle.tracing.language import calls
 
 TESTS = Path(__file__).parents[2]
 SMALL = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}

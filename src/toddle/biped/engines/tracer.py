@@ -15,7 +15,7 @@ from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.events import EventBits
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 
 def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:

@@ -16,9 +16,9 @@ from toddle.engines.base import Batch, Engine, Outcome
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.environment import Traced
+from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.real import unnoticed
-from toddle.tracing.trace import FIRST_LIMIT, Event
+from toddle.tracing.paths.trace import FIRST_LIMIT, Event
 
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
 

@@ -17,9 +17,9 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
+from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.real import unnoticed
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 _FIRST_NETWORKS, _FIRST_REPLAYS, _FIRST_REPLAYED_STEPS = 400, 20, 1000
 _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20

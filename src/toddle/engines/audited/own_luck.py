@@ -15,7 +15,7 @@ from toddle.engines.audited.replays import Disagreement, Moment, Replays, is_sou
 from toddle.engines.audited.steps import Tolerance
 from toddle.engines.base import Batch
 from toddle.tracing.errors import Place
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 _FALSE_ALARMS = 2e-5
 """For the resets, and again for the steps. Those begin again in the few cases where the copy needs more room."""

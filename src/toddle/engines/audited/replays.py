@@ -25,11 +25,11 @@ from toddle.tasks.global_random import seed_globals
 from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
+from toddle.tracing.episodes.pool import pool_number
+from toddle.tracing.episodes.real import reset_for_pool, unnoticed
+from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.errors import Place
-from toddle.tracing.pool import pool_number
-from toddle.tracing.real import reset_for_pool, unnoticed
-from toddle.tracing.state import Misfit
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 REWARD = 0
 """The first column."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from toddle.engines.audited.compiled_copy import Taken
 from toddle.engines.base import Batch
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 _FIRST_STRETCH = 1000
 """Episodes. The best of each stretch is audited, and each stretch is as long as all before it."""

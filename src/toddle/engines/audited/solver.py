@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import gymnasium
 import mujoco
 
-from toddle.tracing.copies import reachable
+from toddle.tracing.objects.copies import reachable
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.engines.audited.replays import Disagreement, Moment, Replays, is_sound
 from toddle.engines.base import Batch
-from toddle.tracing.trace import Event
+from toddle.tracing.paths.trace import Event
 
 
 class Tolerance(NamedTuple):

@@ -1,0 +1,1 @@
+"""The state that passes from step to step, and how an episode begins."""

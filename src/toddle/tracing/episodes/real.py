@@ -1,0 +1,133 @@
+"""The real environment that was traced: its state as numbers, and its episodes with a compiled episode's luck."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from itertools import count
+from types import CellType
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from toddle.lanes.graph import Graph, Node
+from toddle.tasks.global_random import globals_restored, seed_globals
+from toddle.tasks.mujoco_log import no_mujoco_log
+from toddle.tracing.episodes.state import Misfit, Packing, State, inputs_of, objects_in
+from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
+from toddle.tracing.objects.copies import Copier, reachable
+from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
+from toddle.tracing.paths.values import Items
+
+_DRAWS_AT_ONCE = 16
+
+
+@contextmanager
+def unnoticed() -> Iterator[None]:
+    """Real episodes inside leave the user's generators and terminal as they were."""
+    with (
+        open(os.devnull, "w") as nowhere,
+        redirect_stdout(nowhere),
+        redirect_stderr(nowhere),
+        globals_restored(),
+        no_mujoco_log(),
+        np.errstate(all="ignore"),
+    ):
+        yield
+
+
+def reset_for_pool(env: gymnasium.Env, number: int) -> Any:
+    """Gives the observation of the pool's initial state of that number."""
+    seed_globals(number)
+    return env.reset(seed=number)[0]
+
+
+def copied_now(
+    state: State, locations: Collection[Location], lasts: Callable[[Any], bool], most_items: int | None = None
+) -> tuple[dict[Location, Any], Copier]:
+    copier = Copier(Heap(), lasts, most_items=most_items)
+    return {place: copier.copy(real_value(state.owners[place[0]], place[1]), place) for place in locations}, copier
+
+
+class StateReader:
+    """Reads the inputs of the graph that make up the compiled state from the real objects."""
+
+    def __init__(self, state: State, inputs: list[Node]) -> None:
+        self._state, self._inputs, wanted = state, inputs, set(inputs)
+        self._locations = [place for place, own in state.templates.items() if wanted.intersection(inputs_of(own))]
+        parts = [value for place in self._locations for value in objects_in(state.templates[place])]
+        self._lasting = set(map(id, parts))
+        self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
+
+    def sets(self) -> list[np.ndarray]:
+        """The places of each set's numbers in the state, with a row for each member."""
+        places = {node: place for place, node in enumerate(self._inputs)}
+        sets = (
+            [[places[node] for node in inputs_of(member) if node in places] for member in members.values]
+            for members in self._state.sets()
+        )
+        return [np.array(rows) for rows in sets if len(set(map(len, rows))) == 1 and rows[0]]
+
+    def __call__(self) -> list[Any]:
+        """None stands for a number that the present state does not have.
+
+        Raises `Misfit`, with the place in the state of a number of the variable that does not fit.
+        """
+        packing = Packing(self._state.rounding)
+        with Graph().recording():
+            values, _ = copied_now(
+                self._state, self._locations, lambda value: id(value) in self._lasting, self._most_items
+            )
+            for location, value in values.items():
+                try:
+                    packing.add(template := self._state.templates[location], value)
+                except Misfit:
+                    own = set(inputs_of(template))
+                    raise Misfit(next(place for place, node in enumerate(self._inputs) if node in own)) from None
+        return [packing.values[node].constant if node in packing.values else None for node in self._inputs]
+
+
+class SharedLuck:
+    """Puts stand-ins in the place of every generator that the environment draws from."""
+
+    def __init__(self, env: gymnasium.Env, reads: dict[Location, Any]) -> None:
+        self._env, self._reads = env, [(owner, name) for (_, name), owner in reads.items()]
+
+    @contextmanager
+    def __call__(self, seed: int, search: bool) -> Iterator[Callable[[int], None]]:
+        """Gives a function that begins the draws of a step. `search` looks for generators that a real reset made."""
+        found = reachable(self._env).values() if search else ()
+        held = [(x, name) for x in found for name in (CONTENTS, *getattr(x, "__dict__", ()))]
+        draws: Iterator[float] = iter(())
+
+        def begin(step: int) -> None:
+            nonlocal draws
+            draws = _draws(seed, step)
+
+        with ExitStack() as undo:
+            for owner, name in (*self._reads, *held):
+                for key, real in _items(owner) if name == CONTENTS else [(name, real_value(owner, name))]:
+                    if (stand_in := stand_in_for(real)) is not real:
+                        undo.callback(_set, owner, key, real)
+                        _set(owner, key, stand_in)
+            undo.callback(uniform_source.reset, uniform_source.set(lambda: next(draws)))
+            yield begin
+
+
+def _draws(seed: int, step: int) -> Iterator[float]:
+    for first in count(0, _DRAWS_AT_ONCE):
+        numbers = np.arange(first, first + _DRAWS_AT_ONCE, dtype=np.uint64)
+        yield from uniform_number(np.array([seed], np.uint64), np.array([step], np.uint64), numbers).tolist()
+
+
+def _items(owner: Any) -> list[tuple[Any, Any]]:
+    return list(owner.items() if type(owner) is dict else enumerate(owner) if type(owner) is list else ())
+
+
+def _set(owner: Any, name: Any, value: Any) -> None:
+    if type(owner) in (dict, list):
+        owner[name] = value
+    elif isinstance(owner, type | CellType):
+        setattr(owner, name, value)
+    else:
+        object.__setattr__(owner, name, value)

@@ -1,0 +1,197 @@
+"""Running an environment's `reset` and `step` in the interpreter, until the shape of its state is settled."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from toddle.core.spaces import Box, Choices, Group, Space
+from toddle.lanes.arrays import objects
+from toddle.lanes.graph import current_graph
+from toddle.lanes.operations import FLOAT32, FLOAT64, INT32, UINT32, UINT64
+from toddle.lanes.values import Lane, lane
+from toddle.tasks.task import Task
+from toddle.tracing.episodes.state import Packing, State, objects_in
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.language.interpreter import Interpreter
+from toddle.tracing.language.lines import Origins
+from toddle.tracing.objects.arrays import array_or_number, as_lanes, new_array
+from toddle.tracing.objects.containers import entries_of, read_item
+from toddle.tracing.objects.copies import Copier, remade
+from toddle.tracing.objects.lists import LIST_LENGTH
+from toddle.tracing.objects.operators import truth
+from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.heap import Location
+from toddle.tracing.paths.merging import choose
+from toddle.tracing.paths.trace import FIRST_LIMIT, Event, PathEnded
+from toddle.tracing.paths.values import SEED, TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
+
+LIST_EVENT = Event("limit", *LIST_LENGTH)
+_MOST_PASSES, _CAREFUL_PASSES = 12, 3
+
+
+@dataclass
+class Transition:
+    """What one run of `reset` or `step` gave."""
+
+    trace: Interpreter
+    copier: Copier
+    left: dict[Location, Any]
+    """What it left in each location of the state."""
+    observation: list[Lane]
+    """Flat, with one int32 for each discrete part."""
+    reward: Lane
+    ended: Lane
+    metrics: dict[str, Lane]
+
+
+@dataclass
+class Ending:
+    """What a reset or a step leaves, as the values of the state's inputs."""
+
+    state: Packing
+    observation: list[Lane]
+    events: dict[Event, list[Lane]]
+    copier: Copier
+
+
+class Transitions:
+    """Make it while a graph records."""
+
+    def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget) -> None:
+        self.env, self._limits = env, limits
+        self._observations, self._actions = task.observation_space, task.action_space
+        new = current_graph().input
+        self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
+        self.number = Lane(new(INT32))
+        self.action = [Lane(new(FLOAT32)) for _ in range(math.prod(self._actions.shape))]
+        self.state, self._budget = State(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
+        self.real_reads: dict[Location, Any] = {}
+        """Each real location that was read, with its owner."""
+        self.origins = Origins()
+        """Of all passes, since a later one uses the nodes of an earlier one again."""
+
+    @property
+    def whole_seed(self) -> Lane:
+        return self.seed[0].astype(UINT64) | (self.seed[1].astype(UINT64) << 32)
+
+    def settled(self, first_reset: Transition | None) -> tuple[Transition | None, Transition]:
+        """The reset and the step, from a state that covers all that either leaves."""
+        with self._budget.charged():
+            return self._settled(first_reset)
+
+    def _settled(self, first_reset: Transition | None) -> tuple[Transition | None, Transition]:
+        if first_reset:
+            self._widen(first_reset, 0)
+        for number in range(_MOST_PASSES):
+            if not self._widen(step := self.step(), number):
+                reset = self.reset() if first_reset else None
+                if not (reset and self._widen(reset, number)):
+                    return reset, step
+        raise Untraceable("the lists, dicts or arrays that it keeps change their shapes in too many ways")
+
+    def ending(self, transition: Transition) -> Ending:
+        packing = Packing()
+        for location, template in self.state.templates.items():
+            packing.add(template, transition.left[location])
+        return Ending(packing, transition.observation, transition.trace.events, transition.copier)
+
+    def reset(self) -> Transition:
+        def play(trace: Interpreter) -> tuple[Any, ...]:
+            result = trace.call(self.env.reset, seed=SEED)
+            return trace.do(read_item, result, 0), 0.0, False, False, {}
+
+        with self._budget.charged():
+            return self._run(lane(0, UINT64), play)
+
+    def step(self) -> Transition:
+        def play(trace: Interpreter) -> tuple[Any, ...]:
+            space = self._actions
+            numbers = objects(self.action).reshape(space.shape)
+            dtype = np.dtype(getattr(space, "dtype", np.int8))
+            action = (new_array if isinstance(space, Box) else array_or_number)(trace, numbers, dtype)
+            result = trace.call(self.env.step, action)
+            return tuple(trace.do(read_item, result, place) for place in range(5))
+
+        with self._budget.charged():
+            return self._run(self.number.astype(UINT64), play)
+
+    def _run(self, step: Lane, play: Callable[[Interpreter], tuple[Any, ...]]) -> Transition:
+        trace = Interpreter(self._limits, self._budget, self.whole_seed, step)
+        trace.owners |= self.state.owners
+        trace.origins = self.origins
+        for location, template in self.state.templates.items():
+            trace.note_real(objects_in(template))
+            trace.store[location] = remade(trace, template, location)
+        try:
+            observation, reward, terminated, truncated, info = play(trace)
+            observed = trace.do(_flat, self._observations, observation)
+            paid, ended = trace.do(_reward, reward), truth(trace, terminated) | truth(trace, truncated)
+            metrics = _metrics(trace, info)
+        except PathEnded:
+            error = trace.last_error or Event("error", "it never returns", None)
+            raise Untraceable(f"on every path {error.what}", error.place) from None
+        finally:
+            self.real_reads |= {location: trace.owners[location[0]] for location in trace.real_reads}
+        copier = Copier(trace, partial(_lasts, trace))
+        written = {location: value for location, value in trace.store.items() if location[0] not in trace.made}
+        left = {location: copier.copy(value, location) for location, value in written.items()}
+        return Transition(trace, copier, left, list(map(lane_of, observed)), lane_of(paid, FLOAT64), ended, metrics)
+
+    def _widen(self, transition: Transition, number: int) -> bool:
+        trace, changed, first = transition.trace, False, not self.state.templates and transition.trace.resets
+        for location, value in transition.left.items():
+            owner = trace.owners[location[0]]
+            if location not in self.state.templates and not first:
+                before = Copier(trace, partial(_lasts, trace)).copy(trace.first_value(location), location)
+                self.state.widen(location, owner, before)
+                changed = True
+            changed |= self.state.widen(location, owner, value, boldly=number >= _CAREFUL_PASSES)
+        return changed
+
+
+def _lasts(trace: Interpreter, value: Any) -> bool:
+    """Whether the object was there before. A view that the interpreter took was not, though its memory was."""
+    derived = isinstance(getattr(value, "base", None) if type(value) is np.ndarray else None, np.ndarray)
+    if derived or type(value) in (MethodType, slice) or type(value).__module__.startswith(("toddle.tracing", "pandas")):
+        return trace.was_read(value)
+    return id(value) not in trace.made
+
+
+def _flat(trace: Interpreter, space: Space, observation: Any) -> tuple[Any, ...]:
+    if isinstance(space, Group):
+        parts = zip(space.names or range(len(space.parts)), space.parts, strict=True)
+        return tuple(x for key, part in parts for x in trace.do(_flat, part, trace.do(read_item, observation, key)))
+    lanes, _ = as_lanes(trace, observation, INT32 if isinstance(space, Choices) else FLOAT32)
+    trace.require(lanes.size == math.prod(space.shape), "an observation had another size than its space")
+    if isinstance(space, Choices):
+        places = [value - start for value, start in zip(lanes.flat, space.starts, strict=True)]
+        for place, count in zip(places, space.counts, strict=True):
+            trace.require((place >= 0) & (place < count), "an observation was outside its space")
+        return tuple(map(number_of, places))
+    return tuple(map(number_of, lanes.flat))
+
+
+def _reward(trace: Interpreter, reward: Any) -> Any:
+    lanes, _ = as_lanes(trace, reward, FLOAT64)
+    trace.require(lanes.size == 1, "a reward was not one number")
+    return number_of(lanes.item())
+
+
+def _metrics(trace: Interpreter, info: Any) -> dict[str, Lane]:
+    """As on the gym engine, a flag that is missing was not raised, and any other missing number is NaN."""
+    metrics = {}
+    if not all(isinstance(option, dict) for option in getattr(info, "options", [info])):
+        return {}
+    for name, value in entries_of(trace, info).items():
+        options = value.options if type(value) is Choice else [value]
+        if numbers := [option for option in options if is_number(option)]:
+            missing = 0.0 if any(kinds_of(number) & TRUTH_KINDS for number in numbers) else math.nan
+            each = [lane_of(option, FLOAT32) if is_number(option) else missing for option in options]
+            metrics[str(name)] = choose(each, value.index, FLOAT32) if type(value) is Choice else lane(each[0], FLOAT32)
+    return metrics

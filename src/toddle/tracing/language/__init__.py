@@ -1,0 +1,1 @@
+"""The interpreter of Python's statements, expressions and calls."""

@@ -1,0 +1,181 @@
+"""NumPy arrays in the interpreter.
+
+Each is a real array, so its shape, type and views are NumPy's own. Where its numbers depend on the state they are in
+the heap, as the contents of the array that owns the memory.
+"""
+
+from collections import deque
+from enum import Enum
+from functools import reduce
+from operator import and_
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.arrays import objects
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.objects.lists import fixed_values
+from toddle.tracing.objects.scalars import check_fit, convert
+from toddle.tracing.paths.budget import charge
+from toddle.tracing.paths.heap import CONTENTS, Heap, constant_lanes
+from toddle.tracing.paths.merging import choose, merged_numbers, pick, structure
+from toddle.tracing.paths.trace import Trace
+from toddle.tracing.paths.values import (
+    NUMBER_KINDS,
+    Cells,
+    Choice,
+    dtype_of,
+    is_number,
+    is_tuple,
+    kinds_of,
+    lane_of,
+    number_of,
+    type_name,
+)
+
+
+def memory_owner(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Where each of the array's elements lies in its owner's memory."""
+    if array.dtype != owner.dtype or owner.ravel("K").ctypes.data != owner.ctypes.data:
+        raise Untraceable("it changes an array that shares its memory in an unusual way")
+    places = np.full(array.shape, array.ctypes.data - owner.ctypes.data)
+    indices: Any = np.indices(array.shape, sparse=True)
+    for steps, stride in zip(indices, array.strides, strict=True):
+        places += steps * stride
+    return places // array.itemsize
+
+
+def elements(heap: Heap, array: np.ndarray) -> np.ndarray:
+    """The array's lane values, in its shape."""
+    if heap.is_untouched(owner := memory_owner(array)):
+        return constant_lanes(array)
+    return heap.read(owner).lanes[_places(array, owner).ravel()].reshape(array.shape)
+
+
+def plain_array(heap: Heap, array: np.ndarray) -> np.ndarray | None:
+    """The array as a real one with today's numbers, or None if they depend on the state."""
+    if heap.is_untouched(memory_owner(array)):
+        return array
+    numbers = [element.constant for element in elements(heap, array).flat]
+    return None if any(number is None for number in numbers) else np.array(numbers, array.dtype).reshape(array.shape)
+
+
+def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
+    if not array.flags.writeable and id(memory_owner(array)) not in trace.read_only:
+        trace.fail("it wrote to a read-only array")
+    owner = memory_owner(array)
+    lanes = trace.read(owner).lanes.copy()
+    lanes[_places(array, owner).ravel()] = np.broadcast_to(values, array.shape).ravel()
+    trace.budget.spend(len(lanes) // 16)
+    trace.write(owner, CONTENTS, Cells(lanes))
+
+
+def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> np.ndarray:
+    """From an object array of lane values and numbers. Its axes lie in memory as those of `like` do."""
+    values = objects(values)
+    charge(values.size / 8)
+    made = np.zeros(values.shape, dtype) if like is None else np.zeros_like(like, dtype)
+    in_memory = values.transpose(sorted(range(made.ndim), key=lambda axis: -made.strides[axis]))
+    lanes = np.fromiter((lane(value, dtype) for value in in_memory.flat), object, values.size)
+    if any(value.constant is None for value in lanes):
+        return heap.new(made, Cells(lanes))
+    made.ravel("K")[:] = [value.constant for value in lanes]
+    return heap.new(made)
+
+
+def array_or_number(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> Any:
+    """As NumPy gives a result, which is a scalar if it has no dimensions."""
+    values = objects(values)
+    return new_array(heap, values, dtype, like) if values.ndim else number_of(lane(values[()], dtype))
+
+
+def merged_arrays(heap: Heap, value: Any) -> Any:
+    """For reading: a choice among arrays of one shape and type as a single array, which spares a branch for each."""
+    if type(value) is not Choice:
+        return value
+    alike: dict[Any, list[np.ndarray]] = {}
+    for option in value.options:
+        if type(option) is np.ndarray and option.dtype.type in NUMBER_KINDS and option.size:
+            # The order in which floats are added follows their layout.
+            layout = option.strides if option.ndim > 1 and option.dtype.kind == "f" else ()
+            alike.setdefault((option.shape, option.dtype, layout), []).append(option)
+    replacements: dict[int, np.ndarray] = {}
+    for (shape, dtype, _), arrays in alike.items():
+        if len(arrays) > 1:
+            cells = {id(array): Cells(elements(heap, array).ravel()) for array in arrays}
+            merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
+            copy = new_array(heap, merged.lanes.reshape(shape), dtype, arrays[0])
+            heap.note_snapshot(copy, map(memory_owner, arrays))
+            replacements |= dict.fromkeys(cells, copy)
+    return pick([replacements.get(id(x), x) for x in value.options], value.index) if replacements else value
+
+
+def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[np.ndarray, np.dtype]:
+    """What `np.array(value, dtype)` holds, as an object array of lane values, and its type."""
+    found: set[np.dtype] = set()
+    in_float32: list[Lane] = []
+
+    def nested(part: Any) -> Any:
+        if part is not value or dtype is not None:
+            part = merged_numbers(part)
+        if part is not value and _is_sometimes_float32(part):
+            # float64 holds every option, which spares a branch for each number.
+            in_float32.append(choose([lane_of(x).type == FLOAT32 for x in part.options], part.index, BOOL))
+            part = pick([number_of(lane_of(x, FLOAT64)) for x in part.options], part.index)
+            return objects(convert(trace, part, FLOAT64 if dtype is None else dtype))
+        part = trace.one(merged_arrays(trace, part))
+        part = int(part) if isinstance(part, Enum) and isinstance(part, int) else part
+        if is_number(part):
+            found.add(own := dtype_of(kinds_of(part)))
+            return objects(
+                convert(trace, part, own) if dtype is None else convert(trace, part, dtype, dtype.kind == "i")
+            )
+        if type(part) is np.ndarray:
+            found.add(part.dtype)
+            return elements(trace, part)
+        if not (is_tuple(part) or type(part) in (list, deque, range)):
+            if part is None:
+                trace.fail("None was used as a number")
+            raise Untraceable(f"it makes an array of {type_name(part)}")
+        rows = [nested(item) for item in fixed_values(trace, part)]
+        if len({row.shape for row in rows}) > 1:
+            trace.fail("an array's rows had different lengths")
+        return np.stack(rows) if rows else np.empty(0, object)
+
+    lanes = nested(value)
+    if dtype is None:
+        if in_float32:
+            is_narrow = np.result_type(FLOAT32, *found) == FLOAT32 and trace.settle(reduce(and_, in_float32), 2)
+            found.add(FLOAT32 if is_narrow else FLOAT64)
+        dtype = np.result_type(*found or [float])
+    if dtype.type not in NUMBER_KINDS:
+        raise Untraceable(f"it makes an array of type {dtype}")
+    trace.budget.spend(lanes.size // 2)
+    return checked_cast(trace, lanes, dtype), dtype
+
+
+def _is_sometimes_float32(value: Any) -> bool:
+    if type(value) is not Choice or not all(map(is_number, value.options)):
+        return False
+    return {structure(option) for option in value.options} == {"number", FLOAT32}
+
+
+def checked_cast(trace: Trace, lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """As `astype`. What becomes of a float that the processor cannot convert depends on the processor."""
+    for value in lanes.flat if dtype.kind in "iu" else ():
+        if value.type.kind == "f":
+            check_fit(trace, value, INT32 if dtype.itemsize < 4 else dtype)
+    return cast(lanes, dtype)
+
+
+def cast(lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    values: Any = (Lane.astype(value, dtype) for value in lanes.flat)
+    return np.fromiter(values, object, lanes.size).reshape(lanes.shape)

@@ -1,0 +1,182 @@
+"""The real objects as the interpreter sees them: under a store of its own writes, which leaves them as they were."""
+
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable
+from types import CellType, MemberDescriptorType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.values import lane
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.paths.budget import charge
+from toddle.tracing.paths.values import ABSENT, NUMBER_KINDS, Cells, Entries, Items
+
+Location = tuple[int, str]
+"""An object's `id`, and an attribute's name or `CONTENTS`. A module's variables belong to its `__dict__`."""
+CONTENTS = "[]"
+SETS = (set, frozenset)
+SEQUENCES, MAPPINGS = (list, deque, *SETS), (dict, OrderedDict, defaultdict)
+HEAP_TYPE = 1 << 9
+"""The flag of a class that was made at run time, whose attributes may change."""
+MOST_CELLS = 5000
+"""An array with more numbers can only be read, at a few places a step."""
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.store: dict[Location, Any] = {}
+        self.owners: dict[int, Any] = {}
+        """Keeps each object that has a location alive, so that its `id` stays its own."""
+        self.made: set[int] = set()
+        """The objects that the interpreter made."""
+        self.read_only: dict[int, str] = {}
+        """Arrays that stand for memory which a write would not reach, each with what that is."""
+        self.snapshots: dict[int, list[tuple[np.ndarray, Any]]] = {}
+        """Arrays that stand for views, each with the arrays that own the memory, and what those held at the time."""
+        self.reads: set[Location] = set()
+        self.names: dict[int, str] = {}
+        """The names under which containers were found, for messages."""
+        self.written: set[int] = set()
+        self.copied: dict[int, Location] = {}
+        """The objects that were made again from the state, each with the location that held it."""
+        self.real_reads: dict[Location, None] = {}
+        self._forbidden: dict[str, np.ndarray] = {}
+        self._real_objects: set[int] = set()
+        self._first: dict[Location, Any] = {}
+        self.scratch = self.new(SimpleNamespace())
+        """Holds what the interpreter itself keeps apart for each path."""
+
+    def read(self, owner: Any, name: str = CONTENTS) -> Any:
+        self.reads.add(location := (id(owner), name))
+        if location in self.store:
+            return self.store[location]
+        self.owners[location[0]] = owner
+        return self.first_value(location)
+
+    def first_value(self, location: Location) -> Any:
+        """What the location holds where no write has reached."""
+        if location not in self._first:
+            self._first[location] = real_value(self.owners[location[0]], location[1])
+            self.note_read(location)
+            if location[0] not in self.made:
+                held = self._first[location]
+                parts = held.values if type(held) is Items else held.values() if type(held) is Entries else [held]
+                self.note_real(parts)
+                if location[1] != CONTENTS:
+                    self.names.setdefault(id(held), location[1])
+        return self._first[location]
+
+    def note_real(self, values: Iterable[Any]) -> None:
+        self._real_objects.update(map(id, values))
+
+    def was_read(self, value: Any) -> bool:
+        """Whether a real location holds this very object."""
+        return id(value) in self._real_objects
+
+    def note_read(self, location: Location) -> None:
+        if location[0] not in self.made and location not in self.real_reads:
+            self.real_reads[location] = None
+            self._check_is_allowed(location)
+
+    def forbid(self, memory: dict[str, np.ndarray]) -> None:
+        """Refuse every read of these arrays, past or future, through any view. Each key is the reason."""
+        self._forbidden |= memory
+        for location in self.real_reads:
+            self._check_is_allowed(location)
+
+    def _check_is_allowed(self, location: Location) -> None:
+        if type(array := self.owners.get(location[0])) is np.ndarray and array.base is not None:
+            for reason, memory in self._forbidden.items():
+                if np.may_share_memory(array, memory):
+                    raise Untraceable(reason)
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        if id(owner) in self.read_only:
+            raise Untraceable(f"it writes to {self.read_only[id(owner)]}")
+        self.owners[id(owner)] = owner
+        self.written.add(id(owner))
+        self.store[id(owner), name] = value
+
+    def new(self, made: Any, contents: Any = None) -> Any:
+        """Note an object as the interpreter's own. It starts with `contents`, if not with what it really holds."""
+        self.owners[id(made)] = made
+        self.made.add(id(made))
+        if contents is not None:
+            self._first[id(made), CONTENTS] = contents
+        return made
+
+    def new_instance(self, kind: Any, attributes: dict[str, Any]) -> Any:
+        made = self.new(kind.__new__(kind))
+        self._first.update({(id(made), name): value for name, value in attributes.items()})
+        return made
+
+    def attributes(self, instance: Any) -> Entries:
+        names = [*getattr(instance, "__dict__", ()), *_slots(type(instance))]
+        charge((len(self._first) + len(self.store)) / 200)
+        names += [name for owner, name in (*self._first, *self.store) if owner == id(instance)]
+        values = {name: self.read(instance, name) for name in sorted(set(names))}
+        return Entries({name: value for name, value in values.items() if value is not ABSENT})
+
+    def note_snapshot(self, copy: np.ndarray, owners: Iterable[np.ndarray]) -> None:
+        """The copy stands for a view whose place depends on the state. It is right until that memory changes."""
+        sources = {id(owner): owner for owner in owners}
+        sources |= {id(source): source for key in sources for source, _ in self.snapshots.get(key, ())}
+        self.snapshots[id(copy)] = [(owner, self.store.get((key, CONTENTS))) for key, owner in sources.items()]
+        self.read_only[id(copy)] = "a view of an array, whose place varies"
+
+    def is_untouched(self, container: Any) -> bool:
+        """Whether a list, dict or array holds just what the real one does."""
+        location = id(container), CONTENTS
+        for owner, held in self.snapshots.get(id(container), ()):
+            if self.store.get((id(owner), CONTENTS)) is not held:
+                raise Untraceable("it changes an array while it uses a view of it whose place varies. Copy the view")
+        if type(container) is np.ndarray and container.base is not None:
+            self._check_is_not_aliased(container)
+        if location in self.store or (location[0] in self.made and location in self._first):
+            return False
+        self.owners[location[0]] = container
+        self.note_read(location)
+        return True
+
+    def _check_is_not_aliased(self, array: np.ndarray) -> None:
+        """Arrays on a library's memory, such as MuJoCo's, can overlap though neither is a view of the other."""
+        for key, _ in self.store:
+            other = self.owners[key]
+            is_sibling = type(other) is np.ndarray and other.base is array.base and other is not array
+            if is_sibling and np.may_share_memory(array, other):
+                names = " and ".join(f"`{self.names.get(id(x), 'an array')}`" for x in (array, other))
+                raise Untraceable(f"{names} share their memory. Take the view anew each time that it is used")
+
+
+def _slots(kind: type) -> list[str]:
+    return [name for base in kind.__mro__[:-1] for name, x in vars(base).items() if _is_slot(name, x)]
+
+
+def _is_slot(name: str, value: Any) -> bool:
+    return type(value) is MemberDescriptorType and name not in ("__dict__", "__weakref__")
+
+
+def real_value(owner: Any, name: str) -> Any:
+    """What a location really holds now."""
+    if name == CONTENTS:
+        if isinstance(owner, np.ndarray):
+            return Cells(constant_lanes(owner.ravel("K")))
+        return Entries(owner) if isinstance(owner, dict) else Items(tuple(owner), len(owner))
+    if type(owner) is dict:
+        return owner.get(name, ABSENT)
+    if type(owner) is CellType:
+        return owner.cell_contents
+    if not isinstance(owner, type) and isinstance(getattr(type(owner), name, None), MemberDescriptorType | property):
+        return getattr(owner, name, ABSENT)
+    return getattr(owner, "__dict__", {}).get(name, ABSENT)
+
+
+def constant_lanes(array: np.ndarray) -> np.ndarray:
+    """An array's numbers as an object array of lane values."""
+    if array.dtype.type not in NUMBER_KINDS:
+        raise Untraceable(f"it computes with an array of type {array.dtype}")
+    if array.size > MOST_CELLS:
+        raise Untraceable(f"it computes with an array of {array.size:,} numbers, and the limit is {MOST_CELLS:,}")
+    charge(array.size / 8)
+    return np.fromiter((lane(number, array.dtype) for number in array.flat), object, array.size).reshape(array.shape)

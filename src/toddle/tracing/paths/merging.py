@@ -1,0 +1,164 @@
+"""Choosing among values of any structure, by a lane value."""
+
+from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.control import Table, lookup
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
+from toddle.lanes.values import Lane, lane, select
+from toddle.tracing.paths.budget import charge
+from toddle.tracing.paths.values import (
+    ABSENT,
+    WIDE_TYPES,
+    Cells,
+    Choice,
+    Copy,
+    Entries,
+    Items,
+    Symbol,
+    dtype_of,
+    is_number,
+    is_tuple,
+    kinds_of,
+    lane_of,
+    number_of,
+    same_tuple,
+)
+
+_MOST_COMPARED = 6
+"""Among more constants than this, reading a table is quicker than comparing the index with each."""
+kinds_apart = ContextVar("kinds_apart", default=False)
+"""Whether numbers of different types stay the options of a `Choice`. Merged, they are quicker but lose their types."""
+
+
+def structure(value: Any) -> Hashable:
+    """Values of one structure merge into one. Others stay apart, as the options of a `Choice`."""
+    kind: Any = type(value)
+    if is_number(value):
+        dtype = value.lane.type if kind is Symbol else dtype_of(kinds_of(value))
+        return "number" if dtype in WIDE_TYPES else dtype
+    if kind in (Items, Entries):
+        return kind
+    if kind is Cells:
+        return kind, len(value.lanes)
+    if kind is Copy:
+        return kind, value.form
+    if is_tuple(value):
+        return kind, len(value)
+    return (kind, value) if kind in (str, bytes, np.str_, np.bytes_, range) else id(value)
+
+
+def has_either_precision(value: Any) -> bool:
+    """A float32 times a number that may be Python's or NumPy's is float32 or float64. It is computed in float64."""
+    return type(value) is Symbol and np.float32 in value.kinds and value.lane.type == FLOAT64
+
+
+def pick(options: Sequence[Any], index: Lane) -> Any:
+    """`options[index]`. The index is in range wherever the result matters, and may be a truth if there are two."""
+    charge(len(options) / 16)
+    if index.constant is not None:
+        return options[min(max(int(index.constant), 0), len(options) - 1)]
+    if all(option is options[0] for option in options):
+        return options[0]
+    charge(len(options) / 4)
+    if any(type(option) is Choice for option in options):
+        return _pick_among_choices(options, index)
+    groups: dict[Hashable, list[int]] = {}
+    apart = kinds_apart.get()
+    for place, option in enumerate(options):
+        groups.setdefault(kinds_of(option) if apart and is_number(option) else structure(option), []).append(place)
+    if FLOAT32 in groups and any(map(has_either_precision, options)):
+        groups["number"] += groups.pop(FLOAT32)
+    if len(groups) == 1:
+        return _merge(options, index)
+    merged, group_of = [], [0] * len(options)
+    for number, places in enumerate(groups.values()):
+        merged.append(_merge_some(options, places, index))
+        for place in places:
+            group_of[place] = number
+    return Choice(merged, lane(index, INT32) if len(groups) == len(options) else choose(group_of, index, INT32))
+
+
+def merged_numbers(value: Any) -> Any:
+    """For a use in which their types do not matter: a choice of wide numbers as one, which spares a branch for each."""
+    is_wide = type(value) is Choice and all(structure(option) == "number" for option in value.options)
+    return _merge(value.options, value.index) if is_wide else value
+
+
+def _pick_among_choices(options: Sequence[Any], index: Lane) -> Any:
+    flat: list[Any] = []
+    places = []
+    for option in options:
+        nested = type(option) is Choice
+        places.append(option.index + len(flat) if nested else len(flat))
+        flat += option.options if nested else [option]
+    return pick(flat, choose(places, index, INT32))
+
+
+def _merge_some(options: Sequence[Any], places: list[int], index: Lane) -> Any:
+    first = options[places[0]]
+    if all(options[place] is first for place in places):
+        return first
+    members = set(places)
+    return _merge([option if place in members else first for place, option in enumerate(options)], index)
+
+
+def _merge(alike: Sequence[Any], index: Lane) -> Any:
+    first = alike[0]
+    if is_number(first):
+        kinds = frozenset().union(*map(kinds_of, alike))
+        numbers = [value.lane if type(value) is Symbol else value for value in alike]
+        return number_of(choose(numbers, index, dtype_of(kinds)), *kinds)
+    if type(first) is Items:
+        longest = max((items.values for items in alike), key=len)
+        padded = (items.values + longest[len(items.values) :] for items in alike)
+        values = tuple(pick(column, index) for column in zip(*padded, strict=True))
+        return Items(values, pick([items.length for items in alike], index))
+    if type(first) is Entries:
+        keys = dict.fromkeys(key for entries in alike for key in entries)
+        in_order = all(own.in_order and list(own) == [key for key in keys if key in own] for own in alike)
+        return Entries({key: pick([own.get(key, ABSENT) for own in alike], index) for key in keys}, in_order)
+    if type(first) is Cells:
+        columns = zip(*(cells.lanes for cells in alike), strict=True)
+        return Cells(np.fromiter((choose(column, index, column[0].type) for column in columns), object))
+    if type(first) is Copy:
+        return Copy(first.form, pick([copy.contents for copy in alike], index))
+    if is_tuple(first):
+        return same_tuple(first, (pick(column, index) for column in zip(*alike, strict=True)))
+    return first
+
+
+def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
+    """`numbers[index]`, of plain numbers and lane values."""
+    if len(numbers) > _MOST_COMPARED:
+        known = [number.constant if isinstance(number, Lane) else number for number in numbers]
+        if all(number is not None for number in known):
+            return read_table(np.array(known, dtype), index)
+    charge(len(numbers) / 4)
+    *others, last = [lane(number, dtype) for number in numbers]
+    if index.type == BOOL:
+        return select(index, last, others[0])
+    chosen = last
+    for place, other in enumerate(others):
+        if other.node is not last.node:
+            chosen = select(index == place, other, chosen)
+    return chosen
+
+
+def read_table(entries: np.ndarray, index: Lane) -> Lane:
+    """`entries[index]`, of a flat array of constants."""
+    charge(entries.size / 10_000)
+    if (entries == entries[0]).all() and (np.signbit(entries) == np.signbit(entries[0])).all():
+        return lane_of(entries[0])
+    stored = entries.astype(INT32) if entries.itemsize < 4 else entries
+    return lookup(_table(stored.tobytes(), stored.dtype), index).astype(entries.dtype)
+
+
+@lru_cache(maxsize=256)
+def _table(data: bytes, dtype: np.dtype) -> Table:
+    """Equal tables are one, so that equal look-ups are one node."""
+    return Table(np.frombuffer(data, dtype))

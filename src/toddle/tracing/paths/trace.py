@@ -1,0 +1,253 @@
+"""One run of `step` or `reset` in the interpreter: the paths that it takes, and how they part and meet again."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Literal, NamedTuple, NoReturn
+
+from toddle.lanes.graph import Node
+from toddle.lanes.operations import BOOL
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.errors import Place, Untraceable
+from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.heap import Heap, Location
+from toddle.tracing.paths.merging import kinds_apart, pick
+from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, dtype_of, may_be_absent
+
+FIRST_LIMIT = 4
+"""A loop's turns or a list's length that compiled code first has room for. It grows when an episode needs more."""
+_MOST_WAYS = 300
+
+
+class Event(NamedTuple):
+    """Something that compiled code reports, if it happened in an episode."""
+
+    kind: Literal["branch", "limit", "error"]
+    what: str
+    place: Place | None
+
+
+TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)
+
+
+class Path(NamedTuple):
+    guard: Lane
+    """Where it is taken."""
+    store: dict[Location, Any]
+    facts: dict[Node, Any]
+    """The values of the conditions and indices that led to it."""
+
+
+@dataclass
+class Exits:
+    """The paths that have left by `return`, `break` or `continue`, each with its value."""
+
+    paths: list[tuple[Path, Any]] = field(default_factory=list)
+
+
+class Effects(NamedTuple):
+    """What making an iterator's items read, and whether it changed anything."""
+
+    reads: set[Location]
+    changes: bool
+
+
+class PathEnded(Exception):
+    """The current path has left by an exit or an error."""
+
+
+class TypesNeeded(Exception):
+    """Tracing must begin again with `TYPES_MATTER` among its limits, since nearly any episode would report it."""
+
+
+class _Undecided(Exception):
+    def __init__(self, index: Lane, count: int) -> None:
+        self.index, self.count = index, count
+
+
+class Trace(Heap, ABC):
+    def __init__(self, limits: Mapping[Event, int], budget: Budget) -> None:
+        super().__init__()
+        self.guard, self.facts = lane(True, BOOL), dict[Node, Any]()
+        self.limits, self.budget = limits, budget
+        kinds_apart.set(TYPES_MATTER in limits)
+        self.events: dict[Event, list[Lane]] = {}
+        self.last_error: Event | None = None
+        self.iterators: set[int] = set()
+        """Lists and `Turns` that stand for iterators or a dict's views. They are right only if used at once."""
+        self.lazy: dict[int, Effects] = {}
+        """Those of them whose items Python would compute one at a time."""
+        self.open_tries = 0
+        self.caught: list[Lane] = []
+        """Where an error happens inside a `try`."""
+
+    @property
+    @abstractmethod
+    def place(self) -> Place | None:
+        """The user's line that is being run."""
+
+    @abstractmethod
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Run any callable in the interpreter."""
+
+    def report(self, event: Event, happened: Any = True) -> None:
+        if (guard := self.guard & happened).constant is None or guard.constant:
+            self.events.setdefault(event, []).append(guard)
+            if self.open_tries and event.kind == "error":
+                self.caught.append(guard)
+
+    def require(self, holds: Any, error: str) -> None:
+        """Where it does not hold, the real environment would raise an error."""
+        holds = self.known(lane(holds, BOOL))
+        if holds.constant is not None and not holds.constant:
+            self.fail(error)
+        self.report(self._error(error), ~holds)
+
+    def fail(self, error: str) -> NoReturn:
+        self.last_error = self._error(error)
+        self.report(self.last_error)
+        raise PathEnded
+
+    def _error(self, error: str) -> Event:
+        what = f"{error}, inside a `try`. Compiled code cannot catch an error" if self.open_tries else error
+        return Event("error", what, self.place)
+
+    def limit(self, what: str, place: Place | None) -> tuple[int, Event]:
+        """How much room compiled code has for something, and the event to report where that is too little."""
+        event = Event("limit", what, place)
+        return self.limits.get(event, FIRST_LIMIT), event
+
+    def require_types(self, needed: Any = True) -> None:
+        """Where it is `needed`, the result depends on a type that was lost when numbers merged.
+
+        The first episode to get there has the environment traced again, with numbers of different types kept apart.
+        """
+        if kinds_apart.get():
+            self.require(~lane(needed, BOOL), TYPES_MATTER.what)
+        else:
+            self.report(TYPES_MATTER, needed)
+
+    def check_promotion(self, *kinds: frozenset[type]) -> None:
+        """For operands that may have these types. Python's numbers take a narrow type, and NumPy's widen it."""
+        if any(len(own) > 1 for own in kinds):
+            met = {dtype_of(frozenset(combination)) for combination in product(*kinds)}
+            if len(met) > 1 and not met <= WIDE_TYPES:
+                if not kinds_apart.get():
+                    raise TypesNeeded
+                self.require_types()
+
+    def known(self, condition: Lane) -> Lane:
+        """The condition, as a constant if the path decides it."""
+        node = condition.node
+        if node.operation == "invert" and node.operands[0] in self.facts:
+            return lane(not self.facts[node.operands[0]], BOOL)
+        return lane(self.facts[node], BOOL) if node in self.facts else condition
+
+    def branch(self, condition: Lane, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if (condition := self.known(condition)).constant is not None:
+            return then() if condition.constant else otherwise()
+        return self._fork([(condition, {}, then), (~condition, {}, otherwise)])
+
+    def settle(self, index: Lane, count: int) -> int:
+        """The value of an index below `count`. The nearest `deciding` runs its work again for each."""
+        if index.constant is not None:
+            return int(index.constant)
+        if index.node in self.facts:
+            return self.facts[index.node]
+        if count > _MOST_WAYS:
+            raise Untraceable(f"the state chooses among {count:,} different objects")
+        raise _Undecided(index, count)
+
+    def one(self, value: Any) -> Any:
+        """A value that is not a `Choice`."""
+        return value.options[self.settle(value.index, len(value.options))] if type(value) is Choice else value
+
+    def deciding(self, work: Callable[[], Any]) -> Any:
+        """Do work that may `settle` indices, which it must do before its first write."""
+        try:
+            return work()
+        except _Undecided as undecided:
+            index, count = undecided.index, undecided.count
+        return self._fork([(index == i, {index.node: i}, lambda: self.deciding(work)) for i in range(count)])
+
+    def present(self, value: Any, error: str) -> Any:
+        """The value, which the real environment would miss with an error where it is `ABSENT`."""
+        if value is ABSENT:
+            self.fail(error)
+        if not may_be_absent(value):
+            return value
+        self.require(~is_absent(value), error)
+        other = next(option for option in value.options if option is not ABSENT)
+        return pick([other if option is ABSENT else option for option in value.options], value.index)
+
+    def leave(self, exits: Exits, value: Any = None) -> NoReturn:
+        exits.paths.append((Path(self.guard, self.store, self.facts), value))
+        raise PathEnded
+
+    def gather(self, exits: Exits, work: Callable[[], Any]) -> Any:
+        """Do work whose paths may leave by `exits`, and go on with all of them and the one that reaches its end."""
+        facts = self.facts
+        try:
+            value = work()
+            if not exits.paths:
+                return value
+            self.leave(exits, value)
+        except PathEnded:
+            self.facts = facts
+        return self._meet([(path.guard, path, value) for path, value in exits.paths])
+
+    def _fork(self, ways: Iterable[tuple[Lane, dict[Node, Any], Callable[[], Any]]]) -> Any:
+        start, ends, whole = Path(self.guard, self.store, self.facts), [], True
+        for condition, facts, work in ways:
+            self.facts = start.facts
+            if (condition := self.known(condition)).constant is not None and not condition.constant:
+                continue
+            self.budget.spend(4 + len(start.store) // 32)
+            self.guard = guard = start.guard & condition
+            self.store, self.facts = dict(start.store), start.facts | facts | _implied(condition.node, True)
+            try:
+                value = work()
+            except PathEnded:
+                whole = False
+            else:
+                whole &= self.guard.node is guard.node
+                ends.append((condition, Path(self.guard, self.store, self.facts), value))
+        self.facts = start.facts
+        result = self._meet(ends)
+        self.guard = start.guard if whole else self.guard
+        return result
+
+    def _meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:
+        """Go on with the merger of these paths, of which each is taken where its condition holds."""
+        if not ends:
+            raise PathEnded
+        _, (guard, store, facts), result = ends.pop()
+        self.facts = self.facts if ends else facts
+        for condition, path, value in reversed(ends):
+            changed = [location for location, held in path.store.items() if store.get(location, ABSENT) is not held]
+            for location in changed + [location for location in store if location not in path.store]:
+                sides = [
+                    side[location] if location in side else self.first_value(location) for side in (store, path.store)
+                ]
+                store[location] = pick(sides, condition)
+            self.budget.spend(len(changed) + len(store) // 32)
+            guard, result = guard | path.guard, pick([result, value], condition)
+        self.guard, self.store = guard, store
+        return result
+
+
+def is_absent(value: Any) -> Lane:
+    if type(value) is Choice:
+        places = [place for place, option in enumerate(value.options) if option is ABSENT]
+        return value.index == places[0] if places else lane(False, BOOL)
+    return lane(value is ABSENT, BOOL)
+
+
+def _implied(condition: Node, holds: bool) -> dict[Node, Any]:
+    if condition.operation == "invert":
+        return _implied(condition.operands[0], not holds)
+    facts: dict[Node, Any] = {condition: holds}
+    if condition.operation == ("bitwise_and" if holds else "bitwise_or"):
+        facts |= dict.fromkeys(condition.operands, holds)
+    return facts
