@@ -2,6 +2,7 @@ import multiprocessing.forkserver
 import os
 import shutil
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from toddle.engines.gym import engine as gym_engine
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    # All of a run's processes share one new cache, which is removed as this process ends.
+    _cache = tempfile.TemporaryDirectory(prefix="toddle-cache-", ignore_cleanup_errors=True)
+    os.environ["TODDLE_CACHE"] = _cache.name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -35,7 +35,7 @@ def hide(monkeypatch):
     """Takes symbols out of the C library, as far as toddle can tell."""
     hidden, address_of = set(), binding.address_of_symbol
     monkeypatch.setattr(binding, "address_of_symbol", lambda name: None if name in hidden else address_of(name))
-    monkeypatch.setattr(machine, "_compile", machine.MachineCode)
+    monkeypatch.setattr(machine, "_compile", machine._compile.__wrapped__)
     return hidden.update
 
 
@@ -63,7 +63,7 @@ def test_each_platforms_object_file_gives_the_calls_that_llvm_added_too(triple, 
 
 def test_a_symbol_that_no_library_has_is_named():
     with pytest.raises(MissingSymbolError, match="needs no_such_function, which"):
-        machine.MachineCode(CALLS.replace("hypotf", "no_such_function"), frozenset())
+        machine._compile(CALLS.replace("hypotf", "no_such_function"), ())
 
 
 def test_the_list_of_maths_symbols_is_all_that_any_operation_needs(monkeypatch):

@@ -6,6 +6,7 @@ turns into code for a CPU's vector units or for a GPU.
 """
 
 from toddle.lanes import arrays as arrays  # importing it lets NumPy's functions take lane values
+from toddle.lanes import cache as cache  # it notes toddle's source as it is when imported
 from toddle.lanes.control import lookup
 from toddle.lanes.functions import (
     arctan2,

@@ -23,6 +23,10 @@ class Table:
 
     entries: np.ndarray
 
+    @property
+    def address(self) -> int:
+        return self.entries.ctypes.data
+
 
 def results_of(operation: str, operands: Sequence[Node], detail: Hashable, types: Sequence[np.dtype]) -> list[Lane]:
     """Record an operation that has several results."""

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import ArrayLike
 
-from toddle.lanes.llvm.code import FLOATS, INDEX, offset
+from toddle.lanes.llvm.code import FLOATS, offset
 from toddle.lanes.llvm.layout import Layout, Stored
 from toddle.lanes.llvm.lowering import Handwritten, lower
 from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
@@ -47,11 +47,11 @@ class Subroutines:
 
         def write(operands: list[ir.Value]) -> list[ir.Value]:
             code = _compiled(program, vectors.width, interface)
-            vectors.builder.module.kept.append(code)
+            link = vectors.builder.module.link(code)
             table.store(interface.changing, self.changing)
             for number, value in zip(interface.inputs[read:], operands[bool(read) :], strict=True):
                 table.store(number, value)
-            address = vectors.builder.inttoptr(INDEX(code.address), _SIGNATURE.as_pointer())
+            address = vectors.builder.inttoptr(vectors.builder.load(link), _SIGNATURE.as_pointer())
             # A program that writes the state has no work when no lane may change.
             with vectors.builder.if_then(vectors.any(self.changing)) if written else nullcontext():
                 vectors.builder.call(address, [self._floats])

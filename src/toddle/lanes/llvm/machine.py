@@ -1,17 +1,21 @@
 """Compiling a function for this CPU, and calling it."""
 
+import ctypes
 import subprocess
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
+import llvmlite
 import numpy as np
 from llvmlite import binding, ir
 from numpy.typing import ArrayLike
 
 from toddle.core.errors import RunError
+from toddle.lanes.cache import cached
+from toddle.lanes.control import Table
 from toddle.lanes.llvm import assembler
-from toddle.lanes.llvm.code import FLOATS
+from toddle.lanes.llvm.code import FLOATS, INDEX
 from toddle.lanes.llvm.layout import CACHE_LINE, Layout, Stored
 from toddle.lanes.llvm.lowering import lower
 from toddle.lanes.llvm.symbols import MissingSymbolError, undefined_symbols
@@ -43,8 +47,15 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
 class _Module(ir.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.kept: list[Hashable] = []
-        """Whatever the code holds the address of."""
+        self.links: dict[Table | MachineCode, ir.GlobalVariable] = {}
+        """The tables and functions that the code uses, each with the variable that will hold its address."""
+
+    def link(self, target: Table | MachineCode) -> ir.GlobalVariable:
+        """Return the variable that is given the target's address on loading. Code that is kept can hold no address."""
+        if target not in self.links:
+            self.links[target] = variable = ir.GlobalVariable(self, INDEX, f"link{len(self.links)}")
+            variable.initializer = INDEX(0)
+        return self.links[target]
 
 
 class Function:
@@ -59,15 +70,15 @@ class Function:
         self.arguments = function.args
 
     def compile(self) -> MachineCode:
-        return _compile(str(self.builder.module), frozenset(self.builder.module.kept))
+        return _compile(str(self.builder.module), tuple(self.builder.module.links))
 
 
 class MachineCode:
     """A compiled function. Its address is good for as long as this object lives."""
 
-    def __init__(self, source: str, kept: frozenset[Hashable]) -> None:
-        code = assembler.assemble(source) if len(source) <= _LONGEST_QUICK_SOURCE else _assemble_apart(source)
-        self._kept = kept
+    def __init__(self, code: bytes, links: Sequence[Table | MachineCode] = ()) -> None:
+        """Load an object file. What it links to is kept alive with it."""
+        self._links = links
         if missing := missing_symbols(undefined_symbols(code)):
             raise MissingSymbolError(
                 f"Its compiled code needs {', '.join(missing)}, which this computer's C library lacks."
@@ -76,17 +87,32 @@ class MachineCode:
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("lanes")
+        for number, target in enumerate(links):
+            ctypes.c_uint64.from_address(self._engine.get_global_value_address(f"link{number}")).value = target.address
 
 
-def _assemble_apart(source: str) -> bytes:
+def _compiler() -> list[object]:
+    """Describe LLVM and the CPU that it compiles for, as part of a key of the cache."""
+    cpu = binding.get_default_triple(), binding.get_host_cpu_name(), assembler.host_features().flatten()
+    return [llvmlite.__version__, binding.llvm_version_info, *cpu]
+
+
+def _object_code(source: str) -> bytes:
+    return cached(["machine code", _compiler(), source.encode()], lambda: _assemble(source))
+
+
+def _assemble(source: str) -> bytes:
+    if len(source) <= _LONGEST_QUICK_SOURCE:
+        return assembler.assemble(source)
     done = subprocess.run([sys.executable, "-P", assembler.__file__], input=source.encode(), capture_output=True)
     if done.returncode:
         raise RunError(f"LLVM could not compile the task:\n{done.stderr.decode(errors='replace'):.1000}")
     return done.stdout
 
 
-# Keyed on the instructions themselves and never kept on disk, so an edited task cannot meet stale code.
-_compile = lru_cache(maxsize=64)(MachineCode)
+@lru_cache(maxsize=64)
+def _compile(source: str, links: tuple[Table | MachineCode, ...]) -> MachineCode:
+    return MachineCode(_object_code(source), links)
 
 
 class Compiled:

@@ -99,14 +99,14 @@ class Vectors:
         return fold(builder, range(self.width), [operands[0]], one_lane)[0]
 
     def lookup(self, table: Table, places: ir.Value) -> ir.Value:
-        """The code reads the table where it lies, so the module keeps it alive."""
+        """Read the table where it lies."""
         builder, dtype = self.builder, table.entries.dtype
-        builder.module.kept.append(table)
         distances = builder.mul(builder.zext(places, self.type(INT64)), self.constant(dtype.itemsize, INT64))
-        addresses = builder.add(self.constant(table.entries.ctypes.data, INT64), distances)
-        pointer = element_type(dtype).as_pointer()
+        first, pointer = builder.load(builder.module.link(table)), element_type(dtype).as_pointer()
         if self.width == 1:
-            return builder.load(builder.inttoptr(addresses, pointer), typ=element_type(dtype))
+            return builder.load(builder.inttoptr(builder.add(first, distances), pointer), typ=element_type(dtype))
+        first = builder.insert_element(self.constant(0, INT64), first, WORD(0))
+        addresses = builder.add(builder.shuffle_vector(first, first, ir.Constant(self.type(INT32), None)), distances)
         element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
         name = f"llvm.masked.gather.v{self.width}{element}.v{self.width}p0"
         pointers = builder.inttoptr(addresses, ir.VectorType(pointer, self.width))
