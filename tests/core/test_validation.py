@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 
 from toddle.core.errors import InputError
-from toddle.core.validation import Model, parse, read_toml
+from toddle.core.validation import Count, Model, parse, read_toml
 
 
 @pytest.mark.parametrize(
@@ -23,3 +23,20 @@ def test_text_in_place_of_a_fixed_number_is_told_the_number():
 
     with pytest.raises(InputError, match="version: should be 1, not '1'"):
         parse(Versioned, {"version": "1"})
+
+
+def test_a_changed_copy_is_checked_and_remembers_what_was_given():
+    class Limits(Model):
+        budget: Count = 1
+        seconds: float = 1.0
+        generations: Count = 1
+
+    changed = Limits(seconds=2).changed(budget="1e3")
+    assert (changed.model_dump(), changed.model_fields_set) == (
+        {"budget": 1000, "seconds": 2, "generations": 1},
+        {"budget", "seconds"},
+    )
+    with pytest.raises(InputError, match='Did you mean "budget"'):
+        changed.changed(budgt=5)
+    with pytest.raises(InputError, match="seconds: should be a finite"):
+        changed.changed(seconds=float("inf"))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -38,6 +38,12 @@ class Model(BaseModel):
                 raise ValueError(f'"{name}" is given twice, once with hyphens. Keep one.')
             named[name] = value
         return named
+
+    def changed(self, **changes: Any) -> Self:
+        """Return a copy with new values for some fields. Unlike `model_copy`, it checks their names and values."""
+        copy = parse(type(self), {name: getattr(self, name) for name in type(self).model_fields} | changes)
+        copy.model_fields_set.intersection_update(self.model_fields_set | changes.keys())
+        return copy
 
 
 def _whole_number(value: Any) -> Any:

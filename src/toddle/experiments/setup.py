@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
@@ -34,7 +34,9 @@ from toddle.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class Setup[Options: SearchOptions]:
+class Setup[Options: SearchOptions = SearchOptions]:
+    """A task with its open engine, and the options of a run on it. A plain `Setup` may be that of any command."""
+
     options: Options
     """The options, with no default left to decide."""
     task: Task
@@ -61,6 +63,11 @@ class Setup[Options: SearchOptions]:
         """The engine's audit so far, or else the failed one that brought the run to this engine."""
         audit = self.engine.audit
         return AuditResult(episodes=audit.episodes, agrees=audit.agrees) if audit else self.choice.failed_audit
+
+    def narrowed[Kind: SearchOptions](self, kind: type[Kind]) -> Setup[Kind]:
+        """Return this setup, typed as one whose options are of that kind."""
+        assert isinstance(self.options, kind)
+        return cast(Setup[Kind], self)
 
     def with_options(self, changes: Mapping[str, Any]) -> Setup[Options]:
         return replace(self, options=self.options.model_copy(update=changes))

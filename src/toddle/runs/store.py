@@ -29,6 +29,7 @@ from toddle.policy.policy import POLICY_FILE, Policy, StoredPolicy
 from toddle.runs.data_files import read_arrays, write_arrays
 from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
+from toddle.runs.options import RunOptions
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
@@ -89,6 +90,11 @@ class Record(Model):
             f"An audit failed as this run was being extended. {self.later_failure} The scores of champions and "
             "baselines are the real environment's, but the search's returns may be wrong."
         )
+
+    @property
+    def resolved(self) -> RunOptions:
+        """The `options`, with their types."""
+        return RunOptions.of(self.options)
 
     @property
     def files(self) -> set[str]:
