@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from toddle.core.arguments import missing_secrets
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
-from toddle.experiments.archive import Archive
+from toddle.experiments.archive import Archive, makes_archive
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 from toddle.tasks.resolve import reopen_task
@@ -64,7 +64,7 @@ class Run[SummaryT: Mapping[str, object]]:
     @cached_property
     def archive(self) -> Archive:
         """A finished map-elites run's elites."""
-        if self.store.record.options.get("method") != "map-elites":
+        if not makes_archive(self.store):
             raise AttributeError("Only a run of --method map-elites has `archive`.")
         return Archive.of_run(self.store)
 

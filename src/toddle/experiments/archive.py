@@ -31,6 +31,11 @@ def archive_arrays(
     return {"genomes": genomes, "returns": returns, **layout} | {METRIC + name: metrics[name] for name in metrics}
 
 
+def makes_archive(store: Store) -> bool:
+    """Return whether the run is of MAP-Elites, or of a user's searcher that has given it an archive."""
+    return store.record.options.get("method") == "map-elites" or store.get(ARCHIVE) is not None
+
+
 class Archive:
     """The best policy found in each cell of a grid of measures. Elites are numbered from 0, in the order of the cells.
 
@@ -54,7 +59,7 @@ class Archive:
     @classmethod
     def of_run(cls, store: Store) -> Self:
         run = store.folder or "This run"
-        if store.record.options.get("method") != "map-elites":
+        if not makes_archive(store):
             raise InputError(f"{run} has no archive. Only toddle evolve --method map-elites makes one.")
         if not (store.record.finished and store.policy):
             raise InputError(f"{run} has no archive until it is finished. {store.remedy}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -46,9 +46,25 @@ class Start:
     """Whether the network's inputs are standardised."""
 
 
-class Searcher(Stateful, ABC):
-    """A subclass keeps its state in attributes, and is then checkpointed with no further code.
+class PlayedGeneration(NamedTuple):
+    """All that playing a generation showed. Its rows are in the order of `ask`."""
 
+    scores: Floats
+    """Each genome's mean return, or -inf if an episode failed. Shape (genomes,)."""
+    returns: Floats
+    """Each episode's return, or NaN if it failed. Shape (genomes, episodes)."""
+    steps: Integers
+    """The steps of all of a genome's episodes, shape (genomes,)."""
+    measures: Floats | None
+    """Each genome's mean of the metrics in `measure_names`, shape (genomes, measures). None if there are no names."""
+    observation_totals: Floats | None
+    """The count, sums and sums of squares of the raw observations, shape (1 + 2 * inputs,). None unless asked for."""
+
+
+class Searcher(Stateful, ABC):
+    """A subclass writes `ask` and `tell`. The other members that the loop calls are optional, and have defaults.
+
+    It keeps its state in attributes, and is then checkpointed with no further code.
     Attributes that are not in `checkpoint_fields` are stored under their own names.
     """
 
@@ -65,6 +81,8 @@ class Searcher(Stateful, ABC):
     """
     measure_names: tuple[str, ...] = ()
     """The task's metrics that `tell` needs beside the scores."""
+    wants_observation_totals: bool = False
+    """Whether `tell_generation` needs the totals of the observations. It is read before each generation."""
     not_stored: ClassVar[tuple[str, ...]] = ()
     """Attributes that a checkpoint leaves out, so that a resumed search has them as `__init__` makes them."""
     checkpoint_fields = fields("random", "guessed")
@@ -84,6 +102,33 @@ class Searcher(Stateful, ABC):
 
         With `measure_names`, a second argument has each genome's mean of those metrics, shape (genomes, measures).
         """
+
+    def tell_generation(self, played: PlayedGeneration) -> None:
+        """Take all that the last `ask` showed. A searcher that learns from more than the scores overrides this."""
+        self.tell(played.scores, *(() if played.measures is None else (played.measures,)))
+
+    def episodes_per_genome(self, usual: int) -> int:
+        """Return the episodes that each genome of the last `ask` will play, unless the user has given `--episodes`."""
+        return usual
+
+    def observation_scaling(self) -> tuple[Floats, Floats] | None:
+        """Return the mean and gain, each of shape (inputs,), that replace the run's first scaling from now on.
+
+        None keeps the first scaling. A network sees `(observation - mean) * gain`.
+        """
+        return None
+
+    @property
+    def adapts_scaling(self) -> bool:
+        """Whether `observation_scaling` may change during the run, so that each stored genome needs its own."""
+        return type(self).observation_scaling is not Searcher.observation_scaling
+
+    def final_archive(self) -> tuple[Floats, Floats, Integers, Floats] | None:
+        """Return the elites that the run should store as its archive, and the grid of `measure_names` that holds them.
+
+        The parts are the genomes (elites, size), scores (elites,), bins (measures,) and ranges (measures, 2).
+        """
+        return None
 
     def centre(self) -> Floats | None:
         """The searcher's own best estimate, if it has one that should beat the generation's best genome."""

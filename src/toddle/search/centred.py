@@ -10,7 +10,8 @@ from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
 from toddle.policy.priors import QUANTILE_BITS, quantile_table
-from toddle.search.base import Population, Searcher, Start, one_thread
+from toddle.policy.scaling import Scaling
+from toddle.search.base import PlayedGeneration, Population, Searcher, Start, one_thread
 from toddle.search.episode_noise import EpisodeNoise
 from toddle.search.gentle_start import GentleStart
 from toddle.search.running_scaling import RunningScaling
@@ -68,17 +69,23 @@ class Centred(Searcher):
             self.scaling.begin()
 
     @property
-    def wants_observations(self) -> bool:
-        """Whether `observe` needs the totals of the generation's observations."""
+    def wants_observation_totals(self) -> bool:  # type: ignore[override]
         return self.scaling is not None and self.scaling.wants_totals
+
+    @property
+    def adapts_scaling(self) -> bool:
+        return self.scaling is not None
+
+    def observation_scaling(self) -> Scaling | None:
+        return self.scaling.current if self.scaling else None
 
     @property
     def is_gentle(self) -> bool:
         return self.gentle is not None and self.gentle.active
 
-    def episodes(self, most: int) -> int:
-        """The episodes for each genome of the next generation. A gentle attempt takes only as many as it needs."""
-        return self.luck.episodes(most) if self.luck and self.is_gentle else most
+    def episodes_per_genome(self, usual: int) -> int:
+        """A gentle attempt takes only as many episodes as it needs."""
+        return self.luck.episodes(usual) if self.luck and self.is_gentle else usual
 
     def ask(self) -> Floats:
         if self.guessing:
@@ -91,12 +98,12 @@ class Centred(Searcher):
         with one_thread():
             return self.sample()
 
-    def observe(self, returns: Floats, observed: Floats | None) -> None:
-        """Take a generation's returns, shape (genomes, episodes), and any totals of its observations."""
-        if self.scaling and observed is not None:
-            self.scaling.add(observed)
+    def tell_generation(self, played: PlayedGeneration) -> None:
+        if self.scaling and played.observation_totals is not None:
+            self.scaling.add(played.observation_totals)
         if self.luck and self.is_gentle:
-            self.luck.add(returns)
+            self.luck.add(played.returns)
+        self.tell(played.scores, played.steps / played.returns.shape[1])
 
     def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
         """`lengths` are the genomes' mean steps in an episode."""

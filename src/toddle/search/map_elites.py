@@ -131,6 +131,9 @@ class MapElites(Searcher):
         """Each cell's best genome, shape (elites, size), and the score that it ranks by, shape (elites,)."""
         return self.genomes[self.ranks == 0], self._cautious_scores()[self.ranks == 0]
 
+    def final_archive(self) -> tuple[Floats, Floats, Integers, Floats]:
+        return *self.elites(), self.grid.bins, self.grid.ranges
+
     def _first_generation(self) -> Floats:
         if (origin := self.start.origin) is None:
             return self.guess(self.settings.guesses)

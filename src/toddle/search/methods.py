@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, suggest
 from toddle.core.validation import Model, parse
+from toddle.policy.scaling import Scaling
 from toddle.search.ars import Ars
 from toddle.search.base import Searcher, Start
 from toddle.search.cma import Cma
@@ -17,6 +19,7 @@ from toddle.search.guess import Guess
 from toddle.search.harvey import Harvey
 from toddle.search.hill_climb import HillClimb
 from toddle.search.map_elites import MapElites
+from toddle.search.map_elites_grid import MeasureGrid
 from toddle.search.microbial import Microbial
 
 METHODS: dict[str, type[Searcher]] = {
@@ -96,16 +99,58 @@ def make_searcher(method: Any, settings: Mapping[str, Any], start: Start) -> Sea
 
 
 def checked_genomes(asked: Any, size: int) -> Floats:
-    """The genomes that `ask` gave, as a new float32 array of shape (genomes, size)."""
-    try:
-        genomes = np.array(asked, np.float32)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The searcher's ask() should give rows of {size} numbers: {error}") from error
+    """Return the genomes that `ask` gave, as a new float32 array of shape (genomes, size)."""
+    genomes = _numbers(asked, np.float32, f"ask() should give rows of {size} numbers")
     if genomes.shape[1:] != (size,) and genomes.shape != (0,):
         raise InputError(f"The searcher's ask() gave shape {genomes.shape}, but this network needs (genomes, {size}).")
     if np.count_nonzero(np.isfinite(genomes)) < genomes.size:
         raise InputError("The searcher's ask() gave numbers that are not finite. Give it smaller steps.")
     return genomes.reshape(-1, size)
+
+
+def checked_episodes(given: Any, genomes: int) -> int:
+    """Return what `episodes_per_genome` gave for a generation of so many genomes."""
+    most = limits.MAX_GENERATION_NUMBERS // max(1, genomes)
+    if not (isinstance(given, int | np.integer) and 1 <= given <= most):
+        raise InputError(f"The searcher's episodes_per_genome() gave {given!r:.60}. Give an int from 1 to {most:,}.")
+    return int(given)
+
+
+def checked_scaling(given: Any, inputs: int) -> Scaling:
+    """Return the mean and gain that `observation_scaling` gave, as float32."""
+    if isinstance(given, Scaling):
+        return given
+    rule = f"observation_scaling() should give a mean and a gain, each of {inputs} finite numbers"
+    return Scaling(*_numbers(given, np.float32, rule, (2, inputs)))
+
+
+def checked_archive(given: Any, size: int, measures: int) -> tuple[Floats, Floats, MeasureGrid] | None:
+    """Return the genomes, scores and grid that `final_archive` gave, or None if it gave no elites."""
+    if given is None:
+        return None
+    if not (measures and isinstance(given, tuple | list) and len(given) == 4):
+        raise InputError("The searcher's final_archive() needs measure_names, and gives genomes, scores, bins, ranges.")
+    rule = "final_archive() should give {}, as finite numbers".format
+    if not (count := _numbers(given[1], float, rule("a score for each elite")).size):
+        return None
+    genomes = _numbers(given[0], np.float32, rule(f"a genome of size {size} for each score"), (count, size))
+    scores = _numbers(given[1], float, rule("a score for each elite"), (count,))
+    bins = _numbers(given[2], int, rule("the bins of each measure"), (measures,))
+    ranges = _numbers(given[3], float, rule("the low and high of each measure"), (measures, 2))
+    if bins.min() < 1 or (ranges[:, 0] > ranges[:, 1]).any():
+        raise InputError("The searcher's final_archive() gave a measure no bins, or a low above its high.")
+    return genomes, scores, MeasureGrid(bins, ranges)
+
+
+def _numbers(given: Any, dtype: Any, rule: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """Copy what a searcher gave into an array. With a `shape`, the array must have it and be finite."""
+    try:
+        numbers = np.array(given, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The searcher's {rule}: {error}") from error
+    if shape and not (numbers.shape == shape and np.isfinite(numbers).all()):
+        raise InputError(f"The searcher's {rule}, not {given!r:.60}.")
+    return numbers
 
 
 def _asks_and_tells(candidate: Any) -> bool:

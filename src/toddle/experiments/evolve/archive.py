@@ -11,44 +11,42 @@ from toddle.experiments.archive import ARCHIVE, archive_arrays
 from toddle.experiments.champion import shared_keys
 from toddle.experiments.evolve.state import SearchState
 from toddle.runs.store import Store
-from toddle.search.map_elites import MapElites
+from toddle.search.methods import checked_archive
 
 _MOST_CHAMPIONS = 200
 """Scoring the archive takes at most as many episodes as scoring so many champions, and a tenth of the search's."""
 _FEWEST_EPISODES = 4
 
 
-def told_measures(search: SearchState, outcome: Outcome) -> tuple[Floats, ...]:
-    """What `tell` is given after the scores: nothing, or the measures that the searcher names."""
+def told_measures(search: SearchState, outcome: Outcome) -> Floats | None:
+    """Return each genome's mean of the metrics that the searcher names, or None if it names none."""
     if not (names := search.searcher.measure_names):
-        return ()
+        return None
     if not search.tally.generations and (missing := [name for name in names if name not in outcome.metrics]):
         hint = suggest(missing[0], outcome.metrics) if outcome.metrics else "Its episodes end with no number in `info`."
         raise InputError(f'{search.setup.task.spec.name} has no metric "{missing[0]}" to use as a measure. {hint}')
-    return (_measures(outcome, names),)
+    return _measures(outcome, names)
 
 
 def store_archive(search: SearchState, store: Store) -> Plan[None]:
-    """Play a MAP-Elites search's elites on fresh episodes, and store them with those scores and measures.
+    """Play the elites of the searcher's archive on fresh episodes, and store them with those scores and measures.
 
     Where two now share a cell, the search's own scores choose, so that the fresh ones stay free of selection.
     """
-    setup, searcher = search.setup, search.searcher
-    if not (isinstance(searcher, MapElites) and len(searcher.genomes)):
+    setup, names = search.setup, search.searcher.measure_names
+    if not (archive := checked_archive(search.searcher.final_archive(), setup.architecture.size, len(names))):
         return
-    genomes, search_scores = searcher.elites()
+    genomes, search_scores, grid = archive
     affordable = min(search.tally.episodes // 10, _MOST_CHAMPIONS * setup.final_episodes) // len(genomes)
     episodes = min(setup.final_episodes, max(_FEWEST_EPISODES, affordable))
     keys = shared_keys(setup.seed, Stream.ARCHIVE, len(genomes))
     outcome = yield Batch(setup.architecture, genomes, keys, episodes, search.scaling, metrics=True, real=True)
-    measures = _measures(outcome, searcher.measure_names)
+    measures = _measures(outcome, names)
     sound = np.flatnonzero(np.isfinite(network_scores(outcome.returns)) & np.isfinite(measures).all(axis=1))
-    order, ranks = searcher.grid.ranked(measures[sound], search_scores[sound])
+    order, ranks = grid.ranked(measures[sound], search_scores[sound])
     kept = sound[order[ranks == 0]]
     metrics = {name: _means(values[kept]) for name, values in outcome.metrics.items()}
-    store.put(
-        ARCHIVE, **archive_arrays(genomes[kept], outcome.returns[kept], metrics, searcher.measure_names, searcher.grid)
-    )
+    store.put(ARCHIVE, **archive_arrays(genomes[kept], outcome.returns[kept], metrics, names, grid))
 
 
 def _measures(outcome: Outcome, names: tuple[str, ...]) -> Floats:

@@ -15,6 +15,7 @@ from toddle.experiments.evolve.history import History
 from toddle.experiments.evolve.state import SearchState
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
+from toddle.search.base import PlayedGeneration
 from toddle.search.methods import checked_genomes
 
 
@@ -105,11 +106,9 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
         failures, played = int(np.isnan(outcome.returns).sum()), scores[scores > -np.inf]
         mean = float(played.mean()) if len(played) else np.nan
     played_scaling = search.scaling_column
-    if strategy := search.strategy:
-        strategy.observe(outcome.returns, None if outcome.observed is None else outcome.observed.sum(axis=0))
-        strategy.tell(scores, outcome.steps / outcome.returns.shape[1])
-    else:
-        searcher.tell(scores, *told_measures(search, outcome))
+    totals = None if outcome.observed is None else outcome.observed.sum(axis=0)
+    measures = told_measures(search, outcome)
+    searcher.tell_generation(PlayedGeneration(scores, outcome.returns, outcome.steps, measures, totals))
     tally.generations += 1
     tally.failures += failures
 

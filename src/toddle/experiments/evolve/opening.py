@@ -20,7 +20,6 @@ from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.search.attributes import unstorable_message
 from toddle.search.base import Start
-from toddle.search.centred import Centred
 from toddle.search.methods import checked_genomes, make_searcher
 from toddle.search.state import stored_field
 
@@ -69,7 +68,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
             f"A generation is limited to {limits.MAX_GENERATION_NUMBERS:,} episodes. Give fewer --episodes."
         )
     mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
-    running = isinstance(searcher, Centred) and searcher.scaling is not None
+    running = options.scale_observations and searcher.adapts_scaling
     leaders, members = leader_record(network, running), searcher.members()
     # A robot cannot play the hundreds of episodes that it takes to rule out a rare loss.
     on_a_robot = options.engine == "floor"

@@ -1,7 +1,7 @@
 """The state of a search, which is what a checkpoint holds, and the batches that follow from it."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from toddle.policy.policy import Policy
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.search.base import Searcher, growth
-from toddle.search.centred import Centred
+from toddle.search.methods import checked_episodes, checked_scaling
 from toddle.search.state import Stateful, fields
 
 _SCALING_EPISODES = 10
@@ -57,22 +57,19 @@ class SearchState(Stateful):
     snapshots: Snapshots | None
     """None in a lean search, of which only the result is kept."""
 
-    @cached_property
-    def strategy(self) -> Centred | None:
-        """The searcher, if it is one of the evolution strategies, which learn from more than the scores."""
-        return self.searcher if isinstance(self.searcher, Centred) else None
-
     @property
     def scaling(self) -> Scaling | None:
-        """That of the next generation."""
-        if (strategy := self.strategy) and strategy.scaling and (running := strategy.scaling.current):
-            return running
-        return Scaling(self.scaling_mean, self.scaling_gain) if self.setup.options.scale_observations else None
+        """The observation scaling of the next generation."""
+        if not self.setup.options.scale_observations:
+            return None
+        if (running := self.searcher.observation_scaling()) is not None:
+            return checked_scaling(running, self.setup.architecture.inputs)
+        return Scaling(self.scaling_mean, self.scaling_gain)
 
     @property
     def scaling_column(self) -> tuple[Scaling | None, ...]:
         """What a row of leaders or snapshots must also hold: the scaling if it is running, and else nothing."""
-        return (self.scaling,) if (strategy := self.strategy) and strategy.scaling else ()
+        return (self.scaling,) if self.setup.options.scale_observations and self.searcher.adapts_scaling else ()
 
     def policy(self, leader: Rows) -> Policy:
         """The policy of one row."""
@@ -91,11 +88,12 @@ class SearchState(Stateful):
 
         The number grows, since early genomes differ plainly, and later ones by less than one episode's luck.
         """
-        if self.searcher.compares_generations:
-            return self.setup.options.episodes or 1
+        if self.setup.options.episodes:
+            return self.setup.options.episodes
         searched = self.tally.episodes - self.tally.screening_episodes
-        most = min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
-        return self.setup.options.episodes or (strategy.episodes(most) if (strategy := self.strategy) else most)
+        usual = 1 if self.searcher.compares_generations else min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
+        chosen = self.searcher.episodes_per_genome(usual)
+        return usual if chosen is usual else checked_episodes(chosen, len(self.genomes))
 
     def episodes_to_next_generation(self) -> int:
         """The search's total of episodes once the next generation has been played."""
@@ -119,8 +117,7 @@ class SearchState(Stateful):
         keys = _generation_keys(self.setup.seed, block)[place : place + 1].repeat(len(self.genomes))
         if self.searcher.compares_generations:
             keys = derive(keys, np.arange(len(keys)))
-        moments = strategy.wants_observations if (strategy := self.strategy) else False
-        metrics = bool(self.searcher.measure_names)
+        moments, metrics = bool(self.searcher.wants_observation_totals), bool(self.searcher.measure_names)
         return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, moments, metrics)
 
     def target_batch(self, number: int, episodes: int) -> Batch:

@@ -12,7 +12,7 @@ from toddle.analysis.wording import counted, number, percent, with_interval
 from toddle.core.arrays import Integers
 from toddle.core.errors import ToddleError
 from toddle.engines.trace import Trace, trace
-from toddle.experiments.archive import ARCHIVE, Archive
+from toddle.experiments.archive import ARCHIVE, Archive, makes_archive
 from toddle.report.drawing import INK, WIDE, WIDTH, new_figure
 from toddle.report.film import gif
 from toddle.report.page import Film, Note, Plot, Section, Table
@@ -22,8 +22,7 @@ _SHOWN, _MOST_PANELS, _FILM_BYTES = 4, 6, 500_000
 
 
 def archive_sections(subject: Subject) -> list[Section]:
-    record = subject.store.record
-    if record.options["method"] != "map-elites" or not record.finished:
+    if not (subject.store.record.finished and makes_archive(subject.store)):
         return []
     if not len((subject.store.get(ARCHIVE) or {}).get("genomes", ())):
         return [
