@@ -10,7 +10,7 @@ from statistics import median
 
 import toddle
 from benchmarks.table import figure, header, row
-from toddle.analysis.walking import Walking
+from toddle.robots.walking import Walking
 
 EPISODES = 100
 # The seconds, and the best published scores of PPO and of any deep method, on earlier versions of the tasks.

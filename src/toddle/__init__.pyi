@@ -20,6 +20,6 @@ from .api.study_run import Study as Study
 from .core.errors import InputError as InputError
 from .core.errors import RunError as RunError
 from .policy.policy import Policy as Policy
+from .robots.task import robot_env as robot_env
 from .search.base import Searcher as Searcher
-from .tasks.any_robot import robot_env as robot_env
 from .tasks.native import NativeTask as NativeTask

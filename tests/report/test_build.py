@@ -1,4 +1,3 @@
-import sys
 from html.parser import HTMLParser
 
 import matplotlib as mpl
@@ -84,14 +83,6 @@ def test_degenerate_returns_still_draw(values):
     drawn = figures(guess_store(values, 0, champion=values[0], baselines=[values[0], values[-1]]), None)
     assert "champion-returns" in drawn
     assert all(picture(figure, "png", dpi=20) for figure in drawn.values())
-
-
-def test_a_task_adds_its_own_sections(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys.modules["guess_stores"], "extra", lambda _: [Section("Gait", [])], raising=False)
-    monkeypatch.setitem(build._TASK_SECTIONS, "my/Walker", "guess_stores:extra")
-    for task, expected in (("my:my/Walker-v0", True), ("Toy-v0", False)):
-        store = guess_store([[np.nan]], folder=tmp_path / str(expected), task=task)
-        assert ("<h2>Gait" in write_report(store, None).read_text(encoding="utf-8")) is expected
 
 
 def test_a_run_in_memory_says_how_to_get_a_folder():

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import toddle
-from toddle.analysis.walking import Walking
 from toddle.core.task_identity import TaskIdentity
 from toddle.engines.choose import open_engine
+from toddle.robots.walking import Walking
 from toddle.tasks.resolve import resolve_task
 
 pytest.importorskip("mujoco")

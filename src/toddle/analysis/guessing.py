@@ -25,12 +25,11 @@ from toddle.analysis.shares import guesses_needed, share_interval
 from toddle.analysis.solved import ERROR, Claim
 from toddle.analysis.variance import VarianceSplit
 from toddle.analysis.verdict import find, verdict
-from toddle.analysis.walking import Walking
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.files import plain
+from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, generator
-from toddle.core.robot_details import RobotDetails
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.policy.architecture import Architecture
@@ -81,8 +80,7 @@ def summarise(store: Store, threshold: float | None) -> GuessFindings:
     measures = _measure(store, threshold)
     finding, spec = find(measures), store.record.task or TaskSpec(name=str(store.record.options["task"]))
     sentences = verdict(measures, finding, spec, network_label(store))
-    walking = Walking.of(store) if RobotDetails.of(store.record.task) else None
-    return {**measures, "finding": walking.finding if walking else finding, "verdict": sentences}
+    return {**measures, "finding": kind_of(store.record.task).finding(store) or finding, "verdict": sentences}
 
 
 def _new_judge(threshold: float | None, champion: Arrays | None, judged_by: Metric | None) -> Judge:

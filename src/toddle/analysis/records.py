@@ -8,7 +8,6 @@ import math
 from typing import Literal, NotRequired, TypedDict
 
 Finding = Literal["failed", "trivial", "solved", "unconfirmed", "lucky", "unsolved", "better", "no-better", "unjudged"]
-WalkingFinding = Literal["walks", "stands", "falls"]
 
 
 def known(value: float) -> float | None:
@@ -123,8 +122,8 @@ class GuessMeasures(Capacities):
 
 
 class GuessFindings(GuessMeasures):
-    finding: Finding | WalkingFinding
-    """The second kind is for a robot's file."""
+    finding: Finding | str
+    """A kind of task may give a word of its own."""
     verdict: str
 
 
@@ -176,7 +175,7 @@ class Confirmation(TypedDict):
 
 
 class EvolveSummary(RunSummary):
-    """A finished evolve run, in simulation or on the floor."""
+    """A finished evolve run, in simulation or on hardware."""
 
     method: str
     stopped_by: str
@@ -187,8 +186,8 @@ class EvolveSummary(RunSummary):
     target: float | None
     confirmation: NotRequired[Confirmation | None]
     champion: Champion
-    finding: NotRequired[WalkingFinding]
-    """Only for a robot whose true distance is known."""
+    finding: NotRequired[str]
+    """Absent unless the kind of task has a word for what its champion does."""
 
 
 class EvalSummary(Score, TaskSummary):

@@ -12,10 +12,10 @@ from toddle.analysis import results_table
 from toddle.api.archive import as_archive
 from toddle.api.load import as_policy, load_run
 from toddle.api.run import Run
-from toddle.biped import or_walker
 from toddle.biped.robot import Robot
 from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
+from toddle.core.kinds import or_shipped
 from toddle.core.outputs import check_replaceable, write_output, write_table
 from toddle.core.validation import Count, Model, parse
 from toddle.experiments.archive import ARCHIVE
@@ -137,7 +137,7 @@ def latex_source(run: Source) -> str:
 
 
 def _opened(run: Source, purpose: str) -> Any:
-    if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_walker(run)))):
+    if isinstance(run, Policy) or (not isinstance(run, Run) and _is_policy_file(Path(or_shipped(run)))):
         raise InputError(f"A policy holds no data for {purpose}. Give the run's folder.")
     return run if isinstance(run, Run) else load_run(run)
 

@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 
 from toddle.api.run import Run
-from toddle.biped import or_walker
 from toddle.core.console import say
+from toddle.core.kinds import or_shipped
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 
@@ -34,4 +34,4 @@ def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
         return policy
     if isinstance(policy, Run):
         return policy.policy
-    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_walker(policy))
+    return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_shipped(policy))

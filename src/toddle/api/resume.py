@@ -49,7 +49,8 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
         if store.record.finished and not totals:
             say("This run is finished. A new total extends it: see toddle resume --help.")
             return _with_missing_report(as_run(store), asked)
-        with _REOPEN[store.record.kind](store, asked, totals) as job:
+        reopen = _floor if store.record.on_hardware else _REOPEN[store.record.command]
+        with reopen(store, asked, totals) as job:
             resumed = job.resume(store, asked, totals)
         if store.as_it_last_finished() is not store:  # Some cells failed, so the earlier tables and report stay.
             return resumed
@@ -134,6 +135,5 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 _REOPEN: dict[str, Callable[[Store, ResumeOptions, Totals], AbstractContextManager[Job]]] = {
     "guess": _guess,
     "evolve": _evolve,
-    "floor": _floor,
     "study": _study,
 }

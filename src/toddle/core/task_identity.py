@@ -4,17 +4,19 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from toddle.core.kinds import TaskKind, kind_of_file
+
 _NAME = re.compile(
     r"(?P<bare>.*?)(?:\((?P<partial>[^()]*)\)|\[(?P<instance>[^][]*)\])?(?: #(?P<number>[1-9]\d{0,8}))?", re.DOTALL
 )
-_ROBOT_FILE = re.compile(r"(?P<folder>(?:.*[/\\])?)(?P<file>[^/\\]*\.(?:xml|urdf))", re.DOTALL | re.IGNORECASE)
+_PATH = re.compile(r"(?P<folder>(?:.*[/\\])?)(?P<file>[^/\\]*)", re.DOTALL)
 _BRACKETS = {"plain": "", "partial": "({})", "instance": "[{}]"}
 
 
 @dataclass(frozen=True)
 class TaskIdentity:
     member: str
-    """A Gymnasium id, or the name of a class, a function or a robot's file."""
+    """A Gymnasium id, or the name of a class, a function or a data file."""
     home: str | None = None
     """The module, file or folder that holds the member. None for an id that Gymnasium knows without other code."""
     form: Literal["plain", "partial", "instance"] = "plain"
@@ -30,8 +32,8 @@ class TaskIdentity:
         assert found
         home, colon, member = found["bare"].rpartition(":")
         identity = cls(member, home if colon else None, number=int(found["number"]) if found["number"] else None)
-        if robot := _ROBOT_FILE.fullmatch(found["bare"]):
-            identity = replace(identity, member=robot["file"], home=robot["folder"])
+        if kind_of_file(found["bare"]) and (path := _PATH.fullmatch(found["bare"])):
+            identity = replace(identity, member=path["file"], home=path["folder"])
         if found["partial"] is not None:
             return replace(identity, form="partial", arguments=found["partial"])
         if found["instance"] is not None:
@@ -39,14 +41,14 @@ class TaskIdentity:
         return identity
 
     def __str__(self) -> str:
-        home = "" if self.home is None else self.home if self.is_robot_file else f"{self.home}:"
+        home = "" if self.home is None else self.home if self.file_kind else f"{self.home}:"
         number = "" if self.number is None else f" #{self.number}"
         return home + self.member + _BRACKETS[self.form].format(self.arguments) + number
 
     @property
-    def is_robot_file(self) -> bool:
-        """Whether the member is an MJCF or URDF file. Its home is then its folder, as it was typed."""
-        return _ROBOT_FILE.fullmatch(self.member) is not None
+    def file_kind(self) -> TaskKind | None:
+        """The kind of task that is made of the member, if that is a data file. Its home is then its folder."""
+        return kind_of_file(self.member)
 
     @property
     def bare(self) -> TaskIdentity:

@@ -71,5 +71,5 @@ class TaskSpec(Model):
     @property
     def short_label(self) -> str:
         """For a figure or a table, as in "Maze + FrameStack(4)". Different tasks may share it."""
-        name = str(replace(self.identity, home=None)) if not self.identity.is_robot_file else self.identity.member
+        name = self.identity.member if self.identity.file_kind else str(replace(self.identity, home=None))
         return " + ".join([name, *(call.short_label for call in self.wrapper_calls)])

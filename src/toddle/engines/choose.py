@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from toddle.core.errors import InputError
+from toddle.core.kinds import kind_of, own_engines
 from toddle.engines.base import AuditFailure, Engine
 from toddle.engines.by_metric import ByMetric
 from toddle.engines.registry import engine_class, usable_cores
@@ -14,9 +15,6 @@ from toddle.tracing.errors import Untraceable
 if TYPE_CHECKING:
     from toddle.engines.audited.compiled_copy import Tracer
 
-_REAL = ("mujoco", "gym")
-"""These play the environment itself. `gym` plays every task."""
-
 
 def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False) -> Engine:
     """The engine of that name, or for `auto` the fastest that plays this very task.
@@ -25,7 +23,7 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
     """
     opened = partial(_open, workers=workers, ray=ray)
     wanted = "native" if name == "auto" else name
-    if name in _REAL:
+    if name in ("gym", *own_engines()):
         return opened(name, task)
     try:
         if task.native:
@@ -45,19 +43,14 @@ def open_engine(task: Task, name: str, workers: int | None, ray: str | None = No
 
 
 def _real_name(task: Task) -> str:
-    return next(name for name in _REAL if engine_class(name).obstacle(task) is None)
+    """Return the name of the engine that plays the environment itself. `gym` plays every task."""
+    return next((name for name in kind_of(task.spec).engines if engine_class(name).obstacle(task) is None), "gym")
 
 
 def _tracer(task: Task) -> Tracer:
-    from toddle.biped.transfer import Origin
-
-    if Origin.of(task.spec):
-        from toddle.biped.engines.tracer import trace_biped
-
-        return trace_biped
     from toddle.tracing.environment import trace_environment
 
-    return trace_environment
+    return kind_of(task.spec).tracer(task.spec) or trace_environment
 
 
 def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:

@@ -1,21 +1,20 @@
 """The table of engines."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
+from toddle.core.kinds import own_engines
 from toddle.engines.base import Engine
 
 ENGINES = {
     "native": "toddle.engines.compiled.native:NativeEngine",
-    "mujoco": "toddle.biped.engines.mujoco:MujocoEngine",
     "gym": "toddle.engines.gym.engine:GymEngine",
     "cuda": "toddle.engines.compiled.cuda:CudaEngine",
 }
-"""Each loads on first use."""
+"""Each engine loads on first use. A kind of task may bring more."""
 
 
 def engine_class(name: str) -> type[Engine]:
-    module, _, member = ENGINES[name].partition(":")
-    return getattr(import_module(module), member)
+    return resolve_name((ENGINES | own_engines())[name])
 
 
 def usable_cores() -> int:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from toddle.core import limits
 from toddle.core.arguments import Arguments
+from toddle.core.kinds import own_engines
 from toddle.core.metric import MetricName
 from toddle.core.validation import Count, Model
 from toddle.core.wrapper_call import Wrappers
@@ -37,7 +38,10 @@ Episodes = Annotated[Count, Field(ge=1, le=limits.MAX_EPISODES)]
 Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
 Assignments = Arguments
 Samples = Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)]
-EngineName = Literal["auto", "native", "gym", "mujoco", "cuda"]
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    EngineName = Literal["auto", "native", "gym", *own_engines(), "cuda"]
 
 # Whole options, for commands whose models are otherwise unrelated.
 Workers = Annotated[

@@ -43,7 +43,7 @@ def reference_name(task_number: int) -> str:
 
 
 def is_toddles_own(task: Task) -> bool:
-    """Such a task reads no data but its robot's file, which the run holds in its details."""
+    """Such a task reads no data but the file that defines it, which the run holds in its details."""
     return task.pace is None and task.spec.fingerprint is None
 
 

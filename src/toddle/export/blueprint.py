@@ -14,10 +14,10 @@ from toddle.biped.roles import CHASING, WALKING, role_of
 from toddle.biped.transfer import Origin, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
-from toddle.core.robot_details import RobotDetails
 from toddle.core.spaces import Box, Choices, Group, Space
 from toddle.policy.actions import BoxMap
 from toddle.policy.policy import Policy
+from toddle.robots.details import RobotDetails
 
 _LARGEST = float(np.finfo(np.float32).max)
 _LARGEST_WHOLE = 2**24
@@ -87,7 +87,7 @@ class Blueprint:
     def robot_details(self) -> RobotDetails | None:
         """Those of a robot's file. A user's wrapper keeps the details, but may change what the numbers mean."""
         task = self.policy.task
-        return RobotDetails.of(task) if task.identity.is_robot_file and not task.wrappers else None
+        return RobotDetails.of(task) if task.identity.file_kind and not task.wrappers else None
 
     @property
     def control_hz(self) -> float | None:

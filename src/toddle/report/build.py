@@ -1,7 +1,7 @@
 """From a stored run to its page, figures and files.
 
-A new kind of run needs a function from a `Subject` to a `Page`, and a line in `_PAGES`. A task with sections of its
-own needs a function from a `Subject` to a list of `Section`, and a line in `_TASK_SECTIONS`.
+A new command needs a function from a `Subject` to a `Page`, and a line in `_PAGES`. A kind of task adds sections of
+its own in `TaskKind.extend_page`.
 """
 
 from dataclasses import replace
@@ -12,14 +12,12 @@ from typing import cast
 from matplotlib.figure import Figure
 
 from toddle.analysis.champion import summary_champion
-from toddle.analysis.walking import Walking
-from toddle.biped.pages.sight import led_by_sight
 from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import make_folder
 from toddle.core.garbage import collecting_seldom
+from toddle.core.kinds import kind_of, kind_of_hardware
 from toddle.core.outputs import renew_output
-from toddle.core.robot_details import RobotDetails
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import quick_font, style
 from toddle.report.engine import engine_note
@@ -27,8 +25,6 @@ from toddle.report.figure_files import remove_stale, write_film, write_plot
 from toddle.report.html import render
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
-from toddle.report.walking import led_by_walking
-from toddle.robots import page as any_robot
 from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
@@ -37,15 +33,8 @@ _FINAL_ARRAYS = ("champion", "confirmation")
 _PAGES = {
     "guess": "toddle.report.guess.page:page",
     "evolve": "toddle.report.evolve.page:page",
-    "floor": "toddle.biped.pages.floor:page",
     "study": "toddle.report.study.page:page",
 }
-_TASK_SECTIONS = {
-    "toddle/Biped": "toddle.biped.pages.walk:sections",
-}
-"""The functions that give a task's own sections, by how the task's id begins."""
-_LEADING_SECTIONS = ("Does it walk?", "On both legs?")
-"""The first of a robot's own sections, which open its page."""
 
 
 def write_report(store: Store, task: Task | None, threshold: float | None = None) -> Path:
@@ -76,33 +65,20 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
     record = store.record
     own_threshold = cast(float | None, record.options.get("threshold"))
     subject = Subject(_without_outdated_results(store), task, own_threshold if threshold is None else threshold, film)
-    page: Page = resolve_name(_PAGES[record.kind])(subject)
+    hardware = kind_of_hardware(record.options.get("engine"))
+    page: Page = hardware.hardware_page(subject) if hardware else resolve_name(_PAGES[record.command])(subject)
     sections = list(page.sections)
     if note := _engine_note(record):
         sections.insert(1, Section("", [note]))
-    if subject.metric and record.kind != "guess":  # A guess run's verdict says it already.
+    if subject.metric and record.command != "guess":  # A guess run's verdict says it already.
         is_rate = "count" in (summary_champion(subject.store) or ())
         page = replace(page, verdict=f"{page.verdict} {subject.metric.sentence(is_rate)}")
     if not record.finished:
         if "unfinished" not in page.verdict:
             page = replace(page, verdict=f"The run is unfinished. So far: {page.verdict}")
         sections.insert(0, Section("", [Note("This page shows the run so far. toddle resume finishes it.")]))
-    own = _task_sections(subject)
-    walking = Walking.of(subject.store)
-    first = [section for section in own if walking and section.title in _LEADING_SECTIONS]
-    page = replace(page, sections=[*sections, *own[len(first) :], _provenance(page, store)])
-    page = led_by_sight(page, subject)
-    # A search on the floor first says whether it was only a rehearsal.
-    return led_by_walking(page, walking, first, int(record.kind == "floor")) if walking else page
-
-
-def _task_sections(subject: Subject) -> list[Section]:
-    if (spec := subject.store.record.task) is None:
-        return []
-    if RobotDetails.of(spec):
-        return any_robot.sections(subject)
-    builders = [builder for prefix, builder in _TASK_SECTIONS.items() if spec.identity.member.startswith(prefix)]
-    return [section for builder in builders for section in resolve_name(builder)(subject)]
+    page = kind_of(record.task).extend_page(replace(page, sections=sections), subject)
+    return replace(page, sections=[*page.sections, _provenance(page, store)])
 
 
 def _engine_note(record: Record) -> str | Note | None:

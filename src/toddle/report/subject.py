@@ -10,6 +10,7 @@ from typing import cast
 from toddle.analysis.champion import stored_metric
 from toddle.core.arguments import missing_secrets
 from toddle.core.errors import ToddleError
+from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
@@ -61,8 +62,8 @@ class Subject:
     @cached_property
     def episode(self) -> Trace | str:
         """One fresh episode of the champion, filmed if it can be; or the reason that there is none."""
-        if self.store.record.kind == "floor":
-            return "the trials were on the floor. toddle replay films the champion in simulation."
+        if reason := kind_of(self.store.record.task).why_not_filmed(self.store):
+            return reason
         if self.store.policy is None:
             return "the run has no champion yet."
         if self.task is None and missing_secrets(self.store.policy.task.env_args):
@@ -72,8 +73,8 @@ class Subject:
         if self.task is None and self.store.policy.task.wrappers_name_code:
             flags = "--wrapper" if self.store.policy.task.identity.home is None else "--task and --wrapper"
             return f"the task's wrappers are Python code, which toddle runs only when you repeat them with {flags}."
-        if self.task is None and self.store.policy.task.identity.is_robot_file:
-            return "the task is a robot's file, which toddle loads only when you repeat it with --task."
+        if self.task is None and (kind := self.store.policy.task.identity.file_kind):
+            return f"the task is {kind.file_noun}, which toddle loads only when you repeat it with --task."
         if self.task is None:
             return "the task is Python code, which toddle runs only when you repeat it with --task."
         try:

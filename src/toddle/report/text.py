@@ -3,8 +3,8 @@
 from typing import cast
 
 from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary, Score
-from toddle.analysis.walking import Walking
 from toddle.analysis.wording import counted, interval, number, telling_digits
+from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.runs.store import Store
 
@@ -49,4 +49,4 @@ def summary_lines(store: Store) -> list[str]:
         lines.insert(0, cast(GuessSummary, summary)["verdict"])
     else:
         lines[1:1] = metric_lines(cast(EvolveSummary, summary), summary["champion"])
-    return [walking.sentence, *lines] if (walking := Walking.of(store)) else lines
+    return [headline, *lines] if (headline := kind_of(store.record.task).headline(store)) else lines

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from toddle.core.robot_details import KEY, RobotDetails
+from toddle.robots.details import KEY, RobotDetails
 from toddle.robots.robot import Robot
 
 

@@ -1,31 +1,58 @@
 """The sections on a robot that was given as an MJCF or URDF file: how far it goes, and what touches the floor."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from toddle.analysis.scores import METRIC
-from toddle.analysis.walking import Walking
-from toddle.analysis.wording import percent
+from toddle.analysis.wording import counted, percent
 from toddle.core.arrays import Arrays
-from toddle.core.robot_details import RobotDetails
 from toddle.engines.trace import Trace
 from toddle.report.drawing import BLUE, GREY, RED, WIDE, legend_above, new_axes
-from toddle.report.page import Code, Note, Part, Plot, Section
+from toddle.report.page import Code, Fact, Film, Note, Page, Part, Plot, Section
 from toddle.report.subject import Subject, film_seed
+from toddle.robots.details import RobotDetails
+from toddle.robots.walking import Walking, metres
 from toddle.tasks.task import Task
 
 _MOST_BODIES = 16
 
 
-def sections(subject: Subject) -> list[Section]:
+def extend_page(page: Page, subject: Subject) -> Page:
     spec, walking, stored = subject.store.record.task, Walking.of(subject.store), subject.store.get("champion")
     if not (spec and walking and stored and (details := RobotDetails.of(spec))):
-        return []
+        return page
     parts: list[Part | None] = [_saturation(stored), _endings(walking, stored)]
     if subject.task and subject.task.spec.fingerprint != spec.fingerprint:
         parts.append(Note("The robot's files have changed since this run. The contacts and film show the new robot."))
     if subject.task and isinstance(subject.episode, Trace) and not subject.episode.failed:
         parts.append(_contacts(_touching(subject.task, subject.episode, film_seed(subject.seed)), details.control_hz))
-    return [Section("Does it walk?", parts), Section("The task", [Code(str(spec.details.get("description", "")))])]
+    described = Section("The task", [Code(str(spec.details.get("description", "")))])
+    page = replace(page, sections=[*page.sections, described])
+    return led_by_walking(page, walking, [Section("Does it walk?", parts)])
+
+
+def led_by_walking(page: Page, walking: Walking, own: Sequence[Section], place: int = 0) -> Page:
+    """Return the page with an opening that says whether the robot walks, how far, and how often it falls."""
+    facts = [
+        Fact("Median distance", metres(walking.distance), f"its own height is {metres(walking.height)}"),
+        Fact("Falls", percent(walking.fallen.mean()), f"of {counted(len(walking.fallen), 'fresh episode')}"),
+    ]
+    return led_by(page, walking.sentence, facts, own, place)
+
+
+def led_by(page: Page, sentence: str, facts: Sequence[Fact], own: Sequence[Section], place: int = 0) -> Page:
+    """Return the page with the robot's `own` sections at `place`. The champion's film moves to the end of them."""
+    films = [part for part in page.parts() if isinstance(part, Film) and own][:1]
+    usual = [replace(each, parts=[part for part in each.parts if part not in films]) for each in page.sections]
+    own = [*own[:-1], *(replace(last, parts=[*last.parts, *films]) for last in own[-1:])]
+    return replace(
+        page,
+        verdict=f"{sentence} {page.verdict}",
+        facts=[*facts, *page.facts],
+        sections=[*usual[:place], *own, *usual[place:]],
+    )
 
 
 def _saturation(stored: Arrays) -> str | None:

@@ -21,6 +21,7 @@ from pydantic import Field, JsonValue, NonNegativeInt
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError, UnsoundResultsError
 from toddle.core.files import checksum, plain, write_json
+from toddle.core.kinds import kind_of_hardware
 from toddle.core.outputs import remove_output
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse, read_stored
@@ -79,9 +80,9 @@ class Record(Model):
     """The newer states of the run, in order. The last takes the place of all the others once it is whole."""
 
     @property
-    def kind(self) -> str:
-        """The command, or "floor" for a search on a robot, which is resumed and reported in its own way."""
-        return "floor" if self.options.get("engine") == "floor" else self.command
+    def on_hardware(self) -> bool:
+        """Whether the run played on hardware. Its kind of task then resumes and reports it in its own way."""
+        return kind_of_hardware(self.options.get("engine")) is not None
 
     @property
     def doubt(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from toddle.biped.ids import ENTRY_POINTS as BIPED_IDS
+from toddle.core.kinds import is_own_id
 from toddle.tasks.resolve import find_twin
 
 TRACED = (
@@ -17,7 +17,7 @@ TRACED = (
 
 
 def _engine(spec: EnvSpec) -> str:
-    return "native" if spec.id in (*TRACED, *BIPED_IDS) or find_twin(spec, {}) else "gym"
+    return "native" if spec.id in TRACED or is_own_id(spec.id) or find_twin(spec, {}) else "gym"
 
 
 def registered_tasks() -> list[dict[str, Any]]:

@@ -12,10 +12,10 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from toddle.biped.ids import ENTRY_POINTS as BIPED_IDS
 from toddle.core.arguments import check_secrets_given
 from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
+from toddle.core.kinds import is_own_id
 from toddle.core.metric import RETURN, Metric
 from toddle.core.secrets import remember_secrets
 from toddle.core.spaces import describe_actions, describe_observations
@@ -102,7 +102,7 @@ def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
             name = task.spec.name
             raise InputError(f"{name} has no step limit. Set `max_steps` in its class, or give --max-steps.")
         return task
-    if task.spec.name in BIPED_IDS and not task.spec.is_wrapped:
+    if is_own_id(task.spec.name) and not task.spec.is_wrapped:
         return replace(task, seed_bits=64)
     return with_independence(task, env, close)
 
@@ -126,8 +126,8 @@ def _untrusted(spec: TaskSpec, command: str) -> InputError:
     what, keywords, flags = "This task's wrappers are Python code, which toddle never runs", [], []
     if spec.identity.home is not None:
         what, keywords, flags = "This task is Python code, which toddle never runs", ["task="], ["--task", spec.name]
-    if spec.identity.is_robot_file:
-        what = "This task is a robot's file, which toddle never loads"
+    if kind := spec.identity.file_kind:
+        what = f"This task is {kind.file_noun}, which toddle never loads"
     if spec.wrappers_name_code:
         keywords += ["wrappers="]
         flags += [word for wrapper in spec.wrappers for word in ("--wrapper", wrapper)]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -15,7 +14,6 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.task_identity import TaskIdentity
-from toddle.robots import robot_env
 from toddle.tasks.fingerprint import fingerprint_of
 from toddle.tasks.names import name_of
 from toddle.tasks.native import NativeTask
@@ -80,8 +78,8 @@ def find_source(task: Any, homes: Homes) -> Source:
 
 
 def _by_name(name: str, homes: Homes) -> Source:
-    if TaskIdentity.named(name).is_robot_file:
-        return Source(name, partial(robot_env, name))
+    if kind := TaskIdentity.named(name).file_kind:
+        return Source(name, kind.maker(name))
     home, _, member = name.rpartition(":")
     if member.endswith(".py"):
         raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")

@@ -19,11 +19,11 @@ WORTH_ZERO = {
 }
 
 
-def confirms(draw, value, leaders, on_a_robot=False):
+def confirms(draw, value, leaders, on_hardware=False):
     """Whether any of so many leaders in a row is confirmed, with a resume before each."""
     target = None
     for leader in range(1, leaders + 1):
-        resumed = Target(value, 5 if on_a_robot else 100, on_a_robot)
+        resumed = Target(value, 5 if on_hardware else 100, on_hardware)
         if target:
             resumed.restore_state(target.state_arrays())
         target = resumed
@@ -35,17 +35,17 @@ def confirms(draw, value, leaders, on_a_robot=False):
     return False
 
 
-@pytest.mark.parametrize(("returns", "on_a_robot"), [*((name, False) for name in WORTH_ZERO), ("normal", True)])
-def test_a_target_just_above_the_truth_is_seldom_confirmed(returns, on_a_robot):
+@pytest.mark.parametrize(("returns", "on_hardware"), [*((name, False) for name in WORTH_ZERO), ("normal", True)])
+def test_a_target_just_above_the_truth_is_seldom_confirmed(returns, on_hardware):
     random = np.random.default_rng(0)
-    runs = [confirms(lambda count: WORTH_ZERO[returns](random, count), 1e-3, 60, on_a_robot) for _ in range(40)]
+    runs = [confirms(lambda count: WORTH_ZERO[returns](random, count), 1e-3, 60, on_hardware) for _ in range(40)]
     assert sum(runs) <= 2
 
 
-@pytest.mark.parametrize(("margin", "on_a_robot"), [(1, False), (4, True)])
-def test_a_target_well_below_the_truth_is_confirmed_by_the_first_leader(margin, on_a_robot):
+@pytest.mark.parametrize(("margin", "on_hardware"), [(1, False), (4, True)])
+def test_a_target_well_below_the_truth_is_confirmed_by_the_first_leader(margin, on_hardware):
     random = np.random.default_rng(0)
-    assert sum(confirms(lambda count: random.normal(margin, size=count), 0, 1, on_a_robot) for _ in range(40)) >= 38
+    assert sum(confirms(lambda count: random.normal(margin, size=count), 0, 1, on_hardware) for _ in range(40)) >= 38
 
 
 def test_the_test_is_outside_the_budget_and_is_reported():

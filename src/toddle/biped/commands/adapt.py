@@ -16,7 +16,6 @@ import numpy as np
 from toddle.analysis.champion import Judge
 from toddle.analysis.records import EvolveSummary
 from toddle.analysis.scores import METRIC
-from toddle.analysis.walking import Walking
 from toddle.analysis.wording import counted
 from toddle.biped import WALKER
 from toddle.biped.commands.options import TASKS, AdaptOptions, WalkOptions
@@ -27,6 +26,7 @@ from toddle.biped.engines.floor import FloorEngine
 from toddle.biped.ids import MOVES
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
+from toddle.biped.walking import walking_of
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.console import say
 from toddle.core.errors import InputError
@@ -222,7 +222,7 @@ class Adaptation:
             elite=None if elite == THE_WALKER else elite,
             falls=int(tried.fell.sum()),
         )
-        if walking := Walking.of(store):
+        if walking := walking_of(store):
             summary["finding"] = walking.finding
         return summary
 

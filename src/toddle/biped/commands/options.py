@@ -57,7 +57,7 @@ class FloorOptions(EvolveOptions, RobotOptions):
 
     task: Literal["toddle/Biped-v0", "toddle/BipedWalk-v0"] = "toddle/BipedWalk-v0"
     fitness: Fitness = option("progress", _FITNESS)
-    engine: Literal["floor"] = "floor"  # type: ignore[assignment]
+    engine: Literal["floor"] = "floor"
     env_args: Annotated[Assignments, Field(max_length=0)] = {}
     wrappers: Annotated[Wrappers, Field(max_length=0)] = []
     metric: None = None

@@ -17,7 +17,7 @@ from toddle.core.display import OPENGL_ADVICE
 from toddle.engines.trace import Trace, trace
 from toddle.report.page import Fact, Note, Page, Part, Section, Table
 from toddle.report.subject import Subject, film_seed
-from toddle.report.walking import led_by
+from toddle.robots.page import led_by
 
 _TRACED = 12
 _RENDERED = "rendered_"

@@ -1,5 +1,7 @@
 """The biped's own sections: whether the champion really walks, on both legs, and how its gait evolved."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from toddle.analysis.scores import METRIC
@@ -8,10 +10,13 @@ from toddle.biped.body import SONAR_BEAM_DEGREES
 from toddle.biped.gait import Footwork, Gait
 from toddle.biped.pages import plots
 from toddle.biped.pages.history import history_sections
+from toddle.biped.pages.sight import led_by_sight
+from toddle.biped.walking import walking_of
 from toddle.core.arrays import Arrays
 from toddle.engines.trace import Trace, trace
-from toddle.report.page import Note, Part, Section, Table
+from toddle.report.page import Note, Page, Part, Section, Table
 from toddle.report.subject import Subject, film_seed
+from toddle.robots.page import led_by_walking
 from toddle.tasks.task import Task
 
 CHEAT_MM = 50.0
@@ -22,6 +27,7 @@ LIMP = 0.5
 _PROGRESS_MM = 50.0
 _TRACED = 8
 _MOST_MOVES = 60
+_LEADING_SECTIONS = ("Does it walk?", "On both legs?")
 _MEASURES = {
     "distance_mm": "True distance forward (mm)",
     "sideways_mm": "True distance to the left (mm)",
@@ -31,6 +37,16 @@ _MEASURES = {
     "tilt": "Tilt at the end (m/s²)",
     "asymmetry": "Asymmetry of the servos' moves (0 to 1)",
 }
+
+
+def extend_page(page: Page, subject: Subject) -> Page:
+    """Return the page led by what the champion sees and whether it walks, with the history of its gait at the end."""
+    spec, walking = subject.store.record.task, walking_of(subject.store)
+    own = sections(subject) if spec and spec.identity.member.startswith("toddle/Biped") else []
+    first = [section for section in own if walking and section.title in _LEADING_SECTIONS]
+    page = led_by_sight(replace(page, sections=[*page.sections, *own[len(first) :]]), subject)
+    # A search on the floor first says whether it was only a rehearsal.
+    return led_by_walking(page, walking, first, int(subject.store.record.on_hardware)) if walking else page
 
 
 def sections(subject: Subject) -> list[Section]:

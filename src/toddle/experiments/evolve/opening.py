@@ -6,6 +6,7 @@ from toddle.analysis.losses import Losses
 from toddle.core import limits
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
+from toddle.core.kinds import kind_of_hardware
 from toddle.core.randomness import Stream, generator
 from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
 from toddle.experiments.evolve.leaders import Snapshots, leader_record
@@ -70,8 +71,8 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
     mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
     running = options.scale_observations and searcher.adapts_scaling
     leaders, members = leader_record(network, running), searcher.members()
-    # A robot cannot play the hundreds of episodes that it takes to rule out a rare loss.
-    on_a_robot = options.engine == "floor"
+    # Hardware cannot play the hundreds of episodes that it takes to rule out a rare loss.
+    on_hardware = kind_of_hardware(options.engine) is not None
     target = np.inf if options.target is None else options.target
     return SearchState(
         setup=setup,
@@ -83,8 +84,8 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
         scaling_mean=mean,
         scaling_gain=gain,
         tally=Tally(),
-        target=Target(target, setup.selection_episodes, on_a_robot, setup.costs.scoring_ratio),
-        losses=None if options.threshold is None or on_a_robot else Losses(options.threshold),
+        target=Target(target, setup.selection_episodes, on_hardware, setup.costs.scoring_ratio),
+        losses=None if options.threshold is None or on_hardware else Losses(options.threshold),
         leader=leaders.rows[:1].copy(),
         leaders=leaders,
         snapshots=None if lean else Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES, running),

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, Field, field_serializer, model_validator
 
-from toddle.biped import or_walker
 from toddle.core import limits
 from toddle.core.errors import InputError
+from toddle.core.kinds import or_shipped
 from toddle.core.validation import Count
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOptions, option
@@ -76,7 +76,7 @@ class EvolveOptions(SearchOptions):
         """The `--from` policy, or None."""
         given = self.start_from
         if isinstance(given, str | PathLike):
-            return Policy.load(or_walker(given))
+            return Policy.load(or_shipped(given))
         if given is not None and not isinstance(given := getattr(given, "policy", given), Policy):
             raise InputError(f"start_from should be a run, a policy or the path of one, not {self.start_from!r:.60}.")
         return given

@@ -3,7 +3,7 @@
 from toddle.analysis.champion import Judge
 from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import Claim
-from toddle.analysis.walking import Walking
+from toddle.core.kinds import kind_of
 from toddle.engines.base import Plan
 from toddle.experiments.champion import play_champion
 from toddle.experiments.evolve.archive import store_archive
@@ -54,8 +54,8 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
         "confirmation": None if setup.options.target is None else search.target.confirmation(),
         "champion": champion,
     }
-    if walking := Walking.of(store):
-        summary["finding"] = walking.finding
+    if finding := kind_of(setup.task.spec).finding(store):
+        summary["finding"] = finding
     store.commit(finished=True, summary=summary)
     return summary
 

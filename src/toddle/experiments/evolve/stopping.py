@@ -6,6 +6,7 @@ from typing import Any
 from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import exactly
+from toddle.core.kinds import kind_of_hardware
 from toddle.engines.base import Outcome
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions
 from toddle.search.methods import method_name
@@ -82,7 +83,7 @@ def _how_reached(summary: EvolveSummary) -> str:
         return f"The search stopped at {target}, by the first release's test, which luck alone could pass."
     episodes = confirmation["episodes"] or 0
     finding = f"fresh episodes confirmed {target}"
-    if summary["engine"] == "floor":
+    if kind_of_hardware(summary["engine"]):
         finding = f"fresh trials averaged above {target}, but are too few to confirm it"
     return f"{episodes:,} {finding}. {missed_losses(episodes)}"
 

@@ -19,8 +19,8 @@ from toddle.search.state import Stateful, fields
 _LONG_SCREEN = 100
 _WAIT_FACTOR = 9
 """After a miss, the search plays this many times what the checks cost, so that they take about a tenth."""
-_ROBOT_TEST = 10
-"""The fewest trials of a test on a real robot."""
+_HARDWARE_TEST = 10
+"""The fewest trials of a test on hardware."""
 
 
 class Stage(IntEnum):
@@ -35,14 +35,14 @@ class Stage(IntEnum):
 class Target(Stateful):
     """The progress toward a mean return of `value`, which is infinite in a run without a target.
 
-    `on_a_robot`, a test is a few trials. It allows for ordinary noise, but cannot rule out rare losses.
+    With `on_hardware`, a test is a few trials. It allows for ordinary noise, but cannot rule out rare losses.
     An episode of a test takes as long as `test_cost` episodes of the search.
     """
 
     checkpoint_fields = fields("stage", "batches", "tests", "test_episodes", "returns", "bound", "losses", "wait_until")
 
-    def __init__(self, value: float, selection_episodes: int, on_a_robot: bool = False, test_cost: float = 1) -> None:
-        self.value, self.on_a_robot, self._test_cost = value, on_a_robot, test_cost
+    def __init__(self, value: float, selection_episodes: int, on_hardware: bool = False, test_cost: float = 1) -> None:
+        self.value, self.on_hardware, self._test_cost = value, on_hardware, test_cost
         self._long_screen = max(2, min(_LONG_SCREEN, selection_episodes))
         self._short_screen = max(1, self._long_screen // 10)
         self.stage: int = Stage.SEARCHING
@@ -67,8 +67,8 @@ class Target(Stateful):
         """The fresh episodes that the leader should play next, or 0."""
         if not self.testing:
             return (0, self._short_screen, self._long_screen)[self.stage]
-        if self.on_a_robot:
-            return max(0, max(_ROBOT_TEST, self._long_screen) - len(self.returns))
+        if self.on_hardware:
+            return max(0, max(_HARDWARE_TEST, self._long_screen) - len(self.returns))
         return self._claim().episodes_owed(self.returns)
 
     def note_generation(self, returns: Floats, best: float, total_episodes: int) -> None:
@@ -116,7 +116,7 @@ class Target(Stateful):
         """The lower bound that the finished test gives, or -inf if the leader failed it."""
         claim = self._claim()
         bound = claim.bound(self.returns)
-        passed = reaches(bound, self.value) if self.on_a_robot else claim.holds(self.returns)
+        passed = reaches(bound, self.value) if self.on_hardware else claim.holds(self.returns)
         return bound if passed else -np.inf
 
     def _claim(self) -> Claim:

@@ -1,16 +1,14 @@
 """Whether a robot's champion walks, stands or falls, from its fresh episodes."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
-from toddle.analysis.records import WalkingFinding
 from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import beside, counted, number
-from toddle.biped.transfer import Origin
 from toddle.core.arrays import Floats
-from toddle.core.robot_details import RobotDetails
+from toddle.robots.details import RobotDetails
 from toddle.runs.store import Store
 
 MOST_FALLS = 0.1
@@ -28,20 +26,18 @@ class Walking:
 
     @classmethod
     def of(cls, store: Store) -> Self | None:
-        """None unless the run has a champion, on a robot whose true distance is known."""
-        spec, stored = store.record.task, store.get("champion")
-        if not (spec and stored and f"{METRIC}fallen" in stored):
+        """Return None unless the run has a champion, on a robot that was given as a file."""
+        details = RobotDetails.of(store.record.task)
+        return cls.measured(store, "distance_m", details.height_m) if details else None
+
+    @classmethod
+    def measured(cls, store: Store, metric: str, height: float, units_per_metre: int = 1) -> Self | None:
+        """Return None unless the champion's episodes stored their falls, and their distances as `metric`."""
+        stored = store.get("champion")
+        if not (stored and {METRIC + "fallen", METRIC + metric} <= stored.keys()):
             return None
-        if (details := RobotDetails.of(spec)) and f"{METRIC}distance_m" in stored:
-            distances, height = stored[f"{METRIC}distance_m"], details.height_m
-        elif f"{METRIC}distance_mm" in stored and (biped := Origin.of(spec)):
-            frame = biped.robot.frame
-            distances = stored[f"{METRIC}distance_mm"] / 1000
-            height = (frame.ankle_height_mm + frame.leg_mm + frame.box_mm) / 1000
-        else:
-            return None
-        failed = np.isnan(stored["returns"])
-        return cls(np.where(failed, np.nan, distances), failed | (stored[f"{METRIC}fallen"] != 0), height)
+        failed, distances = np.isnan(stored["returns"]), stored[METRIC + metric] / units_per_metre
+        return cls(np.where(failed, np.nan, distances), failed | (stored[METRIC + "fallen"] != 0), height)
 
     @property
     def distance(self) -> float:
@@ -50,7 +46,7 @@ class Walking:
         return float(np.median(known)) if known.size else np.nan
 
     @property
-    def finding(self) -> WalkingFinding:
+    def finding(self) -> Literal["walks", "stands", "falls"]:
         if self.fallen.mean() > MOST_FALLS:
             return "falls"
         return "walks" if self.distance >= self.height else "stands"

@@ -1,0 +1,43 @@
+"""What the general layers ask about the task that is made of a robot's file."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from toddle.core.kinds import TaskKind
+
+if TYPE_CHECKING:
+    from toddle.core.task_spec import TaskSpec
+    from toddle.report.page import Page
+    from toddle.report.subject import Subject
+    from toddle.runs.store import Store
+
+
+class RobotFileKind(TaskKind):
+    file_suffixes = (".xml", ".urdf")
+    file_noun = "a robot's file"
+
+    def recognises(self, spec: TaskSpec) -> bool:
+        from toddle.robots.details import KEY
+
+        return KEY in spec.details
+
+    def maker(self, file: str) -> Callable[..., Any]:
+        from toddle.robots.task import robot_env
+
+        return partial(robot_env, file)
+
+    def finding(self, store: Store) -> str | None:
+        from toddle.robots.walking import Walking
+
+        return walking.finding if (walking := Walking.of(store)) else None
+
+    def headline(self, store: Store) -> str | None:
+        from toddle.robots.walking import Walking
+
+        return walking.sentence if (walking := Walking.of(store)) else None
+
+    def extend_page(self, page: Page, subject: Subject) -> Page:
+        from toddle.robots.page import extend_page
+
+        return extend_page(page, subject)
