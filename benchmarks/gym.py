@@ -15,8 +15,8 @@ from benchmarks.table import figure, header, row
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
-from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import decoder
 from toddle.policy.network import Networks
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task

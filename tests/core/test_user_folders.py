@@ -12,7 +12,7 @@ assert coverage.MINE
 """
 SCRIPT = """
 from pathlib import Path
-from toddle.tasks.user_files import run_file
+from toddle.tasks.loading.user_files import run_file
 
 run_file(Path("task/env.py"))
 import numba

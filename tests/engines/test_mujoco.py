@@ -9,8 +9,8 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.choose import open_engine
-from toddle.policy.actions import perturb_by_seed
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import perturb_by_seed
 from toddle.policy.scaling import Scaling
 from toddle.tasks.resolve import resolve_task
 

@@ -19,7 +19,7 @@ CLOCKS = {"run", "search_seconds", "seconds"}
 
 @pytest.fixture
 def world(monkeypatch):
-    monkeypatch.setattr("toddle.tasks.recordings._MOST_EPISODES", 4)
+    monkeypatch.setattr("toddle.tasks.trial.episodes._MOST_EPISODES", 4)
     monkeypatch.setattr("toddle.experiments.reference_episodes._MOST_EPISODES", 2)
     return World().install(monkeypatch)
 

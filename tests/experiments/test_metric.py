@@ -11,8 +11,8 @@ from toddle.analysis.scores import mean_return
 from toddle.core.errors import InputError
 from toddle.core.metric import Metric
 from toddle.lanes import where
-from toddle.tasks import metrics
 from toddle.tasks.resolve import resolve_task
+from toddle.tasks.trial import metrics
 
 SMALL = {"seed": 0, "workers": 1, "quiet": True}
 

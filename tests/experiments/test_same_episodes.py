@@ -55,7 +55,7 @@ class Copycat(gymnasium.Env):
 def without_workers(monkeypatch):
     usual = choose.engine_class
     monkeypatch.setattr(choose, "engine_class", lambda name: InlineGymEngine if name == "gym" else usual(name))
-    monkeypatch.setattr("toddle.tasks.recordings._MOST_EPISODES", 4)
+    monkeypatch.setattr("toddle.tasks.trial.episodes._MOST_EPISODES", 4)
     monkeypatch.setattr(reference_episodes, "_MOST_EPISODES", 4)
     monkeypatch.setattr(same_episodes, "differs_between_processes", lambda task: False)
 

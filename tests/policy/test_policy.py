@@ -15,8 +15,8 @@ from toddle import InputError, Policy
 from toddle.core.randomness import derive
 from toddle.core.spaces import describe
 from toddle.core.task_spec import TaskSpec
-from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import decoder
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Moments, Scaling
 

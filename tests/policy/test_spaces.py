@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 import toddle
 from toddle.core.spaces import describe, has_bound_at_type_limit
 from toddle.core.task_spec import TaskSpec
-from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
-from toddle.policy.observations import flattener
+from toddle.policy.inputs_outputs import decoder, flattener
 
 BIG = np.finfo(np.float32).max
 INF = np.inf

@@ -10,9 +10,7 @@ from searching import searcher
 
 import toddle
 from toddle.core.randomness import Stream, generator
-from toddle.search.episode_noise import EpisodeNoise
-from toddle.search.running_scaling import RunningScaling
-from toddle.search.survival_bonus import SurvivalBonus
+from toddle.search.adaptation import EpisodeNoise, RunningScaling, SurvivalBonus
 
 QUIET = {"workers": 1, "quiet": True, "report": False, "seed": 0, "final_episodes": 4}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from searching import searcher
 
 from toddle.core.errors import InputError
-from toddle.search.map_elites_grid import MeasureGrid
+from toddle.search.map_elites import MeasureGrid
 from toddle.search.methods import parse_settings
 
 SIZE, BINS, RANGES = 8, 12, [[-4, 4], [-4, 4]]

@@ -47,7 +47,7 @@ def line_with(**methods):
     ],
 )
 def test_refusals_name_cause_and_remedy(task, arguments, message, monkeypatch):
-    monkeypatch.setattr("toddle.tasks.probe._PATIENCE_SECONDS", float("inf"))
+    monkeypatch.setattr("toddle.tasks.trial.episodes._PATIENCE_SECONDS", float("inf"))
     with pytest.raises(InputError, match=message):
         resolve_task(task, arguments)
 

@@ -16,7 +16,7 @@ from toddle.core.validation import parse
 from toddle.policy.policy import Policy, StoredPolicy
 from toddle.runs.data_files import read_arrays
 from toddle.runs.store import RUN_FILE, Store
-from toddle.search.map_elites_grid import MeasureGrid
+from toddle.search.map_elites import MeasureGrid
 
 ARCHIVE = "archive"
 """The name of a run's arrays."""

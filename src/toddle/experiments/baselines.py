@@ -14,8 +14,8 @@ from toddle.experiments.champion import best_finalist, play_until_decided, share
 from toddle.experiments.guess_checks import MOST_CONSTANTS, Checks, ExtraEpisodes
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
-from toddle.policy.actions import decoder
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import decoder
 from toddle.policy.scaling import Moments
 from toddle.tasks.task import Task
 

@@ -14,7 +14,7 @@ from toddle.experiments.options import EvalOptions, PlayOptions
 from toddle.experiments.setup import announce, task_summary
 from toddle.experiments.stored_task import changed_arguments, remake_task, same_wrappers
 from toddle.policy.policy import Policy
-from toddle.tasks.names import names_same_task
+from toddle.tasks.loading.sources import names_same_task
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 

@@ -19,8 +19,7 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import checksum
 from toddle.core.randomness import derive, unit_interval
 from toddle.engines.gym.player import blaming_the_environment
-from toddle.policy.actions import decoder, one_by_one
-from toddle.policy.observations import flattener
+from toddle.policy.inputs_outputs import decoder, flattener, one_by_one
 from toddle.tasks.global_random import globals_restored, seed_globals
 from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Task

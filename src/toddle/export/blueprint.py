@@ -15,7 +15,7 @@ from toddle.biped.transfer import Origin, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
 from toddle.core.spaces import Box, Choices, Group, Space
-from toddle.policy.actions import BoxMap
+from toddle.policy.inputs_outputs import BoxMap
 from toddle.policy.policy import Policy
 from toddle.robots.details import RobotDetails
 

@@ -15,10 +15,9 @@ from toddle.core.outputs import check_replaceable, renew_output, write_output
 from toddle.core.spaces import ActionSpace, Space
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, read_stored
-from toddle.policy.actions import decoder, one_by_one, perturb
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import decoder, flattener, one_by_one, perturb
 from toddle.policy.network import Networks
-from toddle.policy.observations import flattener
 from toddle.policy.scaling import Scaling
 
 POLICY_FILE = "policy.json"

@@ -16,8 +16,7 @@ from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.errors import InputError
 from toddle.core.validation import Count, Model
 from toddle.policy.architecture import Architecture
-from toddle.search.attributes import AttributeReader, AttributeWriter
-from toddle.search.state import Stateful, fields
+from toddle.search.state import AttributeReader, AttributeWriter, Stateful, fields
 
 Size = Annotated[Count, Field(ge=1, le=limits.MAX_POPULATION)]
 Population = Annotated[Count, Field(ge=2, le=limits.MAX_POPULATION)]

@@ -11,12 +11,9 @@ from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
 from toddle.policy.priors import QUANTILE_BITS, quantile_table
 from toddle.policy.scaling import Scaling
+from toddle.search.adaptation import EpisodeNoise, GentleStart, RunningScaling, SurvivalBonus
 from toddle.search.base import PlayedGeneration, Population, Searcher, Start, one_thread
-from toddle.search.episode_noise import EpisodeNoise
-from toddle.search.gentle_start import GentleStart
-from toddle.search.running_scaling import RunningScaling
 from toddle.search.state import fields
-from toddle.search.survival_bonus import SurvivalBonus
 
 LARGE_GENOME = 400
 

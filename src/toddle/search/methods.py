@@ -18,8 +18,7 @@ from toddle.search.grid import Grid
 from toddle.search.guess import Guess
 from toddle.search.harvey import Harvey
 from toddle.search.hill_climb import HillClimb
-from toddle.search.map_elites import MapElites
-from toddle.search.map_elites_grid import MeasureGrid
+from toddle.search.map_elites import MapElites, MeasureGrid
 from toddle.search.microbial import Microbial
 
 METHODS: dict[str, type[Searcher]] = {

@@ -15,9 +15,8 @@ from gymnasium.wrappers import TransformObservation
 from toddle.core.errors import InputError
 from toddle.tasks.global_random import globals_restored
 from toddle.tasks.mujoco_log import no_mujoco_log
-from toddle.tasks.probe import Trial
-from toddle.tasks.recordings import Recordings
 from toddle.tasks.task import Independence, Task
+from toddle.tasks.trial.episodes import Recordings, Trial
 
 _STEPS = 20
 _EPISODES = 20

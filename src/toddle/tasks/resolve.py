@@ -23,17 +23,15 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.classic import TWINS
 from toddle.tasks.global_random import globals_restored
-from toddle.tasks.independence import with_independence
-from toddle.tasks.maker import EnvMaker, Wrap, own_limit, unknown_arguments
-from toddle.tasks.maker import wrappers as wrappers_of
-from toddle.tasks.metrics import EpisodeTotal, with_metric_found
+from toddle.tasks.loading.maker import EnvMaker, Shipment, Wrap, own_limit, unknown_arguments, with_entry_point_loaded
+from toddle.tasks.loading.maker import wrappers as wrappers_of
+from toddle.tasks.loading.sources import Homes, find_source, find_wrapper, joint_fingerprint
+from toddle.tasks.loading.threshold import Threshold, own_threshold
 from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.native import NativeEnv, NativeTask
-from toddle.tasks.shipping import Shipment, with_entry_point_loaded
-from toddle.tasks.sources import Homes, find_source
 from toddle.tasks.task import Task
-from toddle.tasks.threshold import Threshold, own_threshold
-from toddle.tasks.wrapping import find_wrapper, joint_fingerprint
+from toddle.tasks.trial.independence import with_independence
+from toddle.tasks.trial.metrics import EpisodeTotal, with_metric_found
 
 
 def resolve_task(

@@ -14,8 +14,8 @@ from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
+from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.episodes.state import inputs_of
 from toddle.tracing.episodes.transitions import LIST_EVENT, Ending, Transition, Transitions
 from toddle.tracing.errors import Place, Untraceable

@@ -18,7 +18,7 @@ from toddle.biped.commands import adapt
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
 from toddle.experiments.archive import Archive, archive_arrays
-from toddle.search.map_elites_grid import MeasureGrid
+from toddle.search.map_elites import MeasureGrid
 
 SHORT = "robot adapt map.npz --seed 0 --final-episodes 1 --out run"
 

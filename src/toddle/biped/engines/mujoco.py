@@ -12,8 +12,8 @@ from toddle.biped.ids import ENTRY_POINTS
 from toddle.core.arrays import Arrays, Keys
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.policy.actions import decoder, perturb_by_seed
 from toddle.policy.architecture import Architecture
+from toddle.policy.inputs_outputs import decoder, perturb_by_seed
 from toddle.policy.network import Networks
 from toddle.tasks.task import Task
 

@@ -13,8 +13,8 @@ from toddle.engines.audited.own_luck import OwnLuckAuditor
 from toddle.engines.audited.replays import Disagreement, Replays
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Independence, Task
+from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable

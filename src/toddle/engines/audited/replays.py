@@ -17,13 +17,12 @@ from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.operations import INT32
 from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
-from toddle.policy.actions import decoder, one_by_one, perturb
+from toddle.policy.inputs_outputs import decoder, flattener, one_by_one, perturb
 from toddle.policy.network import Networks
-from toddle.policy.observations import flattener
 from toddle.tasks.dynamics import SEED_TYPES
 from toddle.tasks.global_random import seed_globals
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE
 from toddle.tasks.task import Task
+from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.pool import pool_number
 from toddle.tracing.episodes.real import reset_for_pool, unnoticed

@@ -9,8 +9,8 @@ import numpy as np
 from toddle.core.errors import UnsoundResultsError
 from toddle.engines.base import Batch
 from toddle.engines.gym.round import Episodes
-from toddle.tasks.independence import DECLARATION
 from toddle.tasks.task import Independence, Task
+from toddle.tasks.trial.independence import DECLARATION
 
 _FIRST_SECONDS = 0.1
 """The time for replays of the first episodes, so that a short run is checked closely."""

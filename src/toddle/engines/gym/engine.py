@@ -20,8 +20,8 @@ from toddle.engines.gym import guardian, worker
 from toddle.engines.gym.round import Episodes
 from toddle.engines.shares import factored
 from toddle.tasks.mujoco_log import no_mujoco_log
-from toddle.tasks.probe import flags_in
 from toddle.tasks.task import Independence, Task
+from toddle.tasks.trial.episodes import flags_in
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

@@ -7,7 +7,7 @@ import gymnasium
 import psutil
 from gymnasium.wrappers import OrderEnforcing
 
-from toddle.tasks.maker import wrappers
+from toddle.tasks.loading.maker import wrappers
 from toddle.tasks.task import Task
 
 _COPIES_BYTES = 48 * 2**20

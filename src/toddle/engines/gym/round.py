@@ -10,11 +10,10 @@ from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import derive
 from toddle.core.spaces import Box
 from toddle.engines.base import Batch
-from toddle.policy.actions import decoder, one_by_one, perturb_by_seed
+from toddle.policy.inputs_outputs import decoder, flattener, one_by_one, perturb_by_seed
 from toddle.policy.network import Networks
-from toddle.policy.observations import flattener
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, endless, numbers_in
 from toddle.tasks.task import Task
+from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE, endless, numbers_in
 
 Start = Callable[[int, int], tuple[gymnasium.Env, Any]]
 """Begins an episode in a slot, with a seed. It gives the slot's environment and the first observation."""

@@ -19,10 +19,9 @@ from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
-from toddle.search.attributes import unstorable_message
 from toddle.search.base import Start
 from toddle.search.methods import checked_genomes, make_searcher
-from toddle.search.state import stored_field
+from toddle.search.state import stored_field, unstorable_message
 
 _SNAPSHOT_GENOMES = 32
 

@@ -31,7 +31,7 @@ from toddle.studies.design.outside import outside_cells
 from toddle.studies.design.stored import Design, Sizing
 from toddle.studies.playing import sizing
 from toddle.studies.playing.engines import Engines
-from toddle.tasks.names import name_of
+from toddle.tasks.loading.sources import name_of
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task
 

@@ -26,7 +26,7 @@ from toddle.studies.design.stored import Design
 from toddle.studies.playing.engines import Engines
 from toddle.studies.playing.prepare import Prepared, check_repeats
 from toddle.studies.results.rows import Results
-from toddle.tasks.names import name_of, names_same_task
+from toddle.tasks.loading.sources import name_of, names_same_task
 from toddle.tasks.resolve import needs_naming
 from toddle.tasks.task import Task
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.metric import Metric
-from toddle.tasks.probe import LONGEST_UNLIMITED_EPISODE, Trial, numbers_in
 from toddle.tasks.task import Task
+from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE, Trial, numbers_in
 
 _MOST_EPISODES, _PATIENCE_SECONDS = 1000, 5.0
 """How long the trial looks for a metric that the task reports only now and then."""

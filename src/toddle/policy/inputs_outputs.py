@@ -1,14 +1,37 @@
-"""From a network's raw outputs to valid actions."""
+"""From an environment's observations to a network's inputs, and from its raw outputs to valid actions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from gymnasium.spaces import flatten
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats, Keys
 from toddle.core.randomness import derive, unit_interval
-from toddle.core.spaces import ActionSpace, Box, Choices, NumberType, type_range
+from toddle.core.spaces import ActionSpace, Box, Choices, Group, NumberType, Space, type_range
+
+Flattener = Callable[[Any], np.ndarray]
+
+
+def flattener(space: Space) -> Flattener:
+    """A function from one observation to its numbers, shape (space.size,), in the order of Gymnasium's `flatten`.
+
+    Numbers keep their values whatever type the space declares, so 1.5 in a Box of integers stays 1.5. The result may
+    share memory with the observation.
+    """
+    if isinstance(space, Choices):
+        return cast(Flattener, partial(flatten, space.build()))
+    if not isinstance(space, Group):
+        return partial(_numbers, space.size)
+    parts = list(zip(space.names or range(len(space.parts)), map(flattener, space.parts), strict=True))
+    return lambda observation: np.concatenate([flatten_part(observation[key]) for key, flatten_part in parts])
+
+
+def _numbers(size: int, observation: Any) -> np.ndarray:
+    return np.asarray(observation, np.float32).reshape(size)
+
 
 Decoder = Callable[[Floats], np.ndarray]
 

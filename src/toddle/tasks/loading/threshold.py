@@ -9,7 +9,7 @@ from gymnasium import wrappers as library
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 
-from toddle.tasks.maker import own_limit, wrappers
+from toddle.tasks.loading.maker import own_limit, wrappers
 from toddle.tasks.native import NativeEnv, NativeTask
 
 _KEEP_RETURNS = (

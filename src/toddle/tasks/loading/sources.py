@@ -1,24 +1,31 @@
 """From what a user names as a task to the thing that makes it."""
 
-from collections.abc import Callable
+import hashlib
+import inspect
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from importlib import import_module
-from os import PathLike
+from numbers import Real
+from os import PathLike, fspath
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.wrappers import TimeLimit
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.task_identity import TaskIdentity
-from toddle.tasks.fingerprint import fingerprint_of
-from toddle.tasks.names import name_of
+from toddle.core.task_spec import TaskSpec
+from toddle.core.wrapper_call import WrapperCall
+from toddle.tasks.loading.fingerprint import fingerprint_of
+from toddle.tasks.loading.maker import with_entry_point_loaded
+from toddle.tasks.loading.user_files import TaskFile, run_file
 from toddle.tasks.native import NativeTask
-from toddle.tasks.shipping import with_entry_point_loaded
-from toddle.tasks.user_files import TaskFile, run_file
 
 _REGISTERED_BY = {
     "MiniGrid-": "minigrid",
@@ -132,3 +139,93 @@ def _registered(name: str) -> EnvSpec:
         f'There is no task "{name}". {hint}If a package registers it, name that as module:Id, as in '
         f"{module or 'my_package'}:{name}. `toddle tasks` lists the others; give your own as file.py:name."
     )
+
+
+def name_of(task: Any) -> str:
+    """`module:name`, then a partial's arguments in round brackets, or a native task's attributes in square ones."""
+    if isinstance(task, str | PathLike):
+        return fspath(task).strip()
+    if isinstance(task, NativeTask):
+        return _joined(type(task), "instance", _keywords(_attributes(task)))
+    if isinstance(task, partial):
+        return _joined(task.func, "partial", [*map(_text, task.args), *_keywords(task.keywords)])
+    return _joined(task, "plain", [])
+
+
+def names_same_task(task: Any, stored: TaskSpec) -> bool:
+    """Whether the user means the stored task, with any arguments. Its file may have moved, or its class been passed."""
+    return TaskIdentity.named(name_of(task)).member == stored.identity.member
+
+
+def _joined(maker: Any, form: Literal["plain", "partial", "instance"], terms: list[str]) -> str:
+    home, member = (str(getattr(maker, part, getattr(type(maker), part))) for part in ("__module__", "__qualname__"))
+    return str(TaskIdentity(member, home, form if terms else "plain", ", ".join(terms)))
+
+
+def _attributes(task: NativeTask) -> dict[str, Any]:
+    """The task's public numbers and whatever it keeps of its arguments, less those at their default."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(type(task)).parameters.items()}
+    numbers = [name for name, value in vars(task).items() if isinstance(value, Real) and not name.startswith("_")]
+    kept = {name: getattr(task, name) for name in [*numbers, *defaults] if hasattr(task, name)}
+    return {name: value for name, value in kept.items() if not _same(value, defaults.get(name, ...))}
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, Real | str) and isinstance(b, Real | str) and a == b)
+
+
+def _keywords(values: dict[str, Any]) -> list[str]:
+    return sorted(f"{name}={_text(value)}" for name, value in values.items())
+
+
+def _text(value: Any) -> str:
+    """Numbers only. Text could be a password, and the name goes into files and reports."""
+    return str(value).removesuffix(".0") if isinstance(value, Real) else "..."
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    """Puts one wrapper round an environment."""
+
+    wrapper: Callable[..., Any]
+    call: WrapperCall
+    fingerprint: str | None
+
+    def __call__(self, env: gymnasium.Env) -> gymnasium.Env:
+        positional, keywords = self.call.arguments()
+        if not isinstance(wrapped := self.wrapper(env, *positional, **keywords), gymnasium.Env):
+            raise InputError(f"The wrapper {self.call} made a {type(wrapped).__name__}, not a Gymnasium environment.")
+        return wrapped
+
+
+def find_wrapper(text: str, homes: Homes) -> Wrapping:
+    call = WrapperCall.named(text)
+    module, _, fingerprint = homes.load(call.home)
+    if not callable(wrapper := getattr(module, call.member, None)):
+        classes = [name for name, value in vars(module).items() if _is_wrapper_class(value)]
+        hint = suggest(call.member, classes) if classes else "It has no wrapper class."
+        raise InputError(f'{call.home} has no wrapper "{call.member}". {hint}')
+    if wrapper is TimeLimit:
+        raise InputError("Give a step limit with --max-steps, not with the wrapper TimeLimit.")
+    positional, keywords = call.arguments()
+    signature = inspect.signature(wrapper.__init__ if inspect.isclass(wrapper) else wrapper)
+    implicit = 2 if inspect.isclass(wrapper) else 1  # The environment comes first, after a class's `self`.
+    try:
+        signature.bind(*[None] * implicit, *positional, **keywords)
+    except TypeError as error:
+        names = ", ".join(list(signature.parameters)[implicit:]) or "none"
+        raise InputError(
+            f"The wrapper {call.label}: {error}. Its arguments go in brackets, and are: {names}."
+        ) from None
+    return Wrapping(wrapper, call, fingerprint or fingerprint_of(wrapper, call.member))
+
+
+def joint_fingerprint(of_task: str | None, wrappings: Sequence[Wrapping]) -> str | None:
+    """The task's fingerprint, with that of any wrapper that is not Gymnasium's."""
+    if not (parts := [wrapping.fingerprint for wrapping in wrappings if wrapping.fingerprint]):
+        return of_task
+    return hashlib.sha256(" ".join([of_task or "", *parts]).encode()).hexdigest()
+
+
+def _is_wrapper_class(value: Any) -> bool:
+    return inspect.isclass(value) and issubclass(value, gymnasium.Wrapper)

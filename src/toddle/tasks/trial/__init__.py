@@ -1,0 +1,1 @@
+"""Playing a task briefly before a run, to check that it behaves."""
