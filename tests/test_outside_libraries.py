@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 import toddle
 from toddle.biped.pi import hardware
 from toddle.biped.robot import Robot
-from toddle.biped.simulator import import_mujoco
+from toddle.core.mujoco_library import import_mujoco
 from toddle.engines.camera import headless_opengl
 from toddle.engines.choose import open_engine
 from toddle.engines.ray import cluster

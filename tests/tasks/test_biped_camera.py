@@ -13,7 +13,6 @@ from toddle.biped.camera_model import exact_marks, latest_lens
 from toddle.biped.ids import CHASE, RANGE
 from toddle.biped.pages.sight import led_by_sight
 from toddle.biped.ranging import trigonometry_mm
-from toddle.biped.renderer import NoOpenGL
 from toddle.biped.robot import Robot, Room
 from toddle.biped.sight import Sight
 from toddle.biped.tasks import camera as biped_camera
@@ -27,6 +26,7 @@ from toddle.experiments.champion import fresh_batch, play_champion
 from toddle.report.page import Note, Page, Plot
 from toddle.report.subject import Subject
 from toddle.runs.store import Record, Store
+from toddle.tasks.renderer import NoOpenGL
 from toddle.tasks.resolve import resolve_task
 
 SHIPPED = {CHASE: "chaser", RANGE: "ranger"}

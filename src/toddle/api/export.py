@@ -12,8 +12,8 @@ from toddle.analysis import results_table
 from toddle.api.archive import as_archive
 from toddle.api.load import as_policy, load_run
 from toddle.api.run import Run
-from toddle.biped.robot import Robot
-from toddle.core.console import say, signs_of_life
+from toddle.biped.export import driver_from_file
+from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.kinds import or_shipped
 from toddle.core.outputs import check_replaceable, write_output, write_table
@@ -97,9 +97,7 @@ def _form(out: Path, chosen: ExportOptions) -> str:
 
 
 def _policy_code(policy: Policy, form: str, chosen: ExportOptions) -> bytes:
-    blueprint = Blueprint.of(policy, Robot.load_for_driving(chosen.robot) if chosen.robot else None)
-    if blueprint.needs_robot:
-        say("This is the network alone. For code that drives a biped's servos, add --robot robot.toml.")
+    blueprint = Blueprint.of(policy, driver_from_file(policy, chosen.robot) if chosen.robot else None)
     if form == "onnx":
         from toddle.export.onnx_model import onnx_model
 

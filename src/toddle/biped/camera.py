@@ -1,16 +1,19 @@
 """Pictures of the simulated robot."""
 
+import colorsys
 from typing import Any
 
 import numpy as np
 
 from toddle.biped.model import FEET, mjcf, walls
-from toddle.biped.own_view import ball_colour
-from toddle.biped.renderer import TILE, Renderer, add_tiles
 from toddle.biped.robot import Robot
 from toddle.biped.simulated import mujoco
 from toddle.core.arrays import Floats
+from toddle.tasks.renderer import Renderer, add_tiles
 
+TILE = 0.1
+"""The side of the floor's squares, in metres."""
+_BALL_SATURATION, _BALL_VALUE = 0.92, 0.9
 FOOT_COLOURS = ((0.0, 0.45, 0.7, 1), (0.9, 0.62, 0.0, 1))
 
 
@@ -57,6 +60,14 @@ class Camera:
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
 
 
+def ball_colour(robot: Robot) -> tuple[float, ...]:
+    return (*colorsys.hsv_to_rgb(robot.ball.hue_degrees / 360, _BALL_SATURATION, _BALL_VALUE), 1)
+
+
+def add_floor_tiles(spec: Any) -> str:
+    return add_tiles(spec, "tiles", TILE, 256)
+
+
 def _with_scenery(robot: Robot) -> Any:
     """The model, with the things that the physics has no use for."""
     spec = mujoco.MjSpec.from_string(mjcf(robot, timestep=0.005))
@@ -85,7 +96,7 @@ def _furnish_room(spec: Any, robot: Robot) -> None:
     light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     spec.visual.map.shadowclip = 0.35
     floor, size = spec.geom("floor"), 1.5 * max(far for _, _, far in walls(robot).values())
-    floor.material, floor.rgba, floor.size = add_tiles(spec), [1] * 4, [size] * 3
+    floor.material, floor.rgba, floor.size = add_floor_tiles(spec), [1] * 4, [size] * 3
     for name in walls(robot):
         wall = spec.geom(name)
         wall.group, wall.rgba, wall.size = 0, (0.8, 0.88, 0.95, 1), [size] * 3

@@ -8,8 +8,8 @@ import numpy as np
 
 from toddle.biped.body import Flags
 from toddle.biped.model import FEET
-from toddle.biped.simulator import import_mujoco
 from toddle.core.arrays import Floats
+from toddle.core.mujoco_library import import_mujoco
 
 if TYPE_CHECKING:
     from toddle.biped.simulated import SimulatedBody

@@ -9,6 +9,8 @@ from toddle.core.kinds import TaskKind
 if TYPE_CHECKING:
     from toddle.core.task_spec import TaskSpec
     from toddle.engines.audited.compiled_copy import Tracer
+    from toddle.export.blueprint import Driver, Labels
+    from toddle.policy.policy import Policy
     from toddle.report.page import Page
     from toddle.report.subject import Subject
     from toddle.runs.store import Store
@@ -55,3 +57,13 @@ class BipedKind(TaskKind):
         from toddle.biped.pages.walk import extend_page
 
         return extend_page(page, subject)
+
+    def labels(self, policy: Policy) -> Labels | None:
+        from toddle.biped.export import labels
+
+        return labels(policy)
+
+    def driver(self, policy: Policy) -> Driver | None:
+        from toddle.biped.export import own_driver
+
+        return own_driver(policy)

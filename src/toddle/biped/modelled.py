@@ -17,9 +17,9 @@ from toddle.biped.body import (
 from toddle.biped.model import FEET, mjcf, walls
 from toddle.biped.robot import Robot
 from toddle.biped.scene import Stage
-from toddle.biped.simulator import import_mujoco
 from toddle.biped.variation import draw_variation, sensor_noise
 from toddle.core.arrays import Arrays, Floats, Keys
+from toddle.core.mujoco_library import import_mujoco
 
 ACCELEROMETER_NOISE = 0.06
 ACCELEROMETER_SECONDS = 0.03

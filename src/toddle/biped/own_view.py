@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toddle.biped.camera import add_floor_tiles, ball_colour
 from toddle.biped.camera_model import Lens, latest_lens
 from toddle.biped.model import walls
 from toddle.biped.modelled import ModelledBody
-from toddle.biped.renderer import Renderer, add_tiles, mujoco
 from toddle.biped.robot import Robot
 from toddle.biped.scene import LOOKS, shares
 from toddle.biped.sight import HEIGHT, WIDTH, Frame, focal_pixels
 from toddle.core.arrays import Floats
+from toddle.tasks.renderer import Renderer, mujoco
 
-_BALL_SATURATION, _BALL_VALUE = 0.92, 0.9
 _LOOKS = {
     "floor": ((0, 1), (0, 0.45), (0.25, 0.85)),  # hue, saturation and value
     "wall": ((0, 1), (0, 0.3), (0.55, 1)),
@@ -41,10 +41,6 @@ class Looks(NamedTuple):
         floor, wall, tint, (ambient, lamp, compass) = low + (high - low) * drawn
         direction = (0.6 * math.cos(compass), 0.6 * math.sin(compass), -0.8)
         return cls(colorsys.hsv_to_rgb(*floor), colorsys.hsv_to_rgb(*wall), ambient * tint, lamp * tint, direction)
-
-
-def ball_colour(robot: Robot) -> tuple[float, ...]:
-    return (*colorsys.hsv_to_rgb(robot.ball.hue_degrees / 360, _BALL_SATURATION, _BALL_VALUE), 1)
 
 
 class OwnView:
@@ -88,7 +84,7 @@ def _room(robot: Robot) -> Any:
     quality.shadowsize, quality.offsamples, quality.numquads, quality.numslices, quality.numstacks = 0, 0, 1, 20, 12
     world.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False, specular=[0.1] * 3)
     world.add_camera(fovy=2 * math.degrees(math.atan(HEIGHT / 2 / focal_pixels(robot.camera))))
-    world.add_geom(name="floor", type=plane, size=[size] * 3, material=add_tiles(spec), rgba=[1] * 4)
+    world.add_geom(name="floor", type=plane, size=[size] * 3, material=add_floor_tiles(spec), rgba=[1] * 4)
     for name, (x, y, far) in walls(robot).items():
         wall = world.add_geom(name=name, type=plane, size=[size] * 3, pos=(x * far, y * far, 0))
         wall.alt.type, wall.alt.zaxis = mujoco.mjtOrientation.mjORIENTATION_ZAXIS, (-x, -y, 0)

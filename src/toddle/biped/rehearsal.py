@@ -113,7 +113,7 @@ class SimulatedParts:
     def camera(self) -> Iterator[Callable[[], Frame]]:
         """As `pi_camera`, with rendered frames. The body needs a stage."""
         from toddle.biped.own_view import OwnView
-        from toddle.biped.renderer import NoOpenGL
+        from toddle.tasks.renderer import NoOpenGL
 
         def frame() -> Frame:
             self._catch_up()

@@ -1,7 +1,6 @@
 """A Body made of many MuJoCo simulations, stepped together on threads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,9 +8,9 @@ from toddle.biped.body import GYROSCOPE_HZ, MOVE_SECONDS, Flags, Reading
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
 from toddle.biped.scene import Stage
-from toddle.biped.simulator import import_mujoco
 from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import require
+from toddle.core.mujoco_library import import_mujoco, no_mujoco_warnings
 
 mujoco = import_mujoco()
 simulations = require("mujoco.batch", "biped")
@@ -63,7 +62,7 @@ class SimulatedBody(ModelledBody):
         self._targets[robots] = targets[robots]
         speeds = self._speeds[: len(robots)]
         records = {"qvel": speeds, "qpos": self.poses[: len(robots)]}
-        with _unlogged(), suppress(simulations.SimulationError):
+        with no_mujoco_warnings(), suppress(simulations.SimulationError):
             physics.rollout(self.steps, controls, record=tuple(records), ids=robots, out=records)
         # MuJoCo resets a simulation that it warns of, and skips one that raises. Both would look healthy.
         troubled = physics.warning[robots, :, 1].any(axis=1) | (physics.status[robots] != 0)
@@ -78,15 +77,3 @@ class SimulatedBody(ModelledBody):
         """The first robot's true rad/s about up, right and forward through the last move. Shape (samples, 3)."""
         rates = self._speeds[0, :, 5:2:-1] * (1, -1, 1)
         return rates.reshape(round(MOVE_SECONDS * GYROSCOPE_HZ), -1, 3).mean(axis=1)
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """Divergence is counted, so MuJoCo need not print it or leave MUJOCO_LOG.TXT in the working folder."""
-    theirs, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
-    quiet.logto_console = quiet.logto_file = False
-    quiet.set()
-    try:
-        yield
-    finally:
-        theirs.set()

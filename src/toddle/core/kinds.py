@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from toddle.core.task_spec import TaskSpec
     from toddle.engines.audited.compiled_copy import Tracer
+    from toddle.export.blueprint import Driver, Labels
+    from toddle.policy.policy import Policy
     from toddle.report.page import Page
     from toddle.report.subject import Subject
     from toddle.runs.store import Store
@@ -63,6 +65,14 @@ class TaskKind:
     def extend_page(self, page: Page, subject: Subject) -> Page:
         """Return a run's page with this kind's own sections in it."""
         return page
+
+    def labels(self, policy: Policy) -> Labels | None:
+        """Return what an export should say that the policy's inputs and outputs are."""
+        return None
+
+    def driver(self, policy: Policy) -> Driver | None:
+        """Return the tables and code that an export needs to drive a machine with the policy."""
+        return None
 
 
 KINDS: list[TaskKind] = []

@@ -11,11 +11,11 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, RunError, ToddleError, own_traceback
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, headless_opengl, offscreen
 from toddle.policy.inputs_outputs import flattener
 from toddle.policy.policy import Policy
 from toddle.tasks.global_random import globals_restored, seed_globals
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Task
 
 MOST_STEPS = 20_000

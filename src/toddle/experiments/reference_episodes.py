@@ -17,11 +17,11 @@ from loky import ProcessPoolExecutor
 
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import checksum
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.randomness import derive, unit_interval
 from toddle.engines.gym.player import blaming_the_environment
 from toddle.policy.inputs_outputs import decoder, flattener, one_by_one
 from toddle.tasks.global_random import globals_restored, seed_globals
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Task
 
 _FEWEST_EPISODES, _MOST_EPISODES, _MOST_STEPS = 2, 64, 5000

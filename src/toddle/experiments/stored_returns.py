@@ -8,6 +8,7 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.outputs import is_own_output
 from toddle.core.randomness import Stream, derive, generator, skipping, stream_key
 from toddle.engines.base import Batch, Engine
@@ -21,7 +22,6 @@ from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.tasks.global_random import globals_restored
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Task
 
 _MOST_GENOMES, _SECONDS, _MOST_SECONDS = 16, 1.0, 20.0

@@ -1,24 +1,21 @@
 """A policy as an ONNX model of one step. Its state goes in as inputs and comes back as `next_` outputs."""
 
-import json
 from typing import Any
 
 import numpy as np
 
-from toddle.biped import rules
 from toddle.core.errors import require
-from toddle.core.files import plain
 from toddle.export.blueprint import Blueprint
 
 onnx = require("onnx", "onnx")
 
 _OPSET, _IR_VERSION = 17, 8
 """The versions of ONNX 1.12, which runtimes since 2022 read."""
-_FLOAT, _INTEGER = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+FLOAT, INTEGER = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "linear": "Identity"}
 
 
-class _Graph:
+class OnnxGraph:
     """Nodes under construction. An operand is a node's name, a table's name or a constant."""
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -58,21 +55,24 @@ class _Graph:
 
 
 def onnx_model(blueprint: Blueprint) -> bytes:
-    graph, network = _Graph(blueprint), blueprint.policy.architecture
-    observation = graph.input("observation", _FLOAT, network.inputs)
+    graph, network = OnnxGraph(blueprint), blueprint.policy.architecture
+    observation = graph.input("observation", FLOAT, network.inputs)
     signal = observation
     if mirror := network.mirror:
-        phase = graph.input("phase", _INTEGER)
+        phase = graph.input("phase", INTEGER)
         reflected = graph("Unsqueeze", graph("GreaterOrEqual", phase, mirror.steps), [1])
         signal = _reflect(graph, signal, "input", reflected)
     signal, memories = _through_layers(graph, blueprint, signal)
     action = _decode(graph, blueprint, _reflect(graph, signal, "output", reflected) if mirror else signal)
     if memories:
-        graph.output("next_memory", graph("Concat", *memories, axis=1), _FLOAT, network.memory_size)
+        graph.output("next_memory", graph("Concat", *memories, axis=1), FLOAT, network.memory_size)
     if mirror:
-        graph.output("next_phase", graph("Mod", graph("Add", phase, 1), 2 * mirror.steps), _INTEGER)
-    if blueprint.robot:
-        _move(graph, observation, action)
+        graph.output("next_phase", graph("Mod", graph("Add", phase, 1), 2 * mirror.steps), INTEGER)
+    metadata = {"observation": "; ".join(blueprint.layout())}
+    if labels := blueprint.labels:
+        metadata |= {"action": "; ".join(blueprint.action_layout()), "control_hz": f"{labels.control_hz:g}"}
+    if blueprint.driver:
+        metadata |= blueprint.driver.extend_onnx(graph, observation, action)
     model = onnx.helper.make_model(
         graph.finished(),
         opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
@@ -80,20 +80,20 @@ def onnx_model(blueprint: Blueprint) -> bytes:
         producer_name="toddle",
         doc_string=blueprint.title,
     )
-    onnx.helper.set_model_props(model, _metadata(blueprint))
+    onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()
 
 
-def _reflect(graph: _Graph, values: str, side: str, reflected: str) -> str:
+def _reflect(graph: OnnxGraph, values: str, side: str, reflected: str) -> str:
     image = graph("Mul", graph("Gather", values, f"{side}_sources", axis=1), f"{side}_signs")
     return graph("Where", reflected, image, values)
 
 
-def _through_layers(graph: _Graph, blueprint: Blueprint, signal: str) -> tuple[str, list[str]]:
-    """The raw outputs, and the pieces of the next memory."""
+def _through_layers(graph: OnnxGraph, blueprint: Blueprint, signal: str) -> tuple[str, list[str]]:
+    """Return the raw outputs, and the pieces of the next memory."""
     network, memories = blueprint.policy.architecture, []
     if network.memory_size:
-        graph.input("memory", _FLOAT, network.memory_size)
+        graph.input("memory", FLOAT, network.memory_size)
     if blueprint.policy.scaling:
         signal = graph("Mul", graph("Sub", signal, "mean"), "gain")
     for number, layer in enumerate(network.layers):
@@ -109,8 +109,8 @@ def _through_layers(graph: _Graph, blueprint: Blueprint, signal: str) -> tuple[s
     return signal, [graph("Tanh", signal)] if network.recurrent == "output" else memories
 
 
-def _decode(graph: _Graph, blueprint: Blueprint, raw: str) -> str:
-    space, kind = blueprint.policy.action_space, _INTEGER
+def _decode(graph: OnnxGraph, blueprint: Blueprint, raw: str) -> str:
+    space, kind = blueprint.policy.action_space, INTEGER
     if space.kind == "choices":
         chosen = [
             graph("Add", graph("ArgMax", graph.columns(raw, first, first + count), axis=1), lowest)
@@ -123,27 +123,6 @@ def _decode(graph: _Graph, blueprint: Blueprint, raw: str) -> str:
         squashed = graph("Mul", graph("Tanh", raw), "action_half")
         action = graph("Add", graph("Where", graph("Greater", "action_bounded", 0.0), squashed, raw), "action_middle")
         action = graph("Min", graph("Max", action, "action_low"), "action_high")
-        action, kind = (graph("Round", action), _INTEGER) if blueprint.box.whole else (action, _FLOAT)
+        action, kind = (graph("Round", action), INTEGER) if blueprint.box.whole else (action, FLOAT)
     graph.output("action", graph("Reshape", action, [-1, *space.shape]), kind, *space.shape)
     return action
-
-
-def _move(graph: _Graph, observation: str, action: str) -> None:
-    angles = graph.columns(observation, 0, 4)
-    turned = graph("Add", angles, graph("Mul", graph("Sign", action), rules.MOVE_DEGREES))
-    inside = graph("And", graph("GreaterOrEqual", turned, "joint_low"), graph("LessOrEqual", turned, "joint_high"))
-    made = graph("And", inside, graph("Greater", graph("Abs", action), rules.DEAD_ZONE))
-    # The caller holds the angles here, and may pass ones that no move led to.
-    angles = graph("Min", graph("Max", graph("Where", made, turned, angles), "joint_low"), "joint_high")
-    graph.output("next_angles", angles, _FLOAT, 4)
-    from_home = graph("Div", graph("Mul", angles, "servo_direction"), "servo_scale")
-    graph.output("servo_degrees", graph("Add", from_home, "servo_home"), _FLOAT, 4)
-
-
-def _metadata(blueprint: Blueprint) -> dict[str, str]:
-    metadata = {"observation": "; ".join(blueprint.layout())}
-    if blueprint.control_hz:
-        metadata |= {"action": "; ".join(blueprint.action_layout()), "control_hz": f"{blueprint.control_hz:g}"}
-    if blueprint.robot:
-        metadata["robot"] = json.dumps(plain(blueprint.robot_constants() | blueprint.robot_tables()))
-    return metadata

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from toddle.core.errors import InputError
 from toddle.export.blueprint import Blueprint
@@ -17,16 +18,17 @@ def c_header(blueprint: Blueprint, name: str) -> str:
     """`name` opens every name that the header defines."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise InputError(f"--name should be up to 40 letters, digits and _, starting with a letter, not {name!r:.60}.")
-    return _render("policy.h.jinja", blueprint, "f", p=name, P=name.upper())
+    return _render("h", blueprint, "f", p=name, P=name.upper())
 
 
 def python_module(blueprint: Blueprint) -> str:
-    return _render("policy.py.jinja", blueprint, "")
+    return _render("py", blueprint, "")
 
 
-def _render(template: str, blueprint: Blueprint, suffix: str, **names: str) -> str:
+def _render(language: str, blueprint: Blueprint, suffix: str, **names: str) -> str:
+    driver = blueprint.driver
     templates = Environment(
-        loader=PackageLoader("toddle.export", "."),
+        loader=FileSystemLoader([Path(__file__).parent, *([driver.templates] if driver else [])]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -34,19 +36,19 @@ def _render(template: str, blueprint: Blueprint, suffix: str, **names: str) -> s
     )
 
     def literal(value: Any) -> str:
-        """The shortest text that gives the same float32 back."""
+        """Return the shortest text that gives the same float32 back."""
         return str(value) if isinstance(value, int | np.integer) else f"{np.float32(value)!s}{suffix}"
 
     templates.filters |= {"literal": literal, "listed": lambda values: _listed(values, literal), "ascii": ascii}
     network, space = blueprint.policy.architecture, blueprint.policy.action_space
-    return templates.get_template(template).render(
+    return templates.get_template(f"{'driver' if driver else 'policy'}.{language}.jinja").render(
         blueprint=blueprint,
         network=network,
         space=space,
         actions=math.prod(space.shape),
         widest=max(max(layer.fan_in, layer.units) for layer in network.layers),
         tables=blueprint.tables(),
-        robot=blueprint.robot and blueprint.robot_constants(),
+        driver=driver,
         **names,
     )
 

@@ -7,20 +7,20 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from toddle.core.mujoco_library import OLDEST_MUJOCO, is_too_old
 from toddle.physics import allowed
 from toddle.physics.algebra import dot, is_zero, known
 from toddle.physics.collision import COLLIDERS, pairs
 from toddle.physics.model import FREE, HINGE, SLIDE, Model
 
-_OLDEST = (4, 2)
 _FEWEST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6
 """With less, MuJoCo's answer depends on where its solver stops."""
 
 
 def obstacle(model: mujoco.MjModel) -> str | None:
     """The first feature of the model that is not supported, in words that can follow "does not support"."""
-    if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST:
-        return f"MuJoCo {mujoco.__version__}, which is older than 4.2"
+    if is_too_old(mujoco):
+        return f"MuJoCo {mujoco.__version__}, which is older than {OLDEST_MUJOCO}"
     reasons = (reason for check in (_fields, _options, _joints) for reason in check(model))
     return next(reasons, None) or obstacle_in_numbers(Model(model))
 

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from toddle.biped.renderer import HEIGHT, WIDTH, Renderer
 from toddle.robots.files import mujoco
 from toddle.robots.scene import FLOOR, Scene
 from toddle.robots.shapes import geoms_of
+from toddle.tasks.renderer import HEIGHT, WIDTH, Renderer, add_tiles
 
-_TILES = "toddle tiles"
 _DRAWN_GROUPS = 3
 """MuJoCo hides the geoms of higher groups, which by custom hold the shapes that collide."""
 
@@ -26,12 +25,8 @@ def add_scenery(spec: Any, scene: Scene) -> None:
     light = spec.bodies[scene.base].add_light(diffuse=[0.35] * 3, specular=[0] * 3)
     light.pos, light.dir = np.array([1, -1, 4]) * scene.height, (-1, 1, -4)
     light.mode, light.type = mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-    tiles = spec.add_texture(name=_TILES, width=64, height=64, rgb1=[1] * 3, rgb2=[0.85] * 3)
-    tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    material = spec.add_material(name=_TILES, texuniform=True, texrepeat=[1 / scene.height] * 2, specular=0)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = _TILES
     floor = spec.geom(FLOOR)
-    floor.material, floor.rgba, floor.castshadow = _TILES, [1] * 4, False
+    floor.material, floor.rgba, floor.castshadow = add_tiles(spec, "toddle tiles", scene.height, 64), [1] * 4, False
     spec.compiler.discardvisual = False  # For a URDF it is on, and would discard the squares.
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from toddle.biped.simulator import import_mujoco
 from toddle.core.errors import InputError
+from toddle.core.mujoco_library import import_mujoco
 
 mujoco: Any = import_mujoco()
 

@@ -8,6 +8,8 @@ from toddle.core.kinds import TaskKind
 
 if TYPE_CHECKING:
     from toddle.core.task_spec import TaskSpec
+    from toddle.export.blueprint import Labels
+    from toddle.policy.policy import Policy
     from toddle.report.page import Page
     from toddle.report.subject import Subject
     from toddle.runs.store import Store
@@ -41,3 +43,8 @@ class RobotFileKind(TaskKind):
         from toddle.robots.page import extend_page
 
         return extend_page(page, subject)
+
+    def labels(self, policy: Policy) -> Labels | None:
+        from toddle.robots.export import labels
+
+        return labels(policy)

@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium.wrappers import TransformObservation
 
 from toddle.core.errors import InputError
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.tasks.global_random import globals_restored
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import Recordings, Trial
 

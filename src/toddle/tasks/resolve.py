@@ -17,6 +17,7 @@ from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
 from toddle.core.kinds import is_own_id
 from toddle.core.metric import RETURN, Metric
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.secrets import remember_secrets
 from toddle.core.spaces import describe_actions, describe_observations
 from toddle.core.task_spec import TaskSpec
@@ -27,7 +28,6 @@ from toddle.tasks.loading.maker import EnvMaker, Shipment, Wrap, own_limit, unkn
 from toddle.tasks.loading.maker import wrappers as wrappers_of
 from toddle.tasks.loading.sources import Homes, find_source, find_wrapper, joint_fingerprint
 from toddle.tasks.loading.threshold import Threshold, own_threshold
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
 from toddle.tasks.trial.independence import with_independence

@@ -10,13 +10,13 @@ from toddle.biped import rules
 from toddle.biped.camera_model import Lens, ModelEye
 from toddle.biped.modelled import ModelledBody
 from toddle.biped.own_view import OwnView
-from toddle.biped.renderer import NoOpenGL
 from toddle.biped.robot import Robot, Room
 from toddle.biped.sight import BlindEye, Eye
 from toddle.biped.tasks.walk import TIMESTEP, Begin, Biped
 from toddle.biped.vision import PixelEye, find_marks, with_marks
 from toddle.core.arrays import Floats
 from toddle.core.validation import Model, parse
+from toddle.tasks.renderer import NoOpenGL
 
 CameraKind = Literal["model", "rendered", "blind"]
 _CAMERAS = {

@@ -15,11 +15,11 @@ import numpy as np
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from toddle.core.errors import RunError
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.gym import guardian, worker
 from toddle.engines.gym.round import Episodes
 from toddle.engines.shares import factored
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import flags_in
 

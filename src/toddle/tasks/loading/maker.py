@@ -16,8 +16,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.wrappers import TimeLimit
 
 from toddle.core.errors import InputError, suggest
+from toddle.core.mujoco_library import no_mujoco_warnings
 from toddle.tasks.loading.user_files import TaskFile
-from toddle.tasks.mujoco_log import no_mujoco_warnings
 from toddle.tasks.native import NativeTask
 
 

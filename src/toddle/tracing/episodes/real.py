@@ -10,9 +10,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from toddle.core.mujoco_library import no_mujoco_log
 from toddle.lanes.graph import Graph, Node
 from toddle.tasks.global_random import globals_restored, seed_globals
-from toddle.tasks.mujoco_log import no_mujoco_log
 from toddle.tracing.episodes.state import Misfit, Packing, State, inputs_of, objects_in
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from toddle.biped.simulator import import_mujoco
 from toddle.core.display import OPENGL_ADVICE, has_display, headless_backend
 from toddle.core.errors import InputError
+from toddle.core.mujoco_library import import_mujoco
 
 mujoco = import_mujoco()
 WIDTH, HEIGHT = 480, 320
-TILE = 0.1
-"""The side of the floor's squares, in metres."""
 
 
 class NoOpenGL(InputError):
@@ -21,7 +19,7 @@ class NoOpenGL(InputError):
 
 
 class Renderer:
-    """Close it when done."""
+    """An OpenGL context that draws one model. Close it when done."""
 
     def __init__(self, model: Any, purpose: str, size: tuple[int, int] = (WIDTH, HEIGHT)) -> None:
         """`purpose` begins the message if OpenGL is missing. `size` is the width and the height."""
@@ -34,7 +32,7 @@ class Renderer:
             raise NoOpenGL(f"{purpose} with OpenGL, which failed ({error!s:.300}).{OPENGL_ADVICE}") from error
 
     def draw(self, scene: Any) -> np.ndarray:
-        """An `MjvScene`, as bytes of shape (height, width, 3)."""
+        """Return the picture of an `MjvScene`, as bytes of shape (height, width, 3)."""
         self._gl.make_current()
         frame, window = np.empty((*self._size[::-1], 3), np.uint8), mujoco.MjrRect(0, 0, *self._size)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
@@ -48,13 +46,13 @@ class Renderer:
         self._gl.free()
 
 
-def add_tiles(spec: Any) -> str:
-    """Give an `MjSpec` a material of light and darker squares, and give its name."""
-    tiles = spec.add_texture(name="tiles", width=256, height=256, rgb1=[1] * 3, rgb2=[0.85] * 3)
+def add_tiles(spec: Any, name: str, side_m: float, pixels: int) -> str:
+    """Give an `MjSpec` a material of light and darker squares, and return its name."""
+    tiles = spec.add_texture(name=name, width=pixels, height=pixels, rgb1=[1] * 3, rgb2=[0.85] * 3)
     tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    material = spec.add_material(name="tiles", texuniform=True, texrepeat=[1 / TILE] * 2, specular=0)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
-    return material.name
+    material = spec.add_material(name=name, texuniform=True, texrepeat=[1 / side_m] * 2, specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    return name
 
 
 def _gl_context() -> Any:
