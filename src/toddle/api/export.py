@@ -112,7 +112,7 @@ def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
         return lambda file: table.write_csv(rows, ARCHIVE, file)
     opened = _opened(run, "a CSV file")
     if (store := opened.store).record.command == "study":
-        from toddle.report.study.files import as_csv
+        from toddle.studies.results.tables import as_csv
 
         data = as_csv(opened.table(chosen.table or "cells"))
         return lambda file: file.write(data)

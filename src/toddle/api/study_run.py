@@ -7,7 +7,6 @@ from toddle.analysis.results_table import ResultsTable
 from toddle.api.run import Run
 from toddle.core.errors import InputError, suggest
 from toddle.policy.policy import Policy
-from toddle.report.study import files as study_files
 from toddle.report.study import text as study_text
 from toddle.studies.results import tables
 from toddle.studies.results.overview import overview
@@ -58,13 +57,13 @@ class Study(Run[StudySummary]):
 
     @property
     def policy(self) -> Policy:
-        example = study_files.policy_file(0)
+        example = tables.policy_file(0)
         raise InputError(f"A study has a best policy for each cell. Name one: {example}, or study.champion(0).")
 
     def with_report(self, wanted: bool = True) -> Self:
         """The tables and policies are written in any case."""
         if self.folder:
-            study_files.write_files(self.folder, self._results, self._summary)
+            tables.write_files(self.folder, self._results, self._summary)
         super().with_report(wanted)
         return self
 

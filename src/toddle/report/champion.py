@@ -33,7 +33,7 @@ def champion_fact(champion: Champion | None) -> Fact:
 
 
 def champion_section(subject: Subject, champion: Champion | None) -> Section:
-    """The champion's scores, the spread of its returns, its actions over time, and its film."""
+    """Show the champion's scores, the spread of its returns, its actions over time, and its film."""
     if not (champion and (stored := subject.store.get("champion"))):
         return Section("The champion", ["A champion is chosen when the search ends."])
     parts: list[Part | None] = [
@@ -90,11 +90,10 @@ def _actions(episode: Trace) -> Plot | None:
 def _film(subject: Subject) -> Part:
     episode = subject.episode
     if isinstance(episode, Trace) and episode.footage:
-        speed = (
-            f" It plays at {number(episode.footage.speed, 2)} times real speed." if episode.footage.speed > 1 else ""
-        )
         caption = f"One fresh episode, not picked for its result (seed {film_seed(subject.seed)}): {episode.outcome}."
-        return Film(_FILM, caption + speed, gif(episode.footage, _FILM_BYTES, subject.champion_mark))
+        if (speed := episode.footage.speed) > 1:
+            caption += f" It plays at {number(speed, 2)} times real speed."
+        return Film(_FILM, caption, gif(episode.footage, _FILM_BYTES, subject.champion_mark))
     if earlier := subject.earlier_film(Path(FIGURES, f"{_FILM}.gif")):
         return Film(_FILM, "One fresh episode, filmed for an earlier report of this run.", earlier)
     message = f"No film: {episode.no_film if isinstance(episode, Trace) else episode}"

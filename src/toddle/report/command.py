@@ -17,7 +17,7 @@ _WITHOUT_EFFECT = {"task", "workers", "ray", "out", "report", "quiet"}
 
 
 def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any]) -> str:
-    """`toddle COMMAND` with each of the stored `options` that differs from `model`'s default, quoted for a shell.
+    """Return the shell command with each of the stored `options` that differs from `model`'s default.
 
     A run that the command line cannot express gets the Python call.
     """
@@ -35,12 +35,12 @@ def command_line(command: str, model: type[BaseModel], options: Mapping[str, Any
 
 
 def option_words(model: type[BaseModel], options: Mapping[str, Any]) -> list[str]:
-    """Stored options as flags and their values."""
+    """Return stored options as flags and their values."""
     return [word for name, value in options.items() for word in _words(name, model.model_fields[name], value)]
 
 
 def _holds_none(value: Any) -> bool:
-    """TOML, in which the values of --env-arg are written, has no null."""
+    """Return whether there is a None within the value. TOML, in which --env-arg is written, has no null."""
     if isinstance(value, dict | list):
         return any(map(_holds_none, value.values() if isinstance(value, dict) else value))
     return value is None

@@ -15,11 +15,11 @@ from toddle.engines.camera import Footage
 
 _PALETTE_FRAMES = 4
 _LAST_FRAME_MS = 700
-"""A pause before the film loops."""
+"""The film pauses for this long before it loops."""
 
 
 def gif(footage: Footage, most_bytes: int | None = None, comment: bytes = b"") -> bytes:
-    """A looping GIF. To fit `most_bytes`, it gives up frames and then size."""
+    """Encode a looping GIF. To fit `most_bytes`, it gives up frames and then size."""
     frames, fps = footage.frames, footage.fps
     # With one palette, a frame is stored as its difference from the last.
     swatch = np.concatenate([frame[::2, ::2] for frame in frames[:: max(1, len(frames) // _PALETTE_FRAMES)]])
@@ -48,7 +48,7 @@ def gif(footage: Footage, most_bytes: int | None = None, comment: bytes = b"") -
 
 
 def mp4(footage: Footage) -> bytes:
-    """H.264, which needs even sides."""
+    """Encode H.264. It needs sides of even length, so an odd one is padded."""
     height, width = footage.frames[0].shape[:2]
     with TemporaryDirectory() as folder:
         path, size = Path(folder, "film.mp4"), (width + width % 2, height + height % 2)
@@ -63,7 +63,7 @@ def mp4(footage: Footage) -> bytes:
 
 
 def film_writer(path: Path) -> Callable[[Footage], None]:
-    """What writes footage to `path`. A path that cannot work is refused now, before any filming."""
+    """Return a function that writes footage to `path`. A path that cannot work is refused before any filming."""
     encoders: dict[str, Callable[[Footage], bytes]] = {".gif": gif, ".mp4": mp4}
     encode = encoders.get(path.suffix.lower())
     if encode is None or path.is_dir():

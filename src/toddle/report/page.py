@@ -1,4 +1,4 @@
-"""What a report is made of. Page builders say what to show; `html.py` and `build.py` decide how.
+"""What a report is made of. Page builders say what to show; `files.py` and `build.py` decide how.
 
 All text is plain, and is escaped when the page is written.
 """
@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 @dataclass(frozen=True)
 class Plot:
     name: str
-    """Unique on its page. It names the files under figures/, and is the key in `figures()`."""
+    """The name is unique on its page. It names the files under figures/, and is the key in `figures()`."""
     caption: str
-    """One line that says how to read it."""
+    """The caption says in one line how to read the figure."""
     figure: Figure
 
 
@@ -31,13 +31,13 @@ class Film:
 class Link:
     text: str
     path: str
-    """Relative to the run folder."""
+    """The path is relative to the run's folder."""
 
 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    """Empty for a list of labelled values."""
+    """A list of labelled values has an empty header."""
     rows: Sequence[Sequence[str | Link]]
 
 
@@ -98,7 +98,7 @@ class Page:
     facts: Sequence[Fact] = ()
     sections: list[Section] = field(default_factory=list)
     command: str | None = None
-    """What reproduces the run. It closes the page, with the library versions."""
+    """The command that reproduces the run. It closes the page, with the libraries' versions."""
 
     def parts(self) -> Iterator[Part]:
         return (part for section in self.sections for part in section.parts if part is not None)

@@ -18,6 +18,7 @@ from toddle.report.film import gif
 from toddle.report.page import Film, Note, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
 
+_TITLE = "The archive"
 _SHOWN, _MOST_PANELS, _FILM_BYTES = 4, 6, 500_000
 
 
@@ -25,9 +26,7 @@ def archive_sections(subject: Subject) -> list[Section]:
     if not (subject.store.record.finished and makes_archive(subject.store)):
         return []
     if not len((subject.store.get(ARCHIVE) or {}).get("genomes", ())):
-        return [
-            Section("The archive", [Note("It is empty: every genome failed, lacked a measure or scored too little.")])
-        ]
+        return [Section(_TITLE, [Note("It is empty: every genome failed, lacked a measure or scored too little.")])]
     archive = Archive.of_run(subject.store)
     shown = different_elites(archive)
     text = (
@@ -37,11 +36,11 @@ def archive_sections(subject: Subject) -> list[Section]:
         "--out elite.json."
     )
     films = [_film(subject, archive, elite) for elite in shown if subject.film]
-    return [Section("The archive", [text, _map(archive, shown, subject.outcome_label), _table(archive, shown), *films])]
+    return [Section(_TITLE, [text, _map(archive, shown, subject.outcome_label), _table(archive, shown), *films])]
 
 
 def different_elites(archive: Archive) -> Integers:
-    """The best elite. Then, of the better half, each time the one that lies furthest from those already chosen."""
+    """Choose the best elite, and then each time the one in the better half that is furthest from those chosen."""
     places, chosen = archive.grid.shares(archive.measures), [archive.scores.argmax()]
     good = np.flatnonzero(archive.scores >= np.median(archive.scores))
     for _ in range(min(_SHOWN, len(good)) - 1):
@@ -50,7 +49,7 @@ def different_elites(archive: Archive) -> Integers:
 
 
 def _map(archive: Archive, shown: Integers, label: str) -> Plot:
-    """With many measures, each is drawn against the next."""
+    """Draw a panel for each pair of measures. With many measures, each is drawn only against the next."""
     count = len(archive.measure_names)
     pairs = list(combinations(range(count), 2)) or [(0, 0)]
     if len(pairs) > _MOST_PANELS:
@@ -62,9 +61,8 @@ def _map(archive: Archive, shown: Integers, label: str) -> Plot:
     meshes = [_panel(axes, archive, pair, shown, colours) for axes, pair in zip(panels, pairs, strict=True)]
     figure.colorbar(meshes[0], ax=panels, label=f"{label}, mean")
     what = "its elite's score" if count <= 2 else "the best score over the other measures"
-    return Plot(
-        "archive", f"The map. A cell's colour is {what}, and a blank cell is empty. Numbers name elites.", figure
-    )
+    caption = f"The map. A cell's colour is {what}, and a blank cell is empty. Numbers name elites."
+    return Plot("archive", caption, figure)
 
 
 def _panel(axes: Axes, archive: Archive, pair: tuple[int, int], shown: Integers, colours: Normalize) -> QuadMesh:
@@ -91,7 +89,7 @@ def _panel(axes: Axes, archive: Archive, pair: tuple[int, int], shown: Integers,
 
 
 def _table(archive: Archive, shown: Integers) -> Table:
-    """A column for each elite, since there may be many measures."""
+    """Give each elite a column, since there may be many measures."""
     means = [mean_return(archive.returns[elite]) for elite in shown]
     rows = [["Score (95% interval)", *(with_interval(mean["score"], mean["low"], mean["high"]) for mean in means)]]
     rows += [[name, *(number(value, 3) for value in archive.metrics[name][shown])] for name in archive.measure_names]
@@ -99,7 +97,7 @@ def _table(archive: Archive, shown: Integers) -> Table:
 
 
 def _film(subject: Subject, archive: Archive, elite: int) -> Film | None:
-    """The champion's section says why, if the task cannot be filmed."""
+    """Film an elite. If the task cannot be filmed, the champion's section says why."""
     if not (subject.task and isinstance(subject.episode, Trace) and subject.episode.footage):
         return None
     try:

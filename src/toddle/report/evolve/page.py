@@ -102,16 +102,10 @@ def _search(subject: Subject, generations: int, round_name: str, summary: Evolve
     if not generations:
         return Section("The search", [f"No {round_name} has been played to its end."])
     rows = plots.history(subject.store, generations)
-    fresh, guessing = (subject.store.get(name) if summary else None for name in ("fresh", "guessing"))
     champion = summary["champion"] if summary else None
-    curves = [
-        plots.learning_curve(
-            rows, fresh, guessing, champion, against, round_name, subject.threshold, subject.outcome_label
-        )
-        for against in ("episodes", "steps")
-    ]
+    curves = [plots.learning_curve(subject, rows, champion, against, round_name) for against in ("episodes", "steps")]
     comparison = None
-    if guessing:
+    if summary and (guessing := subject.store.get("guessing")):
         comparison = (
             f"For comparison, random networks of the same shape were guessed for {guessing['episodes'][-1]:,} "
             "episodes: the same budget, or as much of it as was cheap."

@@ -22,7 +22,7 @@ _MOST_SHOWN_GENES = 60
 
 
 def sections(shown: Shown, guesses: Guesses, threshold: float | None, aside: bool = False) -> list[Section]:
-    """The section on clusters, if enough networks solve the task.
+    """Return the section on clusters, if enough networks solve the task.
 
     Loading scikit-learn takes as long as drawing a whole page. With `aside`, another process does that meanwhile.
     """
@@ -43,16 +43,12 @@ def sections(shown: Shown, guesses: Guesses, threshold: float | None, aside: boo
 
 
 def _parts(found: analysis.Clusters, genomes: Floats, guesses: Guesses) -> list[Part]:
-    count, silhouette = found.labels.max() + 1, number(found.silhouette, 2)
+    solvers, count, silhouette = f"{len(genomes)} solvers", found.labels.max() + 1, number(found.silhouette, 2)
     if found.silhouette >= analysis.CLEAR_SILHOUETTE:
-        finding = (
-            f"By their weights, {len(genomes)} solvers fall into {count} clusters, with a silhouette of {silhouette}."
-        )
+        finding = f"By their weights, {solvers} fall into {count} clusters, with a silhouette of {silhouette}."
     else:
-        finding = (
-            f"The weights of {len(genomes)} solvers form no clear clusters: the best split, into {count}, "
-            f"has a silhouette of only {silhouette}."
-        )
+        finding = f"The weights of {solvers} form no clear clusters: the best split, into {count}, "
+        finding += f"has a silhouette of only {silhouette}."
     if guesses.architecture.hidden:
         finding += " Hidden units can swap places and signs, so distant weights may still be one behaviour."
     return [finding, _plane(found), _centres(found, genomes)]
@@ -65,9 +61,8 @@ def _plane(found: analysis.Clusters) -> Plot:
         axes.plot(*places, _MARKERS[label], color=COLOURS[label], markersize=4, label=f"cluster {label + 1}")
     axes.set(xticks=[], yticks=[])
     legend_above(axes)
-    return Plot(
-        "clusters", "Near points have like weights; long distances mean little. Colours are k-means clusters.", figure
-    )
+    caption = "Near points have like weights; long distances mean little. Colours are k-means clusters."
+    return Plot("clusters", caption, figure)
 
 
 def _centres(found: analysis.Clusters, genomes: Floats) -> Plot:
@@ -78,6 +73,5 @@ def _centres(found: analysis.Clusters, genomes: Floats) -> Plot:
         axes.plot(centre, _MARKERS[label], color=COLOURS[label], markersize=4, label=f"cluster {label + 1}")
     axes.locator_params(axis="x", integer=True)
     legend_above(axes)
-    return Plot(
-        "cluster-centres", "Each cluster's mean weights. One far from 0 in all of them is what solving takes.", figure
-    )
+    caption = "Each cluster's mean weights. One far from 0 in all of them is what solving takes."
+    return Plot("cluster-centres", caption, figure)

@@ -4,7 +4,7 @@ import numpy as np
 
 from toddle.analysis.guessing import findings_at, network_label
 from toddle.analysis.records import Baselines, GuessFindings
-from toddle.analysis.survey import Survey, survey
+from toddle.analysis.survey import Shown, Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
 from toddle.core.metric import Metric
 from toddle.core.validation import parse
@@ -13,7 +13,7 @@ from toddle.policy.priors import Guesses
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.guess import clusters, plots
-from toddle.report.page import Fact, Note, Page, Section, Table
+from toddle.report.page import Fact, Note, Page, Part, Section, Table
 from toddle.report.subject import Subject
 
 
@@ -26,12 +26,16 @@ def page(subject: Subject) -> Page:
     champion = summary.get("champion")
     sections = [Section("", [_setting(subject, options, summary), _failures(summary)])]
     if len(seen.shown.samples):
-        kinds = _kinds(subject, seen, options)  # It is begun first, since it may go on beside the others.
+        guesses = _guesses(subject, options)
+        # Clustering is begun first, since it may go on beside the drawing.
+        kinds = clusters.sections(seen.shown, guesses, subject.threshold, aside=subject.film) if guesses else []
+        ranked = plots.ranked(seen.shown, options.episodes, subject.threshold, subject.metric)
+        histogram = plots.histogram(store, seen, subject.threshold, subject.metric)
         sections += [
-            _scores(subject, seen, options),
+            Section("What random networks score", [ranked, histogram]),
             _effort(seen, summary, subject.metric),
             champion_section(subject, champion),
-            _causes(subject, seen, options, summary),
+            _causes(seen.shown, guesses, options.episodes, summary, subject.metric),
             *kinds,
         ]
     else:
@@ -97,22 +101,15 @@ def _failures(summary: GuessFindings) -> Note | None:
     )
 
 
-def _scores(subject: Subject, seen: Survey, options: GuessOptions) -> Section:
-    ranked = plots.ranked(seen.shown, options.episodes, subject.threshold, subject.metric)
-    histogram = plots.histogram(subject.store, seen, subject.threshold, subject.metric)
-    return Section("What random networks score", [ranked, histogram])
-
-
 def _effort(seen: Survey, summary: GuessFindings, metric: Metric | None) -> Section:
-    return Section(
-        "What more guesses buy",
-        [
-            plots.best_of_n(seen.curve, summary),
-            plots.chance_to_solve(summary["solved"], summary["confirmed"]) if summary["solved"] else None,
-            plots.by_sample(seen, summary["samples"], summary["threshold"], metric),
-            _baselines(summary["baselines"]) if summary["baselines"] else None,
-        ],
-    )
+    solved, baselines = summary["solved"], summary["baselines"]
+    parts: list[Part | None] = [
+        plots.best_of_n(seen.curve, summary),
+        plots.chance_to_solve(solved, summary["confirmed"]) if solved else None,
+        plots.by_sample(seen, summary["samples"], summary["threshold"], metric),
+        _baselines(baselines) if baselines else None,
+    ]
+    return Section("What more guesses buy", parts)
 
 
 def _baselines(baselines: Baselines) -> Table:
@@ -140,37 +137,30 @@ def _guesses(subject: Subject, options: GuessOptions) -> Guesses | None:
     return Guesses(policy.architecture, options.prior, options.prior_scale, subject.seed, range(options.samples))
 
 
-def _kinds(subject: Subject, seen: Survey, options: GuessOptions) -> list[Section]:
-    guesses = _guesses(subject, options)
-    return clusters.sections(seen.shown, guesses, subject.threshold, aside=subject.film) if guesses else []
-
-
-def _causes(subject: Subject, seen: Survey, options: GuessOptions, summary: GuessFindings) -> Section:
-    split, guesses = summary["variance"], _guesses(subject, options)
+def _causes(
+    shown: Shown, guesses: Guesses | None, episodes: int, summary: GuessFindings, metric: Metric | None
+) -> Section:
     variance, is_rate = None, "count" in summary.get("champion", ())  # A rate's spread follows from its mean.
-    if split:
+    if split := summary["variance"]:
         variance = (
             f"Of the variance in returns, {percent(split['network'])} comes from the network, "
             f"and {percent(split['start'])} from the initial state and other chance within an episode."
         )
-    weights = plots.weights(seen.shown, guesses, subject.metric) if guesses else None
     rows = [
         ("Policy information capacity (PIC)", number(summary["pic"], 3), number(summary["pic_shuffled"], 3)),
         ("Policy-optimal information capacity (POIC)", number(summary["poic"], 3), number(summary["poic_shuffled"], 3)),
     ]
-    used = summary["information_samples"]
-    sample = (
-        f" They are computed from the first {used:,} networks that never failed." if used < summary["samples"] else ""
-    )
+    used, tried = summary["information_samples"], summary["samples"]
+    some = f" They are computed from the first {used:,} networks that never failed." if used < tried else ""
     return Section(
         "What decides a return",
         [
-            f"Here an episode's return means its {subject.metric.name}." if subject.metric else None,
+            f"Here an episode's return means its {metric.name}." if metric else None,
             variance,
-            plots.spread(seen.shown, subject.metric) if options.episodes > 1 and not is_rate else None,
-            weights,
+            plots.spread(shown, metric) if episodes > 1 and not is_rate else None,
+            plots.weights(shown, guesses, metric) if guesses else None,
             Table(("In nats", "Measured", "With the returns shuffled"), rows),
             "PIC and POIC (Furuta et al. 2021) measure what the weights tell of the return. With few episodes both "
-            f"are too high: the shuffled column is what chance alone gives. Neither enters the verdict.{sample}",
+            f"are too high: the shuffled column is what chance alone gives. Neither enters the verdict.{some}",
         ],
     )

@@ -27,14 +27,14 @@ def _score_label(metric: Metric | None) -> str:
 
 
 def _dots(axes: Axes, x: Any, y: Floats, label: str | None = None) -> None:
-    """The more there are, the smaller and fainter. In a PDF they are one image, which keeps it small."""
+    """Draw dots that are smaller and fainter the more there are. In a PDF they are one image, to keep it small."""
     crowd = np.log10(max(y.size, 10))
     size, alpha = np.interp(crowd, [1, 4, 5.3], [7, 3, 2.2]), np.interp(crowd, [2, 4, 5.3], [0.8, 0.3, 0.15])
-    axes.plot(x, y, ".", color=BLUE, markersize=size, markeredgewidth=0, alpha=alpha, label=label, rasterized=True)
+    drawing.dots(axes, x, y, BLUE, size, alpha=alpha, label=label, rasterized=True)
 
 
 def _standouts(axes: Axes, scores: Floats, x: Any, y: Floats) -> None:
-    """Where few networks get anywhere, they matter most, and would be too faint among the rest."""
+    """Mark the best networks. Where few get anywhere they matter most, and would be too faint among the rest."""
     best = np.argsort(-scores, kind="stable")[:_STANDOUTS]
     best = best[scores[best] > np.median(scores)]
     if len(scores) > 10 * _STANDOUTS and len(best):
@@ -97,18 +97,15 @@ def best_of_n(curve: BestCurve, summary: GuessMeasures) -> Plot:
         caption = "The best of so many guesses, chosen on half of the episodes and scored on the rest. The gap is luck."
         caption += " The right end rests on few networks."
     if baselines := summary["baselines"]:
-        _baseline(axes, baselines["random"]["score"], "random action", ORANGE, ":")
-        _baseline(axes, baselines["constant"]["score"], "constant action", GREEN, "-.")
+        random, constant = baselines["random"]["score"], baselines["constant"]["score"]
+        for name, score, colour, dashes in (("random", random, ORANGE, ":"), ("constant", constant, GREEN, "-.")):
+            if score is not None:
+                axes.axhline(score, color=colour, linestyle=dashes, linewidth=1.3, label=f"{name} action")
     log_scale(axes, "x")
     mark_threshold(axes, summary["threshold"])
     legend_above(axes)
     some = f" From the first {curve.counts[-1]:,} networks." if curve.counts[-1] < summary["samples"] else ""
     return Plot("best-of-n", caption + some, figure)
-
-
-def _baseline(axes: Axes, score: float | None, label: str, colour: str, style: str) -> None:
-    if score is not None:
-        axes.axhline(score, color=colour, linestyle=style, linewidth=1.3, label=label)
 
 
 def chance_to_solve(solved: Share, confirmed: Confirmed | None) -> Plot:

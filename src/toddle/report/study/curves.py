@@ -4,13 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from toddle.analysis.bands import FEWEST_FOR_BAND, latest_points, shared_moments
-from toddle.analysis.comparisons import iqm
 from toddle.analysis.survival import solve_curve
-from toddle.core.arrays import Floats
-from toddle.report.drawing import BLUE, GREY, SKY, WIDE, WIDTH, log_scale, mark_threshold, new_figure
+from toddle.report.drawing import BLUE, GREY, SKY, WIDE, WIDTH, count_axis, dots, log_scale, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study.view import MOST_LINES, TaskView
 from toddle.studies.design.file import RETURN
@@ -18,26 +16,24 @@ from toddle.studies.results.curves import Unit, learning_curve
 
 _MOST_PANELS = 30
 _OUTSIDE_DASHES = ":", "-.", "--"
+_PROGRESS = {
+    "evolve": ("Best leader so far, fresh", "What stopping here would give, on episodes that chose nothing"),
+    "guess": ("Best score so far", "The best guess so far, luck included"),
+}
 
 
 def _spent_label(unit: Unit) -> str:
     return f"{unit.capitalize()} played"
 
 
-def _aligned(spent: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """Shared moments, and each repeat's latest value at them, shape (repeats, moments)."""
-    moments = shared_moments(spent)
-    return moments, np.ma.masked_invalid(np.take_along_axis(values, latest_points(spent, moments), 1).astype(float))
-
-
 def _spent_axis(view: TaskView, axes: Axes, unit: Unit) -> None:
-    """Steps are on a linear axis, as papers have them. Episodes are on a logarithmic one if they span a wide range."""
+    """Put steps on a linear axis, as papers do, and episodes on a logarithmic one if they span a wide range."""
     spans = [view.results.tables[cell]["curve_episodes"] for cell in view.order]
     if unit == "episodes" and max(spent.max() for spent in spans) > 300 * min(spent.min() for spent in spans):
         log_scale(axes, "x")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        count_axis(axes)
 
 
 def _legend(figure: Figure, axes: Axes) -> None:
@@ -54,16 +50,11 @@ def every_repeat(view: TaskView) -> Plot:
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, cell in zip(panels, cells, strict=False):
         table = view.results.tables[cell]
-        spent, alpha = (
-            table[f"curve_{view.unit}"],
-            float(np.clip(4 / np.sqrt(view.results.repeats(cell)) / 1.5, 0.05, 1)),
-        )
-        dots = {"markersize": 2, "markeredgewidth": 0, "alpha": alpha, "rasterized": True}
-        axes.plot(spent.ravel(), table["curve_best"].ravel(), ".", color=SKY, **dots)
+        spent, alpha = table[f"curve_{view.unit}"], np.clip(4 / np.sqrt(view.results.repeats(cell)) / 1.5, 0.05, 1)
+        dots(axes, spent.ravel(), table["curve_best"].ravel(), SKY, 2, alpha=alpha, rasterized=True)
         records = np.stack([spent, np.where(np.isinf(table["curve_record"]), np.nan, table["curve_record"])], axis=-1)
-        axes.add_collection(
-            LineCollection(list(records), color=BLUE, linewidth=0.7, alpha=alpha, zorder=3, rasterized=True)
-        )
+        lines = LineCollection(list(records), color=BLUE, linewidth=0.7, alpha=alpha, zorder=3, rasterized=True)
+        axes.add_collection(lines)
         axes.set_title(view.label(cell), fontsize="small", wrap=True)
         mark_threshold(axes, view.threshold)
     for axes in panels[len(cells) :]:
@@ -71,10 +62,8 @@ def every_repeat(view: TaskView) -> Plot:
     _spent_axis(view, panels[0], view.unit)
     figure.supxlabel(_spent_label(view.unit), fontsize="medium")
     figure.supylabel("Search score", fontsize="medium")
-    caption = (
-        f"Every repeat: dots are the best of each {view.round_name}, and lines the best so far. Both include luck."
-    )
-    return view.plot("repeats", caption, figure, _MOST_PANELS)
+    caption = f"Every repeat: dots are the best of each {view.round_name}, and lines the best so far."
+    return view.plot("repeats", f"{caption} Both include luck.", figure, _MOST_PANELS)
 
 
 def mean_curves(view: TaskView) -> Plot:
@@ -84,7 +73,9 @@ def mean_curves(view: TaskView) -> Plot:
     for mean, spread, (column, name) in zip(means, spreads, names.items(), strict=True):
         for cell, style in view.lines():
             table = view.results.tables[cell]
-            moments, values = _aligned(table[f"curve_{view.unit}"], table[column])
+            moments = shared_moments(spent := table[f"curve_{view.unit}"])
+            latest = np.take_along_axis(table[column], latest_points(spent, moments), 1)
+            values = np.ma.masked_invalid(latest.astype(float))
             mean.plot(moments, values.mean(axis=0), **style)
             spread.plot(moments, values.std(axis=0, ddof=1), **style)
         mark_threshold(mean, view.threshold)
@@ -104,35 +95,25 @@ def _one_panel(view: TaskView, unit: Unit, ylabel: str) -> tuple[Figure, Axes]:
 
 
 def progress(view: TaskView) -> Plot:
-    """Each cell's learning curve: of evolution on fresh episodes, or of guessing."""
-    results, design = view.results, view.results.design
-    fresh = design.command == "evolve"
-    figure, axes = _one_panel(view, view.unit, "Best leader so far, fresh" if fresh else "Best score so far")
+    """Draw each cell's learning curve, and the final scores of outside results."""
+    results, design = view.results, view.design
+    marker = "." if design.command == "evolve" else ""
+    ylabel, caption = _PROGRESS[design.command]
+    figure, axes = _one_panel(view, view.unit, ylabel)
     for cell, style in view.lines():
         spent, (middle, low, high) = learning_curve(results, cell, view.unit)
-        axes.plot(spent[view.unit], middle, marker="." if fresh else "", drawstyle="steps-post", **style)
+        axes.plot(spent[view.unit], middle, marker=marker, drawstyle="steps-post", **style)
         axes.fill_between(spent[view.unit], low, high, step="post", color=style["color"], alpha=0.15, linewidth=0)
-    outside = [
-        cell
-        for cell in design.compared_groups[view.task]
-        if len(results.sample(cell, RETURN).scores) and design.is_outside(cell)
-    ]
-    for cell, dashes in zip(outside, _OUTSIDE_DASHES, strict=False):
-        score = float(iqm(results.sample(cell, RETURN).scores))
+    finals = {cell: results.sample(cell, RETURN).iqm for cell in design.compared_groups[view.task]}
+    outside = [(cell, score) for cell, score in finals.items() if design.is_outside(cell) and score is not None]
+    for (cell, score), dashes in zip(outside, _OUTSIDE_DASHES, strict=False):
         axes.axhline(score, color=GREY, linestyle=dashes, linewidth=1.3, label=f"{view.label(cell)}, final")
     mark_threshold(axes, view.threshold)
     _spent_axis(view, axes, view.unit)
     _legend(figure, axes)
-    caption = (
-        "What stopping here would give, on episodes that chose nothing"
-        if fresh
-        else "The best guess so far, luck included"
-    )
     if design.seeds > 1:
-        caption += ": the interquartile mean of the repeats"
-        caption += (
-            ", with its 95% band" if design.seeds >= FEWEST_FOR_BAND else f". A band takes {FEWEST_FOR_BAND} of them"
-        )
+        band = ", with its 95% band" if design.seeds >= FEWEST_FOR_BAND else f". A band takes {FEWEST_FOR_BAND} of them"
+        caption += f": the interquartile mean of the repeats{band}"
     return view.plot("progress", f"{caption}.", figure, MOST_LINES)
 
 
@@ -145,14 +126,11 @@ def solving(view: TaskView) -> Plot | None:
             curve, start = solve_curve(table["solve_episodes"], table["solved"]), table["curve_episodes"].min()
             axes.step(np.append(start, curve.times), np.append(0, curve.share), where="post", **style)
             if len(view.order) <= 4:
-                axes.fill_between(
-                    curve.times, curve.low, curve.high, step="post", color=style["color"], alpha=0.12, linewidth=0
-                )
+                band = curve.times, curve.low, curve.high
+                axes.fill_between(*band, step="post", color=style["color"], alpha=0.12, linewidth=0)
     axes.set(ylim=(-0.02, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _spent_axis(view, axes, "episodes")
     _legend(figure, axes)
-    caption = (
-        "Kaplan and Meier's estimate. A repeat that never solved the task counts as unsolved for as long as it ran."
-    )
-    return view.plot("solving", caption, figure, MOST_LINES)
+    caption = "A repeat that never solved the task counts as unsolved for as long as it ran."
+    return view.plot("solving", f"Kaplan and Meier's estimate. {caption}", figure, MOST_LINES)

@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from toddle.analysis.aggregate import STATISTICS
 from toddle.analysis.results_table import CONSTANT, RANDOM, Result, ResultsTable, TaskResults
-from toddle.report.drawing import BLUE, GREY, INK, SKY, mark_threshold, new_figure
+from toddle.report.drawing import BLUE, GREY, INK, SKY, dots, mark_threshold, new_figure
 from toddle.report.page import Plot
-from toddle.report.study.view import MOST_LINES, numbered_style
-from toddle.studies.results.across_tasks import AcrossTasks
+from toddle.report.study.view import MOST_LINES, jitter, numbered_style
+from toddle.studies.results.overview import AcrossTasks
 
-COLUMN_WIDTH = 3.25
+_COLUMN_WIDTH = 3.25
 _TYPE_SIZE = 7
 _MOST_TASKS, _MOST_METHODS = 12, 12
 _MOST_DOTS = 200
@@ -23,7 +23,7 @@ _TITLES["optimality_gap"] = "Optimality gap (lower is better)"
 
 
 def results_figure(table: ResultsTable, measure: str) -> Plot | None:
-    """The table of results, with a panel for each task."""
+    """Draw the table of results, with a panel for each task."""
     rows = [row for row in table.rows[:_MOST_TASKS] if row.values]
     if not rows or max(len(row.values) for row in rows) > _MOST_METHODS:
         return None
@@ -45,7 +45,7 @@ def aggregate_figure(summed: AcrossTasks) -> Plot:
 
 def profile_figure(summed: AcrossTasks) -> Plot:
     methods = summed.methods[:MOST_LINES]
-    figure = new_figure(COLUMN_WIDTH, 2.3 + 0.12 * len(methods))
+    figure = new_figure(_COLUMN_WIDTH, 2.3 + 0.12 * len(methods))
     axes = figure.add_subplot(ylim=(-0.02, 1.02))
     for index, method in enumerate(methods):
         style = numbered_style(index, shorten(method.label, 40, placeholder="…"))
@@ -68,7 +68,7 @@ def _panels(name: str, caption: str, rows: list[TaskResults], columns: list[str]
     titles = [fill(f"{row.task} ({row.measure})" if row.measure else row.task, 40) for row in rows]
     heights = [_ROW_INCHES * lines * len(own) for own in names]
     margins = sum(_PANEL_INCHES + _ROW_INCHES * title.count("\n") for title in titles)
-    figure = new_figure(COLUMN_WIDTH, 0.2 + sum(heights) + margins)
+    figure = new_figure(_COLUMN_WIDTH, 0.2 + sum(heights) + margins)
     panels = figure.subplots(len(rows), squeeze=False, height_ratios=heights)[:, 0]
     for axes, row, own, title in zip(panels, rows, names, titles, strict=True):
         for place, heading in enumerate(own):
@@ -85,8 +85,7 @@ def _panels(name: str, caption: str, rows: list[TaskResults], columns: list[str]
 
 def _estimate(axes: Axes, place: int, result: Result, colour: str) -> None:
     value, low, high = np.array([result.value, result.low, result.high], float)
-    dots = np.sort(result.scores)[:: 1 + len(result.scores) // _MOST_DOTS]
-    offsets = (np.arange(len(dots)) * 0.618034 + 0.5) % 1 * 0.5 - 0.25
-    axes.plot(dots, place + offsets, ".", color=SKY, markersize=3, markeredgewidth=0)
+    scores = np.sort(result.scores)[:: 1 + len(result.scores) // _MOST_DOTS]
+    dots(axes, scores, place + jitter(len(scores)), SKY, 3)
     axes.plot([low, high], [place, place], color=colour, linewidth=2, solid_capstyle="butt")
     axes.plot(value, place, "D", color=INK if colour == BLUE else colour, markersize=3)

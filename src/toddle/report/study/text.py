@@ -5,15 +5,16 @@ from html import escape
 
 from toddle.analysis.comparisons import repeats_needed
 from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.studies.design.file import RETURN
 from toddle.studies.design.stored import Design
 from toddle.studies.results.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
 
-Grid = list[list[str]]
+TextTable = list[list[str]]
 _MOST_ROWS, _MOST_METHODS = 60, 8
 
 
 def measure_name(metric: str) -> str:
-    return "Champion's score" if metric == "return" else metric.removeprefix("-")
+    return "Champion's score" if metric == RETURN else metric.removeprefix("-")
 
 
 def _scored(cell: Estimate, failed_champions: int) -> str:
@@ -44,8 +45,8 @@ def _capacity(measured: float | None, shuffled: float | None) -> str:
     return "" if measured is None else f"{number(measured, 3)} ({number(shuffled, 2)})"
 
 
-def table(design: Design, summary: StudySummary, indices: Sequence[int], names: Sequence[str]) -> Grid:
-    """A header, and a row for each of the cells. A column that none of them has is left out."""
+def cell_grid(design: Design, summary: StudySummary, indices: Sequence[int], names: Sequence[str]) -> TextTable:
+    """Return a header, and a row for each of the cells. A column that none of them has is left out."""
     cells, repeated = [summary["cells"][index] for index in indices], design.seeds > 1
     columns = {"Cell": list(names)}
     for ranking in rankings(summary):
@@ -58,9 +59,7 @@ def table(design: Design, summary: StudySummary, indices: Sequence[int], names: 
     if any(cell.get("outside") for cell in cells):
         optional["Repeats"] = [f"{len(cell['scores']):,}" for cell in cells]
     if design.fitted:
-        optional["Networks"] = [
-            f"{cell['options']['samples']:,}" if "samples" in cell["options"] else "" for cell in cells
-        ]
+        optional["Networks"] = ["" if cell.get("outside") else f"{cell['options']['samples']:,}" for cell in cells]
     if any(cell.get("failure_share") for cell in cells):
         optional["Fresh episodes that fail"] = [_share(cell.get("failure_share")) for cell in cells]
     optional["Networks that solve it"] = [_share(cell.get("solving_share")) for cell in cells]
@@ -80,7 +79,7 @@ def pooled(design: Design, summary: StudySummary, index: int) -> str | None:
     return f"Pooled over the {cells} cells, PIC is {number(task['pic'])} and POIC {number(task['poic'], 3)}."
 
 
-def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
+def _overview(design: Design, summary: StudySummary) -> tuple[list[str], TextTable]:
     sentences = [ranking["verdict"] for ranking in rankings(summary)]
     if 1 < len(summary["tasks"]) <= _MOST_ROWS:
         for index, task in enumerate(summary["tasks"]):
@@ -93,10 +92,10 @@ def _overview(design: Design, summary: StudySummary) -> tuple[list[str], Grid]:
     shown = [index for task in summary["tasks"] for index in task["order"]][:_MOST_ROWS]
     if hidden := design.cell_count - len(shown):
         sentences.append(f"The table leaves out {counted(hidden, 'cell')}; cells.csv has them all.")
-    return sentences, table(design, summary, shown, [design.name(index) for index in shown])
+    return sentences, cell_grid(design, summary, shown, [design.name(index) for index in shown])
 
 
-def aligned(grid: Grid) -> list[str]:
+def _aligned(grid: TextTable) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in grid]
 
@@ -106,18 +105,17 @@ def lines(design: Design, summary: StudySummary) -> list[str]:
     played = f"{summary['total_episodes']:,} episodes and {summary['total_steps']:,} steps"
     for name, episodes in (("tuning", summary.get("tuning_episodes")), ("pilots", summary.get("pilot_episodes"))):
         played += f", after {episodes:,} episodes of {name}" if episodes else ""
-    return [*sentences, "", *aligned(grid), "", f"Search: {played}. The study took {summary['seconds']:,.1f} s."]
+    return [*sentences, "", *_aligned(grid), "", f"Search: {played}. The study took {summary['seconds']:,.1f} s."]
 
 
 def html(design: Design, summary: StudySummary) -> str:
-    sentences, grid = _overview(design, summary)
-    rows = ("".join(f"<{tag}>{escape(text)}</{tag}>" for text in row) for row, tag in _tagged(grid))
-    paragraphs = "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
-    return f"{paragraphs}<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+    sentences, (header, *rows) = _overview(design, summary)
 
+    def each_in(tag: str, texts: Sequence[str]) -> str:
+        return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
-def _tagged(grid: Grid) -> list[tuple[list[str], str]]:
-    return [(row, "td" if place else "th") for place, row in enumerate(grid)]
+    body = "".join(f"<tr>{each_in('td', row)}</tr>" for row in rows)
+    return f"{each_in('p', sentences)}<table><tr>{each_in('th', header)}</tr>{body}</table>"
 
 
 def _duration(bounds: Sequence[float]) -> str:
@@ -130,15 +128,11 @@ def forecast_lines(forecast: Forecast) -> list[str]:
     grid += [[cell["label"], str(cell["options"]["engine"]), _duration(cell["seconds"])] for cell in forecast["cells"]]
     size = f"{counted(len(forecast['cells']), 'cell')} of {counted(forecast['seeds'], 'repeat')}"
     size += f", after {counted(forecast['tuning_runs'], 'tuning run')}" if forecast["tuning_runs"] else ""
-    cost = (
-        f"about {_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"
-    )
+    cost = f"{_duration(forecast['seconds'])} on this machine, and {number(forecast['bytes'] / 1e6, 2)} MB of disk"
     needed = repeats_needed(forecast["comparisons"]) if forecast["comparisons"] else 0
-    text = [*aligned(grid), "", f"{size}: {cost}."]
-    if forecast["pilot_cells"]:
-        text.append(
-            f"Pilot guesses will choose which of {forecast['pilot_cells']} cells take the place of those above."
-        )
+    text = [*_aligned(grid), "", f"{size}: about {cost}."]
+    if choices := forecast["pilot_cells"]:
+        text.append(f"Pilot guesses will choose which of {choices} cells take the place of those above.")
     if 1 < forecast["seeds"] < needed:
         text.append(f"No difference can be shown with fewer than {needed} repeats.")
     return text

@@ -1,5 +1,7 @@
-"""The parts of a study's design, from its drafts and their setups."""
+"""Assembling the stored tasks and cells of a study from its drafts and their setups."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from toddle.core.files import plain
@@ -8,9 +10,7 @@ from toddle.experiments.setup import Setup
 from toddle.search.methods import method_name
 from toddle.studies.design.entries import WHOLE_STUDY
 from toddle.studies.design.grid import Draft, Grid
-from toddle.studies.design.headings import cell_headings, task_names
-from toddle.studies.design.labels import cell_label, distinct, task_labels
-from toddle.studies.design.object_names import stored_names
+from toddle.studies.design.labels import cell_label, describe, distinct, stored_names, task_labels, value_text
 from toddle.studies.design.outside import not_one_task, tasks_called
 from toddle.studies.design.stored import Candidate, Cell, StudyTask
 from toddle.tasks.task import Task
@@ -27,11 +27,11 @@ def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
 
 
 def stored_tasks(grid: Grid, tasks: list[Task], drafts: list[Draft], task_indices: list[int]) -> list[StudyTask]:
-    specs = [task.spec for task in tasks]
-    own = [drafts[task_indices.index(index)].task_name for index in range(len(tasks))]
-    labels = distinct([name or label for name, label in zip(own, task_labels(specs), strict=True)])
-    named = zip(task_names(drafts, task_indices), task_labels(specs, short=True), strict=True)
-    names = distinct([name or label for name, label in named])
+    specs, groups = [task.spec for task in tasks], _by_task(drafts, task_indices)
+    labels = distinct([own[0].task_name or label for own, label in zip(groups, task_labels(specs), strict=True)])
+    by_variant = _variants_name_tasks(groups)
+    given = [own[0].task_name or (by_variant and own[0].variant.name) for own in groups]
+    names = distinct([name or label for name, label in zip(given, task_labels(specs, short=True), strict=True)])
     facts = ("spec", "observation_space", "action_space", "reproducible")
     stored = [
         StudyTask(label=label, name=name, **{fact: getattr(task, fact) for fact in facts})
@@ -51,7 +51,7 @@ def stored_cells(
     drafts: list[Draft], task_indices: list[int], setups: list[list[Setup[Any]]], tune_seeds: int
 ) -> list[Cell]:
     labels = _distinct_within_tasks([cell_label(draft.varied) for draft in drafts], task_indices)
-    headings = _distinct_within_tasks(cell_headings(drafts, task_indices), task_indices)
+    headings = _distinct_within_tasks(_headings(drafts, task_indices), task_indices)
     methods = stored_names([getattr(draft.options, "method", "") for draft in drafts], method_name)
     tuning_runs = tune_seeds * max(len(draft.candidates) for draft in drafts)
     cells = []
@@ -83,3 +83,38 @@ def stored_cells(
 def _distinct_within_tasks(names: list[str], task_indices: list[int]) -> list[str]:
     keyed = distinct([f"{task}:{name}" for name, task in zip(names, task_indices, strict=True)])
     return [name.partition(":")[2] for name in keyed]
+
+
+def _headings(drafts: Sequence[Draft], task_indices: Sequence[int]) -> list[str]:
+    """Return names for the cells that hold across tasks, so that a table can have one column for each method.
+
+    A heading is the cell's label, less those options of its variant that are the same throughout each task.
+    """
+    groups = _by_task(drafts, task_indices)
+    if len(groups) == 1:
+        return [cell_label(draft.varied) for draft in drafts]
+
+    def varies(key: str) -> bool:
+        return any(len({value_text(draft.variant.values.get(key)) for draft in group}) > 1 for group in groups)
+
+    telling = set(filter(varies, {entry.key for draft in drafts for entry in draft.variant.entries}))
+    names_tasks, headings = _variants_name_tasks(groups), []
+    for draft in drafts:
+        name = None if names_tasks else draft.variant.name
+        variant = name or describe(entry for entry in draft.variant.entries if entry.key in telling)
+        headings.append(cell_label(draft.varied | {"variant": variant}))
+    return headings
+
+
+def _by_task(drafts: Sequence[Draft], task_indices: Sequence[int]) -> list[list[Draft]]:
+    groups = defaultdict(list)
+    for draft, task in zip(drafts, task_indices, strict=True):
+        groups[task].append(draft)
+    return [groups[task] for task in sorted(groups)]
+
+
+def _variants_name_tasks(groups: list[list[Draft]]) -> bool:
+    """Return whether there are several tasks, and each has one variant, which no other task has."""
+    names = [{draft.variant.name for draft in group} for group in groups]
+    given = [name for own in names for name in own if name]
+    return len(groups) > 1 and all(len(own) == 1 for own in names) and len(set(given)) == len(given)

@@ -17,7 +17,7 @@ from toddle.studies.design.file import Source
 
 MODELS: dict[str, type[SearchOptions]] = {"guess": GuessOptions, "evolve": EvolveOptions}
 WHOLE_STUDY = ("seed", "workers", "ray", "out", "report", "quiet")
-"""Options that cannot differ between cells."""
+"""These options cannot differ between cells."""
 TABLES = ("settings", "env_args")
 GIVEN = "the options given"
 _OTHER_NAMES = {"from": "start_from", "set": "settings", "env_arg": "env_args", "wrapper": "wrappers"}
@@ -42,11 +42,11 @@ class EntryReader:
         return InputError(f"{self.source.name}: {place} {problem}")
 
     def read(self, place: str, table: Mapping[str, Any]) -> list[Entry]:
-        """The table's entries, with each value as its option holds it."""
+        """Return the table's entries, each with its value checked."""
         return [self._checked(entry) for entry in self._entries(place, table)]
 
     def lists(self, place: str, table: Mapping[str, Any], overridden: set[str]) -> list[Entry]:
-        """The entries of a table whose values are lists to try."""
+        """Return the entries of a table whose values are lists to try."""
         table = {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in table.items()}
         lists = [entry for entry in self._entries(place, table) if entry.key not in overridden]
         for _, key, values in lists:
@@ -86,7 +86,7 @@ class EntryReader:
         return suggest(name, self.model.model_fields)
 
     def _checked(self, entry: Entry) -> Entry:
-        """The entry, with its value as the option holds it. Settings wait for their method."""
+        """Return the entry with its value as the option parses it. A setting is checked later, with its method."""
         if "." in entry.key:
             return entry
         value = getattr(parse(self.model, {entry.key: entry.value}, f"{self.source.name}: {entry.place}"), entry.key)
@@ -99,7 +99,7 @@ class EntryReader:
         return entry._replace(value=self.beside_file(value) if entry.key in ("task", "start_from") else value)
 
     def beside_file(self, name: Any) -> Any:
-        """A file that lies beside the study file is found from any folder."""
+        """Return the path of a file that lies beside the study file, or else `name` unchanged."""
         if not (self.source.path and isinstance(name, str)):
             return name
         folder = self.source.path.parent
@@ -108,7 +108,7 @@ class EntryReader:
 
 
 def nested(entries: Iterable[Entry]) -> dict[str, Any]:
-    """The entries as options, with the items of each table together."""
+    """Return the entries as a dict of options, in which `settings` and `env_args` are dicts again."""
     values: dict[str, Any] = {}
     for _, key, value in entries:
         name, _, item = key.partition(".")

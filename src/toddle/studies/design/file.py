@@ -15,10 +15,11 @@ from toddle.experiments.options import GuessOptions, Seed, option
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 RETURN, TIME_TO_SOLVE = "return", "episodes_to_solve"
-"""What a study can rank by, besides the task's own metrics."""
+"""A study can rank its cells by these, as well as by the task's own metrics."""
 
 Command = Literal["guess", "evolve"]
 Repeats = Annotated[Count, Field(ge=1, le=limits.MAX_REPEATS)]
+Positive = Annotated[float, Field(gt=0)]
 Table = dict[str, Any]
 
 
@@ -32,9 +33,6 @@ def _split(value: Any) -> Any:
 
 def _as_tables(tasks: Any) -> Any:
     return [task if isinstance(task, Mapping) else {"task": task} for task in tasks]
-
-
-Positive = Annotated[float, Field(gt=0)]
 
 
 class StudyFile(Model):
@@ -75,7 +73,7 @@ class StudyFile(Model):
 
 
 GIVEN_KEYS = ("seeds", "tune_seeds", "outside", "fit_seconds", "speeds")
-"""The keys of the file that the command line and Python can give too."""
+"""The command line and Python can give these keys of the file too."""
 
 
 class Source(NamedTuple):

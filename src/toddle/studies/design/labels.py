@@ -1,9 +1,12 @@
-"""Short names for cells and tasks."""
+"""Short names for a study's cells and tasks, and for the Python objects that it was given."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from inspect import ismethod
+from os import PathLike
 from typing import Any
 
+from toddle.core.errors import InputError
 from toddle.core.task_spec import TaskSpec
 from toddle.core.wrapper_call import WrapperCall
 from toddle.search.methods import OWN, method_name
@@ -41,7 +44,7 @@ def _phrase(key: str, text: str) -> str:
 
 
 def describe(entries: Iterable[tuple[str, str, Any]], axis: str | None = None) -> str:
-    """One value of an `axis`, or without one a variant, whose task is named elsewhere."""
+    """Return the label of one value on an `axis`. Without an axis it is a variant's, and leaves out the task."""
     return ", ".join(
         _text(key, value) if key == axis else _phrase(key, _text(key, value))
         for _, key, value in entries
@@ -55,7 +58,7 @@ def cell_label(varied: Mapping[str, str]) -> str:
 
 
 def task_labels(specs: Sequence[TaskSpec], short: bool = False) -> list[str]:
-    """Each task's name and wrappers, with the terms that tell it from others of that name.
+    """Return each task's name and wrappers, with the terms that tell it from other tasks of that name.
 
     A `short` label has no module or file, unless only that tells two tasks apart.
     """
@@ -73,10 +76,31 @@ def task_labels(specs: Sequence[TaskSpec], short: bool = False) -> list[str]:
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
-    """The labels, with a number after each that is repeated."""
+    """Return the labels, with a number after each one that repeats an earlier one."""
     seen: Counter[str] = Counter()
     numbered = []
     for label in labels:
         seen[label] += 1
         numbered.append(f"{label} #{seen[label]}" if seen[label] > 1 else label)
     return numbered
+
+
+def stored_names(things: Sequence[Any], name_of: Callable[[Any], str]) -> list[str]:
+    """Return a name for each task or searcher. A second object of one name, such as a lambda, always gets ` #2`."""
+    objects = {_identity(thing): thing for thing in things if not isinstance(thing, str | PathLike)}
+    names = dict(zip(objects, distinct([name_of(thing) for thing in objects.values()]), strict=True))
+    return [names.get(_identity(thing)) or name_of(thing) for thing in things]
+
+
+def given_again(things: Sequence[Any], name_of: Callable[[Any], str], stored: Collection[str]) -> dict[str, Any]:
+    """Return `things` by their stored names. More objects of one name than the study has are refused."""
+    named = dict(zip(stored_names(things, name_of), things, strict=True))
+    for name, thing in named.items():
+        if name != name_of(thing) and name not in stored:
+            raise InputError(f"This study has no {name}. Give each of its tasks and searchers once, in its order.")
+    return named
+
+
+def _identity(thing: Any) -> object:
+    """Return a key that is the same for one object, although each look-up of a bound method makes a new one."""
+    return (id(thing.__self__), id(thing.__func__)) if ismethod(thing) else id(thing)

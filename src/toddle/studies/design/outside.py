@@ -19,11 +19,13 @@ _STATISTIC = (
     r"(?:mean|average|avg|median|iqm|std|st[d. ]*dev|sd|sem?|std[. ]*err(?:or)?|standard (?:deviation|error)"
     r"|var|variance|min|minimum|max|maximum|sum|total|overall|count)\.?"
 )
-_SUMMARY_REMEDY = "Delete the row: each row is one seed, and toddle works out the statistics."
+_IS_SUMMARY = (
+    "looks like a summary of other rows. Delete the row: each row is one seed, and toddle works out the statistics."
+)
 
 
 def tasks_called(name: str, tasks: Sequence[StudyTask]) -> list[int]:
-    """The tasks that `name` may mean: by their label, or else by their id, with or without its module."""
+    """Return the indices of the tasks that `name` may mean, by label or else by id, with or without a module."""
     spellings = [(task.label, task.heading, task.spec.name, task.spec.identity.member) for task in tasks]
     for kind in zip(*spellings, strict=True):
         if found := [index for index, spelling in enumerate(kind) if spelling.casefold() == name.casefold()]:
@@ -32,14 +34,14 @@ def tasks_called(name: str, tasks: Sequence[StudyTask]) -> list[int]:
 
 
 def not_one_task(name: str, tasks: Sequence[StudyTask]) -> str:
-    """What to say of a name that means no task of the study, or several."""
+    """Return the complaint about a name that means no task of the study, or several."""
     if found := tasks_called(name, tasks):
         return f'"{name}" could be {" or ".join(repr(tasks[index].label) for index in found)}. Write one of those.'
     return f'the study has no task "{name:.80}". {suggest(name, [task.label for task in tasks])}'
 
 
 def outside_cells(grid: Grid, design: Design) -> list[OutsideCell]:
-    """A cell for each task and method in the study's `outside` file."""
+    """Return a cell for each task and method in the study's `outside` file."""
     if grid.source.file.outside is None:
         return []
     sheet = Sheet(Path(grid.reader.beside_file(str(grid.source.file.outside))).expanduser(), _COLUMNS)
@@ -73,7 +75,7 @@ def outside_cells(grid: Grid, design: Design) -> list[OutsideCell]:
 
 
 def _plainly(method: str) -> str:
-    """The name without what differs when it is typed twice: case, width, spaces and a last full stop."""
+    """Return the name without what may differ when it is typed twice: case, width, spaces and a last full stop."""
     return "".join(unicodedata.normalize("NFKC", method).casefold().split()).rstrip(".,;")
 
 
@@ -85,15 +87,15 @@ def _check_all_are_seeds(sheet: Sheet, lines: list[Line]) -> None:
             # A setting such as pooling = mean is the same in all the cell's rows.
             is_setting = column != "seed" and value == lines[0].values.get(column) == lines[-1].values.get(column)
             if not is_setting and re.fullmatch(_STATISTIC, value, re.IGNORECASE):
-                raise sheet.error(line, f'"{value}" looks like a summary of other rows. {_SUMMARY_REMEDY}')
+                raise sheet.error(line.number, f'"{value}" {_IS_SUMMARY}')
         seed = line.values.get("seed", "")
         if are_numbered and (not re.search(r"\d", seed) or re.search(rf"\b{_STATISTIC}\b|%", seed, re.IGNORECASE)):
             problem = f'the seed is "{seed:.40}", so this may be a summary of other rows.'
-            raise sheet.error(line, f"{problem} Give the seed's number, or delete the row.")
+            raise sheet.error(line.number, f"{problem} Give the seed's number, or delete the row.")
 
 
 def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[tuple[int, str], list[int]]:
-    """If `--task` has `narrowed` the study, the rows of other tasks are left out."""
+    """Return the rows of each task and method. If `--task` has `narrowed` the study, other tasks are left out."""
     names, methods = sheet.texts("task"), sheet.texts("method")
     meanings = {name: tasks_called(name, tasks) for name in dict.fromkeys(names)}
     unknown = [name for name, found in meanings.items() if not found]
@@ -105,21 +107,22 @@ def _rows_by_cell(sheet: Sheet, tasks: list[StudyTask], narrowed: bool) -> dict[
         if name in left_out:
             continue
         if len(meanings[name]) != 1:
-            raise sheet.error(line, not_one_task(name, tasks))
+            raise sheet.error(line.number, not_one_task(name, tasks))
         if (spelling := spellings.setdefault(_plainly(method), method)) != method:
-            raise sheet.error(
-                line, f'"{method}" and "{spelling}" may be one method or two. Spell them alike, or apart.'
-            )
+            problem = f'"{method}" and "{spelling}" may be one method or two.'
+            raise sheet.error(line.number, f"{problem} Spell them alike, or apart.")
         cell, seed = (meanings[name][0], method), line.values.get("seed")
         if seed and (earlier := seeds.setdefault((*cell, seed), line.number)) != line.number:
-            raise sheet.error(line, f"seed {seed} of {method} on {name} is on line {earlier} too. Give one row a seed.")
+            raise sheet.error(
+                line.number, f"seed {seed} of {method} on {name} is on line {earlier} too. Give one row a seed."
+            )
         rows[cell].append(row)
     for (_, method), own in rows.items():
         _check_all_are_seeds(sheet, [sheet.lines[row] for row in own])
         found = re.fullmatch(rf"(?:(.+?)[\W_]+)?{_STATISTIC}\W*", method, re.IGNORECASE)
         # A method may have such a name, but one of a single row beside its namesake, or unnamed, is a summary.
         if found and len(own) == 1 and (not found[1] or sum(name.startswith(found[1]) for name in set(methods)) > 1):
-            raise sheet.error(sheet.lines[own[0]], f'"{method}" looks like a summary of other rows. {_SUMMARY_REMEDY}')
+            raise sheet.error(sheet.lines[own[0]].number, f'"{method}" {_IS_SUMMARY}')
     if left_out:
         say(f"{sheet.path}: the rows of {', '.join(left_out):.200} are left out, since --task names other tasks.")
     return rows

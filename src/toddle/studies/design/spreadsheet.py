@@ -16,8 +16,9 @@ from toddle.core.limits import MAX_FILE_BYTES
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)? ?%?"
+_PLAIN_NUMBERS = "Write numbers without marks between thousands, and with more or fewer than three decimals."
 _GROUP_MARKS = {".": ",", ",": "."}
-"""For each decimal mark, the one that goes with it between thousands."""
+"""The mark between thousands that goes with each decimal mark."""
 
 Record = tuple[int, list[str]]
 """The number of the line on which a record begins, and its fields."""
@@ -26,11 +27,11 @@ Record = tuple[int, list[str]]
 class Line(NamedTuple):
     number: int
     values: dict[str, str]
-    """By the column's name, in lower case."""
+    """The keys are the columns' names, in lower case."""
 
 
 class Sheet:
-    """The lines below the first that names all the `required` columns."""
+    """A CSV file's rows. Its header is the first line that names all the `required` columns."""
 
     def __init__(self, path: Path, required: Sequence[str]) -> None:
         self.path = path
@@ -41,7 +42,7 @@ class Sheet:
             self._required = [self.columns.index(name) for name in required]
             for number, title in enumerate(lines[:place], 1):
                 if self._is_row(_fields(title, self._delimiter)):
-                    raise self.error(Line(number, {}), "this row is above the header. Move the header to the top.")
+                    raise self.error(number, "this row is above the header. Move the header to the top.")
             records = list(self._records(lines, place + 1))
         except csv.Error as error:
             raise InputError(f"{path} cannot be read as CSV: {error}.") from None
@@ -49,41 +50,39 @@ class Sheet:
         if not self.lines:
             raise InputError(f"{path} has no rows below its header.")
 
-    def error(self, line: Line, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {line.number}: {problem}")
+    def error(self, line_number: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line_number}: {problem}")
 
     def texts(self, column: str) -> list[str]:
         if self.columns.count(column) > 1:
             raise InputError(f'{self.path} has more than one column named "{column}". Keep one.')
         for line in self.lines:
             if not line.values.get(column):
-                raise self.error(line, f"the {column} is empty. Fill it in, or delete the line.")
+                raise self.error(line.number, f"the {column} is empty. Fill it in, or delete the line.")
         return [line.values[column] for line in self.lines]
 
     def numbers(self, column: str) -> list[float]:
-        """The column's values, with the decimal mark that suits them all."""
+        """Return the column's values, read with the decimal mark that suits them all."""
         texts = self.texts(column)
         by_point, by_comma = ([_number(text, mark) for text in texts] for mark in ".,")
         for line, text, *readings in zip(self.lines, texts, by_point, by_comma, strict=True):
             if all(map(math.isnan, readings)):
-                raise self.error(line, f'the {column}, "{text:.40}", is not a finite number, such as -12.5.')
+                raise self.error(line.number, f'the {column}, "{text:.40}", is not a finite number, such as -12.5.')
         fitting = [values for values in (by_point, by_comma) if not any(map(math.isnan, values))]
         if not fitting:
             comma, point = (list(map(math.isnan, values)).index(True) for values in (by_point, by_comma))
             problem = f'"{texts[comma]}" has a decimal comma, but "{texts[point]}" on line {self.lines[point].number}'
-            raise self.error(self.lines[comma], f"{problem} has a decimal point. Use one of the two.")
+            raise self.error(self.lines[comma].number, f"{problem} has a decimal point. Use one of the two.")
         # Where commas part the columns and no number holds one, a point is a decimal point.
         if self._delimiter != "," or any("," in text for text in texts):
             for line, text, one, other in zip(self.lines, texts, fitting[0], fitting[-1], strict=True):
                 if one != other:
-                    remedy = (
-                        "Write numbers without marks between thousands, and with more or fewer than three decimals."
-                    )
-                    raise self.error(line, f'the {column}, "{text}", could be {one:.15g} or {other:.15g}. {remedy}')
+                    problem = f'the {column}, "{text}", could be {one:.15g} or {other:.15g}.'
+                    raise self.error(line.number, f"{problem} {_PLAIN_NUMBERS}")
         return fitting[0]
 
     def _header(self, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-        """The header's place among the lines, its delimiter and its names."""
+        """Return the header's index among the lines, its delimiter and its names."""
         nearest: set[str] = set()
         for place, line in enumerate(lines[:_MOST_TITLE_LINES]):
             for delimiter in _DELIMITERS:
@@ -96,22 +95,22 @@ class Sheet:
         raise InputError(f"{self.path} has no column named {missing}. Its header should be: {','.join(required)}")
 
     def _is_row(self, fields: list[str]) -> bool:
-        """Whether these look like results: every required column is filled, and one with a number."""
+        """Return whether the fields look like results: every required column is filled, and one with a number."""
         values = [fields[place] if place < len(fields) else "" for place in self._required]
         return all(values) and any(not math.isnan(_number(value, mark)) for value in values for mark in ".,")
 
     def _records(self, lines: list[str], start: int) -> Iterator[Record]:
-        """The records from that place on, but for empty ones and repeats of the header."""
+        """Yield the records from line `start` on, but for empty ones and repeats of the header."""
         reader, number = csv.reader(lines[start:], delimiter=self._delimiter, skipinitialspace=True), start + 1
         for raw in reader:
             quoted = [part for field in raw if "\n" in field.strip() for part in field.split("\n")]
             if any(self._is_row(_fields(part, self._delimiter)) for part in quoted):
                 problem = 'a quote (") opens here, and takes in the rows below. Close it, or remove it.'
-                raise self.error(Line(number, {}), problem)
+                raise self.error(number, problem)
             names = [field.casefold() for field in _cleaned(raw)]
             if any(names) and names != self.columns:
                 if all(self.columns[place] in names for place in self._required):
-                    raise self.error(Line(number, {}), "this header differs from the first. Give all the rows one.")
+                    raise self.error(number, "this header differs from the first. Give all the rows one.")
                 yield number, _cleaned(raw)
             number = start + 1 + reader.line_num
 
@@ -121,19 +120,18 @@ class Sheet:
         marked = [number for number, fields in kept if fields[0][:1] == "#"]
         if 0 < len(marked) < len(kept):
             problem = 'this row begins with "#", so it may be a result or a comment. Remove the "#", or the line.'
-            raise self.error(Line(marked[0], {}), problem)
+            raise self.error(marked[0], problem)
         return kept
 
     def _line(self, number: int, fields: list[str]) -> Line:
-        line = Line(number, dict(zip(self.columns, fields, strict=False)))
         named = max(place for place, name in enumerate(self.columns) if name) + 1
         # A decimal comma may have pushed a number's end into the next column, and an empty value past the last.
         pairs = (self._delimiter.join(fields[place : place + 2]) for place in self._required)
         is_split = len(fields) > len(self.columns) and any(re.fullmatch(r"[-+−]?\d+,\d+", pair) for pair in pairs)
         if is_split or any(fields[named:]):
             problem = f'"{self._delimiter.join(fields):.80}" has more values than the header has names.'
-            raise self.error(line, f'{problem} Put quotes around a value that holds a "{self._delimiter}".')
-        return line
+            raise self.error(number, f'{problem} Put quotes around a value that holds a "{self._delimiter}".')
+        return Line(number, dict(zip(self.columns, fields, strict=False)))
 
 
 def _read_text(path: Path) -> str:
@@ -153,13 +151,13 @@ def _fields(line: str, delimiter: str) -> list[str]:
 
 
 def _cleaned(fields: list[str]) -> list[str]:
-    """The fields with plain spaces, and without the marks by which a spreadsheet keeps a value as text."""
+    """Return the fields with plain spaces, and without the marks by which a spreadsheet keeps a value as text."""
     texts = (" ".join(unicodedata.normalize("NFC", field).strip("\ufeff\u200b\x1a").split()) for field in fields)
     return [re.sub(r"""^="(.*)"$|^'(?=[-+=@\d])""", lambda found: found[1] or "", text) for text in texts]
 
 
 def _number(text: str, point: str) -> float:
-    """The value of `text` if its decimal mark is `point`, or NaN if it is not a finite number when read so."""
+    """Return the value of `text` if its decimal mark is `point`, or NaN if that is not a finite number."""
     text = text.replace("−", "-")
     if not re.fullmatch(_NUMBER.format(point=point, group=_GROUP_MARKS[point]), text):
         return math.nan

@@ -1,4 +1,4 @@
-"""A study with nothing left to decide but its size. It is the `options` of the study's run.json."""
+"""The design of a study: its tasks and cells, as the `options` of its run.json store them."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -23,13 +23,13 @@ from toddle.studies.design.file import Command, Repeats
 from toddle.studies.design.labels import NO_LABEL
 
 _SEED_SHIFT = np.uint64(16)
-"""The bits dropped from a repeat's seed, so that a spreadsheet's 15 digits hold it."""
+"""So many bits are dropped from a repeat's seed, so that a spreadsheet's 15 digits hold it."""
 
 
 class StudyTask(Model):
     label: str
     name: str | None = None
-    """For figures and papers: the name that the user gave it, or else a short one."""
+    """The task's name in figures and papers: the one that the user gave it, or else a short label."""
     spec: TaskSpec
     observation_space: Space
     action_space: ActionSpace
@@ -44,14 +44,14 @@ class StudyTask(Model):
 
 class ComparedCell(Model):
     label: str
-    """Unique among the cells of its task."""
+    """No other cell of its task has this label."""
     task: NonNegativeInt
     """The index of the cell's task among the study's."""
     varied: dict[str, str]
     """The cell's value on each axis of the grid, as text."""
     baseline: bool
     heading: str | None = None
-    """The name that it shares with its like on the other tasks, if that is not its label."""
+    """The name that the cell shares with the matching cells of other tasks, or None if that is its label."""
 
 
 class Candidate(Model):
@@ -79,7 +79,7 @@ class Cell(ComparedCell):
 class OutsideCell(ComparedCell):
     method: str
     scores: dict[str, list[float]]
-    """For each metric that it has, one score a seed."""
+    """Each metric that the file gave, with one score for each seed."""
 
 
 class Pilot(Model):
@@ -92,7 +92,7 @@ class Pilot(Model):
     steps: NonNegativeInt
     best_score: float | None
     best_episodes: NonNegativeInt
-    """The episodes behind the best network's score, which includes luck."""
+    """The number of episodes behind `best_score`, which noise inflates."""
     kept: bool
 
 
@@ -101,9 +101,9 @@ class Sizing(Model):
 
     pilots: bool
     timed: bool
-    """False if the user gave the speeds."""
+    """Whether the tasks must be timed. They need not be if the user gave the speeds."""
     given: list[str]
-    """The options that stay as they are."""
+    """The options that the user gave, which fitting does not change."""
 
 
 class Design(Model):
@@ -118,20 +118,21 @@ class Design(Model):
     outside: list[OutsideCell] = []
     """The cells of others' results. They are numbered on from the last of `cells`."""
     source: str | None
-    """The file or preset as the user named it, and below it its text and the options that replaced some of it."""
+    """The file or preset as the user named it, or None for a dict."""
     text: str | None
     overrides: dict[str, Any]
+    """The options that were given in place of the file's."""
     given_keys: dict[str, Any] = {}
-    """The keys of the file that were replaced too."""
+    """The top-level keys, such as `seeds`, that were given in place of the file's."""
     fitted: bool = False
     """Whether the study was sized to a time."""
     fit_seconds: float | None = None
-    """That time. The first release did not store it."""
+    """The seconds that the study was fitted into, or None if unknown."""
     speeds: list[float] = []
     """For each task, the episodes a second of its search and of its scoring, from which the sizes followed."""
     pilots: list[Pilot] = []
     sizing: Sizing | None = None
-    """None once the study has been sized. Until then `cells` is the whole grid, and no repeat is played."""
+    """It becomes None once the study is sized. Until then `cells` is the whole grid, and no repeat is played."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -149,12 +150,12 @@ class Design(Model):
 
     @cached_property
     def groups(self) -> list[list[int]]:
-        """The cells of each task that toddle plays."""
+        """Return for each task the indices of the cells that toddle plays."""
         return self._by_task(self.cells)
 
     @cached_property
     def compared_groups(self) -> list[list[int]]:
-        """The cells of each task, with the outside ones."""
+        """Return for each task the indices of its cells, with the outside ones."""
         return self._by_task([*self.cells, *self.outside])
 
     @property
@@ -175,17 +176,20 @@ class Design(Model):
     def cell(self, index: int) -> Cell | OutsideCell:
         return self.outside[index - len(self.cells)] if self.is_outside(index) else self.cells[index]
 
+    def task_of(self, cell: int) -> StudyTask:
+        return self.tasks[self.cell(cell).task]
+
     def changed(self, **changes: Any) -> Self:
-        """A new design, since a copy would keep the cached groups."""
+        """Return the design with these fields changed. A plain copy would keep the cached groups."""
         return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
     def with_winners(self, winners: Mapping[int, int]) -> Self:
-        """The design in which each of these tuned cells has the options of that candidate."""
+        """Return the design in which each tuned cell has the options of its winning candidate."""
         cells = [cell.as_candidate(winners[at]) if at in winners else cell for at, cell in enumerate(self.cells)]
         return self.changed(cells=cells)
 
     def pairs(self) -> list[tuple[int, int]]:
-        """The cells to compare: on each task all pairs, or each other cell and each baseline."""
+        """Return the pairs of cells to compare on each task: all, or else each other cell with each baseline."""
         if not self.has_baseline:
             return [pair for group in self.compared_groups for pair in combinations(group, 2)]
         sides = [
@@ -195,23 +199,23 @@ class Design(Model):
         return [pair for others, baselines in sides for pair in product(others, baselines)]
 
     def repeat_seeds(self, cell: int, repeats: range) -> list[int]:
-        """Independent across cells and repeats, and the same however many repeats there are."""
+        """Return the repeats' seeds. They are independent, and the same however many repeats there are."""
         return _seeds(derive(stream_key(self.seed, Stream.STUDY), cell), repeats)
 
     def tuning_seeds(self, cell: int, candidate: int) -> list[int]:
-        """Independent of each other, and of every repeat's."""
+        """Return the seeds of a candidate's tuning runs, which are independent of every repeat's."""
         key = derive(derive(stream_key(self.seed, Stream.SELECTION), cell), candidate)
         return _seeds(key, range(self.cells[cell].candidates[candidate].runs))
 
     def name(self, cell: int) -> str:
-        """The cell's label, with its task's where there are several."""
+        """Return the cell's label, with its task's if the study has several tasks."""
         task, label = self.cell(cell).task, self.cell(cell).label
         if len(self.tasks) == 1:
             return label
         return f"{self.tasks[task].label}, {label}" if len(self.compared_groups[task]) > 1 else self.tasks[task].label
 
     def heading(self, index: int) -> str:
-        """The name that the cell shares with its like on the other tasks."""
+        """Return the name that the cell shares with the matching cells of other tasks."""
         if (heading := self.cell(index).heading or self.cell(index).label) != NO_LABEL:
             return heading
         methods = {str(cell.options.get("method", "guessing")).removeprefix(OWN) for cell in self.cells}

@@ -25,8 +25,7 @@ from toddle.runs.folder import check_unused
 from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
 from toddle.studies.design.file import RETURN, TIME_TO_SOLVE, Source, StudyFile
 from toddle.studies.design.grid import Draft, Grid
-from toddle.studies.design.labels import TASK_OPTIONS, cell_label
-from toddle.studies.design.object_names import stored_names
+from toddle.studies.design.labels import TASK_OPTIONS, cell_label, stored_names
 from toddle.studies.design.outside import outside_cells
 from toddle.studies.design.stored import Design, Sizing
 from toddle.studies.playing import sizing

@@ -21,7 +21,7 @@ from toddle.search.methods import OWN, method_name
 from toddle.studies.design.entries import MODELS
 from toddle.studies.design.file import read_study
 from toddle.studies.design.grid import Draft, Grid
-from toddle.studies.design.object_names import given_again
+from toddle.studies.design.labels import given_again
 from toddle.studies.design.stored import Design
 from toddle.studies.playing.engines import Engines
 from toddle.studies.playing.prepare import Prepared, check_repeats

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from toddle.core.arrays import Arrays
 from toddle.studies.design.file import RETURN
-from toddle.studies.results.rows import tuning_sample
-from toddle.studies.results.sample import joint_ranks, standing
+from toddle.studies.results.rows import joint_ranks, standing, tuning_sample
 
 
 def winner(tables: Sequence[Arrays], metric: str) -> int:

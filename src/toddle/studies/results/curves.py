@@ -15,21 +15,21 @@ _MOST_MOMENTS = 64
 
 
 class Curve(NamedTuple):
-    """Every array has shape (moments,)."""
+    """A learning curve. Every array has shape (moments,)."""
 
     spent: dict[Unit, Floats]
-    """The moments in the curve's own unit, and in the other what a repeat had spent by then on average."""
+    """What was spent by each moment: exactly in the curve's own unit, and on average in the other."""
     scores: Estimates
 
 
 def units(results: Results, cell: int) -> list[Unit]:
-    """Earlier releases stored no steps with a curve."""
+    """Return the units in which the cell's curves are stored. Older rows have no steps."""
     steps = results.tables[cell].get("curve_steps")
     return ["episodes"] if steps is None or np.isnan(steps).any() else ["episodes", "steps"]
 
 
 def budget_unit(results: Results, cells: list[int]) -> Unit:
-    """Steps, if those are what limits any of the cells."""
+    """Return "steps" if those limit any of the cells, or else "episodes"."""
 
     def share_spent(cell: int, unit: Unit, limit: str) -> float:
         return results.tables[cell][unit].mean() / (results.design.cells[cell].options.get(limit) or np.inf)
@@ -41,7 +41,7 @@ def budget_unit(results: Results, cells: list[int]) -> Unit:
 
 
 def learning_curve(results: Results, cell: int, unit: Unit) -> Curve:
-    """Of evolution, the best leader so far on fresh episodes. Of guessing, the best guess so far, luck included."""
+    """Return the best score so far: on fresh episodes for evolution, and as the search saw it for guessing."""
     table, evolved = results.tables[cell], results.design.command == "evolve"
     prefix, scores = ("fresh", table["fresh_score"]) if evolved else ("curve", table["curve_record"])
     moments = shared_moments(table[f"{prefix}_{unit}"])

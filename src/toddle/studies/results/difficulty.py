@@ -1,14 +1,11 @@
 """What a guess study shows of one task: whether guessing solves it, what the baselines score, and if it saw enough."""
 
-import math
-
 import numpy as np
 
 from toddle.analysis.records import known
 from toddle.analysis.scores import mean_interval, reaches
 from toddle.analysis.wording import counted, number
-from toddle.core.arrays import Arrays
-from toddle.studies.results.records import BaselineScores, Score
+from toddle.studies.results.records import BaselineScore, BaselineScores
 from toddle.studies.results.rows import Results
 
 _EASY = ("trivial", "solved")
@@ -18,7 +15,7 @@ _TELLING_PILOT_EPISODES = 7
 
 
 def solving_cells(results: Results, cells: list[int]) -> list[int]:
-    """The cells in which fresh episodes show, for most repeats, that guessing is enough.
+    """Return the cells in which fresh episodes show, for most repeats, that guessing is enough.
 
     Many cells give many chances of a false claim, so a lone repeat counts only if its replication did not fail.
     """
@@ -32,29 +29,29 @@ def solving_cells(results: Results, cells: list[int]) -> list[int]:
 
 
 def top_cell(results: Results, order: list[int]) -> int:
-    """The cell in which guessing does best. `order` holds the task's played cells, best first."""
+    """Return the cell in which guessing does best. `order` holds the task's played cells, best first."""
     solving = solving_cells(results, order)
     return max(solving, key=lambda cell: results.tables[cell]["solving_share"].mean(), default=order[0])
 
 
 def baseline_scores(results: Results, cells: list[int]) -> BaselineScores:
-    """Every repeat plays the baselines anew, so the interval is that of their means, or else the lone repeat's own."""
+    """Pool the baselines, which every repeat plays anew. A lone repeat keeps its own interval."""
     tables = [results.tables[cell] for cell in cells]
 
-    def pooled(name: str) -> Score:
+    def pooled(name: str) -> BaselineScore:
         means = np.concatenate([table[name] for table in tables])
         if len(means) == 1:
             values = [tables[0].get(name + end, [np.nan])[0] for end in ("", "_low", "_high")]
         else:
             values = list(mean_interval(means[np.isfinite(means)]))
         score, low, high = map(known, values)
-        return Score(score=score, low=low, high=high)
+        return BaselineScore(score=score, low=low, high=high)
 
     return BaselineScores(random=pooled("random_actions"), constant=pooled("constant_actions"))
 
 
 def too_little(results: Results, order: list[int]) -> str | None:
-    """Why a study that was sized to a time cannot tell whether guessing is enough, if it cannot."""
+    """Return why a study that was sized to a time cannot tell whether guessing is enough, or None if it can."""
     design, cells = results.design, results.played(order)
     if not (design.fitted and cells) or solving_cells(results, cells):
         return None
@@ -75,7 +72,7 @@ def too_little(results: Results, order: list[int]) -> str | None:
 
 
 def describe(results: Results, order: list[int], labels: dict[int, str]) -> str:
-    """The sentences of the verdict. `order` holds the task's played cells, best first."""
+    """Return the verdict's sentences on guessing. `order` holds the task's played cells, best first."""
     text, design = _finding(results, order, labels), results.design
     if doubt := too_little(results, order):
         text = f"Too little to tell: {doubt}. Raise {'--fit-seconds' if design.speeds else '--samples'}. {text}"
@@ -91,7 +88,7 @@ def describe(results: Results, order: list[int], labels: dict[int, str]) -> str:
 
 
 def _finding(results: Results, order: list[int], labels: dict[int, str]) -> str:
-    """The verdict of a typical repeat of the cell in which guessing does best."""
+    """Return the verdict of a typical repeat of the cell in which guessing does best."""
     solving, cell = solving_cells(results, order), top_cell(results, order)
     table = results.tables[cell]
     fitting = [row for row in table["score"].argsort() if (table["finding"][row] in _EASY) == bool(solving)]
@@ -100,13 +97,10 @@ def _finding(results: Results, order: list[int], labels: dict[int, str]) -> str:
     typical = str(table["verdict"][fitting[len(fitting) // 2]])
     if len(order) == 1 or (solving and "trivial" in table["finding"]):
         return typical
-    if solving and results.design.fitted and any(_undecided(results.tables[other]) for other in order):
+    # A cell's first repeat has NaN here if it was spared the further episodes that a claim needs.
+    spared = any(np.isnan(results.tables[other].get("replicated", [0])[0]) for other in order)
+    if solving and results.design.fitted and spared:
         return f"Guessing solves the task, as {labels[cell]} shows, so later cells were not put to that test. {typical}"
     tally = f"Guessing solves the task in {len(solving) or 'none'} of {len(order)} cells. " if "solved" in table else ""
     tally = "" if too_little(results, order) else tally
     return f"{tally}The top result is from {labels[cell]}. {typical}"
-
-
-def _undecided(table: Arrays) -> bool:
-    """Whether the cell's first repeat was spared the further episodes that a claim needs."""
-    return "replicated" in table and math.isnan(table["replicated"][0])

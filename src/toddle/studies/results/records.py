@@ -47,7 +47,7 @@ class CellOutcome(TypedDict, total=False):
 
 
 GUESS_MEANS: Final = ("mean", "solving_share", "pic", "poic", "pic_shuffled", "poic_shuffled")
-"""The keys of a guess cell that are means over its repeats."""
+"""These keys of a guess cell are means over its repeats."""
 
 
 class CellSummary(Estimate, CellOutcome):
@@ -73,13 +73,24 @@ class ComparisonSummary(TypedDict):
     different: bool
 
 
+def ahead_and_behind(comparison: ComparisonSummary) -> tuple[int, int]:
+    """Return the two cells, with the likelier winner first."""
+    a, b = comparison["a"], comparison["b"]
+    return (a, b) if comparison["probability"] >= 0.5 else (b, a)
+
+
+def winning_chance(comparison: ComparisonSummary) -> float:
+    """Return the chance that a repeat of the likelier winner beats one of the other cell."""
+    return max(comparison["probability"], 1 - comparison["probability"])
+
+
 class Detectable(TypedDict):
     difference: float | None
     probability: float
 
 
 class Power(TypedDict):
-    """What the study could have seen on one task."""
+    """The size of difference that the study could have detected on one task."""
 
     repeats_needed: int | None
     detectable: Detectable | None
@@ -92,32 +103,27 @@ class TaskRanking(Power):
     verdict: str
 
 
-class PooledCapacities(TypedDict, total=False):
-    """PIC and POIC of all a task's cells together. Only a guess study has them."""
-
-    pic: float | None
-    poic: float | None
-
-
-class Score(TypedDict):
+class BaselineScore(TypedDict):
     score: float | None
     low: float | None
     high: float | None
 
 
 class BaselineScores(TypedDict):
-    random: Score
-    constant: Score
+    random: BaselineScore
+    constant: BaselineScore
 
 
 class Difficulty(TypedDict, total=False):
-    """Only a guess study has these."""
+    """What only a guess study says of a task. PIC and POIC are those of all its cells together."""
 
+    pic: float | None
+    poic: float | None
     baselines: BaselineScores
     too_little: bool
 
 
-class TaskSummary(TaskRanking, PooledCapacities, Difficulty):
+class StudyTaskSummary(TaskRanking, Difficulty):
     label: str
     cells: list[int]
     score_range: NotRequired[list[float]]
@@ -134,7 +140,7 @@ class Aggregate(TypedDict):
 
 
 class Ranking(TypedDict):
-    """The study by one metric."""
+    """The study's cells, ranked by one metric."""
 
     metric: str
     verdict: str
@@ -144,7 +150,7 @@ class Ranking(TypedDict):
 
 
 class StudySummary(TypedDict):
-    """It ranks by the study's first metric, and `other_metrics` by the rest."""
+    """The summary ranks the cells by the study's first metric, and its `other_metrics` by the rest."""
 
     run: NotRequired[str | None]
     title: str
@@ -159,7 +165,7 @@ class StudySummary(TypedDict):
     verdict: str
     cells: list[CellSummary]
     comparisons: list[ComparisonSummary]
-    tasks: list[TaskSummary]
+    tasks: list[StudyTaskSummary]
     other_metrics: list[Ranking]
     aggregate: NotRequired[list[Aggregate]]
     tuning_episodes: NotRequired[int]
@@ -167,7 +173,7 @@ class StudySummary(TypedDict):
 
 
 def rankings(summary: StudySummary) -> list[Ranking]:
-    """The study by each of its metrics, in their order."""
+    """Return the study's ranking by each of its metrics, in their order."""
     first = Ranking(
         metric=summary["metric"],
         verdict=summary["verdict"],
@@ -185,7 +191,7 @@ class CellForecast(TypedDict):
 
 
 class Forecast(TypedDict):
-    """Each `seconds` is a range: the least and the most."""
+    """The expected cost of a study. Each `seconds` is a range: the least and the most."""
 
     title: str
     seeds: int
@@ -195,4 +201,4 @@ class Forecast(TypedDict):
     bytes: int
     tuning_runs: int
     pilot_cells: int
-    """The cells among which pilot guesses will choose. `cells` then lists as many as they will keep."""
+    """The number of cells among which pilot guesses will choose. `cells` lists as many as they will keep."""

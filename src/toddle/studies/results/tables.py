@@ -1,33 +1,37 @@
-"""A study's results as flat rows, which pandas and spreadsheets take as they are."""
+"""A study's results as flat rows, which pandas and spreadsheets take as they are, and the files that hold them."""
 
+import csv
 from collections.abc import Collection
+from io import StringIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from toddle.analysis.aggregate import STATISTICS
-from toddle.analysis.comparisons import iqm
-from toddle.analysis.records import known
 from toddle.analysis.scores import METRIC
 from toddle.core.arrays import Arrays
-from toddle.core.files import plain
+from toddle.core.files import make_folder, plain
+from toddle.core.outputs import renew_output
 from toddle.studies.design.file import RETURN, TIME_TO_SOLVE
-from toddle.studies.design.stored import OutsideCell
-from toddle.studies.results.across_tasks import across_tasks
+from toddle.studies.design.stored import Design, OutsideCell
 from toddle.studies.results.curves import learning_curve, units
+from toddle.studies.results.overview import across_tasks
 from toddle.studies.results.records import GUESS_MEANS, StudySummary, rankings
 from toddle.studies.results.rows import METRIC_EPISODES, Results, tuning_sample
 
 Rows = list[dict[str, Any]]
+_POLICIES = "policies"
 
 
 def _naming(results: Results, index: int, **texts: str | None) -> dict[str, Any]:
+    """Return the columns that say which cell a row is of."""
     cell = results.design.cell(index)
     varied = cell.varied
     if isinstance(cell, OutsideCell):
         # An outside method stands in the column by which users group the others.
         varied = {axis: cell.label for axis in ("method", "variant") if axis in results.design.cells[0].varied}
-    return {"cell": index, **varied, **texts, "task": results.design.tasks[cell.task].label, "label": cell.label}
+    return {"cell": index, **varied, **texts, "task": results.design.task_of(index).label, "label": cell.label}
 
 
 def cell_rows(results: Results, summary: StudySummary) -> Rows:
@@ -52,7 +56,7 @@ def cell_rows(results: Results, summary: StudySummary) -> Rows:
 
 
 def repeat_rows(results: Results, _: StudySummary) -> Rows:
-    """A metric or a varied option keeps a prefix only where another column, of any cell, has its name."""
+    """Return a row for each repeat. A metric or an option has a prefix only if another column has its name."""
     stored = {name for table in results.tables for name, values in table.items() if values.ndim == 1}
     own = {"repeat", "best_search_score", *stored}
     namings = [_naming(results, index) for index in range(results.design.cell_count)]
@@ -100,8 +104,8 @@ def tuning_rows(results: Results, summary: StudySummary) -> Rows:
     for index, (cell, tables) in enumerate(zip(results.design.cells, results.tuning_tables, strict=True)):
         for place, (candidate, table) in enumerate(zip(cell.candidates, tables, strict=True)):
             sample = tuning_sample(table, summary["metric"])
-            middle = known(sample.sign * float(iqm(sample.merits))) if table else None
-            row = {"repeats": len(sample.scores), "iqm": middle, "winner": results.progress.winners.get(index) == place}
+            won = results.progress.winners.get(index) == place
+            row = {"repeats": len(sample.scores), "iqm": sample.iqm, "winner": won}
             row |= {name: int(table[name].sum()) if table else 0 for name in ("episodes", "steps")}
             rows.append(_beside(_naming(results, index, candidate=candidate.label), row) | row)
     return rows
@@ -137,7 +141,7 @@ def _by_row(columns: Arrays) -> Rows:
 
 
 def _beside(naming: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:
-    """A varied option keeps a prefix where one of the other `columns` has its name."""
+    """Put a prefix on each varied option whose name one of the other `columns` has."""
     return {f"option:{name}" if name in columns else name: value for name, value in naming.items()}
 
 
@@ -149,3 +153,41 @@ TABLES = MAIN_TABLES | {
     "aggregate": aggregate_rows,
     "profile": profile_rows,
 }
+
+
+def policy_file(cell: int) -> str:
+    return f"{_POLICIES}/cell-{cell}.json"
+
+
+def table_names(design: Design, summary: StudySummary) -> list[str]:
+    """Return the names of the tables that this study has."""
+    others: dict[str, object] = {"tuning": design.tuning_runs, "pilots": design.pilots}
+    others |= dict.fromkeys(("aggregate", "profile"), summary.get("aggregate", []))
+    return [*MAIN_TABLES, *(name for name, present in others.items() if present)]
+
+
+def write_files(folder: Path, results: Results, summary: StudySummary) -> None:
+    for name in table_names(results.design, summary):
+        renew_output(folder / f"{name}.csv", as_csv(TABLES[name](results, summary)), "csv")
+    make_folder(folder / _POLICIES)
+    for cell in range(len(results.tables)):
+        if results.repeats(cell):
+            results.policy(cell, results.best_repeat(cell)).save_in_run(folder / policy_file(cell))
+
+
+def as_csv(rows: Rows) -> bytes:
+    text, names = StringIO(), list({name: None for row in rows for name in row}) or ["cell"]
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text).writerows([map(_inert, line) for line in lines])
+    return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the byte order mark.
+
+
+def _inert(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. A number such as -9.8 needs none."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))):
+        return value
+    try:
+        float(value)
+    except ValueError:
+        return f"'{value}"
+    return value
