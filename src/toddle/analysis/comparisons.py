@@ -1,6 +1,6 @@
 """Comparing groups of independent scores, after Agarwal et al., "Deep RL at the Edge of the Statistical Precipice".
 
-Higher is better throughout, and -inf stands for a repeat that ranks last. docs/studies.md gives the calibration.
+Higher is better throughout, and -inf stands for a repeat that ranks last. docs/methods.md gives the methods.
 """
 
 import math

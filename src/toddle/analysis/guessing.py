@@ -1,4 +1,4 @@
-"""The numbers that sum up a guess run. docs/guessing.md says what each one means."""
+"""The numbers that sum up a guess run. docs/reference.md says what each one means."""
 
 from dataclasses import dataclass, field
 from itertools import product

@@ -1,4 +1,4 @@
-"""The records in a study's summary and forecast. docs/studies.md says what each key means.
+"""The records in a study's summary and forecast. docs/reference.md says what each key means.
 
 They follow the conventions of `toddle.analysis.records`.
 """

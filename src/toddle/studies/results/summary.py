@@ -1,4 +1,4 @@
-"""The numbers that sum up a study. docs/studies.md says what each one means."""
+"""The numbers that sum up a study. docs/reference.md says what each one means."""
 
 from statistics import harmonic_mean
 from typing import Any, cast
