@@ -11,8 +11,8 @@ from benchmarks.ordinary import GYMNASIUMS, MOST_STEPS, OWN
 from benchmarks.table import header, row
 from toddle.core.console import silenced
 from toddle.core.randomness import derive
-from toddle.engines.audited.own_luck import OwnLuckAuditor
-from toddle.engines.audited.replays import Disagreement
+from toddle.engines.audited.distributions import DistributionAuditor
+from toddle.engines.audited.replays import Disagreement, network_actor
 from toddle.engines.audited.returns import ReturnsAuditor
 from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
@@ -29,14 +29,14 @@ def raises_alarm(engine, seed):
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
     batch = Batch(network, Guesses(network, "normal", 1.0, seed, range(1)), derive(seed, [0]), EPISODES, real=True)
     engine._returns = ReturnsAuditor(copy.steps.tolerance.returns, np.zeros(1), task.spec.threshold)
-    copy.own_luck = OwnLuckAuditor(copy.replays, copy.steps.tolerance)
-    copy.own_luck.steps_left = OWN_STEPS
+    copy.distributions = DistributionAuditor(copy.replays, copy.steps.tolerance)
+    copy.distributions.steps_left = OWN_STEPS
     try:
         engine.play(batch)
         if copy.replays.draws_in_steps:
-            copy.with_room(lambda: copy.own_luck.audit_steps(batch, seed))
+            copy.with_room(lambda: copy.distributions.audit_steps(network_actor(task, batch, seed), seed))
         if copy.replays.draws_in_reset and seed % 5 == 0:
-            copy.with_room(lambda: copy.own_luck.audit_resets(batch, seed))
+            copy.with_room(lambda: copy.distributions.audit_resets(seed))
     except (AuditFailure, Disagreement) as failure:
         print(failure)
         return True

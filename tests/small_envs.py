@@ -96,9 +96,14 @@ def assert_agrees(env, relative=1e-9):
 def _compiled_rewards(traced, actions, seeds):
     state, rewards = interpret(traced.dynamics.reset, [seeds, 0], EPISODES), []
     for number, action in enumerate(actions, 1):
-        *state, reward, _ = interpret(traced.dynamics.step, [*state, seeds, 0, number, action])
+        *state, reward, _, _ = interpret(traced.dynamics.step, [*state, seeds, 0, number, action])
         rewards.append(reward)
-    return np.array(rewards), traced.events.found_in(state[len(state) - traced.events.word_count :])
+    return np.array(rewards), events_in(traced.dynamics, state)
+
+
+def events_in(dynamics, state):
+    words = interpret(dynamics.finish, state)[1 : 1 + dynamics.events.word_count]
+    return dynamics.events.found_in(np.transpose(words).astype(int))
 
 
 def _real_rewards(traced, actions, seed):
@@ -106,7 +111,7 @@ def _real_rewards(traced, actions, seed):
     with unnoticed():
         if pooled:
             reset_for_pool(env, int(pool_number(np.array([seed], np.uint64))[0]))
-        with traced.shared_luck(seed, search=pooled) as begin_draws:
+        with traced.shared_draws(seed, search=pooled) as begin_draws:
             if not pooled:
                 begin_draws(0)
                 env.reset(seed=seed)

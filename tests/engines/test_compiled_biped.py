@@ -13,7 +13,7 @@ from toddle.core.randomness import Stream, derive
 from toddle.engines.audited.returns import distance
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.choose import open_engine
-from toddle.engines.compiled.subroutines import run_step
+from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.experiments.champion import fresh_batch
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
@@ -70,8 +70,10 @@ def test_a_robot_that_is_thrown_at_a_wall_bounces_as_in_mujoco(engines):
     physics.qpos[0, 1], physics.qvel[0, 1] = 0.645, 0.8
     before = traced.read_state()
     traced.env.step(np.zeros(4))
-    unread = [0] * (len(traced.dynamics.state_types) - len(before))
-    qpos = np.ravel(run_step(traced.dynamics, [*before, *unread, 5, 0, 1, 0, 0, 0, 0])[:11])
+    compiled = CompiledEnvironments(traced.dynamics, 1)
+    compiled.restore(before, seeds=5, lengths=0)
+    compiled.step(np.zeros((1, 4)))
+    qpos = np.ravel(compiled.state(11))
     assert qpos == pytest.approx(physics.qpos[0], abs=1e-4)
     # Friction alone would stop it at 0.70 m.
     assert traced.env.unwrapped.body.poses[0, :, 1].max() < 0.68

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
+import gymnasium
 import numpy as np
 import pytest
 from native_tasks import ACTION_SPACES, Breaks, Echo, Fuse, Noise
@@ -25,8 +26,15 @@ def start(name, task, workers=1, **env_args):
     if name in LIBRARIES and not find_spec(LIBRARIES[name]):
         pytest.skip(f"{LIBRARIES[name]} is not installed")
     max_steps = env_args.pop("max_steps", None)
-    name, ray = ("native", "local") if name == "ray" else (name, None)
-    return open_engine(resolve_task(task, env_args, max_steps), name, workers, ray=ray)
+    named, ray = ("native" if name in ("ray", "audited") else name), ("local" if name == "ray" else None)
+    engine = open_engine(resolve_task(task, env_args, max_steps), named, workers, ray=ray)
+    assert (engine.audit is not None) == (name == "audited")
+    return engine
+
+
+def as_ordinary_code():
+    """The wrapper keeps CartPole's native twin from standing in, so that its own Python is traced and audited."""
+    return gymnasium.wrappers.ClipReward(gymnasium.make("CartPole-v0"), 0, 1)
 
 
 def guesses(engine, count=4, episodes=3, scale=1.0, **network):
@@ -49,7 +57,7 @@ def assert_same(a, b):
 
 
 CASES = [("native", "CartPole-v0"), ("gym", "CartPole-v0"), ("cuda", "CartPole-v0"), ("mujoco", "toddle/BipedWalk-v0")]
-CASES.append(("ray", "CartPole-v0"))
+CASES += [("ray", "CartPole-v0"), ("audited", as_ordinary_code)]
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: case[0])

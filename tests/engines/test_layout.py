@@ -13,6 +13,7 @@ from toddle import InputError
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.compiled import burst, subroutines, warp
+from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.registry import engine_class
 from toddle.lanes.llvm import layout
 from toddle.lanes.llvm.machine import Compiled, register_floats
@@ -42,7 +43,7 @@ def dynamics():
     return Dynamics(
         Program.trace(lambda low, _: first_state(low), SEED_TYPES),
         Program.trace(lambda *state: [lane(state[0])], TYPES),
-        Program.trace(lambda *x: [*next_state(x[: len(TYPES)]), lane(x[0]), lane(False, bool)], inputs),
+        Program.trace(lambda *x: [*next_state(x[: len(TYPES)]), lane(x[0]), *[lane(False, bool)] * 2], inputs),
         Program.trace(lambda *state: [0.0, *map(lane, state)], TYPES),
         [str(number) for number in range(len(TYPES))],
     )
@@ -52,16 +53,20 @@ def step_inputs(lanes):
     return [*first_state(derive(0, range(lanes)).astype(np.uint32)), 0, 0, 1, 0.0]
 
 
+def step_in_place(inputs):
+    environments = CompiledEnvironments(dynamics(), len(inputs[0]))
+    environments.restore(inputs[:-4], seeds=0, lengths=0)
+    environments.step(np.zeros((len(inputs[0]), 1)))
+    return environments.state(len(TYPES))
+
+
 @pytest.mark.parametrize("width", [1, 4, 16, "subroutine"])
 def test_one_step_gives_numpys_numbers(width):
     inputs = step_inputs(37)
     with guarded() as blocks:
-        if width == "subroutine":
-            outputs = subroutines.run_step(dynamics(), inputs)
-        else:
-            outputs = Compiled(dynamics().step, width)(inputs)
+        outputs = step_in_place(inputs) if width == "subroutine" else Compiled(dynamics().step, width)(inputs)[:-3]
     assert blocks
-    for got, expected in zip(outputs[:-2], next_state(inputs[:-4]), strict=True):
+    for got, expected in zip(outputs, next_state(inputs[:-4]), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
@@ -103,7 +108,7 @@ def test_the_guards_catch_a_table_whose_small_numbers_are_packed(monkeypatch):
 
     monkeypatch.setattr(layout.Layout, "run", run_packed)
     with pytest.raises(AssertionError, match="guard bytes"), guarded():
-        subroutines.run_step(dynamics(), step_inputs(register_floats()))
+        Compiled(dynamics().step)(step_inputs(register_floats()))
 
 
 def test_a_type_that_machine_code_lacks_is_refused():

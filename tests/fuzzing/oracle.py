@@ -1,7 +1,7 @@
 """An environment's machine code beside plain Python, which plays the same episodes with the same random numbers."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from traceback import extract_tb
 from typing import NamedTuple
 
@@ -12,9 +12,8 @@ from small_envs import small_module
 
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
+from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.compiled.native import NativeEngine
-from toddle.engines.compiled.subroutines import is_large, run_step
-from toddle.lanes.llvm.machine import Compiled
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
@@ -80,7 +79,7 @@ def _action(episode, observation):
 def _real_episode(traced, episode):
     """Its moments. The last is an exception if the environment raised one."""
     env, seed, moments = traced.env, int(_SEEDS[episode]), []
-    with unnoticed(), traced.shared_luck(seed, search=False) as begin_draws:
+    with unnoticed(), traced.shared_draws(seed, search=False) as begin_draws:
         for number in range(STEPS + 1):
             begin_draws(number)
             try:
@@ -104,16 +103,16 @@ def _real_episode(traced, episode):
 def _compare(traced, bursts):
     """Gives the limits that an episode passed, if any did."""
     dynamics, real = traced.dynamics, [_real_episode(traced, episode) for episode in range(EPISODES)]
-    step = partial(run_step, dynamics) if is_large(dynamics) else Compiled(dynamics.step)
-    seeds, observe = [_SEEDS % 2**32, _SEEDS >> 32], Compiled(dynamics.observe)
-    state, rewards, ends = Compiled(dynamics.reset)(seeds), np.zeros(EPISODES), np.zeros(EPISODES, bool)
+    compiled, rewards, ends = CompiledEnvironments(dynamics, EPISODES), np.zeros(EPISODES), np.zeros(EPISODES, bool)
+    compiled.reset(_SEEDS)
     for number in range(STEPS + 1):
-        observations = np.transpose(observe(state))
+        observations, state = compiled.observations(), compiled.state(len(traced.state_names))
+        words = compiled.report().event_words
         for episode, moments in enumerate(real):
             if number >= len(moments):
                 continue
             own, where = [column[episode] for column in state], f"in step {number} of episode {episode}"
-            events = traced.events.found_in([np.array([x]) for x in own[len(own) - traced.events.word_count :]])
+            events = dynamics.events.found_in(words[[episode]])
             if short := [event for event in events if event.kind == "limit"]:
                 return short
             errors = [Untraceable(event.what, event.place) for event in events if event.kind == "error"]
@@ -127,7 +126,7 @@ def _compare(traced, bursts):
             got = Moment(own, observations[episode], rewards[episode], ends[episode])
             _assert_same(traced, got, moment, where)
         actions = [_action(episode, observation) for episode, observation in enumerate(observations)]
-        *state, rewards, ends = step([*state, *seeds, number + 1, actions])
+        rewards, ends, _ = compiled.step(np.c_[actions])
     if bursts:
         _compare_bursts(traced, real)
     return []

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import toddle
-from toddle.engines.compiled.stepper import step_on_lanes
+from toddle.engines.compiled.environments import step_on_lanes
 from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.resolve import resolve_task
 

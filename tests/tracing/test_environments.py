@@ -10,7 +10,7 @@ from ordinary_envs import DOZEN
 from scipy import stats
 
 from toddle.core.randomness import derive
-from toddle.engines.audited.replays import Replays
+from toddle.engines.audited.replays import Replays, network_actor
 from toddle.engines.audited.returns import distance, largest_distance_by_chance
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch
@@ -136,6 +136,6 @@ CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Mounta
 def test_wrappers_and_subclasses_give_the_real_steps(name):
     task = resolve_task(WRAPPED.get(name) or _subclass_of(name))
     traced = trace_environment(task, task.make_env(), {})
-    events = StepAuditor(Replays(task, traced)).replay(guesses(task, 1), seed=5)
+    events = StepAuditor(Replays(task, traced)).replay(network_actor(task, guesses(task, 1), 5), seed=5)
     assert {event.kind for event in events} <= {"branch"}
     assert traced.untraced_reset is None

@@ -108,7 +108,7 @@ def test_every_start_plays_as_in_a_plain_loop(name):
     starts, seeds = np.unique(pool.pool_number(np.arange(1000, dtype=np.uint64)), return_index=True)
     state, rewards, expected = interpret(dynamics.reset, [seeds, 0], SIZE), [], []
     for number in (1, 2, 3):
-        *state, reward, _ = interpret(dynamics.step, [*state, seeds, 0, number, 0])
+        *state, reward, _, _ = interpret(dynamics.step, [*state, seeds, 0, number, 0])
         rewards.append(reward)
     for start in starts.tolist():
         env.reset(seed=start)

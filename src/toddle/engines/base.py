@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -74,25 +74,30 @@ class Outcome:
     """Shape (genomes, 1 + 2 * inputs): count, sums and sums of squares of raw observations, failures left out."""
     metrics: dict[str, Floats] = field(default_factory=dict)
     """Each has shape (genomes, episodes), with NaN where an episode lacked the number."""
+    event_words: Integers | None = None
+    """Shape (genomes, episodes, words), from a compiled copy that has `Dynamics.events`. Its audit reads them."""
 
     def __getitem__(self, part: slice) -> Outcome:
         observed = None if self.observed is None else self.observed[part]
+        words = None if self.event_words is None else self.event_words[part]
         metrics = {name: values[part] for name, values in self.metrics.items()}
-        return Outcome(self.returns[part], self.steps[part], observed, metrics)
+        return Outcome(self.returns[part], self.steps[part], observed, metrics, words)
 
     @staticmethod
-    def join(parts: Sequence[Outcome]) -> Outcome:
-        """The outcomes of consecutive slices of one batch, as one."""
-        observed = [part.observed for part in parts if part.observed is not None]
-        names = sorted({name for part in parts for name in part.metrics})
+    def join(parts: Sequence[Outcome], axis: int = 0) -> Outcome:
+        """Join the outcomes of consecutive genomes, or with `axis=1` of consecutive episodes without moments."""
+
+        def joined(arrays: Iterable[np.ndarray | None]) -> Any:
+            present = [array for array in arrays if array is not None]
+            return np.concatenate(present, axis) if present else None
+
+        steps, names = [part.steps for part in parts], sorted({name for part in parts for name in part.metrics})
         return Outcome(
-            np.concatenate([part.returns for part in parts]),
-            np.concatenate([part.steps for part in parts]),
-            np.concatenate(observed) if observed else None,
-            {
-                name: np.concatenate([part.metrics.get(name, np.full(part.returns.shape, np.nan)) for part in parts])
-                for name in names
-            },
+            joined(part.returns for part in parts),
+            np.sum(steps, axis=0) if axis else joined(steps),
+            joined(part.observed for part in parts),
+            {name: joined(x.metrics.get(name, np.full(x.returns.shape, np.nan)) for x in parts) for name in names},
+            joined(part.event_words for part in parts),
         )
 
     def moments(self) -> Moments:
@@ -121,10 +126,10 @@ class AuditFailure(RunError):
 
 
 class Engine(ABC):
-    name: ClassVar[str]
-    fresh_episodes: ClassVar[int] = 100
+    name: str
+    fresh_episodes: int = 100
     """How many episodes score a policy unless the user says otherwise."""
-    checkpoint_seconds: ClassVar[float] = 2.0
+    checkpoint_seconds: float = 2.0
     """About the most play that an evolve run may lose in a crash. With 0 it saves after every batch."""
     reason: str | None = None
     """Why `auto` took no faster engine, with the user's file and line."""
@@ -181,3 +186,24 @@ class Engine(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class EngineWrapper(Engine):
+    """An engine that stands in for another, and answers as that one does but for what it overrides."""
+
+    def __init__(self, inner: Engine) -> None:
+        super().__init__(inner.task, inner.workers)
+        self.inner, self.name = inner, inner.name
+        self.fresh_episodes, self.checkpoint_seconds = inner.fresh_episodes, inner.checkpoint_seconds
+
+    def admit(self, architecture: Architecture) -> None:
+        self.inner.admit(architecture)
+
+    def step_operations(self, architecture: Architecture) -> float:
+        return self.inner.step_operations(architecture)
+
+    def first_batch(self, architecture: Architecture, episodes: int) -> int:
+        return self.inner.first_batch(architecture, episodes)
+
+    def close(self) -> None:
+        self.inner.close()

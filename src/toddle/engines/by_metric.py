@@ -5,23 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from toddle.core.metric import RETURN, Metric
-from toddle.engines.base import Batch, Engine, Outcome
-from toddle.policy.architecture import Architecture
+from toddle.engines.base import Batch, Engine, EngineWrapper, Outcome
 
 
-class ByMetric(Engine):
+class ByMetric(EngineWrapper):
     """An engine whose `returns` are a metric. The true returns join the metrics, as "return".
 
     A failed episode stays failed. One that lacks the metric fails too, unless that is a flag, which is then false.
     """
 
     def __init__(self, engine: Engine, metric: Metric) -> None:
-        super().__init__(engine.task, engine.workers)
-        self._engine, self._metric = engine, metric
-        vars(self).update({name: getattr(engine, name) for name in ("name", "fresh_episodes", "checkpoint_seconds")})
+        super().__init__(engine)
+        self._metric = metric
 
     def play(self, batch: Batch) -> Outcome:
-        played = self._engine.play(replace(batch, metrics=True))
+        played = self.inner.play(replace(batch, metrics=True))
         values = played.metrics.get(self._metric.name, np.full_like(played.returns, np.nan))
         if self._metric.name in self.task.flags:
             values = np.nan_to_num(values)
@@ -31,17 +29,5 @@ class ByMetric(Engine):
             played, returns=scores, metrics={RETURN: played.returns} | played.metrics if batch.metrics else {}
         )
 
-    def admit(self, architecture: Architecture) -> None:
-        self._engine.admit(architecture)
-
     def prepare(self, batch: Batch) -> None:
-        self._engine.prepare(replace(batch, metrics=True))
-
-    def step_operations(self, architecture: Architecture) -> float:
-        return self._engine.step_operations(architecture)
-
-    def first_batch(self, architecture: Architecture, episodes: int) -> int:
-        return self._engine.first_batch(architecture, episodes)
-
-    def close(self) -> None:
-        self._engine.close()
+        self.inner.prepare(replace(batch, metrics=True))

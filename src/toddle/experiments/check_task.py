@@ -13,7 +13,7 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
-from toddle.engines.compiled.stepper import step_on_lanes
+from toddle.engines.compiled.environments import step_on_lanes
 from toddle.engines.gym.player import Player
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses

@@ -1,10 +1,10 @@
-"""A task as programs, which is all that the compiled engines know of it."""
+"""The contract of a compiled environment: a task as four programs, which is all that compiled engines know of it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,30 @@ from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
 from toddle.lanes.values import Lane, apply, lane
+from toddle.tasks.events import EventBits
 from toddle.tasks.native import NativeTask, same_kind
 
 SEED_TYPES = (UINT32, UINT32)
 """The low and the high half of an episode's seed."""
+
+
+def seed_halves(seeds: Any) -> list[Any]:
+    """Split 64-bit seeds as the programs take them."""
+    return [seeds % 2**32, seeds >> 32]
+
+
+class StepResult[T](NamedTuple):
+    """What a step gives besides the next state, under Gymnasium's names."""
+
+    reward: T
+    terminated: T
+    truncated: T
+
+
+def split_step[T](outputs: Sequence[T]) -> tuple[list[T], StepResult[T]]:
+    """Part the outputs of `Dynamics.step` into the next state and the rest."""
+    *state, reward, terminated, truncated = outputs
+    return state, StepResult(reward, terminated, truncated)
 
 
 @dataclass(frozen=True)
@@ -29,21 +49,22 @@ class Dynamics:
     observe: Program
     """The state gives the flat observation, in float32."""
     step: Program
-    """The state, the seed, the step's number from 1, and the flat action in float32 give the next state, the reward,
-    and whether the episode has ended."""
+    """The state, the seed, the step's number from 1, and the flat action in float32 give the next state and then a
+    `StepResult`. Whoever runs it also truncates episodes at the task's step limit."""
     finish: Program
-    """The last state gives 0, or NaN if the episode has failed, and then the metrics. All are float32."""
+    """A state gives 0, or NaN if the episode has failed, then the words of events, then the metrics, all in float32."""
     metric_names: list[str]
+    events: EventBits = field(default_factory=EventBits)
     settles: bool = False
-    """Whether an episode begins with a step of number 0 and action 0, whose reward and end are ignored."""
+    """Whether an episode begins with a step of number 0 and action 0, whose `StepResult` is ignored."""
 
     def first_state(self, run: Callable[[Program, Any], list[Any]], seed: Sequence[Any]) -> list[Any]:
-        """The state in which the policy first acts. `run(program, inputs)` gives a program's outputs."""
+        """Return the state in which the policy first acts. `run(program, inputs)` gives a program's outputs."""
         state = run(self.reset, seed)
         if not self.settles:
             return state
         zeros = [0] * (len(self.step.input_types) - len(self.state_types) - len(seed))
-        return run(self.step, [*state, *seed, *zeros])[:-2]
+        return split_step(run(self.step, [*state, *seed, *zeros]))[0]
 
     @property
     def state_types(self) -> list[np.dtype]:
@@ -51,12 +72,13 @@ class Dynamics:
 
     @property
     def reward_type(self) -> np.dtype:
-        return self.step.output_types[-2]
+        return split_step(self.step.output_types)[1].reward
 
     @property
     def operations(self) -> float:
-        """Of one step, with its observation."""
-        return self.observe.operations + self.step.operations
+        """Count the work of one step with its observation. Joining two ways to end is one more operation."""
+        ends = [self.step.instructions[place].operation for place in self.step.outputs[-2:]]
+        return self.observe.operations + self.step.operations + ("constant" not in ends)
 
 
 def nan_unless_finite(value: Any, others: Sequence[Lane]) -> Lane:
@@ -91,7 +113,7 @@ def native_dynamics(task: NativeTask) -> Dynamics:
         with _users_code(task):
             random = LaneRandom((low, high), number)
             following, reward, ended = task.step(same_kind(first[0], state, LaneTuple), action, random)
-            return [*_numbers("step", following, size), lane(reward), lane(ended, BOOL)]
+            return [*_numbers("step", following, size), lane(reward), lane(ended, BOOL), lane(False, BOOL)]
 
     def finish(*state: Lane) -> list[Lane]:
         with _users_code(task):

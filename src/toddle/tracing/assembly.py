@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import permutations
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -14,19 +16,18 @@ from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
+from toddle.tasks.events import Event, EventBits, Happenings, Place
 from toddle.tasks.task import Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.episodes.state import inputs_of
 from toddle.tracing.episodes.transitions import LIST_EVENT, Ending, Transition, Transitions
-from toddle.tracing.errors import Place, Untraceable
-from toddle.tracing.events import EventBits, Happenings, any_of
+from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import EDGE
 from toddle.tracing.objects.copies import name_of
 from toddle.tracing.paths.heap import CONTENTS
-from toddle.tracing.paths.trace import Event
 from toddle.tracing.paths.values import Cells
 
-MOST_STATE = 3000
+MOST_STATE, _MOST_BRANCHES = 3000, 800
 _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
 """The compiler's time grows faster than a program's length."""
 _ENDLESS = Event(
@@ -39,13 +40,11 @@ class Assembly:
     """The compiled state is the environment's own numbers, the observation, the metrics, and the words of events."""
 
     dynamics: Dynamics
-    """Its last metrics are the words."""
-    events: EventBits
     inputs: list[Node]
-    """Those of the templates that are the environment's own numbers."""
+    """The graph's inputs that stand for the environment's own numbers."""
     names: list[str]
     results: tuple[list[Lane], list[Lane]]
-    """Of the reset and of the step: the reward, the end, the flat observation, the own numbers and the metrics."""
+    """The reset and the step each give a `StepResult`, the flat observation, the own numbers and the metrics."""
     arms: dict[Event, Place]
     """The branches of the step that are reported whenever they are taken, each with its first line."""
 
@@ -55,7 +54,7 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     homes = {node: place for place, template in transitions.state.templates.items() for node in inputs_of(template)}
     uses = Dependencies(list(homes), reset.state.values, after.state.values)
     live, inherited = (
-        uses.through_time([step.reward, step.ended, *step.observation, *step.trace.caught]),
+        uses.through_time([*step.result, *step.observation, *step.trace.caught]),
         uses.of(reset.observation),
     )
     if kept := uses.members(inherited or live & uses.remembered):
@@ -67,22 +66,24 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
 
     # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
     metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
-    in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
+    in_reset = {event: _any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
     in_reset = {event: where for event, where in in_reset.items() if event.what != EDGE}
     # Physics is never exact, so its edges tell nothing.
     reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what == EDGE)}
-    in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
+    in_step = {event: _any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
     if task.spec.max_steps is None:
-        in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~step.ended
+        in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
+            step.result.terminated | step.result.truncated
+        )
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
     for happenings, ending in ((in_reset, reset), (in_step, after)):
         overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
-        happenings[LIST_EVENT] = any_of([*overflows, happenings.get(LIST_EVENT, lane(False, BOOL))])
+        happenings[LIST_EVENT] = _any_of([*overflows, happenings.get(LIST_EVENT, lane(False, BOOL))])
         happenings |= _shared_objects(transitions, ending, step)
     # A branch that nothing depends on needs no audit.
     in_step = {event: where for event, where in in_step.items() if not uses.of([where]) & ~live}
 
-    inputs, events = uses.members(live), EventBits(in_reset, in_step)
+    inputs, events = uses.members(live), _event_bits(in_reset, in_step)
     if (size := len(inputs) + len(step.observation)) > MOST_STATE:
         raise Untraceable(f"its state has {size:,} numbers, and the limit is {MOST_STATE:,}")
     new = current_graph().input
@@ -96,9 +97,10 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     dynamics = Dynamics(
         reset=_program(transitions.seed, first),
         observe=_program(state, _one_hot(task.observation_space, iter(seen))),
-        step=_program(given, [*following, step.reward, step.ended]),
-        finish=_program(state, [failure, *measured, *(word.astype(INT32).astype(FLOAT32) for word in words)]),
-        metric_names=[*metrics, *(f"\0events {number}" for number in range(len(words)))],
+        step=_program(given, [*following, *step.result]),
+        finish=_program(state, [failure, *(word.astype(INT32).astype(FLOAT32) for word in words), *measured]),
+        metric_names=list(metrics),
+        events=events,
     )
     most = _MOST_WITH_PHYSICS if step.trace.uses_physics else _MOST_INSTRUCTIONS
     if (length := max(len(dynamics.step.instructions), len(dynamics.reset.instructions))) > most:
@@ -111,10 +113,27 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
 
     def results(ending: Ending) -> list[Lane]:
         seen = _one_hot(task.observation_space, iter(ending.observation))
-        return [step.reward, step.ended, *seen, *_own(ending, inputs)[: len(inputs)], *metrics.values()]
+        return [*step.result, *seen, *_own(ending, inputs)[: len(inputs)], *metrics.values()]
 
     names = [name_of(homes[node], step.trace) for node in inputs]
-    return Assembly(dynamics, events, inputs, names, (results(reset), results(after)), arms)
+    return Assembly(dynamics, inputs, names, (results(reset), results(after)), arms)
+
+
+def _any_of(conditions: Iterable[Lane]) -> Lane:
+    return reduce(or_, conditions, lane(False, BOOL))
+
+
+def _event_bits(*happenings: Happenings) -> EventBits:
+    """A branch that is always taken is no event."""
+    events = dict.fromkeys(
+        event
+        for conditions in happenings
+        for event, where in conditions.items()
+        if where.constant is None or (where.constant and event.kind != "branch")
+    )
+    if (branches := sum(event.kind == "branch" for event in events)) > _MOST_BRANCHES:
+        raise Untraceable(f"it has {branches:,} branches to audit, and the limit is {_MOST_BRANCHES}")
+    return EventBits(tuple(events))
 
 
 def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:

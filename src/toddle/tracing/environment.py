@@ -13,17 +13,17 @@ from toddle.core.console import say
 from toddle.lanes.graph import Graph
 from toddle.lanes.operations import FLOAT64
 from toddle.tasks.dynamics import Dynamics
+from toddle.tasks.events import Event, Place
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
 from toddle.tracing.episodes.pool import pool_of
-from toddle.tracing.episodes.real import SharedLuck, StateReader, unnoticed
+from toddle.tracing.episodes.real import SharedDraws, StateReader, unnoticed
 from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
 from toddle.tracing.episodes.transitions import Transitions
-from toddle.tracing.errors import Place, Untraceable
-from toddle.tracing.events import EventBits
+from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.lines import Coverage
 from toddle.tracing.paths.budget import Budget
-from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, Event, TypesNeeded
+from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, TypesNeeded
 
 _WORK = 130_000
 """About a second and a half of tracing."""
@@ -33,15 +33,16 @@ _WORK_OF_A_RESET = 40_000
 
 @dataclass(frozen=True)
 class Traced:
+    """A real environment with its compiled copy, and all that an audit needs to hold one to the other."""
+
     dynamics: Dynamics
-    """Laid out as `Assembly` says."""
-    events: EventBits
+    """Its state begins with the numbers that `read_state` gives."""
     env: gymnasium.Env
     read_state: Callable[[], list[Any]]
     state_names: list[str]
-    """Of the numbers that `read_state` gives."""
-    shared_luck: Callable[..., AbstractContextManager[Callable[[int], None]]]
-    """As a `SharedLuck`."""
+    """They name the numbers that `read_state` gives."""
+    shared_draws: Callable[..., AbstractContextManager[Callable[[int], None]]]
+    """It works as a `SharedDraws` does."""
     untraced_reset: Untraceable | None
     """Why initial states come from a pool of real resets, if they do."""
     has_physics: bool
@@ -49,17 +50,11 @@ class Traced:
     sets: Sequence[np.ndarray] = ()
     """Places in the state whose rows may come in any order."""
     coverage: tuple[Coverage, Coverage] | None = None
-    """Of `reset` and of `step`. It is None if no Python was traced, and so no generator has a stand-in."""
+    """The traced lines of `reset` and of `step`. None means that no Python was traced, nor any generator replaced."""
     arms: Mapping[Event, Place] = field(default_factory=dict)
-    """As in `Assembly`."""
+    """The branches of the step that are reported whenever they are taken, each with its first line."""
     lines_of: Callable[[int, bool], list[Place]] = lambda result, is_step: []
     """The user's lines behind one of the `Assembly.results`."""
-
-    @property
-    def metric_names(self) -> list[str]:
-        """Those of the environment's own `info`."""
-        names = self.dynamics.metric_names
-        return names[: len(names) - self.events.word_count]
 
 
 def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
@@ -122,11 +117,10 @@ def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce
 
     return Traced(
         whole.dynamics,
-        whole.events,
         env,
         reader,
         whole.names,
-        SharedLuck(env, transitions.real_reads),
+        SharedDraws(env, transitions.real_reads),
         untraced_reset,
         step.trace.uses_physics,
         reader.sets(),

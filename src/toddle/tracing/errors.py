@@ -1,15 +1,6 @@
 """Why an environment is not compiled, and where."""
 
-import linecache
-from typing import NamedTuple
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip():.100}"
+from toddle.tasks.events import Place
 
 
 class Untraceable(Exception):

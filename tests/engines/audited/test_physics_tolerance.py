@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from toddle.engines.audited.replays import Disagreement, Replays
+from toddle.engines.audited.replays import Disagreement, Replays, converging
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
@@ -13,8 +13,6 @@ from toddle.tracing.environment import trace_environment
 
 mujoco = pytest.importorskip("mujoco")
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv  # noqa: E402
-
-from toddle.engines.audited.solver import converging  # noqa: E402
 
 BONUS_STEP = 7
 
@@ -41,7 +39,7 @@ def traced_task():
 def replay_with_errors(traced_task, monkeypatch, wrong_steps):
     """The real environment pays 1 too much in these steps."""
     task, traced = traced_task
-    step, network = traced.env.step, Architecture(inputs=4, outputs=1)
+    step = traced.env.step
 
     def wrong_step(action):
         observation, reward, *rest = step(action)
@@ -49,7 +47,7 @@ def replay_with_errors(traced_task, monkeypatch, wrong_steps):
 
     monkeypatch.setattr(traced.env, "step", wrong_step)
     auditor = StepAuditor(Replays(task, traced))
-    auditor.replay(Batch(network, np.zeros((1, network.size)), np.zeros(1, np.uint64), 1), seed=0)
+    auditor.replay(lambda *_: np.zeros(1, np.float32), seed=0)
     return auditor.steps
 
 

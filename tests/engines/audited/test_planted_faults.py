@@ -10,7 +10,7 @@ import pytest
 
 import toddle
 from toddle.core.randomness import derive
-from toddle.engines.audited.own_luck import OwnLuckAuditor
+from toddle.engines.audited.distributions import DistributionAuditor
 from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
@@ -159,7 +159,7 @@ def test_generators_that_repeat_are_refused(env, reason, monkeypatch):
 def test_a_generator_that_is_seeded_by_the_level(monkeypatch):
     monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 200)
     monkeypatch.setattr(seeding.FreshDraws, "check", lambda self: None)
-    monkeypatch.setattr(OwnLuckAuditor, "audit_steps", lambda *_: [])  # A storm is too rare for so few steps.
+    monkeypatch.setattr(DistributionAuditor, "audit_steps", lambda *_: [])  # A storm is too rare for so few steps.
     assert "the returns of random networks differ" in (message := failure(Levels))
     assert "from the reward" in message
     assert "if self.weather.random() < 0.002" in message

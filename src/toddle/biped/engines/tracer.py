@@ -11,11 +11,10 @@ from toddle.biped.ids import ENTRY_POINTS
 from toddle.biped.tasks.dynamics import biped_dynamics, real_state
 from toddle.biped.tasks.walk import Biped
 from toddle.physics import obstacle
+from toddle.tasks.events import Event
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.events import EventBits
-from toddle.tracing.paths.trace import Event
 
 
 def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
@@ -34,9 +33,9 @@ def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> 
         return np.concatenate(list(real_state(biped).values())).tolist()
 
     names = [name for name, part in real_state(biped).items() for _ in part]
-    return Traced(dynamics, EventBits(), env, read_state, names, _same_luck, untraced_reset=None, has_physics=True)
+    return Traced(dynamics, env, read_state, names, _same_draws, untraced_reset=None, has_physics=True)
 
 
-def _same_luck(seed: int, search: bool) -> AbstractContextManager[Callable[[int], None]]:
+def _same_draws(seed: int, search: bool) -> AbstractContextManager[Callable[[int], None]]:
     """A seed gives the same body and noise on lanes as in the real environment, so nothing need stand in."""
     return nullcontext(lambda step: None)

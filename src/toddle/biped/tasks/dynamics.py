@@ -48,9 +48,9 @@ def biped_dynamics(env: Biped, max_steps: int) -> Dynamics:
     def step(*inputs: Lane) -> list[Lane]:
         low, high, number, *action = inputs[len(types) :]
         before = dict(zip(parts, np.split(objects(list(map(lane, inputs[:own]))), edges), strict=True))
-        state, results, ended = _move(env, body, before, _joined(low, high), number, action)
+        state, results, terminated = _move(env, body, before, _joined(low, high), number, action)
         following = list(map(lane, [*np.concatenate(list(state.values())), *results], types, strict=True))
-        return [*following, state["score"][0] - before["score"][0], ended | (number >= max_steps)]
+        return [*following, state["score"][0] - before["score"][0], terminated, number >= max_steps]
 
     def finish(*state: Lane) -> list[Lane]:
         return [nan_unless_finite(lane(0, FLOAT32), state[own:first_metric]), *state[first_metric:]]
@@ -72,7 +72,7 @@ def _joined(low: Lane, high: Lane) -> Lane:
 def _move(
     env: Biped, body: LaneBody, before: Arrays, seed: Lane, number: Lane, action: Sequence[Lane]
 ) -> tuple[Arrays, list[Any], Lane]:
-    """The next state, the observation with the metrics, and whether the episode has ended. Move 0 is the standing."""
+    """Return the next state, the observation with the metrics, and whether it terminated. Move 0 is the standing."""
     body.restore(seed, {name: before[name] for name in DATA_FIELDS}, one_row(before["angles"]), number.astype(UINT64))
     episode = env.begin(body)
     for name in episode.carried:

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import gymnasium
 import numpy as np
 
+from toddle.core.arrays import Integers
 from toddle.core.console import say
-from toddle.engines.audited.own_luck import OwnLuckAuditor
+from toddle.engines.audited.distributions import DistributionAuditor
 from toddle.engines.audited.replays import Disagreement, Replays
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch, Engine, Outcome
+from toddle.tasks.events import Event, EventBits
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.paths.trace import FIRST_LIMIT, Event
+from toddle.tracing.paths.trace import FIRST_LIMIT
 
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
 
@@ -26,12 +28,16 @@ Opener = Callable[[Task], Engine]
 Tracer = Callable[[Task, gymnasium.Env, dict[Event, int]], Traced]
 
 
-class Taken(NamedTuple):
-    """Which of a batch's episodes took a branch."""
+class Branches(NamedTuple):
+    """The branches that a batch's episodes took. Episodes are numbered genome by genome."""
 
-    words: np.ndarray
-    """One for each episode, genome by genome."""
-    mask: int
+    taken: list[Event]
+    bits: EventBits
+    words: Integers
+
+    def episodes(self, branch: Event, part: slice) -> Integers:
+        """Return the numbers of the episodes in that part which took the branch."""
+        return part.start + np.flatnonzero(self.bits.happened(branch, self.words[part]))
 
 
 class CompiledCopy:
@@ -51,7 +57,7 @@ class CompiledCopy:
     def compile(self) -> None:
         self.replays = Replays(self._task, self.traced)
         self.steps = StepAuditor(self.replays)
-        self.own_luck = OwnLuckAuditor(self.replays, self.steps.tolerance)
+        self.distributions = DistributionAuditor(self.replays, self.steps.tolerance)
         if self.traced.has_physics:
             say(f"Compiling the physics of {self._task.spec.name}.")
         self.close()
@@ -63,17 +69,15 @@ class CompiledCopy:
         if engine:
             engine.close()
 
-    def play(self, batch: Batch) -> tuple[Outcome, dict[Event, Taken]]:
-        """The outcome, and the branches that its episodes took. Raises `Disagreement` if one met an error."""
+    def play(self, batch: Batch) -> tuple[Outcome, Branches]:
+        """Raises `Disagreement` if an episode met an error."""
         while True:
-            outcome, events = self.engine.play(replace(batch, metrics=True)), self.traced.events
-            own, names = self.traced.metric_names, self.traced.dynamics.metric_names
-            words = [outcome.metrics[name].astype(np.int32).ravel() for name in names[len(own) :]]
-            if not self._make_room(happened := events.found_in(words)):
-                break
-        places = {event: events.place(event) for event in happened}
-        taken = {event: Taken(words[word], mask) for event, (word, mask) in places.items()}
-        return replace(outcome, metrics={name: outcome.metrics[name] for name in own if batch.metrics}), taken
+            outcome, bits = self.engine.play(batch), self.traced.dynamics.events
+            words = np.reshape(
+                () if outcome.event_words is None else outcome.event_words, (outcome.returns.size, bits.word_count)
+            )
+            if not self._make_room(happened := bits.found_in(words)):
+                return replace(outcome, event_words=None), Branches(happened, bits, words)
 
     def with_room(self, audit: Callable[[], list[Event]]) -> list[Event]:
         """Repeat an audit until compiled code has room for it, and give the branches that it took."""
@@ -82,7 +86,7 @@ class CompiledCopy:
         return happened
 
     def _make_room(self, happened: list[Event]) -> bool:
-        """True if the copy had to be compiled again. That changes no episode which had room enough.
+        """Return whether the copy had to be compiled again. That changes no episode which had room enough.
 
         Raises `Untraceable` if that much room cannot be compiled.
         """

@@ -8,18 +8,18 @@ import numpy as np
 
 from toddle.core.randomness import derive, skipping
 from toddle.engines.audited.compiled_copy import CompiledCopy, Opener, Tracer
-from toddle.engines.audited.replays import REWARD, Disagreement
+from toddle.engines.audited.replays import REWARD, Actor, Disagreement, network_actor
 from toddle.engines.audited.returns import MOST_COMPARED, ReturnsAuditor, independent_episodes, most_surprising_first
 from toddle.engines.audited.schedule import Schedule
 from toddle.engines.base import Audit, AuditFailure, Batch, Engine, Outcome
 from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
+from toddle.tasks.events import Event
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.paths.trace import Event
 
 _FIRST_NETWORKS, _FIRST_REPLAYS, _FIRST_REPLAYED_STEPS = 400, 20, 1000
 _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20
@@ -45,7 +45,7 @@ class AuditedEngine(Engine):
             self._real = stack.enter_context(open_real(task))
             stack.enter_context(closing(self._copy)).compile()
             super().__init__(task, self._copy.engine.workers)
-            vars(self)["name"] = self._copy.engine.name
+            self.name = self._copy.engine.name
             with self._auditing():
                 self._audit_before_search()
             self._operations = self.traced.dynamics.operations
@@ -63,7 +63,7 @@ class AuditedEngine(Engine):
         self._copy.engine.admit(architecture)
 
     def step_operations(self, architecture: Architecture) -> float:
-        """As counted before the search. Amounts of work follow it, so it must not change as limits grow."""
+        """The count is from before the search. Amounts of work follow it, so it must not change as limits grow."""
         return self._operations + architecture.size
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
@@ -79,8 +79,8 @@ class AuditedEngine(Engine):
         with self._auditing():
             if batch.real:
                 return self._score(batch)
-            # Every metric is kept for a moment, since the events come with them.
-            most = max(1, _MOST_RESULTS // (batch.episodes * (1 + len(self.traced.dynamics.metric_names))))
+            results = 1 + self.traced.dynamics.events.word_count + len(self.traced.dynamics.metric_names)
+            most = max(1, _MOST_RESULTS // (batch.episodes * results))
             parts = [self._search(batch[first : first + most]) for first in range(0, len(batch), most)]
             if batch.spot_checks:
                 self._spot_check(batch)
@@ -108,19 +108,19 @@ class AuditedEngine(Engine):
             if copy.steps.steps < _FIRST_REPLAYED_STEPS:
                 self._schedule.audit(batch, episode)
         if self.traced.coverage:
-            self._audit_with_own_luck(batch)
+            self._audit_distributions(batch)
         work = np.cumsum(compiled.steps) * copy.engine.step_operations(network)
         batch = batch[: max(_FEWEST_REAL_EPISODES, int(np.searchsorted(work, _FIRST_REAL_OPERATIONS)))]
         self._returns = ReturnsAuditor(copy.steps.tolerance.returns, compiled.returns, self.task.spec.threshold)
         self._compare(batch, self._play_real(batch), "random networks")
 
-    def _audit_with_own_luck(self, batch: Batch) -> None:
+    def _audit_distributions(self, batch: Batch) -> None:
         copy = self._copy
         if copy.replays.draws_in_reset:
-            copy.with_room(lambda: copy.own_luck.audit_resets(batch[:1], key=1))
+            copy.with_room(lambda: copy.distributions.audit_resets(key=1))
         for number in range(len(batch) if copy.replays.draws_in_steps else 0):
-            if copy.own_luck.steps_left > 0:
-                self._audit(batch, number, lambda *episode: copy.own_luck.audit_steps(*episode))
+            if copy.distributions.steps_left > 0:
+                self._audit(batch, number, lambda *episode: copy.distributions.audit_steps(*episode))
 
     def _search(self, batch: Batch) -> Outcome:
         outcome, branches = self._copy.play(batch)
@@ -132,7 +132,7 @@ class AuditedEngine(Engine):
         return real
 
     def _spot_check(self, batch: Batch) -> None:
-        """On episodes that follow the batch's own, spread over its genomes."""
+        """Compare episodes that follow the batch's own, spread over its genomes."""
         part = batch[: batch.spot_checks]
         part = replace(part, keys=skipping(part.keys, batch.episodes), episodes=batch.spot_checks // len(part))
         self._compare(part, self._play_real(part), "the networks that solved it")
@@ -156,7 +156,7 @@ class AuditedEngine(Engine):
         for number in suspects[: _EXPLAINING_EPISODES if difference else is_due].tolist():
             self._schedule.audit(batch, number)
             if self.traced.coverage:
-                self._audit(batch, number, self._copy.own_luck.audit_lines)
+                self._audit(batch, number, self._copy.distributions.audit_lines)
         self._schedule.audit_new_branches(played, branches)
         if difference:
             lines = self._copy.replays.where(REWARD)
@@ -165,7 +165,7 @@ class AuditedEngine(Engine):
             )
 
     def _rival_count(self, batch: Batch) -> int:
-        """Rounding can lead a chaotic episode anywhere. If luck does not outweigh that, only a pair can be compared."""
+        """Rounding can lead a chaotic episode anywhere. Unless noise outweighs that, only a pair can be compared."""
         replays = self._copy.replays
         if self.traced.has_physics or not (replays.draws_in_reset or replays.draws_in_steps):
             return 1
@@ -179,9 +179,9 @@ class AuditedEngine(Engine):
         # The copy has other auditors once it has been compiled again.
         return self._audit(batch, number, lambda *episode: self._copy.steps.replay(*episode))
 
-    def _audit(self, batch: Batch, number: int, audit: Callable[[Batch, int], list[Event]]) -> list[Event]:
-        """Give one of a batch's episodes to an audit, as its genome and its seed."""
+    def _audit(self, batch: Batch, number: int, audit: Callable[[Actor, int], list[Event]]) -> list[Event]:
+        """Give one of a batch's episodes to an audit, as an actor and a seed."""
         genome, episode = divmod(number, batch.episodes)
         self._episodes += 1
         seed = int(derive(batch.keys[genome], episode)[0])
-        return self._copy.with_room(lambda: audit(batch[genome : genome + 1], seed))
+        return self._copy.with_room(lambda: audit(network_actor(self.task, batch[genome : genome + 1], seed), seed))

@@ -51,5 +51,5 @@ def bets_on_the_mean(rows: Floats) -> Iterator[Floats]:
 
 
 def is_decisive(logarithms: Floats, chance: float) -> bool:
-    """Whether any of these bets has won more than luck allows, when they share the chance of a false alarm."""
+    """Whether any of these bets has won more than chance allows, when they share the chance of a false alarm."""
     return bool(logarithms.size and logarithms.max() > math.log(logarithms.size / chance))

@@ -1,25 +1,25 @@
 """Real episodes in the environment that was traced, and compiled steps from their states, as rows of one table."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
-from toddle.core.arrays import Floats
+from toddle.core.arrays import Floats, Integers, Keys
 from toddle.core.errors import foreign_frames
 from toddle.engines.base import Batch
+from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.compiled.episode import FIRST_POLICY_DRAW
-from toddle.engines.compiled.subroutines import is_large, run_step
 from toddle.lanes.interpreter import interpret
-from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.operations import INT32
 from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
 from toddle.policy.inputs_outputs import decoder, flattener, one_by_one, perturb
 from toddle.policy.network import Networks
-from toddle.tasks.dynamics import SEED_TYPES
+from toddle.tasks.dynamics import SEED_TYPES, StepResult, seed_halves
+from toddle.tasks.events import Event, Place
 from toddle.tasks.global_random import seed_globals
 from toddle.tasks.task import Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
@@ -27,11 +27,12 @@ from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.pool import pool_number
 from toddle.tracing.episodes.real import reset_for_pool, unnoticed
 from toddle.tracing.episodes.state import Misfit
-from toddle.tracing.errors import Place
-from toddle.tracing.paths.trace import Event
+from toddle.tracing.objects.copies import reachable
 
+Actor = Callable[[int, Floats], np.ndarray | None]
+"""It drives an audited episode. A step's number from 1 and the flat observation give the action, or None to stop."""
 REWARD = 0
-"""The first column."""
+"""The reward is the first column."""
 _GUESSES = "qacc_warmstart"
 """It only saves MuJoCo's solver some work, so it need not agree."""
 
@@ -46,11 +47,27 @@ class Moment(NamedTuple):
     state: list[Any]
     seen: Floats
     action: Floats
-    reward: float
-    ended: bool
+    result: StepResult[float]
     info: dict[Any, Any]
     lines: frozenset[Place]
-    """Those that ran. They are watched only with the environment's own luck."""
+    """The user's lines that ran. They are watched only while the environment's own generators draw."""
+
+
+class Starts(NamedTuple):
+    """Compiled steps to take. Each array has an entry for each step."""
+
+    state: list[np.ndarray]
+    seeds: Keys
+    lengths: Integers
+    actions: Floats
+
+    def picked(self, steps: Integers) -> Starts:
+        return Starts([x[steps] for x in self.state], self.seeds[steps], self.lengths[steps], self.actions[steps])
+
+
+class CompiledRows(NamedTuple):
+    rows: Floats
+    event_words: Integers
 
 
 def is_sound(events: list[Event]) -> bool:
@@ -58,41 +75,37 @@ def is_sound(events: list[Event]) -> bool:
     return all(event.kind == "branch" for event in events)
 
 
-def halves(seeds: Any) -> list[Any]:
-    """Seeds as compiled programs take them."""
-    return [seeds % 2**32, seeds >> 32]
-
-
 class Replays:
-    """The table's columns are the reward, the end, the observation, the state and the metrics."""
+    """The table's columns are the `StepResult`, the observation, the state and the metrics."""
 
     def __init__(self, task: Task, traced: Traced) -> None:
         self.task, self.traced, self.dynamics = task, traced, traced.dynamics
-        self._flatten, self._decode = flattener(task.observation_space), decoder(task.action_space)
+        self._flatten = flattener(task.observation_space)
         seen = [f"number {place} of the observation" for place in range(task.observation_space.size)]
-        self.first_state = 2 + len(seen)
-        self.names = ["the reward", "the end", *seen, *traced.state_names, *traced.metric_names]
+        self.names = ["the reward", "`terminated`", "`truncated`", *seen]
+        self.first_state = len(self.names)
+        self.names += [*traced.state_names, *self.dynamics.metric_names]
         self.sets = [self.first_state + places for places in traced.sets]
         """Columns whose rows are a set's members, in any order."""
         self.draws_in_reset = _reads_the_seed(self.dynamics.reset, 0)
         self.draws_in_steps = _reads_the_seed(self.dynamics.step, len(self.dynamics.state_types))
 
     def where(self, column: int, is_step: bool = True) -> str:
-        """The user's lines that compute a column, in brackets. It is empty if there are none."""
+        """Return the user's lines that compute a column, in brackets, or nothing if there are none."""
         lines = self.traced.lines_of(column, is_step)
         return f" ({'; '.join(map(str, lines))})" if lines else ""
 
     def play(
-        self, genome: Batch, seed: int, own_luck: bool = False, steps: int | None = None, reads_state: bool = True
+        self, actor: Actor, seed: int, own_draws: bool = False, steps: int | None = None, reads_state: bool = True
     ) -> list[Moment]:
-        """An episode of a batch of one genome, or its first `steps`. Raises `Disagreement`.
+        """Play a real episode, or its first `steps`. Raises `Disagreement`.
 
-        It has the luck of the compiled episode with that seed. With `own_luck` its real generators draw instead.
+        It draws the random numbers of the compiled episode with that seed, or with `own_draws` its own.
         """
         limit = self.task.spec.max_steps or LONGEST_UNLIMITED_EPISODE
         try:
             with unnoticed(), ExitStack() as stack:
-                moments = self._play(genome, seed, own_luck, limit if steps is None else min(steps, limit), stack)
+                moments = self._play(actor, seed, own_draws, limit if steps is None else min(steps, limit), stack)
                 return [x._replace(state=self.traced.read_state()) if reads_state else x for x in moments]
         except Misfit as misfit:
             column = self.first_state + misfit.args[0]
@@ -104,38 +117,34 @@ class Replays:
                 f"a real episode raised {type(error).__name__}: {error!s:.100}{''.join(lines)}"
             ) from None
 
-    def _play(self, genome: Batch, seed: int, own_luck: bool, steps: int, stack: ExitStack) -> Iterator[Moment]:
-        traced, space, network = self.traced, self.task.action_space, Networks(genome.architecture, 1)
-        network.load(slice(None), genome.drawn(), genome.scaling)
-        noise = _policy_noise(seed, steps, space.size) if genome.architecture.stochastic and steps else None
-        watched = traced.coverage if own_luck else None
-        observation, begin_draws, ran = self._reset(seed, own_luck, stack)
-        yield (moment := Moment([], self._seen(observation), np.empty(0), 0.0, False, {}, ran))
+    def _play(self, actor: Actor, seed: int, own_draws: bool, steps: int, stack: ExitStack) -> Iterator[Moment]:
+        traced, watched = self.traced, self.traced.coverage if own_draws else None
+        observation, begin_draws, ran = self._reset(seed, own_draws, stack)
+        yield (moment := Moment([], self._seen(observation), np.empty(0), StepResult(0.0, False, False), {}, ran))
         if traced.has_physics:
-            from toddle.engines.audited.solver import converging
-
             stack.enter_context(converging(traced.env))
         lines = stack.enter_context(watched[1].watching()) if watched and steps else set()
         for number in range(1, steps + 1):
-            if moment.ended or not np.isfinite(raw := network.forward(moment.seen[None])).all():
+            if moment.result.terminated or moment.result.truncated or (action := actor(number, moment.seen)) is None:
                 return
-            actions = self._decode(raw if noise is None else perturb(space, raw, noise[number - 1]))
             # Compiled steps take their actions in float32.
-            numbers = actions.astype(np.float32)
+            numbers = np.asarray(action, np.float32)[None]
+            action = one_by_one(self.task.action_space, numbers.astype(action.dtype))[0]
             begin_draws(number)
             lines.clear()
-            action = one_by_one(space, numbers.astype(actions.dtype))[0]
             observation, reward, terminated, truncated, info = traced.env.step(action)
-            paid, ended, ran = np.asarray(reward, float).item(), bool(terminated or truncated), frozenset(lines)
-            seen = self._seen(observation)
-            yield (moment := Moment([], seen, numbers.ravel(), paid, ended, dict(info), ran))
+            result, ran = (
+                StepResult(np.asarray(reward, float).item(), bool(terminated), bool(truncated)),
+                frozenset(lines),
+            )
+            yield (moment := Moment([], self._seen(observation), numbers.ravel(), result, dict(info), ran))
 
     def _reset(
-        self, seed: int, own_luck: bool, stack: ExitStack
+        self, seed: int, own_draws: bool, stack: ExitStack
     ) -> tuple[Any, Callable[[int], None], frozenset[Place]]:
-        """Gives the observation, a function that begins a step's draws, and the lines that were seen to run."""
+        """Return the observation, a function that begins a step's draws, and the lines that were seen to run."""
         traced, pooled = self.traced, self.traced.untraced_reset is not None
-        if own_luck:
+        if own_draws:
             # The real engine seeds this episode in the same way.
             seed_globals(seed)
             with traced.coverage[0].watching() if traced.coverage else nullcontext(set[Place]()) as ran:
@@ -143,7 +152,7 @@ class Replays:
             return observation, lambda step: None, frozenset(ran)
         if pooled:
             observation = reset_for_pool(traced.env, int(pool_number(np.array([seed], np.uint64))[0]))
-        begin_draws = stack.enter_context(traced.shared_luck(seed, search=pooled))
+        begin_draws = stack.enter_context(traced.shared_draws(seed, search=pooled))
         if not pooled:
             begin_draws(0)
             observation = traced.env.reset(seed=seed % 2**self.task.seed_bits)[0]
@@ -153,55 +162,45 @@ class Replays:
         return np.array(self._flatten(observation), np.float32)
 
     def real_rows(self, moments: list[Moment], is_step: bool) -> tuple[Floats, np.ndarray]:
-        """A row for each moment, and where the real environment has no such number."""
+        """Return a row for each moment, and where the real environment has no such number."""
 
         def row(moment: Moment) -> list[Any]:
-            metrics = [moment.info.get(name) for name in self.traced.metric_names if is_step]
+            metrics = [moment.info.get(name) for name in self.dynamics.metric_names if is_step]
             numbers = [x if isinstance(x, int | float | np.number | np.bool_) else None for x in metrics]
             named = zip(self.traced.state_names, moment.state, strict=True)
             state = [None if name == _GUESSES else number for name, number in named]
-            return [moment.reward, moment.ended, *moment.seen, *state, *numbers]
+            return [*moment.result, *moment.seen, *state, *numbers]
 
         rows = np.array(list(map(row, moments)), object)
         return rows.astype(float), np.equal(rows, None)  # type: ignore[call-overload]
 
-    def compiled_resets(self, seeds: Any) -> list[np.ndarray]:
-        """In the form of a step's outputs, with no reward and no end."""
-
-        def run(program: Program, inputs: list[Any]) -> list[np.ndarray]:
-            return self.step(inputs) if program is self.dynamics.step else interpret(program, inputs, np.size(seeds))
-
-        return [*self.dynamics.first_state(run, halves(seeds)), *np.zeros((2, np.size(seeds)))]
-
-    def step_inputs(self, moments: list[Moment], seeds: Any, copies: int = 1) -> list[Any]:
-        """For a compiled step from each moment but the last, each so many times."""
+    def starts(self, moments: list[Moment], seed: int) -> Starts:
+        """Return what compiled code needs to repeat each of the real steps."""
         columns = zip(*(moment.state for moment in moments[:-1]), strict=True)
-        before = [np.array([0 if number is None else number for number in column]) for column in columns]
-        numbers, actions = np.arange(1, len(moments)), np.array([moment.action for moment in moments[1:]]).T
-        unread = [0] * (len(self.dynamics.state_types) - len(before))
-        state, others = ([x.repeat(copies) for x in part] for part in (before, (numbers, *actions)))
-        return [*state, *unread, *halves(seeds), *others]
+        state = [np.array([0 if number is None else number for number in column]) for column in columns]
+        actions = np.array([moment.action for moment in moments[1:]])
+        return Starts(state, np.full(len(actions), seed, np.uint64), np.arange(len(actions)), actions)
 
-    @cached_property
-    def step(self) -> Callable[..., list[np.ndarray]]:
-        return partial(run_step, self.dynamics) if is_large(self.dynamics) else Compiled(self.dynamics.step)
+    def compiled_resets(self, seeds: Keys) -> CompiledRows:
+        environments = CompiledEnvironments(self.dynamics, len(seeds))
+        environments.reset(seeds)
+        return self._rows(environments, np.zeros((len(StepResult._fields), len(seeds))), is_step=False)
 
-    def event_words(self, outputs: list[np.ndarray]) -> list[np.ndarray]:
-        return outputs[len(outputs) - 2 - self.traced.events.word_count : -2]
+    def compiled_steps(self, starts: Starts) -> CompiledRows:
+        environments = CompiledEnvironments(self.dynamics, len(starts.seeds))
+        environments.restore(starts.state, starts.seeds, starts.lengths)
+        return self._rows(environments, environments.step(starts.actions), is_step=True)
 
-    def events(self, outputs: list[np.ndarray], lanes: Any = slice(None)) -> list[Event]:
-        return self.traced.events.found_in([word[lanes] for word in self.event_words(outputs)])
+    def _rows(self, environments: CompiledEnvironments, result: Iterable[np.ndarray], is_step: bool) -> CompiledRows:
+        report, state = environments.report(), environments.state(len(self.traced.state_names))
+        columns = [*result, environments.observations(), *state, *[report.metrics] * is_step]
+        return CompiledRows(np.column_stack(columns).astype(float), report.event_words)
 
-    def compiled_rows(self, outputs: list[np.ndarray], is_step: bool) -> Floats:
-        """A row for each lane."""
-        *state, reward, ended = outputs
-        own, names = len(self.traced.state_names), self.traced.metric_names if is_step else []
-        metrics = state[len(state) - len(self.dynamics.metric_names) :][: len(names)]
-        seen = interpret(self.dynamics.observe, state, len(reward))
-        return np.column_stack([reward, ended, *seen, *state[:own], *metrics]).astype(float)
+    def events(self, compiled: CompiledRows, rows: Any = slice(None)) -> list[Event]:
+        return self.dynamics.events.found_in(compiled.event_words[rows])
 
     def telling_column(self, wrong: np.ndarray) -> int:
-        """Of those that are marked, one to name. A variable of the state says more than what is computed from it."""
+        """Choose a wrong column to name. A variable of the state says more than what is computed from it."""
         return int(np.argmax(wrong * (1 + (np.arange(len(wrong)) >= self.first_state))))
 
 
@@ -209,11 +208,42 @@ def _reads_the_seed(program: Program, first_input: int) -> bool:
     return any(each.operation == "input" and each.detail == first_input for each in program.instructions)
 
 
-def _policy_noise(seed: int, steps: int, outputs: int) -> Floats:
-    """The uniform numbers with which a stochastic policy draws its actions on lanes, shape (steps, outputs)."""
+@contextmanager
+def converging(env: gymnasium.Env) -> Iterator[None]:
+    """For a while the environment's models use Newton's method, as the compiled physics does.
+
+    All of MuJoCo's solvers seek the same forces, but Humanoid's, which is PGS, stops several per cent short of them in
+    about 1 step of 100 while it stands. Whether that matters is for the comparison of returns, with the model's own.
+    """
+    import mujoco
+
+    with ExitStack() as undo:
+        for model in reachable(env).values():
+            if isinstance(model, mujoco.MjModel):
+                undo.callback(setattr, model.opt, "solver", model.opt.solver)
+                model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+        yield
+
+
+def network_actor(task: Task, genome: Batch, seed: int) -> Actor:
+    """Return an actor for one episode. It acts as a batch's only genome does in the compiled episode of that seed."""
+    space, network, decode = task.action_space, Networks(genome.architecture, 1), decoder(task.action_space)
+    network.load(slice(None), genome.drawn(), genome.scaling)
+    noise = _policy_noise(seed, task.spec.max_steps, space.size) if genome.architecture.stochastic else None
+
+    def act(number: int, seen: Floats) -> np.ndarray | None:
+        if not np.isfinite(raw := network.forward(seen[None])).all():
+            return None
+        return decode(raw if noise is None else perturb(space, raw, noise[number - 1]))[0]
+
+    return act
+
+
+def _policy_noise(seed: int, steps: int | None, outputs: int) -> Floats:
+    """Return the uniform numbers with which a stochastic policy draws its actions on lanes, shape (steps, outputs)."""
 
     def draws(low: Any, high: Any, number: Any) -> Any:
         return LaneRandom((low, high), number, FIRST_POLICY_DRAW).random(outputs)
 
-    inputs: list[Any] = [*halves(seed), np.arange(1, min(steps, LONGEST_UNLIMITED_EPISODE) + 1)]
+    inputs = [*seed_halves(seed), np.arange(1, min(steps or np.inf, LONGEST_UNLIMITED_EPISODE) + 1, dtype=int)]
     return np.column_stack(interpret(Program.trace(draws, [*SEED_TYPES, INT32]), inputs))

@@ -8,7 +8,7 @@ from toddle.core.arrays import Floats, Keys
 from toddle.engines.audited import evidence
 
 _FALSE_ALARMS = 1.5e-4
-"""The chance that any of a run's comparisons of returns fails by luck: for the bets, and again for the distance."""
+"""The chance that any of a run's comparisons of returns fails by chance: for the bets, and again for the distance."""
 _NEGLIGIBLE_SHARE = 0.01
 """Near zero, returns are tied as if their size were this share of a random network's."""
 MOST_COMPARED = 2000
@@ -16,7 +16,7 @@ MOST_COMPARED = 2000
 
 
 def independent_episodes(keys: Keys, real: Floats, compiled: Floats) -> np.ndarray:
-    """The numbers of a batch's episodes, genome by genome, of which no two repeat the same luck."""
+    """The numbers of a batch's episodes, genome by genome, of which no two repeat the same draws."""
     chosen = np.zeros(real.shape, bool)
     for key in np.unique(keys):
         genomes, episodes = np.flatnonzero(keys == key), np.arange(real.shape[1])
@@ -34,7 +34,7 @@ class ReturnsAuditor:
         self._negligible = tied * _NEGLIGIBLE_SHARE * float(np.median(np.abs(np.nan_to_num(usual_returns))))
 
     def difference(self, real: Floats, rivals: Floats) -> str | None:
-        """What differs, if more does than luck allows.
+        """What differs, if more does than chance allows.
 
         `real` has shape (episodes,), and `rivals` a row of the same policy's compiled returns for each.
         """

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toddle.engines.audited.compiled_copy import Taken
+from toddle.engines.audited.compiled_copy import Branches
 from toddle.engines.base import Batch
-from toddle.tracing.paths.trace import Event
+from toddle.tasks.events import Event
 
 _FIRST_STRETCH = 1000
 """Episodes. The best of each stretch is audited, and each stretch is as long as all before it."""
@@ -41,7 +41,7 @@ class Schedule:
     def audit(self, batch: Batch, episode: int) -> None:
         self._covered.update(self._replay(batch, episode))
 
-    def follow_search(self, batch: Batch, returns: np.ndarray, branches: dict[Event, Taken]) -> None:
+    def follow_search(self, batch: Batch, returns: np.ndarray, branches: Branches) -> None:
         scores, first = np.nan_to_num(returns.ravel(), nan=-np.inf), 0
         while first < len(scores):
             part = slice(first, min(len(scores), first + self._stretch_end - self._played))
@@ -53,13 +53,13 @@ class Schedule:
                 self._tries.clear()
                 self.audit(best.genome, best.episode)
 
-    def audit_new_branches(self, batch: Batch, branches: dict[Event, Taken], part: slice = slice(0, None)) -> None:
+    def audit_new_branches(self, batch: Batch, branches: Branches, part: slice = slice(0, None)) -> None:
         """Audit the first episodes that took a branch which no real episode has yet been seen to take."""
         waiting = [
-            (part.start + int(episode), branch)
-            for branch, (words, mask) in branches.items()
+            (int(episode), branch)
+            for branch in branches.taken
             if branch not in self._covered
-            for episode in np.flatnonzero(words[part] & mask)[:_TRIES_A_BRANCH]
+            for episode in branches.episodes(branch, part)[:_TRIES_A_BRANCH]
         ]
         for episode, branch in sorted(waiting, key=lambda pair: pair[0]):
             if branch not in self._covered and self._tries[branch] < _TRIES_A_BRANCH:

@@ -1,4 +1,4 @@
-"""Playing a compiled episode again in the real environment, with the same luck, and comparing each step."""
+"""Playing a compiled episode again in the real environment, with the same random numbers, and comparing each step."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.core.arrays import Floats
-from toddle.engines.audited.replays import Disagreement, Moment, Replays, is_sound
-from toddle.engines.base import Batch
-from toddle.tracing.paths.trace import Event
+from toddle.engines.audited.replays import Actor, CompiledRows, Disagreement, Moment, Replays, Starts, is_sound
+from toddle.tasks.events import Event
 
 
 class Tolerance(NamedTuple):
     relative: float
-    """Of a number's own size plus its mean size in the episode."""
+    """A number may be off by this share of its own size plus its mean size in the episode."""
     absolute: float
     leaning: float
     """The share of those two by which it may be off in one direction, in most steps of an episode."""
@@ -50,25 +49,25 @@ class StepAuditor:
         self._leanings: Counter[tuple[int, int, bool]] = Counter()
         """Episodes, by the column that leaned, its direction, and whether that was in steps or in the reset."""
 
-    def replay(self, genome: Batch, seed: int) -> list[Event]:
-        """Gives the events that compiled code met in the real states. `genome` is a batch of one.
+    def replay(self, actor: Actor, seed: int) -> list[Event]:
+        """Audit an episode, and return the events that compiled code met in the real states.
 
         If a difference had to be excused it gives none, so that other episodes with these branches are audited too.
         """
         replays, excused = self._replays, self._at_edges
-        moments, outputs = replays.play(genome, seed), replays.compiled_resets(seed)
-        if is_sound(events := replays.events(outputs)):
-            self._compare(moments[:1], outputs, None)
+        moments, compiled = replays.play(actor, seed), replays.compiled_resets(np.array([seed], np.uint64))
+        if is_sound(events := replays.events(compiled)):
+            self._compare(moments[:1], compiled, None)
         if is_sound(events) and len(moments) > 1:
-            outputs = replays.step(inputs := replays.step_inputs(moments, seed))
-            if is_sound(events := events + replays.events(outputs)):
-                self._compare(moments[1:], outputs, inputs)
+            compiled = replays.compiled_steps(starts := replays.starts(moments, seed))
+            if is_sound(events := events + replays.events(compiled)):
+                self._compare(moments[1:], compiled, starts)
         self.steps += len(moments) - 1
         return [] if is_sound(events) and self._at_edges > excused and not self.tolerance.at_edges else events
 
-    def _compare(self, moments: list[Moment], outputs: list[np.ndarray], inputs: list[Any] | None) -> None:
-        """`inputs` are those of the steps, or None for a reset."""
-        replays, is_step = self._replays, inputs is not None
+    def _compare(self, moments: list[Moment], compiled: CompiledRows, starts: Starts | None) -> None:
+        """`starts` is None for a reset."""
+        replays, is_step = self._replays, starts is not None
         real, absent = replays.real_rows(moments, is_step)
         expected = _with_sorted_members(real, replays.sets)
         allowed = self.tolerance.allowed(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)))
@@ -88,18 +87,18 @@ class StepAuditor:
                 f"{replays.where(column, is_step)}"
             )
 
-        found = comparable(replays.compiled_rows(outputs, is_step), slice(None))
+        found = comparable(compiled.rows, slice(None))
         wrong, steps = differs(found, slice(None)), self.steps + len(moments)
-        self._agreed.update(replays.events(outputs, ~wrong.any(axis=1)))
+        self._agreed.update(replays.events(compiled, ~wrong.any(axis=1)))
         for row in np.flatnonzero(wrong.any(axis=1)).tolist():
             self._at_edges += 1
             is_rare = self._at_edges <= _ALWAYS_ALLOWED + self.tolerance.at_edges * steps
-            if inputs and is_rare and not differs(comparable(self._nudged(inputs, row), row), row).any(axis=1).all():
+            if starts and is_rare and not differs(comparable(self._nudged(starts, row), row), row).any(axis=1).all():
                 continue
             self._unexplained += 1
             is_rare = self._unexplained <= _ALWAYS_ALLOWED + self.tolerance.unexplained * steps
-            has_physics = self.tolerance.unexplained and (inputs or replays.dynamics.settles)
-            if not (has_physics and is_rare and self._agreed.issuperset(replays.events(outputs, [row]))):
+            has_physics = self.tolerance.unexplained and (starts or replays.dynamics.settles)
+            if not (has_physics and is_rare and self._agreed.issuperset(replays.events(compiled, [row]))):
                 raise disagreement(row, replays.telling_column(wrong[row]))
         with np.errstate(invalid="ignore"):
             errors = (found - expected) / allowed
@@ -112,7 +111,7 @@ class StepAuditor:
         return ~(np.isfinite(found) | np.isfinite(expected)) & self._replays.traced.has_physics
 
     def _leaning(self, errors: Floats, is_step: bool) -> tuple[int, int] | None:
-        """A row and a column where compiled values have leaned one way in several episodes. Rounding does not."""
+        """Find a row and a column where compiled values have leaned one way in many episodes. Rounding does not."""
         for sign in (-1, 1):
             leans = sign * errors > self.tolerance.leaning
             columns = np.flatnonzero(2 * leans.sum(axis=0) > len(errors)).tolist()
@@ -124,13 +123,12 @@ class StepAuditor:
                 return int(leans[:, column].argmax()), column
         return None
 
-    def _nudged(self, inputs: list[Any], row: int) -> Floats:
-        replays, random = self._replays, np.random.default_rng(0)
-        nearby = [values[row] if np.ndim(values) else values for values in inputs]
-        for place, dtype in enumerate(replays.dynamics.step.input_types[: len(replays.traced.state_names)]):
+    def _nudged(self, starts: Starts, row: int) -> Floats:
+        nearby, random = starts.picked(np.full(_NUDGES, row)), np.random.default_rng(0)
+        for place, dtype in enumerate(self._replays.dynamics.state_types[: len(nearby.state)]):
             if dtype.kind == "f":
-                nearby[place] = nearby[place] * (1 + _NUDGE * random.uniform(-1, 1, _NUDGES))
-        return replays.compiled_rows(replays.step(nearby, _NUDGES), is_step=True)
+                nearby.state[place] = nearby.state[place] * (1 + _NUDGE * random.uniform(-1, 1, _NUDGES))
+        return self._replays.compiled_steps(nearby).rows
 
 
 def _with_sorted_members(table: Floats, sets: list[np.ndarray]) -> Floats:

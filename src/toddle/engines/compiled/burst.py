@@ -47,7 +47,6 @@ class Burst:
     result_row: int
     row_count: int
     scratch_floats: int
-    metric_names: list[str]
     most_idle: int
     """How many lanes may wait for a new episode before the burst stops."""
 
@@ -110,7 +109,6 @@ class _BurstWriter:
             result_row=self.result_row,
             row_count=self.result_row + results.layout.row_count,
             scratch_floats=wide.scratch_floats if wide else 0,
-            metric_names=episode.dynamics.metric_names,
             most_idle=self.most_idle(),
         )
 

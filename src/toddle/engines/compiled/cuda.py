@@ -78,7 +78,7 @@ class CudaEngine(CompiledEngine):
         if variant not in self._players:
             self._players[variant] = self._kernels.compile_player(self.task, self.dynamics, variant)
         player, count = self._players[variant], len(batch)
-        shape = count, batch.episodes, extra_count(batch, player.metric_names)
+        shape = count, batch.episodes, extra_count(batch, self.dynamics)
         results = np.empty(shape[:2], np.float32), np.empty(count, np.int64), np.empty(shape, np.float32)
         floats_each = batch.architecture.size + batch.episodes * (1 + shape[2])
         most = max(1, min(self.first_batch(batch.architecture, batch.episodes), _LAUNCH_FLOATS // floats_each))
@@ -87,7 +87,7 @@ class CudaEngine(CompiledEngine):
             for start in range(0, count, most):
                 part = slice(start, start + most)
                 self._launch(player, batch[part], [result[part] for result in results])
-        return outcome_of(batch, *results, player.metric_names)
+        return outcome_of(batch, self.dynamics, *results)
 
     def close(self) -> None:
         self._buffers.clear()

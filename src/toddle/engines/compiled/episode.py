@@ -17,7 +17,7 @@ from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
 from toddle.lanes.values import Lane, lane
 from toddle.policy.architecture import Architecture
-from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite
+from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite, split_step
 from toddle.tasks.task import Task
 
 FIRST_POLICY_DRAW = 2**20
@@ -56,7 +56,7 @@ class Episode:
 
     - `begin`: the seed gives the carried values.
     - `step`: see the method.
-    - `finish`: the carried values and the length give the return, any observation moments, and the metrics.
+    - `finish`: the carried values and the length give the return, any moments, the events and the metrics.
     """
 
     def __init__(
@@ -113,13 +113,20 @@ class Episode:
             raw = mirrored(architecture, "outputs", raw, length)
             random = LaneRandom(seed, length + 1, FIRST_POLICY_DRAW)
             action = decode(space, perturb(space, raw, random) if architecture.stochastic else raw)
-        *following, reward, ended = self._call(self.dynamics.step, [*state, *seed, length + 1, *map(lane, action)])
+        following, result = split_step(self._call(self.dynamics.step, [*state, *seed, length + 1, *map(lane, action)]))
 
         # Kahan's summation, so that a long episode's return does not drift.
         with fast_math():
-            gain = nan_unless_finite(reward - excess, raw)
+            gain = nan_unless_finite(result.reward - excess, raw)
         new_total = total + gain
-        return [new_total, (new_total - total) - gain, *following, *memory, *totals, ended]
+        return [
+            new_total,
+            (new_total - total) - gain,
+            *following,
+            *memory,
+            *totals,
+            result.terminated | result.truncated,
+        ]
 
     def _finish(self, *inputs: Lane) -> list[Lane]:
         total, _, state, _, totals = self._split(inputs[:-1])
@@ -141,15 +148,19 @@ def _moment_count(batch: Batch) -> int:
     return (1 + 2 * batch.architecture.inputs) * batch.moments
 
 
-def extra_count(batch: Batch, metric_names: list[str]) -> int:
-    """How many of the results of `finish` the batch wants, besides the return."""
-    return 2 * _moment_count(batch) + len(metric_names) * batch.metrics
+def extra_count(batch: Batch, dynamics: Dynamics) -> int:
+    """Count the results of `finish` that the batch wants, besides the return."""
+    return 2 * _moment_count(batch) + dynamics.events.word_count + len(dynamics.metric_names) * batch.metrics
 
 
-def outcome_of(batch: Batch, returns: Floats, steps: Integers, extras: Floats, metric_names: list[str]) -> Outcome:
+def outcome_of(batch: Batch, dynamics: Dynamics, returns: Floats, steps: Integers, extras: Floats) -> Outcome:
     """`extras` has shape (genomes, episodes, `extra_count`)."""
-    count, observed = _moment_count(batch), None
-    if batch.moments:
-        observed = np.add(extras[:, :, :count], extras[:, :, count : 2 * count], dtype=np.float64).sum(axis=1)
-    metrics = {name: extras[:, :, 2 * count + i] for i, name in enumerate(metric_names)} if batch.metrics else {}
-    return Outcome(returns, steps, observed, metrics)
+    count, word_count = _moment_count(batch), dynamics.events.word_count
+    words, metrics = extras[:, :, 2 * count :][:, :, :word_count], extras[:, :, 2 * count + word_count :]
+    return Outcome(
+        returns,
+        steps,
+        np.add(extras[:, :, :count], extras[:, :, count : 2 * count], dtype=float).sum(axis=1) if count else None,
+        {name: metrics[:, :, i] for i, name in enumerate(dynamics.metric_names) if batch.metrics},
+        words.astype(np.int32) if word_count else None,
+    )

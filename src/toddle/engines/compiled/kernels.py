@@ -44,7 +44,6 @@ class Player(NamedTuple):
     kernel: Any
     threads_a_genome: int
     """How many threads work together on one genome. Its episodes are given a whole number of such groups."""
-    metric_names: list[str]
 
 
 def compile_player(task: Task, dynamics: Dynamics, variant: Variant) -> Player:
@@ -73,7 +72,7 @@ def compile_player(task: Task, dynamics: Dynamics, variant: Variant) -> Player:
                     if i <= extras.shape[2]:
                         extras[genome, number, i - 1] = results[i]
 
-    return Player(play, group, dynamics.metric_names)
+    return Player(play, group)
 
 
 def _on_device(programs: Episode) -> Any:

@@ -64,7 +64,7 @@ class NativeEngine(CompiledEngine):
         threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), -(-count * episodes // burst.width)))
         parts = iter(_parts(count, episodes, threads, burst))
         returns = np.empty((count, episodes), np.float32)
-        extras = np.empty((count, episodes, extra_count(batch, burst.metric_names)), np.float32)
+        extras = np.empty((count, episodes, extra_count(batch, self.dynamics)), np.float32)
         steps, stop = np.zeros((threads, count), np.int64), np.zeros(1, np.int64)
         scaling, keys, source = scaling_table(batch), np.ascontiguousarray(batch.keys, np.uint64), batch.genomes
         drawing = (np.uint64(source.key), source.quantiles, source.spreads) if isinstance(source, Guesses) else None
@@ -98,7 +98,7 @@ class NativeEngine(CompiledEngine):
             stop[0] = 1
             wait(jobs)
             raise
-        return outcome_of(batch, returns, steps.sum(axis=0), extras, burst.metric_names)
+        return outcome_of(batch, self.dynamics, returns, steps.sum(axis=0), extras)
 
     def close(self) -> None:
         self._threads.shutdown()

@@ -8,14 +8,12 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 from llvmlite import ir
-from numpy.typing import ArrayLike
 
 from toddle.lanes.llvm.code import FLOATS, offset
 from toddle.lanes.llvm.layout import Layout, Stored
 from toddle.lanes.llvm.lowering import Handwritten, lower
-from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
+from toddle.lanes.llvm.machine import Function, MachineCode
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL
 from toddle.lanes.program import Program
@@ -36,17 +34,16 @@ class Subroutines:
     def __init__(self, dynamics: Dynamics, vectors: Vectors, table: ir.Value, first_row: int) -> None:
         self._dynamics, self._vectors = dynamics, vectors
         self._floats = offset(vectors.builder, table, first_row * vectors.width)
-        programs = dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish
-        self.row_count = max(_Interface.of(dynamics, program).layout.row_count for program in programs)
+        self.row_count = Interface.most_rows(dynamics)
         self.changing: ir.Value = vectors.constant(True, BOOL)
         """The lanes whose state the next call may change."""
 
     def __call__(self, program: Program, arguments: Sequence[Lane]) -> list[Lane]:
-        vectors, interface = self._vectors, _Interface.of(self._dynamics, program)
+        vectors, interface = self._vectors, Interface.of(self._dynamics, program)
         table = Stored(interface.layout, vectors, self._floats)
 
         def write(operands: list[ir.Value]) -> list[ir.Value]:
-            code = _compiled(program, vectors.width, interface)
+            code = compile_subroutine(program, vectors.width, interface)
             link = vectors.builder.module.link(code)
             table.store(interface.changing, self.changing)
             for number, value in zip(interface.inputs[read:], operands[bool(read) :], strict=True):
@@ -64,14 +61,7 @@ class Subroutines:
         return Handwritten(write, types)(*map(lane, arguments, given_types, strict=True))
 
 
-def run_step(dynamics: Dynamics, inputs: Sequence[ArrayLike], lanes: int | None = None) -> list[np.ndarray]:
-    """As `Compiled(dynamics.step)`, by the machine code that a large task's bursts call, so nothing more compiles."""
-    interface, width = _Interface.of(dynamics, dynamics.step), register_floats()
-    code = _compiled(dynamics.step, width, interface)
-    return list(map(interface.layout.run(code.address, width, [*inputs, True], lanes), interface.outputs))
-
-
-class _Interface(NamedTuple):
+class Interface(NamedTuple):
     """A program's table: the state, the program's other inputs, which lanes may change, and its other outputs."""
 
     layout: Layout
@@ -84,7 +74,7 @@ class _Interface(NamedTuple):
     """These three are numbers of the layout's values."""
 
     @classmethod
-    def of(cls, dynamics: Dynamics, program: Program) -> _Interface:
+    def of(cls, dynamics: Dynamics, program: Program) -> Interface:
         size = len(dynamics.state_types)
         read, written = size * (program is not dynamics.reset), size * (program in (dynamics.reset, dynamics.step))
         given = *dynamics.state_types, *program.input_types[read:]
@@ -93,9 +83,15 @@ class _Interface(NamedTuple):
         outputs = *range(written), *range(changing + 1, len(layout.types))
         return cls(layout, read, written, inputs, changing, outputs)
 
+    @classmethod
+    def most_rows(cls, dynamics: Dynamics) -> int:
+        """Count the rows of a table that serves all of the task's programs."""
+        programs = dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish
+        return max(cls.of(dynamics, program).layout.row_count for program in programs)
 
-@lru_cache(maxsize=16)
-def _compiled(program: Program, width: int, interface: _Interface) -> MachineCode:
+
+@lru_cache(maxsize=32)
+def compile_subroutine(program: Program, width: int, interface: Interface) -> MachineCode:
     function = Function(_SIGNATURE.return_type, _SIGNATURE.args)
     table = Stored(interface.layout, Vectors(function.builder, width), *function.arguments)
 

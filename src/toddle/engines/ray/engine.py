@@ -11,7 +11,7 @@ import numpy as np
 
 from toddle.core.errors import InputError, RunError, ToddleError
 from toddle.core.randomness import skipping
-from toddle.engines.base import Batch, Engine, Outcome
+from toddle.engines.base import Batch, Engine, EngineWrapper, Outcome
 from toddle.engines.gym.inline import refuse_unless_spreadable
 from toddle.engines.ray import worker
 from toddle.engines.ray.cluster import connected
@@ -24,10 +24,10 @@ _RETRIES = 5
 _WAIT_SECONDS = 0.25
 
 
-class RayEngine(Engine):
+class RayEngine(EngineWrapper):
     def __init__(self, inner: Engine, address: str, workers: int | None) -> None:
         """`inner` has one worker, and plays nothing: each core of the cluster gets an engine like it."""
-        self._inner, self._open = inner, ExitStack()
+        super().__init__(inner)
         with ExitStack() as stack:
             stack.enter_context(inner)
             if inner.name == "gym":
@@ -38,20 +38,13 @@ class RayEngine(Engine):
                 raise InputError(f"The Ray cluster has no {resource}. Start a node that has one.")
             self._recipe = self._ray.put(cloudpickle.dumps((inner.name, inner.task)))
             self._open = stack.pop_all()
-        super().__init__(inner.task, min(workers or available, available))
-        vars(self).update({name: getattr(inner, name) for name in ("name", "fresh_episodes")})
+        self.workers = min(workers or available, available)
         self._play = self._ray.remote(num_gpus=int(resource == "GPU"), max_calls=0, max_retries=_RETRIES)(worker.play)
         self._prepared: set[Architecture] = set()
         self._episode_seconds = np.inf
 
-    def admit(self, architecture: Architecture) -> None:
-        self._inner.admit(architecture)
-
-    def step_operations(self, architecture: Architecture) -> float:
-        return self._inner.step_operations(architecture)
-
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
-        return self._inner.first_batch(architecture, episodes) * self.workers
+        return self.inner.first_batch(architecture, episodes) * self.workers
 
     def prepare(self, batch: Batch) -> None:
         if batch.architecture not in self._prepared:
@@ -62,7 +55,7 @@ class RayEngine(Engine):
         began, smallest = time.perf_counter(), _SMALLEST_SHARE_SECONDS / self._episode_seconds
         # Observation totals would round differently if one genome's episodes were added up in parts.
         if len(batch) < self.workers and not batch.moments:
-            outcome = _side_by_side(self._gather(list(self._by_episodes(batch, smallest))))
+            outcome = Outcome.join(self._gather(list(self._by_episodes(batch, smallest))), axis=1)
         else:
             shares = factored(len(batch), self.workers, max(1, int(smallest / batch.episodes)))
             outcome = Outcome.join(self._gather([batch[share.start : share.stop] for share in shares]))
@@ -106,14 +99,3 @@ class RayEngine(Engine):
         done, playing = self._ray.wait(jobs, timeout=_WAIT_SECONDS)
         self._ray.get(done)  # an error stops the rest
         return playing
-
-
-def _side_by_side(parts: list[Outcome]) -> Outcome:
-    """The outcomes of consecutive episodes of the same genomes, as one."""
-    turned = [
-        Outcome(part.returns.T, part.steps[None], None, {name: values.T for name, values in part.metrics.items()})
-        for part in parts
-    ]
-    joined = Outcome.join(turned)
-    metrics = {name: np.ascontiguousarray(values.T) for name, values in joined.metrics.items()}
-    return Outcome(np.ascontiguousarray(joined.returns.T), joined.steps.sum(axis=0), None, metrics)

@@ -8,7 +8,7 @@ import ctypes
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import accumulate
 
 import numpy as np
@@ -51,24 +51,38 @@ class Layout:
     def run(
         self, address: int, width: int, inputs: Sequence[ArrayLike], lanes: int | None
     ) -> Callable[[int], np.ndarray]:
-        """Put the inputs first in a table of `width` lanes, and call `void f(float *table)`, for all the lanes.
-
-        Gives a function from a value's number to what the code left there, with shape (lanes,).
-        """
-        (lanes,) = np.broadcast_shapes((lanes or 1,), *map(np.shape, inputs))
-        count = -(-lanes // width)
-        tables = aligned_zeros(count, self.row_count * width)
-
-        def stored(number: int) -> np.ndarray:
-            dtype, start, stop = self.types[number], *self.first_rows[number : number + 2]
-            return tables[:, start * width : stop * width].view(INT32 if dtype == BOOL else dtype)[:, :width]
-
+        """Run code once on new tables that begin with the inputs. Return a reader of what it left, by number."""
+        tables = Tables(self.row_count, width, *np.broadcast_shapes((lanes or 1,), *map(np.shape, inputs)))
         for number, values in enumerate(inputs):
-            stored(number)[:] = np.resize(values, (count, width))
-        function, first = _TAKES_A_TABLE(address), tables.ctypes.data
-        for table in range(first, first + tables.nbytes, tables[0].nbytes):
+            tables.write(self, number, values)
+        tables.run(address)
+        return partial(tables.read, self)
+
+
+class Tables:
+    """Memory for any number of lanes, as tables of `width` lanes, on which machine code works in place."""
+
+    def __init__(self, row_count: int, width: int, lanes: int) -> None:
+        self.width, self._lanes = width, lanes
+        self._floats = aligned_zeros(-(-lanes // width), row_count * width)
+
+    def write(self, layout: Layout, number: int, values: ArrayLike) -> None:
+        """Spare lanes in the last table repeat the first ones, so that they too compute on sound numbers."""
+        self._view(layout, number)[:] = np.resize(values, (len(self._floats), self.width))
+
+    def read(self, layout: Layout, number: int) -> np.ndarray:
+        return self._view(layout, number).ravel()[: self._lanes].astype(layout.types[number])
+
+    def run(self, address: int) -> None:
+        """Call `void f(float *table)` on each table."""
+        function, first = _TAKES_A_TABLE(address), self._floats.ctypes.data
+        for table in range(first, first + self._floats.nbytes, self._floats[0].nbytes):
             function(table)
-        return lambda number: stored(number).ravel()[:lanes].astype(self.types[number])
+
+    def _view(self, layout: Layout, number: int) -> np.ndarray:
+        dtype, start, stop = layout.types[number], *layout.first_rows[number : number + 2]
+        rows = self._floats[:, start * self.width : stop * self.width]
+        return rows.view(INT32 if dtype == BOOL else dtype)[:, : self.width]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The real environment that was traced: its state as numbers, and its episodes with a compiled episode's luck."""
+"""The real environment that was traced: its state as numbers, and its episodes with a compiled one's draws."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -87,7 +87,7 @@ class StateReader:
         return [packing.values[node].constant if node in packing.values else None for node in self._inputs]
 
 
-class SharedLuck:
+class SharedDraws:
     """Puts stand-ins in the place of every generator that the environment draws from."""
 
     def __init__(self, env: gymnasium.Env, reads: dict[Location, Any]) -> None:

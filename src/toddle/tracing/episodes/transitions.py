@@ -15,6 +15,8 @@ from toddle.lanes.arrays import objects
 from toddle.lanes.graph import current_graph
 from toddle.lanes.operations import FLOAT32, FLOAT64, INT32, UINT32, UINT64
 from toddle.lanes.values import Lane, lane
+from toddle.tasks.dynamics import StepResult
+from toddle.tasks.events import Event
 from toddle.tasks.task import Task
 from toddle.tracing.episodes.state import Packing, State, objects_in
 from toddle.tracing.errors import Untraceable
@@ -28,7 +30,7 @@ from toddle.tracing.objects.operators import truth
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.heap import Location
 from toddle.tracing.paths.merging import choose
-from toddle.tracing.paths.trace import FIRST_LIMIT, Event, PathEnded
+from toddle.tracing.paths.trace import FIRST_LIMIT, PathEnded
 from toddle.tracing.paths.values import SEED, TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
 
 LIST_EVENT = Event("limit", *LIST_LENGTH)
@@ -45,8 +47,7 @@ class Transition:
     """What it left in each location of the state."""
     observation: list[Lane]
     """Flat, with one int32 for each discrete part."""
-    reward: Lane
-    ended: Lane
+    result: StepResult[Lane]
     metrics: dict[str, Lane]
 
 
@@ -131,7 +132,7 @@ class Transitions:
         try:
             observation, reward, terminated, truncated, info = play(trace)
             observed = trace.do(_flat, self._observations, observation)
-            paid, ended = trace.do(_reward, reward), truth(trace, terminated) | truth(trace, truncated)
+            reward, ends = trace.do(_reward, reward), (truth(trace, terminated), truth(trace, truncated))
             metrics = _metrics(trace, info)
         except PathEnded:
             error = trace.last_error or Event("error", "it never returns", None)
@@ -141,7 +142,8 @@ class Transitions:
         copier = Copier(trace, partial(_lasts, trace))
         written = {location: value for location, value in trace.store.items() if location[0] not in trace.made}
         left = {location: copier.copy(value, location) for location, value in written.items()}
-        return Transition(trace, copier, left, list(map(lane_of, observed)), lane_of(paid, FLOAT64), ended, metrics)
+        observed, result = list(map(lane_of, observed)), StepResult(lane_of(reward, FLOAT64), *ends)
+        return Transition(trace, copier, left, observed, result, metrics)
 
     def _widen(self, transition: Transition, number: int) -> bool:
         trace, changed, first = transition.trace, False, not self.state.templates and transition.trace.resets

@@ -1,8 +1,8 @@
 """NumPy's and Python's random generators, written on one source of uniform numbers.
 
 The interpreter traces these in place of the real ones. An audit runs them as they stand, inside the real environment,
-which then has the very luck that a compiled episode had. Each asserts what the real one checks, so that a compiled
-episode reports an error wherever the real one would raise.
+which then draws the very numbers that a compiled episode drew. Each asserts what the real one checks, so that a
+compiled episode reports an error wherever the real one would raise.
 """
 
 import math

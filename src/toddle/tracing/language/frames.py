@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any
 
-from toddle.tracing.errors import Place
+from toddle.tasks.events import Place
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.known.source import Parsed
 from toddle.tracing.objects.attributes import read_variable

@@ -14,7 +14,8 @@ import gymnasium
 from toddle.lanes.graph import Node
 from toddle.lanes.operations import COMPARISONS, FLOAT32, UINT64
 from toddle.lanes.values import Lane
-from toddle.tracing.errors import Place, Untraceable
+from toddle.tasks.events import Event, Place
+from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import generators
 from toddle.tracing.known.source import Parsed, is_interpreted, method_of, parse_function
 from toddle.tracing.language import calls
@@ -28,7 +29,7 @@ from toddle.tracing.objects.containers import place_among
 from toddle.tracing.objects.plain import attempt
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.merging import pick
-from toddle.tracing.paths.trace import Event, Trace
+from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
     ABSENT,
     SEED,

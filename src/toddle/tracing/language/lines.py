@@ -13,8 +13,7 @@ from typing import Any
 
 from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.operations import BOOL
-from toddle.tracing.errors import Place
-from toddle.tracing.paths.trace import Event
+from toddle.tasks.events import Event, Place
 
 _TOOL = 4
 """Python sets aside the other numbers, but for 3, for debuggers, coverage tools and profilers."""

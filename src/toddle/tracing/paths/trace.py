@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from toddle.lanes.graph import Node
 from toddle.lanes.operations import BOOL
 from toddle.lanes.values import Lane, lane
-from toddle.tracing.errors import Place, Untraceable
+from toddle.tasks.events import Event, Place
+from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.heap import Heap, Location
 from toddle.tracing.paths.merging import kinds_apart, pick
@@ -18,14 +19,6 @@ from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, dtype_of, ma
 FIRST_LIMIT = 4
 """A loop's turns or a list's length that compiled code first has room for. It grows when an episode needs more."""
 _MOST_WAYS = 300
-
-
-class Event(NamedTuple):
-    """Something that compiled code reports, if it happened in an episode."""
-
-    kind: Literal["branch", "limit", "error"]
-    what: str
-    place: Place | None
 
 
 TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)

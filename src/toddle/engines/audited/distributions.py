@@ -1,7 +1,7 @@
 """Real episodes with the environment's own generators, which share no stand-in with compiled ones.
 
-Their luck cannot be repeated. So each real reset and step is ranked among compiled ones that begin in the same state
-and have other luck.
+Their draws cannot be repeated. So each real reset and step is ranked among compiled ones that begin in the same state
+and draw other numbers.
 """
 
 from functools import cached_property
@@ -11,11 +11,9 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.randomness import derive
 from toddle.engines.audited.evidence import bets_on_ranks, is_decisive, rows_of
-from toddle.engines.audited.replays import Disagreement, Moment, Replays, is_sound
+from toddle.engines.audited.replays import Actor, Disagreement, Moment, Replays, is_sound
 from toddle.engines.audited.steps import Tolerance
-from toddle.engines.base import Batch
-from toddle.tracing.errors import Place
-from toddle.tracing.paths.trace import Event
+from toddle.tasks.events import Event, Place
 
 _FALSE_ALARMS = 2e-5
 """For the resets, and again for the steps. Those begin again in the few cases where the copy needs more room."""
@@ -35,7 +33,7 @@ class _Ranks:
         self._totals, self._count = np.zeros((2, columns)), 0
 
     def add(self, real: Floats, absent: np.ndarray, rivals: Floats) -> np.ndarray:
-        """Gives the columns that differ. `rivals` has a row for each of a real row's rivals, one after another."""
+        """Return the columns that differ. `rivals` has a row for each of a real row's rivals, one after another."""
         # Where a number can be absent, rivals hold junk in its place.
         self._is_ranked &= ~absent.any(axis=0)
         rows = rows_of(real, rivals.reshape(len(real), _RIVALS, -1).swapaxes(1, 2))
@@ -50,60 +48,61 @@ class _Ranks:
         return f"its mean is {real:.4g}, and compiled {compiled:.4g}"
 
 
-class OwnLuckAuditor:
+class DistributionAuditor:
     """Each audit gives the events that compiled code met, and raises `Disagreement`."""
 
     def __init__(self, replays: Replays, tolerance: Tolerance) -> None:
         self._replays, self._traced = replays, replays.traced
         columns, sets = len(replays.names), replays.sets
-        self._resets = _Ranks(tolerance, columns - len(self._traced.metric_names), sets)
+        self._resets = _Ranks(tolerance, columns - len(replays.dynamics.metric_names), sets)
         self._steps = _Ranks(tolerance, columns + len(self._traced.arms), sets)
         self.steps_left = self._affordable(_MOST_STEPS, replays.dynamics.operations)
 
-    def audit_resets(self, genome: Batch, key: int) -> list[Event]:
+    def audit_resets(self, key: int) -> list[Event]:
         replays = self._replays
         seeds = derive(key, range(self._affordable(_MOST_RESETS, replays.dynamics.reset.operations)))
-        moments = [self._play(genome, int(seed), 0)[0] for seed in seeds]
-        outputs = replays.compiled_resets(derive(seeds[:, None], range(_RIVALS)).ravel())
-        if is_sound(events := replays.events(outputs)):
-            wrong = self._resets.add(*replays.real_rows(moments, False), replays.compiled_rows(outputs, False))
+        moments = [self._play(lambda *_: None, int(seed), 0)[0] for seed in seeds]
+        compiled = replays.compiled_resets(derive(seeds[:, None], range(_RIVALS)).ravel())
+        if is_sound(events := replays.events(compiled)):
+            wrong = self._resets.add(*replays.real_rows(moments, False), compiled.rows)
             if wrong.any():
                 raise self._disagreement(self._resets, replays.telling_column(wrong), is_step=False)
         return events
 
-    def audit_steps(self, genome: Batch, seed: int) -> list[Event]:
+    def audit_steps(self, actor: Actor, seed: int) -> list[Event]:
         """The episode must not have been chosen for how it went."""
         replays, arms = self._replays, self._traced.arms
-        moments = self._play(genome, seed, self.steps_left)
+        moments = self._play(actor, seed, self.steps_left)
         self.steps_left -= max(1, len(moments) - 1)
         if len(moments) == 1:
             return []
         seeds = derive(seed, range((len(moments) - 1) * _RIVALS))
-        outputs = replays.step(replays.step_inputs(moments, seeds, _RIVALS))
-        if is_sound(events := replays.events(outputs)):
-            (real, absent), words = replays.real_rows(moments[1:], True), replays.event_words(outputs)
+        starts = replays.starts(moments, seed).picked(np.arange(len(moments) - 1).repeat(_RIVALS))
+        compiled = replays.compiled_steps(starts._replace(seeds=seeds))
+        if is_sound(events := replays.events(compiled)):
+            real, absent = replays.real_rows(moments[1:], True)
             taken = np.array([[line in moment.lines for line in arms.values()] for moment in moments[1:]], bool)
-            taken_by_rivals = [words[word] & mask != 0 for word, mask in map(self._traced.events.place, arms)]
+            taken_by_rivals = [replays.dynamics.events.happened(arm, compiled.event_words) for arm in arms]
             wrong = self._steps.add(
                 np.column_stack([real, taken]),
                 np.column_stack([absent, np.zeros_like(taken)]),
-                np.column_stack([replays.compiled_rows(outputs, True), *taken_by_rivals]),
+                np.column_stack([compiled.rows, *taken_by_rivals]),
             )
             if wrong.any():
                 raise self._disagreement(self._steps, replays.telling_column(wrong), is_step=True)
         return events
 
-    def audit_lines(self, genome: Batch, seed: int) -> list[Event]:
-        """Only that the episode runs no line which compiled code lacks. That holds however it was chosen."""
-        self._play(genome, seed, None, reads_state=False)
+    def audit_lines(self, actor: Actor, seed: int) -> list[Event]:
+        """Check only that the episode runs no line which compiled code lacks. That holds however it was chosen."""
+        self._play(actor, seed, None, reads_state=False)
         return []
 
     @cached_property
     def _unreached(self) -> list[set[Place]]:
         return [coverage.unreached() for coverage in self._traced.coverage or ()]
 
-    def _play(self, genome: Batch, seed: int, steps: int | None, reads_state: bool = True) -> list[Moment]:
-        moments = self._replays.play(genome, seed, own_luck=True, steps=steps, reads_state=reads_state)
+    def _play(self, actor: Actor, seed: int, steps: int | None, reads_state: bool = True) -> list[Moment]:
+        moments = self._replays.play(actor, seed, own_draws=True, steps=steps, reads_state=reads_state)
         for number, moment in enumerate(moments):
             if lines := moment.lines & self._unreached[number > 0]:
                 raise Disagreement(f"a real episode took a branch that no compiled one can take ({min(lines)})")
