@@ -5,6 +5,7 @@ A cache that is missing, damaged, full or read-only costs time and nothing else,
 """
 
 import hashlib
+import json
 import os
 import platform
 import re
@@ -13,8 +14,12 @@ import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+
+from toddle.lanes.control import Table
+from toddle.lanes.program import Body, Instruction, Program
 
 VARIABLE, OFF = "TODDLE_CACHE", "off"
 """The environment variable that names another folder, and the value of it that turns the cache off."""
@@ -22,6 +27,7 @@ _MOST_BYTES, _MOST_ENTRIES = 256 * 2**20, 1000
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
 """Only files with such a name are ever removed. A partial one is left by a writer that was killed."""
 _CHECKSUM_BYTES = 32
+_WITH_BODY = "when", "loop"
 _ROOT, _PACKAGES = Path(__file__).parents[1], ("core", "lanes", "physics")
 """Entries are made by these packages, which import no other of toddle's."""
 
@@ -34,7 +40,7 @@ def cached(key: Iterable[object], make: Callable[[], bytes]) -> bytes:
     """
     if (folder := _folder()) is None:
         return make()
-    path = folder / _digest([_IMPORTED_SOURCE, _arithmetic(), *key]).hex()
+    path = folder / digest([_IMPORTED_SOURCE, _arithmetic(), *key]).hex()
     with suppress(OSError):
         if (data := _read(path)) is not None:
             return data
@@ -48,20 +54,76 @@ def cached(key: Iterable[object], make: Callable[[], bytes]) -> bytes:
     return data
 
 
-def _digest(parts: Iterable[object]) -> bytes:
-    digest = hashlib.sha256()
+def cached_program(key: Iterable[object], record: Callable[[], tuple[Program, Any]]) -> tuple[Program, Any]:
+    """As `cached`, for a program without tables and some JSON data about it."""
+
+    def make() -> bytes:
+        program, notes = record()
+        text, tables = encoded(program)
+        assert not tables, "tables are not stored"
+        return json.dumps(notes).encode() + b"\n" + text
+
+    # A miss is decoded too, so that it cannot differ from a hit.
+    notes, text = cached(key, make).split(b"\n", 1)
+    return _decoded(text), json.loads(notes)
+
+
+def encoded(program: Program) -> tuple[bytes, list[Table]]:
+    """Return the whole program as JSON, and the tables that the JSON refers to by number."""
+    tables: dict[Table, int] = {}
+    bodies: dict[Body, int] = {}
+    listed: list[object] = []
+
+    def plain(operation: str, detail: Any) -> object:
+        if operation == "constant":
+            return detail.tobytes().hex()
+        if operation == "lookup":
+            return tables.setdefault(detail, len(tables))
+        return number_of(detail) if operation in _WITH_BODY else detail
+
+    def number_of(body: Body) -> int:
+        """List each body once, after those that it holds."""
+        if body not in bodies:
+            inner = body.program
+            rows = [(name, dtype.char, used, plain(name, detail)) for name, dtype, used, detail in inner.instructions]
+            listed.append([[x.char for x in inner.input_types], rows, inner.outputs, body.turns, body.usual_turns])
+            bodies[body] = len(bodies)
+        return bodies[body]
+
+    number_of(Body(program, 1, 1))
+    return json.dumps(listed, separators=(",", ":"), default=np.generic.item).encode(), list(tables)
+
+
+def _decoded(text: bytes) -> Program:
+    bodies: list[Body] = []
+    types = {char: np.dtype(char) for char in np.typecodes["All"]}
+    for input_types, rows, outputs, turns, usual_turns in json.loads(text):
+        instructions = []
+        for name, char, operands, detail in rows:
+            if name == "constant":
+                detail = np.frombuffer(bytes.fromhex(detail), types[char])[0]
+            elif name in _WITH_BODY:
+                detail = bodies[detail]
+            instructions.append(Instruction(name, types[char], tuple(operands), detail))
+        bodies.append(Body(Program(tuple(map(np.dtype, input_types)), instructions, outputs), turns, usual_turns))
+    return bodies[-1].program
+
+
+def digest(parts: Iterable[object]) -> bytes:
+    """Return a hash of bytes, and of other values by their `repr`."""
+    hashed = hashlib.sha256()
     for part in parts:
         data = part if isinstance(part, bytes) else repr(part).encode()
-        digest.update(len(data).to_bytes(8))
-        digest.update(data)
-    return digest.digest()
+        hashed.update(len(data).to_bytes(8))
+        hashed.update(data)
+    return hashed.digest()
 
 
 def _source() -> bytes | None:
     """Return a hash of the code that makes entries, or None if that code cannot be read."""
     with suppress(OSError):
         if paths := sorted(path for name in _PACKAGES for path in (_ROOT / name).rglob("[!.]*.py")):
-            return _digest(path.read_bytes() for path in paths)
+            return digest(path.read_bytes() for path in paths)
     return None
 
 
@@ -100,7 +162,7 @@ def _read(path: Path) -> bytes | None:
         checksum, data = file.read(_CHECKSUM_BYTES), file.read(_MOST_BYTES)
     with suppress(OSError):
         os.utime(path)
-    return data if checksum == _digest([path.name, data]) else None
+    return data if checksum == digest([path.name, data]) else None
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -108,7 +170,7 @@ def _write(path: Path, data: bytes) -> None:
     handle, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
     try:
         with open(handle, "wb") as file:
-            file.write(_digest([path.name, data]) + data)
+            file.write(digest([path.name, data]) + data)
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)

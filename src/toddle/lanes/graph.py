@@ -38,8 +38,12 @@ class Node:
 
 def constant(number: Any, dtype: np.dtype) -> Node:
     """Constants belong to no graph, and equal ones are one node."""
-    with np.errstate(over="ignore"):
+    # Most numbers cannot overflow, and silencing NumPy would take longer than all the rest.
+    if type(number) is dtype.type or (type(number) is float and abs(number) < 1e4):
         scalar = dtype.type(number)
+    else:
+        with np.errstate(over="ignore"):
+            scalar = dtype.type(number)
     key = dtype, scalar.tobytes()
     if (known := _constants.get(key)) is None or (node := known()) is None:
         node = Node("constant", dtype, (), scalar, None)

@@ -30,7 +30,7 @@ class NumPyOperand:
 
 def _operator(function: Callable[[Lane, Any], Any]) -> Callable[[Lane, Any], Any]:
     """Leaves arrays to NumPy, which comes back with one element at a time."""
-    return lambda a, b: function(a, b) if isinstance(b, Lane | np.bool_ | Real) else NotImplemented
+    return lambda a, b: function(a, b) if isinstance(b, (Lane, _NUMBERS)) else NotImplemented
 
 
 def _both_ways(operation: str) -> tuple[Callable[[Lane, Any], Any], Callable[[Lane, Any], Any]]:

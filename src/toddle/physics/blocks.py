@@ -8,7 +8,7 @@ from toddle.lanes.control import only_where
 
 def leaves(tree: Any) -> list[Any]:
     """All that is held in nested tuples, lists and dicts, in order."""
-    if not isinstance(tree, tuple | list | dict):
+    if not isinstance(tree, (tuple, list, dict)):
         return [tree]
     return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
 
@@ -17,7 +17,7 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
     """The same nesting around other leaves."""
     if isinstance(tree, dict):
         return {key: rebuilt(branch, values) for key, branch in tree.items()}
-    if not isinstance(tree, tuple | list):
+    if not isinstance(tree, (tuple, list)):
         return next(values)
     branches = [rebuilt(branch, values) for branch in tree]
     return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from toddle.core.errors import InputError
 from toddle.lanes.arrays import objects
+from toddle.lanes.cache import cached_program, digest
 from toddle.lanes.control import call
 from toddle.lanes.graph import Node, fast_math
 from toddle.lanes.operations import FLOAT32
@@ -36,13 +38,14 @@ FIELDS = (*INPUT_FIELDS, *DERIVED_FIELDS, "cfrc_ext")
 RESIDUALS = "efc_warmstart"
 """Not one of MuJoCo's fields. A step that is given this from the step before needs fewer iterations."""
 _LAST_PASS = ("qpos", "qvel", "qacc", *Controls._fields)
+_Stage = Callable[..., dict[str, Any]]
 
 
 class Physics:
     """One model. Its methods record in the current graph, and give a new mapping with the changed fields replaced.
 
     A field that they are not given has the value that `mj_resetData` sets. Each method is traced once for each pattern
-    of constants among its inputs, and two calls on the same lane values record the same nodes.
+    of constants among its inputs, and kept in the cache. Two calls on the same lane values record the same nodes.
     """
 
     def __init__(
@@ -51,9 +54,10 @@ class Physics:
         if reason := obstacle(model):
             raise InputError(f"The compiled physics does not support {reason}.")
         self._model, self._float_type = copy.copy(model), np.dtype(float_type)
+        self._model_digest = _digest_of(self._model)
         fresh = mujoco.MjData(self._model)
         self._fresh = {name: np.array(getattr(fresh, name)) for name in FIELDS}
-        self._programs: dict[Hashable, tuple[Program, dict[str, Any]]] = {}
+        self._programs: dict[Hashable, tuple[Program, dict[str, int]]] = {}
         self._overrides: dict[str, Any] = {}
         self._is_current = False
         self._override(overrides or {}, True)
@@ -97,13 +101,13 @@ class Physics:
         state = self._run(_step, _solver_inputs(data), nstep)
         start = without_quaternions(Model(self._model), data["qpos"])
         last_pass = {name: state[f"forward_{name}"] for name in ("qpos", "qvel", "act")}
-        last_pass["qacc"] = state["solution"].qacc
+        last_pass["qacc"] = state["solved_qacc"]
         time = data["time"][()]
         for _ in range(nstep):
             time = time + self._numbers().opt.timestep
         changed = {"qpos": start + state["moved"], "qacc_warmstart": last_pass["qacc"], "time": time}
         changed |= {name: state[name] for name in ("qvel", "act", "qacc")}
-        warm = {RESIDUALS: objects(state["solution"].residuals)}
+        warm = {RESIDUALS: objects(state["residuals"])}
         return self._after_pass(data, last_pass) | self._shaped(changed) | warm
 
     def rne_post_constraint(self, data: Mapping[str, Any]) -> Data:
@@ -162,8 +166,8 @@ class Physics:
             result.pop("cfrc_ext", None)
         return result | {f"forward_{name}": values for name, values in last_pass.items()}
 
-    def _run(self, stage: Callable[..., dict[str, Any]], data: Data, *options: Any) -> dict[str, Any]:
-        """Record a stage through its program. The results have the current graph's float type."""
+    def _run(self, stage: _Stage, data: Data, *options: int) -> dict[str, Vector]:
+        """Record a stage through its program. Each result is flat, and has the current graph's float type."""
         tree = {name: objects(values).tolist() for name, values in data.items()}, self._overrides
         inputs: dict[Node, int] = {}
         pattern = tuple(
@@ -172,27 +176,38 @@ class Physics:
         )
         key = stage, options, self._is_current, tuple(self._overrides), pattern
         if key not in self._programs:
-            self._programs[key] = self._trace(lambda m, d: stage(m, d, *options), tree, pattern, len(inputs))
-        program, layout = self._programs[key]
-        return rebuilt(layout, map(lane, call(program, list(map(Lane, inputs)))))
+            given = rebuilt(tree, iter(pattern))
+            stored = "physics", self._model_digest, self._float_type, stage.__name__, options, self._is_current, given
+            self._programs[key] = cached_program(
+                stored, lambda: self._trace(stage, options, tree, pattern, len(inputs))
+            )
+        program, sizes = self._programs[key]
+        results = map(lane, call(program, list(map(Lane, inputs))))
+        return {name: Vector(islice(results, size)) for name, size in sizes.items()}
 
-    def _trace(self, stage: Any, tree: Any, pattern: tuple[Any, ...], count: int) -> tuple[Program, dict[str, Any]]:
-        layout: dict[str, Any] = {}
+    def _trace(
+        self, stage: _Stage, options: tuple[int, ...], tree: Any, pattern: tuple[Any, ...], count: int
+    ) -> tuple[Program, dict[str, int]]:
+        """Return the stage's program, and how many of its outputs each result takes."""
+        sizes: dict[str, int] = {}
 
         def function(*inputs: Lane) -> list[Any]:
-            data, overrides = rebuilt(
-                tree, (inputs[x[0]] if isinstance(x, tuple) else float.fromhex(x) for x in pattern)
-            )
+            values = (inputs[x[0]] if isinstance(x, tuple) else float.fromhex(x) for x in pattern)
+            data, overrides = rebuilt(tree, values)
+            m = Model(self._model, overrides, self._is_current)
             with fast_math():
-                layout.update(
-                    stage(
-                        Model(self._model, overrides, self._is_current), {name: Vector(x) for name, x in data.items()}
-                    )
-                )
-            return leaves(layout)
+                results = stage(m, {name: Vector(x) for name, x in data.items()}, *options)
+            sizes.update({name: len(leaves(result)) for name, result in results.items()})
+            return leaves(results)
 
-        program = Program.trace(function, [self._float_type] * count, self._float_type)
-        return program, rebuilt(layout, iter(program.outputs))
+        return Program.trace(function, [self._float_type] * count, self._float_type), sizes
+
+
+def _digest_of(model: mujoco.MjModel) -> bytes:
+    """Return a hash of every field and option of the model, and of MuJoCo's version."""
+    saved = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, saved)
+    return digest([mujoco.__version__, saved.tobytes()])
 
 
 def _as_lists(values: Any) -> Any:
@@ -223,7 +238,9 @@ def _solve(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
 
 
 def _step(m: Model, data: Mapping[str, Vector], nstep: int) -> dict[str, Any]:
-    return integrate(m, data["qpos"], data["qvel"], _guess(data), _controls(data), nstep)._asdict()
+    state = integrate(m, data["qpos"], data["qvel"], _guess(data), _controls(data), nstep)._asdict()
+    state["solved_qacc"], state["residuals"] = state.pop("solution")
+    return state
 
 
 def _derive(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 import ctypes
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import llvmlite
 import numpy as np
@@ -12,7 +13,7 @@ from llvmlite import binding, ir
 from numpy.typing import ArrayLike
 
 from toddle.core.errors import RunError
-from toddle.lanes.cache import cached
+from toddle.lanes.cache import cached, encoded
 from toddle.lanes.control import Table
 from toddle.lanes.llvm import assembler
 from toddle.lanes.llvm.code import FLOATS, INDEX
@@ -113,6 +114,46 @@ def _assemble(source: str) -> bytes:
 @lru_cache(maxsize=64)
 def _compile(source: str, links: tuple[Table | MachineCode, ...]) -> MachineCode:
     return MachineCode(_object_code(source), links)
+
+
+class Places(NamedTuple):
+    """Where a subroutine finds and leaves its values, as numbers of the layout's values."""
+
+    layout: Layout
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    changing: int
+    """The truth that says in which lanes the state may change."""
+    written: int
+    """How many of the outputs are the state. Those come first."""
+
+
+@lru_cache(maxsize=32)
+def compile_subroutine(program: Program, width: int, places: Places) -> MachineCode:
+    """Compile a large program as `void f(float *table)`. The cache knows it by its graph, so a hit writes no text."""
+    graph, tables = encoded(program)
+
+    def make() -> bytes:
+        function = Function(ir.VoidType(), [FLOATS])
+        module = function.builder.module
+        stored = Stored(places.layout, Vectors(function.builder, width), *function.arguments)
+        for table in tables:
+            module.link(table)
+
+        def compute(old: Callable[[int], ir.Value], write_state: Callable[[int, ir.Value], None]) -> None:
+            def write(i: int, value: ir.Value) -> None:
+                (write_state if i < places.written else stored.store)(places.outputs[i], value)
+
+            lower(stored.vectors, program, lambda i: old(places.inputs[i]), write)
+
+        stored.update(stored.load(places.changing), compute)
+        function.builder.ret_void()
+        assert list(module.links) == tables, "a hit could not link a table that the graph lacks"
+        return _object_code(str(module))
+
+    # Writing the code may fold a look-up into a constant, so it depends on what the tables hold.
+    contents = (table.entries.tobytes() for table in tables)
+    return MachineCode(cached(["subroutine", _compiler(), width, places, graph, *contents], make), tables)
 
 
 class Compiled:
