@@ -10,7 +10,7 @@ from toddle.core.errors import InputError
 from toddle.report import build
 from toddle.report.build import figures, write_report
 from toddle.report.drawing import picture
-from toddle.report.html import render
+from toddle.report.files import render
 from toddle.report.page import Code, Fact, Link, Note, Page, Section, Table
 
 NASTY = """</title><script>alert("$x$")</script> & {{ 7 * 7 }}"""

@@ -20,11 +20,10 @@ from toddle.core.kinds import kind_of, kind_of_hardware
 from toddle.core.outputs import renew_output
 from toddle.report.champion import FIGURES
 from toddle.report.drawing import quick_font, style
-from toddle.report.engine import engine_note
-from toddle.report.figure_files import remove_stale, write_film, write_plot
-from toddle.report.html import render
+from toddle.report.files import remove_stale, render, write_film, write_plot
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
+from toddle.report.text import engine_note
 from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task

@@ -1,24 +1,25 @@
-"""A summary in a few lines, for terminals and notebooks."""
+"""A run in a few sentences, for terminals, notebooks and pages."""
 
 from typing import cast
 
 from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary, Score
-from toddle.analysis.wording import counted, interval, number, telling_digits
+from toddle.analysis.wording import counted, interval, number, one_line, telling_digits
 from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
+from toddle.report.page import Note
+from toddle.runs.engine_choice import AuditResult
 from toddle.runs.store import Store
 
 
 def metric_text(scored: Score, name: str) -> str:
-    """A metric's mean, with the number of episodes that had it if some did not."""
+    """Return a metric's mean, with the number of episodes that had it if some did not."""
     episodes = scored.get("metric_episodes", {}).get(name)
-    return number(scored["metrics"][name]) + (
-        f" (in the {counted(episodes, 'episode')} that had it)" if episodes else ""
-    )
+    some = f" (in the {counted(episodes, 'episode')} that had it)" if episodes else ""
+    return number(scored["metrics"][name]) + some
 
 
 def score_line(scored: Score) -> str:
-    """A score in one line, from `eval`'s summary or a run's `champion`."""
+    """Return a score in one line, from `eval`'s summary or a run's `champion`."""
     episodes = counted(scored["episodes"], "fresh episode")
     if scored["score"] is None:
         return f"no score: all {episodes} failed"
@@ -33,13 +34,13 @@ def score_line(scored: Score) -> str:
 
 
 def metric_lines(summary: EvalSummary | EvolveSummary, scored: Score) -> list[str]:
-    """What a score means, if it is not the mean return."""
+    """Return a line that says what a score means, if it is not the mean return."""
     metric = summary.get("metric")
     return [Metric.named(metric).sentence(is_rate="count" in scored)] if metric else []
 
 
 def summary_lines(store: Store) -> list[str]:
-    """A guess or evolve run in a few lines."""
+    """Return a guess or evolve run in a few lines."""
     if not store.record.summary:
         return ["The run is not finished."]
     summary = cast(GuessSummary | EvolveSummary, store.record.summary)
@@ -50,3 +51,18 @@ def summary_lines(store: Store) -> list[str]:
     else:
         lines[1:1] = metric_lines(cast(EvolveSummary, summary), summary["champion"])
     return [headline, *lines] if (headline := kind_of(store.record.task).headline(store)) else lines
+
+
+def engine_note(reason: str | None, audit: AuditResult | None) -> str | Note | None:
+    """Say how the run's engine was audited, or why no faster one played."""
+    if audit and audit.agrees:
+        return (
+            f"The search played a compiled copy of the environment, which agreed with the real one in an audit of "
+            f"{counted(audit.episodes, 'episode')}. Champions and baselines were scored on the real environment."
+        )
+    if audit:
+        return Note(
+            "A compiled copy of the environment failed its audit, so its results were discarded, and all of these "
+            f"come from the real environment. {one_line(reason or '')}"
+        )
+    return reason and f"Why no faster engine played it: {one_line(reason)}"

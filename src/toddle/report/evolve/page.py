@@ -19,21 +19,18 @@ from toddle.report.subject import Subject
 from toddle.runs.store import Record
 from toddle.search.methods import OWN
 
-Options = Mapping[str, Any]
-"""A run's stored options, by name."""
-
 
 def page(subject: Subject) -> Page:
     record = subject.store.record
-    options: Options = record.options | {"threshold": subject.threshold}
+    options, stored = record.resolved, record.options | {"threshold": subject.threshold}
     summary, champion = finished_summary(record), champion_at(subject.store, subject.threshold)
     spent: Mapping[str, Any] = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
-    round_name = "tournament" if options["method"].startswith("microbial") else "generation"
-    own = options["method"].startswith(OWN)
+    round_name = "tournament" if options.method.startswith("microbial") else "generation"
+    repeatable = not options.method.startswith(OWN)
     search, best = _search(subject, spent["generations"], round_name, summary), champion_section(subject, champion)
     archive = archive_sections(subject)
     return Page(
-        f"Evolution on {record.task.label if record.task else options['task']}",
+        f"Evolution on {record.task.label if record.task else options.task}",
         _verdict(champion if summary else None, subject.threshold),
         [
             champion_fact(champion),
@@ -41,11 +38,11 @@ def page(subject: Subject) -> Page:
             Fact("Search time", f"{number(spent['seconds'], 3)} s", counted(spent["generations"], round_name)),
         ],
         [
-            Section("", [_setting(subject, options, summary), _failures(summary)]),
+            Section("", [_setting(subject, summary), _failures(summary)]),
             # An archive is the result, so it goes before the search. A robot's page leads with the first film.
             *([best, *archive, search] if archive else [search, best]),
         ],
-        None if own else command_line("evolve", EvolveOptions, repeating_options(options, summary)),
+        command_line("evolve", EvolveOptions, repeating_options(stored, summary)) if repeatable else None,
     )
 
 
@@ -72,19 +69,20 @@ def _verdict(champion: Champion | None, threshold: float | None) -> str:
     return f"{score}, which does not show whether its true mean reaches the threshold of {exactly(threshold)}."
 
 
-def _setting(subject: Subject, options: Options, summary: EvolveSummary | None) -> str:
-    policy, method = subject.store.policy, options["method"].replace(OWN, "your searcher ")
+def _setting(subject: Subject, summary: EvolveSummary | None) -> str:
+    policy, options = subject.store.policy, subject.store.record.resolved
+    method = options.method.replace(OWN, "your searcher ")
     network = f"a {policy.architecture.label} network of {policy.architecture.size:,} parameters" if policy else None
-    settings = ", ".join(f"{name} {value}" for name, value in options["settings"].items())
-    episodes = counted(options["episodes"] or 1, "episode")
-    if options["method"] == "map-elites":
+    settings = ", ".join(f"{name} {value}" for name, value in options.settings.items())
+    episodes = counted(options.episodes or 1, "episode")
+    if options.method == "map-elites":
         episodes += " each time that it was tried"
-    elif not options["episodes"]:
+    elif not options.episodes:
         episodes += " at first, and more if the search ran long"
     return (
         f"The method was {method}{f' ({settings})' if settings else ''}, on {network or 'a network'}"
-        f"{' with standardised observations' if options['scale_observations'] else ''}"
-        f"{', from a stored policy' if options['start_from'] else ''}. Each genome played {episodes}. "
+        f"{' with standardised observations' if options.scale_observations else ''}"
+        f"{', from a stored policy' if options.start_from else ''}. Each genome played {episodes}. "
         f"{why_stopped(summary) if summary else ''} Ranges are 95% intervals."
     )
 

@@ -7,13 +7,13 @@ from toddle.analysis.comparisons import LEVEL, chances_of_winning
 from toddle.analysis.wording import counted, number, percent
 from toddle.core.randomness import Stream, generator
 from toddle.report.command import option_words
-from toddle.report.engine import engine_note
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
 from toddle.report.study import curves, scores
 from toddle.report.study.overview import aggregate_figure, profile_figure, results_figure
 from toddle.report.study.text import cell_grid, measure_name, pooled
 from toddle.report.study.view import TaskView
 from toddle.report.subject import Subject
+from toddle.report.text import engine_note
 from toddle.studies.design.entries import MODELS
 from toddle.studies.design.file import RETURN, StudyFile
 from toddle.studies.design.stored import Design
@@ -70,7 +70,7 @@ def _facts(design: Design, summary: StudySummary) -> list[Fact]:
 
 def _method(design: Design) -> str:
     text = f"Each repeat is a whole {design.command} run, whose champion is scored on fresh episodes."
-    if design.command == "guess" and len(sizes := {cell.options["samples"] for cell in design.cells}) == 1:
+    if design.command == "guess" and len(sizes := {cell.resolved.samples for cell in design.cells}) == 1:
         text += f" It tries {counted(sizes.pop(), 'network')}."
     if design.seeds == 1:
         return f"{text} With one repeat a cell, no cell can be shown to beat another."
@@ -110,7 +110,7 @@ def _task(view: TaskView, summary: StudySummary) -> Section:
 def _engine_notes(view: TaskView) -> list[Part | None]:
     """Return a note for each engine of the task. Cells share an engine, so the last cell has the longest audit."""
     cells = view.design.cells
-    last = {cells[cell].options["engine"]: cell for cell in view.design.groups[view.task]}
+    last = {cells[cell].resolved.engine: cell for cell in view.design.groups[view.task]}
     return [engine_note(cells[cell].engine_choice.reason, view.results.audit(cell)) for cell in last.values()]
 
 

@@ -66,7 +66,7 @@ class TaskView:
     def round_name(self) -> str:
         if self.design.command == "guess":
             return "guess"
-        microbial = all("microbial" in str(self.design.cells[cell].options.get("method")) for cell in self.order)
+        microbial = all("microbial" in self.design.cells[cell].resolved.method for cell in self.order)
         return "tournament" if microbial else "generation"
 
     def label(self, cell: int) -> str:

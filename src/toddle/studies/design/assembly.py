@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toddle.core.files import plain
+from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.setup import Setup
 from toddle.search.methods import method_name
@@ -41,18 +42,19 @@ def stored_tasks(grid: Grid, tasks: list[Task], drafts: list[Draft], task_indice
         if worst == best:
             raise grid.error("[normalise]", f'"{name}" needs two different scores: those that count as 0 and as 1.')
         if len(found := tasks_called(name, stored)) == 1:
-            stored[found[0]] = stored[found[0]].model_copy(update={"score_range": (worst, best)})
+            stored[found[0]] = stored[found[0]].changed(score_range=(worst, best))
         elif found or not grid.narrowed:
             raise grid.error("[normalise]:", not_one_task(name, stored))
     return stored
 
 
 def stored_cells(
-    drafts: list[Draft], task_indices: list[int], setups: list[list[Setup[Any]]], tune_seeds: int
+    drafts: list[Draft], task_indices: list[int], setups: list[list[Setup]], tune_seeds: int
 ) -> list[Cell]:
     labels = _distinct_within_tasks([cell_label(draft.varied) for draft in drafts], task_indices)
     headings = _distinct_within_tasks(_headings(drafts, task_indices), task_indices)
-    methods = stored_names([getattr(draft.options, "method", "") for draft in drafts], method_name)
+    searchers = [draft.options.method if isinstance(draft.options, EvolveOptions) else "" for draft in drafts]
+    methods = stored_names(searchers, method_name)
     tuning_runs = tune_seeds * max(len(draft.candidates) for draft in drafts)
     cells = []
     for index, (draft, own) in enumerate(zip(drafts, setups, strict=True)):

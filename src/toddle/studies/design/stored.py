@@ -16,6 +16,7 @@ from toddle.core.validation import Model, parse
 from toddle.experiments.options import Seed
 from toddle.policy.architecture import Architecture
 from toddle.runs.engine_choice import EngineChoice
+from toddle.runs.options import StoredOptions
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN
 from toddle.studies.design.entries import MODELS
@@ -71,9 +72,13 @@ class Cell(ComparedCell):
     candidates: list[Candidate] = []
     """A tuned cell is stored with the network and options of the first."""
 
+    @property
+    def resolved(self) -> StoredOptions:
+        return StoredOptions.of(self.options)
+
     def as_candidate(self, index: int) -> Self:
         candidate = self.candidates[index]
-        return self.model_copy(update={"architecture": candidate.architecture, "options": candidate.options})
+        return self.changed(architecture=candidate.architecture, options=candidate.options)
 
 
 class OutsideCell(ComparedCell):
@@ -179,10 +184,6 @@ class Design(Model):
     def task_of(self, cell: int) -> StudyTask:
         return self.tasks[self.cell(cell).task]
 
-    def changed(self, **changes: Any) -> Self:
-        """Return the design with these fields changed. A plain copy would keep the cached groups."""
-        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
-
     def with_winners(self, winners: Mapping[int, int]) -> Self:
         """Return the design in which each tuned cell has the options of its winning candidate."""
         cells = [cell.as_candidate(winners[at]) if at in winners else cell for at, cell in enumerate(self.cells)]
@@ -218,7 +219,7 @@ class Design(Model):
         """Return the name that the cell shares with the matching cells of other tasks."""
         if (heading := self.cell(index).heading or self.cell(index).label) != NO_LABEL:
             return heading
-        methods = {str(cell.options.get("method", "guessing")).removeprefix(OWN) for cell in self.cells}
+        methods = {cell.resolved.method.removeprefix(OWN) or "guessing" for cell in self.cells}
         return methods.pop() if len(methods) == 1 else "evolution"
 
     def _by_task(self, cells: Sequence[ComparedCell]) -> list[list[int]]:

@@ -31,13 +31,13 @@ def units(results: Results, cell: int) -> list[Unit]:
 def budget_unit(results: Results, cells: list[int]) -> Unit:
     """Return "steps" if those limit any of the cells, or else "episodes"."""
 
-    def share_spent(cell: int, unit: Unit, limit: str) -> float:
-        return results.tables[cell][unit].mean() / (results.design.cells[cell].options.get(limit) or np.inf)
+    def by_steps(cell: int) -> bool:
+        table, limits = results.tables[cell], results.design.cells[cell].resolved
+        share_of_steps = table["steps"].mean() / (limits.budget_steps or np.inf)
+        return share_of_steps > table["episodes"].mean() / (limits.budget or np.inf)
 
-    by_steps = any(
-        share_spent(cell, "steps", "budget_steps") > share_spent(cell, "episodes", "budget") for cell in cells
-    )
-    return "steps" if by_steps and all("steps" in units(results, cell) for cell in cells) else "episodes"
+    have_steps = all("steps" in units(results, cell) for cell in cells)
+    return "steps" if have_steps and any(map(by_steps, cells)) else "episodes"
 
 
 def learning_curve(results: Results, cell: int, unit: Unit) -> Curve:

@@ -65,7 +65,7 @@ def too_little(results: Results, order: list[int]) -> str | None:
         telling = pilot.task == task and pilot.best_episodes >= _TELLING_PILOT_EPISODES
         if telling and threshold is not None and pilot.best_score is not None and reaches(pilot.best_score, threshold):
             return f"a pilot guess in “{pilot.label}” scored {number(pilot.best_score)}, but no later one was shown to"
-    networks = sum(design.cells[cell].options["samples"] * results.repeats(cell) for cell in cells)
+    networks = sum(design.cells[cell].resolved.samples * results.repeats(cell) for cell in cells)
     if networks < ENOUGH_NETWORKS:
         return f"only {counted(networks, 'network was', 'networks were')} tried, and it takes {ENOUGH_NETWORKS:,}"
     return None

@@ -170,7 +170,7 @@ class Results:
     def champion_episodes(self, cell: int) -> Floats:
         """Return the number of fresh episodes of each repeat's champion. Older rows do not store it."""
         stored = self.tables[cell].get("champion_episodes", np.full(len(self.tables[cell].get("seed", ())), np.nan))
-        return np.where(np.isnan(stored), self.design.cells[cell].options["final_episodes"], stored)
+        return np.where(np.isnan(stored), self.design.cells[cell].resolved.final_episodes or 0, stored)
 
     def failure_share(self, cell: int) -> float:
         """Return the share of all the cell's fresh episodes that failed."""

@@ -6,7 +6,7 @@ from guess_stores import guess_store
 import toddle
 from toddle.report.build import write_report
 from toddle.report.drawing import new_figure
-from toddle.report.figure_files import write_plot
+from toddle.report.files import write_plot
 from toddle.report.page import Plot
 
 

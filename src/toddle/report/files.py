@@ -1,19 +1,54 @@
-"""The files in a run's figures/ folder. Each says that toddle drew it, so that a user's own there are never removed."""
+"""A page's files: one self-contained HTML file, and its figures.
 
-from collections.abc import Collection
+Each figure's file says that toddle drew it, so that a user's own files beside it are never removed.
+"""
+
+from base64 import b64encode
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from toddle.core.outputs import is_own_output, remove_output, renew_output
-from toddle.report.drawing import picture
-from toddle.report.page import Film, Plot
+from toddle.report.drawing import WIDTH, picture
+from toddle.report.page import Film, Page, Part, Plot
 
 _PRINT_DPI = 300
 
 
+def render(page: Page, pictures: Mapping[str, bytes]) -> str:
+    """Return the page as HTML. `pictures` holds each plot's PNG, by name."""
+    templates = Environment(
+        loader=PackageLoader("toddle.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+    def source(part: Plot | Film) -> str:
+        kind, data = ("gif", part.gif) if isinstance(part, Film) else ("png", pictures[part.name])
+        return f"data:image/{kind};base64,{b64encode(data).decode()}"
+
+    return templates.get_template("page.html.jinja").render(
+        page=page,
+        source=source,
+        runs_of=_runs_of,
+        kind=lambda part: type(part).__name__,
+        wide=lambda part: isinstance(part, Plot) and part.figure.get_figwidth() > 1.4 * WIDTH,
+    )
+
+
+def _runs_of(parts: Sequence[Part | None]) -> list[tuple[bool, list[Part]]]:
+    """Group the parts into runs that are all pictures, or have none."""
+    runs = groupby(filter(None, parts), lambda part: isinstance(part, Plot | Film))
+    return [(are_pictures, list(run)) for are_pictures, run in runs]
+
+
 def write_plot(plot: Plot, folder: Path) -> bytes:
-    """Write the plot's PNG and PDF, and give the PNG. The figure is emptied, to free its memory."""
+    """Write the plot's PNG and PDF, and return the PNG. The figure is emptied, to free its memory."""
     figure = plot.figure
     # Laid out once here, it need not be drawn twice for each file.
     if layout := figure.get_layout_engine():
@@ -28,7 +63,7 @@ def write_plot(plot: Plot, folder: Path) -> bytes:
 
 
 def write_film(film: Film, folder: Path) -> None:
-    """A film from an earlier report is there already."""
+    """Write the film, unless it is there already from an earlier report."""
     if not (path := folder / f"{film.name}.gif").is_file() or path.read_bytes() != film.gif:
         renew_output(path, film.gif, "gif")
 
@@ -41,7 +76,7 @@ def remove_stale(folder: Path, names: Collection[str]) -> None:
 
 
 def _creator(name: str) -> str:
-    """It holds the name, so a copy under another name is the user's."""
+    """Return the mark in a figure's file. It holds the figure's name, so a copy under another name is the user's."""
     return f"toddle figure {name}."
 
 
