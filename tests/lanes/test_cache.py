@@ -251,7 +251,7 @@ def compiled(monkeypatch):
     def run(program, width=4, output=2):
         steps.clear()
         layout = Layout((FLOAT32, BOOL, FLOAT32, FLOAT32))
-        code = machine.compile_subroutine.__wrapped__(program, width, machine.Places(layout, (0,), (output,), 1, 0))
+        code = machine.compile_subroutine.__wrapped__(program, width, machine.Places(layout, 0, 0, (0,), 1, (output,)))
         return layout.run(code.address, width, [[0, 1, 2], True], None)(output).tolist(), [*steps]
 
     assert run(looking_up()) == ([60, 64, 68], ["lower", "_assemble"])

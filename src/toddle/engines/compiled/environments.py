@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats, Integers, Keys
-from toddle.engines.compiled.subroutines import Interface, compile_subroutine
+from toddle.engines.compiled.subroutines import Interface
 from toddle.lanes.llvm.layout import Layout, Tables
-from toddle.lanes.llvm.machine import register_floats
+from toddle.lanes.llvm.machine import compile_subroutine, register_floats
 from toddle.lanes.program import Program
 from toddle.tasks.dynamics import Dynamics, StepResult, seed_halves
 

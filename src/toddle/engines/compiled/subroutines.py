@@ -3,17 +3,15 @@
 Each is compiled once, and then serves every network. Inlined, it would be compiled again with each.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import lru_cache
-from typing import NamedTuple
 
 from llvmlite import ir
 
 from toddle.lanes.llvm.code import FLOATS, offset
 from toddle.lanes.llvm.layout import Layout, Stored
-from toddle.lanes.llvm.lowering import Handwritten, lower
-from toddle.lanes.llvm.machine import Function, MachineCode
+from toddle.lanes.llvm.lowering import Handwritten
+from toddle.lanes.llvm.machine import Places, compile_subroutine
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL
 from toddle.lanes.program import Program
@@ -61,17 +59,8 @@ class Subroutines:
         return Handwritten(write, types)(*map(lane, arguments, given_types, strict=True))
 
 
-class Interface(NamedTuple):
+class Interface(Places):
     """A program's table: the state, the program's other inputs, which lanes may change, and its other outputs."""
-
-    layout: Layout
-    read: int
-    written: int
-    """How many of its inputs, and of its outputs, are the state."""
-    inputs: tuple[int, ...]
-    changing: int
-    outputs: tuple[int, ...]
-    """These three are numbers of the layout's values."""
 
     @classmethod
     def of(cls, dynamics: Dynamics, program: Program) -> Interface:
@@ -88,19 +77,3 @@ class Interface(NamedTuple):
         """Count the rows of a table that serves all of the task's programs."""
         programs = dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish
         return max(cls.of(dynamics, program).layout.row_count for program in programs)
-
-
-@lru_cache(maxsize=32)
-def compile_subroutine(program: Program, width: int, interface: Interface) -> MachineCode:
-    function = Function(_SIGNATURE.return_type, _SIGNATURE.args)
-    table = Stored(interface.layout, Vectors(function.builder, width), *function.arguments)
-
-    def compute(old: Callable[[int], ir.Value], write_state: Callable[[int, ir.Value], None]) -> None:
-        def write(i: int, value: ir.Value) -> None:
-            (write_state if i < interface.written else table.store)(interface.outputs[i], value)
-
-        lower(table.vectors, program, lambda i: old(interface.inputs[i]), write)
-
-    table.update(table.load(interface.changing), compute)
-    function.builder.ret_void()
-    return function.compile()

@@ -117,15 +117,16 @@ def _compile(source: str, links: tuple[Table | MachineCode, ...]) -> MachineCode
 
 
 class Places(NamedTuple):
-    """Where a subroutine finds and leaves its values, as numbers of the layout's values."""
+    """Where in its table a subroutine finds and leaves its values."""
 
     layout: Layout
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-    changing: int
-    """The truth that says in which lanes the state may change."""
+    read: int
     written: int
-    """How many of the outputs are the state. Those come first."""
+    """`read` and `written` count the first inputs and outputs, which are the state."""
+    inputs: tuple[int, ...]
+    changing: int
+    outputs: tuple[int, ...]
+    """These three are numbers of the layout's values. `changing` says in which lanes the state may change."""
 
 
 @lru_cache(maxsize=32)
