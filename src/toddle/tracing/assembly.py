@@ -186,7 +186,7 @@ class Dependencies:
         self._find([value.node for value in (*first.values(), *following.values())])
         self._sources = [self.of([following[node]]) if node in following else 0 for node in inputs]
         self.remembered = self.bits(node for node in inputs if node in first and self.of([first[node]]))
-        """Those that a reset leaves with something of the episode before."""
+        """The inputs in which a reset leaves something of the episode before."""
 
     def bits(self, nodes: Iterable[Node]) -> int:
         return sum(self._masks[node] for node in set(nodes))
@@ -195,7 +195,7 @@ class Dependencies:
         return [node for place, node in enumerate(self.inputs) if bits >> place & 1]
 
     def of(self, values: Iterable[Lane]) -> int:
-        """Those that the values use directly."""
+        """Return the inputs that the values use directly."""
         nodes, found = [value.node for value in values], 0
         self._find([node for node in nodes if node not in self._masks])
         for node in nodes:
@@ -203,7 +203,7 @@ class Dependencies:
         return found
 
     def through_time(self, values: Iterable[Lane]) -> int:
-        """Those that the values use, in this step or by way of earlier ones."""
+        """Return the inputs that the values use, in this step or by way of earlier ones."""
         found, new = 0, self.of(values)
         while new:
             found, sources = found | new, 0

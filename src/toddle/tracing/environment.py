@@ -26,7 +26,7 @@ from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, TypesNeeded
 
 _WORK = 130_000
-"""About a second and a half of tracing."""
+"""This much work is about a second and a half of tracing."""
 _WORK_OF_A_RESET = 40_000
 """A reset that needs more is run for real."""
 
@@ -58,11 +58,11 @@ class Traced:
 
 
 def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
-    """`env` is played a little, and must be the caller's own. Raises `Untraceable`."""
+    """Trace `env`, or raise `Untraceable`. It is played a little, so it must be the caller's own."""
     terminal, announced = sys.stderr, False
 
     def announce(message: str) -> None:
-        """Only once, though the pool may begin to fill several times."""
+        """Say the message only once, though the pool may begin to fill several times."""
         nonlocal announced
         if not announced:
             with redirect_stderr(terminal):

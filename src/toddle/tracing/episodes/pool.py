@@ -31,12 +31,12 @@ _LONGEST_SILENT_SECONDS = 2
 
 
 def pool_number(seed: Any) -> Any:
-    """Which of the pool's states an episode begins in. Takes a uint64 array or lane value."""
+    """Return which of the pool's states an episode begins in. It takes a uint64 array or a lane value."""
     return (uniform_number(seed, seed * 0, seed * 0) * POOL_SIZE).astype(INT32)
 
 
 def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], None]) -> tuple[Ending, Transition]:
-    """A reset that draws from the pool, and the step.
+    """Return a reset that draws from the pool, and the step.
 
     The state is what `step` writes, and what it reads that differs from one real reset to the next.
     """
@@ -80,7 +80,7 @@ class _Resets:
         return " and ".join(dict.fromkeys(f"`{name_of(location, self._trace)}`" for location in locations))
 
     def cover(self, boldly: bool) -> list[Location]:
-        """Widen the state for the reset that has just run. Gives the locations that needed it."""
+        """Widen the state for the reset that has just run, and return the locations that needed it."""
         self._watch.look()
         widened = []
         for location in dict.fromkeys([*self._state.templates, *self._watch.changed]):
@@ -107,7 +107,7 @@ class _Resets:
         return step
 
     def fill(self, space: Space, announce: Callable[[str], None]) -> tuple[list[Packing], np.ndarray, Copier] | None:
-        """None at the first reset whose state is not covered. The environment is left in that state."""
+        """Fill the pool, or return None at the first reset that the state does not cover, and stay in that reset."""
         state, packings, observations = self._state, list[Packing](), []
         copiers: dict[Hashable, Copier] = {}
         start, fresh_draws = time.perf_counter(), FreshDraws(self._transitions.env, self._trace)
@@ -154,7 +154,7 @@ class _ExactPacking(Packing):
 
 
 def _sharing(copier: Copier) -> Hashable:
-    """Which locations hold the same object, or a view of memory that lasts."""
+    """Return which locations hold the same object, or a view of memory that lasts."""
     return frozenset(
         (key if key in copier.borrowed else None, frozenset(place for place, _, _ in sightings))
         for key, sightings in copier.sightings.items()
@@ -163,7 +163,7 @@ def _sharing(copier: Copier) -> Hashable:
 
 
 def _merged(copiers: list[Copier]) -> Copier:
-    """Each keeps its objects alive, so no two objects have one `id`."""
+    """Each copier keeps its objects alive, so no two objects have one `id`."""
     first, *others = copiers
     for other in others:
         first.sightings |= other.sightings
@@ -200,7 +200,7 @@ class Watch:
         """The methods of each class, and the attributes that would hide or replace one that the step reads."""
 
     def add(self, location: Location, owner: Any, name: str) -> None:
-        """`name` is for messages."""
+        """Watch a location. `name` is for messages."""
         self.owners[location[0]], attribute = owner, location[1]
         if location in self._unchanged or location in self.changed:
             return
@@ -229,7 +229,7 @@ class Watch:
                 self.add_constants(first, name)
 
     def look(self) -> bool:
-        """Whether any more locations have changed."""
+        """Return whether any more locations have changed."""
         found = [place for place, (read, first) in self._unchanged.items() if not _same(first, read())]
         for location in found:
             del self._unchanged[location]

@@ -37,7 +37,7 @@ def unnoticed() -> Iterator[None]:
 
 
 def reset_for_pool(env: gymnasium.Env, number: int) -> Any:
-    """Gives the observation of the pool's initial state of that number."""
+    """Reset to the pool's initial state of that number, and return the observation."""
     seed_globals(number)
     return env.reset(seed=number)[0]
 
@@ -60,7 +60,7 @@ class StateReader:
         self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
 
     def sets(self) -> list[np.ndarray]:
-        """The places of each set's numbers in the state, with a row for each member."""
+        """Return the places of each set's numbers in the state, with a row for each member."""
         places = {node: place for place, node in enumerate(self._inputs)}
         sets = (
             [[places[node] for node in inputs_of(member) if node in places] for member in members.values]
@@ -95,7 +95,7 @@ class SharedDraws:
 
     @contextmanager
     def __call__(self, seed: int, search: bool) -> Iterator[Callable[[int], None]]:
-        """Gives a function that begins the draws of a step. `search` looks for generators that a real reset made."""
+        """Yield a function that begins the draws of a step. `search` looks for generators that a real reset made."""
         found = reachable(self._env).values() if search else ()
         held = [(x, name) for x in found for name in (CONTENTS, *getattr(x, "__dict__", ()))]
         draws: Iterator[float] = iter(())

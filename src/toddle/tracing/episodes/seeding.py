@@ -21,11 +21,11 @@ _SEEDERS = frozenset(("seed", "setstate", "set_state"))
 _WATCHED_RESETS = 3
 _CHECKED_RESETS = 1024
 _MOST_REPEATS = 2
-"""In `_CHECKED_RESETS`. That finds seeds which come from fewer than about 100,000, and lets 32-bit ones pass."""
+"""So many repeats in `_CHECKED_RESETS` find seeds that come from under about 100,000, and let 32-bit ones pass."""
 
 
 def _holders(env: gymnasium.Env, step: Heap) -> list[tuple[Any, str]]:
-    """Each owner and name under which a step may find a generator. A real reset may have made the owner anew."""
+    """List each owner and name under which a step may find a generator. A real reset may have made the owner anew."""
     lasting, names = step.owners.keys() - step.made, defaultdict(set)
     for owner, name in step.reads:
         names[type(step.owners.get(owner))].add(name)
@@ -49,7 +49,7 @@ def _generators(holders: list[tuple[Any, str]]) -> list[Any]:
 
 
 def kinds_with_twins(env: gymnasium.Env, step: Heap | None = None) -> set[type]:
-    """The kinds of generator that give the same numbers twice, in a reset and the first draws of `step`."""
+    """Return the kinds of generator that give the same numbers twice, in a reset and the first draws of `step`."""
     kinds: set[type] = set()
     for number in range(_WATCHED_RESETS):
         draws = _Draws()
@@ -100,7 +100,7 @@ class FreshDraws:
         self._resets, self._repeats, self._holders_last = 0, 0, False
 
     def check(self) -> None:
-        """Call it after each of many resets."""
+        """Check the generators, after each of many resets."""
         self._resets += 1
         if self._resets > _CHECKED_RESETS:
             return
@@ -121,7 +121,7 @@ class FreshDraws:
 
 
 def _state_of(generator: Any) -> int:
-    """A hash of where it stands in its sequence."""
+    """Hash where a generator stands in its sequence."""
     if type(generator) is random.Random:
         return hash(generator.getstate()[1])
     state = generator.bit_generator.state if type(generator) is np.random.Generator else generator.get_state(False)

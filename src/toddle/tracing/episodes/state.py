@@ -65,7 +65,7 @@ class State:
         return _PHYSICS_ROUNDING if any(map(is_mujocos, self.owners.values())) else 0.0
 
     def widen(self, location: Location, owner: Any, value: Any, boldly: bool = False) -> bool:
-        """Make the template cover the value. True if that changed it.
+        """Make the template cover the value, and return whether that changed it.
 
         `boldly` takes all the numbers of a sequence to vary if some do, as where they shift along it step by step.
         """
@@ -78,7 +78,7 @@ class State:
         return True
 
     def sets(self) -> Iterator[Items]:
-        """The templates of the members of each set in the state."""
+        """Return the templates of the members of each set in the state."""
         for (owner, _), template in self.templates.items():
             if type(self.owners[owner]) in SETS and type(template) is Items:
                 yield template
@@ -87,7 +87,7 @@ class State:
                     yield part.contents
 
     def _renewed(self, value: Any, location: Location, depth: int, boldly: bool, form: Any = None) -> Any:
-        """The value with a new input for each number that varies. `form` is that of the copy whose contents it is."""
+        """Copy the value with a new input for each number that varies. `form` is that of the `Copy` that holds it."""
 
         def part(inner: Any) -> Any:
             return self._renewed(inner, location, depth + 1, boldly)
@@ -161,7 +161,7 @@ def inputs_of(template: Any) -> Iterator[Node]:
 
 
 def objects_in(template: Any) -> Iterator[Any]:
-    """Among them, those that it holds by their identity."""
+    """List the objects in a template, with those that it holds by their identity."""
     yield template
     for part in _parts(template):
         yield from objects_in(part)

@@ -44,9 +44,9 @@ class Transition:
     trace: Interpreter
     copier: Copier
     left: dict[Location, Any]
-    """What it left in each location of the state."""
+    """What the run left in each location of the state."""
     observation: list[Lane]
-    """Flat, with one int32 for each discrete part."""
+    """The observation is flat, with one int32 for each discrete part."""
     result: StepResult[Lane]
     metrics: dict[str, Lane]
 
@@ -62,7 +62,7 @@ class Ending:
 
 
 class Transitions:
-    """Make it while a graph records."""
+    """Runs `reset` and `step` on one set of inputs. It must be made while a graph records."""
 
     def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget) -> None:
         self.env, self._limits = env, limits
@@ -75,14 +75,14 @@ class Transitions:
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
         self.origins = Origins()
-        """Of all passes, since a later one uses the nodes of an earlier one again."""
+        """The lines behind the nodes of all passes, since a later pass uses the nodes of an earlier one again."""
 
     @property
     def whole_seed(self) -> Lane:
         return self.seed[0].astype(UINT64) | (self.seed[1].astype(UINT64) << 32)
 
     def settled(self, first_reset: Transition | None) -> tuple[Transition | None, Transition]:
-        """The reset and the step, from a state that covers all that either leaves."""
+        """Trace the reset and the step, from a state that covers all that either leaves."""
         with self._budget.charged():
             return self._settled(first_reset)
 
@@ -158,7 +158,7 @@ class Transitions:
 
 
 def _lasts(trace: Interpreter, value: Any) -> bool:
-    """Whether the object was there before. A view that the interpreter took was not, though its memory was."""
+    """Tell whether the object was there before. A view that the interpreter took was not, though its memory was."""
     derived = isinstance(getattr(value, "base", None) if type(value) is np.ndarray else None, np.ndarray)
     if derived or type(value) in (MethodType, slice) or type(value).__module__.startswith(("toddle.tracing", "pandas")):
         return trace.was_read(value)

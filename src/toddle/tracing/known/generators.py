@@ -23,12 +23,12 @@ _WIDEST_RANGE = 2**36
 
 
 def uniform_number(seed: Any, step: Any, draw: Any) -> Any:
-    """A step's draw of that number, strictly between 0 and 1. Takes uint64 arrays or lane values."""
+    """Return a step's draw of that number, strictly between 0 and 1. It takes uint64 arrays or lane values."""
     return unit_interval(mix(mix(seed, step), draw))
 
 
 def unit() -> float:
-    """The next uniform number. The interpreter has its own."""
+    """Return the next uniform number. The interpreter has a version of its own."""
     return uniform_source.get()()
 
 
@@ -73,7 +73,7 @@ def _exponential() -> float:
 
 
 def _log_gamma(shape: Any) -> Any:
-    """By Marsaglia and Tsang's rejection (2000). A small shape gives numbers that only their logarithms can hold."""
+    """Draw the logarithm of a gamma variate (Marsaglia and Tsang 2000). A small shape's variates underflow."""
     assert (shape >= 0) & (shape < math.inf), "a gamma distribution's shape was negative or not finite"
     boost = np.float64(0) if shape >= 1 else np.log(unit()) / float(shape)
     d = float(shape if shape >= 1 else shape + 1) - 1 / 3
@@ -91,7 +91,7 @@ def _beta(a: Any, b: Any) -> float:
 
 
 def poisson_table(rate: float) -> np.ndarray:
-    """The distribution function, as far as it is below 1."""
+    """Return Poisson's distribution function, as far as it is below 1."""
     counts = np.arange(int(rate + 9 * math.sqrt(rate) + 12))
     logs = np.array([count * math.log(rate) - rate - math.lgamma(count + 1) for count in counts]) if rate else [0.0]
     return np.cumsum(np.exp(logs))
@@ -103,7 +103,7 @@ def is_known(value: Any) -> bool:
 
 
 def _poisson(rate: Any) -> int:
-    """By inversion."""
+    """Draw by inverting the distribution function."""
     assert (rate >= 0) & (rate < 1e6), "a Poisson rate was negative or passed a million"
     draw, rate = unit(), float(rate)
     if is_known(rate):
@@ -129,7 +129,7 @@ def _geometric(p: Any) -> int:
 
 
 def _triangular(low: Any, mode: Any, high: Any) -> float:
-    """By inversion, from whichever end the draw is on. Python lets the ends come in either order."""
+    """Invert the distribution function from the draw's own end. Python lets the ends come in either order."""
     draw = unit()
     if low == high:
         return low
@@ -275,7 +275,7 @@ class _NumPyGenerator:
 
 
 def _numpy_item(items: Any, place: int) -> Any:
-    """As from `np.asarray(items)`, which need not be made."""
+    """Return the item as `np.asarray(items)` would hold it, without making that array."""
     if isinstance(items, np.ndarray) or is_known(items):
         return np.asarray(items)[place]
     return np.asarray(items[place])[()]
@@ -390,7 +390,7 @@ def _method(stand_in: Any, name: str) -> Any:
 
 
 def stand_in_for(value: Any) -> Any:
-    """What takes the place of a generator, of one of its methods, or of what makes one. Anything else stays."""
+    """Return what replaces a generator, one of its methods, or what makes one. Any other value is returned as it is."""
     if type(value) in _BY_TYPE or id(value) in _MAKERS:
         return _BY_TYPE.get(type(value)) or _MAKERS[id(value)]
     if callable(value) and not isinstance(value, type) and type(getattr(value, "__self__", None)) in _BY_TYPE:

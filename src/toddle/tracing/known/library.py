@@ -58,7 +58,7 @@ def all_of(items: Any) -> bool:
 
 
 def _by_insertion(items: Any, key: Any, precedes: Callable[[Any, Any], Any]) -> list[Any]:
-    """It is stable, as `sorted` is."""
+    """Sort by insertion, which is stable, as `sorted` is."""
     ranks: list[Any] = []
     ordered: list[Any] = []
     for item in items:
@@ -80,7 +80,7 @@ def in_order(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
 
 
 def _sorts_before(a: Any, b: Any) -> Any:
-    """In NumPy's order, in which NaN comes last."""
+    """Compare in NumPy's order, in which NaN comes last."""
     return (a < b) | ((b != b) & (a == a))
 
 
@@ -157,7 +157,7 @@ class Sequences:
         self.insert(0, item)
 
     def append(self: Any, item: Any) -> None:
-        """Of a deque that has a `maxlen`."""
+        """Append to a deque that has a `maxlen`."""
         if len(self) == self.maxlen:
             del self[0]
         list.append(self, item)
@@ -358,7 +358,7 @@ def sorting_order(a: Any, *, kind: str | None = None) -> Any:
 
 
 def write_result(function: Any, out: Any, where: Any, *arguments: Any, **keywords: Any) -> Any:
-    """`function(..., out=out, where=where)`."""
+    """Do what `function(..., out=out, where=where)` does."""
     result = function(*arguments, **keywords)
     copy_to(out, result if where is None else np.where(where, result, out))
     return out

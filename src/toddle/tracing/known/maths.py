@@ -33,7 +33,7 @@ _ROUNDED_ONCE = frozenset((np.tanh, *_ROUND_RESULTS))
 
 
 def compute(ufunc: np.ufunc, dtype: np.dtype, *operands: Lane) -> Lane:
-    """One element of a ufunc's result, whose type is `dtype`."""
+    """Compute one element of a ufunc's result, whose type is `dtype`."""
     if ufunc.__name__ not in UFUNCS:
         raise Untraceable(f"it calls np.{ufunc.__name__} on the state")
     if ufunc in (np.power, np.float_power):
@@ -53,7 +53,7 @@ def compute(ufunc: np.ufunc, dtype: np.dtype, *operands: Lane) -> Lane:
 
 
 def _quick(ufunc: np.ufunc, *operands: Lane) -> Lane:
-    """By its series. That of the sine loses the sign of a zero."""
+    """Compute the function by its series. The sine's series loses the sign of a zero."""
     result = UFUNCS[ufunc.__name__](*operands)
     return select(operands[0] == 0, operands[0], result) if ufunc is np.sin else result
 
@@ -64,7 +64,7 @@ def _from_library(ufunc: np.ufunc, *operands: Lane) -> Lane:
 
 @cache
 def _careful(ufunc: np.ufunc) -> Program:
-    """The function in float64. It is one program, so that equal calls become one node."""
+    """Compute the function in float64. It is one program, so that equal calls become one node."""
 
     def function(*operands: Lane) -> list[Lane]:
         quick = _quick(ufunc, *operands)
@@ -82,12 +82,12 @@ def _with_librarys_logarithm(x: Lane) -> Lane:
 
 
 def _power(base: Lane, exponent: Lane) -> Lane:
-    """These few round once, as C's `pow` nearly always does. A product of three would round twice."""
+    """These few powers round once, as C's `pow` nearly always does. A product of three would round twice."""
     return base**exponent if exponent.constant in (-1, 0, 0.5, 1, 2) else apply("power", base, exponent)
 
 
 def _whole_power(base: Lane, exponent: Lane) -> Lane:
-    """By repeated squaring, which wraps around as NumPy's does. The exponent is not negative."""
+    """Raise by repeated squaring, which wraps around as NumPy's power does. The exponent is not negative."""
     one = lane(1, base.type)
     if base.constant == 2:
         return one << exponent

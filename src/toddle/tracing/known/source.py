@@ -13,7 +13,7 @@ from toddle.tracing.errors import Untraceable
 
 Definition = ast.FunctionDef | ast.Lambda
 _CLOSED_PACKAGES = frozenset(("numpy", "pandas", "scipy", "torch", "jax", "matplotlib", "pygame", "numba", "mujoco"))
-"""Their Python soon calls compiled code, so their own names make the better reason."""
+"""These packages' Python soon calls compiled code, so a refusal reads better if it names the call itself."""
 
 
 class Parsed(NamedTuple):
@@ -33,7 +33,7 @@ def is_interpreted(function: Any) -> bool:
 
 
 def method_of(value: Any, name: str) -> FunctionType | None:
-    """The special method of the value's class, if that is Python for the interpreter to run."""
+    """Return the special method of the value's class, if that is Python for the interpreter to run."""
     method: Any = getattr(type(value), name, None)
     own = type(value).__module__.startswith("toddle.tracing")
     return method if not own and is_interpreted(method) and not method.__code__.co_filename.startswith("<") else None
@@ -115,7 +115,7 @@ def parse_definition(node: Definition) -> Parsed:
 
 
 def _own_nodes(nodes: list[Any]) -> Iterator[ast.AST]:
-    """Those of one scope, without the insides of its functions and the targets of its comprehensions."""
+    """List the nodes of one scope, without the insides of its functions and the targets of its comprehensions."""
     for node in nodes:
         yield node
         if isinstance(node, ast.comprehension):

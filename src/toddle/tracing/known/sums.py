@@ -22,12 +22,12 @@ from toddle.tracing.paths.values import PYTHON_KINDS, is_number, kinds_of, lane_
 _ACCUMULATORS, _BLOCK = 8, 128
 """NumPy's pairwise sum halves an array until a part fits a block, and adds a block's numbers in interleaved sums."""
 _NO_TERM = -0.0
-"""Adding it changes no float, not even in its sign."""
+"""Adding this number changes no float, not even in its sign."""
 _DOT_TRIALS = 32
 
 
 def pairwise_sum(terms: Sequence[Lane], count: Any) -> Lane:
-    """NumPy's sum of the first `count` terms. The count may be a lane value."""
+    """Add the first `count` terms as NumPy does. The count may be a lane value."""
     nothing = lane(_NO_TERM, terms[0].type)
 
     def part(start: Any, stop: Any, most: int) -> Lane:
@@ -51,7 +51,7 @@ def pairwise_sum(terms: Sequence[Lane], count: Any) -> Lane:
 def reduced(
     ufunc: np.ufunc, array: np.ndarray, terms: np.ndarray, axis: Any, dtype: np.dtype, initial: Any
 ) -> np.ndarray:
-    """`ufunc.reduce`, flattened. `array` gives the layout in memory, and `terms` the lane values in its shape."""
+    """Do `ufunc.reduce`, flattened. `array` gives the layout in memory, and `terms` the lane values in its shape."""
     results: dict[int, Lane] = {}
     flat, first = terms.ravel(), [] if initial is None else [lane(initial, dtype)]
     for place, run in _runs(array, dtype, axis):
@@ -64,7 +64,7 @@ def reduced(
 
 
 def _runs(array: np.ndarray, dtype: np.dtype, axis: Any) -> Iterator[tuple[int, list[int]]]:
-    """Each run of elements that NumPy reduces in one loop: the flat places of its result and of its terms.
+    """List the runs of elements that NumPy reduces in one loop, as the flat places of each result and of its terms.
 
     The runs depend on the strides and on NumPy's buffering, so NumPy's own iterator is asked for them.
     """
@@ -97,7 +97,7 @@ def _runs(array: np.ndarray, dtype: np.dtype, axis: Any) -> Iterator[tuple[int, 
 
 
 def _loss(a: Lane, b: Lane) -> Lane:
-    """What rounding takes from `a + b`, exactly (Knuth's two-sum)."""
+    """Return what rounding takes from `a + b`, exactly (Knuth's two-sum)."""
     total = a + b
     share = total - a
     return (a - (total - share)) + (b - share)
@@ -108,7 +108,7 @@ def _restored(total: Lane, lost: Lane) -> Lane:
 
 
 def add_compensated(trace: Trace, running: tuple[Any, Any, Any], item: Any) -> tuple[Any, Any, Any]:
-    """One step of Python's `sum`, which keeps what rounding loses for as long as the total is one of its own floats.
+    """Do one step of Python's `sum`, which keeps what rounding loses while the total is one of its own floats.
 
     `running` is the total, its loss, and a bound on losses that count or not by types that tracing cannot tell apart.
     """
@@ -133,7 +133,7 @@ def add_compensated(trace: Trace, running: tuple[Any, Any, Any], item: Any) -> t
 
 
 def compensated_total(trace: Trace, running: tuple[Any, Any, Any]) -> Any:
-    """The result of the steps of `add_compensated`."""
+    """Return the result of the steps of `add_compensated`."""
     total, (lost, doubt) = trace.one(running[0]), map(lane_of, running[1:])
     if not (is_number(total) and float in kinds_of(total)):
         return total
@@ -147,7 +147,7 @@ def _require_no_doubt(trace: Trace, total: Lane, lost: Lane, doubt: Lane) -> Non
 
 
 def exact_sum(trace: Trace, terms: Sequence[Lane]) -> Lane:
-    """`math.fsum`. The losses add up exactly, unless the terms' sizes lie more than about 15 digits apart."""
+    """Add as `math.fsum` does. That is exact unless the terms' sizes lie more than about 15 digits apart."""
     total = lost = lane(0.0, FLOAT64)
     for term in terms:
         loss = _loss(total, term)
@@ -157,12 +157,12 @@ def exact_sum(trace: Trace, terms: Sequence[Lane]) -> Lane:
 
 
 def fused(a: Any, b: Any, c: Any) -> Lane:
-    """`a * b + c`, rounded once."""
+    """Return `a * b + c`, rounded once."""
     return apply("exact_multiply_add", a, b, c)
 
 
 def hypotenuse(*sides: Lane) -> Lane:
-    """`math.hypot`, which rounds correctly."""
+    """Compute `math.hypot`, which rounds correctly."""
     return (
         call(_hypotenuse_of(len(sides)), sides)[0] if len(sides) > 1 else abs(lane(sides[0] if sides else 0, FLOAT64))
     )
@@ -186,7 +186,7 @@ def _hypotenuse_of(count: int) -> Program:
 
 
 def _corrected_root(sides: Sequence[Lane]) -> Lane:
-    """The root of the rounded squares, corrected by what they lost."""
+    """Return the root of the rounded squares, corrected by what they lost."""
     total = sides[0] * sides[0]
     lost = fused(sides[0], sides[0], -total)
     for side in sides[1:]:
@@ -211,7 +211,7 @@ def _dot_in_float64(a: Sequence[Lane], b: Sequence[Lane]) -> Lane:
 
 @cache
 def dot_product(dtype: np.dtype, length: int) -> Callable[[Sequence[Lane], Sequence[Lane]], Lane]:
-    """The way in which this machine's BLAS multiplies two vectors, or the plainest if it is none of those here."""
+    """Multiply two vectors as this machine's BLAS does, or in the plainest way if its way is none of those here."""
     trials = np.random.default_rng(0).normal(size=(_DOT_TRIALS, 2, length)).astype(dtype)
     for way in (_dot_in_turn, _dot_fused, _dot_in_float64):
         if all(way(*([lane(x, dtype) for x in side] for side in pair)).constant == np.dot(*pair) for pair in trials):

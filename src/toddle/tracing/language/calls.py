@@ -68,7 +68,7 @@ SILENT = frozenset(
         *(getattr(home, name) for home in (logging, logging.Logger) for name in _LOG_LEVELS),
     )
 )
-"""Messages, which compiled episodes leave out."""
+"""These print messages, which compiled episodes leave out."""
 
 
 STAND_INS: dict[Any, Callable[..., Any]] = {
@@ -118,7 +118,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     generators.is_known: is_plain,
     **{f: f for f in (sums.add_compensated, sums.compensated_total)},
 }  # fmt: skip
-"""Each takes the trace, and then what the function takes."""
+"""Each stand-in takes the trace, and then what the real function takes."""
 WRITTEN_OUT = library.WRITTEN_OUT | {
     # This wrapper only warns, in its first few steps.
     PassiveEnvChecker.reset: gymnasium.Wrapper.reset,
@@ -140,7 +140,7 @@ def _only_constant_items(trace: Trace, arguments: tuple[Any, ...]) -> bool:
 
 
 def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -> Any:
-    """It is `ABSENT` if the function is in no table."""
+    """Call a function through the tables, or return `ABSENT` if it is in none."""
     is_ufunc = type(function) is np.ufunc
     if is_ufunc or function in PURE:
         arguments, keywords = _with_output_by_name(function, arguments, keywords)

@@ -41,7 +41,7 @@ def _is_among(function: Any, functions: Iterable[Any]) -> bool:
 
 
 class Expressions(Trace):
-    """Has a method for each kind of node, named after its class."""
+    """It has a method for each kind of node, named after the node's class."""
 
     frames: list[Frame]
 
@@ -53,7 +53,7 @@ class Expressions(Trace):
 
     @abstractmethod
     def either(self, condition: Lane, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """`branch`, for one that the user wrote."""
+        """Take a branch that the user wrote. It works as `branch` does."""
 
     def evaluate(self, node: ast.AST) -> Any:
         self.budget.spend(1)
@@ -209,7 +209,7 @@ class Expressions(Trace):
         return self.with_unpacked(node.args, call)
 
     def _stopping_early(self, function: Any, items: ast.GeneratorExp, others: list[ast.expr]) -> Any:
-        """`any`, `all` or `next` of a generator, which makes no items after the one that decides."""
+        """Do `any`, `all` or `next` of a generator, which makes no items after the one that decides."""
         exits, defaults = Exits(), [self.evaluate(other) for other in others]
 
         def take_item() -> None:
@@ -236,7 +236,7 @@ class Expressions(Trace):
         return self._iterator(make if self.frames[-1].is_toddles else partial(laziness.made_at_once, self, make))
 
     def using(self, values: Sequence[Any], work: Callable[[], Any], only_collects: bool = False) -> Any:
-        """As `laziness.using`. A stand-in's use of an iterator is checked where the user called it."""
+        """Call `laziness.using`. A stand-in's use of an iterator is checked where the user called it."""
         return (
             work() if not self.lazy or self.frames[-1].is_toddles else laziness.using(self, values, work, only_collects)
         )

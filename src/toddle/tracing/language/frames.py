@@ -38,12 +38,12 @@ class Frame:
         return (self.function.__module__ or "").startswith("toddle.tracing.")
 
     def private(self, name: str) -> str:
-        """An attribute's name as Python rewrites it inside a class."""
+        """Return an attribute's name as Python rewrites it inside a class."""
         classes = self.function.__qualname__.split(".<locals>")[-1].split(".")[:-1]
         return f"_{classes[-1].lstrip('_')}{name}" if classes and name[:2] == "__" != name[-2:] else name
 
     def home_of(self, name: str) -> tuple[Any, str]:
-        """The owner and the name under which a variable is in the heap."""
+        """Return the owner and the name under which a variable is in the heap."""
         if name in self.global_names:
             return self.function.__globals__, name
         if name in self.local_names:
@@ -69,7 +69,7 @@ class Frame:
         trace.write(*self.home_of(name), value)
 
     def forget(self, trace: Trace) -> None:
-        """Spares later branches the merging of its variables."""
+        """Drop the frame's variables, so that later branches need not merge them."""
         for name in () if self.captured else self.local_names:
             trace.store.pop((id(self), f"${name}"), None)
 

@@ -43,7 +43,7 @@ _GYMNASIUMS_FOLDER = str(Path(gymnasium.__file__).parent)
 _GYMNASIUMS_TASKS = str(Path(_GYMNASIUMS_FOLDER, "envs"))
 _DEEPEST = 40
 _ARMS_OF_IF = ("if", "else")
-"""Their events differ from those of a conditional expression on the same line."""
+"""The events of an `if` differ from those of a conditional expression on the same line."""
 EDGE = "at an edge"
 """The event of a comparison whose sides are equal, or nearly so. There the last bit of a sum decides a branch."""
 _NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 1e-4, 1e-9
@@ -86,7 +86,7 @@ class Interpreter(Statements):
         self.either(condition, partial(self.run, node.body), partial(self.run, node.orelse), _ARMS_OF_IF)
 
     def _compare(self, sign: ast.cmpop, left: Any, right: Any) -> Any:
-        """Also reports where floats that were computed meet an edge, so that the audit looks at such an episode."""
+        """Compare, and report where computed floats meet an edge, so that the audit looks at such an episode."""
         result = super()._compare(sign, left, right)
         if type(result) is Symbol and not self.frames[-1].is_toddles:
             node = result.lane.node
@@ -215,14 +215,14 @@ class Interpreter(Statements):
         return number_of(draw, float)
 
     def _check_seeding(self, seed: Any) -> None:
-        """Any other seed would make draws repeat, which compiled episodes cannot do."""
+        """Refuse any seed but the episode's own, which would make draws repeat as compiled episodes cannot."""
         draws = self.read(self.scratch, "draws")
         if seed is not None and not (seed is SEED and self.resets and type(draws) is int and not draws):
             raise Untraceable("it seeds a generator with something other than its episode's seed, or after drawing")
 
 
 def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any:
-    """`kind(...)`, for a class that is in no table."""
+    """Call `kind(...)`, for a user's class, enum, named tuple or dataclass."""
     if isinstance(kind, EnumType) and len(arguments) == 1:
         members: list[Any] = list(kind)
         if type(value := trace.one(arguments[0])) is not Symbol:

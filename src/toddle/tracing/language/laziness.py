@@ -13,7 +13,7 @@ _ADVICE = "Write `list(...)` around it"
 
 
 def made_at_once(trace: Trace, make: Callable[[], Any]) -> Any:
-    """The iterator that `make` gives, with a note of what making its items read and changed."""
+    """Return the iterator that `make` gives, with a note of what making its items read and changed."""
     store, made, earlier_reads = dict(trace.store), set(trace.made), trace.reads
     trace.reads = set()
     try:

@@ -59,7 +59,7 @@ def _has_no_code(statement: ast.stmt) -> bool:
 
 
 def _with_inner(codes: Iterable[Any]) -> list[CodeType]:
-    """With the code of each function that is defined inside them."""
+    """Add the code of each function that is defined inside these."""
     return [each for code in codes if type(code) is CodeType for each in (code, *_with_inner(code.co_consts))]
 
 
@@ -73,11 +73,11 @@ class Coverage:
     """The first line of each branch of an `if`. It is None where that line can run without the event."""
 
     def first_lines(self) -> list[Place]:
-        """The definition of the outermost function, if there is one."""
+        """Return the definition of the outermost function, if there is one."""
         return [Place(code.co_filename, code.co_firstlineno) for code in self.functions][:1]
 
     def unreached(self) -> set[Place]:
-        """The statements of these functions that compiled code does not hold."""
+        """Return the statements of these functions that compiled code does not hold."""
         places = (
             own_line(node, code.co_filename)
             for code, definition in self.functions.items()
@@ -88,7 +88,7 @@ class Coverage:
 
     @contextmanager
     def watching(self) -> Iterator[set[Place]]:
-        """Gives a set that collects the lines of these functions which really run."""
+        """Yield a set that collects the lines of these functions which really run."""
         ran: set[Place] = set()
         codes = _with_inner(self.functions)
         with monitored(sys.monitoring.events.LINE, lambda code, line: ran.add(Place(code.co_filename, line)), codes):
@@ -109,7 +109,7 @@ class Origins:
             self._places.append(place)
 
     def of(self, node: Node) -> list[Place]:
-        """The lines that compute a value, or that choose between its alternatives. The last to run come first."""
+        """Return the lines that compute a value or choose between its alternatives. The last to run come first."""
         places, nodes = dict[Place, None](), [node]
         for each in nodes:
             if each.operation in ("where", "convert") and len(nodes) < _MOST_SEARCHED_NODES:

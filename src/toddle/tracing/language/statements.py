@@ -41,7 +41,7 @@ class Statements(Expressions):
     Global = Nonlocal = Pass
 
     def Import(self, node: ast.Import | ast.ImportFrom) -> None:
-        """Only of modules that are loaded already, which then runs no code."""
+        """Import only modules that are loaded already, which runs no code."""
         for alias in node.names:
             whole = isinstance(node, ast.Import)
             name = (alias.name if alias.asname else alias.name.partition(".")[0]) if whole else node.module  # type: ignore[union-attr]
@@ -93,7 +93,7 @@ class Statements(Expressions):
         return values
 
     def _accessors(self, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:
-        """What reads and what writes the target, whose own parts are evaluated only once."""
+        """Return a reader and a writer of the target, whose own parts are evaluated only once."""
         frame = self.frames[-1]
         if isinstance(target, ast.Name):
             return partial(frame.read, self, target.id), partial(frame.write, self, target.id)
@@ -225,7 +225,7 @@ class Statements(Expressions):
 
 
 def _computes_lazily(node: ast.expr) -> bool:
-    """Whether Python would compute its items between the turns of a loop, which may change what they depend on."""
+    """Tell whether Python would compute these items between the turns of a loop, which may change what they read."""
     if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
         return isinstance(node, ast.GeneratorExp)
     wraps_one = node.func.id in ("zip", "enumerate") and any(map(_computes_lazily, node.args))

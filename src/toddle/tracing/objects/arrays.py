@@ -43,7 +43,7 @@ def memory_owner(array: np.ndarray) -> np.ndarray:
 
 
 def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """Where each of the array's elements lies in its owner's memory."""
+    """Return where each of the array's elements lies in its owner's memory."""
     if array.dtype != owner.dtype or owner.ravel("K").ctypes.data != owner.ctypes.data:
         raise Untraceable("it changes an array that shares its memory in an unusual way")
     places = np.full(array.shape, array.ctypes.data - owner.ctypes.data)
@@ -54,14 +54,14 @@ def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
 
 
 def elements(heap: Heap, array: np.ndarray) -> np.ndarray:
-    """The array's lane values, in its shape."""
+    """Return the array's lane values, in its shape."""
     if heap.is_untouched(owner := memory_owner(array)):
         return constant_lanes(array)
     return heap.read(owner).lanes[_places(array, owner).ravel()].reshape(array.shape)
 
 
 def plain_array(heap: Heap, array: np.ndarray) -> np.ndarray | None:
-    """The array as a real one with today's numbers, or None if they depend on the state."""
+    """Return the array as a real one with its present numbers, or None if they depend on the state."""
     if heap.is_untouched(memory_owner(array)):
         return array
     numbers = [element.constant for element in elements(heap, array).flat]
@@ -79,7 +79,7 @@ def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
 
 
 def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> np.ndarray:
-    """From an object array of lane values and numbers. Its axes lie in memory as those of `like` do."""
+    """Make an array from lane values and numbers. Its axes lie in memory as those of `like` do."""
     values = objects(values)
     charge(values.size / 8)
     made = np.zeros(values.shape, dtype) if like is None else np.zeros_like(like, dtype)
@@ -92,13 +92,13 @@ def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None 
 
 
 def array_or_number(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> Any:
-    """As NumPy gives a result, which is a scalar if it has no dimensions."""
+    """Return a result as NumPy does, which is as a scalar if it has no dimensions."""
     values = objects(values)
     return new_array(heap, values, dtype, like) if values.ndim else number_of(lane(values[()], dtype))
 
 
 def merged_arrays(heap: Heap, value: Any) -> Any:
-    """For reading: a choice among arrays of one shape and type as a single array, which spares a branch for each."""
+    """Merge a choice among arrays of one shape and type into one array to read from, which spares branches."""
     if type(value) is not Choice:
         return value
     alike: dict[Any, list[np.ndarray]] = {}
@@ -119,7 +119,7 @@ def merged_arrays(heap: Heap, value: Any) -> Any:
 
 
 def as_lanes(trace: Trace, value: Any, dtype: np.dtype | None = None) -> tuple[np.ndarray, np.dtype]:
-    """What `np.array(value, dtype)` holds, as an object array of lane values, and its type."""
+    """Return what `np.array(value, dtype)` holds, as an object array of lane values, and its type."""
     found: set[np.dtype] = set()
     in_float32: list[Lane] = []
 
@@ -169,7 +169,7 @@ def _is_sometimes_float32(value: Any) -> bool:
 
 
 def checked_cast(trace: Trace, lanes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """As `astype`. What becomes of a float that the processor cannot convert depends on the processor."""
+    """Cast as `astype` does, and refuse a float that does not fit, since the result would depend on the processor."""
     for value in lanes.flat if dtype.kind in "iu" else ():
         if value.type.kind == "f":
             check_fit(trace, value, INT32 if dtype.itemsize < 4 else dtype)

@@ -38,7 +38,7 @@ class Super:
 
 
 def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
-    """It is `ABSENT` where there is none."""
+    """Return the attribute, which is `ABSENT` where there is none."""
     if (
         type(owner) is Choice
         and all(type(option) is np.ndarray for option in owner.options)
@@ -175,7 +175,7 @@ def _of_table(trace: Trace, table: Any, name: str) -> Any:
 
 
 def _of_real_table(trace: Trace, table: Any, name: str) -> Any:
-    """Also of a date or an index."""
+    """Read an attribute of a real table, a date or an index."""
     if name not in tables.ATTRIBUTES and callable(getattr(type(table), name, None)):
         return Method(table, name)
     return run(trace, getattr, table, name) if hasattr(table, name) else ABSENT
@@ -210,7 +210,7 @@ def write_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
 
 
 def attribute_or_default(trace: Trace, owner: Any, name: Any, *default: Any) -> Any:
-    """`getattr`."""
+    """Do what `getattr` does."""
     if type(name := trace.one(name)) is not str:
         raise Untraceable("an attribute's name depends on the state")
     found = read_attribute(trace, owner, name)

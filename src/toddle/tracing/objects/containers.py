@@ -54,7 +54,7 @@ def entries_of(trace: Trace, mapping: Any) -> Entries:
 
 
 def place_among(trace: Trace, keys: Sequence[Any], key: Any) -> Lane:
-    """Which of the constant keys equals one that depends on the state. It is `len(keys)` if none does."""
+    """Return the place of the constant key that equals one which depends on the state, or `len(keys)` if none does."""
     parts = [trace.one(part) for part in key] if is_tuple(key) else [key]
     rows = [known if is_tuple(key) else (known,) for known in keys]
     whole = all(
@@ -84,14 +84,14 @@ def _place_by_table(keys: np.ndarray, shape: np.ndarray, parts: list[Lane]) -> L
 
 
 def as_hashed(trace: Trace, key: Any) -> Any:
-    """The key as a dict or a set compares it. `np.float32(0.1)` equals 0.1, but has another hash."""
+    """Return the key as a dict or a set compares it. `np.float32(0.1)` equals 0.1, but has another hash."""
     if is_tuple(key := trace.one(key)):
         return tuple(as_hashed(trace, part) for part in key)
     return number_of(lane_of(key, FLOAT64)) if structure(key) == FLOAT32 else key
 
 
 def _constant_key(trace: Trace, key: Any) -> Any:
-    """The key as a real dict would hash it, or `ABSENT` if it depends on the state."""
+    """Return the key as a real dict would hash it, or `ABSENT` if it depends on the state."""
     key = trace.one(key)
     if is_tuple(key):
         parts = [_constant_key(trace, part) for part in key]
@@ -107,7 +107,7 @@ def _constant_key(trace: Trace, key: Any) -> Any:
 
 
 def entry(trace: Trace, mapping: Any, key: Any) -> Any:
-    """A dict's value for the key, which may be `ABSENT`."""
+    """Return a dict's value for the key, which may be `ABSENT`."""
     known, entries = _constant_key(trace, key), entries_of(trace, mapping)
     if known is not ABSENT:
         return entries.get(known, ABSENT)
@@ -153,7 +153,7 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
 
 
 def _item_of_chosen_row(trace: Trace, rows: Any, key: Any) -> Any:
-    """`rows[key]` for a choice of rows, without a branch for each. It is `ABSENT` where that cannot be done."""
+    """Return `rows[key]` for a choice of rows without a branch for each, or `ABSENT` where that cannot be done."""
     if _all_of_kind(rows, (list, tuple, deque)):
         each = [contents(trace, row) for row in rows.options]
         trace.budget.spend(sum(len(items.values) for items in each) // 4)
@@ -225,13 +225,13 @@ def _stay_in_place(entries: Entries, keys: Iterable[Any]) -> bool:
 
 
 def updated(old: Entries, new: Entries) -> Entries:
-    """`old | new`."""
+    """Return `old | new`."""
     changed = {key: or_default(value, old.get(key, ABSENT)) for key, value in new.items()}
     return Entries(old | changed, old.in_order and new.in_order and _stay_in_place(old, new))
 
 
 def or_default(value: Any, default: Any) -> Any:
-    """The value, with the default where it is `ABSENT`."""
+    """Return the value, with the default where it is `ABSENT`."""
     if type(value) is not Choice:
         return default if value is ABSENT else value
     return pick([default if option is ABSENT else option for option in value.options], value.index)

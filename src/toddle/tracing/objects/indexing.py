@@ -37,7 +37,7 @@ class _Selection(NamedTuple):
 
 
 def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
-    """The start and the length of a slice whose ends depend on the state."""
+    """Return the start and the length of a slice whose ends depend on the state."""
     if part.step is not None:
         raise Untraceable("it takes a slice with a step, whose ends depend on the state")
     size = lane(size.lane if type(size) is Symbol else size, INT64)
@@ -62,7 +62,7 @@ def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
 
 
 def _shifted(node: Node) -> tuple[Node | None, int]:
-    """The node as another plus a constant."""
+    """Split the node into another node plus a constant."""
     if node.constant is not None:
         return None, int(node.constant)
     if node.operation in ("add", "subtract"):

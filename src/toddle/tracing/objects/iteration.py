@@ -25,7 +25,7 @@ from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import Choice, Items, Symbol, is_tuple, lane_of, number_of
 
 Turn = tuple[Lane, Callable[[], Any]]
-"""Whether there is such a turn, and what fetches its item."""
+"""A loop's turn: whether there is such a turn, and a function that fetches its item."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ def _item_turn(trace: Trace, items: Items, number: int) -> Turn:
 
 
 def as_list(trace: Trace, value: Any) -> list[Any]:
-    """`list(value)`."""
+    """Do what `list(value)` does."""
     if type(value) is list:
         return new_list(trace, trace.read(value))
     turns, values, length = turns_of(trace, value), [], lane(0, INT64)
@@ -117,7 +117,7 @@ def as_list(trace: Trace, value: Any) -> list[Any]:
 
 
 def counting(trace: Trace, *ends: Any) -> Any:
-    """`range`."""
+    """Do what `range` does."""
     ends = tuple(map(trace.one, ends))
     if not any(type(end) is Symbol for end in ends):
         return attempt(trace, range, *ends)
@@ -161,7 +161,7 @@ def enumerated(trace: Trace, sequence: Any, start: Any = 0) -> Turns:
 
 
 def backwards(trace: Trace, sequence: Any) -> Turns:
-    """`reversed`."""
+    """Do what `reversed` does."""
     sequence = trace.one(sequence)
     length, turns = len(fixed_values(trace, as_list(trace, sequence))), turns_of(trace, sequence)
 
@@ -174,7 +174,7 @@ def backwards(trace: Trace, sequence: Any) -> Turns:
 
 
 def dict_view(trace: Trace, mapping: Any, name: str) -> Turns:
-    """A dict's `keys`, `values` or `items`."""
+    """Return a dict's `keys`, `values` or `items`."""
     keys = contents(trace, mapping).values
 
     def fetch(key: Any) -> Any:

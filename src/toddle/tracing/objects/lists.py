@@ -25,7 +25,7 @@ def new_list(heap: Heap, values: Iterable[Any] | Items) -> list[Any]:
 
 
 def contents(trace: Trace, value: Any) -> Items:
-    """What iterating over a sequence, or over a dict's keys, gives."""
+    """Return the items that iterating over a sequence, or over a dict's keys, gives."""
     if type(value) is Choice and all(is_tuple(x) or type(x) in (list, deque) for x in value.options):
         return pick([contents(trace, option) for option in value.options], value.index)
     value = trace.one(value)
@@ -53,7 +53,7 @@ def check_room(trace: Trace, items: Items) -> None:
 
 
 def fixed_values(trace: Trace, value: Any) -> tuple[Any, ...]:
-    """A sequence's values, for one length at a time."""
+    """Return a sequence's values, for one length at a time."""
     items = contents(trace, value)
     if type(items.length) is not Symbol:
         return items.values[: items.length]
@@ -80,7 +80,7 @@ def replace_item(trace: Trace, target: Any, index: Any, value: Any) -> None:
 
 
 def insert_item(trace: Trace, target: Any, place: Lane | None, value: Any) -> None:
-    """Before `place`, which is at most the length, or else at the end."""
+    """Insert before `place`, which is at most the length, or else at the end."""
     items = trace.read(target)
     values = items.values if type(items.length) is Symbol else items.values[: items.length]
     if place is None and type(items.length) is int:

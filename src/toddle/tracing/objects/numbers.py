@@ -31,7 +31,7 @@ _MOST_DIGITS = 22
 
 
 def scalar(trace: Trace, value: Any) -> Any:
-    """What `float` and its like take: a number, or an array that NumPy lets stand for one."""
+    """Return what `float` and its like take: a number, or an array that NumPy lets stand for one."""
     value = trace.one(merged_arrays(trace, value))
     if type(value) is np.ndarray:
         attempt(trace, float, value)
@@ -46,7 +46,7 @@ def scalar(trace: Trace, value: Any) -> Any:
 
 
 def as_kind(kind: type, trace: Trace, value: Any) -> Any:
-    """`kind(value)`, for `float`, `int` and NumPy's scalar types."""
+    """Return `kind(value)`, for `float`, `int` and NumPy's scalar types."""
     value = trace.one(merged_arrays(trace, value))
     if kind not in PYTHON_KINDS and not is_number(value):
         array = make_array(trace, value, kind, copy=False)
@@ -95,7 +95,7 @@ def _test(name: str, trace: Trace, value: Any) -> Any:
 
 
 def rounded(trace: Trace, number: Any, ndigits: Any = None) -> Any:
-    """`round`."""
+    """Do what `round` does."""
     if (digits := setting(trace, ndigits)) is None:
         return _whole(round, np.rint, trace, number)
     number = scalar(trace, number)

@@ -59,7 +59,7 @@ DATA_ARGUMENTS: dict[Callable[..., Any], int] = {
 }
 """Functions that `lanes.arrays` can run, with how many of their first arguments are arrays or numbers."""
 JOINING = frozenset(_named("concatenate stack hstack vstack column_stack"))
-"""Their first argument is a sequence of arrays."""
+"""These functions take a sequence of arrays as their first argument."""
 REDUCTIONS: dict[Callable[..., Any], np.ufunc] = {
     np.sum: np.add, np.prod: np.multiply, np.max: np.maximum, np.amax: np.maximum, np.min: np.minimum,
     np.amin: np.minimum, np.any: np.logical_or, np.all: np.logical_and,
@@ -69,7 +69,7 @@ _PRODUCTS = frozenset(_named("dot inner matmul"))
 
 
 def whole_setting(trace: Trace, number: Symbol) -> int:
-    """A count that shapes a result, such as a size. Each of its values is compiled apart."""
+    """Return a count that shapes a result, such as a size. Each of its values is compiled apart."""
     (most, event), count = trace.limit("a count", trace.place), whole_lane(trace, number)
     if count.node not in trace.facts:
         trace.report(event, (count < 0) | (count > most))
@@ -77,7 +77,7 @@ def whole_setting(trace: Trace, number: Symbol) -> int:
 
 
 def setting(trace: Trace, value: Any) -> Any:
-    """An argument that must be ordinary Python."""
+    """Return an argument as ordinary Python, which it must be."""
     value = trace.one(value)
     if type(value) is Symbol and value.lane.type.kind in "iu":
         return whole_setting(trace, value)
@@ -135,7 +135,7 @@ def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None
 
 
 def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """One of `DATA_ARGUMENTS` or `JOINING`."""
+    """Call a function of `DATA_ARGUMENTS` or `JOINING`."""
     count = DATA_ARGUMENTS.get(function, 1)
     if function is np.einsum:
         function, arguments = update_wrapper(partial(function, setting(trace, arguments[0])), function), arguments[1:]
@@ -208,7 +208,7 @@ def _within_type(trace: Trace, array: Any, low: Any, high: Any) -> tuple[Any, ..
 def make_array(
     trace: Trace, values: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: Any = "K"
 ) -> Any:
-    """`np.array`."""
+    """Do what `np.array` does."""
     dtype = None if dtype is None else np.dtype(setting(trace, dtype))
     values = trace.one(values if not copy else merged_arrays(trace, values))
     like = None
@@ -239,7 +239,7 @@ def _may_all_be_whole(trace: Trace, value: Any) -> bool:
 
 
 def sum_of_list(trace: Trace, values: Any) -> Any:
-    """`np.sum` of a list whose length depends on the state, without a branch for each length. Otherwise `ABSENT`."""
+    """Do `np.sum` of a list whose length depends on the state, with no branch for each length, or return `ABSENT`."""
     items = trace.read(values) if type(values) in (list, deque) else None
     if not (items and type(items.length) is Symbol and all(structure(x) == "number" for x in items.values)):
         return ABSENT
@@ -253,7 +253,7 @@ def sum_of_list(trace: Trace, values: Any) -> Any:
 
 
 def of_shape_and_type(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that ignores the numbers in its first argument."""
+    """Return a stand-in for the array, for a function that ignores the numbers in its first argument."""
 
     def call(trace: Trace, like: Any, *arguments: Any, **keywords: Any) -> Any:
         like = trace.one(merged_arrays(trace, like))

@@ -120,7 +120,7 @@ def _family(value: Any) -> Any:
 
 
 def _has_simple_equality(value: Any) -> bool:
-    """Whether it differs from every value of another family."""
+    """Tell whether the value differs from every value of another family."""
     if type(value) in _NOT_THE_REAL_OBJECT:
         return False
     by_identity = type(value).__eq__ is object.__eq__ or dataclasses.is_dataclass(value)
@@ -169,7 +169,7 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
 
 
 def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, value: Any) -> Any:
-    """`target += value` and its like. Gives what the target's name is bound to."""
+    """Do `target += value` or its like, and return what the target's name is then bound to."""
     target = trace.one(target)
     if type(target) is np.ndarray:
         lanes, dtype = as_lanes(trace, apply_operator(trace, function, target, value))
@@ -190,7 +190,7 @@ def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, valu
 
 
 def identical(trace: Trace, a: Any, b: Any) -> Any:
-    """`a is b`."""
+    """Return `a is b`."""
     if type(a) is Choice and b is None:
         return number_of(choose([option is None for option in a.options], a.index, BOOL), bool)
     a, b = trace.one(a), trace.one(b)
@@ -206,7 +206,7 @@ def identical(trace: Trace, a: Any, b: Any) -> Any:
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:
-    """`item in container`."""
+    """Return `item in container`."""
     if type(container) is Choice and all(type(option) in (list, tuple) for option in container.options):
         return trace.call(library.contains, container, item)
     container, item = trace.one(container), trace.one(item)

@@ -34,7 +34,7 @@ def is_constant(value: Any) -> bool:
 
 
 def plain(trace: Trace, value: Any) -> Any:
-    """The value as ordinary Python. A container that holds just what the real one does is the real one."""
+    """Return the value as ordinary Python. A container that holds just what the real one does is the real one."""
     kind = type(value)
     if is_constant(value) or kind in (BuiltinFunctionType, np.ufunc) or is_pandas(value):
         return value
@@ -70,7 +70,7 @@ def is_plain(trace: Trace, value: Any) -> bool:
 
 
 def attempt(trace: Trace, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Call it with real arguments. Its error is the real environment's too, on this path."""
+    """Call the function with real arguments. Its error is the real environment's too, on this path."""
     trace.budget.spend(1 + sum(x.size for x in arguments if type(x) is np.ndarray and function is not getitem) / 2000)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -36,7 +36,7 @@ _TOO_LARGE = "a whole number outgrew 64 bits"
 
 
 def operate(trace: Trace, function: Callable[..., Any], *numbers: Any) -> Any:
-    """One of Python's operators."""
+    """Apply one of Python's operators."""
     given = tuple(map(kinds_of, numbers))
     if not (kinds := _result_kinds(function, given)):
         trace.require_types(any(len(own) > 1 for own in given))
@@ -94,7 +94,7 @@ def check_whole_operands(trace: Trace, ufunc: np.ufunc, operands: list[Lane]) ->
 
 
 def _power_of_int(trace: Trace, kinds: frozenset[type], base: Lane, exponent: Lane) -> Any:
-    """It is a float where the exponent is negative."""
+    """An int's power is a float where the exponent is negative."""
     most, event = trace.limit("a negative power", trace.place)
     negative, floats = trace.known(exponent < 0), [base.astype(FLOAT64), exponent.astype(FLOAT64)]
     estimate = compute(np.power, FLOAT64, *floats)
@@ -159,7 +159,7 @@ def check_domain(trace: Trace, operands: list[Lane], result: Lane) -> None:
 
 
 def convert(trace: Trace, number: Any, dtype: np.dtype, checked: bool = False) -> Lane:
-    """A number as a value of `dtype`. It must fit a whole type, but NumPy's whole numbers wrap unless `checked`."""
+    """Convert a number to `dtype`. It must fit a whole type, but NumPy's whole numbers wrap unless `checked`."""
     if dtype.kind in "iu":
         bounds = np.iinfo(dtype)
         if type(number) is not Symbol and isinstance(number, int):
@@ -184,7 +184,7 @@ def check_fit(trace: Trace, value: Lane, dtype: np.dtype) -> None:
 
 
 def whole_lane(trace: Trace, number: Any) -> Lane:
-    """An index or a count, as int64."""
+    """Return an index or a count, as int64."""
     if dtype_of(kinds_of(number)).kind == "f":
         if all(issubclass(kind, float | np.floating) for kind in kinds_of(number)):
             trace.fail("a float was used as an index")
@@ -193,7 +193,7 @@ def whole_lane(trace: Trace, number: Any) -> Lane:
 
 
 def position(trace: Trace, index: Any, length: Any) -> Lane:
-    """An index as counted from the front, which must be below `length`."""
+    """Return an index as counted from the front, which must be below `length`."""
     place, size = whole_lane(trace, index), lane_of(length, INT64)
     place = select(place < 0, place + size, place)
     trace.require((place >= 0) & (place < size), "an index was out of range")

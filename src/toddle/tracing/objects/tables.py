@@ -15,7 +15,7 @@ from toddle.tracing.paths.values import ABSENT, LOST, Entries, Symbol, is_number
 
 ATTRIBUTES = frozenset("iloc loc iat at values shape size columns index empty dtype dtypes name T".split())
 METHODS = frozenset("to_numpy tolist to_list to_dict mean std sum min max median astype copy get item abs".split())
-"""What is used of a table for real. None of it changes the table."""
+"""These methods of a table are run for real. None of them changes the table."""
 REDUCTIONS = frozenset(("mean", "std", "sum", "min", "max"))
 _MOST_COLUMNS = 64
 
@@ -33,7 +33,7 @@ class Row:
 
 
 def row_entries(heap: Any, value: Any) -> Entries | None:
-    """The values of a single row, or None for anything else. Only its numbers can be kept."""
+    """Return the values of a single row, or None for anything else. Only its numbers can be kept."""
     if type(value) is Row:
         return value.entries
     is_chosen = type(value) is Rows and value.table.ndim == 2 and type(value.rows) is Symbol
@@ -61,7 +61,7 @@ class Rows:
         return self.table.ndim == 1 and not self.table.hasnans
 
     def as_array(self, trace: Trace, dtype: Any = None) -> Any:
-        """A number, for one row of a series."""
+        """Return the rows as an array, or as a number for one row of a series."""
         values = np.ascontiguousarray(attempt(trace, self.table.to_numpy, dtype))
         trace.budget.spend(values.size // 1000)
         return read_part(trace, trace.new(values), self.rows)
@@ -82,7 +82,7 @@ def _rows(trace: Trace, table: Any, rows: Any) -> Any:
 
 
 def read_rows(trace: Trace, source: Any, key: Any) -> Any:
-    """`source[key]`, where `source` is a series, or a table's `iloc`, `loc`, `iat` or `at`."""
+    """Return `source[key]`, where `source` is a series, or a table's `iloc`, `loc`, `iat` or `at`."""
     if type(source) is Row:
         return trace.present(source.get(trace, key, ABSENT), "a row had no such column")
     if type(source) is Rows:

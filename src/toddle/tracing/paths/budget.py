@@ -19,7 +19,7 @@ class Budget:
 
     @contextmanager
     def charged(self) -> Iterator[None]:
-        """Inside, `charge` spends from this budget."""
+        """Make `charge` spend from this budget, inside the block."""
         token = _charged.set(self)
         try:
             yield
@@ -31,6 +31,6 @@ _charged: ContextVar[Budget | None] = ContextVar("charged", default=None)
 
 
 def charge(work: float) -> None:
-    """For code that also reads real states, which costs no budget."""
+    """Spend from the budget that is being charged, if any. Code that also reads real states calls this."""
     if budget := _charged.get():
         budget.spend(work)

@@ -55,7 +55,7 @@ class Heap:
         return self.first_value(location)
 
     def first_value(self, location: Location) -> Any:
-        """What the location holds where no write has reached."""
+        """Return what the location holds where no write has reached."""
         if location not in self._first:
             self._first[location] = real_value(self.owners[location[0]], location[1])
             self.note_read(location)
@@ -71,7 +71,7 @@ class Heap:
         self._real_objects.update(map(id, values))
 
     def was_read(self, value: Any) -> bool:
-        """Whether a real location holds this very object."""
+        """Return whether a real location holds this very object."""
         return id(value) in self._real_objects
 
     def note_read(self, location: Location) -> None:
@@ -126,7 +126,7 @@ class Heap:
         self.read_only[id(copy)] = "a view of an array, whose place varies"
 
     def is_untouched(self, container: Any) -> bool:
-        """Whether a list, dict or array holds just what the real one does."""
+        """Return whether a list, dict or array holds just what the real one does."""
         location = id(container), CONTENTS
         for owner, held in self.snapshots.get(id(container), ()):
             if self.store.get((id(owner), CONTENTS)) is not held:
@@ -158,7 +158,7 @@ def _is_slot(name: str, value: Any) -> bool:
 
 
 def real_value(owner: Any, name: str) -> Any:
-    """What a location really holds now."""
+    """Return what a location really holds now."""
     if name == CONTENTS:
         if isinstance(owner, np.ndarray):
             return Cells(constant_lanes(owner.ravel("K")))
@@ -173,7 +173,7 @@ def real_value(owner: Any, name: str) -> Any:
 
 
 def constant_lanes(array: np.ndarray) -> np.ndarray:
-    """An array's numbers as an object array of lane values."""
+    """Return an array's numbers as an object array of lane values."""
     if array.dtype.type not in NUMBER_KINDS:
         raise Untraceable(f"it computes with an array of type {array.dtype}")
     if array.size > MOST_CELLS:

@@ -84,7 +84,7 @@ def pick(options: Sequence[Any], index: Lane) -> Any:
 
 
 def merged_numbers(value: Any) -> Any:
-    """For a use in which their types do not matter: a choice of wide numbers as one, which spares a branch for each."""
+    """Merge a choice of wide numbers into one, for a use in which their types do not matter. That spares branches."""
     is_wide = type(value) is Choice and all(structure(option) == "number" for option in value.options)
     return _merge(value.options, value.index) if is_wide else value
 
@@ -133,7 +133,7 @@ def _merge(alike: Sequence[Any], index: Lane) -> Any:
 
 
 def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
-    """`numbers[index]`, of plain numbers and lane values."""
+    """Return `numbers[index]`, where the numbers are plain ones or lane values."""
     if len(numbers) > _MOST_COMPARED:
         known = [number.constant if isinstance(number, Lane) else number for number in numbers]
         if all(number is not None for number in known):
@@ -150,7 +150,7 @@ def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
 
 
 def read_table(entries: np.ndarray, index: Lane) -> Lane:
-    """`entries[index]`, of a flat array of constants."""
+    """Return `entries[index]`, where the entries are a flat array of constants."""
     charge(entries.size / 10_000)
     if (entries == entries[0]).all() and (np.signbit(entries) == np.signbit(entries[0])).all():
         return lane_of(entries[0])
@@ -160,5 +160,5 @@ def read_table(entries: np.ndarray, index: Lane) -> Lane:
 
 @lru_cache(maxsize=256)
 def _table(data: bytes, dtype: np.dtype) -> Table:
-    """Equal tables are one, so that equal look-ups are one node."""
+    """Equal tables become one object, so that equal look-ups become one node."""
     return Table(np.frombuffer(data, dtype))

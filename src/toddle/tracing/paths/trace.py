@@ -26,7 +26,7 @@ TYPES_MATTER = Event("limit", "a result depends on the type of a number that has
 
 class Path(NamedTuple):
     guard: Lane
-    """Where it is taken."""
+    """The condition under which the path is taken."""
     store: dict[Location, Any]
     facts: dict[Node, Any]
     """The values of the conditions and indices that led to it."""
@@ -70,10 +70,10 @@ class Trace(Heap, ABC):
         self.iterators: set[int] = set()
         """Lists and `Turns` that stand for iterators or a dict's views. They are right only if used at once."""
         self.lazy: dict[int, Effects] = {}
-        """Those of them whose items Python would compute one at a time."""
+        """The effects of each such iterator whose items Python would compute one at a time."""
         self.open_tries = 0
         self.caught: list[Lane] = []
-        """Where an error happens inside a `try`."""
+        """The conditions under which an error happens inside a `try`."""
 
     @property
     @abstractmethod
@@ -107,7 +107,7 @@ class Trace(Heap, ABC):
         return Event("error", what, self.place)
 
     def limit(self, what: str, place: Place | None) -> tuple[int, Event]:
-        """How much room compiled code has for something, and the event to report where that is too little."""
+        """Return how much room compiled code has for something, and the event to report where that is too little."""
         event = Event("limit", what, place)
         return self.limits.get(event, FIRST_LIMIT), event
 
@@ -122,7 +122,7 @@ class Trace(Heap, ABC):
             self.report(TYPES_MATTER, needed)
 
     def check_promotion(self, *kinds: frozenset[type]) -> None:
-        """For operands that may have these types. Python's numbers take a narrow type, and NumPy's widen it."""
+        """Check that the result's type is known. Python's numbers take a narrow type, and NumPy's widen it."""
         if any(len(own) > 1 for own in kinds):
             met = {dtype_of(frozenset(combination)) for combination in product(*kinds)}
             if len(met) > 1 and not met <= WIDE_TYPES:
@@ -131,7 +131,7 @@ class Trace(Heap, ABC):
                 self.require_types()
 
     def known(self, condition: Lane) -> Lane:
-        """The condition, as a constant if the path decides it."""
+        """Return the condition, as a constant if the path decides it."""
         node = condition.node
         if node.operation == "invert" and node.operands[0] in self.facts:
             return lane(not self.facts[node.operands[0]], BOOL)
@@ -143,7 +143,7 @@ class Trace(Heap, ABC):
         return self._fork([(condition, {}, then), (~condition, {}, otherwise)])
 
     def settle(self, index: Lane, count: int) -> int:
-        """The value of an index below `count`. The nearest `deciding` runs its work again for each."""
+        """Return the value of an index below `count`. The nearest `deciding` runs its work again for each."""
         if index.constant is not None:
             return int(index.constant)
         if index.node in self.facts:
@@ -153,7 +153,7 @@ class Trace(Heap, ABC):
         raise _Undecided(index, count)
 
     def one(self, value: Any) -> Any:
-        """A value that is not a `Choice`."""
+        """Return the value, or if it is a `Choice`, the option that this path settles on."""
         return value.options[self.settle(value.index, len(value.options))] if type(value) is Choice else value
 
     def deciding(self, work: Callable[[], Any]) -> Any:
@@ -165,7 +165,7 @@ class Trace(Heap, ABC):
         return self._fork([(index == i, {index.node: i}, lambda: self.deciding(work)) for i in range(count)])
 
     def present(self, value: Any, error: str) -> Any:
-        """The value, which the real environment would miss with an error where it is `ABSENT`."""
+        """Return the value, and report an error where it is `ABSENT`, as the real environment would raise one."""
         if value is ABSENT:
             self.fail(error)
         if not may_be_absent(value):

@@ -20,11 +20,11 @@ WIDE_TYPES = frozenset((BOOL, INT64, FLOAT64))
 
 class Marker(Enum):
     ABSENT = "no value"
-    """Of an unset variable, attribute or key."""
+    """It stands for a variable, attribute or key that is not set."""
     TEXT = "text that changes during an episode"
-    """It may be passed around and printed, and not read."""
+    """It stands for text that depends on the state, which may be passed around and printed, but not read."""
     SEED = "the episode's seed"
-    """It may seed a generator, and not be read."""
+    """It stands for the seed that `reset` is given, which may seed a generator, but may not be read."""
     LOST = "an object that compiled code cannot keep from one step to the next"
 
 
@@ -95,7 +95,7 @@ def is_tuple(value: Any) -> bool:
 
 
 def same_tuple(like: tuple[Any, ...], values: Any) -> tuple[Any, ...]:
-    """`values` as a tuple with the field names of `like`, if it has any."""
+    """Return `values` as a tuple with the field names of `like`, if it has any."""
     return tuple.__new__(type(like), values)
 
 
@@ -105,7 +105,7 @@ def kinds_of(number: Any) -> frozenset[type]:
 
 @cache
 def dtype_of(kinds: frozenset[type]) -> np.dtype:
-    """By NumPy's rule, in which Python's own numbers take the type that they meet."""
+    """Return the type of a result by NumPy's rule, in which Python's own numbers take the type that they meet."""
     return np.result_type(*(kind(1) for kind in kinds))
 
 
@@ -115,7 +115,7 @@ def lane_of(number: Any, dtype: Any = None) -> Lane:
 
 
 def number_of(value: Lane, *kinds: type) -> Any:
-    """A `Symbol`, or the plain number if the lane value is a constant of one kind. By default it is NumPy's."""
+    """Return a `Symbol`, or a plain number for a constant of one kind. The kind is NumPy's unless one is given."""
     possible = frozenset(kinds or (value.type.type,))
     value = value.astype(dtype_of(possible))
     if value.constant is not None and len(possible) == 1:
