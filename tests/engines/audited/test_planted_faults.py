@@ -7,6 +7,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+from ordinary_envs import Drone
 
 import toddle
 from toddle.core.randomness import derive
@@ -46,6 +47,11 @@ def failure(env):
     with pytest.raises(toddle.InputError, match="failed the audit") as raised:
         open_engine(resolve_task(env), "native", 1)
     return str(raised.value)
+
+
+def test_a_right_copy_passes_though_a_step_limit_ends_its_noisy_episodes():
+    with open_engine(resolve_task(Drone, max_steps=5), "native", 1) as engine:
+        assert engine.audit.agrees
 
 
 def plant(monkeypatch, function, wrong):

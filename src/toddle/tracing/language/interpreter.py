@@ -79,7 +79,8 @@ class Interpreter(Statements):
     def If(self, node: ast.If) -> None:
         condition, place = self.test(node.test), self.frames[-1].place
         for name, arm in zip(_ARMS_OF_IF, (node.body, node.orelse), strict=True):
-            if arm and not self.frames[-1].is_toddles:
+            # Real episodes are watched only in the functions that count for coverage.
+            if arm and self.frames[-1].function.__code__ in self.coverage.functions:
                 event, arms = Event("branch", name, place), self.coverage.arms
                 is_reported = condition.constant is None and arms.get(event, True)
                 arms[event] = own_line(arm[0], place.file) if is_reported else None

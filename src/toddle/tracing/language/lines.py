@@ -46,7 +46,7 @@ _MOST_NAMED_LINES, _MOST_SEARCHED_NODES = 2, 200
 
 
 def own_line(statement: ast.stmt, file: str) -> Place | None:
-    """The statement's place if it begins its line. Python then reports that line only when the statement runs."""
+    """Return the statement's place if it begins its line. Python then reports the line only when it runs."""
     if _has_no_code(statement):
         return None
     before = linecache.getline(file, statement.lineno)[: statement.col_offset]

@@ -58,7 +58,7 @@ def has_either_precision(value: Any) -> bool:
 
 
 def pick(options: Sequence[Any], index: Lane) -> Any:
-    """`options[index]`. The index is in range wherever the result matters, and may be a truth if there are two."""
+    """Return `options[index]`. The index is in range wherever it matters. With two options it may be a truth."""
     charge(len(options) / 16)
     if index.constant is not None:
         return options[min(max(int(index.constant), 0), len(options) - 1)]
