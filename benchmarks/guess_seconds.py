@@ -10,7 +10,7 @@ import gymnasium
 
 import toddle
 from benchmarks.table import figure, header, row
-from toddle.experiments.guess_clock import Clock
+from toddle.experiments.timing import GuessClock
 
 
 class Slowed(gymnasium.Wrapper):
@@ -44,8 +44,8 @@ CASES = {
 
 
 def main(seconds=8.0, *names):
-    starts, start = [], Clock.start
-    Clock.start = lambda clock, spent: starts.append(time.perf_counter()) or start(clock, spent)
+    starts, start = [], GuessClock.start
+    GuessClock.start = lambda clock, spent: starts.append(time.perf_counter()) or start(clock, spent)
     header(f"guess --seconds {seconds}", "Task", "Start-up, s", "After it, s", "Networks", "Episodes each", "Fresh")
     for name in names or CASES:
         began = time.perf_counter()

@@ -32,9 +32,9 @@ from toddle.experiments.evolve.plan import evolve
 from toddle.experiments.guess import guess
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import architecture_for, settle
+from toddle.experiments.timing import trial_batch
 from toddle.lanes.llvm.machine import register_floats
 from toddle.runs.store import Store
-from toddle.studies.playing.sizing import trial_batch
 from toddle.tasks.resolve import resolve_task
 
 BIPED = "toddle/BipedWalk-v0"

@@ -64,7 +64,7 @@ class World:
         return engine
 
     def install(self, monkeypatch):
-        for module in ("setup", "stored_engine", "fallback", "evaluate"):
+        for module in ("setup", "fallback", "evaluate"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
         monkeypatch.setattr("toddle.studies.playing.engines.open_engine", self.open_engine)
         monkeypatch.setattr("toddle.experiments.stored_returns.InlineGymEngine", Real)

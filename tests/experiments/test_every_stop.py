@@ -104,7 +104,7 @@ def test_a_study_whose_fallback_fails_keeps_its_results_and_tables(world, tmp_pa
         return engine
 
     monkeypatch.setattr("toddle.studies.playing.engines.open_engine", crashing)
-    monkeypatch.setattr("toddle.experiments.stored_engine.open_engine", crashing)
+    monkeypatch.setattr("toddle.experiments.setup.open_engine", crashing)
     assert all(cell["error"] for cell in toddle.resume(tmp_path, task=Aim, seeds=2, **QUIET).summary["cells"])
     assert (contents(tmp_path), (tmp_path / "repeats.csv").read_bytes()) == (before, table)
 

@@ -13,7 +13,7 @@ import toddle
 from toddle.analysis.guessing import summarise
 from toddle.core.spaces import Choices
 from toddle.experiments import guess as experiment
-from toddle.experiments.baselines import constant_outputs
+from toddle.experiments.guess_checks import constant_outputs
 from toddle.lanes import where
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses

@@ -1,9 +1,6 @@
 """`toddle.evolve`."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from toddle.analysis.records import EvolveSummary
@@ -13,15 +10,14 @@ from toddle.api.run import Run
 from toddle.core.console import progress_bar, say, silenced
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
-from toddle.engines.base import AuditFailure
 from toddle.experiments.evolve import plan
 from toddle.experiments.evolve.loop import Callback, Generation
 from toddle.experiments.evolve.opening import open_search, restarted_search
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions, default_budget, resolve
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.evolve.stopping import describe_limits, why_stopped
-from toddle.experiments.fallback import on_real_engine, restart
-from toddle.experiments.setup import prepared
+from toddle.experiments.fallback import play_run
+from toddle.experiments.setup import Setup, prepared
 from toddle.runs.store import Store
 
 
@@ -41,18 +37,13 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[E
 
 
 def evolving(search: SearchState, callback: Callback | None) -> Job:
-    setup = search.setup
+    def play(store: Store) -> None:
+        def on_engine(setup: Setup[EvolveOptions]) -> None:
+            finish(search if setup is search.setup else restarted_search(setup, search), store, callback)
 
-    @contextmanager
-    def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
-        with on_real_engine(setup, failure) as real:
-            budget = default_budget(real) if real.choice.default_budget else {}
-            restart(store, real, budget)
-            yield evolving(restarted_search(real.with_options(budget), search), callback)
+        play_run(search.setup, store, on_engine, default_budget)
 
-    return Job(
-        partial(finish, search, callback=callback), setup.task, fall_back if setup.choice.may_fall_back else None
-    )
+    return Job(play, search.setup.task)
 
 
 def finish(search: SearchState, store: Store, callback: Callback | None = None) -> None:

@@ -1,7 +1,6 @@
 """How a guess, an evolve run or a study is stored and played to its end, whether it is new or resumed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,8 +25,6 @@ class Job:
     """Brings the run in a store, new or unfinished, to its end."""
     task: Task | None = None
     """None for a study, which may have several."""
-    fall_back: Callable[[Store, AuditFailure], AbstractContextManager[Job]] | None = None
-    """Begins the run again, and gives the job on the real engine. None if the engine may not change."""
     decided: Mapping[str, int | None] = field(default_factory=dict)
     """The limits that toddle chose as it reopened the run."""
     choice: EngineChoice | None = None
@@ -51,21 +48,10 @@ class Job:
 
     def _finish(self, store: Store, given: SearchOptions | ResumeOptions) -> Run:
         try:
-            self._play_on_a_sound_engine(store)
+            self.play(store)
         except AuditFailure as failure:
             store.end_on_failed_audit(str(failure))
             kept = "It stays as it last finished. " if store.as_it_last_finished() is not store else ""
             say(f"The run cannot go on with the engine that you chose. {kept}A new one can use --engine auto.")
             raise
         return Run(store, self.task, given.task, given.env_args) if self.task else as_run(store)
-
-    def _play_on_a_sound_engine(self, store: Store) -> None:
-        job = self
-        with ExitStack() as engines:
-            while True:
-                try:
-                    return job.play(store)
-                except AuditFailure as failure:
-                    if job.fall_back is None:
-                        raise
-                    job = engines.enter_context(job.fall_back(store, failure))

@@ -74,11 +74,10 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
     decided: Totals = {
         name: None for name in cast(list[str], store.record.summary.get("shortened", [])) if name != "samples"
     }
-    setup: Setup[Any]
     with reopened(store, TimedGuessOptions, asked, totals | decided) as setup:
         if asked.seconds and not asked.samples:
             decided["samples"] = max(setup.options.samples or 0, guess.samples_with_room(setup.options))
-            setup = setup.with_options({"samples": decided["samples"]})
+            setup = setup.with_options(samples=decided["samples"])
         guess.check_size(setup.options)
         yield replace(guessing(setup), decided=decided)
 
@@ -90,7 +89,7 @@ def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]
         if budget:
             setup = setup.with_default_budget(budget)
         elif asked.limited:
-            setup = replace(setup, choice=setup.choice.model_copy(update={"default_budget": False}))
+            setup = replace(setup, choice=setup.choice.changed(default_budget=False))
         job = evolving(_reopened_search(setup, store), asked.callback)
         yield replace(job, decided=budget, choice=setup.choice)
 

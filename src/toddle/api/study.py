@@ -13,12 +13,11 @@ from toddle.api.study_run import Study
 from toddle.core.console import progress_bar, say, signs_of_life, silenced
 from toddle.core.secrets import remember_secrets, secrets_in, study_without_secrets
 from toddle.core.validation import parse
-from toddle.engines.base import AuditFailure
 from toddle.runs.store import Record, Store
 from toddle.studies.design.file import GIVEN_KEYS, StudyFile, read_study
 from toddle.studies.design.stored import Design
-from toddle.studies.playing import fallback
 from toddle.studies.playing import run as experiment
+from toddle.studies.playing.fallback import play_study
 from toddle.studies.playing.fitting import fitted
 from toddle.studies.playing.forecast import forecast
 from toddle.studies.playing.prepare import Prepared, prepare
@@ -63,20 +62,11 @@ def _prepared(given: StudySource, options: dict[str, Any]) -> Iterator[Prepared]
 
 def studying(prepared: Prepared) -> Job:
     def play(store: Store) -> None:
-        nonlocal prepared
         with signs_of_life("Sizing the study"):
-            prepared = fitted(prepared, store)
-        _play(prepared, store)
+            sized = fitted(prepared, store)
+        play_study(sized, store, lambda study: _play(study, store))
 
-    @contextmanager
-    def fall_back(store: Store, failure: AuditFailure) -> Iterator[Job]:
-        if not isinstance(failure, fallback.CellAuditFailure):  # Sizing has found that the engine may not change.
-            raise failure
-        moved = fallback.on_real_engine(prepared, failure.cell, failure)
-        fallback.begin_again(store, moved, fallback.compiled_cells(prepared, failure.cell), failure)
-        yield studying(moved)
-
-    return Job(play, fall_back=fall_back)
+    return Job(play)
 
 
 def _play(prepared: Prepared, store: Store) -> None:

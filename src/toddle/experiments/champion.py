@@ -1,6 +1,7 @@
 """Choosing the champion, and scoring it on episodes that played no part in the choice."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +11,30 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream, skipping, stream_key
 from toddle.engines.base import Batch, Plan
-from toddle.experiments.guess_checks import ExtraEpisodes
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
+
+
+class ExtraEpisodes:
+    """The episodes that may be left out: the solvers' retries, and those that a claim adds to `final_episodes`.
+
+    They are granted in the order asked, until the first refusal. So `played` is all that it takes to repeat the grants.
+    """
+
+    def __init__(self, most: int | None = None, has_time_for: Callable[[float], bool] = lambda seconds: True) -> None:
+        self._most, self._has_time_for = most, has_time_for
+        self.played, self._over_the_limit, self.out_of_time = 0, False, False
+
+    def grant(self, episodes: int, seconds: float) -> bool:
+        """Whether these episodes, which are forecast to take so many seconds, may be played."""
+        self._over_the_limit |= self._most is not None and self.played + episodes > self._most
+        self.out_of_time |= not (self._over_the_limit or self._has_time_for(seconds))
+        if self._over_the_limit or self.out_of_time:
+            return False
+        self.played += episodes
+        return True
 
 
 def shared_keys(seed: int, stream: Stream, genomes: int) -> np.ndarray:

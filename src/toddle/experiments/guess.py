@@ -17,12 +17,18 @@ from toddle.analysis.solved import Claim
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import play_baselines, prepare_baselines, random_action_moments
-from toddle.experiments.champion import best_finalist, play_champion
-from toddle.experiments.guess_checks import CHUNK_EPISODES, CHUNK_GENES, Checks, ExtraEpisodes
-from toddle.experiments.guess_clock import Clock
+from toddle.experiments.champion import ExtraEpisodes, best_finalist, play_champion
+from toddle.experiments.guess_checks import (
+    CHUNK_EPISODES,
+    CHUNK_GENES,
+    Checks,
+    play_baselines,
+    prepare_baselines,
+    random_action_moments,
+)
 from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.experiments.setup import Setup
+from toddle.experiments.timing import GuessClock
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import FIRST_RELEASE_SPREAD, Scaling
 from toddle.runs.folder import check_room, free_bytes
@@ -60,7 +66,7 @@ def guess(
     store: Store,
     show: Callable[..., None] = lambda done, checking=False: None,
     decide: bool = True,
-    clock: Clock | None = None,
+    clock: GuessClock | None = None,
 ) -> Plan[GuessSummary]:
     """Bring the run in `store`, new or unfinished, to its end. `show` is told how many networks are done.
 
@@ -76,7 +82,7 @@ def guess(
     show(progress["samples"], checking=True)
     extra = ExtraEpisodes(options.extra_episodes)
     if clock:
-        setup = setup.with_final_episodes(clock.final_episodes())
+        setup = replace(setup, final_episodes=clock.final_episodes())
         extra = ExtraEpisodes(options.extra_episodes, clock.has_time_for)
     sample, search_score = yield from _check(setup, store, guesses, scaling, decide, extra, clock)
 
@@ -85,13 +91,14 @@ def guess(
     spent = setup.summary(progress["samples"] * options.episodes, progress["steps"], progress["seconds"])
     played = {"samples": progress["samples"], "final_episodes": setup.final_episodes}
     played |= {"extra_episodes": extra.played} if extra.out_of_time else {}
-    shortened = [name for name, value in played.items() if value != getattr(options, name)]
+    asked = options.model_dump(include=set(played))
+    shortened = [name for name, value in played.items() if value != asked[name]]
     summary: GuessSummary = {**spent, **findings, "shortened": shortened}
     store.commit(finished=True, summary=summary, options=store.record.options | played)
     return summary
 
 
-def _start(clock: Clock, setup: Setup[GuessOptions], store: Store, guesses: Guesses) -> None:
+def _start(clock: GuessClock, setup: Setup[GuessOptions], store: Store, guesses: Guesses) -> None:
     """Get start-up over with, and tell the clock of the networks that a resumed run has played."""
     scaling = (
         Scaling(*np.ones((2, setup.architecture.inputs), np.float32)) if setup.options.scale_observations else None
@@ -110,7 +117,7 @@ def _check(
     scaling: Scaling | None,
     decide: bool,
     extra: ExtraEpisodes,
-    clock: Clock | None,
+    clock: GuessClock | None,
 ) -> Plan[tuple[int, float]]:
     """Play and store all that follows the search. Gives the champion's place among the guesses, and its score."""
     checks, threshold = Checks.of(setup), setup.options.threshold
@@ -120,7 +127,8 @@ def _check(
     best = yield from best_finalist(setup.architecture, genomes, scaling, setup.seed, checks.finalist_episodes)
     policy = setup.task.policy(setup.architecture, genomes[best], scaling)
     retries = len(solvers) * checks.solver_episodes
-    if losses and retries and extra.grant(retries, clock.seconds_of_retries(checks, len(solvers)) if clock else 0):
+    seconds = clock.cost(setup.final_episodes).retries(len(solvers)) if clock else 0
+    if losses and retries and extra.grant(retries, seconds):
         keys = derive(stream_key(setup.seed, Stream.CONFIRMATION), solvers)
         retried = Batch(setup.architecture, guesses.draw(solvers), keys, checks.solver_episodes, scaling)
         outcome = yield replace(retried, spot_checks=checks.spot_checks)
@@ -157,7 +165,7 @@ def _search(
     guesses: Guesses,
     scaling: Scaling | None,
     show: Callable[[int], None],
-    clock: Clock | None,
+    clock: GuessClock | None,
 ) -> Plan[_Progress]:
     """Play the samples not yet stored, in chunks sized by the clock. Their size cannot change a result."""
     episodes, key = setup.options.episodes, stream_key(setup.seed, Stream.SEARCH)

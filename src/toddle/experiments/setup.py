@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Literal, cast
+from typing import Any, Literal, NoReturn, cast
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
@@ -15,16 +15,16 @@ from toddle.core.arrays import Arrays
 from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
 from toddle.core.files import plain
+from toddle.core.limits import MAX_WORKERS
 from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
-from toddle.engines.base import Engine
+from toddle.engines.base import AuditFailure, Batch, Engine
 from toddle.engines.choose import open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
-from toddle.experiments.stored_engine import open_chosen_engine
 from toddle.policy.architecture import Architecture
 from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.folder import check_unused
@@ -69,15 +69,12 @@ class Setup[Options: SearchOptions = SearchOptions]:
         assert isinstance(self.options, kind)
         return cast(Setup[Kind], self)
 
-    def with_options(self, changes: Mapping[str, Any]) -> Setup[Options]:
-        return replace(self, options=self.options.model_copy(update=changes))
-
-    def with_final_episodes(self, episodes: int) -> Setup[Options]:
-        return replace(self.with_options({"final_episodes": episodes}), final_episodes=episodes)
+    def with_options(self, **changes: Any) -> Setup[Options]:
+        return replace(self, options=self.options.changed(**changes))
 
     def with_default_budget(self, budget: Mapping[str, int]) -> Setup[Options]:
-        """The setup with limits that toddle chose for this engine."""
-        return replace(self.with_options(budget), choice=self.choice.model_copy(update={"default_budget": True}))
+        """Return the setup with limits that toddle chose for this engine."""
+        return replace(self.with_options(**budget), choice=self.choice.changed(default_budget=True))
 
     def record(self, command: Literal["guess", "evolve"]) -> Record:
         """What a new run stores before it plays."""
@@ -135,17 +132,17 @@ def settle[Options: SearchOptions](
     engine.admit(architecture)
     seed = draw_seed() if options.seed is None else options.seed
     final_episodes = options.final_episodes or engine.fresh_episodes
-    decided = {
-        "task": task.spec.name,
-        "metric": task.spec.metric,
-        "max_steps": task.spec.max_steps,
-        "threshold": task.spec.threshold,
-        "engine": engine.name,
-        "workers": engine.workers,
-        "seed": seed,
-        "final_episodes": final_episodes,
-    }
-    return Setup(options.model_copy(update=decided), task, architecture, engine, seed, final_episodes, choice)
+    decided = options.changed(
+        task=task.spec.name,
+        metric=task.spec.metric,
+        max_steps=task.spec.max_steps,
+        threshold=task.spec.threshold,
+        engine=engine.name,
+        workers=min(engine.workers, MAX_WORKERS),
+        seed=seed,
+        final_episodes=final_episodes,
+    )
+    return Setup(decided, task, architecture, engine, seed, final_episodes, choice)
 
 
 @contextmanager
@@ -199,3 +196,32 @@ def new_folder(command: str, name: str) -> Path:
     """A folder under runs/. Its random ending keeps apart runs that start in the same second."""
     slug = re.sub(r"[^\w.]+", "-", Path(name).name).strip("-.")[:60]
     return Path("runs", f"{command}-{slug}-{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}")
+
+
+class _NoLongerCompiled(Engine):
+    """Stands for the native engine on a task that it compiled earlier in the run, and now refuses."""
+
+    name = "native"
+
+    def __init__(self, task: Task, workers: int, refusal: str) -> None:
+        super().__init__(task, workers)
+        self._refusal = refusal
+
+    def play(self, batch: Batch) -> NoReturn:
+        raise AuditFailure(self._refusal)
+
+
+def open_chosen_engine(
+    task: Task, name: str, choice: EngineChoice | None, workers: int | None, ray: str | None
+) -> Engine:
+    """The engine of that name. `choice` is given if the run chose it earlier.
+
+    If `auto` chose to compile the task and no longer does, the first batch fails as an audit does.
+    """
+    if not (name == "native" and choice and choice.may_fall_back):
+        return open_engine(task, name, workers, ray)
+    engine = open_engine(task, "auto", workers, ray)
+    if engine.name == name:
+        return engine
+    engine.close()
+    return _NoLongerCompiled(task, engine.workers, engine.reason or "It can no longer be compiled.")

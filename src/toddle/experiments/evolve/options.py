@@ -92,7 +92,7 @@ def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
         decided |= _network_of(origin, options)
         decided["settings"] |= _steps_near(origin, options)
         architecture = origin.architecture
-    setup = replace(setup.with_options(decided), architecture=architecture)
+    setup = replace(setup.with_options(**decided), architecture=architecture)
     return setup if options.limited else setup.with_default_budget(default_budget(setup))
 
 

@@ -5,7 +5,8 @@ Only a task's two speeds come from the clock. All else follows from them and the
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from toddle.analysis.records import known
 from toddle.analysis.wording import counted
 from toddle.core.console import say
 from toddle.core.randomness import Stream, derive, stream_key
-from toddle.engines.base import AuditFailure
+from toddle.experiments.options import GuessOptions
+from toddle.experiments.timing import CLAIM_EPISODES, Rate, Timing, final_episode_seconds, measure
 from toddle.runs.store import Store
-from toddle.studies.design.stored import Pilot
+from toddle.studies.design.stored import Pilot, Sizing
 from toddle.studies.playing import sizing
-from toddle.studies.playing.fallback import begin_again, on_real_engine
+from toddle.studies.playing.fallback import play_study, playing_cell
 from toddle.studies.playing.pilots import EPISODES_A_NETWORK, Promise, play_pilots, recorded
 from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.run import check_size
@@ -32,8 +34,8 @@ _FINALS_SHARE, _PILOTS_SHARE = 0.25, 0.35
 _FEWEST_PILOTS, _MOST_PILOTS = 2, 5000
 _FEWEST_KEPT, _FEWEST_CELL_EPISODES = 4, 200
 """This many cells go on after the pilots, unless each would then get fewer than this many episodes."""
-_CLAIM_EPISODES, _MOST_CLAIM_SHARES = 1700, 3
-"""Showing that a task is solved takes about so many episodes. It may take this many times the task's time, on top."""
+_MOST_CLAIM_SHARES = 1.7
+"""Showing a task to be solved may take this many times the task's time, on top. A second look nearly doubles that."""
 
 Sizes = dict[str, int]
 
@@ -46,9 +48,9 @@ class Speeds(NamedTuple):
 
 
 class _Cell(NamedTuple):
-    options: Any
+    options: GuessOptions
     runs: int
-    pace: sizing.Pace
+    timing: Timing
 
 
 def fitted(study: Prepared, store: Store | None) -> Prepared:
@@ -62,25 +64,12 @@ def fitted(study: Prepared, store: Store | None) -> Prepared:
     sizes: dict[int, Sizes] = {}
     pilots: list[Pilot] = []
     for task in tasks:
-        while True:
-            try:
-                if len(study.design.speeds) == 2 * task:
-                    study = _with_speeds(study, [*study.design.speeds, *_timed(study, task)])
-                    _commit(study, store)
-                speeds = Speeds(*study.design.speeds[2 * task : 2 * task + 2])
-                fit = _TaskFit(study, task, speeds, (study.design.fit_seconds or 0) / len(tasks), asked.given)
-                task_sizes, task_pilots = fit.with_pilots(store) if asked.pilots else (fit.evenly(), [])
-                break
-            except AuditFailure as failure:
-                study = on_real_engine(study, study.design.groups[task][0], failure)
-                study = _with_speeds(study, study.design.speeds[: 2 * task]) if asked.timed else study
-                if store:
-                    begin_again(store, study, study.design.groups[task], failure)
+        study, task_sizes, task_pilots = play_study(study, store, partial(_fit_task, task, asked, store))
         sizes, pilots = sizes | task_sizes, pilots + task_pilots
-    chosen = {
-        cell: study.design.cells[cell].engine_choice.model_copy(update={"default_budget": True}) for cell in sizes
-    }
-    study = study.changed({cell: (sizes[cell], chosen[cell]) for cell in sizes})
+    cells = study.design.cells
+    study = study.changed(
+        {cell: (sizes[cell], cells[cell].engine_choice.changed(default_budget=True)) for cell in sizes}
+    )
     study = study.only(list(sizes)) if pilots else study
     study = replace(study, design=study.design.changed(pilots=pilots, sizing=None))
     if store:
@@ -93,8 +82,17 @@ def fitted(study: Prepared, store: Store | None) -> Prepared:
     return study
 
 
-def _with_speeds(study: Prepared, speeds: list[float]) -> Prepared:
-    return replace(study, design=study.design.changed(speeds=speeds))
+def _fit_task(
+    task: int, asked: Sizing, store: Store | None, study: Prepared
+) -> tuple[Prepared, dict[int, Sizes], list[Pilot]]:
+    """Return the study with the task's speeds, the sizes of the cells that it keeps, and the record of its pilots."""
+    with playing_cell(study.design.groups[task][0]):
+        if len(study.design.speeds) == 2 * task:
+            study = replace(study, design=study.design.changed(speeds=[*study.design.speeds, *_timed(study, task)]))
+            _commit(study, store)
+        speeds = Speeds(*study.design.speeds[2 * task : 2 * task + 2])
+        fit = _TaskFit(study, task, speeds, (study.design.fit_seconds or 0) / len(study.tasks), asked.given)
+        return study, *(fit.with_pilots(store) if asked.pilots else (fit.evenly(), []))
 
 
 def _commit(study: Prepared, store: Store | None) -> None:
@@ -103,13 +101,13 @@ def _commit(study: Prepared, store: Store | None) -> None:
 
 
 def _timed(study: Prepared, task: int) -> Speeds:
-    """The network's size matters only where the task is compiled."""
-    paces: dict[object, sizing.Pace] = {}
+    """Measure the task's speeds. The network's size matters only where the task is compiled."""
+    timings: dict[object, Timing] = {}
     for cell in study.design.groups[task]:
         setup = study.setup(cell)
-        if (kind := setup.costs.search_is_compiled and setup.architecture.size) not in paces:
-            paces[kind] = sizing.measure(setup)
-    seconds = np.mean([(pace.episode_seconds, pace.scoring_seconds) for pace in paces.values()], axis=0)
+        if (kind := setup.costs.search_is_compiled and setup.architecture.size) not in timings:
+            timings[kind] = measure(setup)
+    seconds = np.mean([(timing.episode_seconds, timing.scoring_seconds) for timing in timings.values()], axis=0)
     return Speeds(*(float(f"{1 / each:.2g}") for each in seconds))
 
 
@@ -158,8 +156,10 @@ class _TaskFit:
         """The lengths are those of the cell's episodes, beside the task's usual ones."""
         design = self.study.design
         runs = design.seeds + sum(candidate.runs for candidate in design.cells[cell].candidates)
-        pace = sizing.Pace(search_length / self.speeds.search, 1, scoring_length / self.speeds.scoring)
-        return _Cell(self.study.options[cell][0], runs, pace)
+        timing = Timing(Rate(search_length / self.speeds.search), Rate(scoring_length / self.speeds.scoring))
+        options = self.study.options[cell][0]
+        assert isinstance(options, GuessOptions)
+        return _Cell(options, runs, timing)
 
     def _after_pilots(self, index: int, promises: dict[int, Promise], seconds: float) -> Sizes:
         cell, episodes, champion_share = self._cell(index), CHANCY_EPISODES, 1.0
@@ -171,7 +171,7 @@ class _TaskFit:
             champion_share = own.best_steps / usual / scoring_length
             episodes = CHANCY_EPISODES if own.chancy else 1
         episodes = cell.options.episodes if "episodes" in self.given else min(episodes, cell.options.episodes)
-        cell = cell._replace(options=cell.options.model_copy(update={"episodes": episodes}))
+        cell = cell._replace(options=cell.options.changed(episodes=episodes))
         return self._sizes([cell], seconds, champion_share) | {"episodes": episodes}
 
     def _sizes(self, cells: Sequence[_Cell], seconds: float, champion_share: float = 1) -> Sizes:
@@ -179,16 +179,16 @@ class _TaskFit:
 
         `champion_share` is the length of a champion's episodes, beside that of the others that give a score.
         """
-        final_seconds = sum(cell.runs * cell.pace.guess_final_seconds for cell in cells)
-        sample_seconds = sum(cell.runs * cell.pace.episode_seconds * cell.options.episodes for cell in cells)
-        final = min(cell.options.final_episodes for cell in cells)
+        final_seconds = sum(cell.runs * final_episode_seconds(cell.timing) for cell in cells)
+        sample_seconds = sum(cell.runs * cell.timing.episode_seconds * cell.options.episodes for cell in cells)
+        final = min(filter(None, (cell.options.final_episodes for cell in cells)))
         if "final_episodes" not in self.given:
             final = min(final, max(_FEWEST_FINALS, _rounded(_FINALS_SHARE * seconds / final_seconds)))
         # Where even the fewest final episodes take all the time, a search of nothing would save little.
         searching = max(seconds - final * final_seconds, seconds / 2)
         samples = max(sizing.FEWEST_SAMPLES, _rounded(searching / sample_seconds))
         sizes = {"samples": min(samples, *(cell.options.samples for cell in cells)), "final_episodes": final}
-        claim_seconds = _CLAIM_EPISODES * cells[0].pace.scoring_seconds * champion_share
+        claim_seconds = CLAIM_EPISODES * cells[0].timing.scoring_seconds * champion_share
         if claim_seconds > _MOST_CLAIM_SHARES * self.seconds and "extra_episodes" not in self.given:
             # This leaves room to retry the solvers, but not for a claim.
             sizes["extra_episodes"] = final * cells[0].options.episodes

@@ -7,7 +7,7 @@ Talwalkar 2016), so that a lucky episode does not pass for promise. A cell is as
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from toddle.analysis.scores import network_scores
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, generator, skipping, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
-from toddle.experiments.baselines import random_action_moments
+from toddle.experiments.guess_checks import random_action_moments
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
@@ -56,7 +56,7 @@ class _Pool:
         return network_scores(np.where(played, returns, 0)) * len(self.returns) / self.episodes
 
 
-def play_pilots(setups: Sequence[Setup[Any]], networks: int, seed: int) -> Plan[list[Promise]]:
+def play_pilots(setups: Sequence[Setup], networks: int, seed: int) -> Plan[list[Promise]]:
     """`setups` are the cells of one task, and each gets `networks` guesses."""
     scaled = any(setup.options.scale_observations for setup in setups)
     scaling = (yield from random_action_moments(setups[0].task, seed)).scaling() if scaled else None
@@ -100,9 +100,7 @@ def recorded[T](plan: Plan[T], store: Store, table: str) -> Plan[T]:
         store.commit()
 
 
-def _batch(
-    setup: Setup[Any], seed: int, samples: Integers, pool: _Pool, episodes: int, scaling: Scaling | None
-) -> Batch:
+def _batch(setup: Setup, seed: int, samples: Integers, pool: _Pool, episodes: int, scaling: Scaling | None) -> Batch:
     options = setup.options
     guesses = Guesses(setup.architecture, options.prior, options.prior_scale, seed, range(len(samples)))
     keys = skipping(derive(stream_key(seed, Stream.SEARCH), samples), len(pool.returns))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from toddle.core import limits
@@ -14,12 +15,14 @@ from toddle.core.files import plain
 from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
 from toddle.core.spaces import Box
-from toddle.engines.base import AuditFailure, Engine
+from toddle.engines.base import Engine
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import LIMITS, EvolveOptions, resolve
+from toddle.experiments.fallback import with_fallback
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.experiments.timing import trial_batch
 from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import check_unused
 from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
@@ -28,7 +31,6 @@ from toddle.studies.design.grid import Draft, Grid
 from toddle.studies.design.labels import TASK_OPTIONS, cell_label, stored_names
 from toddle.studies.design.outside import outside_cells
 from toddle.studies.design.stored import Design, Sizing
-from toddle.studies.playing import sizing
 from toddle.studies.playing.engines import Engines
 from toddle.tasks.loading.sources import name_of
 from toddle.tasks.resolve import resolve_task
@@ -50,7 +52,7 @@ class Prepared:
     references: Sequence[Arrays | None] = ()
     """For each task, the reference episodes that a new study in a folder stores."""
 
-    def setup(self, index: int, candidate: int = 0) -> Setup[Any]:
+    def setup(self, index: int, candidate: int = 0) -> Setup:
         cell, options = self.design.cells[index], self.options[index][candidate]
         task, network = self.tasks[cell.task], (cell.candidates[candidate] if cell.candidates else cell).architecture
         engine = self.engines.get(task, options.engine, cell.engine_choice)
@@ -61,10 +63,9 @@ class Prepared:
         cells, options = list(self.design.cells), list(self.options)
         for index, (values, choice) in changes.items():
             cell = cells[index]
-            candidates = [each.model_copy(update={"options": each.options | values}) for each in cell.candidates]
-            stored = {"options": cell.options | values, "engine_choice": choice, "candidates": candidates}
-            cells[index] = cell.model_copy(update=stored)
-            options[index] = [each.model_copy(update=values) for each in options[index]]
+            candidates = [each.changed(options=each.options | values) for each in cell.candidates]
+            cells[index] = cell.changed(options=cell.options | values, engine_choice=choice, candidates=candidates)
+            options[index] = [each.changed(**values) for each in options[index]]
         return replace(self, design=self.design.changed(cells=cells), options=options)
 
     def only(self, cells: Sequence[int]) -> Self:
@@ -90,7 +91,7 @@ def prepare(source: Source, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
     sizing = _sizing(file, overrides, len(tasks))
     references = [record_reference(task) for task in tasks if shared.out]
     with Engines(shared.workers) as engines:
-        setups: dict[int, list[Setup[Any]]] = {}
+        setups: dict[int, list[Setup]] = {}
         for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
             setups[index] = _checked_setups(grid, drafts[index], tasks[task_indices[index]], engines)
             check_metrics(grid, setups[index][0], engines, trial=task_indices.index(task_indices[index]) == index)
@@ -172,17 +173,17 @@ def _playable(drafts: list[Draft], tasks: list[Task], task_indices: list[int]) -
     return drafts, task_indices
 
 
-def _checked_setups(grid: Grid, draft: Draft, task: Task, engines: Engines) -> list[Setup[Any]]:
+def _checked_setups(grid: Grid, draft: Draft, task: Task, engines: Engines) -> list[Setup]:
     """The cell's setup, or one for each of its candidates, which share the budget of the first."""
     setups = []
     for label, options in draft.candidates or [("", draft.options)]:
         with _placed(f'{grid.source.name}: the cell "{cell_label(draft.varied)}"' + (label and f" with {label}")):
             setups.append(_checked_setup(options, task, engines))
     budget = setups[0].options.model_dump(include=set(LIMITS))
-    return [setup.with_options(budget) for setup in setups]
+    return [setup.with_options(**budget) for setup in setups]
 
 
-def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setup[Any]:
+def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setup:
     architecture = architecture_for(task, options)
     engine = engines.get(task, options.engine)
     if not isinstance(options, EvolveOptions):
@@ -190,8 +191,8 @@ def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setu
     if not options.can_restart:
         raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
     # A target does not raise the default budget here, since a study pays for every repeat that misses it.
-    setup = resolve(settle(options.model_copy(update={"target": None}), task, architecture, engine))
-    setup = setup.with_options({"target": options.target})
+    setup = resolve(settle(options.changed(target=None), task, architecture, engine))
+    setup = setup.with_options(target=options.target)
     open_search(setup, lean=True)
     return setup
 
@@ -211,26 +212,26 @@ def check_comparisons(grid: Grid, design: Design) -> None:
         raise grid.error("[vary]", f"{problem} Vary less, or name one cell as the baseline.")
 
 
-def check_metrics(grid: Grid, setup: Setup[Any], engines: Engines, trial: bool) -> None:
+def check_metrics(grid: Grid, setup: Setup, engines: Engines, trial: bool) -> None:
     """With `trial`, some episodes are played to see which metrics the task has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
-    if TIME_TO_SOLVE in wanted and setup.options.threshold is None and getattr(setup.options, "target", None) is None:
+    has_target = isinstance(setup.options, EvolveOptions) and setup.options.target is not None
+    if TIME_TO_SOLVE in wanted and setup.options.threshold is None and not has_target:
         raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
     if trial and wanted - {TIME_TO_SOLVE}:
-        try:
-            known = _metrics_found(setup, setup.engine, wanted)
-        except AuditFailure:
-            if not setup.choice.may_fall_back:
-                raise
-            known = _metrics_found(setup, engines.get_real(setup.task), wanted)
+        known = with_fallback(
+            setup.engine,
+            partial(_metrics_found, setup, wanted),
+            lambda *_: engines.get_real(setup.task) if setup.choice.may_fall_back else None,
+        )
         for name in sorted(wanted - known):
             raise grid.error("metric", f'"{name}" is not a metric of {setup.task.spec.name}. {suggest(name, known)}')
 
 
-def _metrics_found(setup: Setup[Any], engine: Engine, wanted: set[str]) -> set[str]:
+def _metrics_found(setup: Setup, wanted: set[str], engine: Engine) -> set[str]:
     known = {RETURN, TIME_TO_SOLVE}
     for episodes in _METRIC_TRIALS:
         if wanted - known:
-            batch = replace(sizing.trial_batch(setup, episodes, 1), metrics=True, real=True)
+            batch = replace(trial_batch(setup, episodes, 1), metrics=True, real=True)
             known.update(engine.play(batch).metrics)
     return known

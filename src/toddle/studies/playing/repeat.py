@@ -2,42 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from toddle.analysis.information import CAPACITIES
-from toddle.analysis.records import EvolveSummary, GuessSummary
+from toddle.analysis.losses import Losses
+from toddle.analysis.records import EvolveSummary, Finding, GuessSummary
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
+from toddle.analysis.solved import Claim
 from toddle.analysis.verdict import find
 from toddle.core.arrays import Floats, Integers
+from toddle.core.randomness import Stream, stream_key
 from toddle.engines.base import Plan
+from toddle.experiments.champion import fresh_batch, play_until_decided
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.plan import evolve
 from toddle.experiments.guess import guess
+from toddle.experiments.guess_checks import play_baselines
+from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.runs.store import Store
-from toddle.studies.playing.replicate import replicate
 from toddle.studies.results.rows import METRIC_EPISODES, Row
 
 CURVE_POINTS = 200
 FRESH_POINTS = 32
 
 
-def with_seed(setup: Setup[Any], seed: int) -> Setup[Any]:
-    return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
+def with_seed(setup: Setup, seed: int) -> Setup:
+    return replace(setup.with_options(seed=seed), seed=seed)
 
 
-def repeat(setup: Setup[Any], store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
+def repeat(setup: Setup, store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
     """Bring the run in `store` to its end, and give its row.
 
     A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
     """
     if isinstance(setup.options, EvolveOptions):
-        evolved = yield from evolve(open_search(setup, store, lean=True), store)
+        evolved = yield from evolve(open_search(setup.narrowed(EvolveOptions), store, lean=True), store)
         return _champion(evolved, store) | _evolved(evolved, store)
+    setup = setup.narrowed(GuessOptions)
     guessed = yield from guess(setup, store, decide=decide)
     replicated = (yield from replicate(setup, store, find(guessed), cells)) if cells > 1 and decide else np.nan
     return (
@@ -125,3 +130,24 @@ def _spaced(count: int, points: int) -> Integers:
 
 def _floats(numbers: Mapping[str, float | None]) -> Row:
     return {name: np.nan if value is None else float(value) for name, value in numbers.items()}
+
+
+def replicate(setup: Setup[GuessOptions], store: Store, finding: Finding, cells: int) -> Plan[bool]:
+    """Whether the finished run's claim holds again on new episodes.
+
+    A false claim does so with a chance of at most 1 / `cells`, so that all the cells together spend one run's error.
+    """
+    if (threshold := setup.options.threshold) is None:
+        return False
+    seed = stream_key(setup.seed, Stream.STUDY)
+    if finding == "solved":
+        assert store.policy
+        claim = Claim(Losses(threshold), 1 / cells)
+        batch = fresh_batch(store.policy, seed, Stream.FINAL, claim.fewest_episodes)
+        returns, _ = yield from play_until_decided(batch, claim)
+        return claim.holds(returns)
+    if finding == "trivial":
+        claim = Claim(Losses(threshold), 1 / (2 * cells))
+        baselines = yield from play_baselines(setup, seed, claim)
+        return claim.holds(baselines["random"]) or claim.holds(baselines["constant"])
+    return False

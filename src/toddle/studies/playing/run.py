@@ -3,8 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from toddle.experiments.setup import Setup
 from toddle.runs.folder import check_room
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.studies.playing import sizing
-from toddle.studies.playing.fallback import CellAuditFailure
+from toddle.studies.playing.fallback import playing_cell
 from toddle.studies.playing.lockstep import together
 from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.repeat import repeat, with_seed
@@ -53,7 +52,7 @@ def check_size(study: Prepared) -> None:
     check_room(study.shared.out, stored_bytes(study) + max(guessed, default=0))
 
 
-def cluster_for(study: Prepared) -> Any:
+def cluster_for(study: Prepared) -> AbstractContextManager[object]:
     """One connection serves all of a study's engines."""
     return connected(study.shared.ray, study.shared.workers) if study.shared.ray else nullcontext()
 
@@ -66,7 +65,8 @@ def run(study: Prepared, store: Store, show: Show) -> None:
         try:
             for group in study.design.groups:
                 for cell in group:
-                    runner.finish(cell)
+                    with playing_cell(cell):
+                        runner.finish(cell)
         finally:
             runner.commit()
     store.commit(finished=not runner.errors, summary=summarise(Results(store)))
@@ -96,11 +96,9 @@ class _Runner:
             self._fill(
                 table_name(cell), design.repeat_seeds(cell, range(design.seeds)), cell, self._winners.get(cell, 0)
             )
-        except AuditFailure as failure:
-            raise CellAuditFailure(failure, cell) from failure
-        except UnsoundResultsError:
+        except AuditFailure, UnsoundResultsError:
             raise
-        except Exception as error:  # a user's task or searcher can raise anything
+        except Exception as error:  # A user's task or searcher can raise anything.
             self.errors[cell] = str(error) if isinstance(error, ToddleError) else own_traceback(error)
             say(f'The cell "{design.name(cell)}" failed, and the study goes on without it. {self.errors[cell]}')
             self._study.engines.close_current()
@@ -133,11 +131,11 @@ class _Runner:
             groups = -(-(len(seeds) - done) // (size or 1))
             self._play(table, seeds[done : done + (len(seeds) - done) // groups], cell, setup, long=not size)
 
-    def _play(self, table: str, seeds: list[int], cell: int, setup: Setup[Any], long: bool) -> None:
+    def _play(self, table: str, seeds: list[int], cell: int, setup: Setup, long: bool) -> None:
         tuning, setups = table != table_name(cell), [with_seed(setup, seed) for seed in seeds]
         first = not (tuning or self._done[table])
         record = setup.record(self._study.design.command)
-        records = [record.model_copy(update={"options": record.options | {"seed": each.seed}}) for each in setups]
+        records = [record.changed(options=record.options | {"seed": each.seed}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
             decide = self._decides(cell, setup)
@@ -161,13 +159,13 @@ class _Runner:
         """The cells of the same task, this one among them."""
         return self._study.design.groups[self._study.design.cells[cell].task]
 
-    def _decides(self, cell: int, setup: Setup[Any]) -> bool:
+    def _decides(self, cell: int, setup: Setup) -> bool:
         """A study sized to a time pays in real episodes only once for the claim that guessing solves a task."""
         design = self._study.design
         hurried = design.fitted and design.seeds == 1 and not setup.costs.scores_are_compiled
         return not (hurried and self._replicated.intersection(self._siblings(cell)))
 
-    def _watcher(self, cell: int, setup: Setup[Any], repeats: int) -> Callable[[int], None]:
+    def _watcher(self, cell: int, setup: Setup, repeats: int) -> Callable[[int], None]:
         done, planned, name = sum(self._done.values()), sizing.repeat_episodes(setup), self._study.design.name(cell)
         return lambda played: self._show(done + min(played / planned, repeats), name)
 
@@ -177,11 +175,11 @@ class _Runner:
         if self._store.folder is None:
             yield Store(record, None)
             return
-        folder = self._store.folder / _UNDER_WAY / str(record.options["seed"])
+        folder = self._store.folder / _UNDER_WAY / str(record.resolved.seed)
         if not (begun := (folder / RUN_FILE).exists()):
             shutil.rmtree(folder, ignore_errors=True)
         with Store.open(folder, write=True) if begun else Store.create(record, folder) as store:
-            if store.record.options["engine"] != record.options["engine"]:  # An audit has failed since it began.
+            if store.record.resolved.engine != record.resolved.engine:  # An audit has failed since it began.
                 fields = record.model_dump(include={"options", "progress"})
                 store.begin_again(store.names, str(record.engine_choice.reason), **fields)
             yield store

@@ -1,5 +1,6 @@
-"""Guessing within a time. The clock is a fake one, which only the episodes move."""
+"""Guessing within a time, and forecasting a study. The clock is a fake one, which only the episodes move."""
 
+import importlib
 import re
 import threading
 import time
@@ -11,8 +12,10 @@ import pytest
 
 import toddle
 from toddle.core import console
-from toddle.engines.base import Engine, Outcome
-from toddle.experiments import champion, guess, guess_clock, setup
+from toddle.engines.base import Audit, Engine, Outcome
+from toddle.experiments import champion, guess, setup, timing
+from toddle.experiments.evolve import loop
+from toddle.studies.playing import engines, forecast
 from toddle.tasks.task import Pace
 
 SMALL = {"seed": 0, "report": False}
@@ -21,26 +24,34 @@ STEPS = 10
 
 @pytest.fixture
 def world(monkeypatch):
-    """A real environment's engine, on which a step takes `step_seconds`. Networks with a high first weight solve it."""
-    world = SimpleNamespace(now=0.0, step_seconds=1e-3)
+    """An engine on which a real step takes `step_seconds`. Networks with a high first weight solve the task.
+
+    With a `speedup`, it searches on a compiled copy that is so much faster.
+    """
+    world = SimpleNamespace(now=0.0, step_seconds=1e-3, speedup=None)
 
     class Slow(Engine):
         name = "gym"
 
+        @property
+        def audit(self):
+            return world.speedup and Audit(40, True)
+
+        def step_operations(self, architecture):
+            return 1e5 / world.speedup if world.speedup else np.inf
+
         def play(self, batch):
             returns = np.repeat(np.where(batch.drawn()[:, :1] > 1, 500.0, 9.0), batch.episodes, axis=1)
-            world.now += returns.size * STEPS * world.step_seconds
+            world.now += returns.size * STEPS * world.step_seconds / (1 if batch.real else world.speedup or 1)
             return Outcome(returns, np.full(len(batch), STEPS * batch.episodes))
 
-    def open_engine(task, *_):
-        return Slow(task, 1)
-
+    for module in (setup, engines):
+        monkeypatch.setattr(module, "open_chosen_engine", lambda task, *_: Slow(task, 1))
     resolve = setup.resolve_task
-    monkeypatch.setattr(setup, "open_chosen_engine", open_engine)
     monkeypatch.setattr(
         setup, "resolve_task", lambda *terms: replace(resolve(*terms), pace=Pace(0, world.step_seconds, 50, STEPS))
     )
-    for module in (champion, guess, guess_clock):
+    for module in (champion, guess, timing, loop, forecast, importlib.import_module("toddle.api.study")):
         monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: world.now))
     return world
 
@@ -97,6 +108,46 @@ def test_more_seconds_extend_a_run(world, tmp_path):
     world.now = first["search_seconds"]
     assert toddle.resume(tmp_path / "run", seconds=60, report=False).summary["samples"] > 3 * first["samples"]
     assert 48 <= world.now <= 72
+
+
+def study_of(command, **options):
+    options = {
+        "task": "CartPole-v1",
+        "max_steps": STEPS,
+        "hidden": (),
+        "scale_observations": False,
+        "threshold": 1000,
+    } | options
+    return {"command": command, "seeds": 2, "seed": 0, "options": options}
+
+
+@pytest.mark.parametrize("speedup", [None, 30])
+@pytest.mark.parametrize(
+    "study",
+    [
+        pytest.param(study_of("guess", samples=500), id="a guess's search"),
+        pytest.param(study_of("guess", samples=10, episodes=1), id="a guess's checks"),
+        pytest.param(study_of("guess", samples=60, episodes=1, threshold=5), id="a guess's claim"),
+        pytest.param(study_of("evolve", budget=6000), id="a budget of episodes"),
+        pytest.param(study_of("evolve", budget_steps=60_000), id="a budget of steps"),
+        pytest.param(study_of("evolve", generations=8), id="an evolve run's scoring"),
+        pytest.param(study_of("evolve", budget=300, threshold=5), id="an evolve run's claim"),
+        pytest.param(study_of("evolve", budget=2000) | {"vary": {"method": ["es", "microbial"]}}, id="two cells"),
+    ],
+)
+def test_a_forecast_is_what_the_study_then_takes(world, study, speedup):
+    world.step_seconds, world.speedup = 0.01, speedup
+    least, most = toddle.plan_study(study, quiet=True)["seconds"]
+    began = world.now
+    toddle.study(study, quiet=True)
+    assert (least, most) == pytest.approx([world.now - began] * 2, rel=0.25)
+
+
+@pytest.mark.parametrize("speedup", [None, 30])
+def test_a_study_that_is_sized_to_a_time_takes_about_that(world, speedup):
+    world.speedup = speedup
+    toddle.study(study_of("guess") | {"fit_seconds": 60, "vary": {"bias": [True, False]}}, quiet=True)
+    assert world.now == pytest.approx(60, rel=0.25)
 
 
 def test_piped_output_gets_a_line_while_nothing_reports_progress(monkeypatch):
