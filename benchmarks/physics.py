@@ -14,9 +14,9 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from toddle.biped.body import MOVE_SECONDS
-from toddle.biped.model import mjcf
 from toddle.biped.robot import Robot
+from toddle.biped.rules.body import MOVE_SECONDS
+from toddle.biped.simulation.model import mjcf
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
 from toddle.physics import Physics

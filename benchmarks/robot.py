@@ -13,8 +13,8 @@ import numpy as np
 
 import toddle
 from benchmarks.table import header, row
-from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.robot import Robot
+from toddle.biped.rules.body import MOVE_SECONDS
 
 TESTS = Path(__file__).parent.parent / "tests"
 BODIES, MOVES = 100, 100

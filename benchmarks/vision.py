@@ -17,12 +17,12 @@ import numpy as np
 
 import toddle
 from toddle.api.load import as_policy
-from toddle.biped.body import MOVE_SECONDS
 from toddle.biped.ids import CHASE, RANGE
-from toddle.biped.own_view import OwnView
-from toddle.biped.ranging import trigonometry_mm
 from toddle.biped.robot import Robot
-from toddle.biped.vision import PixelEye
+from toddle.biped.rules.body import MOVE_SECONDS
+from toddle.biped.rules.ranging import trigonometry_mm
+from toddle.biped.sight.own_view import OwnView
+from toddle.biped.sight.pixels import PixelEye
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
 from toddle.experiments.champion import fresh_batch

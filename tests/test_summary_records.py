@@ -9,7 +9,7 @@ import pytest
 
 import toddle
 from toddle.analysis.records import EvalSummary, EvolveSummary, GuessSummary
-from toddle.biped.commands.walk import WalkSummary
+from toddle.biped.commands.run import WalkSummary
 from toddle.studies.results.records import Forecast, StudySummary
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -24,9 +24,8 @@ from gpiozero.pins.mock import MockFactory, MockPin
 
 import toddle
 from toddle.biped import WALKER
+from toddle.biped.commands.rehearsal import GyroscopeErrors, SimulatedClock, SimulatedParts
 from toddle.biped.pi import hardware
-from toddle.biped.real_parts import GyroscopeErrors
-from toddle.biped.rehearsal import SimulatedClock, SimulatedParts
 from toddle.biped.robot import Robot
 from toddle.cli import main
 

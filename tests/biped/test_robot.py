@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toddle.biped.body import GRAVITY, calibrated
 from toddle.biped.robot import Accelerometer, Robot, Servo
+from toddle.biped.rules.body import GRAVITY, calibrated
 from toddle.core.errors import InputError
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import toddle
 from toddle.biped import WALKER
-from toddle.biped.gait import Footwork
 from toddle.biped.pages.walk import replay_gait
+from toddle.biped.simulation.gait import Footwork
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
 from toddle.engines.trace import trace

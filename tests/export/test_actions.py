@@ -12,9 +12,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import toddle
 from toddle.biped import WALKER, rules
-from toddle.biped.body import calibrated, tipped
-from toddle.biped.real_parts import with_real_servos
+from toddle.biped.commands.rehearsal import with_real_servos
 from toddle.biped.robot import Robot
+from toddle.biped.rules.body import calibrated, tipped
 
 FLAT = Box(-3, 3, (3,))
 NESTED = Dict({"a": Tuple([Discrete(3, start=-1), Box(-1, 1, (2, 2))]), "b": MultiDiscrete([2, 3])})

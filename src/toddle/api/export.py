@@ -9,8 +9,7 @@ from typing import IO, Annotated, Any, Literal
 from pydantic import Field
 
 from toddle.analysis import results_table
-from toddle.api.archive import as_archive
-from toddle.api.load import as_policy, load_run
+from toddle.api.load import as_archive, as_policy, load_run
 from toddle.api.run import Run
 from toddle.biped.export import driver_from_file
 from toddle.core.console import signs_of_life

@@ -1,11 +1,14 @@
-"""`toddle.load_run`, and the run or policy behind whatever a user gives for one."""
+"""`toddle.load_run` and `toddle.load_archive`, and the run, policy or archive behind whatever a user gives for one."""
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from toddle.api.run import Run
 from toddle.core.console import say
+from toddle.core.errors import InputError
 from toddle.core.kinds import or_shipped
+from toddle.experiments.archive import Archive
 from toddle.policy.policy import Policy
 from toddle.runs.store import Store
 
@@ -35,3 +38,19 @@ def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
     if isinstance(policy, Run):
         return policy.policy
     return load_run(policy).policy if Path(policy).is_dir() else Policy.load(or_shipped(policy))
+
+
+def load_archive(path: str | PathLike[str]) -> Archive:
+    """Open the archive of a map-elites run, or a map file. No code is run."""
+    return Archive.load(path)
+
+
+def as_archive(source: Any) -> Archive:
+    """An archive from itself, a run, a run folder or a map file."""
+    if isinstance(source, Archive):
+        return source
+    if isinstance(source, Run):
+        return Archive.of_run(source.store)
+    if isinstance(source, str | PathLike):
+        return load_archive(source)
+    raise InputError(f"{source!r:.60} has no archive. Give a run of --method map-elites, or a map file.")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from toddle.biped import body, rules
+from toddle.biped import rules
 from toddle.biped.robot import SERVOS, Robot
-from toddle.biped.roles import CHASING, WALKING, role_of
-from toddle.biped.transfer import Origin, shared_reach
+from toddle.biped.rules import body
+from toddle.biped.stored import CHASING, WALKING, Origin, role_of, shared_reach
 from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import InputError

@@ -13,8 +13,8 @@ CHASE_MOVES = 120
 ENTRY_POINTS = {
     "toddle/Biped-v0": "toddle.biped.tasks.walk:Biped",
     "toddle/BipedWalk-v0": "toddle.biped.tasks.walk:BipedWalk",
-    CHASE: "toddle.biped.tasks.chase:BipedChase",
-    RANGE: "toddle.biped.tasks.range:BipedRange",
+    CHASE: "toddle.biped.tasks.camera:BipedChase",
+    RANGE: "toddle.biped.tasks.camera:BipedRange",
 }
 
 

@@ -28,19 +28,19 @@ class BipedKind(TaskKind):
 
     def tracer(self, spec: TaskSpec) -> Tracer | None:
         from toddle.biped.engines.tracer import trace_biped
-        from toddle.biped.transfer import Origin
+        from toddle.biped.stored import Origin
 
         return trace_biped if Origin.of(spec) else None
 
     def finding(self, store: Store) -> str | None:
         """A guess run keeps its own finding, which says whether guessing solved the task."""
-        from toddle.biped.walking import walking_of
+        from toddle.biped.stored import walking_of
 
         walking = walking_of(store) if store.record.command != "guess" else None
         return walking.finding if walking else None
 
     def headline(self, store: Store) -> str | None:
-        from toddle.biped.walking import walking_of
+        from toddle.biped.stored import walking_of
 
         return walking.sentence if (walking := walking_of(store)) else None
 

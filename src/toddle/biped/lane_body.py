@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from toddle.biped.body import Flags, Reading
-from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import Robot
-from toddle.biped.scene import Stage
+from toddle.biped.rules.body import Flags, Reading
+from toddle.biped.simulation.modelled import ModelledBody
+from toddle.biped.simulation.variation import CameraStage
 from toddle.core.arrays import Arrays, Floats
 from toddle.lanes import where
 from toddle.lanes.arrays import LaneArray, objects
@@ -26,7 +26,9 @@ def one_row(values: Any) -> Any:
 
 
 class LaneBody(ModelledBody):
-    def __init__(self, robot: Robot, timestep: float, varied: bool, version: int, stage: Stage | None = None) -> None:
+    def __init__(
+        self, robot: Robot, timestep: float, varied: bool, version: int, stage: CameraStage | None = None
+    ) -> None:
         super().__init__(robot, timestep, varied, version, stage)
         self._nominal = Physics(self.model)
 

@@ -6,16 +6,61 @@ Shepherd (2021) gives no sizes or masses. The defaults are estimates from the pa
 import json
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, Strict, model_validator
 
-from toddle.biped.simulation_settings import Simulation
-from toddle.biped.vision_settings import Ball, CameraMount
+from toddle.core import limits
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.validation import Model, parse, read_toml
+
+_Torque = Annotated[float, Field(ge=0.05, le=1, strict=True)]
+_Travel = Annotated[float, Field(ge=0, le=1, strict=True)]
+_Shift = Annotated[float, Field(ge=-100, le=100, strict=True)]
+
+
+class Simulation(Model):
+    """Damage to simulate, or one body to keep to. Only the simulation reads this table, and a policy is not told."""
+
+    torque: tuple[_Torque, _Torque, _Torque, _Torque] = Field(
+        default=(1.0, 1.0, 1.0, 1.0), description="the share of its torque that each servo has left"
+    )
+    travel: tuple[_Travel, _Travel, _Travel, _Travel] = Field(
+        default=(1.0, 1.0, 1.0, 1.0), description="the share of each turn that it makes; 0 is stuck at home"
+    )
+    load_mm: tuple[_Shift, _Shift] = Field(
+        default=(0.0, 0.0), description="moves the box's centre of mass forward and to the left"
+    )
+    body_seed: int | None = Field(
+        default=None, ge=0, le=limits.MAX_SEED, strict=True, description="every episode has the body of this seed"
+    )
+
+
+VISION_TABLES = frozenset({"camera", "ball"})
+"""Only tasks and commands that use the camera read these tables."""
+_Number = Annotated[float, Strict()]
+
+
+class CameraMount(Model):
+    """A Raspberry Pi Camera Module 2, on the middle line of the box's front."""
+
+    fitted: bool = Field(
+        default=False, strict=True, description="if true, `robot check` counts a missing one as a fault"
+    )
+    height_mm: _Number = Field(default=90.0, ge=0, le=600, description="from the bottom of the box up to the lens")
+    tilt_degrees: _Number = Field(default=26.0, ge=0, le=45, description="how far below level it looks")
+    view_degrees: _Number = Field(default=62.2, ge=30, le=110, description="the width of its 4:3 picture")
+    upside_down: bool = Field(default=False, strict=True, description="true if its ribbon cable leaves at the top")
+
+
+class Ball(Model):
+    diameter_mm: _Number = Field(default=70.0, ge=20, le=120, description="of the ball that it chases")
+    hue_degrees: _Number = Field(default=0.0, ge=0, le=360, description="0 is red, 120 green and 240 blue")
+    hue_tolerance_degrees: _Number = Field(default=15.0, ge=1, le=90, description="either way")
+    least_saturation: _Number = Field(default=0.65, ge=0.1, le=0.95, description="paler pixels are not the ball")
+
 
 SERVOS = ("left_hip", "left_ankle", "right_hip", "right_ankle")
 """The order of the servos in every array."""
@@ -104,7 +149,7 @@ class Pins(Model):
         return self
 
 
-class Frame(Model):
+class RobotFrame(Model):
     """Only the simulation reads these."""
 
     box_mm: float = _key(150.0, 40, 400, "the side of the box")
@@ -149,7 +194,7 @@ class Robot(Model):
     pins: Pins = Pins()
     camera: CameraMount = CameraMount()
     ball: Ball = Ball()
-    frame: Frame = Frame()
+    frame: RobotFrame = RobotFrame()
     room: Room = Room()
     simulation: Simulation | None = None
 

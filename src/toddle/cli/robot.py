@@ -1,13 +1,13 @@
 """`toddle robot check`, `calibrate`, `run`, `adapt` and `evolve`."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from toddle.analysis.wording import counted
-from toddle.api.robot import adapt_robot, calibrate_robot, check_robot, evolve_robot, run_robot
+from toddle.api.robot import adapt_robot, evolve_robot, run_robot
+from toddle.biped.commands.calibrate import calibrate_robot
+from toddle.biped.commands.check import check_robot
 from toddle.biped.commands.options import (
     FIXED_ON_THE_FLOOR,
     AdaptOptions,
@@ -16,6 +16,7 @@ from toddle.biped.commands.options import (
     RobotOptions,
     WalkOptions,
 )
+from toddle.biped.commands.run import walk_lines
 from toddle.cli.flags import JsonFlag, with_flags
 from toddle.cli.output import run_and_show, show
 from toddle.core.errors import RunError
@@ -29,7 +30,6 @@ MapArgument = Annotated[
     str | None, typer.Argument(metavar="[MAP]", help="A map-elites run, or a map file. Default: the shipped map.")
 ]
 _MARKS = {True: "ok", False: "FAULT", None: "unsure"}
-_ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall after", "ball": "Came to the ball in"}
 
 
 @command.command("check")
@@ -55,36 +55,7 @@ def _calibrate(as_json: JsonFlag = False, **options: Any) -> None:
 def _run(policy: PolicyOrShipped, as_json: JsonFlag = False, **options: Any) -> None:
     """Walk, chase a ball or judge distance, as the policy does."""
     walked = run_robot(policy, **options)
-    measured = walked["metrics"]
-    lines = [f"{_ENDINGS[walked['ended_by']]} {counted(walked['moves'], 'move')}."]
-    if "ball_mm" in measured or "judged_mm" in measured:
-        lines += _sightings(measured)
-    elif walked["fitness"] is None:
-        lines.append("It was not measured: no wall was in range, or the robot turned too far from it.")
-    elif walked["ended_by"] != "fall" and "measured" in measured:
-        lines.append(f"It gained {walked['fitness']:z.0f} mm toward the wall.")
-    elif walked["ended_by"] != "fall":
-        lines.append(f"The sonar gained {measured['sonar_gain_mm']:z.0f} mm, for a fitness of {walked['fitness']:.0f}.")
-    if "distance_mm" in measured:
-        lines.append(f"The simulated robot went {measured['distance_mm']:z.0f} mm forward.")
-    show(walked, lines, as_json)
-
-
-def _sightings(measured: Mapping[str, float | None]) -> Iterator[str]:
-    """What a policy with a camera saw. None stands for a thing that was never seen."""
-    if "ball_mm" in measured:
-        if (ball := measured["ball_mm"]) is None:
-            yield "It never saw the ball. If that was in view, run toddle robot calibrate --camera-only."
-        else:
-            yield f"When last seen, the ball seemed {ball:.0f} mm away."
-    elif (wall := measured["judged_mm"]) is None:
-        yield "It never saw where the floor meets a wall."
-    else:
-        yield f"It last judged the wall to be {wall:,.0f} mm away."
-    if (error := measured.get("relative_error")) is not None:
-        yield f"Its judgements differed from the sonar's by a median of {error:.0%}."
-    if (true := measured.get("true_ball_mm")) is not None:
-        yield f"The simulated robot ended {true:.0f} mm from the ball."
+    show(walked, walk_lines(walked), as_json)
 
 
 @command.command("adapt")

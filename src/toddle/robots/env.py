@@ -9,11 +9,8 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.robots.camera import FollowingCamera
-from toddle.robots.description import details
-from toddle.robots.files import mujoco
-from toddle.robots.robot import Robot
-from toddle.robots.shapes import posed
-from toddle.robots.variation import Variation
+from toddle.robots.files import colliding, mujoco, posed
+from toddle.robots.robot import LoadedRobot, details
 
 _PAY_FOR_STANDING = 0.2
 """For each second on its feet, where a second at top speed pays 1."""
@@ -34,7 +31,7 @@ class RobotEnv(gymnasium.Env):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
 
-    def __init__(self, robot: Robot, render_mode: str | None = None) -> None:
+    def __init__(self, robot: LoadedRobot, render_mode: str | None = None) -> None:
         self.robot, self.render_mode, self.model = robot, render_mode, copy.copy(robot.model)
         self.data, self._base, self._choices = posed(self.model, robot.scene.qpos), robot.scene.base, robot.choices
         self.metadata = self.metadata | {"render_fps": self._choices.control_hz}
@@ -129,10 +126,43 @@ class RobotEnv(gymnasium.Env):
         return np.concatenate([*parts, [np.sin(heading), *waves]]).astype(np.float32)
 
 
-def _push_sizes(robot: Robot) -> Floats:
+def _push_sizes(robot: LoadedRobot) -> Floats:
     """The largest initial speed of each degree of freedom: `push` radians, or that many heights, a second."""
     model, joints = robot.model, mujoco.mjtJoint
     kinds, place = model.jnt_type[model.dof_jntid], np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
     is_linear = (kinds == joints.mjJNT_SLIDE) | ((kinds == joints.mjJNT_FREE) & (place < 3))
     is_own = model.body_rootid[model.dof_bodyid] == robot.scene.base
     return robot.choices.push * np.where(is_linear, robot.scene.height, 1) * is_own
+
+
+class Variation:
+    """Each factor is uniform about 1: one for all friction, one for each of the robot's bodies, one for each motor."""
+
+    def __init__(self, robot: LoadedRobot) -> None:
+        self._nominal, self._choices = robot.model, robot.choices
+        self._geoms = np.flatnonzero(colliding(robot.model))
+        self._bodies = np.flatnonzero(robot.model.body_rootid == robot.scene.base)
+        # A muscle's parameters are not all forces.
+        self._motors = np.flatnonzero(robot.model.actuator_gaintype != mujoco.mjtGain.mjGAIN_MUSCLE)
+
+    def apply(self, model: Any, data: Any, random: np.random.Generator) -> np.ndarray:
+        """Change the model, using `data` as MuJoCo's workspace. Gives the factor on each motor's strength."""
+        nominal, choices, strengths = self._nominal, self._choices, np.ones(model.nu)
+        if choices.vary_friction:
+            grip = random.uniform(1 - choices.vary_friction, 1 + choices.vary_friction)
+            model.geom_friction[self._geoms, 0] = grip * nominal.geom_friction[self._geoms, 0]
+            if model.npair:
+                model.pair_friction[:, :2] = grip * nominal.pair_friction[:, :2]
+        if choices.vary_masses:
+            factors = random.uniform(1 - choices.vary_masses, 1 + choices.vary_masses, len(self._bodies))
+            model.body_mass[self._bodies] = factors * nominal.body_mass[self._bodies]
+            model.body_inertia[self._bodies] = factors[:, None] * nominal.body_inertia[self._bodies]
+            mujoco.mj_setConst(model, data)
+        if choices.vary_motors:
+            strengths[self._motors] = random.uniform(
+                1 - choices.vary_motors, 1 + choices.vary_motors, len(self._motors)
+            )
+            model.actuator_gainprm[:] = strengths[:, None] * nominal.actuator_gainprm
+            model.actuator_biasprm[:] = strengths[:, None] * nominal.actuator_biasprm
+            model.actuator_forcerange[:] = strengths[:, None] * nominal.actuator_forcerange
+        return strengths

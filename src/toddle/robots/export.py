@@ -4,7 +4,7 @@ from toddle.core.spaces import Box
 from toddle.export.blueprint import Labels, inert
 from toddle.policy.inputs_outputs import BoxMap
 from toddle.policy.policy import Policy
-from toddle.robots.details import RobotDetails
+from toddle.robots.walking import RobotDetails
 
 
 def labels(policy: Policy) -> Labels | None:

@@ -20,7 +20,7 @@ class RobotFileKind(TaskKind):
     file_noun = "a robot's file"
 
     def recognises(self, spec: TaskSpec) -> bool:
-        from toddle.robots.details import KEY
+        from toddle.robots.walking import KEY
 
         return KEY in spec.details
 

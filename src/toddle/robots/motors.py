@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.core.errors import InputError
-from toddle.robots.files import RobotFile, mujoco
+from toddle.robots.files import RobotFile, mujoco, posed
 from toddle.robots.scene import Scene, scalar_joints
-from toddle.robots.shapes import posed
 
 GRAVITY = 9.81
 _FULL_FORCE_ERROR = math.radians(30)

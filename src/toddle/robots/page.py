@@ -12,8 +12,7 @@ from toddle.engines.trace import Trace
 from toddle.report.drawing import BLUE, GREY, RED, WIDE, legend_above, new_axes
 from toddle.report.page import Code, Fact, Film, Note, Page, Part, Plot, Section
 from toddle.report.subject import Subject, film_seed
-from toddle.robots.details import RobotDetails
-from toddle.robots.walking import Walking, metres
+from toddle.robots.walking import RobotDetails, Walking, metres
 from toddle.tasks.task import Task
 
 _MOST_BODIES = 16

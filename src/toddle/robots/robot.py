@@ -1,12 +1,12 @@
 """A robot's file with every choice made: the model to simulate, and what its inputs and outputs mean."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from toddle.robots.camera import add_scenery
-from toddle.robots.choices import Choices
 from toddle.robots.files import RobotFile
 from toddle.robots.motors import (
     GRAVITY,
@@ -18,7 +18,8 @@ from toddle.robots.motors import (
     joint_of,
     make_servos,
 )
-from toddle.robots.scene import Scene, build_scene, scalar_joints
+from toddle.robots.scene import RobotChoices, Scene, build_scene, scalar_joints
+from toddle.robots.walking import KEY, RobotDetails
 
 EPISODE_SECONDS = 10.0
 _FROUDE_SPEED, _FROUDE_RHYTHM = 0.5, 0.35
@@ -27,7 +28,7 @@ _AXES = ("forward", "left", "up")
 
 
 @dataclass(frozen=True)
-class Robot:
+class LoadedRobot:
     """It holds all that was read, so that workers need none of the files."""
 
     model: Any
@@ -42,7 +43,7 @@ class Robot:
     fingerprint: str
 
     @classmethod
-    def load(cls, path: Path, asked: Choices) -> Robot:
+    def load(cls, path: Path, asked: RobotChoices) -> LoadedRobot:
         file = RobotFile(path)
         fingerprint, scene = file.fingerprint(), build_scene(file, asked)
         if file.is_urdf:
@@ -62,7 +63,7 @@ class Robot:
         return cls(model, scene, motors, added_servos, *_sensed_joints(model, scene, motors), substeps, fingerprint)
 
     @property
-    def choices(self) -> Choices:
+    def choices(self) -> RobotChoices:
         return self.scene.choices
 
     @property
@@ -99,3 +100,46 @@ def _sensed_joints(model: Any, scene: Scene, motors: list[Motor]) -> tuple[list[
         joints = [joint for joint, body in bodies.items() if model.body_rootid[body] == scene.base != body]
     servoed = {joint for joint, motor in zip(driven, motors, strict=True) if motor.is_servo}
     return [joint for joint in joints if model.jnt_limited[joint] or joint in servoed], joints
+
+
+def details(robot: LoadedRobot) -> dict[str, Any]:
+    """The task's stored details. No path is among them, so that the robot's folder may move."""
+    stored = RobotDetails(
+        height_m=float(f"{robot.scene.height:.4g}"),
+        control_hz=round(robot.choices.control_hz, 4),
+        inputs=robot.input_labels(),
+        outputs=[motor.label for motor in robot.motors],
+    )
+    return {"description": "\n".join(_lines(robot)), KEY: stored.model_dump()}
+
+
+def _lines(robot: LoadedRobot) -> list[str]:
+    choices, scene = robot.choices, robot.scene
+
+    def said(text: str, *names: str) -> str:
+        return f"  {text} ({', '.join(f'{name}={_written(getattr(choices, name))}' for name in names)})"
+
+    mass, pose = (
+        robot.model.body_subtreemass[scene.base],
+        f'the keyframe "{choices.pose}"' if choices.pose else "its own pose",
+    )
+    pay = "distance along x, up to a speed in m/s" if choices.goal == "walk" else "staying where it is"
+    servos = sum(motor.is_servo for motor in robot.motors)
+    added = f", {robot.added_servos} of them made by toddle" if robot.added_servos else ""
+    return [
+        f"A robot of {mass:.3g} kg and {scene.height:.3g} m. Change any of these choices with --env-arg:",
+        said("Base: set free" if choices.free_base else "Base: as in the file", "base", "free_base"),
+        said(f"Floor: {'added' if choices.floor else 'as in the file'}", "floor", "self_collisions"),
+        said(f"Initial state: {pose}, with random speeds", *["pose"] * bool(choices.pose), "angles", "push"),
+        said(f"Actions: {len(robot.motors)}, for {servos} position servos{added}", "servos", "reach_degrees"),
+        said(f"Observations: {len(robot.input_labels())}, of joints, tilt, turning, heading and rhythm", "rhythm_hz"),
+        said(f"Control: {robot.steps} steps of {robot.substeps} in physics", "control_hz", "timestep", "exact_solver"),
+        said(f"Pay: {pay}", "goal", *["top_speed"] * (choices.goal == "walk"), "smoothness", "posture"),
+        said("A fall: tilting, or sinking to a share of its height", "fall_degrees", "fall_height"),
+        said("Varied by episode, up or down", "vary_friction", "vary_masses", "vary_motors"),
+    ]
+
+
+def _written(value: Any) -> str:
+    """As `--env-arg` takes it."""
+    return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)

@@ -1,14 +1,45 @@
 """From a robot's file to a robot that stands free on a floor: its base, its initial pose and its simulation."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from toddle.core.errors import InputError, suggest
-from toddle.robots.choices import Choices
-from toddle.robots.files import RobotFile, mujoco
-from toddle.robots.shapes import colliding, geoms_of, ground_height, posed, vertical_extent
+from toddle.core.validation import Model
+from toddle.robots.files import RobotFile, colliding, geoms_of, ground_height, mujoco, posed, vertical_extent
+
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class RobotChoices(Model):
+    """Each choice is an `--env-arg`, and None leaves it to toddle. docs/any-robot.md says what each means."""
+
+    goal: Literal["walk", "stand"] = "walk"
+    base: str | None = None
+    free_base: bool | None = None
+    floor: bool | None = None
+    pose: str | None = None
+    angles: dict[str, float] = {}
+    self_collisions: bool | None = None
+    timestep: Annotated[float, Field(ge=1e-5, le=0.1)] | None = None
+    exact_solver: bool = True
+    control_hz: Annotated[float, Field(ge=1)] = 50.0
+    servos: bool = True
+    reach_degrees: Positive = 30.0
+    rhythm_hz: Annotated[float, Field(ge=0)] | None = None
+    top_speed: Positive | None = None
+    smoothness: Annotated[float, Field(ge=0)] = 1.0
+    posture: Annotated[float, Field(ge=0)] = 1.0
+    fall_degrees: Annotated[float, Field(gt=0, le=180)] = 45.0
+    fall_height: Share = 0.5
+    vary_friction: Share = 0.3
+    vary_masses: Share = 0.1
+    vary_motors: Share = 0.15
+    push: Annotated[float, Field(ge=0)] = 0.2
+
 
 FLOOR = "toddle floor"
 _URDF_TIMESTEP = 0.004
@@ -19,7 +50,7 @@ _EVERY_CONTACT_TYPE = 2**31 - 1
 
 @dataclass(frozen=True)
 class Scene:
-    choices: Choices
+    choices: RobotChoices
     """With those about the scene decided."""
     base: int
     qpos: np.ndarray
@@ -34,7 +65,7 @@ class Scene:
     """From its lowest point to its centre of mass."""
 
 
-def build_scene(file: RobotFile, asked: Choices) -> Scene:
+def build_scene(file: RobotFile, asked: RobotChoices) -> Scene:
     """Edit the file's spec. Nothing here changes the numbers of bodies or actuators."""
     base, pose = _base(file, asked.base), _keyframe(file.model, asked.pose)
     qpos, body = (file.model.qpos0 if pose is None else file.model.key_qpos[pose]).copy(), file.model.body(base)
@@ -146,7 +177,7 @@ def _ignore_self_collisions(file: RobotFile, base: int) -> None:
             file.spec.add_exclude(bodyname1=first, bodyname2=second)
 
 
-def _set_options(file: RobotFile, asked: Choices) -> float:
+def _set_options(file: RobotFile, asked: RobotChoices) -> float:
     """Gives the time step."""
     option, default = file.spec.option, mujoco.MjOption()
     if file.is_urdf and option.timestep == default.timestep:

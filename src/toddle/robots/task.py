@@ -12,11 +12,11 @@ from toddle.core.validation import parse
 
 def robot_env(xml: str | PathLike[str], render_mode: str | None = None, **choices: Any) -> gymnasium.Env:
     """The task that `toddle evolve robot.xml` plays, for an MJCF or URDF file. The choices are its `--env-arg`s."""
-    from toddle.robots.choices import Choices
     from toddle.robots.env import RobotEnv
-    from toddle.robots.robot import Robot
+    from toddle.robots.robot import LoadedRobot
+    from toddle.robots.scene import RobotChoices
 
     # A run reads the file once, and passes on what it read in `toddle_arguments`.
-    if not isinstance(robot := choices.get("loaded"), Robot):
-        robot = Robot.load(Path(xml).expanduser(), parse(Choices, choices))
+    if not isinstance(robot := choices.get("loaded"), LoadedRobot):
+        robot = LoadedRobot.load(Path(xml).expanduser(), parse(RobotChoices, choices))
     return TimeLimit(RobotEnv(robot, render_mode), robot.steps)

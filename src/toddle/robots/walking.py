@@ -1,15 +1,34 @@
-"""Whether a robot's champion walks, stands or falls, from its fresh episodes."""
+"""What a run stores about a robot's file, and whether a robot's champion walks, stands or falls."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import beside, counted, number
 from toddle.core.arrays import Floats
-from toddle.robots.details import RobotDetails
+from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import Model, parse
 from toddle.runs.store import Store
+
+KEY = "robot_file"
+"""Its place in `TaskSpec.details`."""
+
+
+class RobotDetails(Model):
+    height_m: Annotated[float, Field(gt=0)]
+    control_hz: Annotated[float, Field(gt=0)]
+    inputs: list[str]
+    """What each number of an observation is."""
+    outputs: list[str]
+
+    @classmethod
+    def of(cls, spec: TaskSpec | None) -> Self | None:
+        """None for any other task."""
+        return parse(cls, spec.details[KEY], "The task's details") if spec and KEY in spec.details else None
+
 
 MOST_FALLS = 0.1
 """The share of episodes in which a robot may fall and still be said to walk or stand."""

@@ -12,12 +12,11 @@ from wired import StillWorld, walk_in_real_time
 
 import toddle
 from toddle.biped.commands.calibrate_camera import measured_colour, measured_tilt
+from toddle.biped.commands.rehearsal import SimulatedParts
 from toddle.biped.pi.camera import CameraFault, pi_camera
-from toddle.biped.rehearsal import SimulatedParts
-from toddle.biped.robot import Robot
-from toddle.biped.scene import Stage
-from toddle.biped.simulated import SimulatedBody
-from toddle.biped.vision_settings import Ball, CameraMount
+from toddle.biped.robot import Ball, CameraMount, Robot
+from toddle.biped.simulation.simulated import SimulatedBody
+from toddle.biped.simulation.variation import CameraStage
 from toddle.core.errors import InputError
 
 
@@ -37,7 +36,7 @@ def sighted(wire, fit_camera, monkeypatch):
     with ExitStack() as views:
 
         def wired(truth=None, seed=0):
-            world = SimulatedParts(SimulatedBody(truth or Robot(), 0.005, True, stage=Stage(has_ball=True)), seed)
+            world = SimulatedParts(SimulatedBody(truth or Robot(), 0.005, True, stage=CameraStage(has_ball=True)), seed)
             monkeypatch.setattr("toddle.biped.commands.rig.ask_at_keyboard", world.answer)
             return wire(world), fit_camera(views.enter_context(world.camera()))
 
@@ -149,6 +148,6 @@ def test_a_rehearsal_chases_too(cli):
 def test_a_chase_keeps_the_beat_and_loads_neither_numba_nor_mujoco():
     Path("robot.toml").write_text(Robot().toml())
     chase = walk_in_real_time(4, "chaser")
-    assert "toddle.biped.vision" in chase["modules"]
+    assert "toddle.biped.sight.pixels" in chase["modules"]
     assert not {"numba", "mujoco", "matplotlib"} & set(chase["modules"])
     assert chase["moves"][-1] - chase["moves"][0] > 3 * 0.3 - 0.05

@@ -14,10 +14,10 @@ from wired import simulated_world
 
 import toddle
 from toddle.biped import WALKER
-from toddle.biped.body import tipped
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
+from toddle.biped.rules.body import tipped
 
 SHORT = "--generations 3 --max-steps 4 --seed 0 --no-report --out run"
 TRIALS = 10 + 6 + 5

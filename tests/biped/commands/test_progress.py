@@ -13,13 +13,11 @@ from wired import simulated_world
 
 import toddle
 from toddle.biped import WALKER
-from toddle.biped.pi.body import FloorBody
-from toddle.biped.pi.gyroscope import rotation
+from toddle.biped.commands.rehearsal import with_real_servos
+from toddle.biped.pi.body import FloorBody, rotation
 from toddle.biped.pi.hardware import pi_parts
 from toddle.biped.pi.parts import Fault
-from toddle.biped.pi.progress import _STEP_LEFT, Progress
-from toddle.biped.pi.trials import Trials
-from toddle.biped.real_parts import with_real_servos
+from toddle.biped.pi.trials import _STEP_LEFT, Trials, WallProgress
 from toddle.biped.robot import Robot
 
 SIDEWAYS_CHIP = Robot.model_validate({"accelerometer": {"axes": ["-z", "x", "-y"]}})
@@ -116,7 +114,7 @@ def test_only_the_papers_fitness_pays_for_turning_to_a_nearer_wall(fitness, low,
 
 
 def test_a_robot_that_cannot_step_round_twists_or_earns_nothing_and_is_put_straight(floor, monkeypatch, capsys):
-    monkeypatch.setattr(Progress, "_step_round", lambda self: None)
+    monkeypatch.setattr(WallProgress, "_step_round", lambda self: None)
     played = [trial.metrics | {"fitness": trial.fitness} for trial in map(trials(*floor(seed=1)).play, mutants(25))]
     twisted = [
         trial for trial in played if abs(trial["heading_degrees"]) > 25 and trial["measured"] and not trial["fallen"]

@@ -11,8 +11,8 @@ from wired import simulated_world
 import toddle
 from toddle.biped.commands.calibrate import _mounting
 from toddle.biped.commands.options import RobotOptions
+from toddle.biped.commands.rehearsal import with_real_servos
 from toddle.biped.commands.rig import rigged
-from toddle.biped.real_parts import with_real_servos
 from toddle.biped.robot import SERVOS, Robot
 
 CROOKED = {

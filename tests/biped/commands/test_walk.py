@@ -19,7 +19,7 @@ from wired import StillWorld, simulated_distance, simulated_world, walk_in_real_
 
 import toddle
 from toddle.biped import WALKER
-from toddle.biped.pi.sonar import Sonar
+from toddle.biped.pi.hardware import Sonar
 from toddle.biped.robot import Robot
 
 ODD = Robot.model_validate(

@@ -6,8 +6,8 @@ stopped run goes on from it.
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -19,26 +19,25 @@ from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import counted
 from toddle.biped import WALKER
 from toddle.biped.commands.options import TASKS, AdaptOptions, WalkOptions
-from toddle.biped.commands.rig import rigged
-from toddle.biped.commands.task import floor_task
-from toddle.biped.commands.trial_log import TRIALS, StoredTrialLog, say_time_left
-from toddle.biped.engines.floor import FloorEngine
+from toddle.biped.commands.rig import floor_task, rigged
+from toddle.biped.engines.floor import TRIALS, FloorEngine, StoredTrialLog, say_time_left
 from toddle.biped.ids import MOVES
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import Robot
-from toddle.biped.walking import walking_of
+from toddle.biped.stored import walking_of
 from toddle.core.arrays import Arrays, Floats, Integers
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import parse
 from toddle.engines.base import Batch, Outcome
 from toddle.experiments.archive import Archive
 from toddle.experiments.champion import fresh_batch, play_champion
-from toddle.experiments.resume import check_same_task, spent_toward
+from toddle.experiments.resume import check_same_task, spent_toward, stored_task
 from toddle.policy.policy import Policy
-from toddle.runs.store import Record, Store
+from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.trial_and_error import Belief, MapModel
 
 GAITS = WALKER.with_name("gaits.npz")
@@ -276,3 +275,12 @@ def adaptation(options: AdaptOptions, archive: Archive, robot: Robot, stored: Ta
     with rigged(robot, options, calibrated=file is None) as rig:
         trials = Trials(rig.body, np.array(task.spec.details["reach"]), moves, True, "progress", rig.locate)
         yield Adaptation(options, options.seed, archive, FloorEngine(task, trials))
+
+
+def stored_adaptation(store: Store, totals: Collection[str], trials: int | None) -> AbstractContextManager[Adaptation]:
+    """Take hold of the robot again. `totals` names the totals that were changed, and `trials` is any new `--budget`."""
+    if set(totals) - {"budget"}:
+        raise InputError("An adaptation's only total is its trials. Give them as --budget.")
+    stored = {name: value for name, value in store.record.options.items() if name in AdaptOptions.model_fields}
+    options = parse(AdaptOptions, stored | ({"trials": trials} if trials else {}), RUN_FILE)
+    return adaptation(options, stored_map(store), Robot.load(options.robot), stored_task(store))

@@ -6,11 +6,10 @@ import numpy as np
 
 from toddle.biped.commands.rig import Rig
 from toddle.biped.pi.camera import NoCamera
-from toddle.biped.pi.questions import Question, answered, yes_or_no
-from toddle.biped.robot import Robot
-from toddle.biped.sight import Frame, Sight, lens_height_mm
-from toddle.biped.vision import DARKEST, ball_pixels, find_marks, hsv, largest_blob
-from toddle.biped.vision_settings import Ball, CameraMount
+from toddle.biped.pi.operator import Question, answered, yes_or_no
+from toddle.biped.robot import Ball, CameraMount, Robot
+from toddle.biped.rules.eye import Frame, Sight, lens_height_mm
+from toddle.biped.sight.pixels import DARKEST, ball_pixels, find_marks, hsv, largest_blob
 from toddle.core.console import say
 from toddle.core.errors import InputError, ToddleError
 from toddle.core.validation import parse

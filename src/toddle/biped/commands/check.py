@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toddle.biped import rules
-from toddle.biped.body import GRAVITY, SONAR_RANGE_MM
-from toddle.biped.commands.rig import Rig
+from toddle.biped.commands.options import RobotOptions
+from toddle.biped.commands.rig import Rig, rigged, robot_file
 from toddle.biped.pi.body import HOME
 from toddle.biped.pi.camera import CameraFault, NoCamera
-from toddle.biped.pi.operator import beep
+from toddle.biped.pi.operator import Question, beep, yes_or_no
 from toddle.biped.pi.parts import RELEASED, Fault
-from toddle.biped.pi.questions import Question, yes_or_no
-from toddle.biped.robot import SERVOS
-from toddle.core.console import say
+from toddle.biped.robot import SERVOS, Robot
+from toddle.biped.rules.body import GRAVITY, SONAR_RANGE_MM
+from toddle.core.console import say, silenced
+from toddle.core.validation import parse
 
 _WIGGLE_DEGREES = 10.0
 _FRAMES = 5
@@ -30,6 +31,13 @@ class Finding(NamedTuple):
 
 
 Verdict = tuple[bool | None, str]
+
+
+def check_robot(**options: Any) -> list[dict[str, Any]]:
+    """Try each part. Return each one's `part`, `works` (None if unconfirmed) and `detail`."""
+    chosen = parse(RobotOptions, options)
+    with silenced(chosen.quiet), rigged(Robot.load(robot_file(chosen)), chosen) as rig:
+        return [finding._asdict() for finding in check(rig)]
 
 
 def check(rig: Rig) -> Iterator[Finding]:
@@ -100,7 +108,7 @@ def _servo(rig: Rig, index: int) -> Verdict:
 
 
 def _camera(rig: Rig) -> str:
-    from toddle.biped.vision import PixelEye  # A walk is spared the vision step's libraries.
+    from toddle.biped.sight.pixels import PixelEye  # A walk is spared the vision step's libraries.
 
     with rig.camera() as frame:
         eye = PixelEye(rig.body.robot, lambda _: frame())

@@ -8,10 +8,8 @@ import numpy as np
 
 from toddle.biped import rules
 from toddle.biped.commands.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
-from toddle.biped.commands.rig import decided, rigged, robot_to_walk
-from toddle.biped.commands.task import floor_task
-from toddle.biped.commands.trial_log import StoredTrialLog, say_time_left
-from toddle.biped.engines.floor import FloorEngine
+from toddle.biped.commands.rig import decided, floor_task, rigged, robot_to_walk
+from toddle.biped.engines.floor import FloorEngine, StoredTrialLog, say_time_left
 from toddle.biped.pi.trials import Trials
 from toddle.biped.robot import VERSION, Robot
 from toddle.core.errors import InputError

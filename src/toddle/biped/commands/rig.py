@@ -1,25 +1,30 @@
-"""Taking hold of the robot, real or rehearsed."""
+"""Taking hold of the robot, real or rehearsed, and describing its floor as a task that needs no simulator."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from toddle.biped.commands.options import RobotOptions
+from toddle.biped import rules
+from toddle.biped.commands.options import TASKS, AdaptOptions, FloorOptions, RobotOptions, WalkOptions
 from toddle.biped.pi.body import FloorBody
 from toddle.biped.pi.camera import pi_camera
 from toddle.biped.pi.hardware import pi_parts
-from toddle.biped.pi.questions import Ask, ask_at_keyboard
+from toddle.biped.pi.operator import Ask, ask_at_keyboard
 from toddle.biped.pi.signals import stopping_on_signals
 from toddle.biped.pi.trials import Locate
-from toddle.biped.real_parts import with_real_servos
 from toddle.biped.robot import VERSION, Robot
-from toddle.biped.scene import Stage
-from toddle.biped.sight import Frame
+from toddle.biped.rules.eye import Frame
+from toddle.biped.simulation.variation import CameraStage
+from toddle.biped.stored import shared_reach
 from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.core.randomness import draw_seed
+from toddle.core.spaces import describe, describe_actions
+from toddle.core.task_spec import TaskSpec
+from toddle.experiments.setup import new_folder
+from toddle.tasks.task import Independence, Task
 
 ROBOT_FILE = Path("robot.toml")
 
@@ -42,6 +47,11 @@ def decided[Options: RobotOptions](options: Options) -> Options:
     """The options with the robot's file and the seed that a run will store."""
     seed = draw_seed() if options.seed is None else options.seed
     return options.model_copy(update={"robot": robot_file(options), "seed": seed})
+
+
+def always_saved[Search: (AdaptOptions, FloorOptions)](options: Search) -> Search:
+    """Return the options with a new folder, if they name none and the robot is real."""
+    return options if options.out or options.rehearse else options.changed(out=new_folder("robot", "floor"))
 
 
 def robot_to_walk(options: RobotOptions) -> Robot:
@@ -74,14 +84,42 @@ def rigged(robot: Robot, options: RobotOptions, calibrated: bool = False, body_v
 
 
 def _rehearsal(robot: Robot, seed: int, calibrated: bool, body_version: int) -> Rig:
-    from toddle.biped.rehearsal import SimulatedParts
-    from toddle.biped.simulated import SimulatedBody
+    from toddle.biped.commands.rehearsal import SimulatedParts, with_real_servos
+    from toddle.biped.simulation.simulated import SimulatedBody
     from toddle.biped.tasks.walk import TIMESTEP
 
     say(f"This is a rehearsal, on simulated robot {seed}. It runs faster than a real one.")
     actual = with_real_servos(robot, seed) if body_version > 1 else robot
-    body = SimulatedBody(actual, TIMESTEP, varied=True, version=body_version, stage=Stage(has_ball=True))
+    body = SimulatedBody(actual, TIMESTEP, varied=True, version=body_version, stage=CameraStage(has_ball=True))
     parts = SimulatedParts(body, seed)
     return Rig(
         FloorBody(actual if calibrated else robot, parts), parts.answer, parts.camera, parts.locate, parts.ball_mm
     )
+
+
+def floor_task(
+    robot: Robot,
+    file: Path | None,
+    options: WalkOptions | FloorOptions,
+    earlier: TaskSpec | None,
+    body_version: int = VERSION,
+) -> Task:
+    """`earlier` is the task of the policy that plays or starts the search. Its reach and its mirror carry over."""
+    details = rules.details(robot, body_version) | {"reach": shared_reach(robot, earlier).tolist()}
+    if earlier and "mirror" in earlier.details:
+        details["mirror"] = earlier.details["mirror"]
+    details["description"] = "Body: a rehearsal in simulation." if options.rehearse else "Body: a real robot."
+    env_args: dict[str, Any] = {"robot": str(file)} if file else {}
+    spec = TaskSpec(name=TASKS[options.fitness], env_args=env_args, max_steps=options.max_steps, details=details)
+    observations, actions = rules.spaces()
+    return Task(
+        spec,
+        describe(observations),
+        describe_actions(actions),
+        _no_environment,
+        independence=Independence.NONE,
+    )
+
+
+def _no_environment(**_: Any) -> NoReturn:
+    raise InputError("The floor is not a Gymnasium environment.")

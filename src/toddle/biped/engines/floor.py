@@ -1,14 +1,15 @@
-"""The floor engine: one real robot, one trial at a time."""
+"""The floor engine, which plays one trial at a time on one real robot, and the run's table of those trials."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from toddle.biped.pi.parts import LostEcho
-from toddle.biped.pi.trials import Trial, Trials
+from toddle.biped.pi.trials import FloorTrial, Trials
 from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import InputError
@@ -17,6 +18,7 @@ from toddle.engines.base import Batch, Engine, Outcome
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
+from toddle.runs.store import Store
 from toddle.tasks.task import Task
 
 
@@ -67,10 +69,10 @@ class FloorEngine(Engine):
             keep = partial(self._keep, name)
             if not self._try(policy, keep):
                 unknown = dict.fromkeys(self.trials.metrics, np.nan)
-                keep(Trial(np.nan, unknown, np.empty((0, policy.architecture.inputs))))
+                keep(FloorTrial(np.nan, unknown, np.empty((0, policy.architecture.inputs))))
         return self.log[name]
 
-    def _try(self, policy: Policy, keep: Callable[[Trial], None]) -> bool:
+    def _try(self, policy: Policy, keep: Callable[[FloorTrial], None]) -> bool:
         """False if the fault is the policy's own, so that stopping would only meet it again on resuming."""
         try:
             self.trials.play(policy, keep)
@@ -86,8 +88,41 @@ class FloorEngine(Engine):
         self._lost_the_last = False
         return True
 
-    def _keep(self, name: str, trial: Trial) -> None:
+    def _keep(self, name: str, trial: FloorTrial) -> None:
         seen = trial.observations.astype(float)
         observed = np.concatenate([[len(seen)], seen.sum(axis=0), (seen**2).sum(axis=0)])
         row = {"fitness": trial.fitness, "moves": len(seen), **trial.metrics, "observed": observed}
         self.log[name] = {key: np.asarray(value) for key, value in row.items()}
+
+
+TRIALS = "trials"
+"""The run's table of every trial, in the order played."""
+
+
+class StoredTrialLog:
+    """Each trial is on the disk before the robot moves again."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.labels: dict[str, Any] = {}
+        """More columns for the trials to come."""
+        table = store.table(TRIALS)
+        names = table.pop("name", np.empty(0))
+        self._rows = {str(name): {key: table[key][row] for key in table} for row, name in enumerate(names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._rows
+
+    def __getitem__(self, name: str) -> Arrays:
+        return self._rows[name]
+
+    def __setitem__(self, name: str, row: Arrays) -> None:
+        self._store.append(TRIALS, name=[name], **{key: [value] for key, value in (self.labels | row).items()})
+        self._store.commit()
+        self._rows[name] = row
+
+
+def say_time_left(trials: int, trial_seconds: float) -> None:
+    minutes = math.ceil(trials * trial_seconds / 60)
+    say(f"About {trials:,} trials to go: {minutes:,} min on a real robot, and more for standing it up again.")
+    say("Every trial is saved. The robot beeps when it needs you. Ctrl-C stops it.")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.ticker import MultipleLocator
 
-from toddle.biped.gait import LIFTED_MM, Gait
 from toddle.biped.robot import SERVOS
 from toddle.biped.rules import MOVE_DEGREES
+from toddle.biped.simulation.gait import LIFTED_MM, Gait
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.trace import Trace
 from toddle.report.drawing import BLUE, GREY, INK, ORANGE, WIDE, legend_above, new_axes, new_figure

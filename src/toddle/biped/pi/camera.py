@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from toddle.biped.sight import HEIGHT, WIDTH, Frame
-from toddle.biped.vision_settings import CameraMount
+from toddle.biped.robot import CameraMount
+from toddle.biped.rules.eye import HEIGHT, WIDTH, Frame
 from toddle.core.errors import InputError, RunError
 
 _CABLE = "Switch the Pi off, push both ends of the camera's ribbon cable home, and try: rpicam-hello --list-cameras"

@@ -1,21 +1,121 @@
 """The parts on a Raspberry Pi, through Adafruit's drivers and gpiozero."""
 
+import errno
+import math
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import partialmethod
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from toddle.biped.body import GYROSCOPE_HZ
-from toddle.biped.pi.bus import Bus, Chip
-from toddle.biped.pi.parts import Clock, Fault
-from toddle.biped.pi.sonar import Sonar
+from toddle.biped.pi.parts import Fault, LostEcho, PartsClock, sleep_until
 from toddle.biped.robot import Robot
+from toddle.biped.rules.body import GYROSCOPE_HZ, SONAR_RANGE_MM
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, require
+
+_TRIES = 3
+_MOST_TRANSFERS = 300
+"""The transfers in one use of a chip. The MPU-6050's driver would poll for ever for a faulty chip's reset."""
+
+
+class Bus:
+    """The I2C bus that Adafruit's drivers are given. It retries a glitch, and lets no driver wait for ever."""
+
+    def __init__(self, i2c: Any) -> None:
+        self._i2c = i2c
+        self.transfers = 0
+
+    def try_lock(self) -> bool:
+        """One thread uses the bus. A real lock that Ctrl-C left taken would hang the release of the servos."""
+        return True
+
+    def unlock(self) -> None:
+        pass
+
+    def _transfer(self, method: str, *arguments: Any, **ranges: Any) -> None:
+        self.transfers += 1
+        if self.transfers > _MOST_TRANSFERS:
+            raise OSError(errno.ETIMEDOUT, "it never became ready")
+        for _ in range(_TRIES - 1):
+            with suppress(OSError):
+                return getattr(self._i2c, method)(*arguments, **ranges)
+        return getattr(self._i2c, method)(*arguments, **ranges)
+
+    writeto = partialmethod(_transfer, "writeto")
+    readfrom_into = partialmethod(_transfer, "readfrom_into")
+    writeto_then_readfrom = partialmethod(_transfer, "writeto_then_readfrom")
+
+
+class Chip[Driver]:
+    """A driver that is set up on first use, and again after any fault: a dip in the supply resets a chip."""
+
+    def __init__(self, i2c: Any, set_up: Callable[[Bus], Driver], name: str, wires: str) -> None:
+        self._bus, self._set_up, self._name, self._wires = Bus(i2c), set_up, name, wires
+        self._driver: Driver | None = None
+
+    @contextmanager
+    def driver(self) -> Iterator[Driver]:
+        driver, self._driver, self._bus.transfers = self._driver, None, 0
+        try:
+            driver = self._set_up(self._bus) if driver is None else driver
+            yield driver
+        except (OSError, ValueError) as error:  # Adafruit's drivers raise ValueError for an address with no answer
+            raise Fault(f"The {self._name} failed ({error}). Look at {self._wires}.") from error
+        self._driver = driver
+
+
+SOUND_MM_PER_SECOND = 343_000.0
+PING_SECONDS = 0.06
+"""Between pings, so that the last one has died away. It is also the longest wait for an echo."""
+_TRIGGER_SECONDS = 1e-5
+_POLL_SECONDS = 0.001
+
+
+class Sonar:
+    """The HC-SR04, one ping at a time.
+
+    gpiozero's DistanceSensor lags by a whole move, blocks for ever without an echo, and keeps its last value if the
+    echo dies. So this times the echo from gpiozero's pins itself.
+    """
+
+    def __init__(self, trigger: Any, echo: Any, clock: PartsClock) -> None:
+        """Takes gpiozero's OutputDevice and InputDevice."""
+        self._trigger, self._echo, self._clock = trigger, echo, clock
+        self._edges: list[tuple[Any, bool]] = []
+        self._free = -math.inf
+        echo.pin.edges, echo.pin.bounce, echo.pin.when_changed = "both", None, self._note_edge
+
+    def ping(self) -> float:
+        clock = self._clock
+        sleep_until(clock, self._free)
+        self._edges, self._free = [], clock.monotonic() + PING_SECONDS
+        self._trigger.on()
+        clock.sleep(_TRIGGER_SECONDS)
+        self._trigger.off()
+        while len(self._edges) < 2 and clock.monotonic() < self._free:
+            clock.sleep(_POLL_SECONDS)
+        levels = [level for _, level in self._edges[:2]]
+        # With nothing in range, some makes hold the echo high for 38 ms and others for 200.
+        if levels == [True]:
+            return math.inf
+        if levels != [True, False]:
+            raise LostEcho(
+                f"The sonar does not answer. Look at its 5 V and ground, TRIG on {self._trigger.pin}, "
+                f"and ECHO through its divider on {self._echo.pin}."
+            )
+        (rise, _), (fall, _) = self._edges[:2]
+        distance = self._echo.pin_factory.ticks_diff(fall, rise) * SOUND_MM_PER_SECOND / 2
+        return distance if distance < SONAR_RANGE_MM[1] else math.inf
+
+    def _note_edge(self, ticks: Any, level: int) -> None:
+        """Called on gpiozero's thread, with the time at which the kernel saw the edge."""
+        self._edges.append((ticks, bool(level)))
+
 
 _I2C_WIRES = "its VCC on 3.3 V, its ground, SDA on GPIO2 and SCL on GPIO3"
 _WHO_AM_I = 0x75
@@ -31,7 +131,7 @@ _ASLEEP = 0.01
 
 
 class PiParts:
-    def __init__(self, robot: Robot, i2c: Any, sonar: Sonar, buzzer: Any, clock: Clock) -> None:
+    def __init__(self, robot: Robot, i2c: Any, sonar: Sonar, buzzer: Any, clock: PartsClock) -> None:
         self._servokit, self._mpu6050 = (require(f"adafruit_{name}", "robot") for name in ("servokit", "mpu6050"))
         self.clock, self._robot, self._sonar, self._buzzer = clock, robot, sonar, buzzer
         self._servos = Chip(i2c, self._set_up_servos, f"servo driver at {robot.servos.address:#x}", _I2C_WIRES)

@@ -17,7 +17,7 @@ class LostEcho(Fault):
     """The sonar's fault. A wall met at a slant causes it too."""
 
 
-class Clock(Protocol):
+class PartsClock(Protocol):
     """The `time` module, or a stand-in for it."""
 
     def monotonic(self) -> float: ...
@@ -28,7 +28,7 @@ class Clock(Protocol):
 class Parts(Protocol):
     """Every call returns or raises a Fault within about a second."""
 
-    clock: Clock
+    clock: PartsClock
 
     def drive(self, degrees: Sequence[float | None]) -> None:
         """Send each servo, in the order of SERVOS, to its own degrees. None releases it."""
@@ -48,5 +48,5 @@ class Parts(Protocol):
     def buzz(self, on: bool) -> None: ...
 
 
-def sleep_until(clock: Clock, moment: float) -> None:
+def sleep_until(clock: PartsClock, moment: float) -> None:
     clock.sleep(max(moment - clock.monotonic(), 0))

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from toddle.biped import rules
-from toddle.biped.chase import Chase
 from toddle.biped.pi.body import HOME, FloorBody
 from toddle.biped.pi.operator import PATIENCE_SECONDS, call_operator, obstacle
 from toddle.biped.pi.trials import WALKING_ROOM_MM
-from toddle.biped.ranging import RANGE_MM, Ranging
-from toddle.biped.sight import Eye
+from toddle.biped.rules.chase import Chase
+from toddle.biped.rules.eye import Eye
+from toddle.biped.rules.ranging import RANGE_MM, Ranging
 from toddle.core.arrays import Floats
 from toddle.policy.policy import Policy
 

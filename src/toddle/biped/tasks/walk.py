@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from toddle.biped import rules
-from toddle.biped.body import MOVE_SECONDS
-from toddle.biped.camera import Camera
-from toddle.biped.measured_walk import MeasuredWalk
-from toddle.biped.model import CONTACT_SECONDS
-from toddle.biped.modelled import ModelledBody
 from toddle.biped.robot import VERSION, Robot
-from toddle.biped.scene import Stage
-from toddle.biped.simulated import SimulatedBody
+from toddle.biped.rules import MeasuredWalk
+from toddle.biped.rules.body import MOVE_SECONDS
+from toddle.biped.simulation.film import FilmCamera
+from toddle.biped.simulation.model import CONTACT_SECONDS
+from toddle.biped.simulation.modelled import ModelledBody
+from toddle.biped.simulation.simulated import SimulatedBody
+from toddle.biped.simulation.variation import CameraStage
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.core.files import plain
@@ -44,7 +44,7 @@ class Biped(gymnasium.Env):
     """In the "rgb_array_list" render mode."""
     rendered_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that a score also gives from `rendered_twin`."""
-    stage: Stage | None = None
+    stage: CameraStage | None = None
     spaces = staticmethod(rules.spaces)
 
     def __init__(
@@ -61,7 +61,7 @@ class Biped(gymnasium.Env):
         self.robot = self._housed(robot if isinstance(robot, Robot) else Robot.load(robot))
         self.observation_space, self.action_space = self.spaces()
         self.render_mode = render_mode
-        self._camera: Camera | None = None
+        self._camera: FilmCamera | None = None
         self._unfilmed: list[Floats] = []
         if render_mode == "rgb_array_list":
             self.metadata = self.metadata | {"render_fps": round(self.frames_per_move / MOVE_SECONDS)}
@@ -132,7 +132,7 @@ class Biped(gymnasium.Env):
         return rules.details(self.robot, self.body_version)
 
     def _photograph(self, pose: Floats) -> np.ndarray:
-        self._camera, scene = self._camera or Camera(self.robot), self.body.scene
+        self._camera, scene = self._camera or FilmCamera(self.robot), self.body.scene
         return self._camera.photograph(pose, scene.ball_m[0] if scene and scene.ball_m is not None else None)
 
     def _info(self) -> dict[str, Any]:
