@@ -13,6 +13,7 @@ import numpy as np
 
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
+from toddle.core.objects import GENERATORS
 from toddle.core.validation import Model
 
 
@@ -69,11 +70,7 @@ def restore_attribute(owner: object, attribute: str, stored: np.ndarray) -> None
 
 _JSON_TYPES = (type(None), bool, int, float, str)
 _IMMUTABLE: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
-_GENERATORS: dict[str, Any] = {
-    "Generator": np.random.Generator,
-    "RandomState": np.random.RandomState,
-    "Random": random.Random,
-}
+_GENERATORS: dict[str, Any] = {kind.__name__: kind for kind in GENERATORS}
 _CONSTANTS = (PurePath, range, slice, np.dtype, np.ufunc)
 
 
@@ -123,7 +120,7 @@ class AttributeWriter:
             return [kind.__name__, [self._encode(item) for item in value], getattr(value, "maxlen", None)]
         if isinstance(value, dict):
             return ["dict", kind.__name__, [[self._encode(key), self._encode(item)] for key, item in value.items()]]
-        if kind in _GENERATORS.values():
+        if kind in GENERATORS:
             return ["generator", kind.__name__, self._encode(_generator_state(value))]
         if isinstance(value, Stateful):
             name = f"{self.prefix}.{self._count}."

@@ -1,8 +1,11 @@
-"""Checks for state that an environment carries from one episode to the next. Each gives the cause, or None."""
+"""Checks for state that an environment carries from one episode to the next. Each returns the cause, or None.
+
+Most read the numbers and generators that it keeps in itself, its wrappers, their classes and their modules. Those show
+state that outlives an episode, even when a short trial would never see its effect.
+"""
 
 import math
 import pickle
-import random
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,6 +19,7 @@ import gymnasium
 import numpy as np
 
 from toddle.core.arrays import Floats
+from toddle.core.objects import GENERATORS, entries, walk
 from toddle.tasks.global_random import seed_globals
 from toddle.tasks.loading.maker import wrappers
 from toddle.tasks.trial.episodes import Trial
@@ -26,6 +30,11 @@ _LATE_EPISODE = 1_000_000
 """Round, so that whatever happens in every tenth or every thousandth episode happens in this one."""
 _UNSEEDED_EPISODES = 8
 _SEEDS_TO_BE_SURE = 100
+_DEPTH = 3
+_MOST_ITEMS = 200
+"""A larger list or dict is data, and is not searched."""
+_NUMBERS = (int, float, np.int32, np.int64, np.float32, np.float64)
+_LIBRARIES = ("gymnasium", "builtins", "typing", "abc", "toddle")
 
 
 def _after_an_episode[T](trial: Trial, env: gymnasium.Env, read: Callable[[gymnasium.Env], T]) -> T:
@@ -120,14 +129,6 @@ def rewound_by_seed(trial: Trial, env: gymnasium.Env) -> str | None:
     return "every seed puts it back to one start, from which a plain reset() moves on" if suspects.any() else None
 
 
-_DEPTH = 3
-_MOST_ITEMS = 200
-"""A larger list or dict is data, and is not searched."""
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_NUMBERS = (int, float, np.int32, np.int64, np.float32, np.float64)
-_LIBRARIES = ("gymnasium", "builtins", "typing", "abc", "toddle")
-
-
 class Attribute(NamedTuple):
     value: Any
     assign: Callable[[Any], None]
@@ -136,7 +137,7 @@ class Attribute(NamedTuple):
 def generator_states(env: gymnasium.Env) -> dict[str, bytes]:
     """The state of each random generator, by a name such as `MyEnv.rng`."""
     found = _attributes([*wrappers(env), env.unwrapped])
-    return {name: pickle.dumps(held.value) for name, held in found if type(held.value) in _GENERATORS}
+    return {name: pickle.dumps(held.value) for name, held in found if type(held.value) in GENERATORS}
 
 
 def numbers(env: gymnasium.Env) -> dict[str, Attribute]:
@@ -150,48 +151,33 @@ def _from_library(kind: type) -> bool:
 
 
 def _attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
-    """An instance's attribute has the name of its class's, and two wrappers may be of one class. All are kept."""
-    times: Counter[str] = Counter()
-    for name, attribute in _named_attributes(layers):
-        times[name] += 1
-        yield name if times[name] == 1 else f"{name} ({times[name]})", attribute
+    """Yield each attribute under a name of its own. Instances and classes share names, so repeats are numbered."""
+    times, seen = Counter[str](), dict[int, Any]()
+    for start, owner in {id(owner): (start, owner) for layer in layers for start, owner in _owners(layer)}.values():
+        for keys, contents in walk(vars(owner), _contents, seen, _DEPTH):
+            assign = partial(setattr, owner) if isinstance(owner, type) and not keys else contents.__setitem__
+            for key, value in list(entries(contents)):
+                if not str(key).startswith("__"):
+                    name = ".".join(map(str, (*start, *keys, key)))
+                    times[name] += 1
+                    number = f" ({times[name]})" if times[name] > 1 else ""
+                    yield name + number, Attribute(value, partial(assign, key))
 
 
-def _named_attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
-    seen: set[int] = set()
-    for layer in layers:
-        yield from _inside(vars(layer), type(layer).__name__, _DEPTH, seen)
-        for kind in type(layer).__mro__:
-            if not _from_library(kind):
-                yield from _inside(kind, kind.__name__, _DEPTH, seen)
-                if module := sys.modules.get(kind.__module__):
-                    yield from _inside(vars(module), "", _DEPTH, seen)
+def _owners(layer: gymnasium.Env) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield the layer, its classes and their modules, each after the start of its attributes' names."""
+    yield (type(layer).__name__,), layer
+    for kind in type(layer).__mro__:
+        if not _from_library(kind):
+            yield (kind.__name__,), kind
+            if module := sys.modules.get(kind.__module__):
+                yield (), module
 
 
-def _inside(owner: Any, path: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Attribute]]:
-    """`owner` is a class, a dict or a list."""
-    if id(owner) in seen:
-        return
-    seen.add(id(owner))
-    items: list[tuple[Any, Any]]
-    if isinstance(owner, type):
-        items, assign = list(vars(owner).items()), partial(setattr, owner)
-    else:
-        items, assign = list(owner.items() if isinstance(owner, dict) else enumerate(owner)), owner.__setitem__
-    for key, value in items:
-        if str(key).startswith("__"):
-            continue
-        name = f"{path}.{key}" if path else str(key)
-        yield name, Attribute(value, partial(assign, key))
-        if depth > 1 and (contents := _contents(value)) and len(contents) <= _MOST_ITEMS:
-            yield from _inside(contents, name, depth - 1, seen)
-
-
-def _contents(value: Any) -> dict[Any, Any] | list[Any] | None:
-    """What an object holds, found without running any of its code."""
-    if type(value) in (dict, list):
-        return value
-    if not issubclass(type(value), type | ModuleType | FunctionType | gymnasium.Env):
+def _contents(key: Any, value: Any) -> dict[Any, Any] | list[Any] | None:
+    """Return what an object holds, without running any of its code, or None if it is not worth searching."""
+    contents = value if type(value) in (dict, list) else None
+    if contents is None and not issubclass(type(value), type | ModuleType | FunctionType | gymnasium.Env):
         with suppress(AttributeError):
-            return object.__getattribute__(value, "__dict__")
-    return None
+            contents = object.__getattribute__(value, "__dict__")
+    return contents if contents and len(contents) <= _MOST_ITEMS and not str(key).startswith("__") else None

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from toddle.core.objects import GENERATORS
 from toddle.tracing.episodes.real import reset_for_pool
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.lines import monitored
 from toddle.tracing.objects.copies import reachable
 from toddle.tracing.paths.heap import CONTENTS, Heap, real_value
 
-_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 _NOT_DRAWS = frozenset(("spawn", "getstate", "get_state"))
 _SEEDERS = frozenset(("seed", "setstate", "set_state"))
 _WATCHED_RESETS = 3
@@ -45,7 +45,7 @@ def _generators(holders: list[tuple[Any, str]]) -> list[Any]:
         elif not isinstance(owner, np.ndarray):
             found += owner.values() if isinstance(owner, dict) else owner
     owners = (getattr(value, "__self__", None) if callable(value) else value for value in found)
-    return list({id(owner): owner for owner in owners if type(owner) in _KINDS}.values())
+    return list({id(owner): owner for owner in owners if type(owner) in GENERATORS}.values())
 
 
 def kinds_with_twins(env: gymnasium.Env, step: Heap | None = None) -> set[type]:
@@ -83,7 +83,7 @@ class _Draws:
         if function is np.random.seed:
             function = np.random.random.__self__.seed  # type: ignore[attr-defined]
         owner = function.__self__ if type(function) in (MethodType, BuiltinMethodType) else first_argument
-        if type(owner) not in _KINDS or not hasattr(type(owner), name := getattr(function, "__name__", "")):
+        if type(owner) not in GENERATORS or not hasattr(type(owner), name := getattr(function, "__name__", "")):
             return
         if name in _SEEDERS:
             self._latest.pop(owner, None)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.objects import walk
 from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
@@ -155,17 +156,19 @@ def empty_like(form: tuple[Any, ...]) -> Any:
 
 def reachable(root: Any, most: int = 300_000) -> dict[int, Any]:
     """The objects that `root` holds, through containers and attributes, by their `id`."""
-    found, waiting = dict[int, Any](), [root]
-    while waiting and len(found) < most:
-        value = waiting.pop()
-        if id(value) in found or is_constant(value):
-            continue
-        found[id(value)] = value
-        if isinstance(value, dict | list | tuple | deque):
-            waiting += value.values() if isinstance(value, dict) else value
-        elif form_of(value) and type(value) is not np.ndarray:
-            waiting += getattr(value, "__dict__", {}).values()
+    found: dict[int, Any] = {}
+    for _ in walk([root], _contents, found):
+        if len(found) >= most:
+            break
     return found
+
+
+def _contents(key: Any, value: Any) -> Any:
+    if is_constant(value):
+        return None
+    if isinstance(value, dict | list | tuple | deque):
+        return value
+    return getattr(value, "__dict__", ()) if form_of(value) and type(value) is not np.ndarray else ()
 
 
 def name_of(location: Location, heap: Heap) -> str:
