@@ -45,7 +45,7 @@ def test_the_command_on_the_page_repeats_a_run_that_the_clock_stopped(tmp_path):
 
 
 def test_the_verdict_says_solved_only_on_enough_episodes():
-    noisy = {"generations": 2, "env_args": {"noise": 1}, **SMALL}
+    noisy = {"generations": 2, "env_args": {"noise": 1}, "engine": "gym", **SMALL}
     run = toddle.evolve(Aim, **noisy)
     low, high = (run.summary["champion"][name] for name in ("low", "high"))
     assert "does not show whether" in page_of(run, low).verdict and "short of" in page_of(run, high + 0.01).verdict
@@ -55,7 +55,7 @@ def test_the_verdict_says_solved_only_on_enough_episodes():
 
 
 def test_failures_and_unfinished_runs_are_shown(tmp_path):
-    run = toddle.evolve(Mirage, generations=2, out=tmp_path / "run", report=False, **SMALL)
+    run = toddle.evolve(Mirage, generations=2, engine="gym", out=tmp_path / "run", report=False, **SMALL)
     assert re.search(r"\d+ episodes of the search failed", str(list(page_of(run).parts())))
     run.store.commit(finished=False)
     assert "unfinished" in page_of(run).verdict and "leader, fresh" not in lines(run.figures()["learning-curve"])

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pytest
 from guess_stores import guess_store
 
 import toddle
@@ -10,13 +11,24 @@ from toddle.report.files import write_plot
 from toddle.report.page import Plot
 
 
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reported") / "run"
+    write_report(guess_store(np.random.default_rng(0).normal(size=(20, 1)), None, folder=folder), None, threshold=1)
+    return folder
+
+
+@pytest.fixture
+def store(reported, tmp_path):
+    """A copy of a run whose report was written with a threshold."""
+    return toddle.load_run(shutil.copytree(reported, tmp_path / "run")).store
+
+
 def names(folder):
     return {path.name for path in folder.iterdir()}
 
 
-def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_shows(tmp_path):
-    store = guess_store(np.random.default_rng(0).normal(size=(20, 2)), None, folder=tmp_path / "run")
-    write_report(store, None, threshold=1)
+def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_shows(store):
     folder = store.folder / "figures"
     shutil.copy(folder / "chance-to-solve.pdf", folder / "for-the-paper.pdf")
     for name in ("clusters.png", "clusters.pdf"):
@@ -27,9 +39,7 @@ def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_sh
     assert before - names(folder) == {"chance-to-solve.pdf", "chance-to-solve.png"}
 
 
-def test_an_edited_page_or_figure_is_kept(tmp_path):
-    store = guess_store(np.random.default_rng(0).normal(size=(20, 2)), None, folder=tmp_path / "run")
-    write_report(store, None, threshold=1)
+def test_an_edited_page_or_figure_is_kept(store):
     edited = [store.folder / name for name in ("report.html", "figures/ranked.png", "figures/chance-to-solve.pdf")]
     for path in edited:
         path.write_bytes(path.read_bytes() + b"mine")

@@ -143,6 +143,7 @@ def test_a_failed_cell_loses_no_other_and_resuming_needs_the_code_named_again(tm
 def test_a_real_difference_is_found_and_a_metric_can_turn_it_round(tmp_path):
     (tmp_path / "env.py").write_text(TASK_FILE)
     options = {"task": f"{tmp_path}/env.py:Fragile", "samples": 20, "episodes": 1, "final_episodes": 2, "workers": 1}
+    options["engine"] = "gym"
     file = {"command": "guess", "metric": ["return", "-effort"], "options": options, "vary": {"prior_scale": [0.1, 3]}}
     summary = toddle.study(file, seeds=6, seed=0).summary
     for ranking, probability, best in ((summary, 0, "3"), (summary["other_metrics"][0], 1, "0.1")):
@@ -177,7 +178,7 @@ def test_own_searchers_and_tasks_in_python(tmp_path):
 
     file = {
         "seeds": 1,
-        "options": {"task": Aim, "budget": 40, "final_episodes": 2},
+        "options": {"task": Aim, "engine": "gym", "budget": 40, "final_episodes": 2},
         "vary": {"method": [Mine, "guess"]},
     }
     study = toddle.study(file, workers=1, quiet=True).save(tmp_path, report=False)

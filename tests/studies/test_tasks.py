@@ -60,7 +60,7 @@ def test_wrappers_and_a_metric_belong_to_one_task(tmp_path):
     (tmp_path / "cheer.py").write_text(WRAPPER)
     (file := tmp_path / "s.toml").write_text(
         'command = "guess"\nseeds = 1\n[options]\ntask = "CartPole-v1"\nsamples = 4\nepisodes = 1\nfinal_episodes = 2\n'
-        '[[task]]\n[[task]]\nwrapper = "cheer.py:Cheer"\nmetric = "happy"\n'
+        '[[task]]\n[[task]]\nwrapper = "cheer.py:Cheer"\nmetric = "happy"\nengine = "gym"\n'
     )
     done = toddle.study(file, out=tmp_path / "run", workers=1, quiet=True, report=False)
     rows = done.results_table().rows
