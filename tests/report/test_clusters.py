@@ -5,7 +5,7 @@ import pytest
 import toddle
 from toddle.analysis.survey import survey
 from toddle.policy.priors import Guesses
-from toddle.report.guess import clusters
+from toddle.report.guess.page import cluster_sections
 
 
 @pytest.fixture(scope="module")
@@ -22,5 +22,5 @@ def test_a_guess_report_clusters_the_networks_that_solve_the_task(run):
 def test_without_scikit_learn_the_report_says_how_to_get_it(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     guesses = Guesses(run.policy.architecture, "normal", 1, 0, range(600))
-    (section,) = clusters.sections(survey(run.store, 600).shown, guesses, 195)
+    (section,) = cluster_sections(survey(run.store, 600).shown, guesses, 195)
     assert "[cluster]" in section.parts[0]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import toddle
 from toddle.studies.design.file import PRESETS, read_study
-from toddle.studies.design.grid import Grid
+from toddle.studies.design.grid import StudyGrid
 from toddle.studies.playing.prepare import prepare
 
 FILE = """\
@@ -77,7 +77,7 @@ def test_an_option_given_takes_the_place_of_its_axis(tmp_path):
 
 
 def test_a_task_given_merges_the_variants_that_named_tasks():
-    cells = Grid(read_study("oller2020"), {"task": "Pendulum-v1"}).cells()
+    cells = StudyGrid(read_study("oller2020"), {"task": "Pendulum-v1"}).cells()
     assert [(cell.options.hidden, cell.options.max_steps) for cell in cells] == [
         ((), None),
         ((4,), None),
@@ -146,7 +146,7 @@ def test_too_many_comparisons_and_too_little_room_are_refused():
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, filling):
     (file := tmp_path_factory.mktemp("damaged") / "s.toml").write_text(FILE[:start] + filling + FILE[start + length :])
     try:
-        cells = Grid(read_study(file), {}).cells()
+        cells = StudyGrid(read_study(file), {}).cells()
     except toddle.InputError as error:
         assert "s.toml" in str(error)
     else:
@@ -167,7 +167,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, fill
 )
 def test_presets_are_valid(name, cells):
     assert len(PRESETS) == 7
-    assert len(Grid(read_study(name), {"task": "CartPole-v1"} if name == "difficulty" else {}).cells()) == cells
+    assert len(StudyGrid(read_study(name), {"task": "CartPole-v1"} if name == "difficulty" else {}).cells()) == cells
 
 
 @pytest.mark.parametrize(
@@ -185,5 +185,7 @@ def test_usual_slips_get_their_remedy(study, remedy):
 
 
 def test_an_axis_may_be_an_array():
-    grid = Grid(read_study({"options": {"task": "CartPole-v1"}, "vary": {"prior_scale": np.linspace(1, 2, 3)}}), {})
+    grid = StudyGrid(
+        read_study({"options": {"task": "CartPole-v1"}, "vary": {"prior_scale": np.linspace(1, 2, 3)}}), {}
+    )
     assert [cell.options.prior_scale for cell in grid.cells()] == [1, 1.5, 2]

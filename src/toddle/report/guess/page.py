@@ -1,20 +1,30 @@
 """The page of a guess run: the verdict, then the evidence."""
 
-import numpy as np
+from importlib.util import find_spec
 
+import numpy as np
+from loky import ProcessPoolExecutor
+
+from toddle.analysis import clusters
 from toddle.analysis.guessing import findings_at, network_label
 from toddle.analysis.records import Baselines, GuessFindings
+from toddle.analysis.scores import reaches
 from toddle.analysis.survey import Shown, Survey, survey
 from toddle.analysis.wording import counted, exactly, number, percent, with_interval
+from toddle.core.arrays import Floats
+from toddle.core.errors import install_hint
 from toddle.core.metric import Metric
 from toddle.core.validation import parse
 from toddle.experiments.options import GuessOptions, TimedGuessOptions
 from toddle.policy.priors import Guesses
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
-from toddle.report.guess import clusters, plots
-from toddle.report.page import Fact, Note, Page, Part, Section, Table
+from toddle.report.guess import plots
+from toddle.report.page import Fact, Later, Note, Page, Part, Section, Table
 from toddle.report.subject import Subject
+
+_CLUSTERS_TITLE = "The networks that solve it"
+_MOST_GENES = 10_000
 
 
 def page(subject: Subject) -> Page:
@@ -28,7 +38,7 @@ def page(subject: Subject) -> Page:
     if len(seen.shown.samples):
         guesses = _guesses(subject, options)
         # Clustering is begun first, since it may go on beside the drawing.
-        kinds = clusters.sections(seen.shown, guesses, subject.threshold, aside=subject.film) if guesses else []
+        kinds = cluster_sections(seen.shown, guesses, subject.threshold, aside=subject.film) if guesses else []
         ranked = plots.ranked(seen.shown, options.episodes, subject.threshold, subject.metric)
         histogram = plots.histogram(store, seen, subject.threshold, subject.metric)
         sections += [
@@ -164,3 +174,38 @@ def _causes(
             f"are too high: the shuffled column is what chance alone gives. Neither enters the verdict.{some}",
         ],
     )
+
+
+def cluster_sections(shown: Shown, guesses: Guesses, threshold: float | None, aside: bool = False) -> list[Section]:
+    """Return the section on clusters, if enough networks solve the task.
+
+    Loading scikit-learn takes as long as drawing a whole page. With `aside`, another process does that meanwhile.
+    """
+    if threshold is None:
+        return []
+    solvers = shown.samples[reaches(shown.scores, threshold)][: clusters.MOST_NETWORKS]
+    if len(solvers) < clusters.FEWEST_NETWORKS or guesses.architecture.size > _MOST_GENES:
+        return []
+    if find_spec("sklearn") is None:
+        return [
+            Section(_CLUSTERS_TITLE, [f'The "cluster" extra can sort them into clusters. {install_hint("cluster")}'])
+        ]
+    genomes = guesses.draw(solvers)
+    if not aside:
+        return [Section(_CLUSTERS_TITLE, _cluster_parts(clusters.cluster(genomes, guesses.seed), genomes, guesses))]
+    process = ProcessPoolExecutor(1)
+    job = process.submit(clusters.cluster, genomes, guesses.seed)
+    process.shutdown(wait=False)
+    return [Section(_CLUSTERS_TITLE, Later(lambda: _cluster_parts(job.result(), genomes, guesses)))]
+
+
+def _cluster_parts(found: clusters.Clusters, genomes: Floats, guesses: Guesses) -> list[Part]:
+    solvers, count, silhouette = f"{len(genomes)} solvers", found.labels.max() + 1, number(found.silhouette, 2)
+    if found.silhouette >= clusters.CLEAR_SILHOUETTE:
+        finding = f"By their weights, {solvers} fall into {count} clusters, with a silhouette of {silhouette}."
+    else:
+        finding = f"The weights of {solvers} form no clear clusters: the best split, into {count}, "
+        finding += f"has a silhouette of only {silhouette}."
+    if guesses.architecture.hidden:
+        finding += " Hidden units can swap places and signs, so distant weights may still be one behaviour."
+    return [finding, plots.cluster_plane(found), plots.cluster_centres(found, genomes)]

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from toddle.analysis.clusters import Clusters
 from toddle.analysis.records import Confirmed, GuessMeasures, Share
 from toddle.analysis.shares import CONFIDENCE
 from toddle.analysis.survey import BestCurve, Shown, Survey, score_counts
@@ -20,6 +21,8 @@ from toddle.runs.store import Store
 
 _MOST_WEIGHTS = 8_000_000
 _STANDOUTS = 20
+_MOST_SHOWN_GENES = 60
+_MARKERS = "os^Dv*"
 
 
 def _score_label(metric: Metric | None) -> str:
@@ -166,3 +169,26 @@ def weights(shown: Shown, guesses: Guesses, metric: Metric | None) -> Plot:
         "A slope suggests that another prior, or --prior-scale, would do better."
     )
     return _against_score("weights", caption, shown.scores[:count], panels, metric)
+
+
+def cluster_plane(found: Clusters) -> Plot:
+    figure, axes = new_axes("t-SNE, first axis", "t-SNE, second axis")
+    for label in np.unique(found.labels):
+        places = found.places[found.labels == label].T
+        axes.plot(*places, _MARKERS[label], color=drawing.COLOURS[label], markersize=4, label=f"cluster {label + 1}")
+    axes.set(xticks=[], yticks=[])
+    legend_above(axes)
+    caption = "Near points have like weights; long distances mean little. Colours are k-means clusters."
+    return Plot("clusters", caption, figure)
+
+
+def cluster_centres(found: Clusters, genomes: Floats) -> Plot:
+    figure, axes = new_axes("Place in the genome", "Mean weight")
+    axes.axhline(0, color="0.8", linewidth=0.8)
+    for label in np.unique(found.labels):
+        centre = genomes[found.labels == label, :_MOST_SHOWN_GENES].mean(axis=0)
+        axes.plot(centre, _MARKERS[label], color=drawing.COLOURS[label], markersize=4, label=f"cluster {label + 1}")
+    axes.locator_params(axis="x", integer=True)
+    legend_above(axes)
+    caption = "Each cluster's mean weights. One far from 0 in all of them is what solving takes."
+    return Plot("cluster-centres", caption, figure)

@@ -138,8 +138,7 @@ def _command(design: Design) -> str | None:
 
 
 def _cell_table(view: TaskView, summary: StudySummary) -> Table:
-    design = view.design
-    order = summary["tasks"][view.task]["order"]
+    design, order = view.design, summary["tasks"][view.task]["order"]
     names = [design.cell(cell).label + (" (baseline)" if design.cell(cell).baseline else "") for cell in order]
     header, *rows = cell_grid(design, summary, order, names)
     links = {cell: Link(f"cell-{cell}.json", policy_file(cell)) for cell in view.order}
@@ -192,7 +191,7 @@ def _few_repeats_table(view: TaskView, ranked: list[Ranking]) -> list[Part]:
     """Show which cell a study of three repeats would have picked: within each variant, if each has several cells."""
     results, rivals = view.results, defaultdict(list)
     for cell in sorted(view.order):
-        rivals[results.design.cells[cell].varied.get("variant")].append(cell)
+        rivals[view.design.cells[cell].varied.get("variant")].append(cell)
     groups = list(rivals.values()) if min(map(len, rivals.values()), default=0) > 1 else [sorted(view.order)]
     if len(view.order) < 2 or min(map(results.repeats, view.order)) < 10:
         return []
@@ -204,5 +203,6 @@ def _few_repeats_table(view: TaskView, ranked: list[Ranking]) -> list[Part]:
         ]
         rows += [[view.label(cell), *map("{:.0%}".format, row)] for cell, *row in zip(group, *chances, strict=True)]
     among = " of its variant" if len(groups) > 1 else ""
-    text = f"How often each cell would have had the best mean{among} in a study of only {_FEW_REPEATS} of these"
-    return [f"{text} repeats.", Table(["Cell", *(measure_name(ranking["metric"]) for ranking in ranked)], rows)]
+    small = f"a study of only {_FEW_REPEATS} of these repeats"
+    text = f"How often each cell would have had the best mean{among} in {small}."
+    return [text, Table(["Cell", *(measure_name(ranking["metric"]) for ranking in ranked)], rows)]

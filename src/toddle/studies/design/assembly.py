@@ -10,14 +10,14 @@ from toddle.experiments.options import SearchOptions
 from toddle.experiments.setup import Setup
 from toddle.search.methods import method_name
 from toddle.studies.design.entries import WHOLE_STUDY
-from toddle.studies.design.grid import Draft, Grid
+from toddle.studies.design.grid import Draft, StudyGrid
 from toddle.studies.design.labels import cell_label, describe, distinct, stored_names, task_labels, value_text
 from toddle.studies.design.outside import not_one_task, tasks_called
 from toddle.studies.design.stored import Candidate, Cell, StudyTask
 from toddle.tasks.task import Task
 
 
-def stored_overrides(grid: Grid) -> dict[str, Any]:
+def stored_overrides(grid: StudyGrid) -> dict[str, Any]:
     tasks = [task for task in grid.asked_tasks if isinstance(task, str)]
     return _stored(grid.given(), grid.given().model_fields_set) | ({"task": tasks} if tasks else {})
 
@@ -27,7 +27,7 @@ def _stored(options: SearchOptions, names: set[str]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name != "task" or isinstance(value, str)}
 
 
-def stored_tasks(grid: Grid, tasks: list[Task], drafts: list[Draft], task_indices: list[int]) -> list[StudyTask]:
+def stored_tasks(grid: StudyGrid, tasks: list[Task], drafts: list[Draft], task_indices: list[int]) -> list[StudyTask]:
     specs, groups = [task.spec for task in tasks], _by_task(drafts, task_indices)
     labels = distinct([own[0].task_name or label for own, label in zip(groups, task_labels(specs), strict=True)])
     by_variant = _variants_name_tasks(groups)

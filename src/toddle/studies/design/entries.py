@@ -13,7 +13,7 @@ from toddle.core.wrapper_call import WrapperCall
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.search.methods import METHODS
-from toddle.studies.design.file import Source
+from toddle.studies.design.file import StudySource
 
 MODELS: dict[str, type[SearchOptions]] = {"guess": GuessOptions, "evolve": EvolveOptions}
 WHOLE_STUDY = ("seed", "workers", "ray", "out", "report", "quiet")
@@ -35,7 +35,7 @@ Axes = dict[str, list[list[Entry]]]
 
 
 class EntryReader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StudySource) -> None:
         self.source, self.model = source, MODELS[source.file.command]
 
     def error(self, place: str, problem: str) -> InputError:

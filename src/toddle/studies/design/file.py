@@ -76,7 +76,7 @@ GIVEN_KEYS = ("seeds", "tune_seeds", "outside", "fit_seconds", "speeds")
 """The command line and Python can give these keys of the file too."""
 
 
-class Source(NamedTuple):
+class StudySource(NamedTuple):
     file: StudyFile
     path: Path | None
     name: str
@@ -86,13 +86,13 @@ class Source(NamedTuple):
         return self.path.read_text(encoding="utf-8-sig") if self.path else None
 
 
-def read_study(source: str | PathLike[str] | Mapping[str, Any]) -> Source:
+def read_study(source: str | PathLike[str] | Mapping[str, Any]) -> StudySource:
     if isinstance(source, Mapping):
-        return Source(parse(StudyFile, source, "The study"), None, "The study")
+        return StudySource(parse(StudyFile, source, "The study"), None, "The study")
     if not isinstance(source, str | PathLike):
         raise InputError(f"A study is a TOML file, a preset's name or a dict, not {source!r:.60}.")
     name = fspath(source)
     path = PRESETS.get(name, Path(name).expanduser())
     if not path.suffix and not path.exists():
         raise InputError(f'There is no study file or preset "{name}". {suggest(name, PRESETS)}')
-    return Source(parse(StudyFile, read_toml(path), name), path, name)
+    return StudySource(parse(StudyFile, read_toml(path), name), path, name)

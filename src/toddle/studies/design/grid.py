@@ -13,7 +13,7 @@ from toddle.experiments.evolve.options import LIMITS
 from toddle.experiments.options import SearchOptions
 from toddle.search.methods import METHODS
 from toddle.studies.design.entries import GIVEN, TABLES, WHOLE_STUDY, Entry, EntryReader, nested
-from toddle.studies.design.file import Source
+from toddle.studies.design.file import StudySource
 from toddle.studies.design.labels import describe, sets_task
 
 _NOT_TUNED = (*LIMITS, "target", "samples", "final_episodes", "engine", "method")
@@ -107,10 +107,10 @@ class Draft:
     """The label and options of each candidate, if the cell is tuned. The cell has the options of the first."""
 
 
-class Grid:
+class StudyGrid:
     """`overrides` are options for every cell, which take the place of the file's. Their `task` may be a list."""
 
-    def __init__(self, source: Source, overrides: Mapping[str, Any]) -> None:
+    def __init__(self, source: StudySource, overrides: Mapping[str, Any]) -> None:
         self.source, self.reader, file = source, EntryReader(source), source.file
         overrides, self.asked_tasks = dict(overrides), []
         if isinstance(overrides.get("task"), list | tuple):

@@ -10,7 +10,7 @@ from toddle.core import limits
 from toddle.core.console import say
 from toddle.core.errors import InputError, suggest
 from toddle.studies.design.file import RETURN
-from toddle.studies.design.grid import Grid
+from toddle.studies.design.grid import StudyGrid
 from toddle.studies.design.spreadsheet import Line, Sheet
 from toddle.studies.design.stored import Design, OutsideCell, StudyTask
 
@@ -40,7 +40,7 @@ def not_one_task(name: str, tasks: Sequence[StudyTask]) -> str:
     return f'the study has no task "{name:.80}". {suggest(name, [task.label for task in tasks])}'
 
 
-def outside_cells(grid: Grid, design: Design) -> list[OutsideCell]:
+def outside_cells(grid: StudyGrid, design: Design) -> list[OutsideCell]:
     """Return a cell for each task and method in the study's `outside` file."""
     if grid.source.file.outside is None:
         return []

@@ -26,8 +26,8 @@ from toddle.experiments.timing import trial_batch
 from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import check_unused
 from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
-from toddle.studies.design.file import RETURN, TIME_TO_SOLVE, Source, StudyFile
-from toddle.studies.design.grid import Draft, Grid
+from toddle.studies.design.file import RETURN, TIME_TO_SOLVE, StudyFile, StudySource
+from toddle.studies.design.grid import Draft, StudyGrid
 from toddle.studies.design.labels import TASK_OPTIONS, cell_label, stored_names
 from toddle.studies.design.outside import outside_cells
 from toddle.studies.design.stored import Design, Sizing
@@ -75,9 +75,9 @@ class Prepared:
 
 
 @contextmanager
-def prepare(source: Source, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
+def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
     """`overrides` are options for every cell, which take the place of the file's. Engines close at the end."""
-    file, grid = source.file, Grid(source, overrides)
+    file, grid = source.file, StudyGrid(source, overrides)
     shared, drafts = grid.whole_study(), grid.cells()
     check_repeats(len(drafts), file.seeds)
     if file.fit_seconds and file.command != "guess":
@@ -135,7 +135,7 @@ def _placed(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from error
 
 
-def _tasks(grid: Grid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
+def _tasks(grid: StudyGrid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
     """The distinct tasks, and each cell's place among them."""
     tasks: list[Task] = []
     places: dict[tuple[str, str], int] = {}
@@ -173,7 +173,7 @@ def _playable(drafts: list[Draft], tasks: list[Task], task_indices: list[int]) -
     return drafts, task_indices
 
 
-def _checked_setups(grid: Grid, draft: Draft, task: Task, engines: Engines) -> list[Setup]:
+def _checked_setups(grid: StudyGrid, draft: Draft, task: Task, engines: Engines) -> list[Setup]:
     """The cell's setup, or one for each of its candidates, which share the budget of the first."""
     setups = []
     for label, options in draft.candidates or [("", draft.options)]:
@@ -206,13 +206,13 @@ def check_repeats(cells: int, seeds: int, tuning_runs: int = 0) -> None:
         )
 
 
-def check_comparisons(grid: Grid, design: Design) -> None:
+def check_comparisons(grid: StudyGrid, design: Design) -> None:
     if (count := len(design.pairs())) > limits.MAX_COMPARISONS:
         problem = f"makes {count:,} comparisons; the limit is {limits.MAX_COMPARISONS:,}."
         raise grid.error("[vary]", f"{problem} Vary less, or name one cell as the baseline.")
 
 
-def check_metrics(grid: Grid, setup: Setup, engines: Engines, trial: bool) -> None:
+def check_metrics(grid: StudyGrid, setup: Setup, engines: Engines, trial: bool) -> None:
     """With `trial`, some episodes are played to see which metrics the task has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
     has_target = isinstance(setup.options, EvolveOptions) and setup.options.target is not None

@@ -20,7 +20,7 @@ from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
 from toddle.studies.design.entries import MODELS
 from toddle.studies.design.file import read_study
-from toddle.studies.design.grid import Draft, Grid
+from toddle.studies.design.grid import Draft, StudyGrid
 from toddle.studies.design.labels import given_again
 from toddle.studies.design.stored import Design
 from toddle.studies.playing.engines import Engines
@@ -80,7 +80,7 @@ def _drafts(given: Any) -> list[Draft]:
     """The cells of the study file, if that was given. It stands for all the tasks and secrets that it names."""
     if not (isinstance(given, str | PathLike) and fspath(given).endswith(".toml")):
         return []
-    return Grid(read_study(given), {}).cells()
+    return StudyGrid(read_study(given), {}).cells()
 
 
 def _check_arguments_are_used(specs: list[TaskSpec], env_args: Mapping[str, Any]) -> None:

@@ -23,9 +23,9 @@ from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.repeat import repeat, with_seed
 from toddle.studies.playing.tuning import winner
 from toddle.studies.results.rows import (
-    Progress,
     Results,
     Row,
+    StudyProgress,
     by_column,
     read_table,
     returns_name,
@@ -105,7 +105,7 @@ class _Runner:
 
     def commit(self) -> None:
         self._committed = time.perf_counter()
-        progress = Progress(
+        progress = StudyProgress(
             seeds=max(self._done[table_name(cell)] for cell in range(len(self._study.options))),
             seconds=self._committed - self._began,
             errors=self.errors,

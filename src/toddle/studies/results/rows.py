@@ -19,7 +19,7 @@ from toddle.studies.design.file import RETURN, TIME_TO_SOLVE
 from toddle.studies.design.stored import Design, OutsideCell
 
 Row = dict[str, Any]
-"""What is kept of one repeat. Its arrays have one shape throughout a cell. docs/studies.md lists the keys."""
+"""What is kept of one repeat. Its arrays have one shape throughout a cell. docs/formats.md lists the keys."""
 
 METRIC_EPISODES = "episodes_with:"
 """The prefix of the column that counts a metric's episodes, if some lacked it."""
@@ -118,7 +118,7 @@ def tuning_sample(table: Arrays, metric: str) -> Sample:
     return Sample.of(table, metric, table.get("champion_episodes", np.empty(0)))
 
 
-class Progress(Model):
+class StudyProgress(Model):
     """The `progress` of a study's run.json."""
 
     seeds: int = 0
@@ -134,7 +134,7 @@ class Progress(Model):
 
 class Results:
     def __init__(self, store: Store) -> None:
-        self.store, self.progress = store, parse(Progress, store.record.progress, RUN_FILE)
+        self.store, self.progress = store, parse(StudyProgress, store.record.progress, RUN_FILE)
         self.design = Design.of(store).with_winners(self.progress.winners)
 
     @cached_property
