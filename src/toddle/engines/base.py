@@ -60,7 +60,7 @@ class Batch:
         return self.scaling and Scaling(*(values[genomes] if values.ndim == 2 else values for values in self.scaling))
 
     def drawn(self) -> Floats:
-        """The genomes as a float32 array."""
+        """Return the genomes as a float32 array."""
         return self.genomes.draw() if isinstance(self.genomes, Guesses) else np.asarray(self.genomes, np.float32)
 
 
@@ -113,7 +113,7 @@ class Audit(NamedTuple):
     """How an engine that compiled a real environment has been held to it."""
 
     episodes: int
-    """How many were played in the real environment to check the compiled ones."""
+    """The number of real episodes that were played to check the compiled ones."""
     agrees: bool
 
 
@@ -139,12 +139,12 @@ class Engine(ABC):
 
     @classmethod
     def obstacle(cls, task: Task) -> str | None:
-        """Why this engine cannot play the task, if it cannot."""
+        """Say why this engine cannot play the task, if it cannot."""
         return None
 
     @property
     def audit(self) -> Audit | None:
-        """None unless the engine plays a compiled copy of a real environment."""
+        """The audit is None unless the engine plays a compiled copy of a real environment."""
         return None
 
     def admit(self, architecture: Architecture) -> None:  # noqa: B027

@@ -24,7 +24,7 @@ _SLOWEST_FPS = 10
 @dataclass(frozen=True)
 class Footage:
     frames: list[np.ndarray]
-    """Evenly spaced in time. Each is uint8, shape (height, width, 3)."""
+    """The frames are evenly spaced in time. Each is uint8, shape (height, width, 3)."""
     fps: float
     speed: float
     """Played at `fps`, how many times faster than life it runs."""
@@ -71,7 +71,7 @@ def film_mode(env: gymnasium.Env) -> str | None:
 
 
 def explain_failure(error: Exception) -> str:
-    """Why drawing failed, and what to install."""
+    """Say why drawing failed, and what to install."""
     if isinstance(error, ToddleError):
         return str(error)
     text = scrubbed(f"{type(error).__name__}: {error}").rstrip(".")
@@ -89,7 +89,7 @@ class Camera:
         self._frames: list[np.ndarray] = []
 
     def shoot(self) -> None:
-        """Call it after the reset and after every step."""
+        """Take the frames that are due. Call it after the reset and after every step."""
         frames: Any = self._env.render() if self._env.render_mode == "rgb_array_list" else [None]
         for frame in frames:
             if self._seen % self._stride == 0:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False) -> Engine:
-    """The engine of that name, or for `auto` the fastest that plays this very task.
+    """Open the engine of that name, or for `auto` the fastest that plays this very task.
 
     With `ray`, a cluster's address or "local", it plays there. With `real`, `auto` compiles no ordinary environment.
     """

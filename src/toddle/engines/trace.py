@@ -31,7 +31,7 @@ class Trace:
     rewards: Floats
     """Shape (steps,)."""
     infos: list[dict[str, Any]]
-    """The reset's, then each step's."""
+    """The reset's `info`, then each step's."""
     failed: bool
     """The episode ended on a number that was not finite."""
     cut: bool
@@ -46,7 +46,7 @@ class Trace:
 
     @property
     def outcome(self) -> str:
-        """How it went, in a few words."""
+        """Say in a few words how the episode went."""
         steps = f"{len(self.rewards):,} step{'' if len(self.rewards) == 1 else 's'}"
         if self.failed:
             return f"it failed after {steps}, on a number that was not finite"
@@ -71,7 +71,7 @@ def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes:
 
 
 def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str:
-    """The episode with its footage, or why there is none."""
+    """Return the episode with its footage, or why there is none."""
     with closing(task.make_env()) as env:
         mode = film_mode(env)
     if mode is None:

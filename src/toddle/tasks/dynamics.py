@@ -82,7 +82,7 @@ class Dynamics:
 
 
 def nan_unless_finite(value: Any, others: Sequence[Lane]) -> Lane:
-    """`value`, or NaN if any of the others is not finite."""
+    """Return `value`, or NaN if any of the others is not finite."""
     for other in others:
         value = apply("multiply_add", other, 0.0, value)
     return value

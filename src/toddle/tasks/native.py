@@ -32,34 +32,34 @@ class NativeTask(ABC):
 
     @abstractmethod
     def reset(self, random: Any) -> State:
-        """The first state. `random` has NumPy's `random`, `uniform` and `normal`.
+        """Return the first state. `random` has NumPy's `random`, `uniform` and `normal`.
 
         A parameter that varies by episode is drawn here and carried in the state.
         """
 
     @abstractmethod
     def step(self, state: State, action: Any, random: Any) -> tuple[State, Any, Any]:
-        """The next state, the reward, and whether the episode has ended.
+        """Return the next state, the reward, and whether the episode has ended.
 
         A `Discrete` action is one number; any other is a flat sequence of numbers.
         """
 
     def observe(self, state: State) -> Sequence[Any]:
-        """The observation, flat."""
+        """Return the flat observation."""
         return state
 
     def metrics(self, state: State) -> Mapping[str, Any]:
-        """Numbers worth reporting about a state. They are the environment's `info`."""
+        """Return numbers worth reporting about a state. They are the environment's `info`."""
         return {}
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
-        """The task as a Gymnasium environment, with its step limit. It renders if the task has a `render(state)`."""
+        """Make the task a Gymnasium environment with its step limit. It renders if the task has a `render(state)`."""
         env = NativeEnv(self, render_mode)
         return gymnasium.wrappers.TimeLimit(env, self.max_steps) if self.max_steps else env
 
 
 def same_kind(state: State, numbers: Sequence[Any], unnamed: type[tuple[Any, ...]] = tuple) -> State:
-    """`numbers` with the field names of `state`, if it has any."""
+    """Return `numbers` with the field names of `state`, if it has any."""
     return state._make(numbers) if hasattr(state, "_make") else unnamed(numbers)
 
 

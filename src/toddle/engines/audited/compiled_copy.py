@@ -42,7 +42,7 @@ class Branches(NamedTuple):
 
 class CompiledCopy:
     def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer, open_engine: Opener) -> None:
-        """Traces `env`, or raises `Untraceable`. `compile` then opens the engine."""
+        """Trace `env`, or raise `Untraceable`. `compile` then opens the engine."""
         self._task, self._env, self._trace, self._open_engine = task, env, trace, open_engine
         self._limits: dict[Event, int] = {}
         self._engine: Engine | None = None
@@ -70,7 +70,7 @@ class CompiledCopy:
             engine.close()
 
     def play(self, batch: Batch) -> tuple[Outcome, Branches]:
-        """Raises `Disagreement` if an episode met an error."""
+        """Play a batch on compiled code. Raises `Disagreement` if an episode met an error."""
         while True:
             outcome, bits = self.engine.play(batch), self.traced.dynamics.events
             words = np.reshape(

@@ -70,7 +70,7 @@ class DistributionAuditor:
         return events
 
     def audit_steps(self, actor: Actor, seed: int) -> list[Event]:
-        """The episode must not have been chosen for how it went."""
+        """Rank an episode's real steps among compiled ones. The episode must not have been chosen for how it went."""
         replays, arms = self._replays, self._traced.arms
         moments = self._play(actor, seed, self.steps_left)
         self.steps_left -= max(1, len(moments) - 1)

@@ -18,19 +18,19 @@ _CUTS = (0, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 15 / 16, 1)
 """The quantiles of a row that a real value may be bet to pass. Together they cover both tails and the shape."""
 _STAKES = (0.3, 1, 6)
 _STAKES_ON_THE_MEAN = 4.0 ** np.arange(-10, 9)
-"""They cover means of any size."""
+"""These stakes cover means of any size."""
 FAILURE = -1e30
 """It stands for a value that is not finite, and ranks last."""
 
 
 def rows_of(real: Floats, rivals: Floats) -> Floats:
-    """The real value first, along a last axis that `rivals` has and `real` lacks."""
+    """Put each real value first in the row of its rivals, which is the last axis of `rivals`."""
     rows = np.concatenate([real[..., None], rivals], axis=-1, dtype=float)
     return np.where(np.isfinite(rows), np.clip(rows, FAILURE, -FAILURE), FAILURE)
 
 
 def bets_on_passing(rows: Floats, marks: Floats | float) -> Iterator[Floats]:
-    """For each stake, the logarithm of the payments of all rows. The rows lie along the first axis."""
+    """Yield, for each stake, the logarithm of the payments of all rows. The rows lie along the first axis."""
     passes = rows > marks
     share = passes.mean(axis=-1)
     for stake in _STAKES:
@@ -51,5 +51,5 @@ def bets_on_the_mean(rows: Floats) -> Iterator[Floats]:
 
 
 def is_decisive(logarithms: Floats, chance: float) -> bool:
-    """Whether any of these bets has won more than chance allows, when they share the chance of a false alarm."""
+    """Tell whether any of these bets has won too much, when they share one chance of a false alarm."""
     return bool(logarithms.size and logarithms.max() > math.log(logarithms.size / chance))

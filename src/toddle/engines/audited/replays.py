@@ -34,11 +34,11 @@ Actor = Callable[[int, Floats], np.ndarray | None]
 REWARD = 0
 """The reward is the first column."""
 _GUESSES = "qacc_warmstart"
-"""It only saves MuJoCo's solver some work, so it need not agree."""
+"""This field only saves MuJoCo's solver some work, so it need not agree."""
 
 
 class Disagreement(Exception):
-    """The text says what differed."""
+    """Compiled code and the real environment differ. The text says where."""
 
 
 class Moment(NamedTuple):
@@ -76,7 +76,7 @@ def is_sound(events: list[Event]) -> bool:
 
 
 class Replays:
-    """The table's columns are the `StepResult`, the observation, the state and the metrics."""
+    """Plays real and compiled steps into one table: the `StepResult`, the observation, the state and the metrics."""
 
     def __init__(self, task: Task, traced: Traced) -> None:
         self.task, self.traced, self.dynamics = task, traced, traced.dynamics

@@ -8,15 +8,15 @@ from toddle.core.arrays import Floats, Keys
 from toddle.engines.audited import evidence
 
 _FALSE_ALARMS = 1.5e-4
-"""The chance that any of a run's comparisons of returns fails by chance: for the bets, and again for the distance."""
+"""The chance that any of a run's comparisons of returns fails wrongly: for the bets, and again for the distance."""
 _NEGLIGIBLE_SHARE = 0.01
 """Near zero, returns are tied as if their size were this share of a random network's."""
 MOST_COMPARED = 2000
-"""Episodes. Many more would tell a pool of initial states from the distribution that it was drawn from."""
+"""Many more episodes than this would tell a pool of initial states from the distribution that it was drawn from."""
 
 
 def independent_episodes(keys: Keys, real: Floats, compiled: Floats) -> np.ndarray:
-    """The numbers of a batch's episodes, genome by genome, of which no two repeat the same draws."""
+    """Return the numbers of a batch's episodes, genome by genome, of which no two repeat the same draws."""
     chosen = np.zeros(real.shape, bool)
     for key in np.unique(keys):
         genomes, episodes = np.flatnonzero(keys == key), np.arange(real.shape[1])
@@ -34,7 +34,7 @@ class ReturnsAuditor:
         self._negligible = tied * _NEGLIGIBLE_SHARE * float(np.median(np.abs(np.nan_to_num(usual_returns))))
 
     def difference(self, real: Floats, rivals: Floats) -> str | None:
-        """What differs, if more does than chance allows.
+        """Say what differs, if more does than chance allows.
 
         `real` has shape (episodes,), and `rivals` a row of the same policy's compiled returns for each.
         """
@@ -63,7 +63,7 @@ class ReturnsAuditor:
 
 
 def most_surprising_first(real: Floats, rivals: Floats) -> np.ndarray:
-    """The rows, by how far their real returns lie outside their rivals'."""
+    """Order the rows by how far their real returns lie outside their rivals'."""
     rows = evidence.rows_of(real, rivals)
     return np.argsort(
         np.minimum(rows[:, 1:].max(axis=1) - rows[:, 0], rows[:, 0] - rows[:, 1:].min(axis=1)), stable=True
@@ -76,9 +76,9 @@ def _mean(returns: Floats) -> float:
 
 
 def distance(a: Floats, b: Floats, tied: float, negligible: float = 0.0) -> float:
-    """Kolmogorov and Smirnov's. Failures rank last, and a difference below the share `tied` of the returns is none.
+    """Return the Kolmogorov-Smirnov distance. Failures rank last, and returns within the share `tied` count as equal.
 
-    Nor is one that is `negligible`, which matters where returns are near zero.
+    So do returns whose difference is `negligible`, which matters where they are near zero.
     """
     a, b = (np.sort(np.where(np.isnan(x), -np.inf, x).astype(float), axis=None) for x in (a, b))
     both = np.concatenate([a, b])
@@ -95,5 +95,5 @@ def distance(a: Floats, b: Floats, tied: float, negligible: float = 0.0) -> floa
 
 
 def largest_distance_by_chance(count: int, false_alarms: float) -> float:
-    """Two samples of this size exceed it with at most that chance (Wei and Dudley 2012)."""
+    """Return the distance that two samples of this size exceed with at most that chance (Wei and Dudley 2012)."""
     return math.sqrt(math.log(math.e / false_alarms) / count)

@@ -16,9 +16,9 @@ from toddle.engines.base import Batch
 from toddle.tasks.events import Event
 
 _FIRST_STRETCH = 1000
-"""Episodes. The best of each stretch is audited, and each stretch is as long as all before it."""
+"""The first stretch has so many episodes, and each later one as many as all before it. Each one's best is audited."""
 _TRIES_A_BRANCH = 3
-"""In a stretch. Rounding can lead a real episode past a branch that its compiled twin took, but not three times."""
+"""Rounding can lead a real episode past a branch that its compiled twin took, but not three times in a stretch."""
 
 
 class _Best(NamedTuple):

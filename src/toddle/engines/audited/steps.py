@@ -47,7 +47,7 @@ class StepAuditor:
         self.steps = self._at_edges = self._unexplained = 0
         self._agreed: set[Event] = set()
         self._leanings: Counter[tuple[int, int, bool]] = Counter()
-        """Episodes, by the column that leaned, its direction, and whether that was in steps or in the reset."""
+        """The count of episodes for each column that leaned, by its direction and by whether that was in steps."""
 
     def replay(self, actor: Actor, seed: int) -> list[Event]:
         """Audit an episode, and return the events that compiled code met in the real states.
@@ -66,7 +66,7 @@ class StepAuditor:
         return [] if is_sound(events) and self._at_edges > excused and not self.tolerance.at_edges else events
 
     def _compare(self, moments: list[Moment], compiled: CompiledRows, starts: Starts | None) -> None:
-        """`starts` is None for a reset."""
+        """Compare real moments with compiled rows, or raise `Disagreement`. `starts` is None for a reset."""
         replays, is_step = self._replays, starts is not None
         real, absent = replays.real_rows(moments, is_step)
         expected = _with_sorted_members(real, replays.sets)

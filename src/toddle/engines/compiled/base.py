@@ -22,5 +22,5 @@ class CompiledEngine(Engine):
         return self.dynamics.operations + architecture.size
 
     def worst_cost(self, architecture: Architecture, episodes: int) -> float:
-        """The operations that these episodes would take, were each to reach the step limit."""
+        """Return the operations that these episodes would take, were each to reach the step limit."""
         return episodes * self.max_steps * self.step_operations(architecture)

@@ -25,7 +25,7 @@ from toddle.tasks.task import Task
 
 _MOST_STEPS = 4096
 _MOST_OPERATIONS = 2e7
-"""Between bursts the scheduler looks for Ctrl-C."""
+"""A burst does at most this much work, since the scheduler looks for Ctrl-C only between bursts."""
 _STOPPING_OPERATIONS = 200
 """What the scheduler's own work costs each time that a burst stops."""
 _MOST_COPIED_GENES = 600
@@ -43,7 +43,7 @@ class Burst:
     copied_genes: int
     """The genome's size, or 0 where lanes share their genomes."""
     stride: int
-    """Floats from one genome to the next."""
+    """The number of floats from one genome to the next."""
     result_row: int
     row_count: int
     scratch_floats: int
@@ -52,7 +52,7 @@ class Burst:
 
 
 def _width(architecture: Architecture, dynamics: Dynamics) -> int:
-    """Several registers a value hide latency. A larger step has parallel work of its own, and needs the cache."""
+    """Choose how many lanes to step at once. More hide latency, but a large step needs the cache for itself."""
     size = max(architecture.size, dynamics.operations / 4)
     return register_floats() * (1 if size > 400 or is_large(dynamics) else 2 if size > 100 else 4)
 

@@ -22,9 +22,9 @@ _MOST_INSTRUCTIONS = 70_000
 """NVIDIA's compiler takes about a minute over a task of this size."""
 _BLOCK = 64
 _LAUNCH_COST = 4e12
-"""About a second on a large GPU. Ctrl-C is heard between launches."""
+"""A launch takes about a second on a large GPU. Ctrl-C is heard between launches."""
 _LAUNCH_FLOATS = 2**27
-"""Bounds the memory on the device, and lets the kernel count its threads in 32 bits."""
+"""This bounds the memory on the device, and lets the kernel count its threads in 32 bits."""
 
 
 class CudaEngine(CompiledEngine):
@@ -113,7 +113,7 @@ class CudaEngine(CompiledEngine):
                 device.copy_to_host(host)
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Device memory, kept between launches because allocating it is slow."""
+        """Return device memory, which is kept between launches because allocating it is slow."""
         size = math.prod(shape)
         if not size:
             return self._cuda.device_array(shape, dtype)

@@ -24,7 +24,7 @@ FIRST_POLICY_DRAW = 2**20
 """A stochastic policy's draws start clear of the task's."""
 
 Forward = Callable[[Sequence[Lane], Sequence[Lane], Sequence[Lane]], tuple[list[Lane], list[Lane]]]
-"""From a network's genes, inputs and memory to its raw outputs and hidden activations."""
+"""A forward pass takes a network's genes, inputs and memory, and gives its raw outputs and hidden activations."""
 
 
 class Variant(NamedTuple):

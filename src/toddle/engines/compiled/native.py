@@ -49,7 +49,7 @@ class NativeEngine(CompiledEngine):
         self._scheduler = _load_scheduler()
 
     def first_batch(self, architecture: Architecture, episodes: int) -> int:
-        """At most about a second of work."""
+        """The first batch takes at most about a second."""
         return max(1, int(2e10 * self.workers / self.worst_cost(architecture, episodes)))
 
     def prepare(self, batch: Batch) -> None:

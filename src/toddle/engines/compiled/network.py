@@ -22,7 +22,7 @@ ACTIVATIONS: dict[str, Callable[[Lane], Lane]] = {
 def forward(
     architecture: Architecture, genes: Sequence[Lane], inputs: Sequence[Lane], memory: Sequence[Lane]
 ) -> tuple[list[Lane], list[Lane]]:
-    """Raw outputs and hidden activations, with every multiply-add written out."""
+    """Return the raw outputs and the hidden activations, with every multiply-add written out."""
     signal, hidden = list(inputs), []
     for layer in architecture.layers:
         signal = dense(layer, genes[layer.biases], genes[layer.weights], [*signal, *memory[layer.recalls]])
@@ -33,7 +33,7 @@ def forward(
 
 
 def dense(layer: Layer, biases: Sequence[Lane], weights: Sequence[Lane], sources: Sequence[Lane]) -> list[Lane]:
-    """A layer's sums, before the activation."""
+    """Return a layer's sums, before the activation."""
     return add_rows(list(biases), sources, (weights[i : i + layer.units] for i in range(0, len(weights), layer.units)))
 
 
@@ -50,7 +50,7 @@ def add_rows(totals: list[Lane], sources: Iterable[Lane], rows: Iterable[Sequenc
 def mirrored(
     architecture: Architecture, side: Literal["inputs", "outputs"], values: list[Lane], length: Lane
 ) -> list[Lane]:
-    """The values, or in every other stretch of steps their mirror image."""
+    """Return the values, or in every other stretch of steps their mirror image."""
     if (mirror := architecture.mirror) is None:
         return values
     reflection, reflected = getattr(mirror, side), length % (2 * mirror.steps) >= mirror.steps
@@ -66,7 +66,7 @@ def perturb(space: ActionSpace, raw: Sequence[Lane], random: LaneRandom) -> list
 
 
 def decode(space: ActionSpace, raw: Sequence[Lane]) -> list[Any]:
-    """The action, flat."""
+    """Return the flat action."""
     if isinstance(space, Choices):
         outputs = iter(raw)
         return [

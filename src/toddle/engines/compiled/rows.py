@@ -3,7 +3,7 @@
 SEED_LOW = 0
 SEED_HIGH = 1
 LENGTH = 2
-"""Steps taken. Zero asks the burst to begin a new episode."""
+"""This row counts the steps taken. Zero asks the burst to begin a new episode."""
 LIMIT = 3
 """A lane is alive while its length is below this. An episode that ends sets it to zero."""
 GENOME = 4

@@ -19,7 +19,7 @@ _MOST_GENES_IN_REGISTERS = 128
 
 
 def write_episode(episode: Episode, vectors: Vectors, arguments: Sequence[ir.Value], warp: Warp | None) -> ir.Value:
-    """Gives the episode's length. `arguments` are the `PARAMETERS`. With `warp`, its threads share the genome."""
+    """Write an episode, and return its length. `arguments` are the `PARAMETERS`. A `warp` shares the genome."""
     genome, scaling, results, seed, zero, playing = arguments
     thread = _Thread(episode, vectors, genome, scaling, seed)
     first = lower(vectors, episode.begin, thread.seed.__getitem__)

@@ -23,15 +23,15 @@ from toddle.policy.architecture import Architecture, Layer
 
 THREADS = 32
 QUAD = 4
-"""Floats that a thread loads at once."""
+"""A thread loads so many floats at once."""
 _MOST_LONE_GENES = 1000
 """Past this, the genomes of threads that work alone outgrow the first-level cache."""
 _MOST_SHARED_FLOATS = 48 * 1024 // 4
 _MOST_REGISTERS = 160
-"""Of a thread's 255, for weights and memory."""
+"""Weights and memory may take so many of a thread's 255 registers."""
 _TILE_UNITS, _TILE_SOURCES = 2 * THREADS, 64
 _TEAM = 4
-"""Episodes computed side by side, so that a thread need not wait for its last multiply-add."""
+"""So many episodes are computed side by side, so that a thread need not wait for its last multiply-add."""
 
 
 class Warp(NamedTuple):
@@ -45,7 +45,7 @@ class Warp(NamedTuple):
 
 
 def quad_reader(builder: ir.IRBuilder, floats: ir.Value) -> Callable[[int], ir.Value]:
-    """Gives `floats[i]`, loading each aligned four once."""
+    """Return a reader of `floats[i]`, which loads each aligned four only once."""
     kind = ir.VectorType(FLOAT, QUAD)
 
     @cache
@@ -83,7 +83,7 @@ class _Genes(NamedTuple):
 
     biases: list[ir.Value]
     weights: list[ir.Value]
-    """Row by row."""
+    """The weights come row by row."""
 
 
 def _tiles(layer: Layer) -> list[_Tile]:
@@ -97,7 +97,7 @@ def _tiles(layer: Layer) -> list[_Tile]:
 
 
 class WarpNetwork:
-    """Make it before the loop over steps, where it loads the hidden layers' weights if they fit."""
+    """A network on a warp. It is made before the loop over steps, where it loads the hidden weights if they fit."""
 
     def __init__(self, architecture: Architecture, vectors: Vectors, genome: ir.Value, warp: Warp) -> None:
         self._architecture, self._vectors, self._builder = architecture, vectors, vectors.builder
@@ -121,7 +121,7 @@ class WarpNetwork:
         return forward
 
     def _write(self, alive: ir.Value, alive_bits: ir.Value, given: list[ir.Value]) -> list[ir.Value]:
-        """From inputs and memory to raw outputs and, for an Elman network, hidden activations."""
+        """Write the pass from inputs and memory to raw outputs and, for an Elman network, hidden activations."""
         architecture, vectors, builder = self._architecture, self._vectors, self._builder
         # The episodes that are alive take the first rows, so the work shrinks as they end.
         earlier = builder.and_(alive_bits, builder.sub(builder.shl(WORD(1), self._warp.thread), WORD(1)))
