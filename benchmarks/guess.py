@@ -14,7 +14,7 @@ import numpy as np
 
 import toddle
 from benchmarks.table import figure, header, row
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 
 TASKS = ("CartPole-v0", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1")
 MOST_SAMPLES = 1_000_000

@@ -18,7 +18,7 @@ from toddle.core.randomness import derive
 from toddle.engines.audited.returns import distance
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task

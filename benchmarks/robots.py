@@ -23,7 +23,7 @@ from toddle.core.console import silenced
 from toddle.core.randomness import Stream
 from toddle.engines.audited.returns import distance
 from toddle.engines.choose import open_engine
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.evolve.loop import run_search
 from toddle.experiments.evolve.opening import open_search

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import toddle
 from benchmarks.table import figure, header, row
 from toddle.engines.ray.cluster import connected
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 
 PAPER_GA = {"task": "CartPole-v1", "method": "microbial", "generations": 150, "episodes": 1, "final_episodes": 100}
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from toddle.engines.compiled import scheduler
-from toddle.engines.compiled.simulated import simulated_episode
+from toddle.engines.compiled.thread import simulated_episode
 from toddle.lanes.llvm.layout import aligned_zeros
 
 _GUARD_BYTES, _PATTERN = 2**14, 0xFF
 """As a float the pattern is NaN, so a stray read spoils a result too."""
-_ALLOCATING_MODULES = "lanes.llvm.layout", "engines.compiled.native", "engines.compiled.simulated"
+_ALLOCATING_MODULES = "lanes.llvm.layout", "engines.compiled.native", "engines.compiled.thread"
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import os
 import time
 from itertools import pairwise
 
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count={usable_cores()}"
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -11,10 +11,9 @@ from native_tasks import Noise
 
 from toddle import InputError
 from toddle.core.randomness import derive
-from toddle.engines.base import Batch
+from toddle.engines.base import Batch, engine_class
 from toddle.engines.compiled import burst, subroutines, warp
 from toddle.engines.compiled.environments import CompiledEnvironments
-from toddle.engines.registry import engine_class
 from toddle.lanes.llvm import layout
 from toddle.lanes.llvm.machine import Compiled, register_floats
 from toddle.lanes.program import Program

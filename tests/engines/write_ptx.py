@@ -19,7 +19,7 @@ version, name, *hidden = sys.argv[1:]
 capability, task = tuple(map(int, version.split("."))), resolve_task(name, max_steps=200)
 network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, hidden=hidden)
 dynamics = native_dynamics(task.native) if task.native else trace_environment(task, task.make_env(), {}).dynamics
-kernel = kernels.compile_player(task, dynamics, Variant(network, scaled=False, moments=False)).kernel
+kernel = kernels.compile_kernel(task, dynamics, Variant(network, scaled=False, moments=False)).play
 signature = TABLE, TABLE, uint64[::1], int64, TABLE, int64[::1], float32[:, :, ::1]
 with patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
     print(cuda.compile_ptx(kernel.py_func, signature, cc=capability, fastmath=True)[0])

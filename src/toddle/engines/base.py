@@ -4,12 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers, Keys
 from toddle.core.errors import InputError, RunError
+from toddle.core.kinds import own_engines
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Moments, Scaling
@@ -207,3 +209,15 @@ class EngineWrapper(Engine):
 
     def close(self) -> None:
         self.inner.close()
+
+
+ENGINES = {
+    "native": "toddle.engines.compiled.native:NativeEngine",
+    "gym": "toddle.engines.gym.engine:GymEngine",
+    "cuda": "toddle.engines.compiled.cuda:CudaEngine",
+}
+"""Each engine loads on first use. A kind of task may bring more."""
+
+
+def engine_class(name: str) -> type[Engine]:
+    return resolve_name((ENGINES | own_engines())[name])

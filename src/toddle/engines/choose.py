@@ -1,13 +1,16 @@
-"""Which engine `auto` means. It is never `cuda`, which repays its start-up only on some cards and jobs."""
+"""Opening a task's engine. `auto` never means `cuda`, which repays its start-up only on some cards and jobs."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from toddle.core.errors import InputError
 from toddle.core.kinds import kind_of, own_engines
-from toddle.engines.base import AuditFailure, Engine
-from toddle.engines.by_metric import ByMetric
-from toddle.engines.registry import engine_class, usable_cores
+from toddle.core.metric import RETURN, Metric
+from toddle.engines.base import AuditFailure, Batch, Engine, EngineWrapper, Outcome, engine_class
+from toddle.engines.shares import usable_cores
 from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
@@ -71,3 +74,28 @@ def _open_for_returns(name: str, task: Task, workers: int | None, ray: str | Non
     from toddle.engines.ray.engine import RayEngine
 
     return RayEngine(kind(task, 1), ray, workers)
+
+
+class ByMetric(EngineWrapper):
+    """An engine whose `returns` are the `--metric`, so that nothing above it need know. True returns join the metrics.
+
+    A failed episode stays failed. One that lacks the metric fails too, unless that is a flag, which is then false.
+    """
+
+    def __init__(self, engine: Engine, metric: Metric) -> None:
+        super().__init__(engine)
+        self._metric = metric
+
+    def play(self, batch: Batch) -> Outcome:
+        played = self.inner.play(replace(batch, metrics=True))
+        values = played.metrics.get(self._metric.name, np.full_like(played.returns, np.nan))
+        if self._metric.name in self.task.flags:
+            values = np.nan_to_num(values)
+        # Adding 0 turns -0 into 0.
+        scores = np.where(np.isfinite(played.returns) & np.isfinite(values), self._metric.sign * values + 0.0, np.nan)
+        return replace(
+            played, returns=scores, metrics={RETURN: played.returns} | played.metrics if batch.metrics else {}
+        )
+
+    def prepare(self, batch: Batch) -> None:
+        self.inner.prepare(replace(batch, metrics=True))

@@ -1,10 +1,16 @@
-"""Cutting work so that workers finish together."""
+"""Counting the cores, and cutting work so that they finish together."""
 
 from collections.abc import Iterator
 
 
+def usable_cores() -> int:
+    from loky import cpu_count
+
+    return cpu_count()
+
+
 def factored(jobs: int, workers: int, smallest: int) -> Iterator[range]:
-    """Rounds of one share a worker, each taking most of what is left (Hummel, Schonberg and Flynn's factoring)."""
+    """Yield rounds of one share a worker. Each takes most of what is left (Hummel, Schonberg and Flynn 1992)."""
     start = 0
     while start < jobs:
         even = -(-(jobs - start) // workers)

@@ -12,7 +12,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, RunError, ToddleError, own_traceback
 from toddle.core.mujoco_library import no_mujoco_log
-from toddle.engines.camera import Camera, Footage, explain_failure, film_mode, headless_opengl, offscreen
+from toddle.engines.camera import FilmCamera, Footage, explain_failure, film_mode, headless_opengl, offscreen
 from toddle.policy.inputs_outputs import flattener
 from toddle.policy.policy import Policy
 from toddle.tasks.global_random import globals_restored, seed_globals
@@ -84,7 +84,7 @@ def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str
 
 def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Trace:
     try:
-        camera = Camera(env, film_bytes)
+        camera = FilmCamera(env, film_bytes)
         with headless_opengl(env):
             return replace(_play(env, policy, seed, camera.shoot), footage=camera.footage())
     finally:

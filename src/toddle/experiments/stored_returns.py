@@ -12,8 +12,7 @@ from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.outputs import is_own_output
 from toddle.core.randomness import Stream, derive, generator, skipping, stream_key
 from toddle.engines.base import Batch, Engine
-from toddle.engines.by_metric import ByMetric
-from toddle.engines.choose import open_engine
+from toddle.engines.choose import ByMetric, open_engine
 from toddle.engines.gym.inline import InlineGymEngine
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.costs import USUAL_STEP_LIMIT

@@ -16,7 +16,7 @@ from toddle.engines.audited.steps import Tolerance
 from toddle.tasks.events import Event, Place
 
 _FALSE_ALARMS = 2e-5
-"""For the resets, and again for the steps. Those begin again in the few cases where the copy needs more room."""
+"""The chance is for resets, and again for steps. It begins anew whenever the copy needs more room."""
 _RIVALS = 31
 _MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 500, 20_000, 1e7
 """What one audit of resets or of steps may take: real numbers, and operations of one rival for each."""

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from toddle.engines.compiled import rows
-from toddle.engines.compiled.episode import Episode, Variant
+from toddle.engines.compiled.episode import EpisodePrograms, Variant
 from toddle.engines.compiled.network import forward
 from toddle.engines.compiled.subroutines import Subroutines, is_large
 from toddle.engines.compiled.wide import WideNetwork, carried_memory
@@ -75,7 +75,7 @@ class _BurstWriter:
         self.subroutines = Subroutines(dynamics, self.vectors, self.table, row) if is_large(dynamics) else None
         row += self.subroutines.row_count if self.subroutines else 0
         memory = carried_memory(architecture) if self.wide else architecture.memory_size
-        self.episode = Episode(task, dynamics, variant, memory, self.subroutines or call)
+        self.episode = EpisodePrograms(task, dynamics, variant, memory, self.subroutines or call)
         self.carried = Stored.at_row(Layout(tuple(self.episode.types)), self.vectors, self.table, row)
         self.result_row = row + self.carried.layout.row_count
         self.in_registers = self.carried.layout.row_count <= _MOST_FLOATS_IN_REGISTERS

@@ -9,8 +9,7 @@ import numpy as np
 
 from toddle.core.errors import InputError, install_hint
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.base import CompiledEngine
-from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.engines.compiled.episode import CompiledEngine, Variant, extra_count, outcome_of, scaling_table
 from toddle.engines.compiled.warp import QUAD
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
@@ -34,7 +33,7 @@ class CudaEngine(CompiledEngine):
         super().__init__(task, workers)
         self._cuda = import_module("numba.cuda")
         self._kernels = import_module("toddle.engines.compiled.kernels")
-        self._players: dict[Variant, Any] = {}
+        self._compiled: dict[Variant, Any] = {}
         self._buffers: dict[str, Any] = {}
 
     @classmethod
@@ -69,15 +68,15 @@ class CudaEngine(CompiledEngine):
         return max(1, int(_LAUNCH_COST / self.worst_cost(architecture, episodes)))
 
     def prepare(self, batch: Batch) -> None:
-        if Variant.of(batch) not in self._players:
+        if Variant.of(batch) not in self._compiled:
             self.play(batch[:1])  # Numba compiles at the first launch
 
     def play(self, batch: Batch) -> Outcome:
         self.admit(batch.architecture)
         variant = Variant.of(batch)
-        if variant not in self._players:
-            self._players[variant] = self._kernels.compile_player(self.task, self.dynamics, variant)
-        player, count = self._players[variant], len(batch)
+        if variant not in self._compiled:
+            self._compiled[variant] = self._kernels.compile_kernel(self.task, self.dynamics, variant)
+        kernel, count = self._compiled[variant], len(batch)
         shape = count, batch.episodes, extra_count(batch, self.dynamics)
         results = np.empty(shape[:2], np.float32), np.empty(count, np.int64), np.empty(shape, np.float32)
         floats_each = batch.architecture.size + batch.episodes * (1 + shape[2])
@@ -86,26 +85,26 @@ class CudaEngine(CompiledEngine):
             warnings.filterwarnings("ignore", "(?s).*(Grid size|overflow encountered)")
             for start in range(0, count, most):
                 part = slice(start, start + most)
-                self._launch(player, batch[part], [result[part] for result in results])
+                self._launch(kernel, batch[part], [result[part] for result in results])
         return outcome_of(batch, self.dynamics, *results)
 
     def close(self) -> None:
         self._buffers.clear()
 
-    def _launch(self, player: Any, batch: Batch, results: list[np.ndarray]) -> None:
+    def _launch(self, kernel: Any, batch: Batch, results: list[np.ndarray]) -> None:
         count, size, source = len(batch), batch.architecture.size, batch.genomes
         if isinstance(source, Guesses):
             genomes = self._buffer("genomes", (count, size + -size % QUAD), np.float32)
             tables = self._send("quantiles", source.quantiles), self._send("spreads", source.spreads)
-            draw = _over(self._kernels.draw, count * player.threads_a_genome)
-            draw(np.uint64(source.key), source.samples.start, *tables, player.threads_a_genome, genomes)
+            draw = _over(self._kernels.draw, count * kernel.threads_a_genome)
+            draw(np.uint64(source.key), source.samples.start, *tables, kernel.threads_a_genome, genomes)
         else:
             genomes = self._send("genomes", np.pad(batch.drawn(), ((0, 0), (0, -size % QUAD))))
         inputs = genomes, self._send("scaling", scaling_table(batch)), self._send("keys", batch.keys)
         outputs = [self._buffer(f"result {i}", host.shape, host.dtype) for i, host in enumerate(results)]
         _over(self._kernels.clear, count)(outputs[1])
-        threads = count * (batch.episodes + -batch.episodes % player.threads_a_genome)
-        _over(player.kernel, threads, player.threads_a_genome if player.threads_a_genome > 1 else _BLOCK)(
+        threads = count * (batch.episodes + -batch.episodes % kernel.threads_a_genome)
+        _over(kernel.play, threads, kernel.threads_a_genome if kernel.threads_a_genome > 1 else _BLOCK)(
             *inputs, 0, *outputs
         )
         for device, host in zip(outputs, results, strict=True):

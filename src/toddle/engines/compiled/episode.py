@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers
-from toddle.engines.base import Batch, Outcome
+from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.compiled.network import decode, mirrored, perturb
 from toddle.lanes import tanh, where
 from toddle.lanes.control import call
@@ -17,7 +17,7 @@ from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
 from toddle.lanes.values import Lane, lane
 from toddle.policy.architecture import Architecture
-from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite, split_step
+from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite, native_dynamics, split_step
 from toddle.tasks.task import Task
 
 FIRST_POLICY_DRAW = 2**20
@@ -50,7 +50,7 @@ def scaling_table(batch: Batch) -> Floats:
     return np.atleast_2d(np.concatenate(np.broadcast_arrays(*batch.scaling), axis=-1, dtype=np.float32))
 
 
-class Episode:
+class EpisodePrograms:
     """An episode's three programs. The *carried* values pass between them: two for the return, then the task's state,
     the network's memory and the observation totals. A seed is two uint32 values, and a length counts steps.
 
@@ -164,3 +164,25 @@ def outcome_of(batch: Batch, dynamics: Dynamics, returns: Floats, steps: Integer
         {name: metrics[:, :, i] for i, name in enumerate(dynamics.metric_names) if batch.metrics},
         words.astype(np.int32) if word_count else None,
     )
+
+
+class CompiledEngine(Engine):
+    """What the native and cuda engines have in common."""
+
+    fresh_episodes = 1000
+
+    def __init__(self, task: Task, workers: int) -> None:
+        super().__init__(task, workers)
+        assert task.spec.max_steps, "a native task is resolved with a step limit"
+        self.max_steps = task.spec.max_steps
+        # Tracing it now also finds a task's faults before a run has made its folder.
+        dynamics = native_dynamics(task.native) if task.native else task.traced
+        assert dynamics, "an ordinary environment is traced before its engine opens"
+        self.dynamics = dynamics
+
+    def step_operations(self, architecture: Architecture) -> float:
+        return self.dynamics.operations + architecture.size
+
+    def worst_cost(self, architecture: Architecture, episodes: int) -> float:
+        """Return the operations that these episodes would take, were each to reach the step limit."""
+        return episodes * self.max_steps * self.step_operations(architecture)

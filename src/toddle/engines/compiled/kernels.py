@@ -8,9 +8,8 @@ from numba import cuda
 from numba.cuda.core.config import ENABLE_CUDASIM
 
 from toddle.core import randomness
-from toddle.engines.compiled.episode import Episode, Variant
-from toddle.engines.compiled.simulated import simulated_episode
-from toddle.engines.compiled.thread import write_episode
+from toddle.engines.compiled.episode import EpisodePrograms, Variant
+from toddle.engines.compiled.thread import simulated_episode, write_episode
 from toddle.engines.compiled.warp import THREADS, Warp, shared_floats
 from toddle.lanes.llvm.code import BIT, FLOAT, FLOATS, WORD, call
 from toddle.lanes.llvm.nvvm import NvvmScalars
@@ -40,14 +39,14 @@ def clear(steps: Any) -> None:
         steps[cuda.grid(1)] = 0
 
 
-class Player(NamedTuple):
-    kernel: Any
+class Kernel(NamedTuple):
+    play: Any
     threads_a_genome: int
     """How many threads work together on one genome. Its episodes are given a whole number of such groups."""
 
 
-def compile_player(task: Task, dynamics: Dynamics, variant: Variant) -> Player:
-    programs = Episode(task, dynamics, variant, variant.architecture.memory_size)
+def compile_kernel(task: Task, dynamics: Dynamics, variant: Variant) -> Kernel:
+    programs = EpisodePrograms(task, dynamics, variant, variant.architecture.memory_size)
     episode, result_count = (
         (simulated_episode if ENABLE_CUDASIM else _on_device)(programs),
         len(programs.finish.outputs),
@@ -72,10 +71,10 @@ def compile_player(task: Task, dynamics: Dynamics, variant: Variant) -> Player:
                     if i <= extras.shape[2]:
                         extras[genome, number, i - 1] = results[i]
 
-    return Player(play, group)
+    return Kernel(play, group)
 
 
-def _on_device(programs: Episode) -> Any:
+def _on_device(programs: EpisodePrograms) -> Any:
     from numba.cuda import types
     from numba.cuda.extending import intrinsic
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from toddle.core.console import say
 from toddle.engines.base import Batch, Outcome
-from toddle.engines.compiled.base import CompiledEngine
 from toddle.engines.compiled.burst import Burst, compile_burst
-from toddle.engines.compiled.episode import Variant, extra_count, outcome_of, scaling_table
+from toddle.engines.compiled.episode import CompiledEngine, Variant, extra_count, outcome_of, scaling_table
 from toddle.lanes.llvm.expansions import MATHS_SYMBOLS
 from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.lanes.llvm.machine import missing_symbols
@@ -111,7 +110,7 @@ class NativeEngine(CompiledEngine):
 
 
 def _parts(count: int, episodes: int, threads: int, burst: Burst) -> list[tuple[slice, int, int]]:
-    """Slices of genomes with ranges of episodes: a whole number for each thread, none larger than a workspace."""
+    """Cut a batch into slices of genomes with ranges of episodes: as many for each thread, each in one workspace."""
     most = max(_PART_FLOATS // burst.stride, burst.width)
     # More parts even out the threads, but each ends with lanes running empty.
     rounds = max(-(-count // (most * threads)), min(8, count * episodes // (threads * burst.width * 256)), 1)

@@ -27,7 +27,7 @@ def is_large(dynamics: Dynamics) -> bool:
 
 
 class Subroutines:
-    """Calls the task's programs for an `Episode`, whose only state is then a token that keeps the calls in order."""
+    """Calls the task's programs for `EpisodePrograms`, whose only state is then a token that keeps calls in order."""
 
     def __init__(self, dynamics: Dynamics, vectors: Vectors, table: ir.Value, first_row: int) -> None:
         self._dynamics, self._vectors = dynamics, vectors

@@ -1,15 +1,21 @@
-"""A whole episode as scalar code, which is what one GPU thread runs."""
+"""A whole episode as scalar code, which one GPU thread runs, or one Python thread of Numba's simulator."""
 
+import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
-from toddle.engines.compiled.episode import Episode
+from toddle.engines.compiled.episode import EpisodePrograms
 from toddle.engines.compiled.network import forward
-from toddle.engines.compiled.warp import Warp, WarpNetwork, quad_reader
+from toddle.engines.compiled.warp import THREADS, Warp, WarpNetwork, quad_reader, shared_floats
 from toddle.lanes.llvm.code import FLOATS, INDEX, WORD, index, offset, repeat
+from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.lanes.llvm.lowering import lower
+from toddle.lanes.llvm.machine import Function, MachineCode
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.program import Program
 
@@ -18,7 +24,9 @@ PARAMETERS = [FLOATS, FLOATS, FLOATS, INDEX, INDEX, INDEX]
 _MOST_GENES_IN_REGISTERS = 128
 
 
-def write_episode(episode: Episode, vectors: Vectors, arguments: Sequence[ir.Value], warp: Warp | None) -> ir.Value:
+def write_episode(
+    episode: EpisodePrograms, vectors: Vectors, arguments: Sequence[ir.Value], warp: Warp | None
+) -> ir.Value:
     """Write an episode, and return its length. `arguments` are the `PARAMETERS`. A `warp` shares the genome."""
     genome, scaling, results, seed, zero, playing = arguments
     thread = _Thread(episode, vectors, genome, scaling, seed)
@@ -29,7 +37,9 @@ def write_episode(episode: Episode, vectors: Vectors, arguments: Sequence[ir.Val
 
 
 class _Thread:
-    def __init__(self, episode: Episode, vectors: Vectors, genome: ir.Value, scaling: ir.Value, seed: ir.Value) -> None:
+    def __init__(
+        self, episode: EpisodePrograms, vectors: Vectors, genome: ir.Value, scaling: ir.Value, seed: ir.Value
+    ) -> None:
         self.episode, self.vectors, self.builder = episode, vectors, vectors.builder
         self.architecture, self.genome, self.scaling = episode.variant.architecture, genome, scaling
         self.seed = [self.builder.trunc(self.builder.lshr(seed, index(shift)), WORD) for shift in (0, 32)]
@@ -84,3 +94,45 @@ class _Thread:
         return builder.and_(
             builder.not_(ended), builder.icmp_signed("<", length, WORD(self.episode.task.spec.max_steps))
         )
+
+
+def _compile_for_simulator(episode: EpisodePrograms) -> MachineCode:
+    """After the `PARAMETERS` it takes the thread's number, the shared memory, and a function that does `Warp.meet`."""
+    function = Function(INDEX, [*PARAMETERS, INDEX, FLOATS, ir.FunctionType(WORD, [INDEX, WORD]).as_pointer()])
+    builder, (*arguments, thread, shared, callback) = function.builder, function.arguments
+
+    def meet(truth: ir.Value) -> ir.Value:
+        return builder.call(callback, [thread, builder.zext(truth, WORD)])
+
+    warp = Warp(builder.trunc(thread, WORD), shared, meet) if shared_floats(episode.variant.architecture) else None
+    builder.ret(write_episode(episode, Vectors(builder, 1), arguments, warp))
+    return function.compile()
+
+
+def simulated_episode(episode: EpisodePrograms) -> Callable[..., int]:
+    """The simulator runs one block at a time, so its warps can take turns with one memory and one barrier."""
+    code, signature = (
+        _compile_for_simulator(episode),
+        ctypes.CFUNCTYPE(ctypes.c_uint64, *[ctypes.c_uint64] * 8, ctypes.c_void_p),
+    )
+    shared = aligned_zeros(shared_floats(episode.variant.architecture))
+    shared.fill(np.nan)
+    truths, bits = [0] * THREADS, 0
+
+    def count() -> None:
+        nonlocal bits
+        bits = sum(truth << thread for thread, truth in enumerate(truths))
+
+    barrier = threading.Barrier(THREADS, count)
+
+    @ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint32)
+    def meet(thread: int, truth: int) -> int:
+        truths[thread] = truth
+        barrier.wait()
+        return bits
+
+    def play(genome: Any, scaling: Any, results: Any, *numbers: int) -> int:
+        addresses = (array.ctypes.data for array in (genome, scaling, results))
+        return signature(code.address)(*addresses, *map(int, numbers), shared.ctypes.data, meet)
+
+    return play

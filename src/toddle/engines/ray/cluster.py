@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from toddle.core.errors import InputError, require
-from toddle.engines.registry import usable_cores
+from toddle.engines.shares import usable_cores
 
 LOCAL = "local"
 _CHECKED_VERSION = "2.61"

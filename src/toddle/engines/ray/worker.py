@@ -5,9 +5,8 @@ import atexit
 import cloudpickle
 
 from toddle.core.console import silenced
-from toddle.engines.base import Batch, Engine, Outcome
+from toddle.engines.base import Batch, Engine, Outcome, engine_class
 from toddle.engines.gym.inline import InlineGymEngine
-from toddle.engines.registry import engine_class
 
 _MOST_KEPT = 2
 """A traced task's run takes turns between a compiled engine and the real one."""

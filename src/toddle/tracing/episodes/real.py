@@ -13,7 +13,7 @@ import numpy as np
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.lanes.graph import Graph, Node
 from toddle.tasks.global_random import globals_restored, seed_globals
-from toddle.tracing.episodes.state import Misfit, Packing, State, inputs_of, objects_in
+from toddle.tracing.episodes.state import Misfit, Packing, StateShape, inputs_of, objects_in
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
@@ -43,7 +43,7 @@ def reset_for_pool(env: gymnasium.Env, number: int) -> Any:
 
 
 def copied_now(
-    state: State, locations: Collection[Location], lasts: Callable[[Any], bool], most_items: int | None = None
+    state: StateShape, locations: Collection[Location], lasts: Callable[[Any], bool], most_items: int | None = None
 ) -> tuple[dict[Location, Any], Copier]:
     copier = Copier(Heap(), lasts, most_items=most_items)
     return {place: copier.copy(real_value(state.owners[place[0]], place[1]), place) for place in locations}, copier
@@ -52,7 +52,7 @@ def copied_now(
 class StateReader:
     """Reads the inputs of the graph that make up the compiled state from the real objects."""
 
-    def __init__(self, state: State, inputs: list[Node]) -> None:
+    def __init__(self, state: StateShape, inputs: list[Node]) -> None:
         self._state, self._inputs, wanted = state, inputs, set(inputs)
         self._locations = [place for place, own in state.templates.items() if wanted.intersection(inputs_of(own))]
         parts = [value for place in self._locations for value in objects_in(state.templates[place])]

@@ -51,7 +51,7 @@ def _covering(*values: Any) -> Any:
     return pick(values, _unknown(BOOL if len(values) == 2 else INT32))
 
 
-class State:
+class StateShape:
     def __init__(self, list_room: int) -> None:
         self.templates: dict[Location, Any] = {}
         self.owners: dict[int, Any] = {}

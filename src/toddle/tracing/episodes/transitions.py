@@ -18,7 +18,7 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import StepResult
 from toddle.tasks.events import Event
 from toddle.tasks.task import Task
-from toddle.tracing.episodes.state import Packing, State, objects_in
+from toddle.tracing.episodes.state import Packing, StateShape, objects_in
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import Interpreter
 from toddle.tracing.language.lines import Origins
@@ -71,7 +71,7 @@ class Transitions:
         self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
         self.number = Lane(new(INT32))
         self.action = [Lane(new(FLOAT32)) for _ in range(math.prod(self._actions.shape))]
-        self.state, self._budget = State(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
+        self.state, self._budget = StateShape(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
         self.origins = Origins()

@@ -13,7 +13,7 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import Definition, parse_definition
 from toddle.tracing.language import laziness
 from toddle.tracing.language.calls import ITERATOR_MAKERS
-from toddle.tracing.language.frames import Closure, Frame
+from toddle.tracing.language.frames import CallFrame, Closure
 from toddle.tracing.objects import operators
 from toddle.tracing.objects.attributes import Super, attribute_or_default
 from toddle.tracing.objects.containers import entries_of, read_item, write_item
@@ -43,7 +43,7 @@ def _is_among(function: Any, functions: Iterable[Any]) -> bool:
 class Expressions(Trace):
     """It has a method for each kind of node, named after the node's class."""
 
-    frames: list[Frame]
+    frames: list[CallFrame]
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Any) -> None: ...
@@ -179,7 +179,7 @@ class Expressions(Trace):
         defaults |= {
             name.arg: value for name, value in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if value
         }
-        enclosing: Frame | None = frame
+        enclosing: CallFrame | None = frame
         while enclosing:
             enclosing.captured, enclosing = True, enclosing.outer
         return Closure(parse_definition(node), frame, {name: self.evaluate(value) for name, value in defaults.items()})
@@ -268,7 +268,7 @@ class Expressions(Trace):
     def _comprehend(self, clauses: list[ast.comprehension], add: Callable[[], None]) -> None:
         outer, first = self.frames[-1], self.evaluate(clauses[0].iter)
         names = {part.id for clause in clauses for part in ast.walk(clause.target) if isinstance(part, ast.Name)}
-        frame = self.new(Frame(outer.function, frozenset(names), outer=outer, line=outer.line))
+        frame = self.new(CallFrame(outer.function, frozenset(names), outer=outer, line=outer.line))
 
         def from_clause(number: int, conditions: list[ast.expr]) -> None:
             if conditions:

@@ -14,12 +14,12 @@ from toddle.tracing.paths.values import ABSENT
 
 
 @dataclass(eq=False)
-class Frame:
+class CallFrame:
     function: FunctionType
     """The real function, or the one that the lambda or comprehension stands in."""
     local_names: frozenset[str]
     global_names: frozenset[str] = frozenset()
-    outer: Frame | None = None
+    outer: CallFrame | None = None
     line: int = 0
     first_argument: Any = None
     returns: Exits = field(default_factory=Exits)
@@ -56,7 +56,7 @@ class Frame:
 
     def read(self, trace: Trace, name: str) -> Any:
         owner, key = self.home_of(name)
-        if type(owner) is Frame:
+        if type(owner) is CallFrame:
             trace.reads.add(location := (id(owner), key))
             value = trace.store.get(location, ABSENT)
         elif type(owner) is CellType:
@@ -79,7 +79,7 @@ class Closure:
     """A function or lambda that the interpreter defined."""
 
     parsed: Parsed
-    frame: Frame
+    frame: CallFrame
     defaults: dict[str, Any]
 
     def __call__(self) -> None:

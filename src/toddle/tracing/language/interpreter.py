@@ -19,7 +19,7 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import generators
 from toddle.tracing.known.source import Parsed, is_interpreted, method_of, parse_function
 from toddle.tracing.language import calls
-from toddle.tracing.language.frames import Closure, Frame
+from toddle.tracing.language.frames import CallFrame, Closure
 from toddle.tracing.language.lines import Coverage, Origins, own_line
 from toddle.tracing.language.methods import call_method
 from toddle.tracing.language.statements import Statements
@@ -127,7 +127,7 @@ class Interpreter(Statements):
             return call_method(self, function.owner, function.name, *arguments, **keywords)
         if kind is Closure:
             parsed = function.parsed
-            frame = Frame(function.frame.function, parsed.local_names, parsed.global_names, function.frame)
+            frame = CallFrame(function.frame.function, parsed.local_names, parsed.global_names, function.frame)
             return self._enter(frame, parsed, function.defaults, arguments, keywords)
         if kind is MethodType:
             return self._call(function.__func__, (function.__self__, *arguments), keywords)
@@ -154,7 +154,7 @@ class Interpreter(Statements):
             is_plumbing = file.startswith(_GYMNASIUMS_FOLDER) and not file.startswith(_GYMNASIUMS_TASKS)
             names = function.__code__.co_varnames[: function.__code__.co_argcount]
             defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
-            frame = Frame(function, parsed.local_names, parsed.global_names)
+            frame = CallFrame(function, parsed.local_names, parsed.global_names)
             if not (is_plumbing or frame.is_toddles):
                 self.coverage.functions[function.__code__] = parsed.node
             return self._enter(frame, parsed, defaults | (function.__kwdefaults__ or {}), arguments, keywords)
@@ -173,7 +173,7 @@ class Interpreter(Statements):
 
     def _enter(
         self,
-        frame: Frame,
+        frame: CallFrame,
         parsed: Parsed,
         defaults: dict[str, Any],
         arguments: tuple[Any, ...],
