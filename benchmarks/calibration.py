@@ -9,12 +9,10 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.table import header, row
-from toddle.analysis.aggregate import aggregate
-from toddle.analysis.bands import band
+from toddle.analysis.aggregate import aggregate, band
 from toddle.analysis.comparisons import compare, detectable, iqm, iqm_interval
 from toddle.analysis.guessing import CLAIM_ERROR
-from toddle.analysis.losses import Losses
-from toddle.analysis.solved import Claim, attempt_error
+from toddle.analysis.solved import Claim, Losses, attempt_error
 
 SHAPES = {
     "normal": lambda random, size: random.normal(size=size),

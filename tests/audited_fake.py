@@ -67,7 +67,7 @@ class World:
         for module in ("setup", "fallback", "evaluate"):
             monkeypatch.setattr(f"toddle.experiments.{module}.open_engine", self.open_engine)
         monkeypatch.setattr("toddle.studies.playing.engines.open_engine", self.open_engine)
-        monkeypatch.setattr("toddle.experiments.stored_returns.InlineGymEngine", Real)
+        monkeypatch.setattr("toddle.experiments.resume.unchanged.InlineGymEngine", Real)
         return self
 
     def episodes(self, real):

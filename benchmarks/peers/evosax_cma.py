@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from benchmarks.peers.jax_guessing import Gymnax, jax, jnp, play_episodes
-from toddle.experiments.evolve.target import Target
+from toddle.experiments.target import Target
 
 
 class Solver:

@@ -6,9 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from toddle.analysis.champion import Judge
-from toddle.analysis.losses import Losses
 from toddle.analysis.scores import describe_episodes, reaches
-from toddle.analysis.solved import ERROR, Claim, attempt_error, lower_bound
+from toddle.analysis.solved import ERROR, Claim, Losses, attempt_error, lower_bound
 
 
 def decided(claim, draw):

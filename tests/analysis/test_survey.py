@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from toddle.analysis import returns as reading
 from toddle.analysis import survey as surveying
-from toddle.analysis.expected_best import expected_best
-from toddle.analysis.survey import score_counts, survey
+from toddle.analysis.survey import expected_best, score_counts, survey
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from toddle.analysis.survival import solve_curve
+from toddle.analysis.comparisons import solve_curve
 
 
 def test_freireichs_remission_times_give_the_textbook_curve():

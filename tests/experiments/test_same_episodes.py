@@ -10,7 +10,8 @@ import pytest
 import toddle
 from toddle.engines import choose
 from toddle.engines.gym.inline import InlineGymEngine
-from toddle.experiments import reference_episodes, same_episodes
+from toddle.experiments import reference_episodes
+from toddle.experiments.resume import unchanged
 from toddle.runs.store import Store
 
 QUIET = {"quiet": True, "report": False}
@@ -57,7 +58,7 @@ def without_workers(monkeypatch):
     monkeypatch.setattr(choose, "engine_class", lambda name: InlineGymEngine if name == "gym" else usual(name))
     monkeypatch.setattr("toddle.tasks.trial.episodes._MOST_EPISODES", 4)
     monkeypatch.setattr(reference_episodes, "_MOST_EPISODES", 4)
-    monkeypatch.setattr(same_episodes, "differs_between_processes", lambda task: False)
+    monkeypatch.setattr(unchanged, "differs_between_processes", lambda task: False)
 
 
 def guessed(folder, task=Copycat):
@@ -141,7 +142,7 @@ def test_a_run_that_cannot_be_replayed_resumes_and_says_so(tmp_path, monkeypatch
 
 
 def test_a_changed_file_is_refused_unless_each_process_has_its_own_episodes(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(same_episodes, "differs_between_processes", reference_episodes.differs_between_processes)
+    monkeypatch.setattr(unchanged, "differs_between_processes", reference_episodes.differs_between_processes)
 
     def resumed(name, bonus):
         (file := tmp_path / f"{name}.py").write_text(TASK_FILE.format(bonus=bonus))

@@ -11,8 +11,7 @@ from toy_tasks import Aim
 
 import toddle
 from benchmarks.calibration import aggregate_coverage, band_coverage
-from toddle.analysis.aggregate import aggregate
-from toddle.analysis.bands import band
+from toddle.analysis.aggregate import aggregate, band
 from toddle.analysis.comparisons import iqm_interval
 from toddle.studies.design.file import read_study
 from toddle.studies.playing.prepare import prepare

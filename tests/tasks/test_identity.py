@@ -13,7 +13,7 @@ from user_envs import Line
 
 import toddle
 from toddle.core.randomness import derive
-from toddle.tasks.first_release import check_first_release, with_first_release_seeds
+from toddle.experiments.resume.first_release import check_first_release, with_first_release_seeds
 from toddle.tasks.loading.fingerprint import fingerprint_of
 from toddle.tasks.resolve import resolve_task
 

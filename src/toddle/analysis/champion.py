@@ -5,10 +5,9 @@ from typing import cast
 
 import numpy as np
 
-from toddle.analysis.losses import Losses
 from toddle.analysis.records import Baseline, Champion, MeanReturn, known, nan_if_unknown
 from toddle.analysis.scores import METRIC, describe_episodes, mean_return
-from toddle.analysis.solved import Claim
+from toddle.analysis.solved import Claim, Losses
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.metric import Metric
 from toddle.runs.store import Store

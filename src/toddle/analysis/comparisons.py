@@ -4,15 +4,17 @@ Higher is better throughout, and -inf stands for a repeat that ranks last. docs/
 """
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from toddle.analysis.shares import CONFIDENCE
-from toddle.core.arrays import Floats
+from toddle.analysis.scores import CONFIDENCE
+from toddle.core.arrays import Floats, Integers
 
 LEVEL = 0.05
 """The chance that a study of identical cells claims any difference is at most this."""
@@ -152,3 +154,32 @@ def chances_of_winning(groups: Sequence[Floats], repeats: int, random: np.random
     means = np.array([random.choice(scores, (10 * _RESAMPLES, repeats)).mean(axis=1) for scores in groups])
     winners = means == means.max(axis=0)
     return (winners / winners.sum(axis=0)).mean(axis=1)
+
+
+class SolveCurve(NamedTuple):
+    """Kaplan and Meier's estimate of the share solved from each of `times` on, with Greenwood's interval."""
+
+    times: Floats
+    share: Floats
+    low: Floats
+    high: Floats
+
+    def median(self) -> dict[str, float]:
+        """When half have solved the task, with its interval. What lies past the budget is NaN."""
+        curves = {"median": self.share, "low": self.high, "high": self.low}
+        return {name: float(np.append(self.times[share >= 0.5 - 1e-9], np.nan)[0]) for name, share in curves.items()}
+
+
+def solve_curve(spent: Integers, solved: NDArray[np.bool_]) -> SolveCurve:
+    """Each run's time, until it solved the task or was stopped, and whether it solved it. Shapes (runs,)."""
+    from scipy.stats import CensoredData, ecdf
+
+    estimate = ecdf(CensoredData.right_censored(spent, ~solved)).cdf
+    with warnings.catch_warnings(action="ignore"):  # the interval is undefined where none, or all, have solved it
+        interval = estimate.confidence_interval(CONFIDENCE, method="log-log")
+    share, tail = estimate.probabilities, ((1 - CONFIDENCE) / 2) ** (1 / len(spent))
+    low, high = np.sort([interval.low.probabilities, interval.high.probabilities], axis=0)
+    # There Clopper and Pearson's bound applies.
+    low = np.select([share <= 0, share >= 1], [0, tail], low)
+    high = np.select([share <= 0, share >= 1], [1 - tail, 1], high)
+    return SolveCurve(estimate.quantiles, share, low, high)

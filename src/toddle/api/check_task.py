@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toddle.core.validation import parse
-from toddle.experiments import check_task as checks
-from toddle.experiments.check_compiling import check_compiling
+from toddle.experiments import check
 from toddle.experiments.options import PlayOptions
 from toddle.tasks.native import NativeEnv
 from toddle.tasks.resolve import resolve_task
@@ -13,7 +12,7 @@ from toddle.tasks.resolve import resolve_task
 
 def check_task(
     task: Any, twin: Any = None, env_args: Mapping[str, Any] | None = None, max_steps: Any = None, wrappers: Any = None
-) -> list[checks.Check]:
+) -> list[check.Check]:
     """Say whether an ordinary environment compiles, or test a native task.
 
     A native task is also compared with `twin`, a Gymnasium environment that it should equal. The five classic tasks
@@ -22,8 +21,8 @@ def check_task(
     chosen = parse(PlayOptions, {"max_steps": max_steps, "wrappers": wrappers})
     found = resolve_task(task, env_args, chosen.max_steps, wrappers=chosen.wrappers)
     if twin is None and not found.native:
-        return list(check_compiling(found))
+        return list(check.check_compiling(found))
     if twin is None:
         mirrors = not isinstance(found.make_env().unwrapped, NativeEnv)
-        return list(checks.check_task(found, found if mirrors else None))
-    return list(checks.check_task(found, resolve_task(twin, env_args, chosen.max_steps)))
+        return list(check.check_task(found, found if mirrors else None))
+    return list(check.check_task(found, resolve_task(twin, env_args, chosen.max_steps)))

@@ -13,12 +13,13 @@ from toddle.core.validation import parse
 from toddle.experiments.evolve import plan
 from toddle.experiments.evolve.loop import Callback, Generation
 from toddle.experiments.evolve.opening import open_search, restarted_search
-from toddle.experiments.evolve.options import LIMITS, EvolveOptions, default_budget, resolve
+from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.evolve.stopping import describe_limits, why_stopped
 from toddle.experiments.fallback import play_run
+from toddle.experiments.limits import LIMITS, describe_limits, why_stopped
 from toddle.experiments.setup import Setup, prepared
 from toddle.runs.store import Store
+from toddle.search.methods import method_name
 
 
 def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[EvolveSummary]:
@@ -41,7 +42,7 @@ def evolving(search: SearchState, callback: Callback | None) -> Job:
         def on_engine(setup: Setup[EvolveOptions]) -> None:
             finish(search if setup is search.setup else restarted_search(setup, search), store, callback)
 
-        play_run(search.setup, store, on_engine, default_budget)
+        play_run(search.setup, store, on_engine)
 
     return Job(play, search.setup.task)
 
@@ -49,7 +50,7 @@ def evolving(search: SearchState, callback: Callback | None) -> Job:
 def finish(search: SearchState, store: Store, callback: Callback | None = None) -> None:
     """Bring an evolve run to its end, with messages and a progress bar."""
     options = search.setup.options
-    say(describe_limits(options))
+    say(describe_limits(options, method_name(options.method)))
     if (
         not search.tally.generations
         and options.budget

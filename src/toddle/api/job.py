@@ -11,8 +11,8 @@ from toddle.core.console import say
 from toddle.engines.base import AuditFailure
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import reference_name
-from toddle.experiments.resume import ResumeOptions
-from toddle.runs.engine_choice import EngineChoice
+from toddle.experiments.resume.reopen import ResumeOptions
+from toddle.runs.options import EngineChoice
 from toddle.runs.store import Record, Store
 from toddle.tasks.task import Task
 

@@ -21,10 +21,11 @@ from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments import guess
 from toddle.experiments.evolve.opening import open_search
-from toddle.experiments.evolve.options import EvolveOptions, default_budget
+from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.limits import default_budget
 from toddle.experiments.options import TimedGuessOptions
-from toddle.experiments.resume import ResumeOptions, new_totals, reopened, spent_toward
+from toddle.experiments.resume.reopen import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.setup import Setup
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.studies.playing.resume import reopen_study

@@ -25,7 +25,7 @@ from toddle.experiments.evolve.loop import Callback
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import resolve
 from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.resume import ResumeOptions
+from toddle.experiments.resume.reopen import ResumeOptions
 from toddle.policy.policy import Policy
 from toddle.runs.folder import check_unused
 from toddle.runs.store import Store

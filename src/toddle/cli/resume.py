@@ -7,7 +7,7 @@ import typer
 from toddle.api.resume import resume
 from toddle.cli.flags import JsonFlag, with_flags
 from toddle.cli.output import run_and_show
-from toddle.experiments.resume import ResumeOptions
+from toddle.experiments.resume.reopen import ResumeOptions
 
 
 @with_flags(ResumeOptions, skip={"method", "callback"})

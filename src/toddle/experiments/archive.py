@@ -14,7 +14,7 @@ from toddle.core.errors import InputError
 from toddle.core.files import plain
 from toddle.core.validation import parse
 from toddle.policy.policy import Policy, StoredPolicy
-from toddle.runs.data_files import read_arrays
+from toddle.runs.folder import read_arrays
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.map_elites import MeasureGrid
 

@@ -1,15 +1,16 @@
 """Starting again on the real environment, after an audit showed that its compiled copy plays another task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from toddle.core.console import say
 from toddle.engines.base import AuditFailure
 from toddle.engines.choose import open_engine
+from toddle.experiments.limits import LimitedOptions, default_budget
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import reference_name
 from toddle.experiments.setup import Setup, announce, settle
-from toddle.runs.engine_choice import AuditResult, EngineChoice
+from toddle.runs.options import AuditResult, EngineChoice
 from toddle.runs.store import Store
 
 
@@ -30,10 +31,7 @@ def with_fallback[State, T](
 
 
 def play_run[Options: SearchOptions](
-    setup: Setup[Options],
-    store: Store,
-    play: Callable[[Setup[Options]], None],
-    default_budget: Callable[[Setup[Options]], Mapping[str, int]] | None = None,
+    setup: Setup[Options], store: Store, play: Callable[[Setup[Options]], None]
 ) -> None:
     """Play a single run to its end. If an audit fails, it begins again, and `play` gets the real engine's setup."""
 
@@ -46,7 +44,7 @@ def play_run[Options: SearchOptions](
         engine = engines.enter_context(open_engine(task, "auto", options.workers, options.ray, real=True))
         announce(task, engine, compiled.seed)
         real = settle(options, task, compiled.architecture, engine, after_failure(compiled.choice, failure))
-        budget = default_budget(real) if default_budget and real.choice.default_budget else {}
+        budget = default_budget(real.narrowed(LimitedOptions)) if real.choice.default_budget else {}
         stored = store.record.options | {"engine": engine.name, "workers": engine.workers, **budget}
         results = store.names - {reference_name(0)}
         store.begin_again(results, str(failure), options=stored, engine_choice=real.choice, progress={})

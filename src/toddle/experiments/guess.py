@@ -9,11 +9,10 @@ from typing import TypedDict, cast
 import numpy as np
 
 from toddle.analysis.guessing import CLAIM_ERROR, summarise
-from toddle.analysis.losses import Losses
 from toddle.analysis.records import GuessSummary, known
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import network_scores, reaches
-from toddle.analysis.solved import Claim
+from toddle.analysis.solved import Claim, Losses
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, derive, stream_key
 from toddle.engines.base import Batch, Outcome, Plan

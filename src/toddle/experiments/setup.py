@@ -26,8 +26,8 @@ from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
 from toddle.policy.architecture import Architecture
-from toddle.runs.engine_choice import AuditResult, EngineChoice
 from toddle.runs.folder import check_unused
+from toddle.runs.options import AuditResult, EngineChoice
 from toddle.runs.store import Record
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Task

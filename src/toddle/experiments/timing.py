@@ -12,10 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from toddle.analysis.guessing import CLAIM_ERROR
-from toddle.analysis.losses import Losses
 from toddle.analysis.returns import BLOCK_RETURNS
 from toddle.analysis.scores import network_scores, reaches
-from toddle.analysis.solved import Claim
+from toddle.analysis.solved import Claim, Losses
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch, Engine, Outcome

@@ -24,7 +24,7 @@ from toddle.report.files import remove_stale, render, write_film, write_plot
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
 from toddle.report.text import engine_note
-from toddle.runs.engine_choice import AuditResult
+from toddle.runs.options import AuditResult
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
 

@@ -7,7 +7,7 @@ from toddle.analysis.wording import counted, interval, number, one_line, telling
 from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.report.page import Note
-from toddle.runs.engine_choice import AuditResult
+from toddle.runs.options import AuditResult
 from toddle.runs.store import Store
 
 

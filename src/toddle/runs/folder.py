@@ -1,13 +1,17 @@
 """A run's folder: claiming it for a new run, locking it for one writer, and having room in it."""
 
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
+from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError
-from toddle.core.files import PARTIAL_FILES
+from toddle.core.files import PARTIAL_FILES, replacing
 
 DATA_FOLDER = "data"
 _LOCK_FILE = ".lock"
@@ -86,3 +90,24 @@ def check_room(folder: Path | None, needed_bytes: int) -> None:
             f"This run would store up to {needed_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of {place} is free. "
             "Make it smaller, or put --out on a disk with room."
         )
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    try:
+        with replacing(path) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+    except ValueError as error:
+        # Ctrl-C can come as a member is opened. The archive then refuses to close, which hides the interruption.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def read_arrays(path: Path) -> Arrays:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except Exception as error:  # a damaged archive can raise nearly anything
+        raise InputError(
+            f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
+        ) from error

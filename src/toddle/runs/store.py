@@ -27,10 +27,8 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse, read_stored
 from toddle.policy.architecture import Architecture
 from toddle.policy.policy import POLICY_FILE, Policy, StoredPolicy
-from toddle.runs.data_files import read_arrays, write_arrays
-from toddle.runs.engine_choice import EngineChoice
-from toddle.runs.folder import DATA_FOLDER, abandon, claim, take_lock
-from toddle.runs.options import RunOptions
+from toddle.runs.folder import DATA_FOLDER, abandon, claim, read_arrays, take_lock, write_arrays
+from toddle.runs.options import EngineChoice, RunOptions
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"

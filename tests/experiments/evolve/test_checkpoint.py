@@ -14,7 +14,7 @@ from toy_tasks import Aim
 
 import toddle
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.experiments.evolve.slices import PartialGeneration
+from toddle.experiments.evolve.state import PartialGeneration
 from toddle.policy.architecture import Architecture
 from toddle.search.hill_climb import HillClimb
 

@@ -35,7 +35,8 @@ from toddle.core.validation import parse
 from toddle.engines.base import Batch, Outcome
 from toddle.experiments.archive import Archive
 from toddle.experiments.champion import fresh_batch, play_champion
-from toddle.experiments.resume import check_same_task, spent_toward, stored_task
+from toddle.experiments.resume.reopen import spent_toward, stored_task
+from toddle.experiments.resume.unchanged import check_same_task
 from toddle.policy.policy import Policy
 from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.trial_and_error import Belief, MapModel

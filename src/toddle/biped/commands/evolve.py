@@ -16,9 +16,10 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import Stream
 from toddle.core.task_spec import TaskSpec
 from toddle.experiments.champion import fresh_batch
-from toddle.experiments.evolve.finals import round_episodes
+from toddle.experiments.evolve.selection import round_episodes
 from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.resume import ResumeOptions, check_same_task, stored_options, stored_task, with_stored_network
+from toddle.experiments.resume.reopen import ResumeOptions, stored_options, stored_task, with_stored_network
+from toddle.experiments.resume.unchanged import check_same_task
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.runs.folder import check_unused
 from toddle.runs.store import Store

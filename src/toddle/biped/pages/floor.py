@@ -26,7 +26,7 @@ from toddle.biped.commands.options import AdaptOptions, FloorOptions, stored_fit
 from toddle.biped.engines.floor import TRIALS
 from toddle.core.arrays import Arrays, Floats
 from toddle.experiments.archive import Archive
-from toddle.experiments.evolve.stopping import repeating_options
+from toddle.experiments.limits import repeating_options
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.drawing import BLUE, GREY, INK, RED, WIDE, legend_above, new_axes

@@ -14,7 +14,7 @@ from toddle.biped.simulation.gait import Footwork, Gait
 from toddle.biped.stored import walking_of
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.trace import Trace, trace
-from toddle.experiments.evolve.leaders import scaling_in
+from toddle.experiments.evolve.history import scaling_in
 from toddle.policy.policy import Policy
 from toddle.report.page import Note, Page, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from toddle.analysis.losses import Losses
+from toddle.analysis.solved import Losses
 from toddle.core import limits
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.core.kinds import kind_of_hardware
 from toddle.core.randomness import Stream, generator
 from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
-from toddle.experiments.evolve.leaders import Snapshots, leader_record
+from toddle.experiments.evolve.history import Snapshots, leader_record
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.slices import PartialGeneration
-from toddle.experiments.evolve.state import SearchState
-from toddle.experiments.evolve.stopping import Tally
-from toddle.experiments.evolve.target import Target
+from toddle.experiments.evolve.state import PartialGeneration, SearchState
+from toddle.experiments.limits import Tally
 from toddle.experiments.setup import Setup
+from toddle.experiments.target import Target
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store

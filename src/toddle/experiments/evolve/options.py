@@ -6,42 +6,33 @@ from os import PathLike, fspath
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, field_serializer, model_validator
+from pydantic import AfterValidator, field_serializer, model_validator
 
-from toddle.core import limits
 from toddle.core.errors import InputError
 from toddle.core.kinds import or_shipped
-from toddle.core.validation import Count
-from toddle.experiments.costs import MINUTE_OF_OPERATIONS
+from toddle.experiments.limits import LimitedOptions, default_budget
 from toddle.experiments.options import Assignments, Episodes, Hidden, SearchOptions, option
 from toddle.experiments.setup import Setup
 from toddle.policy.policy import Policy
 from toddle.search.methods import METHODS, check_method, is_searcher_object, method_name, parse_settings, searcher_class
 
-Budget = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
-LIMITS = ("budget", "budget_steps", "generations", "seconds")
-_FEWEST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 2_000_000, 500_000_000
-_TARGET_BUDGETS = 5
-"""With a target and no limit, a search gets this many default budgets."""
 _LARGEST_ORIGIN_STEP = 0.25
 """The largest default mutation of a `--from` policy, as a share of its root-mean-square weight."""
 
 
-class EvolveOptions(SearchOptions):
+class _MethodOptions(SearchOptions):
+    """These have a class of their own so that they are listed before the limits."""
+
+    method: Annotated[Any, AfterValidator(check_method)] = option("cma", f"One of {', '.join(METHODS)}.")
+    settings: Assignments = option({}, "KEY=VALUE, a setting of the method. Repeat it for more.", "--set")
+    start_from: Any = option(None, "A run or policy.json to start from. It decides the network.", "--from")
+
+
+class EvolveOptions(LimitedOptions, _MethodOptions):
     hidden: Hidden = option((16,), "Hidden layer sizes, such as 4,4, or none.")
     scale_observations: bool = option(True, "Standardise the inputs. The policy stores how.")
     episodes: Episodes | None = option(  # type: ignore[assignment]
         None, "Episodes for each network. Default: one at first, and more as the search goes on."
-    )
-    method: Annotated[Any, AfterValidator(check_method)] = option("cma", f"One of {', '.join(METHODS)}.")
-    settings: Assignments = option({}, "KEY=VALUE, a setting of the method. Repeat it for more.", "--set")
-    start_from: Any = option(None, "A run or policy.json to start from. It decides the network.", "--from")
-    budget: Budget | None = option(None, "Stop within this many episodes. Default, with no other limit: by the task.")
-    budget_steps: Budget | None = option(None, "Stop at about this many steps.")
-    generations: Budget | None = option(None, "Stop after this many generations, or tournaments.")
-    seconds: Annotated[float, Field(gt=0)] | None = option(None, "Stop after searching for this long.")
-    target: float | None = option(
-        None, "Stop once fresh episodes confirm this mean return. Alone, it gets five default budgets."
     )
 
     @model_validator(mode="wrap")
@@ -62,11 +53,6 @@ class EvolveOptions(SearchOptions):
         if isinstance(origin, str | PathLike):
             return str(fspath(origin))
         return None if origin is None else repr(self.origin())
-
-    @property
-    def limited(self) -> bool:
-        """Whether the search ends even if it never reaches a target."""
-        return any(getattr(self, name) for name in LIMITS)
 
     @property
     def can_restart(self) -> bool:
@@ -121,15 +107,3 @@ def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
         return {}
     given = parse_settings(options.method, options.settings).model_fields_set
     return {name: float(f"{shrink * default:.2g}") for name, default in defaults.items() if name not in given}
-
-
-def default_budget(setup: Setup[EvolveOptions]) -> dict[str, int]:
-    """A few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment.
-
-    A search for a target gets several times as much, since it stops as soon as it has reached the target.
-    """
-    steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, setup.costs.steps_within(MINUTE_OF_OPERATIONS)))
-    steps = int(float(f"{steps:.2g}"))
-    if setup.options.target is not None:
-        steps *= _TARGET_BUDGETS
-    return {"budget": steps // 100, "budget_steps": steps}

@@ -7,12 +7,12 @@ from toddle.core.kinds import kind_of
 from toddle.engines.base import Plan
 from toddle.experiments.champion import play_champion
 from toddle.experiments.evolve.archive import store_archive
-from toddle.experiments.evolve.finals import first_round, select_champion
-from toddle.experiments.evolve.leaders import by_column
+from toddle.experiments.evolve.history import by_column
 from toddle.experiments.evolve.loop import Callback, run_search
 from toddle.experiments.evolve.opening import open_search
-from toddle.experiments.evolve.options import LIMITS
+from toddle.experiments.evolve.selection import first_round, select_champion
 from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.limits import LIMITS
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
 

@@ -1,26 +1,70 @@
 """The state of a search, which is what a checkpoint holds, and the batches that follow from it."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from toddle.analysis.losses import Losses
-from toddle.core.arrays import Floats, Keys
+from toddle.analysis.solved import Losses
+from toddle.core.arrays import Floats, Integers, Keys
 from toddle.core.randomness import Stream, derive, stream_key
-from toddle.engines.base import Batch
-from toddle.experiments.evolve.leaders import BestOfIntervals, Rows, Snapshots, scaling_in
+from toddle.engines.base import Batch, Engine, Outcome, Plan
+from toddle.experiments.evolve.history import BestOfIntervals, Rows, Snapshots, scaling_in
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.slices import PartialGeneration
-from toddle.experiments.evolve.stopping import Tally
-from toddle.experiments.evolve.target import Target
+from toddle.experiments.limits import Tally
 from toddle.experiments.setup import Setup
+from toddle.experiments.target import Target
 from toddle.policy.policy import Policy
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
 from toddle.search.base import Searcher, growth
 from toddle.search.methods import checked_episodes, checked_scaling
 from toddle.search.state import Stateful, fields
+
+
+class PartialGeneration(Stateful):
+    """The outcome of the first genomes of a generation, which may be none of them."""
+
+    checkpoint_fields = fields("returns", "steps", "observed", "metric_names", "metrics")
+
+    def __init__(self) -> None:
+        self._hold(_NOTHING)
+        self._episodes_a_second = 0.0
+
+    def play(self, batch: Batch, engine: Engine, after_slice: Callable[[], None]) -> Plan[Outcome]:
+        """Play the rest of the batch, and give its whole outcome. The clock sizes the slices, but changes no result."""
+        while True:
+            done, began = len(self.steps), time.perf_counter()
+            affordable = int(self._episodes_a_second * engine.checkpoint_seconds) // batch.episodes
+            count = max(1, affordable, engine.first_batch(batch.architecture, batch.episodes))
+            # A short last slice would leave workers idle, so it joins the one before.
+            end = len(batch) if len(batch) - done < 1.5 * count else done + count
+            outcome = yield (batch if end - done == len(batch) else batch[done:end])
+            self._episodes_a_second = outcome.returns.size / max(time.perf_counter() - began, 1e-6)
+            if done:
+                outcome = Outcome.join([self._held(), outcome])
+                self._hold(_NOTHING)
+            if end == len(batch):
+                return outcome
+            self._hold(outcome)
+            after_slice()
+
+    def _hold(self, outcome: Outcome) -> None:
+        self.returns: Floats = outcome.returns
+        self.steps: Integers = outcome.steps
+        self.observed: Floats = np.empty(0) if outcome.observed is None else outcome.observed
+        self.metric_names = np.array(list(outcome.metrics), str)
+        self.metrics: Floats = np.array(list(outcome.metrics.values()))
+
+    def _held(self) -> Outcome:
+        metrics = dict(zip(self.metric_names.tolist(), self.metrics, strict=True))
+        return Outcome(self.returns, self.steps, self.observed if len(self.observed) else None, metrics)
+
+
+_NOTHING = Outcome(np.empty(0), np.empty(0, int))
+
 
 _SCALING_EPISODES = 10
 _EPISODE_GROWTH, _MOST_EPISODES = 8000, 64

@@ -9,7 +9,7 @@ from toddle.analysis.scores import reaches
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import beside, counted, exactly, number
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.stopping import repeating_options, why_stopped
+from toddle.experiments.limits import repeating_options, why_stopped
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
 from toddle.report.evolve import plots

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from toddle.analysis.clusters import Clusters
 from toddle.analysis.records import Confirmed, GuessMeasures, Share
-from toddle.analysis.shares import CONFIDENCE
+from toddle.analysis.scores import CONFIDENCE
 from toddle.analysis.survey import BestCurve, Shown, Survey, score_counts
 from toddle.analysis.wording import counted
 from toddle.core.arrays import Floats

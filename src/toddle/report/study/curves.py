@@ -6,8 +6,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from toddle.analysis.bands import FEWEST_FOR_BAND, latest_points, shared_moments
-from toddle.analysis.survival import solve_curve
+from toddle.analysis.aggregate import FEWEST_FOR_BAND, latest_points, shared_moments
+from toddle.analysis.comparisons import solve_curve
 from toddle.report.drawing import BLUE, GREY, SKY, WIDE, WIDTH, count_axis, dots, log_scale, mark_threshold, new_figure
 from toddle.report.page import Plot
 from toddle.report.study.view import MOST_LINES, TaskView

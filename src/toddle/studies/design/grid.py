@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from toddle.core import limits
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
-from toddle.experiments.evolve.options import LIMITS
+from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import SearchOptions
 from toddle.search.methods import METHODS
 from toddle.studies.design.entries import GIVEN, TABLES, WHOLE_STUDY, Entry, EntryReader, nested

@@ -15,8 +15,7 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse
 from toddle.experiments.options import Seed
 from toddle.policy.architecture import Architecture
-from toddle.runs.engine_choice import EngineChoice
-from toddle.runs.options import StoredOptions
+from toddle.runs.options import EngineChoice, StoredOptions
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN
 from toddle.studies.design.entries import MODELS

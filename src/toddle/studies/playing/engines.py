@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from toddle.engines.base import Engine
 from toddle.engines.choose import open_engine
 from toddle.experiments.setup import open_chosen_engine
-from toddle.runs.engine_choice import EngineChoice
+from toddle.runs.options import EngineChoice
 from toddle.tasks.task import Task
 
 _MOST_WAITING = 12

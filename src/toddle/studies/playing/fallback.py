@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from toddle.engines.base import AuditFailure
-from toddle.experiments.evolve.options import EvolveOptions, default_budget
+from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.fallback import after_failure, say_starting_again, with_fallback
+from toddle.experiments.limits import default_budget
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup, settle
 from toddle.experiments.timing import measure

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toddle.analysis.losses import Losses
 from toddle.analysis.scores import reaches
-from toddle.analysis.solved import Claim
+from toddle.analysis.solved import Claim, Losses
 from toddle.core.arrays import Floats
 from toddle.core.files import plain
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
-from toddle.experiments.evolve.finals import round_episodes
 from toddle.experiments.evolve.loop import Generation, run_search
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.evolve.selection import round_episodes
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup

@@ -17,14 +17,15 @@ from toddle.core.secrets import secrets_by_place
 from toddle.core.spaces import Box
 from toddle.engines.base import Engine
 from toddle.experiments.evolve.opening import open_search
-from toddle.experiments.evolve.options import LIMITS, EvolveOptions, resolve
+from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.fallback import with_fallback
+from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.experiments.timing import trial_batch
-from toddle.runs.engine_choice import EngineChoice
 from toddle.runs.folder import check_unused
+from toddle.runs.options import EngineChoice
 from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
 from toddle.studies.design.file import RETURN, TIME_TO_SOLVE, StudyFile, StudySource
 from toddle.studies.design.grid import Draft, StudyGrid

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from toddle.analysis.information import CAPACITIES
-from toddle.analysis.losses import Losses
 from toddle.analysis.records import EvolveSummary, Finding, GuessSummary
 from toddle.analysis.returns import blocks
 from toddle.analysis.scores import METRIC, held_out_best_so_far, network_scores, reaches
-from toddle.analysis.solved import Claim
+from toddle.analysis.solved import Claim, Losses
 from toddle.analysis.verdict import find
 from toddle.core.arrays import Floats, Integers
 from toddle.core.randomness import Stream, stream_key

@@ -11,10 +11,9 @@ from toddle.core.randomness import Stream
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.experiments.champion import fresh_batch
-from toddle.experiments.first_release import say_what_differs
-from toddle.experiments.resume import ResumeOptions, resume_command, resumed_task
-from toddle.experiments.same_episodes import check_same_episodes
-from toddle.experiments.stored_returns import StoredReturns
+from toddle.experiments.resume.first_release import say_what_differs
+from toddle.experiments.resume.reopen import ResumeOptions, resume_command, resumed_task
+from toddle.experiments.resume.unchanged import StoredReturns, check_same_episodes
 from toddle.experiments.stored_task import check_same_arguments, same_wrappers
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name

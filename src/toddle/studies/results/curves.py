@@ -4,8 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from toddle.analysis.aggregate import Estimates
-from toddle.analysis.bands import band, latest_points, shared_moments
+from toddle.analysis.aggregate import Estimates, band, latest_points, shared_moments
 from toddle.core.arrays import Floats
 from toddle.core.randomness import Stream, generator
 from toddle.studies.results.rows import Results

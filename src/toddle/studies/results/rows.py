@@ -13,7 +13,7 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.validation import Model, parse
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
-from toddle.runs.engine_choice import AuditResult
+from toddle.runs.options import AuditResult
 from toddle.runs.store import RUN_FILE, Store
 from toddle.studies.design.file import RETURN, TIME_TO_SOLVE
 from toddle.studies.design.stored import Design, OutsideCell

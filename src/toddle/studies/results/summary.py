@@ -6,11 +6,11 @@ from typing import Any, cast
 import numpy as np
 
 from toddle.analysis import comparisons as statistics
+from toddle.analysis.comparisons import solve_curve
 from toddle.analysis.information import pic, poic
 from toddle.analysis.records import known
 from toddle.analysis.returns import without_failures
 from toddle.analysis.scores import METRIC
-from toddle.analysis.survival import solve_curve
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator

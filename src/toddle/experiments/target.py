@@ -9,10 +9,9 @@ from math import sqrt
 
 import numpy as np
 
-from toddle.analysis.losses import Losses
 from toddle.analysis.records import Confirmation
 from toddle.analysis.scores import reaches
-from toddle.analysis.solved import Claim, attempt_error
+from toddle.analysis.solved import Claim, Losses, attempt_error
 from toddle.core.arrays import Floats
 from toddle.search.state import Stateful, fields
 
@@ -23,7 +22,7 @@ _HARDWARE_TEST = 10
 """The fewest trials of a test on hardware."""
 
 
-class Stage(IntEnum):
+class TargetStage(IntEnum):
     """Checkpoints hold these values."""
 
     SEARCHING = 0
@@ -45,7 +44,7 @@ class Target(Stateful):
         self.value, self.on_hardware, self._test_cost = value, on_hardware, test_cost
         self._long_screen = max(2, min(_LONG_SCREEN, selection_episodes))
         self._short_screen = max(1, self._long_screen // 10)
-        self.stage: int = Stage.SEARCHING
+        self.stage: int = TargetStage.SEARCHING
         self.batches = self.tests = self.test_episodes = 0
         self.wait_until = 0
         """The search's total of episodes before which no leader is screened."""
@@ -61,7 +60,7 @@ class Target(Stateful):
 
     @property
     def testing(self) -> bool:
-        return self.stage == Stage.TEST
+        return self.stage == TargetStage.TEST
 
     def episodes_due(self) -> int:
         """The fresh episodes that the leader should play next, or 0."""
@@ -76,12 +75,14 @@ class Target(Stateful):
         self.losses.add(returns)
         self.bound = -np.inf
         due = total_episodes >= self.wait_until and reaches(best, self.value)
-        self.stage = Stage.SHORT_SCREEN if due else Stage.SEARCHING
+        self.stage = TargetStage.SHORT_SCREEN if due else TargetStage.SEARCHING
 
     def judge(self, returns: Floats, total_episodes: int) -> None:
         """Take in the leader's returns, shape (episodes,), on the episodes that were due."""
         self.batches += 1
-        screened = self._short_screen if self.stage == Stage.SHORT_SCREEN else self._short_screen + self._long_screen
+        screened = (
+            self._short_screen if self.stage == TargetStage.SHORT_SCREEN else self._short_screen + self._long_screen
+        )
         wait = _WAIT_FACTOR * screened
         if self.testing:
             self._continue_test(returns)
@@ -98,9 +99,9 @@ class Target(Stateful):
     def _screen(self, returns: Floats) -> None:
         self.losses.add(returns[None])
         score = float(returns.mean(dtype=float))
-        if self.stage == Stage.LONG_SCREEN:
+        if self.stage == TargetStage.LONG_SCREEN:
             score -= 2 * float(returns.std(ddof=1, dtype=float)) / sqrt(len(returns))
-        self.stage = self.stage + 1 if reaches(score, self.value) else Stage.SEARCHING
+        self.stage = self.stage + 1 if reaches(score, self.value) else TargetStage.SEARCHING
         if self.testing:
             self.tests, self.returns = self.tests + 1, returns[:0]
 
@@ -109,7 +110,7 @@ class Target(Stateful):
         self.returns = np.concatenate([self.returns, returns])
         if self.episodes_due():
             return
-        self.stage, self.bound = Stage.SEARCHING, self._passing_bound()
+        self.stage, self.bound = TargetStage.SEARCHING, self._passing_bound()
         self.losses.add(self.returns[None])
 
     def _passing_bound(self) -> float:

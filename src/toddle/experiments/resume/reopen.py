@@ -1,6 +1,5 @@
 """Taking up a stored run again, to finish or to extend it."""
 
-import platform
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,16 +8,13 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field
 
-from toddle.core.console import say
 from toddle.core.errors import InputError
-from toddle.core.files import plain
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Count, parse
-from toddle.experiments import stored_returns
-from toddle.experiments.evolve.options import LIMITS, Budget
-from toddle.experiments.first_release import continued_task, say_what_differs
+from toddle.experiments.limits import LIMITS, Budget
 from toddle.experiments.options import Quiet, Ray, Report, Samples, SearchOptions, SecretOptions, Workers, option
-from toddle.experiments.same_episodes import changed_task, check_same_episodes
+from toddle.experiments.resume.first_release import continued_task, say_what_differs
+from toddle.experiments.resume.unchanged import check_same_episodes, check_same_task, stored_returns
 from toddle.experiments.setup import Setup, on_engine
 from toddle.experiments.stored_task import check_same_arguments, check_same_wrappers, remake_task
 from toddle.runs.store import RUN_FILE, Record, Store
@@ -87,41 +83,6 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def check_same_task(stored: TaskSpec, found: TaskSpec, record: Record | None = None) -> None:
-    """Refuse to mix results from two versions of a task.
-
-    With the run's `record`, a script's fingerprint counts only under the Python that made it.
-    """
-    if record and stored.fingerprint != found.fingerprint and _bytecode_may_differ(stored, record):
-        say(
-            f"{found.label} has other bytecode than when this run began, as it would under another version of Python. "
-            "Only a replay can tell whether it was edited."
-        )
-        found = found.model_copy(update={"fingerprint": stored.fingerprint})
-    if not _same_code(stored, found):
-        earlier_name = f", {stored.name}" if stored.name != found.name else ""
-        raise changed_task(f"{found.label} is not the task as this run met it{earlier_name}")
-    if plain(stored.details) != plain(found.details):
-        raise changed_task(f"The robot file or other details of {found.name} have changed since this run began")
-
-
-def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
-    """Code with a fingerprint may have moved, so its file's name plays no part."""
-    if stored.fingerprint is None:
-        return stored.name == found.name and stored.wrappers == found.wrappers
-    return (
-        stored.fingerprint == found.fingerprint and replace(stored.identity, home=found.identity.home) == found.identity
-    )
-
-
-def _bytecode_may_differ(spec: TaskSpec, record: Record) -> bool:
-    """A run that began before version 4 does not say which Python it had."""
-    in_script = "__main__" in (spec.identity.home, *(call.home for call in spec.wrapper_calls))
-    registered = spec.identity.home is None and spec.fingerprint is not None  # A script may have registered the id.
-    same_python = record.libraries.get("python", "").split(".")[:2] == list(platform.python_version_tuple()[:2])
-    return (in_script or registered) and not same_python
-
-
 def resumed_task(store: Store, spec: TaskSpec, asked: ResumeOptions, engines: Collection[str], name: str = "") -> Task:
     """One of a run's tasks, made again from what was stored and `asked`, with the code that it had.
 
@@ -186,6 +147,6 @@ def reopened[Options: SearchOptions](
     task = resumed_task(store, stored_task(store), asked, [options.engine])
     if store.record.first_version == 1:
         say_what_differs(store.record, [options.engine], [stored_task(store)])
-    check_same_episodes(store, 0, task, stored_returns.of_run(store.as_it_last_finished(), task))
+    check_same_episodes(store, 0, task, stored_returns(store.as_it_last_finished(), task))
     with on_engine(options, task, store.record.engine_choice) as setup:
         yield with_stored_network(setup, store)

@@ -9,7 +9,7 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
 from toddle.engines.base import Plan
 from toddle.experiments.champion import ranking, shared_keys
-from toddle.experiments.evolve.leaders import Rows, best_of_intervals
+from toddle.experiments.evolve.history import Rows, best_of_intervals
 from toddle.experiments.evolve.state import SearchState
 
 _MOST_FINALISTS = 128

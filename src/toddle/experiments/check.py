@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from toddle.analysis.wording import counted
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.randomness import derive
+from toddle.engines.audited.engine import AuditedEngine
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.engines.compiled.environments import step_on_lanes
@@ -20,6 +22,7 @@ from toddle.policy.priors import Guesses
 from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
+from toddle.tracing.episodes.pool import POOL_SIZE
 
 _STEPS = 2000
 _TOLERANCE = 1e-4
@@ -133,3 +136,22 @@ def _alike(name: str, ours: Floats, theirs: Floats) -> Check:
     test = ks_2samp(*(np.nan_to_num(np.rint(values / unit)) for values in (ours, theirs)), method="asymp")
     passed = bool(test.pvalue.min() * ours.shape[1] > _SIGNIFICANCE)
     return Check(name, passed, f"Kolmogorov-Smirnov distance {test.statistic.max():.3f} on {len(ours):,} episodes")
+
+
+def check_compiling(task: Task) -> Iterator[Check]:
+    with open_engine(task, "auto", None) as engine:
+        if not isinstance(engine, AuditedEngine):
+            yield Check("Compiles", False, f"{engine.reason} It runs on the {engine.name} engine")
+            return
+        traced, audit = engine.traced, engine.audit
+    names = ", ".join(dict.fromkeys(traced.state_names)) or "nothing"
+    size = f"a step takes about {traced.dynamics.operations:,.0f} operations"
+    yield Check("Compiles", True, f"{size}, on a state of {counted(len(traced.state_names), 'number')} in {names}")
+    if traced.untraced_reset:
+        detail = f"episodes begin from a pool of {POOL_SIZE:,} real resets, because {traced.untraced_reset}"
+        yield Check("Its reset compiles", None, detail)
+    else:
+        yield Check("Its reset compiles", True, "every episode has an initial state of its own")
+    yield Check(
+        "Agrees with the real environment", audit.agrees, f"in steps and returns, on {audit.episodes:,} episodes"
+    )

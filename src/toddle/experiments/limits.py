@@ -1,17 +1,31 @@
-"""When a search stops. Nothing here changes its course, so a stopped run goes on as an unbroken one would."""
+"""The limits of a search, what it has spent of them, and the sentences that say why it stopped.
+
+Nothing here changes a search's course, so a stopped run goes on as an unbroken one would.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from toddle.analysis.records import EvolveSummary
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import exactly
 from toddle.core.kinds import kind_of_hardware
+from toddle.core.limits import MAX_BUDGET
+from toddle.core.validation import Count
 from toddle.engines.base import Outcome
-from toddle.experiments.evolve.options import LIMITS, EvolveOptions
-from toddle.search.methods import method_name
+from toddle.experiments.costs import MINUTE_OF_OPERATIONS
+from toddle.experiments.options import SearchOptions, option
+from toddle.experiments.setup import Setup
+from toddle.runs.options import StoredOptions
 from toddle.search.state import Stateful, fields
 
+Budget = Annotated[Count, Field(ge=1, le=MAX_BUDGET)]
+LIMITS = ("budget", "budget_steps", "generations", "seconds")
+_FEWEST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 2_000_000, 500_000_000
+_TARGET_BUDGETS = 5
+"""With a target and no limit, a search gets this many default budgets."""
 _REASONS = {
     "budget": "The search spent its budget of episodes.",
     "budget_steps": "The search spent its budget of steps.",
@@ -20,6 +34,40 @@ _REASONS = {
     "callback": "The callback stopped the search. The same seed with --budget {total_episodes} repeats it.",
     "exhausted": "The searcher had nothing left to try.",
 }
+
+
+class LimitedOptions(SearchOptions):
+    """The options of a search that goes on until something stops it."""
+
+    budget: Budget | None = option(None, "Stop within this many episodes. Default, with no other limit: by the task.")
+    budget_steps: Budget | None = option(None, "Stop at about this many steps.")
+    generations: Budget | None = option(None, "Stop after this many generations, or tournaments.")
+    seconds: Annotated[float, Field(gt=0)] | None = option(None, "Stop after searching for this long.")
+    target: float | None = option(
+        None, "Stop once fresh episodes confirm this mean return. Alone, it gets five default budgets."
+    )
+
+    @property
+    def limits(self) -> tuple[float | None, ...]:
+        """The values of the `LIMITS`, in their order."""
+        return self.budget, self.budget_steps, self.generations, self.seconds
+
+    @property
+    def limited(self) -> bool:
+        """Whether the search ends even if it never reaches a target."""
+        return any(self.limits)
+
+
+def default_budget(setup: Setup[LimitedOptions]) -> dict[str, int]:
+    """A few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment.
+
+    A search for a target gets several times as much, since it stops as soon as it has reached the target.
+    """
+    steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, setup.costs.steps_within(MINUTE_OF_OPERATIONS)))
+    steps = int(float(f"{steps:.2g}"))
+    if setup.options.target is not None:
+        steps *= _TARGET_BUDGETS
+    return {"budget": steps // 100, "budget_steps": steps}
 
 
 class Tally(Stateful):
@@ -41,12 +89,12 @@ class Tally(Stateful):
         self.steps += steps
         self.episode_length = steps / episodes
 
-    def share_spent(self, options: EvolveOptions) -> float | None:
+    def share_spent(self, options: LimitedOptions) -> float | None:
         """The fraction of the nearest limit that is spent, or None."""
-        spent = zip((self.episodes, self.steps, self.generations, self.seconds), LIMITS, strict=True)
-        return max((amount / limit for amount, name in spent if (limit := getattr(options, name))), default=None)
+        spent = zip((self.episodes, self.steps, self.generations, self.seconds), options.limits, strict=True)
+        return max((amount / limit for amount, limit in spent if limit), default=None)
 
-    def limit_met(self, options: EvolveOptions, coming: int) -> str | None:
+    def limit_met(self, options: LimitedOptions, coming: int) -> str | None:
         """The option that forbids playing `coming` more episodes, if any does."""
         if options.budget and self.episodes + coming > options.budget:
             return "budget"
@@ -59,14 +107,13 @@ class Tally(Stateful):
         return None
 
 
-def describe_limits(options: EvolveOptions) -> str:
+def describe_limits(options: LimitedOptions, method: str) -> str:
     """The sentence that says what will end the search."""
-    units = zip(LIMITS, ("episode", "step", "generation", "second"), strict=True)
-    limits = [(limit, unit) for name, unit in units if (limit := getattr(options, name))]
-    stops = [f"1 {unit}" if limit == 1 else f"{exactly(limit)} {unit}s" for limit, unit in limits]
+    units = zip(options.limits, ("episode", "step", "generation", "second"), strict=True)
+    stops = [f"1 {unit}" if limit == 1 else f"{exactly(limit)} {unit}s" for limit, unit in units if limit]
     if options.target is not None:
         stops.append(f"the target of {exactly(options.target)}")
-    return f"Searching with {method_name(options.method)} until {' or '.join(stops)}."
+    return f"Searching with {method} until {' or '.join(stops)}."
 
 
 def why_stopped(summary: EvolveSummary) -> str:
@@ -90,6 +137,6 @@ def _how_reached(summary: EvolveSummary) -> str:
 
 def repeating_options(options: Mapping[str, Any], summary: EvolveSummary | None) -> dict[str, Any]:
     """Stored options, with a budget in place of a stop that would not fall at the same moment again."""
-    if summary and (options["seconds"] or summary["stopped_by"] == "callback"):
+    if summary and (StoredOptions.of(options).seconds or summary["stopped_by"] == "callback"):
         return dict(options) | dict.fromkeys(LIMITS) | {"budget": summary["total_episodes"]}
     return dict(options)

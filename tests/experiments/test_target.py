@@ -6,8 +6,8 @@ from toy_tasks import Aim
 
 import toddle
 from toddle.engines.gym.engine import GymEngine
-from toddle.experiments.evolve.stopping import why_stopped
-from toddle.experiments.evolve.target import Target
+from toddle.experiments.limits import why_stopped
+from toddle.experiments.target import Target
 
 QUIET = {"workers": 1, "quiet": True, "report": False}
 SMALL = {"hidden": (), "seed": 0, "final_episodes": 20, **QUIET}

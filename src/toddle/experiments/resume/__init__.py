@@ -1,0 +1,1 @@
+"""Taking up a stored run again, once it is clear that its task has not changed."""
