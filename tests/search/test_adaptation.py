@@ -1,4 +1,4 @@
-"""What the evolution strategies measure: the first weights, the scaling, the survival bonus and the luck."""
+"""What the evolution strategies measure: the first weights, the scaling, the survival bonus and the noise."""
 
 import gymnasium
 import numpy as np
@@ -101,13 +101,13 @@ def test_every_leader_is_scored_with_its_own_scaling(method):
     assert run.summary["champion"]["score"] == pytest.approx(fresh["returns"].max(), rel=1e-4)
 
 
-def test_a_gentle_attempt_does_not_fall_where_guesses_do():
+def test_a_small_weight_attempt_does_not_fall_where_guesses_do():
     means = toddle.evolve(Runner, generations=2, engine="gym", **QUIET).history["mean"]
     assert means[0] < 2 and means[1] > 5  # doing nothing earns 8
 
 
 @pytest.mark.parametrize("method", ["cma", "es", "ars"])
-def test_a_gentle_attempt_gives_way_to_a_guess_that_it_cannot_catch(method):
+def test_a_small_weight_attempt_gives_way_to_a_guess_that_it_cannot_catch(method):
     bests = toddle.evolve(Vault, method=method, generations=19, engine="gym", **QUIET).history["best"]
     assert bests[0] == 300 and bests[1:17].max() <= 0 and bests[17:].min() == 300
 
@@ -165,10 +165,12 @@ def test_where_most_genomes_earn_less_than_the_idle_one_falling_early_does_not_p
     assert shakes > falls
 
 
-@pytest.mark.parametrize(("luck", "episodes"), [(0, 1), (1, 1), (6, 4), (12, 8), (1000, 16)])
-def test_episodes_follow_the_variance_of_luck(luck, episodes):
+@pytest.mark.parametrize(("variance", "episodes"), [(0, 1), (1, 1), (6, 4), (12, 8), (1000, 16)])
+def test_episodes_follow_the_variance_of_noise(variance, episodes):
     """Genomes differ with variance 1, and a start shifts them all alike."""
     noise, random = EpisodeNoise(), np.random.default_rng(0)
     for _ in range(60):
-        noise.add(random.normal(size=(400, 1)) + 50 * random.normal(size=4) + luck**0.5 * random.normal(size=(400, 4)))
+        noise.add(
+            random.normal(size=(400, 1)) + 50 * random.normal(size=4) + variance**0.5 * random.normal(size=(400, 4))
+        )
     assert noise.episodes(16) == episodes

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
@@ -75,22 +75,18 @@ def parse[M: BaseModel](model: type[M], data: Any, where: str = "") -> M:
 
 
 def first_problem(error: ValidationError) -> str:
-    return next(_problems(error))
-
-
-def _problems(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors():
-        place = ".".join(str(part) for part in problem["loc"])
-        given = problem["input"]
-        if problem["type"] == "value_error":
-            text = str(problem["ctx"]["error"])
-        elif problem["type"] == "missing":
-            text = "is missing"
-        elif problem["type"] == "literal_error" and isinstance(given, str) and "'" in problem["ctx"]["expected"]:
-            text = f'"{given}" is not known. {suggest(given, problem["ctx"]["expected"].split(chr(39))[1::2])}'
-        else:
-            text = f"{problem['msg'].removeprefix('Input ')}, not {hidden(given)!r:.60}"
-        yield f"{place}: {text}" if place else text
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    given = problem["input"]
+    if problem["type"] == "value_error":
+        text = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        text = "is missing"
+    elif problem["type"] == "literal_error" and isinstance(given, str) and "'" in problem["ctx"]["expected"]:
+        text = f'"{given}" is not known. {suggest(given, problem["ctx"]["expected"].split(chr(39))[1::2])}'
+    else:
+        text = f"{problem['msg'].removeprefix('Input ')}, not {hidden(given)!r:.60}"
+    return f"{place}: {text}" if place else text
 
 
 def _read(path: str | PathLike[str], loads: Callable[[str], Any], kind: str) -> dict[str, Any]:

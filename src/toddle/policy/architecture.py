@@ -49,10 +49,8 @@ class Architecture(Model):
             raise ValueError("An Elman network needs a hidden layer. Give --hidden, or use --recurrent output.")
         if self.size > MAX_PARAMETERS:
             raise ValueError(f"This network has {self.size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
-        if self.mirror and (len(self.mirror.inputs.signs), len(self.mirror.outputs.signs)) != (
-            self.inputs,
-            self.outputs,
-        ):
+        mirror = self.mirror
+        if mirror and (len(mirror.inputs.signs), len(mirror.outputs.signs)) != (self.inputs, self.outputs):
             raise ValueError(f"The mirror should reflect {self.inputs} inputs and {self.outputs} outputs.")
         return self
 

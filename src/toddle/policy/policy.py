@@ -101,14 +101,8 @@ class Policy:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For worker processes and `copy`. The copy starts a new episode.
-        return Policy, (
-            self.task,
-            self.architecture,
-            self.observation_space,
-            self.action_space,
-            self.genome,
-            self.scaling,
-        )
+        spaces = self.observation_space, self.action_space
+        return Policy, (self.task, self.architecture, *spaces, self.genome, self.scaling)
 
     def __repr__(self) -> str:
         return f"<Policy: a {self.architecture.label} network for {self.task.name}, {self.genome.size} parameters>"

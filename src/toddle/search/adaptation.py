@@ -1,4 +1,8 @@
-"""Beginning from a network that does nothing, and giving that up if a random guess stays out of reach."""
+"""The four ways in which an evolution strategy adapts to its task.
+
+They are small initial weights, a running observation scaling, removing the survival bonus, and fitting the number of
+episodes to the noise.
+"""
 
 import numpy as np
 
@@ -9,11 +13,14 @@ from toddle.search.state import Stateful, fields
 
 _FIRST_CHECK = 16
 _CATCH_UP = 8
-"""The gentle start must be on course to reach the best guess in this many times the generations that it has had."""
+"""Small weights must be on course to reach the best guess in this many times the generations that they have had."""
 
 
-class GentleStart(Stateful):
-    """Random weights saturate a robot's motors, but small ones never find the top of MountainCar's hill."""
+class SmallStart(Stateful):
+    """Begins from a network that does nothing, and gives that up if a random guess stays out of reach.
+
+    Random weights saturate a robot's motors, but small ones never find the top of MountainCar's hill.
+    """
 
     checkpoint_fields = fields("due", "active", "rival", "rival_score", "bests")
 
@@ -31,7 +38,7 @@ class GentleStart(Stateful):
         """The best score of each generation, while those are behind the rival's."""
 
     def begin(self, normals: Floats) -> Floats:
-        """The first centre, made of standard normal numbers. Its hidden units see the inputs, and its outputs are 0."""
+        """Return a first centre made of standard normals. Its hidden units see the inputs, and its outputs are 0."""
         self.due, self.active = False, True
         return normals * self.spreads * self._hidden
 
@@ -53,23 +60,26 @@ class GentleStart(Stateful):
 
 
 class RunningScaling(Stateful):
-    """A robot that has learnt to run sees other numbers than one that flails, and its first scaling no longer fits."""
+    """An observation scaling that follows the states which a search meets (Mania, Guy and Recht 2018).
+
+    A robot that has learnt to run sees other numbers than one that flails, so its first scaling no longer fits.
+    """
 
     checkpoint_fields = fields("totals", "first_totals", "best_totals", "learning")
 
     def __init__(self, inputs: int) -> None:
         self.first_totals: Floats = np.zeros(1 + 2 * inputs)
-        """What each attempt starts from: the observations of the first guesses, or none."""
+        """The totals that each attempt starts from: those of the first guesses, or zeros."""
         self.totals: Floats = np.empty(0)
         """The count, sums and sums of squares of the observations so far. Empty means the run's first scaling."""
         self.best_totals: Floats = self.totals
-        """Those with which the best attempt ended."""
+        """The totals with which the best attempt ended."""
         self.learning = False
         self._derived: tuple[Floats, Scaling | None] = self.totals, None
 
     @property
     def current(self) -> Scaling | None:
-        """None while the run's first scaling holds."""
+        """The scaling to play with, or None while the run's first scaling holds."""
         if self._derived[0] is not self.totals:
             self._derived = self.totals, self._scaling() if len(self.totals) else None
         return self._derived[1]
@@ -101,46 +111,49 @@ class RunningScaling(Stateful):
 
 
 _IDLE_FACTOR = 1.1
-"""A robot that does nothing loses a little as it topples, so its pay understates the bonus."""
-_MOST_OF_PAY = 0.95
+"""A robot that does nothing loses a little as it topples, so its reward understates the bonus."""
+_MOST_OF_REWARD = 0.95
 
 
 class SurvivalBonus(Stateful):
-    """The reward for each step that a policy earns by doing nothing, unless the user has named it."""
+    """Takes the reward for staying alive out of a search's scores, so that standing still is no optimum.
 
-    checkpoint_fields = fields("idle_pay")
+    Unless the user has given the bonus, it is what a policy that does nothing earns in a step.
+    """
+
+    checkpoint_fields = fields(idle_pay="idle_reward")
 
     def __init__(self, given: float | None) -> None:
-        self.given, self.idle_pay = given, 0.0
+        self.given, self.idle_reward = given, 0.0
 
     def measure(self, score: float, length: float) -> None:
         """Take the mean return and steps of a network whose weights are all zero."""
-        self.idle_pay = max(0.0, float(score / length))
+        self.idle_reward = max(0.0, float(score / length))
 
     def of(self, length: float) -> float:
-        """Nearly all that standing still earns in so many steps. Unlike what is `removed`, its rate never changes."""
-        return float(length * (_MOST_OF_PAY * self.idle_pay if self.given is None else self.given))
+        """Return nearly all that standing still earns in so many steps. Unlike in `removed`, the rate is fixed."""
+        return float(length * (_MOST_OF_REWARD * self.idle_reward if self.given is None else self.given))
 
     def removed(self, scores: Floats, lengths: Floats) -> Floats:
-        """The scores without the bonus. `lengths` are the genomes' mean steps in an episode.
+        """Return the scores without the bonus. `lengths` are the genomes' mean steps in an episode.
 
-        A measured bonus stays below what the median genome earns in a step. So ending an episode early does not pay
-        it, and where staying alive is all the task, as in CartPole, the ranks do not change.
+        A measured bonus stays below what the median genome earns in a step. So ending an episode early gains it
+        nothing, and where staying alive is the whole task, as in CartPole, the ranks do not change.
         """
         if self.given is not None:
             return scores - self.given * lengths
-        bonus = min(_IDLE_FACTOR * self.idle_pay, _MOST_OF_PAY * float(np.median(scores / lengths)))
+        bonus = min(_IDLE_FACTOR * self.idle_reward, _MOST_OF_REWARD * float(np.median(scores / lengths)))
         return scores - max(0.0, bonus) * lengths
 
 
 _MEMORY = 0.85
 _TOLERATED_NOISE = 2.0
-"""The variance that luck may add to a score, as a multiple of the variance between genomes."""
+"""The variance that noise may add to a score, as a multiple of the variance between genomes."""
 _PROBE_INTERVAL = 8
 
 
 class EpisodeNoise(Stateful):
-    """Follows the share of one return's variance that is luck, by a two-way analysis of variance."""
+    """Follows the share of one return's variance that is noise, by a two-way analysis of variance."""
 
     checkpoint_fields = fields("share", "unmeasured")
 
@@ -150,7 +163,7 @@ class EpisodeNoise(Stateful):
         """The generations since one had enough episodes to show the noise."""
 
     def episodes(self, most: int) -> int:
-        """A power of two, up to `most`. One episode shows no noise, so now and then there are two."""
+        """Return a power of two, up to `most`. One episode shows no noise, so now and then there are two."""
         episodes = 2 if self.unmeasured >= _PROBE_INTERVAL else 1
         while episodes < most and self.share > episodes * _TOLERATED_NOISE * (1 - self.share):
             episodes *= 2
@@ -166,5 +179,5 @@ class EpisodeNoise(Stateful):
         # A start that is easy for every genome changes no rank.
         leads = returns - returns.mean(axis=0)
         if total := np.square(leads).mean():
-            luck = leads.var(axis=1, ddof=1).mean()
-            self.share += (1 - _MEMORY) * (min(1.0, float(luck / total)) - self.share)
+            noise = leads.var(axis=1, ddof=1).mean()
+            self.share += (1 - _MEMORY) * (min(1.0, float(noise / total)) - self.share)

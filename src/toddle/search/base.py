@@ -72,7 +72,7 @@ class Searcher(Stateful, ABC):
     step_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that are distances between genomes, the first being the size of a mutation."""
     usual_steps: ClassVar[dict[str, float]] = {}
-    """The size of each of those whose default is None, in a search from a policy."""
+    """The size of each step setting whose default is None, in a search from a policy."""
     compares_generations: ClassVar[bool] = False
     """Whether it weighs scores from different generations against each other, and tries genomes again by itself.
 
@@ -135,7 +135,7 @@ class Searcher(Stateful, ABC):
 
     @property
     def has_centre(self) -> bool:
-        """Whether a generation's leader may be a `centre`, and so a genome that was never scored."""
+        """Whether a generation's candidate for champion may be a `centre`, and so a genome that was never scored."""
         return type(self).centre is not Searcher.centre
 
     def members(self) -> tuple[Floats, Floats] | None:
@@ -166,11 +166,8 @@ class Searcher(Stateful, ABC):
 
     def state_arrays(self, prefix: str = "") -> Arrays:
         declared, undeclared = super().state_arrays(prefix), self.undeclared_state()
-        return (
-            declared | AttributeWriter(prefix + UNDECLARED, self._shared()).write(undeclared)
-            if undeclared
-            else declared
-        )
+        writer = AttributeWriter(prefix + UNDECLARED, self._shared())
+        return declared | writer.write(undeclared) if undeclared else declared
 
     def restore_state(self, arrays: Arrays, prefix: str = "") -> None:
         super().restore_state(arrays, prefix)

@@ -11,7 +11,7 @@ from toddle.core.arrays import Floats
 from toddle.core.validation import Count, Model
 from toddle.policy.priors import QUANTILE_BITS, quantile_table
 from toddle.policy.scaling import Scaling
-from toddle.search.adaptation import EpisodeNoise, GentleStart, RunningScaling, SurvivalBonus
+from toddle.search.adaptation import EpisodeNoise, RunningScaling, SmallStart, SurvivalBonus
 from toddle.search.base import PlayedGeneration, Population, Searcher, Start, one_thread
 from toddle.search.state import fields
 
@@ -36,16 +36,17 @@ class CentredSettings(Model):
 
 
 class Centred(Searcher):
-    """The first centre is the origin if there is one, zero with no guesses, and else gentle or the best guess.
+    """A searcher that samples round one centre. An attempt is its search from one first centre.
 
-    In a gentle attempt the scaling runs, and the scores lose the survival bonus.
+    That centre is the origin if there is one, and zero if there are no guesses. Otherwise it has small weights, or is
+    the best guess. In a small-weight attempt the scaling runs, and the scores lose the survival bonus.
     """
 
     checkpoint_fields = Searcher.checkpoint_fields | fields(
-        "mean", "guessing", "normals", "gentle", "scaling", "bonus", "luck",
+        "mean", "guessing", "normals", gentle="small_start", scaling="scaling", bonus="bonus", luck="episode_noise",
         home="first_mean", round="guess_count", scale="guess_scale",
     )  # fmt: skip
-    not_stored = ("gentle", "scaling", "bonus", "luck")  # where the settings leave them None
+    not_stored = ("small_start", "scaling", "bonus", "episode_noise")  # where the settings leave them None
 
     def __init__(self, start: Start, settings: CentredSettings | None = None) -> None:
         super().__init__(start, settings)
@@ -56,12 +57,12 @@ class Centred(Searcher):
         self.guess_scale = 1.0
         self.normals: Floats = np.empty((0, start.size))
         """The random numbers behind the generation that awaits its scores."""
-        self.gentle = GentleStart(network) if network and settings.adaptive and self.guessing else None
+        self.small_start = SmallStart(network) if network and settings.adaptive and self.guessing else None
         running = settings.adaptive if settings.running_scaling is None else settings.running_scaling
         self.scaling = RunningScaling(network.inputs) if network and running and fresh and start.scaled else None
         named = settings.survival_bonus is not None
-        self.bonus = SurvivalBonus(settings.survival_bonus) if named or self.gentle else None
-        self.luck = EpisodeNoise() if self.gentle else None
+        self.bonus = SurvivalBonus(settings.survival_bonus) if named or self.small_start else None
+        self.episode_noise = EpisodeNoise() if self.small_start else None
         if self.scaling and not self.guessing:
             self.scaling.begin()
 
@@ -77,39 +78,43 @@ class Centred(Searcher):
         return self.scaling.current if self.scaling else None
 
     @property
-    def is_gentle(self) -> bool:
-        return self.gentle is not None and self.gentle.active
+    def has_small_weights(self) -> bool:
+        return self.small_start is not None and self.small_start.active
 
     def episodes_per_genome(self, usual: int) -> int:
-        """A gentle attempt takes only as many episodes as it needs."""
-        return self.luck.episodes(usual) if self.luck and self.is_gentle else usual
+        """A small-weight attempt takes only as many episodes as it needs."""
+        return self.episode_noise.episodes(usual) if self.episode_noise and self.has_small_weights else usual
 
     def ask(self) -> Floats:
         if self.guessing:
             if self.scaling:
                 self.scaling.hold()
             guesses = self.guess(self.guess_count) * self.guess_scale
-            return np.vstack([guesses, np.zeros(self.start.size)]) if self.gentle and self.gentle.due else guesses
-        if self.gentle and self.gentle.due:
-            self.begin_at(self.gentle.begin(self.noise(1)[0]))
+            return (
+                np.vstack([guesses, np.zeros(self.start.size)])
+                if self.small_start and self.small_start.due
+                else guesses
+            )
+        if self.small_start and self.small_start.due:
+            self.begin_at(self.small_start.begin(self.noise(1)[0]))
         with one_thread():
             return self.sample()
 
     def tell_generation(self, played: PlayedGeneration) -> None:
         if self.scaling and played.observation_totals is not None:
             self.scaling.add(played.observation_totals)
-        if self.luck and self.is_gentle:
-            self.luck.add(played.returns)
+        if self.episode_noise and self.has_small_weights:
+            self.episode_noise.add(played.returns)
         self.tell(played.scores, played.steps / played.returns.shape[1])
 
     def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
-        """`lengths` are the genomes' mean steps in an episode."""
+        """Take the scores. `lengths` are the genomes' mean steps in an episode."""
         if self.guessing:
             self._choose_guess(scores, lengths)
-        elif self.gentle and self.gentle.falls_behind(scores.max()):
-            self.begin_at_guess(self.gentle.rival)
+        elif self.small_start and self.small_start.falls_behind(scores.max()):
+            self.begin_at_guess(self.small_start.rival)
         else:
-            if self.bonus and lengths is not None and (self.is_gentle or self.bonus.given is not None):
+            if self.bonus and lengths is not None and (self.has_small_weights or self.bonus.given is not None):
                 scores = self.bonus.removed(scores, lengths)
             with one_thread():
                 self.update(scores)
@@ -120,33 +125,33 @@ class Centred(Searcher):
         self.mean = self.start.prior(self.guessed - len(scores) + best)[0].astype(float) * self.guess_scale
         # Equal scores point nowhere, and guessing leaves a plateau sooner than small steps do.
         self.guessing = len(scores) > 1 and bool(scores.min() == scores.max())
-        if self.gentle and self.gentle.due and not (self.guessing and idle[0] <= scores[0]):
+        if self.small_start and self.small_start.due and not (self.guessing and idle[0] <= scores[0]):
             self.guessing = False
             if self.bonus and lengths is not None:
                 self.bonus.measure(idle[0], lengths[-1])
             if scores.max() > idle[0]:
-                self.gentle.rival, self.gentle.rival_score = self.mean, float(scores.max())
+                self.small_start.rival, self.small_start.rival_score = self.mean, float(scores.max())
             return
         self.begin_at_guess(self.mean)
 
     def begin_at_guess(self, guess: Floats) -> None:
-        if self.gentle:
-            self.gentle.end()
+        if self.small_start:
+            self.small_start.end()
         self.begin_at(guess)
 
     def begin_at(self, centre: Floats) -> None:
         """Start an attempt."""
         self.mean = centre
         self.reset()
-        if self.scaling and (self.is_gentle or not self.gentle):
+        if self.scaling and (self.has_small_weights or not self.small_start):
             self.scaling.begin()
         elif self.scaling:
             self.scaling.hold()
-        if self.luck:
-            self.luck = EpisodeNoise()
+        if self.episode_noise:
+            self.episode_noise = EpisodeNoise()
 
     def noise(self, count: int) -> Floats:
-        """For a large genome these are float32 quantiles, as guesses are. Exact normals would starve the engine."""
+        """A large genome gets float32 quantiles, as guesses do, since exact normals would starve the engine."""
         if not self.settings.adaptive or self.start.size <= LARGE_GENOME:
             return super().noise(count)
         places = self.random.integers(2**QUANTILE_BITS, size=(self.checked_count(count), self.start.size), dtype="u2")
@@ -156,26 +161,26 @@ class Centred(Searcher):
         """Forget what has been learnt of the steps."""
 
     def step_size(self, setting: str) -> Floats | float:
-        """One of the `step_settings`. In a gentle attempt its default is smaller for a layer with more inputs."""
-        spreads = self.gentle.spreads if self.gentle and self.gentle.active else 1.0
+        """Return one of the `step_settings`. With small weights, a layer with more inputs has a smaller default."""
+        spreads = self.small_start.spreads if self.small_start and self.has_small_weights else 1.0
         return getattr(self.settings, setting) or self.usual_steps[setting] * spreads
 
     def centre(self) -> Floats:
         return self.mean
 
     def mirrored(self, count: int, sigma: Floats | float) -> Floats:
-        """`count` genomes: steps from the centre, then the same steps reversed."""
+        """Return `count` genomes: steps from the centre, then the same steps reversed."""
         self.normals = self.noise(self.checked_count(count) // 2)
         mean, steps = self.like_normals(self.mean), self.like_normals(sigma) * self.normals
         return np.vstack([mean + steps, mean - steps])
 
     def like_normals(self, values: Floats | float) -> Floats:
-        """In the type of the `normals`, so that arithmetic on a whole generation does not widen it."""
+        """Convert values to the type of the `normals`, so that arithmetic on a generation does not widen it."""
         return np.asarray(values, self.normals.dtype)
 
     @abstractmethod
     def sample(self) -> Floats:
-        """The next generation round the centre, shape (genomes, size)."""
+        """Return the next generation round the centre, shape (genomes, size)."""
 
     @abstractmethod
     def update(self, scores: Floats) -> None:

@@ -20,10 +20,10 @@ from toddle.search.state import Stateful, fields
 
 _ORIGIN_SIGMA = 0.1
 """The first step size of a search from a stored policy."""
-_GENTLE_SIGMA = 1.5
-"""Over the fourth root of a genome's size, this is a gentle attempt's first step size. Larger robots break sooner."""
+_SMALL_SIGMA = 1.5
+"""With small weights, the first step size is this over the fourth root of a genome's size: large robots fall sooner."""
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
-_GENTLE_POPULATION, _GENTLE_DOUBLING, _GENTLE_GROWTH_UNIT = 32, 2000, 16_000
+_SMALL_POPULATION, _SMALL_DOUBLING, _SMALL_GROWTH_UNIT = 32, 2000, 16_000
 
 
 class CmaSettings(CentredSettings):
@@ -38,18 +38,9 @@ class Cma(Centred):
     step_settings = ("sigma",)
     usual_steps: ClassVar[dict[str, float]] = {"sigma": _ORIGIN_SIGMA}
     checkpoint_fields = Centred.checkpoint_fields | fields(
-        "diagonal",
-        "first_sigma",
-        "sampled",
-        "restarts",
-        "steps",
-        "sigma",
-        "covariance",
-        "factor",
-        "path",
-        "sigma_path",
-        age="attempt_generations",
-    )
+        "diagonal", "first_sigma", "sampled", "restarts", "steps", "sigma", "covariance", "factor", "path",
+        "sigma_path", age="attempt_generations",
+    )  # fmt: skip
 
     def __init__(self, start: Start, settings: CmaSettings | None = None) -> None:
         super().__init__(start, settings)
@@ -67,9 +58,9 @@ class Cma(Centred):
         size = self.start.size
         self.sigma, self.attempt_generations = self.first_sigma, 0
         spreads: Floats = np.ones(size)
-        if self.gentle and self.gentle.active and not self.settings.sigma:
-            self.sigma = self.first_sigma = _GENTLE_SIGMA / size**0.25
-            spreads = self.gentle.spreads
+        if self.small_start and self.small_start.active and not self.settings.sigma:
+            self.sigma = self.first_sigma = _SMALL_SIGMA / size**0.25
+            spreads = self.small_start.spreads
         self.factor: Floats = spreads if self.diagonal else np.diag(spreads)
         self.covariance: Floats = self.factor**2
         self.path: Floats = np.zeros(size)
@@ -78,15 +69,17 @@ class Cma(Centred):
     @property
     def plays_centre(self) -> bool:
         """Whether a generation's last genome is the centre. Attempts with unlike steps can be compared only there."""
-        return self.gentle is not None and self.settings.restarts and not self.settings.population
+        return self.small_start is not None and self.settings.restarts and not self.settings.population
 
     def tell(self, scores: Floats, lengths: Floats | None = None) -> None:
         if self.plays_centre and not self.guessing:
-            standing_pay = self.bonus.of(lengths[-1]) if self.bonus and self.is_gentle and lengths is not None else 0.0
-            self.restarts.record(scores[-1], self.attempt_generations, self.is_gentle, standing_pay)
+            survival_reward = (
+                self.bonus.of(lengths[-1]) if self.bonus and self.has_small_weights and lengths is not None else 0.0
+            )
+            self.restarts.record(scores[-1], self.attempt_generations, self.has_small_weights, survival_reward)
             scores, lengths = scores[:-1], None if lengths is None else lengths[:-1]
         else:
-            self.restarts.record(np.sort(scores)[len(scores) // 2], self.attempt_generations, self.is_gentle)
+            self.restarts.record(np.sort(scores)[len(scores) // 2], self.attempt_generations, self.has_small_weights)
         super().tell(scores, lengths)
 
     def begin_at_guess(self, guess: Floats) -> None:
@@ -107,10 +100,10 @@ class Cma(Centred):
         return np.vstack([genomes, mean]) if self.plays_centre else genomes
 
     def default_population(self) -> int:
-        if not self.is_gentle:
+        if not self.has_small_weights:
             return self.grown_count(_FIRST_POPULATION, growth(self.sampled, _GROWTH_UNIT))
-        first_doubling = 1 + (self.sampled >= _GENTLE_DOUBLING)
-        return self.grown_count(_GENTLE_POPULATION, first_doubling * growth(self.sampled, _GENTLE_GROWTH_UNIT))
+        first_doubling = 1 + (self.sampled >= _SMALL_DOUBLING)
+        return self.grown_count(_SMALL_POPULATION, first_doubling * growth(self.sampled, _SMALL_GROWTH_UNIT))
 
     def update(self, scores: Floats) -> None:
         order = np.argsort(-scores, kind="stable")
@@ -120,7 +113,7 @@ class Cma(Centred):
             self.learn(order, rates(self.start.size, len(scores), self.diagonal))
         self.attempt_generations += 1
         if self.settings.restarts and (
-            self.degenerate() or self.restarts.stagnant(self.attempt_generations, self.is_gentle)
+            self.degenerate() or self.restarts.stagnant(self.attempt_generations, self.has_small_weights)
         ):
             self.restart()
         elif self.degenerate():
@@ -156,24 +149,24 @@ class Cma(Centred):
         return not (1e-9 < self.sigma * widest / self.first_sigma < 1e4 and scales.min() > 1e-7 * widest)
 
     def restart(self) -> None:
-        """Begin a new attempt. They take turns: gentle, from guesses, and from the best centre so far."""
+        """Begin a new attempt. They take turns: from small weights, from guesses, and from the best centre so far."""
         if self.restarts.end_attempt(self.mean) and self.scaling:
             self.scaling.best_totals = self.scaling.totals
-        if self.gentle:
-            self.gentle.end()
+        if self.small_start:
+            self.small_start.end()
         self.reset()
         count = self.restarts.count
         self.sampled = count * _GROWTH_UNIT // 8
-        if self.gentle and count % 3 == 0:
-            self.gentle.due = True
+        if self.small_start and count % 3 == 0:
+            self.small_start.due = True
         elif count % 3 == 2:
             self.begin_at(self.restarts.best_centre)
-            self.fit_sigma(0.1 if self.gentle else 0.2)
+            self.fit_sigma(0.1 if self.small_start else 0.2)
             if self.scaling:
                 self.scaling.hold(self.scaling.best_totals)
         elif self.guess_count:
             # Large weights are forceful, and small ones less so.
-            small = count % 6 == 4 if self.gentle else count % 3 == 1
+            small = count % 6 == 4 if self.small_start else count % 3 == 1
             self.guess_scale = 0.25 if small else 1.0
             self.guess_count, self.guessing = self.grown_count(self.settings.guesses, growth(count, 1)), True
         else:
@@ -185,9 +178,10 @@ def _cumulate(path: Floats, step: Floats, rate: float, mass: float) -> Floats:
 
 
 class Rates(NamedTuple):
+    """The weights and learning rates for one size of population."""
+
     weights: Floats
-    """Best first, shape (population,). The first `parents` sum to 1, and the rest are not positive."""
-    parents: int
+    """The weight of each rank, best first. The better half sum to 1, and the rest are not positive."""
     mass: float
     """The variance-effective selection mass."""
     sigma_path: float
@@ -201,8 +195,7 @@ class Rates(NamedTuple):
 @lru_cache(maxsize=64)
 def rates(size: int, population: int, diagonal: bool) -> Rates:
     raw = log((population + 1) / 2) - np.log(np.arange(1, population + 1))  # (49)
-    parents = population // 2
-    good, bad = raw[:parents], raw[parents:]
+    good, bad = np.split(raw, [population // 2])
     mass, bad_mass = (float(part.sum() ** 2 / (part**2).sum()) for part in (good, bad))
     sigma_path = (mass + 2) / (size + mass + 5)  # (55)
     damping = 1 + 2 * max(0, sqrt((mass - 1) / (size + 1)) - 1) + sigma_path
@@ -214,20 +207,21 @@ def rates(size: int, population: int, diagonal: bool) -> Rates:
     negative = min(1 + rank_one / rank_mu, 1 + 2 * bad_mass / (mass + 2), (1 - rank_one - rank_mu) / (size * rank_mu))
     weights = np.concatenate([good / good.sum(), negative * bad / -bad.sum()])  # (50) to (53)
     expected_norm = sqrt(size) * (1 - 1 / (4 * size) + 1 / (21 * size**2))
-    return Rates(weights, parents, mass, sigma_path, damping, path, rank_one, rank_mu, expected_norm)
+    return Rates(weights, mass, sigma_path, damping, path, rank_one, rank_mu, expected_norm)
 
 
-_PATIENCE, _GENTLE_PATIENCE = 100, 200
-_LEAST_GAIN, _LEAST_GENTLE_GAIN = 0.1, 0.03
-"""As shares of the search's whole gain. A gait keeps improving slowly for long after it is found."""
+_PATIENCE, _SMALL_PATIENCE = 100, 200
+_LEAST_GAIN, _LEAST_SMALL_GAIN = 0.1, 0.03
+"""The least progress, as shares of the search's whole gain. A gait keeps improving slowly long after it is found."""
 
 
 class Restarts(Stateful):
-    """Follows one level for each generation: the centre's score if it plays, or else the median score."""
+    """Decides when to give up an attempt. A generation's level is its centre's score if that plays, or its median."""
 
     checkpoint_fields = fields(
-        "count", "baseline", "standing_pays", medians="levels", record="best_level", record_centre="best_centre"
-    )
+        "count", "baseline", standing_pays="survival_rewards", medians="levels", record="best_level",
+        record_centre="best_centre",
+    )  # fmt: skip
 
     def __init__(self, size: int, follows_centre: bool) -> None:
         # The mean counts a centre's rare falls.
@@ -236,38 +230,38 @@ class Restarts(Stateful):
         self.baseline = np.nan
         """The very first level, from which the search's gain is measured."""
         self.levels = np.empty(0)
-        self.standing_pays = np.empty(0) if follows_centre else None
+        self.survival_rewards = np.empty(0) if follows_centre else None
         """The part of each level that is a bonus for staying alive."""
         self.best_level = -np.inf
         self.best_centre: Floats = np.zeros(size)
-        """Where the best attempt so far ended."""
+        """The centre at which the best attempt so far ended."""
 
-    def patience(self, gentle: bool) -> int:
-        """The fewest generations over which progress is judged. Falls make a young gait's level noisy."""
-        return min((_GENTLE_PATIENCE if gentle else _PATIENCE) + 20 * self.count, 400)
+    def patience(self, small_weights: bool) -> int:
+        """Return the fewest generations over which progress is judged. Falls make a young gait's level noisy."""
+        return min((_SMALL_PATIENCE if small_weights else _PATIENCE) + 20 * self.count, 400)
 
-    def record(self, level: float, age: int, gentle: bool, standing_pay: float = 0.0) -> None:
+    def record(self, level: float, age: int, small_weights: bool, survival_reward: float = 0.0) -> None:
         """Note a generation's level. `age` is how many generations the attempt has had."""
         if not np.isfinite(self.baseline):
             self.baseline = float(level)
-        self.levels = np.append(self.levels, level)[-max(self.patience(gentle), age // 2) :]
-        if self.standing_pays is not None:
-            self.standing_pays = np.append(self.standing_pays, standing_pay)[-len(self.levels) :]
+        self.levels = np.append(self.levels, level)[-max(self.patience(small_weights), age // 2) :]
+        if self.survival_rewards is not None:
+            self.survival_rewards = np.append(self.survival_rewards, survival_reward)[-len(self.levels) :]
 
-    def stagnant(self, age: int, gentle: bool) -> bool:
+    def stagnant(self, age: int, small_weights: bool) -> bool:
         """Whether the last third of the recent generations gained too little on their first third.
 
         Early attempts are given up sooner, to sample several local optima. So is one that will not catch the best.
         A robot that stops standing and starts to walk has gained, though its falls lower its level for a while.
         """
-        if age < self.patience(gentle) or age % 10:
+        if age < self.patience(small_weights) or age % 10:
             return False
         before, now = self._thirds(self.levels)
         gain = now - before
-        if self.standing_pays is not None:
-            pay_before, pay_now = self._thirds(self.standing_pays)
-            gain += max(0.0, pay_before - pay_now)
-        least_share = max(min(_LEAST_GAIN * 0.7**self.count, _LEAST_GENTLE_GAIN if gentle else 1), 0.001)
+        if self.survival_rewards is not None:
+            bonus_before, bonus_now = self._thirds(self.survival_rewards)
+            gain += max(0.0, bonus_before - bonus_now)
+        least_share = max(min(_LEAST_GAIN * 0.7**self.count, _LEAST_SMALL_GAIN if small_weights else 1), 0.001)
         return not gain > max(least_share * abs(now - self.baseline), (self.best_level - now) / 8)
 
     def end_attempt(self, centre: Floats) -> bool:
@@ -279,6 +273,6 @@ class Restarts(Stateful):
         return is_best
 
     def _thirds(self, values: Floats) -> tuple[float, float]:
-        """The typical value in the first third of the recent generations, and in the last."""
+        """Return the typical value in the first third of the recent generations, and in the last."""
         third = max(1, len(values) // 3)
         return float(self._typical(values[:third])), float(self._typical(values[-third:]))

@@ -24,7 +24,7 @@ class HillClimb(Searcher):
         self.tried = self.parent[None]
 
     def ask(self) -> Floats:
-        """The parent plays again beside its children, or one lucky score would stop the climb for good."""
+        """The parent plays again beside its children, or one score that noise raised would stop the climb for good."""
         children = self.parent + self.settings.sigma * self.noise(self.settings.children)
         self.tried = np.vstack([children, self.parent])
         return self.tried

@@ -1,7 +1,7 @@
 """MAP-Elites (Mouret and Clune 2015), with the Iso+LineDD variation of Vassiliades and Mouret (2018).
 
-One episode's luck would fill the archive. So each cell keeps a few genomes, a part of every generation tries them
-again, and they rank by their mean score less its standard error.
+On single episodes, the archive would fill with scores that noise had raised. So each cell keeps a few genomes, a part
+of every generation tries them again, and they rank by their mean score less its standard error.
 """
 
 from math import prod
@@ -22,8 +22,9 @@ _MARGIN = 0.1
 
 
 class MeasureGrid(Stateful):
-    """`bins` has shape (measures,). `ranges` has each measure's lowest and highest value, shape (measures, 2).
+    """Equal cells over a box of measures.
 
+    `bins` has shape (measures,). `ranges` has each measure's lowest and highest value, shape (measures, 2).
     Given ranges are fixed, and a value beyond one counts in the cell at that edge. With None they cover what is seen.
     """
 
@@ -46,16 +47,16 @@ class MeasureGrid(Stateful):
         self.ranges = np.column_stack([low, high])
 
     def shares(self, measures: Floats) -> Floats:
-        """Measures as shares of their ranges, from 0 to 1. Both have shape (genomes, measures)."""
+        """Return measures as shares of their ranges, from 0 to 1. Both have shape (genomes, measures)."""
         low, high = self.ranges.T
         return ((measures - low) / np.where(high > low, high - low, 1)).clip(0, 1)
 
     def places(self, measures: Floats) -> Integers:
-        """Each genome's bin along each measure, shape (genomes, measures)."""
+        """Return each genome's bin along each measure, shape (genomes, measures)."""
         return np.minimum((self.shares(measures) * self.bins).astype(int), self.bins - 1)
 
     def ranked(self, measures: Floats, scores: Floats) -> tuple[Integers, Integers]:
-        """The genomes' indices in order of cell and then best first, and each one's rank in its cell, from 0.
+        """Return the genomes' indices in order of cell and then best first, and each one's rank in its cell, from 0.
 
         A tie goes to the earlier genome.
         """
@@ -138,7 +139,7 @@ class MapElites(Searcher):
         """The variance of one try's score."""
 
     def ask(self) -> Floats:
-        """New genomes, then those that are tried again."""
+        """Return new genomes, then those that are tried again."""
         if not len(self.genomes):
             self.children, self.retried = self._first_generation().astype(np.float32), np.empty(0, int)
             return self.children
@@ -170,11 +171,11 @@ class MapElites(Searcher):
         self.measures, self.tries = self.measures[kept], self.tries[kept]
 
     def centre(self) -> Floats | None:
-        """The best of all the cells' genomes. Among so many, one standard error would let a lucky one win."""
+        """Return the best of all the cells' genomes. Among so many, one standard error would let noise choose."""
         return self.genomes[self._cautious_scores(errors=3).argmax()] if len(self.genomes) else None
 
     def elites(self) -> tuple[Floats, Floats]:
-        """Each cell's best genome, shape (elites, size), and the score that it ranks by, shape (elites,)."""
+        """Return each cell's best genome, shape (elites, size), and the score that it ranks by, shape (elites,)."""
         return self.genomes[self.ranks == 0], self._cautious_scores()[self.ranks == 0]
 
     def final_archive(self) -> tuple[Floats, Floats, Integers, Floats]:
@@ -189,7 +190,7 @@ class MapElites(Searcher):
         return self.scores - errors * np.sqrt(self.variance / self.tries)
 
     def _least_tried(self, count: int) -> Integers:
-        """The genomes to try again. While every retry has given the same result, one is enough to watch for noise."""
+        """Choose the genomes to try again. While no retry has changed a result, one is enough to watch for noise."""
         if not self.noisy:
             count = min(count, 1)
         turns = self.tries * (1 + self.ranks) + self.random.random(len(self.tries))

@@ -1,4 +1,9 @@
-"""Objects that declare which of their attributes a checkpoint holds, as plain arrays and without pickle."""
+"""Checkpointing objects as plain arrays, without pickle.
+
+A `Stateful` object declares the attributes to store. Those that a user's searcher does not declare are stored as JSON
+and arrays, in which a value that JSON cannot tell apart is written as `[kind, ...]`. Values that were one object, and
+arrays that were views of another, are so again once restored.
+"""
 
 import copy
 import inspect
