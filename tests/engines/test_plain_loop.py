@@ -32,7 +32,7 @@ EPISODES = 120
 
 @pytest.fixture
 def brief_audit(monkeypatch):
-    monkeypatch.setattr("toddle.engines.gym.audit._FIRST_SECONDS", 0.005)
+    monkeypatch.setattr("toddle.engines.gym.player._FIRST_SECONDS", 0.005)
 
 
 def batch_for(task, episodes=EPISODES, bias=0.0):

@@ -18,8 +18,8 @@ from user_envs import Line
 import toddle
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
-from toddle.engines.gym.environments import Environments
 from toddle.engines.gym.inline import InlineGymEngine
+from toddle.engines.gym.player import Environments
 from toddle.engines.trace import trace
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task

@@ -1,4 +1,5 @@
 import shlex
+import sys
 
 import gymnasium
 import numpy as np
@@ -155,3 +156,11 @@ def test_a_stored_task_runs_no_code_until_it_is_named_again(write_task, tmp_path
     assert not (tmp_path / "ran").exists()
     assert toddle.evaluate(run.folder, name)["score"] == 10
     assert np.isfinite(run.returns).all()
+
+
+def test_a_mujoco_task_names_the_package_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "imageio", None)
+    for name in [name for name in sys.modules if name.startswith("gymnasium.envs.mujoco")]:
+        monkeypatch.delitem(sys.modules, name)
+    with pytest.raises(toddle.InputError, match=r'^[^\n]*imageio is not installed.*pip install "gymnasium\[mujoco\]"'):
+        resolve_task("Hopper-v5")

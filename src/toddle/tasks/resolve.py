@@ -1,8 +1,8 @@
 """From a task's name and arguments to a `Task`."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from toddle.core.arguments import check_secrets_given
 from toddle.core.console import signs_of_life
-from toddle.core.errors import InputError, RunError, ToddleError, install_hint, own_traceback
+from toddle.core.errors import InputError, RunError
 from toddle.core.kinds import is_own_id
 from toddle.core.metric import RETURN, Metric
 from toddle.core.mujoco_library import no_mujoco_log
@@ -24,7 +24,15 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.classic import TWINS
 from toddle.tasks.global_random import globals_restored
-from toddle.tasks.loading.maker import EnvMaker, Shipment, Wrap, own_limit, unknown_arguments, with_entry_point_loaded
+from toddle.tasks.loading.maker import (
+    EnvMaker,
+    Shipment,
+    Wrap,
+    blaming,
+    own_limit,
+    unknown_arguments,
+    with_entry_point_loaded,
+)
 from toddle.tasks.loading.maker import wrappers as wrappers_of
 from toddle.tasks.loading.sources import Homes, find_source, find_wrapper, joint_fingerprint
 from toddle.tasks.loading.threshold import Threshold, own_threshold
@@ -50,7 +58,7 @@ def resolve_task(
     remember_secrets(env_args)
     metric = None if metric == RETURN else metric
     with signs_of_life("Trying the task"), no_mujoco_log(), ExitStack() as whole_trial, ExitStack() as opened:
-        with _blaming(InputError, "The task could not be made"):
+        with blaming(InputError, "The task could not be made"):
             found = find_source(source, homes := Homes())
             name, maker = found.name, found.maker
             named_wrappers = [find_wrapper(text, homes) for text in wrappers]
@@ -62,7 +70,7 @@ def resolve_task(
             make_env.check_arguments(name)
             whole_trial.enter_context(globals_restored())
             env = opened.enter_context(closing(make_env()))
-        with _blaming(InputError if env_args or wrappers else RunError, f"{name} failed on its first steps"):
+        with blaming(InputError if env_args or wrappers else RunError, f"{name} failed on its first steps"):
             native = twin or _unwrapped_native(env)
             by_id = isinstance(maker, EnvSpec) and not wrappings
             # The task's own threshold is a return, which says nothing of a metric.
@@ -147,20 +155,3 @@ def _unwrapped_native(env: gymnasium.Env) -> NativeTask | None:
     """The native task inside, unless a wrapper could change what it does."""
     harmless = all(type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for wrapper in wrappers_of(env))
     return env.unwrapped.task if harmless and isinstance(env.unwrapped, NativeEnv) else None
-
-
-@contextmanager
-def _blaming(kind: type[ToddleError], what: str) -> Iterator[None]:
-    """Turn a failure in a task's code into a message with that code's own traceback.
-
-    The original error is not chained to it, since its text may hold a secret argument.
-    """
-    try:
-        yield
-    except ToddleError:
-        raise
-    except gymnasium.error.DependencyNotInstalled as error:
-        hint = f" {install_hint('box2d')}" if "box2d" in str(error).lower() else ""
-        raise InputError(f"{what}: {error}{hint}") from None
-    except (Exception, SystemExit) as error:
-        raise kind(f"{what}:\n{own_traceback(error)}") from None

@@ -4,9 +4,10 @@ import inspect
 import io
 import marshal
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -15,7 +16,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.wrappers import TimeLimit
 
-from toddle.core.errors import InputError, suggest
+from toddle.core.errors import InputError, ToddleError, foreign_frames, install_hint, own_traceback, suggest
 from toddle.core.mujoco_library import no_mujoco_warnings
 from toddle.tasks.loading.user_files import TaskFile
 from toddle.tasks.native import NativeTask
@@ -95,6 +96,27 @@ def _is_users_own(spec: EnvSpec) -> bool:
 
 
 Wrap = Callable[[gymnasium.Env], gymnasium.Env]
+
+
+@contextmanager
+def blaming(kind: type[ToddleError], what: str) -> Iterator[None]:
+    """Turn a failure in a task's code into a message with that code's own traceback, or the package that it lacks.
+
+    The original error is not chained to it, since its text may hold a secret argument.
+    """
+    try:
+        yield
+    except ToddleError:
+        raise
+    except gymnasium.error.DependencyNotInstalled as error:
+        hint = f" {install_hint('box2d')}" if "box2d" in str(error).lower() else ""
+        raise InputError(f"{what}: {error}{hint}") from None
+    except (Exception, SystemExit) as error:
+        # Gymnasium checks for MuJoCo itself, but not for the other packages that its MuJoCo tasks import.
+        importer = Path(frames[-1].filename) if (frames := foreign_frames(error)) else Path()
+        if isinstance(error, ModuleNotFoundError) and importer.match("gymnasium/envs/mujoco/*.py"):
+            raise InputError(f'{what}: {error.name} is not installed, run `pip install "gymnasium[mujoco]"`') from None
+        raise kind(f"{what}:\n{own_traceback(error)}") from None
 
 
 def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
