@@ -66,6 +66,6 @@ def _compare_with_guessing(search: SearchState, store: Store) -> Plan[None]:
     steps = max(1, min(_MOST_GUESSING_STEPS, setup.costs.steps_within(_GUESSING_OPERATIONS)))
     changes = dict.fromkeys((*LIMITS, "target", "threshold", "start_from")) | {"method": "guess", "settings": {}}
     budget = {"budget": search.tally.episodes, "budget_steps": steps}
-    guessing = open_search(setup.with_options(**changes, **budget), lean=True)
+    guessing = open_search(setup.with_options(**changes | budget), lean=True)
     yield from run_search(guessing, Store(guessing.setup.record("evolve"), None))
     store.put("guessing", **(yield from first_round(guessing)).curve())
