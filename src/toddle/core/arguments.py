@@ -21,7 +21,7 @@ _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 
 def typed_value(text: str) -> Any:
-    """What follows KEY= on the command line. It is read as TOML, or as a JSON list or object, or else as text."""
+    """Read what follows KEY= on the command line: as TOML, or as a JSON list or object, or else as text."""
     with suppress(ValueError, RecursionError):
         # Python's spelling too: as text, "False" would count as true.
         return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
@@ -31,7 +31,7 @@ def typed_value(text: str) -> Any:
 
 
 def stored_form(value: Any) -> Any:
-    """`value` as JSON, which has no inf, nan, tuples or keys other than text. Each of those is written with a tag."""
+    """Return `value` as JSON, with tags for what JSON lacks: inf, nan, tuples, and keys other than text."""
     if isinstance(value, float) and not math.isfinite(value):
         return {"$float": str(value)}
     if isinstance(value, tuple):
@@ -46,7 +46,7 @@ def stored_form(value: Any) -> Any:
 
 
 def _given_form(value: Any) -> Any:
-    """`value` in Python's own types, with the tags of `stored_form` read."""
+    """Return `value` in Python's own types, with the tags of `stored_form` read."""
     match value:
         case {"$float": "inf" | "-inf" | "nan" as text} if len(value) == 1:
             return _NOT_FINITE[text]
@@ -89,7 +89,7 @@ def missing_secrets(arguments: Mapping[str, Any]) -> list[Place]:
 
 
 def secret_flags(arguments: Mapping[str, Any]) -> list[str]:
-    """The words of a command that would give the missing secrets, with "..." for their values."""
+    """Return the words of a command that would give the missing secrets, with "..." for their values."""
     names = dict.fromkeys(place[0] for place in missing_secrets(arguments))
     return [word for name in names for word in ("--env-arg", f"{name}=...")]
 
@@ -104,7 +104,7 @@ def check_secrets_given(arguments: Mapping[str, Any]) -> None:
 
 
 def merged(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A given argument takes the place of the stored one, but a table of nothing but secrets fills those in."""
+    """Join the arguments. A given one replaces the stored one, but a table of nothing but secrets fills those in."""
     arguments = dict(stored)
     gaps = set(missing_secrets(stored))
     for name, value in given.items():

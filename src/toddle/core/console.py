@@ -41,12 +41,12 @@ def progress_bar(title: str, total: float | None) -> AbstractContextManager[Show
 
 
 def signs_of_life(title: str) -> AbstractContextManager[object]:
-    """For work of unknown length, which is usually brief: a line now and then if it is not."""
+    """Print a line now and then, if work that is usually brief turns out to be long."""
     return nullcontext() if _silent.get() else _progress_lines(title, None)
 
 
 def duration(seconds: float) -> str:
-    """A rough length of time."""
+    """Describe a length of time roughly, as in "3 minutes"."""
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:
             return f"{seconds / length:,.0f} {unit}"
@@ -55,7 +55,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def _progress_lines(title: str, total: float | None) -> Iterator[Show]:
-    """A line now and then, ever more seldom. A thread writes them, since one episode may take minutes."""
+    """Print a line now and then, ever more seldom. A thread writes them, since one episode may take minutes."""
     stream, began, finished = sys.stderr, time.monotonic(), threading.Event()
     first: tuple[float, float] | None = None
     latest = (began, 0.0, "")
@@ -90,7 +90,7 @@ def _progress_lines(title: str, total: float | None) -> Iterator[Show]:
 
 @contextmanager
 def _notebook_bar(title: str, total: float | None) -> Iterator[Show]:
-    """Plain HTML, since Rich's would need ipywidgets."""
+    """Draw the bar in plain HTML, since Rich's would need ipywidgets."""
     from IPython.display import display
 
     output, drawn = display({"text/plain": ""}, raw=True, display_id=True), time.monotonic()

@@ -14,5 +14,5 @@ def has_display() -> bool:
 
 
 def headless_backend() -> str:
-    """A value for MUJOCO_GL. MuJoCo refuses one that disagrees with PYOPENGL_PLATFORM."""
+    """Return a value for MUJOCO_GL. MuJoCo refuses one that disagrees with PYOPENGL_PLATFORM."""
     return "osmesa" if os.environ.get("PYOPENGL_PLATFORM") == "osmesa" else "egl"

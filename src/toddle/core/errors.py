@@ -32,7 +32,7 @@ class UnsoundResultsError(RunError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `name`, or else all of them."""
+    """Return a sentence that offers the known name nearest to `name`, or else all of them."""
     names = sorted(known)
     if nearest := get_close_matches(name, names, n=1):
         return f'Did you mean "{nearest[0]}"?'
@@ -52,13 +52,13 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def foreign_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The calls that led to `error`, less toddle's own."""
+    """Return the calls that led to `error`, less toddle's own."""
     home = Path(__file__).parent.parent
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<frozen")]
     return [frame for frame in frames if not Path(frame.filename).is_relative_to(home)]
 
 
 def own_traceback(error: BaseException) -> str:
-    """The traceback of a task's own code."""
+    """Return the traceback of a task's own code."""
     lines = traceback.format_list(foreign_frames(error)) + traceback.format_exception_only(error)
     return scrubbed("".join(lines).rstrip())

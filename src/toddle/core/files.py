@@ -48,7 +48,7 @@ def check_folder_exists(out: Path) -> None:
 
 
 def stored_format(path: Path) -> str | None:
-    """The `format` that one of toddle's JSON files names at its top, found without reading the rest."""
+    """Return the `format` that one of toddle's JSON files names at its top, found without reading the rest."""
     with path.open("rb") as file:
         opening = file.read(200).decode("utf-8-sig", "replace")
     found = re.match(r'\s*{\s*("checksum":\s*"\w+",\s*)?"format":\s*"(toddle-\w+)"', opening)
@@ -56,7 +56,7 @@ def stored_format(path: Path) -> str | None:
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types, with None for numbers that are not finite."""
+    """Return `value` in JSON's own types, with None for numbers that are not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -69,7 +69,7 @@ def plain(value: Any) -> Any:
 
 
 def checksum(data: Mapping[str, Any]) -> str:
-    """The checksum of JSON data, whatever its spacing, line ends or order of keys."""
+    """Return the checksum of JSON data, whatever its spacing, line ends or order of keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 

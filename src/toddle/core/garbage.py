@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEW_OBJECTS = 50_000
-"""Between two collections. Importing a library or drawing a figure makes many objects, and nearly all stay alive."""
+"""The new objects between two collections. Imports and figures make many objects, and nearly all stay alive."""
 
 
 @contextmanager

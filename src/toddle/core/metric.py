@@ -37,12 +37,12 @@ class Metric:
 
     @property
     def label(self) -> str:
-        """For an axis, as in "success, last step"."""
+        """A label for an axis, as in "success, last step"."""
         how = {None: "last step", "any": "any step", "sum": "episode's sum", "mean": "episode's mean"}[self.total]
         return f"{'−' * (self.sign < 0)}{self.entry}, {how}"
 
     def sentence(self, is_rate: bool) -> str:
-        """What a score means. It `is_rate` if each episode gave 0 or 1."""
+        """Say what a score means. It `is_rate` if each episode gave 0 or 1."""
         if self.total == "any":
             meaning = f"the share of episodes in which {self.entry} is true at any step"
         elif self.total:

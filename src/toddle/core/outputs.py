@@ -50,7 +50,7 @@ _TEXT_FORMS = ("c", "python", "html", "latex", "policy")
 
 
 def sealed(data: bytes, form: str) -> bytes:
-    """`data` with its checksum at the end, where readers of that form skip it."""
+    """Return `data` with its checksum at the end, where readers of that form skip it."""
     if form == "policy":
         digest = checksum(json.loads(data))
     else:
@@ -60,7 +60,7 @@ def sealed(data: bytes, form: str) -> bytes:
 
 
 def write_output(path: Path, data: bytes, form: str) -> None:
-    """`form` is "csv", or one that can be sealed."""
+    """Write a file with its checksum. `form` is "csv", or one that can be sealed."""
     if form == "csv":
         write_table(path, lambda file: file.write(data))
     else:
@@ -69,7 +69,7 @@ def write_output(path: Path, data: bytes, form: str) -> None:
 
 
 def write_table(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    """CSV has no comment that every reader skips, so its checksum goes in a hidden file beside it."""
+    """Write a CSV file. It has no comment that every reader skips, so its checksum goes in a hidden file."""
     with replacing(path.resolve()) as file:
         write(file)
     with replacing(_checksum_file(path)) as file:
@@ -112,7 +112,7 @@ def remove_output(path: Path) -> None:
 
 
 def is_own_output(path: Path) -> bool:
-    """Whether the file's checksum shows that toddle wrote it, and that nobody has edited it since."""
+    """Return whether the file's checksum shows that toddle wrote it, and that nobody has edited it since."""
     if (beside := _checksum_file(path)).is_file() and beside.read_bytes() == _table_checksum(path):
         return True
     if path.stat().st_size > _LARGEST_SEALED_BYTES:
@@ -136,7 +136,7 @@ def _checksum_file(table: Path) -> Path:
 
 
 def _table_checksum(path: Path) -> bytes:
-    """It is the same whatever the line ends."""
+    """Return a checksum that is the same whatever the line ends."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         for block in iter(lambda: file.read(2**20), b""):
@@ -145,7 +145,7 @@ def _table_checksum(path: Path) -> bytes:
 
 
 def _keep_if_edited(path: Path, replacement: bytes) -> None:
-    """A file with no checksum, as earlier releases wrote, is no loss if it equals its replacement."""
+    """Move an edited file aside. One with no checksum is no loss if it equals its replacement."""
     try:
         if not path.is_file() or is_own_output(path) or path.read_bytes() == replacement:
             return

@@ -34,7 +34,7 @@ _GOLDEN, _FIRST, _SECOND = (np.uint64(n) for n in (0x9E3779B97F4A7C15, 0xBF58476
 
 
 def mix(key: Any, counter: Any) -> Any:
-    """Output `counter` of SplitMix64 (Steele, Lea and Flood 2014) seeded with `key`.
+    """Return output number `counter` of SplitMix64 (Steele, Lea and Flood 2014) seeded with `key`.
 
     Takes uint64 arrays. The engines also compile it with Numba, for uint64 scalars.
     """
@@ -45,12 +45,12 @@ def mix(key: Any, counter: Any) -> Any:
 
 
 def derive(keys: ArrayLike, counters: ArrayLike) -> Keys:
-    """New keys from old keys and counters, broadcast together; at least one-dimensional."""
+    """Return new keys from old keys and counters, broadcast together; at least one-dimensional."""
     return mix(np.atleast_1d(np.asarray(keys, np.uint64)), np.atleast_1d(np.asarray(counters, np.uint64)))
 
 
 def skipping(keys: Keys, count: int) -> Keys:
-    """Keys for which `derive(new, n)` is `derive(keys, count + n)`."""
+    """Return keys for which `derive(new, n)` is `derive(keys, count + n)`."""
     return keys + np.array([count], np.uint64) * _GOLDEN
 
 
@@ -59,15 +59,15 @@ def stream_key(seed: int, stream: Stream) -> int:
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:
-    """A private NumPy generator, for work that is sequential anyway."""
+    """Return a private NumPy generator, for work that is sequential anyway."""
     return np.random.default_rng(stream_key(seed, stream))
 
 
 def unit_interval(bits: Keys) -> Floats:
-    """Random bits as numbers strictly between 0 and 1."""
+    """Return random bits as numbers strictly between 0 and 1."""
     return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 def draw_seed() -> int:
-    """A seed from the operating system, short enough to type."""
+    """Return a seed from the operating system, short enough to type."""
     return int(np.random.default_rng().integers(1_000_000_000))

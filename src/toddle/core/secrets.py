@@ -30,7 +30,7 @@ def is_secret_name(name: Any) -> bool:
 
 
 def secrets_by_place(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    """Each secret within `value`, hidden or not."""
+    """Yield each secret within `value`, hidden or not."""
     if isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             if not isinstance(item, float):  # An image's bounds are millions of these.
@@ -44,14 +44,14 @@ def secrets_in(value: Any) -> set[str]:
 
 
 def hidden(value: Any) -> Any:
-    """`value` with `HIDDEN` in the place of each secret."""
+    """Return `value` with `HIDDEN` in the place of each secret."""
     for place, _ in list(secrets_by_place(value)):
         value = with_item(value, place, HIDDEN)
     return value
 
 
 def with_item(value: Any, place: Place, item: Any) -> Any:
-    """A copy of nested tables and lists, with `item` at `place`."""
+    """Return a copy of nested tables and lists, with `item` at `place`."""
     if not place:
         return item
     key, changed = place[0], with_item(value[place[0]], place[1:], item)
@@ -67,7 +67,7 @@ def remember_secrets(value: Any) -> None:
 
 
 def scrubbed(value: Any, secrets: Collection[str] = _in_this_process) -> Any:
-    """Text, or JSON data, with `HIDDEN` wherever one of the `secrets` stands in a text."""
+    """Return text, or JSON data, with `HIDDEN` wherever one of the `secrets` stands in a text."""
     if not secrets:
         return value
     if isinstance(value, Mapping):
@@ -95,7 +95,7 @@ def _shared_length(first: str, second: str) -> int:
 
 
 def study_without_secrets(design: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    """A study's stored design, in whose text and labels its arguments' values appear too."""
+    """Return a study's stored design, in whose text and labels its arguments' values appear too."""
     texts = {
         "text": design["text"] and hidden_in_toml(design["text"]),
         "tasks": [_scrubbed_at(task, ["label", "name"], secrets) for task in design["tasks"]],
@@ -109,7 +109,7 @@ def _scrubbed_at(data: Mapping[str, Any], keys: list[str], secrets: Collection[s
 
 
 def hidden_in_toml(text: str) -> str:
-    """The text of a valid TOML file without its secrets, however they are quoted, and also those in comments."""
+    """Remove the secrets from the text of a valid TOML file, however they are quoted, and from its comments."""
     secrets = secrets_in(tomllib.loads(text))
 
     def hide(found: re.Match[str]) -> str:
@@ -124,5 +124,5 @@ def hidden_in_toml(text: str) -> str:
 
 
 def hidden_in_line(line: str) -> str:
-    """A line that cannot be parsed, cut short after a secret's name."""
+    """Return a line that cannot be parsed, cut short after a secret's name."""
     return re.sub(rf"""({_NAME}["']?\s*[=:]?\s*(?<=[=:\s]))\S.*""", rf"\1{HIDDEN}", line, flags=re.IGNORECASE)

@@ -27,7 +27,7 @@ NumberType = Literal["float16", "float32", "float64", WholeType, "bool"]
 
 
 def type_range(dtype: NumberType) -> tuple[float, float]:
-    """The lowest and highest number of a type. Networks compute in float32, so float64 has the range of that."""
+    """Return a type's lowest and highest number. Networks compute in float32, so float64 has float32's range."""
     if dtype == "bool":
         return 0, 1
     limits = np.finfo("float32" if dtype == "float64" else dtype) if dtype.startswith("float") else np.iinfo(dtype)
@@ -77,7 +77,7 @@ class Box(_Shaped):
         return self
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Flat `low` and `high`, infinite where unbounded."""
+        """Return flat `low` and `high`, infinite where unbounded."""
         low, high = np.array(self.low, float), np.array(self.high, float)
         return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
 
@@ -149,7 +149,7 @@ ActionSpace = Annotated[Box | Choices | Switches, Field(discriminator="kind")]
 
 
 def describe(space: Any) -> Space:
-    """A Gymnasium space as plain data."""
+    """Return a Gymnasium space as plain data."""
     try:
         return _described(space)
     except ValidationError as error:
@@ -210,14 +210,14 @@ def _is_supported(space: Any) -> bool:
 
 
 def same_actions(first: ActionSpace, second: ActionSpace) -> bool:
-    """Whether a network's outputs mean the same action in both spaces. A choice's integer type plays no part."""
+    """Return whether a network's outputs mean the same action in both spaces. A choice's integer type plays no part."""
     if isinstance(first, Choices) and isinstance(second, Choices):
         return first.build() == second.build()
     return first == second
 
 
 def differ_only_at_type_limits(first: ActionSpace, second: ActionSpace) -> bool:
-    """Whether two boxes would be equal if each missing bound were the limit of their type."""
+    """Return whether two boxes would be equal if each missing bound were the limit of their type."""
     if not (isinstance(first, Box) and isinstance(second, Box)) or first.dtype != second.dtype:
         return False
     within_type = (np.clip(box.bounds(), *type_range(box.dtype)) for box in (first, second))
@@ -225,12 +225,12 @@ def differ_only_at_type_limits(first: ActionSpace, second: ActionSpace) -> bool:
 
 
 def has_bound_at_type_limit(space: Any) -> bool:
-    """Whether a Gymnasium space has a finite bound that `describe` takes for none."""
+    """Return whether a Gymnasium space has a finite bound that `describe` takes for none."""
     return isinstance(space, spaces.Box) and not np.array_equal(_meant_bounds(space), (space.low, space.high))
 
 
 def _meant_bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-    """A bound at its type's limit is a way to write "unbounded", and becomes infinite.
+    """Return the bounds, with infinity for one at its type's limit, which is a way to write "unbounded".
 
     The range of a small integer type is meant as it stands, as in an image's 0 to 255. So is an unsigned type's 0.
     """

@@ -112,7 +112,7 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _load_toml(text: str) -> dict[str, Any]:
-    """An error also shows its line, with odd spaces made visible."""
+    """Parse TOML. An error also shows its line, with odd spaces made visible."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

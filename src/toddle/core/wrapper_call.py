@@ -17,7 +17,7 @@ _HARMLESS = re.compile(
     r"(Delay|Discretize|Dtype|Filter|Flatten|FrameStack|Grayscale|MaxAndSkip|Rescale|Reshape|Resize|TimeAware)Observation"
     r"|(Clip|Discretize|Repeat|Rescale|Sticky)Action|ClipReward"
 )
-"""Those of Gymnasium's wrappers that only compute. Others of its own write files or open windows."""
+"""Gymnasium's wrappers that only compute. Its others write files or open windows."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class WrapperCall:
     member: str
     positional: tuple[str, ...] = ()
     keywords: tuple[tuple[str, str], ...] = ()
-    """Sorted by name. Like the positional arguments, the values are the text of Python literals."""
+    """The keyword arguments, sorted by name. All arguments are held as the text of Python literals."""
 
     @classmethod
     def named(cls, text: str) -> Self:
-        """Raises `ValueError`, with a message for the user."""
+        """Parse a wrapper's text, or raise `ValueError` with a message for the user."""
         shown = hidden_in_line(text)[:100]
         if not (found := _CALL.fullmatch(text.strip())):
             raise ValueError(f'"{shown}" should have the form module:Name or file.py:Name, as in {EXAMPLE}')
@@ -54,7 +54,7 @@ class WrapperCall:
         return f"{self.home}:{self.label}"
 
     def arguments(self) -> tuple[list[Any], dict[str, Any]]:
-        """New objects each time, since a wrapper may change what it is given."""
+        """Return the arguments as new objects each time, since a wrapper may change what it is given."""
         return list(map(ast.literal_eval, self.positional)), {k: ast.literal_eval(v) for k, v in self.keywords}
 
     @property
@@ -65,7 +65,7 @@ class WrapperCall:
 
     @property
     def short_label(self) -> str:
-        """For a figure, as in `FrameStack(4)`."""
+        """A label for a figure, as in `FrameStack(4)`."""
         name = re.sub(r"(?<=.)(Observation)?(Wrapper)?$", "", self.member)
         values = [*self.positional, *(value for _, value in self.keywords)]
         return f"{name}({values[0]})" if len(values) == 1 else name + self.label.removeprefix(self.member)
@@ -89,7 +89,7 @@ def _literal_arguments(brackets: str) -> tuple[tuple[str, ...], tuple[tuple[str,
 
 
 def _text_of(wrapper: Any) -> str:
-    """In Python a wrapper may be the class or function itself, or a `functools.partial` of it with keywords."""
+    """Return a wrapper's text. In Python it may be a class, a function, or a `partial` of one with keywords."""
     if isinstance(wrapper, str):
         return wrapper
     if isinstance(wrapper, partial) and not wrapper.args:

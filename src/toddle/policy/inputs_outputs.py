@@ -16,7 +16,7 @@ Flattener = Callable[[Any], np.ndarray]
 
 
 def flattener(space: Space) -> Flattener:
-    """A function from one observation to its numbers, shape (space.size,), in the order of Gymnasium's `flatten`.
+    """Return a function from an observation to its numbers, shape (space.size,), in Gymnasium's order.
 
     Numbers keep their values whatever type the space declares, so 1.5 in a Box of integers stays 1.5. The result may
     share memory with the observation.
@@ -37,7 +37,7 @@ Decoder = Callable[[Floats], np.ndarray]
 
 
 def decoder(space: ActionSpace) -> Decoder:
-    """A function from raw outputs, shape (batch, outputs), to actions, shape (batch, *space.shape)."""
+    """Return a function from raw outputs, shape (batch, outputs), to actions, shape (batch, *space.shape)."""
     if isinstance(space, Box):
         return _box_decoder(space)
     if isinstance(space, Choices):
@@ -46,7 +46,7 @@ def decoder(space: ActionSpace) -> Decoder:
 
 
 def one_by_one(space: ActionSpace, actions: np.ndarray) -> Sequence[Any]:
-    """A batch of decoded actions as single ones, each of the type that Gymnasium's `space.sample()` gives."""
+    """Split a batch of decoded actions into single ones, of the type that Gymnasium's `space.sample()` gives."""
     if isinstance(space, Box) and not space.shape:
         return [actions[row, ...] for row in range(len(actions))]
     return list(actions)
@@ -64,7 +64,7 @@ def perturb(space: ActionSpace, raw: Floats, uniform: Floats) -> Floats:
 
 
 def perturb_by_seed(space: ActionSpace, raw: Floats, seeds: Keys, steps: ArrayLike) -> Floats:
-    """`perturb`, with noise that depends only on each row's episode seed and step number."""
+    """Apply `perturb`, with noise that depends only on each row's episode seed and step number."""
     # Counters start high, clear of those that a task, such as the biped, derives from the same seed.
     keys = derive(seeds, 2**48 + np.asarray(steps, np.int64))
     return perturb(space, raw, unit_interval(derive(keys[:, None], np.arange(raw.shape[1]))))
@@ -109,7 +109,7 @@ class BoxMap(NamedTuple):
 
 
 def _castable_range(dtype: NumberType) -> tuple[float, float]:
-    """The type's range, in numbers that float32 holds exactly. Rounded up, the top would wrap round when cast."""
+    """Return the type's range in numbers that float32 holds exactly. Rounded up, the top would wrap round."""
     lowest, highest = type_range(dtype)
     if highest > 2**24 and not dtype.startswith("float"):
         highest = float(np.nextafter(np.float32(highest), np.float32(0)))

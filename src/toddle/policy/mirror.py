@@ -29,7 +29,7 @@ class Reflection(Model):
         return self
 
     def of(self, values: Floats) -> Floats:
-        """The mirror image of `values`, shape (..., numbers)."""
+        """Return the mirror image of `values`, shape (..., numbers)."""
         return values[..., self.sources] * np.array(self.signs, values.dtype)
 
 

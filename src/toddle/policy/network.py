@@ -43,7 +43,7 @@ class Networks:
         self.memory[rows] = self.phase[rows] = 0
 
     def only(self, rows: Integers) -> Networks:
-        """The networks of those rows alone, in the middle of their episodes."""
+        """Return the networks of those rows alone, in the middle of their episodes."""
         kept = Networks(self.architecture, len(rows))
         kept.load(slice(None), self._genomes[rows], Scaling(self._mean[rows], self._gain[rows]))
         kept.memory[:], kept.phase[:] = self.memory[rows], self.phase[rows]

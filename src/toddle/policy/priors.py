@@ -69,7 +69,7 @@ class Guesses:
         return spreads.astype(np.float32)
 
     def draw(self, samples: Integers | None = None) -> Floats:
-        """The genomes, or those with the given sample numbers: float32, shape (samples, size)."""
+        """Return the genomes, or those with the given sample numbers: float32, shape (samples, size)."""
         keys: Keys = derive(self.key, np.arange(self.samples.start, self.samples.stop) if samples is None else samples)
         parameters: Any = np.arange(self.architecture.size, dtype=np.uint64)
         genomes, step = np.empty((len(keys), len(parameters)), np.float32), max(1, _GENES_AT_ONCE // len(parameters))

@@ -29,7 +29,7 @@ class Moments:
 
     @staticmethod
     def of(totals: Floats) -> Moments:
-        """From the count, the sums and the squares in one row."""
+        """Read the count, the sums and the squares from one row."""
         inputs = len(totals) // 2
         return Moments(int(totals[0]), totals[1 : 1 + inputs], totals[1 + inputs :])
 
@@ -37,7 +37,7 @@ class Moments:
         return Moments(self.count + other.count, self.sums + other.sums, self.squares + other.squares)
 
     def scaling(self, least_relative_spread: float = _FLOAT32_ROUNDING) -> Scaling:
-        """The scaling to zero mean and unit variance.
+        """Return the scaling to zero mean and unit variance.
 
         An input is only centred if its standard deviation is within `least_relative_spread` of its mean's size, or
         within the rounding error of the sums. Magnifying that would give the network noise.

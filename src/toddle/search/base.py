@@ -34,9 +34,9 @@ class Start:
     size: int
     """The length of a genome."""
     random: np.random.Generator
-    """Private to the searcher, and seeded by the run."""
+    """A generator that is private to the searcher, and seeded by the run."""
     prior: Callable[[Integers], Floats]
-    """The guesses with the given sample numbers, shape (samples, size)."""
+    """A function that returns the guesses with the given sample numbers, shape (samples, size)."""
     origin: Floats | None = None
     """The genome to search from, if the user gave one."""
     architecture: Architecture | None = None
@@ -93,7 +93,7 @@ class Searcher(Stateful, ABC):
 
     @abstractmethod
     def ask(self) -> Floats:
-        """The next generation, shape (genomes, size). No genomes means that nothing is left to try."""
+        """Return the next generation, shape (genomes, size). No genomes means that nothing is left to try."""
 
     @abstractmethod
     def tell(self, scores: Floats) -> None:
@@ -130,7 +130,7 @@ class Searcher(Stateful, ABC):
         return None
 
     def centre(self) -> Floats | None:
-        """The searcher's own best estimate, if it has one that should beat the generation's best genome."""
+        """Return the searcher's own best estimate, if it has one that should beat the generation's best genome."""
         return None
 
     @property
@@ -139,20 +139,20 @@ class Searcher(Stateful, ABC):
         return type(self).centre is not Searcher.centre
 
     def members(self) -> tuple[Floats, Floats] | None:
-        """The population that outlives a generation, if there is one, with each member's last score or NaN."""
+        """Return the population that outlives a generation, if any, with each member's last score or NaN."""
         return None
 
     def guess(self, count: int) -> Floats:
-        """The next `count` genomes from the prior."""
+        """Return the next `count` genomes from the prior."""
         self.guessed += self.checked_count(count)
         return self.start.prior(np.arange(self.guessed - count, self.guessed))
 
     def noise(self, count: int) -> Floats:
-        """Standard normal numbers, shape (count, size)."""
+        """Return standard normal numbers, shape (count, size)."""
         return self.random.standard_normal((self.checked_count(count), self.start.size))
 
     def checked_count(self, count: int) -> int:
-        """`count`, unless so many genomes are too many for one generation."""
+        """Return `count`, unless so many genomes are too many for one generation."""
         if count * self.start.size > limits.MAX_GENERATION_NUMBERS:
             raise InputError(
                 f"{count:,} genomes of {self.start.size:,} parameters are past the limit of "
@@ -161,7 +161,7 @@ class Searcher(Stateful, ABC):
         return count
 
     def grown_count(self, first: int, factor: int) -> int:
-        """`first * factor` genomes, or as near as keeps a default population within bounds."""
+        """Return `first * factor` genomes, or as near as keeps a default population within bounds."""
         return first * max(1, min(factor, 1024 // first, 2**22 // (first * self.start.size)))
 
     def state_arrays(self, prefix: str = "") -> Arrays:
@@ -175,12 +175,12 @@ class Searcher(Stateful, ABC):
         vars(self).update(reader.read(self.undeclared_state(), self.not_stored))
 
     def declared_state(self) -> dict[str, Any]:
-        """A user's subclass may lack a declared attribute, or use its name for a value of another kind."""
+        """Return the declared values. A user's subclass may lack one, or use its name for a value of another kind."""
         values = {name: getattr(self, attribute, None) for name, attribute in self.checkpoint_fields.items()}
         return {name: value for name, value in values.items() if isinstance(value, _DECLARABLE)}
 
     def undeclared_state(self) -> dict[str, Any]:
-        """The other attributes that a checkpoint must hold, by name."""
+        """Return the other attributes that a checkpoint must hold, by name."""
         left_out = {*(self.checkpoint_fields[name] for name in self.declared_state()), *self.not_stored}
         return {
             name: value
@@ -191,19 +191,19 @@ class Searcher(Stateful, ABC):
         }
 
     def unstorable_attributes(self) -> dict[str, str]:
-        """The type that a checkpoint cannot store, for each attribute that holds one."""
+        """Return the type that a checkpoint cannot store, for each attribute that holds one."""
         writer = AttributeWriter(UNDECLARED, self._shared())
         writer.write(self.undeclared_state())
         return writer.unstorable
 
     def _shared(self) -> list[Any]:
-        """The objects that an undeclared attribute may refer to, and that are restored without it."""
+        """Return the objects that an undeclared attribute may refer to, and that are restored without it."""
         declared = (getattr(self, attribute, None) for attribute in self.checkpoint_fields.values())
         return [self, *(value if isinstance(value, _DECLARABLE) else None for value in declared)]
 
 
 def growth(done: int, unit: int) -> int:
-    """A factor that is 1 until `done` reaches `unit`, and then doubles whenever `done` quadruples.
+    """Return a factor that is 1 until `done` reaches `unit`, and then doubles whenever `done` quadruples.
 
     Sizes that grow so suit a short search and a long one, without knowing which this will be.
     """

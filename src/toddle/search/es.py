@@ -49,7 +49,7 @@ class Es(Centred):
 
 
 def centred_ranks(scores: Floats) -> Floats:
-    """Ranks from -0.5 to 0.5. Equal scores share theirs, so that a plateau has no slope."""
+    """Return ranks from -0.5 to 0.5. Equal scores share theirs, so that a plateau has no slope."""
     ordered = np.sort(scores)
     doubled = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right") - 1
     return doubled / (2 * (len(scores) - 1)) - 0.5

@@ -44,7 +44,7 @@ class Grid(Guess):
 
 
 def _counting_point(number: int, size: int, values: tuple[float, ...]) -> Floats:
-    """`number` written with `values` as its digits, the last parameter changing fastest."""
+    """Return `number` written with `values` as its digits, the last parameter changing fastest."""
     point = np.full(size, values[0])
     while number:
         size -= 1
@@ -54,7 +54,7 @@ def _counting_point(number: int, size: int, values: tuple[float, ...]) -> Floats
 
 
 def _sparsest_point(number: int, size: int, values: tuple[float, ...]) -> Floats:
-    """Points in order of how many parameters differ from the value nearest zero."""
+    """Return point `number`, in the order of how many parameters differ from the value nearest zero."""
     rest = min(values, key=abs)
     others = tuple(value for value in values if value != rest)
     used = 0
@@ -67,7 +67,7 @@ def _sparsest_point(number: int, size: int, values: tuple[float, ...]) -> Floats
 
 
 def _combination(number: int, size: int, count: int) -> list[int]:
-    """The `number`th way to choose `count` of `size` places, by the combinatorial number system."""
+    """Return the `number`th way to choose `count` of `size` places, by the combinatorial number system."""
     places = []
     for left in range(count, 0, -1):
         places.append(bisect_right(range(size), number, key=partial(_ways, left)) - 1)

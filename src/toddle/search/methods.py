@@ -56,7 +56,7 @@ class AskTellAdapter(Searcher):
 
 
 def is_searcher_object(method: Any) -> bool:
-    """Whether the user gave a searcher itself, and not a way to make one. It can serve only one search."""
+    """Return whether the user gave a searcher itself, and not a way to make one. It can serve only one search."""
     return _asks_and_tells(method) and not isinstance(method, type)
 
 
@@ -85,7 +85,7 @@ def parse_settings(method: Any, settings: Mapping[str, Any]) -> Model:
 
 
 def make_searcher(method: Any, settings: Mapping[str, Any], start: Start) -> Searcher:
-    """`method` is a name, a searcher, or a class or function that makes one from a `Start`."""
+    """Make a searcher. `method` is a name, a searcher, or a class or function that makes one from a `Start`."""
     kind = searcher_class(method)
     if kind and start.origin is not None and not kind.takes_origin:
         raise InputError(f"{method_name(method)} builds on nothing, so it cannot start --from a policy. Try cma.")

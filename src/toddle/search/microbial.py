@@ -49,7 +49,7 @@ class Microbial(Searcher):
         return self.population, self.scores
 
     def draw_rivals(self, reach: int) -> Integers:
-        """The indices of any member, and of one of the `reach` that follow it round the ring."""
+        """Return the indices of any member, and of one of the `reach` that follow it round the ring."""
         count = len(self.population)
         first = int(self.random.random() * count)
         return np.array([first, (first + 1 + int(self.random.random() * reach)) % count])

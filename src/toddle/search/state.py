@@ -23,7 +23,7 @@ from toddle.core.validation import Model
 
 
 def fields(*unchanged: str, **renamed: str) -> dict[str, str]:
-    """Stored names with their attributes. A keyword is a stored name whose attribute is called something else."""
+    """Map stored names to attributes. A keyword is a stored name whose attribute is called something else."""
     return {name: name for name in unchanged} | renamed
 
 
@@ -34,7 +34,7 @@ class Stateful:
     """The attribute for each stored name. The stored names are part of the run format, and the attributes are not."""
 
     def state_arrays(self, prefix: str = "") -> Arrays:
-        """The state, with `prefix` before each stored name."""
+        """Return the state, with `prefix` before each stored name."""
         arrays: Arrays = {}
         for name, value in self.declared_state().items():
             if isinstance(value, Stateful):
@@ -54,7 +54,7 @@ class Stateful:
                 restore_attribute(self, self.checkpoint_fields[name], stored_field(arrays, prefix + name))
 
     def declared_state(self) -> dict[str, Any]:
-        """The value for each stored name. A part that this object goes without is None, and is left out."""
+        """Return the value for each stored name. A part that this object goes without is None, and is left out."""
         values = {name: getattr(self, attribute) for name, attribute in self.checkpoint_fields.items()}
         return {name: value for name, value in values.items() if value is not None}
 
@@ -149,7 +149,7 @@ class AttributeReader:
         self._attribute = ""
 
     def read(self, current: dict[str, Any], skipped: tuple[str, ...]) -> dict[str, Any]:
-        """The stored attributes but the `skipped`. `current` are a new searcher's, and supply what is not data."""
+        """Return the stored attributes but the `skipped`. A new searcher's `current` ones supply what is not data."""
         stored = json.loads(self.arrays[self.prefix].item()) if self.prefix in self.arrays else {}
         values = stored.get("values", {})
         if missing := current.keys() - values.keys():
@@ -230,7 +230,7 @@ def unstorable_message(attribute: str, kind: str) -> str:
 
 
 def _constant_name(value: Any) -> str | None:
-    """A name for code, or for a value that cannot change. Anything else has None."""
+    """Return a name for code, or for a value that cannot change. Anything else has None."""
     if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
         return str(getattr(value, "__name__", type(value).__name__))
     if isinstance(value, Model):
@@ -245,7 +245,7 @@ def _generator_state(generator: Any) -> Any:
 
 
 def _generator(kind: str, state: Any, reused: Any) -> Any:
-    """A generator in `state`. It is `reused` if there is one, since a function of the searcher's may hold that."""
+    """Return a generator in `state`. It is `reused` if there is one, since the searcher's functions may hold that."""
     if kind == "Random":
         generator = reused or random.Random()
         generator.setstate(state)

@@ -31,7 +31,7 @@ class Belief(NamedTuple):
         return int(tried[self.mean[tried].argmax()])
 
     def expected_gain(self, tried: Integers) -> float:
-        """The largest expected improvement (Jones, Schonlau and Welch 1998) of an untried elite on the best tried."""
+        """Return the largest expected improvement (Jones et al. 1998) of an untried elite on the best tried one."""
         lead, deviation = (np.delete(values, tried) for values in (self.mean - self.mean[tried].max(), self.deviation))
         z = lead / deviation
         chance = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in z])
@@ -44,7 +44,7 @@ class MapModel:
         self._scores, self._places, self._scale = scores, places, float(np.abs(scores).max()) or 1.0
 
     def belief(self, tried: Integers, scores: Floats) -> Belief:
-        """After trials of these elites, which gave these scores. Both have shape (trials,)."""
+        """Return the posterior after trials of these elites gave these scores. Both have shape (trials,)."""
         covariance = self.covariance(tried)
         noise = (_ONE_TRIAL * self._scale) ** 2 * np.eye(len(tried))
         weights = np.linalg.solve(covariance[:, tried] + noise, covariance)
@@ -53,7 +53,7 @@ class MapModel:
         return Belief(self._scores + (scores - self._scores[tried]) @ weights, np.sqrt(variance))
 
     def covariance(self, elites: Integers) -> Floats:
-        """The prior covariance of these elites' true scores with every elite's, shape (given, all).
+        """Return the prior covariance of these elites' true scores with every elite's, shape (given, all).
 
         A robot may be slower at all gaits alike, at gaits with similar measures (Matérn 5/2), or at one gait alone.
         """

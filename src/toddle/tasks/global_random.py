@@ -13,21 +13,21 @@ _COUNTERS = np.array([2**40, 2**40 + 1], np.uint64)
 
 
 def seed_globals(episode_seed: int) -> None:
-    """Each gets a seed of its own. With the episode's, they would repeat an environment's `RandomState(seed)`."""
+    """Give each generator its own seed. With the episode's, they would repeat the task's `RandomState(seed)`."""
     first, second = derive(episode_seed % 2**64, _COUNTERS).tolist()
     random.seed(first)
     np.random.seed(divmod(second, 2**32))
 
 
 def globals_state() -> object:
-    """A value that changes whenever either generator is drawn from or seeded."""
+    """Return a value that changes whenever either generator is drawn from or seeded."""
     _, words, *place = np.random.get_state()
     return random.getstate(), bytes(words), place  # type: ignore[arg-type]
 
 
 @contextmanager
 def globals_restored() -> Iterator[None]:
-    """The user's own program draws the same numbers afterwards as it would have."""
+    """Put both generators back afterwards, so that the user's program draws the numbers that it would have."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         yield
@@ -37,7 +37,7 @@ def globals_restored() -> Iterator[None]:
 
 
 def with_private_globals[T](items: Iterator[T], episode_seed: int) -> Iterator[T]:
-    """The items, made as if nothing else used the global generators between one and the next."""
+    """Yield the items, made as if nothing else used the global generators between one and the next."""
     seed_globals(episode_seed)
     for item in items:
         with globals_restored():

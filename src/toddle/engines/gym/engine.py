@@ -40,7 +40,7 @@ FIRST_STEP_SECONDS = 1e-4
 
 
 def slots_for(step_seconds: float) -> int:
-    """Enough environments at once to make the forward pass 2% of the work: many cheap ones, or a few heavy ones."""
+    """Return how many environments make the forward pass 2% of the work: many cheap ones, or a few heavy ones."""
     return int(np.clip(50 * _FORWARD_SECONDS / step_seconds, 1, _MOST_SLOTS))
 
 
@@ -115,7 +115,7 @@ class GymEngine(Engine):
 
 
 def _results(jobs: list[Future[Any]]) -> list[Any]:
-    """The first error is raised at once."""
+    """Wait for the jobs' results, but raise the first error at once."""
     while True:
         done, waiting = wait(jobs, _WAIT_SECONDS, FIRST_EXCEPTION)
         for job in done:
@@ -125,7 +125,7 @@ def _results(jobs: list[Future[Any]]) -> list[Any]:
 
 
 def outcome_of(task: Task, batch: Batch, parts: list[Episodes]) -> Outcome:
-    """A flag that an episode's last `info` lacks was not raised, so it is 0. Any other missing number is NaN."""
+    """Join the parts. A flag that an episode's last `info` lacks is 0, and any other missing number is NaN."""
     shape = len(batch), batch.episodes
     returns, lengths, observed = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:3])
     infos = [info for part in parts for info in part.metrics]

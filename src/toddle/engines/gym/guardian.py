@@ -25,7 +25,7 @@ def _files(folder: str) -> list[str]:
 
 
 def _is_open(file: str) -> bool:
-    """A worker that crashed has written its traceback in its file."""
+    """Return whether a worker's file is still there and empty. One that crashed has written its traceback in it."""
     try:
         return os.path.getsize(file) == 0
     except OSError:

@@ -10,7 +10,7 @@ from toddle.tasks.task import Independence, Task
 
 
 def refuse_unless_spreadable(task: Task) -> None:
-    """A cluster's workers come and go, and each would begin the same sequence of episodes again."""
+    """Refuse a task whose episodes follow from earlier ones. Each of a cluster's workers would begin them again."""
     if task.independence is Independence.NONE:
         raise InputError(f"{task.spec.name} cannot be spread over a cluster. {task.independence_note} Leave out --ray.")
 

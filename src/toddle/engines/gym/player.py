@@ -48,7 +48,7 @@ class Player:
         self._envs.close()
 
     def _play_together(self, batch: Batch, jobs: range, slots: int) -> Episodes | None:
-        """None once any episode has used a global generator, which an environment may do only in rare states."""
+        """Play many episodes at once. Return None once any has used a global generator, as it may in rare states."""
         if not self._shares_process:
             return None
         before = globals_state()
@@ -80,7 +80,7 @@ class Player:
 _COPIES_BYTES = 48 * 2**20
 """No further copy is made once the copies take this much memory."""
 _FIRST_MAKING_SECONDS, _MAKING_SHARE = 0.5, 0.05
-"""Nor once making them has taken this long, plus this share of the time since the first was made."""
+"""No further copy is made once making them has taken this long, plus this share of the time since the first."""
 
 
 class Environments:
@@ -92,7 +92,7 @@ class Environments:
         self._began, self._seconds, self._bytes, self._refused = time.perf_counter(), 0.0, 0, False
 
     def grow(self, wanted: int) -> int:
-        """Make copies until there are `wanted`, as far as memory and time allow. Give how many can be used."""
+        """Make copies until there are `wanted`, as far as memory and time allow. Return how many can be used."""
         while len(self.open) < wanted and self._has_room():
             began, memory = time.perf_counter(), psutil.Process().memory_info().rss
             try:
@@ -116,7 +116,7 @@ class Environments:
         return not self._refused and self._seconds < allowed_seconds and self._bytes + next_bytes < _COPIES_BYTES
 
     def _new(self) -> gymnasium.Env:
-        """Without the wrapper that only forbids a step before the first reset, which cannot happen here."""
+        """Make an environment, without the wrapper that only forbids a step before the first reset."""
         env = self._task.make_lasting_env()
         for outer in wrappers(env):
             if type(outer.env) is OrderEnforcing:
@@ -151,7 +151,7 @@ class IndependenceAudit:
         """The earliest episode checked. Replaying it shows an environment that has drifted since."""
 
     def check(self, batch: Batch, jobs: range, episodes: Episodes, seconds: float) -> None:
-        """`episodes` are the results of `jobs`, which took `seconds` to play."""
+        """Replay some of `episodes`, which are the results of `jobs` and took `seconds` to play."""
         self._spare_seconds += _SHARE * seconds
         if self._spare_seconds <= 0:
             return

@@ -98,7 +98,7 @@ class Round:
         self.rows, self.steppers = list(self.observations), dict(enumerate(self.steppers.values()))
 
     def _act(self) -> tuple[Any, list[int]]:
-        """Every slot's action, and the live slots whose network gave none."""
+        """Return every slot's action, and the live slots whose network gave none."""
         space = self.task.action_space
         if self.batch.moments:
             self.sums[:, 0] += self.observations

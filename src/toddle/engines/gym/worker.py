@@ -27,7 +27,7 @@ _player: Player | None = None
 
 
 def start(pickled_task: bytes, folder: str) -> None:
-    """The worker's file in `folder` takes the traceback of a crash, and tells the guardian that it is there."""
+    """Set up a worker. Its file in `folder` takes the traceback of a crash, and tells the guardian that it is there."""
     global _pickled_task, _messages, _file
     _pickled_task, _file = pickled_task, Path(folder, str(os.getpid()))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
@@ -54,7 +54,7 @@ def _close_and_leave(*_: object) -> None:
 
 
 def _quieted(task: Task) -> Task:
-    """What an environment prints as it is made has been shown once, by the parent. Here it would be many times."""
+    """Return the task with environments that are made in silence, since the parent has shown what they print."""
 
     def make_env() -> gymnasium.Env:
         with open(os.devnull, "w") as nowhere:
@@ -75,7 +75,7 @@ def _send_output_to(descriptor: int) -> None:
 
 
 def play(batch: Batch | None, jobs: range = range(0), slots: int = 1) -> Episodes | None:
-    """Without a batch, only get ready."""
+    """Play some of a batch's episodes. Without a batch, only get ready."""
     global _player
     with blaming_the_environment():
         _player = _player or Player(_quieted(cloudpickle.loads(_pickled_task)))

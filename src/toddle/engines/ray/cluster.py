@@ -82,7 +82,7 @@ def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
 
 
 def _knock(address: str) -> None:
-    """Ray itself would keep trying a wrong address for many minutes."""
+    """Check that the address answers, since Ray itself would keep trying a wrong one for many minutes."""
     parts = urlsplit(f"//{address}")
     if parts.port is None:
         raise ValueError("it has no port")

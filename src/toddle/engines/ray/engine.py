@@ -70,7 +70,7 @@ class RayEngine(EngineWrapper):
             yield replace(batch, keys=skipping(batch.keys, share.start), episodes=len(share))
 
     def _gather(self, shares: list[Batch], only_prepare: bool = False) -> list[Any]:
-        """The shares' outcomes, with no more of them playing at once than there are workers."""
+        """Return the shares' outcomes, with no more of them playing at once than there are workers."""
         ray, jobs = self._ray, []
         playing: list[Any] = []
         try:

@@ -21,7 +21,7 @@ def _close(but: int = 0) -> None:
 
 
 def play(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
-    """`recipe` is an engine's name and its task, pickled."""
+    """Play a share of a batch. `recipe` is an engine's name and its task, pickled."""
     with silenced():
         if (engine := _kept.pop(recipe, None)) is None:
             name, task = cloudpickle.loads(recipe)

@@ -19,7 +19,7 @@ _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "
 
 
 def fingerprint_of(maker: Any, name: str) -> str | None:
-    """None for Gymnasium's and toddle's own tasks.
+    """Return a hash of the code that makes a task, or None for Gymnasium's and toddle's own tasks.
 
     A module counts by its text, with that of the user's modules that it uses. A script or notebook also holds the
     calls that start and resume the run, so there only the task's own code and constants count.
@@ -41,7 +41,7 @@ class _Walk:
         self._seen: set[int] = set()
 
     def code(self, value: Any, even_if_installed: bool = False) -> Iterator[str]:
-        """The texts that stand for a module, class or function. Anything else gives nothing."""
+        """Yield the texts that stand for a module, class or function. Anything else gives nothing."""
         if not isinstance(value, ModuleType | type | FunctionType) or id(value) in self._seen:
             return
         self._seen.add(id(value))
@@ -87,14 +87,14 @@ class _Walk:
             yield from self._value(value)
 
     def _value(self, value: Any) -> Iterator[str]:
-        """Lists, dicts and other objects are left out, since playing may change them."""
+        """Yield the texts for code or a constant. Lists, dicts and objects are left out, since play may change them."""
         yield from self.code(value)
         if text := _constant(value):
             yield text
 
 
 def _imported_names(text: str, package: str | None) -> Iterator[str]:
-    """What a module always imports. An import inside a function or a condition may not have run yet."""
+    """Yield the names that a module always imports. An import in a function or a condition may not have run yet."""
     for statement in ast.parse(text).body:
         if isinstance(statement, ast.Import):
             yield from (alias.name for alias in statement.names)
@@ -122,7 +122,7 @@ def _names(code: CodeType, operation: str) -> Iterator[str]:
 
 
 def _assigned_globals(member: type | FunctionType) -> Iterator[str]:
-    """The globals that a script's function, or the methods of its class, change as they run."""
+    """Yield the globals that a script's function, or the methods of its class, change as they run."""
     for function in vars(member).values() if isinstance(member, type) else [member]:
         if isinstance(function, FunctionType) and function.__module__ == "__main__":
             yield from _names(function.__code__, "STORE_GLOBAL")

@@ -1,4 +1,4 @@
-"""Making a task's environment, here or in a worker."""
+"""Making a task's environment, here or in a worker, which must see the world that the user's program saw."""
 
 import inspect
 import io
@@ -50,7 +50,7 @@ class Shipment:
 
     @classmethod
     def pack(cls, task_name: str, maker: object, file: TaskFile | None) -> Shipment:
-        """The trial will change globals, such as one that says a simulator is connected. Workers must not see that."""
+        """Pickle the maker now. The trial will change globals, such as "connected", and workers must not see that."""
         specs = []
         for spec in list(gymnasium.registry.values()):
             if _is_users_own(spec):
@@ -74,7 +74,7 @@ class Shipment:
             )
 
     def unpack(self) -> Any:
-        """The maker, in a process that is now ready for it."""
+        """Make this process ready for the maker, and return the maker."""
         if self.file:
             self.file.run_for_side_effects()
         maker, specs = cloudpickle.loads(self.pickled)
@@ -83,13 +83,13 @@ class Shipment:
 
 
 def with_entry_point_loaded(spec: EnvSpec) -> EnvSpec:
-    """A worker could not import `__main__` or a task file by name."""
+    """Return the spec with its entry point loaded, since a worker cannot import `__main__` or a task file."""
     loaded: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
     return replace(spec, entry_point=loaded)
 
 
 def _is_users_own(spec: EnvSpec) -> bool:
-    """Whether the entry point is in a script, a notebook, a task file or one of its neighbours."""
+    """Return whether the entry point is in a script, a notebook, a task file or one of its neighbours."""
     entry = spec.entry_point
     module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", None)
     return module == "__main__" or module in cloudpickle.list_registry_pickle_by_value()
@@ -152,7 +152,7 @@ class EnvMaker:
     stored_details: Mapping[str, Any] | None = None
     """A stored task's `details`. An environment with a `toddle_restore` method is given them."""
     wrappings: tuple[Wrap, ...] = ()
-    """Innermost first."""
+    """The wrappers to apply, innermost first."""
     shipment: Shipment | None = None
     """What travels to a worker in place of `maker` and `wrappings`."""
 

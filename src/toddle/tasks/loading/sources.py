@@ -1,4 +1,4 @@
-"""From what a user names as a task to the thing that makes it."""
+"""From what a user names as a task or a wrapper to the thing that makes it, and from that back to a name."""
 
 import hashlib
 import inspect
@@ -42,7 +42,7 @@ class Home(NamedTuple):
     module: ModuleType
     file: TaskFile | None = None
     fingerprint: str | None = None
-    """Only a file has these two."""
+    """A hash of the file's text. A module has neither this nor `file`."""
 
 
 class Homes:
@@ -142,7 +142,7 @@ def _registered(name: str) -> EnvSpec:
 
 
 def name_of(task: Any) -> str:
-    """`module:name`, then a partial's arguments in round brackets, or a native task's attributes in square ones."""
+    """Return a task's stored name: `module:name`, then a partial's (arguments) or a native task's [attributes]."""
     if isinstance(task, str | PathLike):
         return fspath(task).strip()
     if isinstance(task, NativeTask):
@@ -163,7 +163,7 @@ def _joined(maker: Any, form: Literal["plain", "partial", "instance"], terms: li
 
 
 def _attributes(task: NativeTask) -> dict[str, Any]:
-    """The task's public numbers and whatever it keeps of its arguments, less those at their default."""
+    """Return the task's public numbers and whatever it keeps of its arguments, less those at their default."""
     defaults = {name: parameter.default for name, parameter in inspect.signature(type(task)).parameters.items()}
     numbers = [name for name, value in vars(task).items() if isinstance(value, Real) and not name.startswith("_")]
     kept = {name: getattr(task, name) for name in [*numbers, *defaults] if hasattr(task, name)}
@@ -179,7 +179,7 @@ def _keywords(values: dict[str, Any]) -> list[str]:
 
 
 def _text(value: Any) -> str:
-    """Numbers only. Text could be a password, and the name goes into files and reports."""
+    """Show a value only if it is a number. Text could be a password, and the name goes into files and reports."""
     return str(value).removesuffix(".0") if isinstance(value, Real) else "..."
 
 
@@ -221,7 +221,7 @@ def find_wrapper(text: str, homes: Homes) -> Wrapping:
 
 
 def joint_fingerprint(of_task: str | None, wrappings: Sequence[Wrapping]) -> str | None:
-    """The task's fingerprint, with that of any wrapper that is not Gymnasium's."""
+    """Return the task's fingerprint, with that of any wrapper that is not Gymnasium's."""
     if not (parts := [wrapping.fingerprint for wrapping in wrappings if wrapping.fingerprint]):
         return of_task
     return hashlib.sha256(" ".join([of_task or "", *parts]).encode()).hexdigest()

@@ -28,7 +28,7 @@ _KEEP_RETURNS = (
     library.TimeAwareObservation,
     library.TransformObservation,
 )
-"""Under these, the same behaviour earns the same return."""
+"""Under these wrappers, the same behaviour earns the same return."""
 
 
 class Threshold(NamedTuple):
@@ -40,7 +40,7 @@ class Threshold(NamedTuple):
 def own_threshold(
     env: gymnasium.Env, native: NativeTask | None, by_id: bool, env_args: Mapping[str, Any], max_steps: int | None
 ) -> Threshold:
-    """`env` is new. `by_id` says that the registry alone made it, and no function or wrapper may have changed it."""
+    """Return the threshold of a new `env`. `by_id` says that the registry alone made it, so nothing changed it."""
     inner = env.unwrapped.task if isinstance(env.unwrapped, NativeEnv) else None
     registered = gymnasium.registry.get(spec.id) if (spec := env.unwrapped.spec) else None
     if (own := native or inner) and own.threshold is not None:

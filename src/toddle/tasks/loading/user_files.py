@@ -36,7 +36,7 @@ class TaskFile:
         return module
 
     def run_for_side_effects(self) -> None:
-        """In a worker: make the file's imports, registrations and connections.
+        """Make the file's imports, registrations and connections in a worker.
 
         The task's own classes and data arrive by value, so it can often be played even if this fails, as it does on a
         machine that lacks the file's neighbours.
@@ -47,7 +47,7 @@ class TaskFile:
 
 
 def run_file(path: Path) -> tuple[ModuleType, TaskFile, str]:
-    """The file as a module, read afresh with the neighbours it imports; the file; and a fingerprint of their text.
+    """Run a task file and its neighbours afresh. Return its module, the file, and a fingerprint of their text.
 
     All are pickled by value, so that they reach workers and other machines as they were at this moment.
     """

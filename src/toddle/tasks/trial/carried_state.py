@@ -38,13 +38,13 @@ _LIBRARIES = ("gymnasium", "builtins", "typing", "abc", "toddle")
 
 
 def _after_an_episode[T](trial: Trial, env: gymnasium.Env, read: Callable[[gymnasium.Env], T]) -> T:
-    """What `read` finds after the same short episode as ever."""
+    """Play one short episode, which is always the same, and return what `read` then finds."""
     list(islice(trial.alone(env, 0), _SHORT))
     return read(env)
 
 
 def unseeded_generator(trial: Trial, env: gymnasium.Env) -> str | None:
-    """A generator that `reset` does not seed. It may decide only rare events, which no short trial would meet."""
+    """Look for a generator that `reset` does not seed. It may decide only rare events, which no trial would meet."""
     first, second = (_after_an_episode(trial, env, generator_states) for _ in range(2))
     for name, state in first.items():
         if state != second.get(name) and not _serves_only_one_reset(trial, env, name):
@@ -53,7 +53,7 @@ def unseeded_generator(trial: Trial, env: gymnasium.Env) -> str | None:
 
 
 def _serves_only_one_reset(trial: Trial, env: gymnasium.Env, generator: str) -> bool:
-    """Whether it is that of an action space which `reset` makes anew, and no step draws from it.
+    """Return whether it is that of an action space which `reset` makes anew, and no step draws from it.
 
     highway-env samples an action so, for the reset's `info`. It carries nothing over, and replays show if it matters.
     """
@@ -67,7 +67,7 @@ def _serves_only_one_reset(trial: Trial, env: gymnasium.Env, generator: str) -> 
 
 
 def counter_that_matters(trial: Trial, env: gymnasium.Env, replays: Callable[[], bool]) -> str | None:
-    """A count of episodes or steps that changes later episodes, as in a curriculum. Most are only for logging.
+    """Look for a count of episodes or steps that changes later episodes, as in a curriculum. Most are for logging.
 
     The counters are wound on to where a long run would take them, and `replays` says if episodes are still the same.
     """
@@ -103,7 +103,7 @@ def number_that_outlives_reset(trial: Trial, env: gymnasium.Env) -> str | None:
 
 
 def rewound_by_seed(trial: Trial, env: gymnasium.Env) -> str | None:
-    """Something that every seed puts back to one value, while a plain `reset()` moves it on: a data set's day, say."""
+    """Look for something that every seed puts back, while a plain `reset()` moves it on: a data set's day, say."""
 
     def traits(number: int, seeded: bool) -> tuple[Floats, dict[str, float]]:
         seed_globals(number)
@@ -135,13 +135,13 @@ class Attribute(NamedTuple):
 
 
 def generator_states(env: gymnasium.Env) -> dict[str, bytes]:
-    """The state of each random generator, by a name such as `MyEnv.rng`."""
+    """Return the state of each random generator, by a name such as `MyEnv.rng`."""
     found = _attributes([*wrappers(env), env.unwrapped])
     return {name: pickle.dumps(held.value) for name, held in found if type(held.value) in GENERATORS}
 
 
 def numbers(env: gymnasium.Env) -> dict[str, Attribute]:
-    """Each single number by its name. Gymnasium's own wrappers count episodes only to record them, and are left out."""
+    """Return each single number by its name. Gymnasium's wrappers count only to keep records, and are left out."""
     layers = [layer for layer in (*wrappers(env), env.unwrapped) if not _from_library(type(layer))]
     return {name: held for name, held in _attributes(layers) if type(held.value) in _NUMBERS}
 

@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
     @property
     def digest(self) -> tuple[int, str]:
-        """Small, and equal for equal steps, even if they hold NaN."""
+        """A small value that is equal for equal steps, even if they hold NaN."""
         return hash(self.observation.tobytes()), self.reward.hex()
 
 
@@ -43,12 +43,12 @@ def endless(name: str) -> InputError:
 
 
 def flags_in(info: Any) -> set[str]:
-    """The names in an `info` whose values are true or false."""
+    """Return the names in an `info` whose values are true or false."""
     return {str(name) for name, value in info.items() if isinstance(value, bool | np.bool_)}
 
 
 def numbers_in(info: Mapping[Any, Any]) -> dict[str, Any]:
-    """True and false stay as they are, so that a flag can be told from a measurement."""
+    """Return the numbers in an `info`. True and false stay bools, so that a flag can be told from a measurement."""
     return {
         str(name): bool(value) if isinstance(value, bool | np.bool_) else float(value)
         for name, value in info.items()
@@ -66,13 +66,13 @@ class Trial:
         self.flags: set[str] = set()
         """The flags that any episode's last `info` held."""
         self.info: Mapping[Any, Any] = {}
-        """That of the latest step."""
+        """The `info` of the latest step."""
         self._reset_seconds: list[float] = []
         self._step_seconds, self._steps, self._ends = 0.0, 0, 0
 
     @property
     def pace(self) -> Pace:
-        """Of the episodes so far. A first reset often loads data, so the quickest one counts."""
+        """The pace of the episodes so far. A first reset often loads data, so the quickest one counts."""
         episode_steps = self._steps / self._ends if self._ends else None
         return Pace(min(self._reset_seconds), max(1e-7, self._step_seconds / self._steps), self._steps, episode_steps)
 
@@ -80,7 +80,7 @@ class Trial:
         return self.task.reset_seeds(derive(0, number))[0]
 
     def steps(self, env: gymnasium.Env, seed: int | None, actions_number: int) -> Iterator[Step]:
-        """One episode, its reset first."""
+        """Play one episode, and yield its reset and then each step."""
         began, start = time.perf_counter(), env.reset(seed=seed)
         self._reset_seconds.append(time.perf_counter() - began)
         if not isinstance(start, tuple | list) or len(start) != 2:
@@ -104,7 +104,7 @@ class Trial:
                 return
 
     def alone(self, env: gymnasium.Env, number: int) -> Iterator[Step]:
-        """One episode as an environment that is alone in its process gets it: with the global generators seeded."""
+        """Play one episode with the global generators seeded, as for an environment that is alone in its process."""
         seed_globals(self.seed(number))
         seeded = globals_state()
         try:
@@ -124,7 +124,7 @@ class Trial:
                 raise endless(self.task.spec.name)
 
     def _actions(self, number: int) -> Iterator[Any]:
-        """Random actions. Odd episodes hold each for a while, as networks do, which reaches other states."""
+        """Yield random actions. Odd episodes hold each for a while, as networks do, which reaches other states."""
         space, random = self.task.action_space, np.random.default_rng(number)
         while True:
             drawn = random.normal(size=(1 if number % 2 else _ACTIONS_AT_ONCE, space.size)).astype(np.float32)
@@ -157,6 +157,8 @@ _SLOW_STEPS, _SLOW_EPISODE_SECONDS = 8, 1.0
 
 
 class Recordings:
+    """Episodes recorded in a solitary environment, to see whether they repeat in other circumstances."""
+
     def __init__(self, trial: Trial, env: gymnasium.Env, only_starts: bool = False) -> None:
         self._trial, self._digests = trial, list[list[object]]()
         deadline = time.monotonic() + _ALL_SECONDS
@@ -166,12 +168,12 @@ class Recordings:
             self._digests.append(_recorded(islice(trial.alone(env, number), 1 if only_starts else _MOST_STEPS)))
 
     def replay_alone(self, env: gymnasium.Env) -> bool:
-        """Whether the episodes repeat when played in reverse, where none has the history that it had."""
+        """Return whether the episodes repeat when played in reverse, where none has the history that it had."""
         numbers = reversed(range(len(self._digests)))
         return all(all(self._matches(number, self._trial.alone(env, number))) for number in numbers)
 
     def replay_interleaved(self, first: gymnasium.Env, second: gymnasium.Env, private_globals: bool = False) -> bool:
-        """The two take steps in turn, the second starting late, so that each is reset while the other is playing.
+        """Return whether the episodes repeat when two copies take turns, each being reset while the other plays.
 
         With `private_globals`, each has the global generators to itself, so only other shared state can show.
         """

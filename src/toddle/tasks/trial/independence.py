@@ -32,7 +32,7 @@ _CONSEQUENCES = {
 
 
 def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
-    """The task with what the trial finds. `env` is the only one open, and `close` is called before another is made."""
+    """Return the task with what the trial finds. Only `env` is open, and `close` is called before another is made."""
     trial = Trial(task)
     trial.check_interface(env)
     refuse_normalizers(env)
@@ -55,7 +55,7 @@ def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None])
 
 
 def _carried_state(trial: Trial, env: gymnasium.Env, recordings: Recordings, single_use: bool) -> str | None:
-    """Why the seed does not decide an episode of the environment that was recorded, if it does not."""
+    """Return the reason, if there is one, that the seed does not decide an episode of the recorded environment."""
     if any(isinstance(wrapper, NormalizeReward) and wrapper.update_running_mean for wrapper in wrappers(env)):
         return "NormalizeReward scales rewards by those of earlier episodes"
     if cause := carried_state.unseeded_generator(trial, env):
@@ -110,7 +110,7 @@ def _declared(env: gymnasium.Env) -> Independence:
 
 
 def _keeps_box2d_world(trial: Trial, env: gymnasium.Env) -> bool:
-    """A Box2D world that outlives a reset solves its contacts in another order, which changes no distribution."""
+    """Return whether a Box2D world outlives a reset. That reorders its contacts, but changes no distribution."""
     world = getattr(env.unwrapped, "world", None)
     if type(world).__name__ != "b2World":
         return False
@@ -122,14 +122,14 @@ _STEPS = 10
 
 
 def refuse_normalizers(env: gymnasium.Env) -> None:
-    """Gymnasium's own is known by its class. With its statistics frozen it is an ordinary wrapper."""
+    """Refuse Gymnasium's NormalizeObservation unless it is frozen. A policy is useless without what it learnt."""
     for wrapper in wrappers(env):
         if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean:
             raise _refusal(type(wrapper))
 
 
 def refuse_other_learners(make_env: Callable[[], gymnasium.Env]) -> None:
-    """A user's own is known by its conduct: it alone shows one episode in two ways, and not by chance."""
+    """Refuse a user's wrapper that learns: it alone shows one episode in two ways, and not by chance."""
     with closing(make_env()) as env:
         layers = [*wrappers(env), env.unwrapped]
         first, generators = _observations(env), generator_states(env)
@@ -144,7 +144,7 @@ def refuse_other_learners(make_env: Callable[[], gymnasium.Env]) -> None:
 
 
 def _observations(env: gymnasium.Env) -> list[Any]:
-    """The start of one episode, always with the same seed and actions."""
+    """Return the first observations of an episode that always has the same seed and actions."""
     actions = deepcopy(env.action_space)
     actions.seed(0)
     seed_globals(0)

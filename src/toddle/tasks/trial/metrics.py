@@ -40,7 +40,7 @@ class EpisodeTotal(gymnasium.Wrapper):
 
 
 def with_metric_found(task: Task, env: gymnasium.Env) -> Task:
-    """The task, once random actions have shown that it reports its metric. A misspelt one would score 0 for ever."""
+    """Return the task once random actions show that it reports its metric. A misspelt one would always score 0."""
     if (metric := task.spec.judged_by) is None:
         return task
     trial, deadline = Trial(task), time.monotonic() + _PATIENCE_SECONDS
