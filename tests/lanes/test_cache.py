@@ -15,7 +15,7 @@ from llvmlite import binding
 
 from toddle.lanes import cache, lookup, sin
 from toddle.lanes.cache import cached, cached_program, encoded
-from toddle.lanes.control import Table, loop, when
+from toddle.lanes.control import LookupTable, loop, when
 from toddle.lanes.llvm import assembler, machine
 from toddle.lanes.llvm.layout import Layout
 from toddle.lanes.operations import BOOL, FLOAT32
@@ -234,7 +234,7 @@ def test_a_stored_program_keeps_every_bit_and_its_count_of_operations():
 
 
 def looking_up(entries=range(10, 20), factor=3.0, turns=2):
-    first, second = Table(np.float32(entries)), Table(np.arange(10, dtype=np.float32))
+    first, second = LookupTable(np.float32(entries)), LookupTable(np.arange(10, dtype=np.float32))
     return Program.trace(
         lambda x: loop(lambda y: ([y + lookup(first, x) * factor - lookup(second, x)], True), [0.0], turns), ["f4"]
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from toddle.lanes import lookup, where
-from toddle.lanes.control import Table, call, loop, only_where, when
+from toddle.lanes.control import LookupTable, call, loop, only_where, when
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
@@ -49,7 +49,7 @@ def test_nested_loops_and_blocks_use_the_values_around_them(run):
     np.testing.assert_array_equal(run(power_if_small, x)[0], np.where(x < 5, x**7, -x))
 
 
-@pytest.mark.parametrize("entries", [[3.0, 5.0], list(range(100, 150)), Table(np.arange(9) ** 17)])
+@pytest.mark.parametrize("entries", [[3.0, 5.0], list(range(100, 150)), LookupTable(np.arange(9) ** 17)])
 def test_a_look_up_stays_inside_its_table(run, entries):
     values, places = np.asarray(getattr(entries, "entries", entries)), np.float32([*range(-3, 60), 1e20, np.nan])
     expected = values[np.clip(np.nan_to_num(places), 0, len(values) - 1).astype(int)]

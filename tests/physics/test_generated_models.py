@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from physics_oracle import assert_fields_agree, scattered_states
 
-from toddle.physics.collision import COLLIDERS
+from toddle.physics.collision.driver import COLLIDERS
 
 SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
 

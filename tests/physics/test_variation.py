@@ -13,8 +13,8 @@ from toddle.lanes.graph import Graph
 from toddle.lanes.operations import FLOAT64
 from toddle.lanes.values import lane
 from toddle.physics import CONSTANT_SOURCES, VARIABLE_FIELDS, Physics
-from toddle.physics.bounds import surely_bounded
-from toddle.physics.model import Model
+from toddle.physics.collision.bounds import surely_bounded
+from toddle.physics.model import LaneModel
 
 # It has each kind of `sameframe`, trees of one and of several boxes, a listed pair, and a lone body.
 XML = """<mujoco><option density="20" viscosity="0.3" wind="1 0 0.5" timestep="0.006"/>
@@ -68,7 +68,7 @@ def test_outdated_constants_are_used_as_mujoco_uses_them(model):
 
 
 def test_a_model_that_was_changed_once_keeps_its_outdated_constants(model):
-    assert all(surely_bounded(Model(model), geom) for geom in range(model.ngeom))
+    assert all(surely_bounded(LaneModel(model), geom) for geom in range(model.ngeom))
     write_fields(model, drawn(model, {*SHAPES, "body_inertia"}, 1), 0)
     model.geom_size *= 1.3
     assert_fields_agree(model, scattered_states(model, 128, 0.1), 0)

@@ -22,7 +22,7 @@ def _truth(x: Any) -> Any:
 
 
 def _is_negative(x: Any) -> Any:
-    """By its sign bit, which -0 has too."""
+    """Whether the number's sign bit is set, as that of -0 is."""
     if not isinstance(x, Lane):
         return np.signbit(x)
     return x.view(f"i{x.type.itemsize}") < 0 if x.type.kind == "f" else x < 0
@@ -68,7 +68,7 @@ class LaneArray(NumPyOperand, np.ndarray):
     """An array whose elements are lane values or numbers."""
 
     def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
-        """Floats keep the task's precision."""
+        """Convert the elements. Floats keep the task's precision, whichever float type is asked for."""
         kind = np.dtype(dtype).kind
         return self.copy() if kind == "O" else each({"f": operator.pos, "b": _truth}.get(kind, np.trunc), self)
 
@@ -83,7 +83,7 @@ class LaneTuple(NumPyOperand, tuple[Any, ...]):
 
 
 def objects(values: Any) -> np.ndarray:
-    """A plain array of Python objects. A view, if `values` is an array of objects already."""
+    """Return a plain array of Python objects. It is a view if `values` is an array of objects already."""
     if isinstance(values, np.ndarray):
         return values.view(np.ndarray) if values.dtype == object else values.astype(object)
     return _new_array(values, object)
@@ -150,7 +150,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def first_best(values: Any, better: Callable[[Any, Any], Any], places: Any) -> Any:
-    """The entry of `places` at the first of the best values."""
+    """Return the entry of `places` at the first of the best values."""
     best, chosen = values[0], places[0]
     for value, place in zip(values[1:], places[1:], strict=True):
         wins = better(value, best)
@@ -190,7 +190,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.any: _reduction(np.logical_or),
     np.all: _reduction(np.logical_and),
 }
-"""Those that would decide on a value. The rest only move, add and multiply elements, which NumPy does for objects."""
+"""Stand-ins for the functions that would branch on a value. The rest only move, add and multiply objects."""
 
 
 def _function(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

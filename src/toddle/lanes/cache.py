@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes.control import Table
-from toddle.lanes.program import Body, Instruction, Program
+from toddle.lanes.control import LookupTable
+from toddle.lanes.program import InnerProgram, Instruction, Program
 
 VARIABLE, OFF = "TODDLE_CACHE", "off"
 """The environment variable that names another folder, and the value of it that turns the cache off."""
@@ -68,10 +68,10 @@ def cached_program(key: Iterable[object], record: Callable[[], tuple[Program, An
     return _decoded(text), json.loads(notes)
 
 
-def encoded(program: Program) -> tuple[bytes, list[Table]]:
+def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
     """Return the whole program as JSON, and the tables that the JSON refers to by number."""
-    tables: dict[Table, int] = {}
-    bodies: dict[Body, int] = {}
+    tables: dict[LookupTable, int] = {}
+    bodies: dict[InnerProgram, int] = {}
     listed: list[object] = []
 
     def plain(operation: str, detail: Any) -> object:
@@ -81,7 +81,7 @@ def encoded(program: Program) -> tuple[bytes, list[Table]]:
             return tables.setdefault(detail, len(tables))
         return number_of(detail) if operation in _WITH_BODY else detail
 
-    def number_of(body: Body) -> int:
+    def number_of(body: InnerProgram) -> int:
         """List each body once, after those that it holds."""
         if body not in bodies:
             inner = body.program
@@ -90,12 +90,12 @@ def encoded(program: Program) -> tuple[bytes, list[Table]]:
             bodies[body] = len(bodies)
         return bodies[body]
 
-    number_of(Body(program, 1, 1))
+    number_of(InnerProgram(program, 1, 1))
     return json.dumps(listed, separators=(",", ":"), default=np.generic.item).encode(), list(tables)
 
 
 def _decoded(text: bytes) -> Program:
-    bodies: list[Body] = []
+    bodies: list[InnerProgram] = []
     types = {char: np.dtype(char) for char in np.typecodes["All"]}
     for input_types, rows, outputs, turns, usual_turns in json.loads(text):
         instructions = []
@@ -105,7 +105,9 @@ def _decoded(text: bytes) -> Program:
             elif name in _WITH_BODY:
                 detail = bodies[detail]
             instructions.append(Instruction(name, types[char], tuple(operands), detail))
-        bodies.append(Body(Program(tuple(map(np.dtype, input_types)), instructions, outputs), turns, usual_turns))
+        bodies.append(
+            InnerProgram(Program(tuple(map(np.dtype, input_types)), instructions, outputs), turns, usual_turns)
+        )
     return bodies[-1].program
 
 

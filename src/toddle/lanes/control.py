@@ -9,17 +9,17 @@ import numpy as np
 from toddle.lanes.folding import record
 from toddle.lanes.graph import Graph, Node, constant, current_graph
 from toddle.lanes.operations import BOOL, INT32
-from toddle.lanes.program import Body, Instruction, Program
+from toddle.lanes.program import InnerProgram, Instruction, Program
 from toddle.lanes.values import Lane, lane, select
 
 _MOST_COMPARED_ENTRIES = 4
-"""Up to this many, comparing the index with each is quicker than reading memory."""
+"""Up to this many entries, comparing the index with each is quicker than reading memory."""
 _USUAL_TURNS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """Constants to look up, of a type that has 32 or 64 bits. Look-ups in one `Table` share its memory."""
+class LookupTable:
+    """Constants to look up, of a type that has 32 or 64 bits. Look-ups in one `LookupTable` share its memory."""
 
     entries: np.ndarray
 
@@ -36,7 +36,7 @@ def results_of(operation: str, operands: Sequence[Node], detail: Hashable, types
 
 
 def when(condition: Any, body: Callable[[], Sequence[Any]], otherwise: Sequence[Any], rare: bool = False) -> list[Any]:
-    """What `body()` gives where the condition holds, and `otherwise` elsewhere. It is skipped if no lane needs it."""
+    """Return `body()` where the condition holds, and `otherwise` elsewhere. The body is skipped if no lane needs it."""
     if not isinstance(condition, Lane) or condition.constant is not None:
         return list(body() if condition else otherwise)
     defaults = _as_lanes(otherwise)
@@ -46,9 +46,9 @@ def when(condition: Any, body: Callable[[], Sequence[Any]], otherwise: Sequence[
 
 
 def only_where(condition: Any, body: Callable[[], Sequence[Any]], rare: bool = False) -> list[Any]:
-    """What `body()` gives where the condition holds, at no cost if it holds in no lane.
+    """Return `body()` where the condition holds, at no cost if it holds in no lane.
 
-    The other lanes get anything at all, so whatever uses the results must discard those lanes by the same condition.
+    The other lanes get undefined values, so whatever uses the results must discard those lanes by the same condition.
     """
     if not isinstance(condition, Lane) or condition.constant is not None:
         return list(body())
@@ -66,7 +66,7 @@ def _block(condition: Lane, graph: Graph, outputs: list[Node], defaults: list[La
     changed = [number for number, default in enumerate(defaults) if outputs[number] is not default.node]
     program, borrowed = Program.of(graph, [], [outputs[number] for number in changed])
     operands = [condition.astype(BOOL).node, *(defaults[number].node for number in changed), *borrowed]
-    results = results_of("when", operands, Body(program, 1, 0 if rare else 1), program.output_types)
+    results = results_of("when", operands, InnerProgram(program, 1, 0 if rare else 1), program.output_types)
     for number, result in zip(changed, results, strict=True):
         defaults[number] = result
     return defaults
@@ -88,21 +88,23 @@ def loop(
     program, borrowed = Program.of(graph, inputs, outputs)
     usual = turns if outputs[-1].constant else min(turns, usual_turns)
     operands = [*(value.node for value in first), *borrowed]
-    return results_of("loop", operands, Body(program, turns, usual), program.output_types[:-1])
+    return results_of("loop", operands, InnerProgram(program, turns, usual), program.output_types[:-1])
 
 
 def lookup(entries: Any, index: Any) -> Any:
-    """`entries[index]`, of numbers or lane values. An index outside the range takes the nearest end."""
-    size = len(entries.entries if isinstance(entries, Table) else entries)
+    """Return `entries[index]`, of numbers or lane values. An index outside the range takes the nearest end."""
+    size = len(entries.entries if isinstance(entries, LookupTable) else entries)
     if not isinstance(index, Lane) or index.constant is not None:
         place = int(min(max(np.nan_to_num(float(index)), 0), size - 1))
-        return lane(entries.entries[place], entries.entries.dtype) if isinstance(entries, Table) else entries[place]
-    if not isinstance(entries, Table):
+        return (
+            lane(entries.entries[place], entries.entries.dtype) if isinstance(entries, LookupTable) else entries[place]
+        )
+    if not isinstance(entries, LookupTable):
         if np.ndim(entries[0]):
             return [lookup(column, index) for column in zip(*entries, strict=True)]
         if size <= _MOST_COMPARED_ENTRIES or any(isinstance(entry, Lane) for entry in entries):
             return _search(list(entries), index, 0)
-        entries = Table(np.array(entries, current_graph().float_type))
+        entries = LookupTable(np.array(entries, current_graph().float_type))
     inside = select(index > 0, select(index < size - 1, index, size - 1), 0)
     return Lane(record("lookup", entries.entries.dtype, (inside.astype(INT32).node,), entries))
 
@@ -130,7 +132,7 @@ def call(
             return constant(detail, dtype)
         if operation == "handwritten":
             return [value.node for value in results_of(operation, operands, detail, detail.types)]
-        if isinstance(detail, Body):
+        if isinstance(detail, InnerProgram):
             return [value.node for value in _again(operation, detail, list(map(Lane, operands)), replacements)]
         replace = replacements.get(operation) if replacements else None
         replaced = replace(detail, *map(Lane, operands)) if replace else None
@@ -139,7 +141,7 @@ def call(
     return list(map(Lane, program.run(lambda i: lane(arguments[i], program.input_types[i]).node, perform)))
 
 
-def _again(operation: str, body: Body, operands: list[Lane], replacements: Any) -> list[Lane]:
+def _again(operation: str, body: InnerProgram, operands: list[Lane], replacements: Any) -> list[Lane]:
     """Record a loop or a block anew, so that constants among its operands fold inside it too."""
     count = len(body.program.outputs)
     foldable = [operands[0], *operands[1 + count :]] if operation == "when" else operands[count - 1 :]

@@ -10,7 +10,7 @@ from toddle.lanes.operations import BOOL, COMPARISONS, OPERATIONS
 
 
 def record(operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: Hashable = None) -> Node:
-    """The node for an operation whose operands already have the right types."""
+    """Return the node for an operation whose operands already have the right types."""
     if all(operand.operation == "constant" for operand in operands) and (
         meaning := meaning_of(operation, dtype, detail)
     ):
@@ -23,7 +23,7 @@ def record(operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: 
 
 
 def meaning_of(operation: str, dtype: np.dtype, detail: Any) -> Callable[..., Any] | None:
-    """The operation as a function of NumPy arrays or scalars, unless it is a loop or a block."""
+    """Return the operation as a function of NumPy arrays or scalars, or None for a loop or a block."""
     if operation == "convert":
         return lambda x: x.astype(dtype)
     if operation == "view":

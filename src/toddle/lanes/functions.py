@@ -32,18 +32,18 @@ _wrap_angle = function_for("wrap_angle")
 
 
 def wrap_angle(x: Any) -> Any:
-    """The same angle between -π and π. Wrap an angle that can grow without end, or float32 loses its digits."""
+    """Return the same angle between -π and π. Wrap an angle that can grow without end, or float32 loses its digits."""
     wrapped = _wrap_angle(x)
     return as_number(wrapped[()]) if type(wrapped) is np.ndarray else wrapped
 
 
 def each(function: Callable[..., Any], *values: Any) -> Any:
-    """`function` of the elements of arrays, broadcast together."""
+    """Apply `function` to the elements of arrays, broadcast together."""
     return NumPyOperand.handlers["each"](function, *values)
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:
-    """`a` where the condition holds, and `b` elsewhere. Both are always computed."""
+    """Return `a` where the condition holds, and `b` elsewhere. Both are always computed."""
     if isinstance(condition, np.ndarray) or (
         isinstance(condition, Lane) and (isinstance(a, np.ndarray) or isinstance(b, np.ndarray))
     ):

@@ -13,9 +13,9 @@ from toddle.lanes.operations import COMMUTATIVE, FLOAT32
 
 _serials = count()
 _constants: dict[tuple[np.dtype, bytes], ref[Node]] = {}
-"""A `WeakValueDictionary` would run Python callbacks, in which Ctrl-C is lost."""
+"""The constants' nodes. A `WeakValueDictionary` would run Python callbacks, in which Ctrl-C is lost."""
 _MOST_CONSTANTS = 100_000
-"""Past this, those that nothing uses any more are forgotten as an outermost recording ends."""
+"""Past this count, constants that nothing uses any more are forgotten as an outermost recording ends."""
 _recording: ContextVar[Graph] = ContextVar("graph")
 
 
@@ -37,7 +37,7 @@ class Node:
 
 
 def constant(number: Any, dtype: np.dtype) -> Node:
-    """Constants belong to no graph, and equal ones are one node."""
+    """Return a constant's node. Constants belong to no graph, and equal ones are one node."""
     # Most numbers cannot overflow, and silencing NumPy would take longer than all the rest.
     if type(number) is dtype.type or (type(number) is float and abs(number) < 1e4):
         scalar = dtype.type(number)
@@ -65,7 +65,7 @@ class Graph:
         return Node("input", dtype, (), None, self)
 
     def node(self, operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: Hashable = None) -> Node:
-        """The node that computes this, which is new only if there is none yet."""
+        """Return the node for this operation on these operands, which is new only if there is none yet."""
         key = operation, dtype, frozenset(operands) if operation in COMMUTATIVE else operands, detail
         graph: Graph | None = self
         while graph:

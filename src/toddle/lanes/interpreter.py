@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toddle.lanes.folding import meaning_of
-from toddle.lanes.program import Body, Instruction, Program
+from toddle.lanes.program import InnerProgram, Instruction, Program
 
 
 def interpret(program: Program, inputs: Sequence[ArrayLike], lanes: int | None = None) -> list[np.ndarray]:
-    """Each input is a number or has shape (lanes,). Each output has shape (lanes,)."""
+    """Return the program's outputs. Each input is a number or has shape (lanes,). Each output has shape (lanes,)."""
     arrays = [np.asarray(values).astype(dtype) for values, dtype in zip(inputs, program.input_types, strict=True)]
     shape = np.broadcast_shapes((lanes or 1,), *(array.shape for array in arrays))
     with np.errstate(all="ignore"):
@@ -37,7 +37,7 @@ def _perform(instruction: Instruction, operands: list[Any]) -> Any:
     return meaning(*operands)
 
 
-def _when(body: Body, condition: Any, *operands: Any) -> list[Any]:
+def _when(body: InnerProgram, condition: Any, *operands: Any) -> list[Any]:
     count = len(body.program.outputs)
     if not condition.any():
         return list(operands[:count])
@@ -45,7 +45,7 @@ def _when(body: Body, condition: Any, *operands: Any) -> list[Any]:
     return [np.where(condition, result, default) for result, default in zip(results, operands, strict=False)]
 
 
-def _loop(body: Body, operands: list[Any]) -> list[Any]:
+def _loop(body: InnerProgram, operands: list[Any]) -> list[Any]:
     count = len(body.program.outputs) - 1
     values, borrowed, active = operands[:count], operands[count:], np.True_
     for _ in range(body.turns):

@@ -10,7 +10,7 @@ import numpy as np
 
 
 def as_number(value: Any) -> Any:
-    """A float or a truth as one of this module's. Anything else stays as it is."""
+    """Return a float as a `Number` and a boolean as a `Truth`. Anything else stays as it is."""
     if isinstance(value, float):
         return Number(value)
     return Truth(value) if isinstance(value, bool | np.bool_) else value

@@ -13,9 +13,9 @@ BOOL, INT32, INT64, UINT32, UINT64, FLOAT32, FLOAT64 = map(
 
 class Operation(NamedTuple):
     meaning: Callable[..., Any] | None
-    """None for what only a machine computes."""
+    """The operation as a function of NumPy values, or None if it has none."""
     cost: int = 1
-    """In multiply-adds, roughly."""
+    """The operation's rough cost, in multiply-adds."""
 
 
 def _as_in_numpy(names: str, cost: int = 1) -> dict[str, Operation]:
@@ -45,7 +45,7 @@ LIBRARY_CALLS = {
 }  # fmt: skip
 """Rarer functions, which C's maths library computes a lane at a time, by their names there."""
 DERIVED_FUNCTIONS = ("tan", "arcsin", "arccos")
-"""These are computed from `sin`, `cos` and `arctan2`, in float64."""
+"""These functions are computed from `sin`, `cos` and `arctan2`, in float64."""
 
 OPERATIONS: dict[str, Operation] = {
     **_as_in_numpy("add subtract multiply negative absolute floor rint trunc where"),
@@ -72,6 +72,6 @@ COMMUTATIVE = frozenset(("add", "multiply", "equal", "bitwise_and", "bitwise_or"
 OF_FLOATS = frozenset(
     ("divide", "sqrt", "sin", "cos", "tanh", "exp", "log", "arctan2", "wrap_angle", "multiply_add", *LIBRARY_CALLS)
 ).union(DERIVED_FUNCTIONS)
-"""These turn whole numbers into floats first."""
+"""These operations turn whole numbers into floats first."""
 LOOSENED = frozenset(("add", "subtract", "multiply", "negative", "divide", "sqrt", "sin", "cos", "wrap_angle"))
-"""These are computed in a quicker way under `fast_math`, which their `detail` then records."""
+"""These operations are computed in a quicker way under `fast_math`, which their `detail` then records."""

@@ -23,14 +23,14 @@ class Instruction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class InnerProgram:
     """The `detail` of a loop or a skippable block."""
 
     program: Program
     turns: int
     """The most times that it runs."""
     usual_turns: float
-    """What the count of operations assumes."""
+    """The number of turns that the count of operations assumes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Program:
 
     @staticmethod
     def of(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Program, list[Node]]:
-        """Also gives the nodes that it takes from outer graphs, which are its last inputs."""
+        """Return a graph's program, and the nodes that it takes from outer graphs, which are its last inputs."""
         numbers = {node: number for number, node in enumerate(inputs)}
         places: dict[Node, int] = {}
         instructions: list[Instruction] = []
@@ -87,15 +87,15 @@ class Program:
 
     @cached_property
     def size(self) -> int:
-        """Its instructions, with those of its loops and blocks."""
-        return sum(detail.program.size if isinstance(detail, Body) else 1 for *_, detail in self.instructions)
+        """The number of its instructions, including those of its loops and blocks."""
+        return sum(detail.program.size if isinstance(detail, InnerProgram) else 1 for *_, detail in self.instructions)
 
     @cached_property
     def operations(self) -> float:
         """About how many float32 multiply-adds take as long as this program."""
         return sum(
             detail.usual_turns * detail.program.operations
-            if isinstance(detail, Body)
+            if isinstance(detail, InnerProgram)
             else OPERATIONS[operation].cost * (2 if dtype.itemsize == 8 else 1)
             for operation, dtype, _, detail in self.instructions
         )
@@ -107,7 +107,7 @@ class Program:
     @cached_property
     def _outline(self) -> tuple[Any, ...]:
         def plain(detail: Any) -> Any:
-            if isinstance(detail, Body):
+            if isinstance(detail, InnerProgram):
                 return detail.turns, detail.program._outline
             return detail.tobytes() if isinstance(detail, np.generic) else detail
 
@@ -121,7 +121,7 @@ class Program:
         perform: Callable[[Instruction, list[V]], V],
         write: Callable[[int, V], None] | None = None,
     ) -> list[V]:
-        """Give the outputs, on any kind of value. `write` is told of each output as soon as it is known."""
+        """Compute the outputs on any kind of value. `write` is told of each output as soon as it is known."""
         readers = defaultdict(list)
         for number, place in enumerate(self.outputs if write else ()):
             readers[place].append(number)

@@ -24,7 +24,7 @@ class LaneRandom:
         self._draws = first_draw
 
     def random(self, size: Size = None) -> Any:
-        """Strictly between 0 and 1."""
+        """Draw uniform numbers that lie strictly between 0 and 1."""
         return self._drawn(self._unit, size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:

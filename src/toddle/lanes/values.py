@@ -16,7 +16,7 @@ _LARGEST_MULTIPLIED_POWER = 16
 
 
 class NumPyOperand:
-    """Takes NumPy's ufuncs and functions to `lanes.arrays`, which fills in these two handlers."""
+    """A base class that passes NumPy's ufuncs and functions to `lanes.arrays`, which fills in these two handlers."""
 
     handlers: ClassVar[dict[str, Callable[..., Any]]] = {}
     __slots__ = ()
@@ -29,7 +29,7 @@ class NumPyOperand:
 
 
 def _operator(function: Callable[[Lane, Any], Any]) -> Callable[[Lane, Any], Any]:
-    """Leaves arrays to NumPy, which comes back with one element at a time."""
+    """Make an operator that leaves arrays to NumPy, which then calls it with one element at a time."""
     return lambda a, b: function(a, b) if isinstance(b, (Lane, _NUMBERS)) else NotImplemented
 
 
@@ -38,7 +38,7 @@ def _both_ways(operation: str) -> tuple[Callable[[Lane, Any], Any], Callable[[La
 
 
 class Lane(NumPyOperand):
-    """Plain numbers take the type of the lane value that they meet. Truths count as 0 and 1, as Python's do."""
+    """Plain numbers take the type of the lane value that they meet. Booleans count as 0 and 1, as Python's do."""
 
     __slots__ = ("node",)
     __hash__ = None  # type: ignore[assignment]
@@ -53,11 +53,11 @@ class Lane(NumPyOperand):
 
     @property
     def type(self) -> np.dtype:
-        """Not called `dtype`, which would make NumPy take it for one of its own scalars."""
+        """The value's dtype. With an attribute of that name, NumPy would take the value for one of its own scalars."""
         return self.node.dtype
 
     def astype(self, dtype: Any) -> Lane:
-        """As NumPy's. A float that no whole number of 32 or 64 bits can hold becomes 0."""
+        """Convert the value as NumPy does. A float that no whole number of 32 or 64 bits can hold becomes 0."""
         dtype = np.dtype(dtype)
         if dtype == self.type:
             return self
@@ -71,7 +71,7 @@ class Lane(NumPyOperand):
         return Lane(record("convert", dtype, (node,)))
 
     def view(self, dtype: Any) -> Lane:
-        """The same bits as another type of the same size."""
+        """Read the same bits as another type of the same size."""
         return Lane(record("view", np.dtype(dtype), (self.node,)))
 
     def __bool__(self) -> bool:
@@ -139,7 +139,7 @@ class Lane(NumPyOperand):
 
 
 def lane(value: Any, dtype: Any = None) -> Lane:
-    """A number, truth or lane value, as a lane value of `dtype`, which by default is the graph's float type."""
+    """Return a number, boolean or lane value as a lane value of `dtype`, by default the graph's float type."""
     dtype = current_graph().float_type if dtype is None else np.dtype(dtype)
     if isinstance(value, Lane):
         return value if value.node.dtype == dtype else value.astype(dtype)
@@ -151,7 +151,7 @@ def lane(value: Any, dtype: Any = None) -> Lane:
 
 
 def common_type(*values: Any) -> np.dtype:
-    """The widest float among the lane values, or else their whole-number type, or else a truth."""
+    """Return the widest float type among the lane values, or else their integer type, or else bool."""
     types = {value.node.dtype for value in values if isinstance(value, Lane)}
     if floats := [dtype for dtype in types if dtype.kind == "f"]:
         return floats[0] if len(floats) == 1 else np.dtype(np.float64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from toddle.lanes import clip, where
 from toddle.physics.algebra import Scalar, Vector, dot, known
-from toddle.physics.model import Model
+from toddle.physics.model import LaneModel
 
 
 class Actuation(NamedTuple):
@@ -23,7 +23,7 @@ class Actuation(NamedTuple):
 
 
 def actuation(
-    m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar], act: Sequence[Scalar]
+    m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar], act: Sequence[Scalar]
 ) -> Actuation:
     lengths, velocities, forces, act_dot = [], [], [], []
     totals: list[Scalar] = [0.0] * m.nv
@@ -58,8 +58,8 @@ def actuation(
     return Actuation(lengths, velocities, forces, Vector(totals), Vector(act_dot), Vector(damping))
 
 
-def next_activations(m: Model, act: Sequence[Scalar], act_dot: Sequence[Scalar]) -> Vector:
-    """After one time step."""
+def next_activations(m: LaneModel, act: Sequence[Scalar], act_dot: Sequence[Scalar]) -> Vector:
+    """Return the actuators' activations after one time step."""
     following = []
     for i, at in enumerate(m.actuator_actadr):
         if at >= 0:
@@ -72,5 +72,5 @@ def next_activations(m: Model, act: Sequence[Scalar], act_dot: Sequence[Scalar])
     return Vector(following)
 
 
-def _time_constant(m: Model, actuator: int) -> float:
+def _time_constant(m: LaneModel, actuator: int) -> float:
     return max(m.actuator_dynprm[actuator][0], mujoco.mjMINVAL)

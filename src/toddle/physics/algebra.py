@@ -9,9 +9,9 @@ from toddle.lanes.values import Lane
 Scalar = Any
 """A number or a lane value."""
 Symmetric = dict[tuple[int, int], Scalar]
-"""The entries (i, j) with i >= j. Those that are absent are zero."""
+"""A symmetric matrix, as its entries (i, j) with i >= j. Absent entries are zero."""
 TINY = 1e-30
-"""Keeps a square root, and a division by it, away from zero."""
+"""This keeps a square root, and a division by it, away from zero."""
 
 
 def known(x: Scalar) -> Any:
@@ -35,7 +35,7 @@ def at_least(x: Scalar, low: Scalar) -> Scalar:
 
 
 def sign_of(x: Scalar) -> Scalar:
-    """1 or -1, never 0."""
+    """Return 1 or -1, and never 0."""
     return where(x < 0, -1.0, 1.0)
 
 
@@ -88,7 +88,7 @@ def choose(condition: Any, a: Iterable[Scalar], b: Iterable[Scalar]) -> Vector:
 
 
 def multiply(matrix: Symmetric, vector: Sequence[Scalar], start: Sequence[Scalar] | None = None) -> Vector:
-    """The product, added to `start`."""
+    """Return the matrix times the vector, added to `start`."""
     return Vector(
         dot([matrix.get((max(i, j), min(i, j)), 0.0) for j in range(len(vector))], vector, start[i] if start else 0.0)
         for i in range(len(vector))
@@ -96,7 +96,7 @@ def multiply(matrix: Symmetric, vector: Sequence[Scalar], start: Sequence[Scalar
 
 
 def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> Vector:
-    """For a positive definite matrix. It eliminates from the last row up, which fills in nothing on a tree."""
+    """Solve a positive definite system. Eliminating from the last row up fills in nothing on a tree."""
     rows: list[dict[int, Scalar]] = [{} for _ in right]
     for (i, j), entry in matrix.items():
         if not is_zero(entry):

@@ -28,7 +28,7 @@ ABSENT = {
         "tendons that exert force",
     ),
 }
-"""These must be zero."""
+"""The fields that must be zero, each with the feature that it stands for."""
 
 CHOICES = {
     "integrator": [getattr(mujoco.mjtIntegrator, f"mjINT_{name}") for name in ("EULER", "RK4", "IMPLICITFAST")],
@@ -65,12 +65,12 @@ FIELDS = {"qpos0", "qpos_spring", "exclude_signature"} | _names(
 """Arrays that the stages use, or that have no effect without a feature that is refused."""
 
 RENEWED = _names(actuator="acc0 length0", dof="length", tendon="invweight0 length0 lengthspring", tree="sleep_policy")
-"""`mj_setConst` computes these too, but the compiled physics does not."""
+"""`mj_setConst` computes these fields too, but the compiled physics does not."""
 UNUSED = RENEWED | _names(
     geom="castshadow group matid rgba user", site="group matid rgba size user", tendon="group matid rgba user width",
     body="user", jnt="group user", actuator="user",
 )  # fmt: skip
-"""Those of the `FIELDS` that never change a step."""
+"""The arrays among the `FIELDS` that never change a step."""
 
 PREFIXES = (
     "cam_", "light_", "mat_", "tex_", "skin_", "mesh_", "hfield_", "sensor_", "key_", "numeric_", "text_", "tuple_",

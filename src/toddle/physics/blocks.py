@@ -7,14 +7,14 @@ from toddle.lanes.control import only_where
 
 
 def leaves(tree: Any) -> list[Any]:
-    """All that is held in nested tuples, lists and dicts, in order."""
+    """List the values that nested tuples, lists and dicts hold, in order."""
     if not isinstance(tree, (tuple, list, dict)):
         return [tree]
     return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
 
 
 def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
-    """The same nesting around other leaves."""
+    """Return a tree of the same shape, whose leaves are taken from `values`."""
     if isinstance(tree, dict):
         return {key: rebuilt(branch, values) for key, branch in tree.items()}
     if not isinstance(tree, (tuple, list)):
@@ -24,7 +24,7 @@ def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
 
 
 def valid_where[T](condition: Any, make: Callable[[], T], rare: bool = False) -> T:
-    """What `make()` gives. It holds anything at all in the lanes where the condition is false."""
+    """Return what `make()` returns. Its values are undefined in the lanes where the condition is false."""
     made = []
 
     def body() -> list[Any]:

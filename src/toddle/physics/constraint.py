@@ -1,14 +1,83 @@
-"""A soft constraint, and how soft it is: MuJoCo's `mj_makeImpedance`."""
+"""Soft constraints: their cost, their softness, how the solver visits them, and those that act on joints.
+
+A constraint's residual is its acceleration less the reference one, and its force is minus the gradient of a convex cost
+of that residual. Each penalty below returns the quadratic that touches the cost at a residual.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import mujoco
 
-from toddle.lanes import clip, where
-from toddle.physics.algebra import Scalar, Vector, at_least, dot, is_zero, known
-from toddle.physics.model import Model
-from toddle.physics.penalties import Quadratic
+from toddle.lanes import clip, sqrt, where
+from toddle.lanes.control import loop, when
+from toddle.physics.algebra import (
+    TINY,
+    ZERO,
+    Scalar,
+    Symmetric,
+    Vector,
+    at_least,
+    dot,
+    is_zero,
+    known,
+    multiply,
+    sign_of,
+)
+from toddle.physics.blocks import valid_where
+from toddle.physics.model import LaneModel
+
+
+class Quadratic(NamedTuple):
+    hessian: Symmetric
+    offset: Sequence[Scalar] | None = None
+    """The gradient at zero."""
+    touching: Vector | None = None
+    """The gradient at the residual where it touches, if there is a quicker way to that."""
+
+    def gradient(self, residual: Sequence[Scalar]) -> Vector:
+        return multiply(self.hessian, residual, self.offset)
+
+
+def one_sided(residual: Vector, stiffness: Scalar, _: Scalar) -> Quadratic:
+    """The penalty of a limit, or of a contact without friction."""
+    return Quadratic({(0, 0): where(residual[0] < 0, stiffness, 0.0)})
+
+
+def friction_loss(residual: Vector, stiffness: Scalar, most: Scalar) -> Quadratic:
+    sticks = abs(residual[0]) * stiffness < most
+    return Quadratic({(0, 0): where(sticks, stiffness, 0.0)}, [where(sticks, 0.0, sign_of(residual[0]) * most)])
+
+
+def pyramidal(residual: Vector, stiffness: Scalar, _: Scalar) -> Quadratic:
+    """The penalty of two one-sided edges for each direction of friction, whose residual has its coefficient in it."""
+    hessian: Symmetric = {(0, 0): 0.0}
+    for i in range(1, len(residual)):
+        forward, backward = (where(residual[0] < side, stiffness, 0.0) for side in (-residual[i], residual[i]))
+        hessian[i, 0], hessian[i, i] = forward - backward, forward + backward
+        hessian[0, 0] += hessian[i, i]
+    return Quadratic(hessian)
+
+
+def elliptic(residual: Vector, stiffness: Scalar, mu: Scalar) -> Quadratic:
+    """The penalty is the squared distance to a round cone. The contact sticks, slides, or lets go."""
+    normal, tangent = residual[0], Vector(residual[1:])
+    slip = sqrt(dot(tangent, tangent, TINY))
+    inverse, excess, sticks = 1 / slip, mu * slip - normal, mu * normal + slip <= 0
+    sliding = where(sticks, 0.0, where(excess > 0, stiffness * (1 / (1 + mu * mu)), 0.0))
+    direction, coupling = tangent * inverse, sliding * mu
+    across = coupling * excess * inverse
+    along, sideways = direction * (coupling * mu - across), where(sticks, stiffness, across)
+    hessian = {(0, 0): where(sticks, stiffness, sliding)}
+    for i, component in enumerate(direction):
+        hessian[i + 1, 0] = -coupling * component
+        for j in range(i + 1):
+            hessian[i + 1, j + 1] = along[j] * component + (sideways if i == j else 0.0)
+    return Quadratic(
+        hessian, None, Vector((where(sticks, stiffness * normal, -sliding * excess), *(tangent * sideways)))
+    )
 
 
 class Constraint(NamedTuple):
@@ -18,7 +87,7 @@ class Constraint(NamedTuple):
     stiffness: Scalar
     """MuJoCo's `efc_D`."""
     weight: Scalar
-    """About the acceleration that a unit of its force gives."""
+    """Roughly the acceleration that a unit of its force gives."""
     penalty: Callable[[Vector, Scalar, Scalar], Quadratic]
     friction: Scalar = 0.0
     wrenches: Sequence[Vector] = ()
@@ -35,7 +104,7 @@ class Constraint(NamedTuple):
         return self.penalty(residual, self.stiffness, self.friction)
 
     def gradient(self, residual: Vector) -> Vector:
-        """Minus the constraint's force."""
+        """Return the cost's gradient, which is minus the constraint's force."""
         quadratic = self.quadratic(residual)
         return quadratic.touching or quadratic.gradient(residual)
 
@@ -47,8 +116,10 @@ class Softness(NamedTuple):
     """The reference acceleration at rest."""
 
 
-def softness(m: Model, solref: Sequence[Scalar], solimp: Sequence[Scalar], depth: Scalar, weight: Scalar) -> Softness:
-    """For a constraint that is violated by `depth`."""
+def softness(
+    m: LaneModel, solref: Sequence[Scalar], solimp: Sequence[Scalar], depth: Scalar, weight: Scalar
+) -> Softness:
+    """Return the softness of a constraint that is violated by `depth`, as MuJoCo's `mj_makeImpedance` does."""
     first, last, _, middle = (clip(x, mujoco.mjMINIMP, mujoco.mjMAXIMP) for x in solimp[:4])
     width, power = solimp[2], at_least(solimp[4], 1.0)
     impedance = (first + last) / 2
@@ -63,3 +134,96 @@ def softness(m: Model, solref: Sequence[Scalar], solimp: Sequence[Scalar], depth
         spring = where(is_direct, spring, 1 / (last * seconds * solref[1]) ** 2)
         damping = where(is_direct, damping, 2 / (last * seconds))
     return Softness(impedance / (weight - impedance * weight), damping, impedance * depth * spring)
+
+
+Addition = Callable[[Constraint, Sequence[Scalar]], Sequence[Scalar]]
+"""A function that adds what one constraint contributes to some totals."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstraintGroup:
+    """Constraints as the solver visits them, with the coordinates that they act on."""
+
+    columns: Sequence[int]
+    body: int | None = None
+    """The body whose spatial motion the columns index. With None, they are degrees of freedom."""
+    origin: Vector = ZERO
+    """The point of the world that a contact's wrenches are measured from."""
+
+    def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
+        """Apply `add` for each active constraint. In lanes that are not `wanted`, the totals may be wrong."""
+        raise NotImplementedError
+
+    def cached[T](self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
+        """Wrap a function for use in `accumulate`, so that it is computed only once if that is possible."""
+        return function
+
+
+@dataclass(frozen=True, kw_only=True)
+class Single(ConstraintGroup):
+    constraint: Constraint
+    active: Any = True
+    """The lanes that have it. If it is too cheap to skip this is True, and its stiffness is zero where inactive."""
+    rare: bool = False
+
+    def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
+        return when(self._needed(wanted), partial(add, self.constraint, totals), totals, self.rare)
+
+    def cached[T](self, function: Callable[[Constraint], T], wanted: Any) -> Callable[[Constraint], T]:
+        result = valid_where(self._needed(wanted), partial(function, self.constraint), self.rare)
+        return lambda _: result
+
+    def _needed(self, wanted: Any) -> Any:
+        return self.active is True or self.active & wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overflow(ConstraintGroup):
+    """Any number of constraints, which are built anew at each visit."""
+
+    build: Callable[[Scalar], Constraint]
+    ranks: range
+    end: Scalar
+    """Each lane has the constraints whose ranks are below this."""
+
+    def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
+        def add_next(rank: Scalar, *totals: Scalar) -> tuple[list[Scalar], Any]:
+            return [rank + 1, *add(self.build(rank), totals)], wanted & (rank + 1 < self.end)
+
+        first = self.ranks.start
+        needed = wanted & (first < self.end)
+        return when(needed, lambda: loop(add_next, [first, *totals], len(self.ranks))[1:], totals, rare=True)
+
+
+def _rubbing_dofs(m: LaneModel) -> list[int]:
+    enabled = not (m.disables("CONSTRAINT") or m.disables("FRICTIONLOSS"))
+    return [dof for dof, most in enumerate(m.dof_frictionloss) if enabled and not is_zero(most)]
+
+
+def _limited_joints(m: LaneModel) -> list[int]:
+    enabled = not (m.disables("CONSTRAINT") or m.disables("LIMIT"))
+    return [joint for joint, limited in enumerate(m.jnt_limited) if enabled and limited]
+
+
+def joint_row_count(m: LaneModel) -> int:
+    return len(_rubbing_dofs(m)) + len(_limited_joints(m))
+
+
+def joint_constraints(m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> list[ConstraintGroup]:
+    """Return friction loss and limits, as MuJoCo's `mj_instantiateFriction` and `mj_instantiateLimit` do."""
+    groups: list[ConstraintGroup] = []
+    for dof in _rubbing_dofs(m):
+        most, weight = m.dof_frictionloss[dof], m.dof_invweight0[dof]
+        soft = softness(m, m.dof_solref[dof], m.dof_solimp[dof], 0.0, weight)
+        aref = Vector([-soft.damping * qvel[dof]])
+        loss = Constraint([Vector([1.0])], aref, soft.stiffness, weight, friction_loss, most)
+        groups.append(Single(constraint=loss, columns=[dof]))
+    for joint in _limited_joints(m):
+        (low, high), value, dof = m.jnt_range[joint], qpos[m.jnt_qposadr[joint]], m.jnt_dofadr[joint]
+        below, margin, weight = value < (low + high) / 2, m.jnt_margin[joint], m.dof_invweight0[dof]
+        depth, inward = where(below, low + margin - value, value - (high - margin)), where(below, 1.0, -1.0)
+        soft = softness(m, m.jnt_solref[joint], m.jnt_solimp[joint], at_least(depth, 0.0), weight)
+        aref, stiffness = soft.push - soft.damping * inward * qvel[dof], where(depth > 0, soft.stiffness, 0.0)
+        limit = Constraint([Vector([inward])], Vector([aref]), stiffness, weight, one_sided)
+        groups.append(Single(constraint=limit, columns=[dof]))
+    return groups

@@ -1,23 +1,43 @@
-"""The constraint that one contact makes."""
+"""The constraints that contacts make, arranged so that contacts which no lane has cost little.
+
+Contacts with the floor are common, and lanes tend to have the same ones, so each has code of its own. Other contacts
+are many and rare. They share code in a pool, from which each lane takes its own first contact, then its second.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import mujoco
+import numpy as np
 
-from toddle.physics import penalties
+from toddle.lanes import where
+from toddle.lanes.values import lane
 from toddle.physics.algebra import ZERO, Scalar, Vector, choose, dot, is_zero, known, spatial
-from toddle.physics.collision import Pair
-from toddle.physics.collision_primitive import Contact
-from toddle.physics.constraint import Constraint, softness
-from toddle.physics.kinematics import wrench_at
-from toddle.physics.model import Model
-from toddle.physics.rotations import IDENTITY, Frame
+from toddle.physics.blocks import leaves, rebuilt, valid_where
+from toddle.physics.collision.driver import Pair, contacts, is_near, pairs, point_count, shape_of
+from toddle.physics.collision.primitive import Contact
+from toddle.physics.constraint import (
+    Constraint,
+    ConstraintGroup,
+    Overflow,
+    Quadratic,
+    Single,
+    elliptic,
+    one_sided,
+    pyramidal,
+    softness,
+)
+from toddle.physics.kinematics import Pose, body_motions, kinematics, wrench_at
+from toddle.physics.model import LaneModel
+from toddle.physics.rotations import IDENTITY, Rotation
 
 
 class Touch(NamedTuple):
-    """A contact, with all that it takes from its pair of geoms but the `dim`, and the constants of `softness`."""
+    """A contact and its pair's parameters, without `dim` and the constant softness, which a whole pool shares."""
 
     contact: Contact
     margin: Scalar
@@ -27,26 +47,26 @@ class Touch(NamedTuple):
     varying_softness: list[Scalar]
 
     @staticmethod
-    def of(m: Model, pair: Pair, contact: Contact) -> Touch:
+    def of(m: LaneModel, pair: Pair, contact: Contact) -> Touch:
         weight = sum(m.body_invweight0[body][0] for body in pair.bodies)
         varying = [x for x in pair.softness if known(x) is None]
         return Touch(contact, pair.margin, pair.friction, weight, [float(body) for body in pair.bodies], varying)
 
 
 def contact_constraint(
-    m: Model, pair: Pair, touch: Touch, row_of: Callable[[Vector], Vector], velocity: Sequence[Scalar]
+    m: LaneModel, pair: Pair, touch: Touch, row_of: Callable[[Vector], Vector], velocity: Sequence[Scalar]
 ) -> Constraint:
     """`row_of` turns a spatial force into a row of the Jacobian, over the same coordinates as `velocity`."""
     contact, friction, weight = touch.contact, touch.friction, touch.weight
     mu = friction[0] / math.sqrt(m.opt.impratio) if friction else 0.0
-    penalty: Callable[[Vector, Scalar, Scalar], penalties.Quadratic]
+    penalty: Callable[[Vector, Scalar, Scalar], Quadratic]
     if not friction:
-        penalty, scales = penalties.one_sided, []
+        penalty, scales = one_sided, []
     elif m.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:
         ratios = [1.0 if is_zero(value - friction[0]) else value / friction[0] for value in friction]
-        penalty, scales = penalties.elliptic, [ratio * math.sqrt(m.opt.impratio) for ratio in ratios]
+        penalty, scales = elliptic, [ratio * math.sqrt(m.opt.impratio) for ratio in ratios]
     else:
-        penalty, scales = penalties.pyramidal, friction
+        penalty, scales = pyramidal, friction
         weight = weight * (2 * mu * mu * (1 + friction[0] * friction[0]))
     frame = _contact_frame(contact)
     wrenches = [wrench_at(contact.pos, axis * scale) for axis, scale in zip(frame, [1.0, *scales], strict=False)]
@@ -59,8 +79,8 @@ def contact_constraint(
     return Constraint(rows, aref, soft.stiffness, touch.weight, penalty, mu, wrenches, touch.bodies)
 
 
-def _contact_frame(contact: Contact) -> Frame:
-    """The normal and two tangents, as `mju_makeFrame` chooses them but for their signs, which change no force."""
+def _contact_frame(contact: Contact) -> Rotation:
+    """Return the normal and tangents that `mju_makeFrame` chooses. Their signs may differ, which changes no force."""
     normal = contact.normal
     hint = contact.tangent
     if all(map(is_zero, hint)):
@@ -70,4 +90,117 @@ def _contact_frame(contact: Contact) -> Frame:
         tangent = Vector(float(not is_zero(x)) for x in tangent)
     else:
         tangent = choose(dot(tangent, tangent) < 1e-28, IDENTITY.x, tangent.unit())
-    return Frame(normal, tangent, normal.cross(tangent))
+    return Rotation(normal, tangent, normal.cross(tangent))
+
+
+KEPT_CONTACTS = 4
+"""This many of a lane's contacts are built once. Any more are built anew whenever the solver needs them."""
+_WORD_BITS = 31
+
+
+class Pool:
+    """Possible contacts that share their code. Each lane ranks the contacts that it has, and builds only those."""
+
+    def __init__(self, m: LaneModel, pose: Pose, qvel: Sequence[Scalar], members: Sequence[Pair]) -> None:
+        self._m, self._pose, self._members = m, pose, members
+        moving = [[set(m.dofs_moving(body)) for body in pair.bodies] for pair in members]
+        # A degree of freedom that carries both bodies of a pair does not move one against the other.
+        self._sides = [(second - first, first - second) for first, second in moving]
+        self._columns = sorted(set[int]().union(*leaves(self._sides)))
+        self._velocity = [qvel[dof] for dof in self._columns]
+        self._origin = pose.origin[m.dof_bodyid[self._columns[0]]]
+        shapes = [[shape_of(m, pose, geom, self._origin) for geom in pair.geoms] for pair in members]
+        near = [is_near(m, pair, *both) for pair, both in zip(members, shapes, strict=True)]
+
+        def collide() -> tuple[list[list[Contact]], list[Scalar], Scalar]:
+            found, ranks, count = [], [], 0.0
+            for pair, both, close in zip(members, shapes, near, strict=True):
+                found.append(valid_where(close, partial(contacts, m, pair, *both)))
+                for contact in found[-1]:
+                    active = close & (contact.dist < pair.margin)
+                    ranks.append(where(active, count, -1.0))
+                    count = where(active, count + 1, count)
+            return found, ranks, count
+
+        any_near = reduce(or_, near)
+        self._contacts, self._ranks, count = valid_where(any_near, collide, rare=True)
+        self._count = where(any_near, count, 0.0)
+
+    def groups(self) -> list[ConstraintGroup]:
+        groups: list[ConstraintGroup] = []
+        for rank in range(min(len(self._ranks), KEPT_CONTACTS)):
+            active = self._count > rank
+            kept = valid_where(active, partial(self._constraint, rank), rare=True)
+            groups.append(Single(constraint=kept, active=active, rare=True, columns=self._columns, origin=self._origin))
+        if rest := range(KEPT_CONTACTS, len(self._ranks)):
+            groups.append(
+                Overflow(
+                    build=self._constraint, ranks=rest, end=self._count, columns=self._columns, origin=self._origin
+                )
+            )
+        return groups
+
+    def _constraint(self, rank: Scalar) -> Constraint:
+        """The constraint of each lane's contact of this rank."""
+        m, pose, columns = self._m, self._pose, self._columns
+        options = [
+            (Touch.of(m, pair, contact), [self._bits(dofs) for dofs in sides])
+            for pair, sides, found in zip(self._members, self._sides, self._contacts, strict=True)
+            for contact in found
+        ]
+        chosen = Vector(leaves(options[0]))
+        for option, its_rank in zip(options[1:], self._ranks[1:], strict=True):
+            chosen = choose(its_rank == rank, leaves(option), chosen)
+        touch, sides = rebuilt(options[0], iter(chosen))
+        signs = []
+        for column in range(len(columns)):
+            word, bit = divmod(column, _WORD_BITS)
+            pushed, pulled = ((words[word] & (1 << bit)) != 0 for words in sides)
+            signs.append(where(pushed, 1.0, where(pulled, -1.0, 0.0)))
+
+        def row_of(wrench: Vector) -> Vector:
+            shifts = (self._origin - pose.origin[m.dof_bodyid[dof]] for dof in columns)
+            wrenches = (wrench_at(shift, wrench.linear, wrench.angular) for shift in shifts)
+            return Vector(dot(pose.cdof[d], w) * sign for d, w, sign in zip(columns, wrenches, signs, strict=True))
+
+        return contact_constraint(m, self._members[0], touch, row_of, self._velocity)
+
+    def _bits(self, dofs: set[int]) -> list[Scalar]:
+        """Return the columns of `dofs` as bits of a few integers, which are quicker to choose between than signs."""
+        bits = sum(1 << column for column, dof in enumerate(self._columns) if dof in dofs)
+        return [lane((bits >> first) % 2**_WORD_BITS, np.int32) for first in range(0, len(self._columns), _WORD_BITS)]
+
+
+def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[ConstraintGroup]:
+    (on_floor, pools), velocities, groups = _arranged(m), body_motions(m, pose, qvel), list[ConstraintGroup]()
+    for pair in on_floor:
+        body = m.body_weldid[pair.bodies[1]]
+        origin = pose.origin[body]
+        for contact in contacts(m, pair, *(shape_of(m, pose, geom, origin) for geom in pair.geoms)):
+            active = contact.dist < pair.margin
+            make = partial(contact_constraint, m, pair, Touch.of(m, pair, contact), Vector, velocities[body])
+            constraint = valid_where(active, make)
+            groups.append(Single(constraint=constraint, active=active, columns=range(6), body=body, origin=origin))
+    return groups + [group for members in pools for group in Pool(m, pose, qvel, members).groups()]
+
+
+def contact_row_count(m: LaneModel) -> int:
+    """Count the rows of all the `Single` groups of contacts."""
+    on_floor, pools = _arranged(m)
+    pooled = sum(min(sum(point_count(pair.kinds) for pair in pool), KEPT_CONTACTS) * pool[0].dim for pool in pools)
+    return pooled + sum(point_count(pair.kinds) * pair.dim for pair in on_floor)
+
+
+def _arranged(m: LaneModel) -> tuple[list[Pair], list[list[Pair]]]:
+    """Return the pairs with the floor, and the other pairs in pools that share `dim` and constant `softness`."""
+    nominal = LaneModel(m.compiled)
+    rest, on_floor, pools = kinematics(nominal, nominal.qpos0), [], defaultdict(list)
+    for pair in pairs(m):
+        first_moves, second_moves = map(m.dofs_moving, pair.bodies)
+        is_plane, up = pair.kinds[0] == "plane", shape_of(nominal, rest, pair.geoms[0], rest.origin[0]).frame.z[2]
+        if is_plane and up > 0.5 and second_moves and not first_moves:
+            on_floor.append(pair)
+        elif first_moves != second_moves:
+            constants = tuple(map(known, pair.softness))
+            pools[pair.dim, constants, is_plane, pair.kinds == ("plane", "capsule")].append(pair)
+    return on_floor, list(pools.values())

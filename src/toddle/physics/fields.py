@@ -10,7 +10,7 @@ from toddle.physics.blocks import leaves
 from toddle.physics.constraint import Constraint
 from toddle.physics.forward import Forward
 from toddle.physics.kinematics import Pose, body_motions, motion_at, wrench_at
-from toddle.physics.model import BALL, FREE, HINGE, Model
+from toddle.physics.model import BALL, FREE, HINGE, LaneModel
 from toddle.physics.rotations import quaternion_product
 from toddle.physics.smooth import body_inertia
 
@@ -24,7 +24,7 @@ _TENSOR_ORDER = ((0, 0), (1, 1), (2, 2), (1, 0), (2, 0), (2, 1))
 
 
 def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> dict[str, Any]:
-    """Each of the `DERIVED_FIELDS`, as nested sequences."""
+    """Return each of the `DERIVED_FIELDS`, as nested sequences."""
     m, pose, motors = stage.problem.m, stage.problem.pose, stage.actuation
     fields: dict[str, Any] = {}
     for position, rotation, bodies, places, frames in (
@@ -64,7 +64,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
 
 
 def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
-    """`cfrc_ext`, which `mj_rnePostConstraint` computes: the contacts' and the applied forces on each body."""
+    """Return `cfrc_ext` as `mj_rnePostConstraint` does: the contacts' and the applied forces on each body."""
     problem = stage.problem
     m, pose = problem.m, problem.pose
     centres = _tree_centres(m, pose)
@@ -88,7 +88,7 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
     return [wrench_at(-centre, w.linear, w.angular) for centre, w in zip(centres, wrenches, strict=True)]
 
 
-def _subtree_centre(m: Model, pose: Pose, top: int) -> Vector:
+def _subtree_centre(m: LaneModel, pose: Pose, top: int) -> Vector:
     bodies = [top]
     for body in range(top + 1, m.nbody):
         if m.body_parentid[body] in bodies:
@@ -98,13 +98,13 @@ def _subtree_centre(m: Model, pose: Pose, top: int) -> Vector:
     return places[0] if is_zero(sum(masses)) else combine(places, masses) * (1 / at_least(sum(masses), 1e-15))
 
 
-def _tree_centres(m: Model, pose: Pose) -> list[Vector]:
-    """For each body, the centre of mass of its whole tree, at which MuJoCo measures spatial vectors."""
+def _tree_centres(m: LaneModel, pose: Pose) -> list[Vector]:
+    """Return the centre of mass of each body's whole tree, at which MuJoCo measures spatial vectors."""
     centres = {root: _subtree_centre(m, pose, root) if root else ZERO for root in sorted(set(m.body_rootid))}
     return [centres[root] + (pose.origin[root] - pose.origin[body]) for body, root in enumerate(m.body_rootid)]
 
 
-def _quaternions(m: Model, qpos: Vector) -> list[Vector]:
+def _quaternions(m: LaneModel, qpos: Vector) -> list[Vector]:
     quaternions = [Vector((1.0, 0.0, 0.0, 0.0))]
     for body in range(1, m.nbody):
         quaternion = quaternion_product(quaternions[m.body_parentid[body]], m.body_quat[body])
@@ -121,7 +121,7 @@ def _quaternions(m: Model, qpos: Vector) -> list[Vector]:
     return quaternions
 
 
-def _tendons(m: Model, of_joints: Sequence[Scalar]) -> list[Scalar]:
+def _tendons(m: LaneModel, of_joints: Sequence[Scalar]) -> list[Scalar]:
     """A fixed tendon is a weighted sum over joints."""
     paths = [slice(first, first + count) for first, count in zip(m.tendon_adr, m.tendon_num, strict=True)]
     return [dot(m.wrap_prm[path], [of_joints[joint] for joint in m.wrap_objid[path]]) for path in paths]

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from toddle.physics.actuation import Actuation, actuation
 from toddle.physics.algebra import Scalar, Vector
-from toddle.physics.contact_groups import contact_groups, contact_row_count
-from toddle.physics.joint_constraints import joint_constraints, joint_row_count
+from toddle.physics.constraint import joint_constraints, joint_row_count
+from toddle.physics.contact import contact_groups, contact_row_count
 from toddle.physics.kinematics import kinematics, wrench_at
-from toddle.physics.model import Model
+from toddle.physics.model import LaneModel
 from toddle.physics.passive import passive_forces
-from toddle.physics.problem import Problem
 from toddle.physics.smooth import bias_forces, body_inertias, joint_forces, mass_matrix, with_stored_inertias
+from toddle.physics.solver import Problem
 
 
 class Controls(NamedTuple):
-    """What drives the robot."""
+    """The controls, activations and applied forces that drive the robot."""
 
     ctrl: Sequence[Scalar]
     act: Sequence[Scalar]
@@ -24,7 +24,7 @@ class Controls(NamedTuple):
 
 
 class Forward(NamedTuple):
-    """All that comes before the solver."""
+    """The results of the stages before the solver."""
 
     problem: Problem
     actuation: Actuation
@@ -34,12 +34,12 @@ class Forward(NamedTuple):
     """`xfrc_applied`, as a spatial force on each body."""
 
 
-def row_count(m: Model) -> int:
-    """How many residuals the solver hands from one pass to the next."""
+def row_count(m: LaneModel) -> int:
+    """Count the residuals that the solver hands from one pass to the next."""
     return joint_row_count(m) + contact_row_count(m)
 
 
-def forward(m: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: Controls) -> Forward:
+def forward(m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: Controls) -> Forward:
     pose = kinematics(m, qpos)
     inertias = body_inertias(m, pose)
     bias, passive = bias_forces(m, pose, inertias, qvel), passive_forces(m, pose, qpos, qvel)

@@ -12,18 +12,18 @@ from toddle.physics.actuation import next_activations
 from toddle.physics.algebra import Scalar, Vector, dot, is_zero, solve
 from toddle.physics.blocks import leaves, rebuilt
 from toddle.physics.forward import Controls, forward
-from toddle.physics.model import BALL, FREE, Model
+from toddle.physics.model import BALL, FREE, LaneModel
 from toddle.physics.rotations import quaternion_of, quaternion_product
 from toddle.physics.solver import Solution, solve_constraints
 
 
-class State(NamedTuple):
+class SteppedState(NamedTuple):
     moved: Vector
-    """`qpos`, less where it began. Quaternions are whole. Small moves far from zero would be rounded away."""
+    """The change in `qpos`, with whole quaternions. In `qpos` itself, small moves far from zero would be lost."""
     qvel: Vector
     act: Vector
     qacc: Vector
-    """With RK4, the mean over its stages."""
+    """With RK4, this is the mean acceleration over its stages."""
     forward_qpos: Vector
     forward_qvel: Vector
     forward_act: Vector
@@ -31,28 +31,30 @@ class State(NamedTuple):
     """The state of the last forward pass, which MuJoCo's other fields still describe after a step."""
 
 
-def quaternion_places(m: Model) -> list[tuple[int, int]]:
-    """Where each quaternion begins in `qpos`, and its angular velocity in `qvel`."""
+def quaternion_places(m: LaneModel) -> list[tuple[int, int]]:
+    """List where each quaternion begins in `qpos`, and its angular velocity in `qvel`."""
     joints = zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True)
     return [(at + 3, dof + 3) if kind == FREE else (at, dof) for kind, at, dof in joints if kind in (FREE, BALL)]
 
 
-def without_quaternions(m: Model, qpos: Any) -> Vector:
+def without_quaternions(m: LaneModel, qpos: Any) -> Vector:
     turning = {at + i for at, _ in quaternion_places(m) for i in range(4)}
     return Vector(0.0 if at in turning else value for at, value in enumerate(qpos))
 
 
-def integrate(m: Model, qpos: Vector, qvel: Vector, guess: Solution, controls: Controls, steps: int) -> State:
-    """The state after some steps. It is all NaN where MuJoCo would find that the simulation has diverged."""
+def integrate(
+    m: LaneModel, qpos: Vector, qvel: Vector, guess: Solution, controls: Controls, steps: int
+) -> SteppedState:
+    """Return the state after some steps. It is all NaN where MuJoCo would find that the simulation has diverged."""
     start = without_quaternions(m, qpos)
     method = _runge_kutta if m.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else _euler
 
-    def step(carried: tuple[State, Scalar]) -> tuple[State, Scalar]:
+    def step(carried: tuple[SteppedState, Scalar]) -> tuple[SteppedState, Scalar]:
         state = method(m, start, carried[0], controls)
         return state, dot(state.qacc, state.qacc, carried[1])
 
     act = Vector(controls.act)
-    state, size = _repeat(step, (State(qpos - start, qvel, act, guess.qacc, qpos, qvel, act, guess), 0.0), steps)
+    state, size = _repeat(step, (SteppedState(qpos - start, qvel, act, guess.qacc, qpos, qvel, act, guess), 0.0), steps)
     healthy = dot(state.qvel, state.qvel, dot(state.forward_qpos, state.forward_qpos, size)) < mujoco.mjMAXVAL**2
     return rebuilt(state, (where(healthy, value, math.nan) for value in leaves(state)))
 
@@ -64,8 +66,8 @@ def _repeat[T](function: Callable[[T], T], first: T, times: int) -> T:
     return rebuilt(first, iter(last))
 
 
-def _displaced(m: Model, qpos: Vector, change: Vector) -> Vector:
-    """MuJoCo's `mj_integratePos`."""
+def _displaced(m: LaneModel, qpos: Vector, change: Vector) -> Vector:
+    """Return `qpos` moved by `change`, as MuJoCo's `mj_integratePos` does."""
     result = list(qpos)
     for kind, at, dof in zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True):
         for i in range({FREE: 3, BALL: 0}.get(kind, 1)):
@@ -75,8 +77,8 @@ def _displaced(m: Model, qpos: Vector, change: Vector) -> Vector:
     return Vector(result)
 
 
-def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
-    """Damping is implicit. With `implicitfast`, that of the actuators is too."""
+def _euler(m: LaneModel, start: Vector, state: SteppedState, controls: Controls) -> SteppedState:
+    """Take one step of Euler's method. The joints' damping is implicit, and with `implicitfast` the actuators' too."""
     qpos, h = start + state.moved, m.opt.timestep
     stage = forward(m, qpos, state.qvel, controls._replace(act=state.act))
     solution = solve_constraints(stage.problem, state.solution)
@@ -90,7 +92,7 @@ def _euler(m: Model, start: Vector, state: State, controls: Controls) -> State:
         damped = qacc - solve(matrix, [extra * value for extra, value in zip(damping, qacc, strict=True)])
     qvel = state.qvel + damped * h
     act = next_activations(m, state.act, stage.actuation.act_dot)
-    return State(_displaced(m, state.moved, qvel * h), qvel, act, qacc, qpos, state.qvel, state.act, solution)
+    return SteppedState(_displaced(m, state.moved, qvel * h), qvel, act, qacc, qpos, state.qvel, state.act, solution)
 
 
 class _Stage(NamedTuple):
@@ -106,7 +108,7 @@ class _Stage(NamedTuple):
     """The weighted sums so far of the rate, `qacc` and `act_dot`."""
 
 
-def _runge_kutta(m: Model, start: Vector, state: State, controls: Controls) -> State:
+def _runge_kutta(m: LaneModel, start: Vector, state: SteppedState, controls: Controls) -> SteppedState:
     h, zeros, idle = m.opt.timestep, Vector([0.0] * m.nv), Vector([0.0] * m.na)
 
     def stage(last: _Stage) -> _Stage:
@@ -125,10 +127,10 @@ def _runge_kutta(m: Model, start: Vector, state: State, controls: Controls) -> S
     end = _repeat(stage, first, 4)
     rate, qacc, act_dot = end.means
     moved, act = _displaced(m, state.moved, rate * h), next_activations(m, state.act, act_dot)
-    return State(moved, state.qvel + qacc * h, act, qacc, end.qpos, end.qvel, end.act, end.solution)
+    return SteppedState(moved, state.qvel + qacc * h, act, qacc, end.qpos, end.qvel, end.act, end.solution)
 
 
-def _position_rate(m: Model, change: Vector, qvel: Vector) -> Vector:
+def _position_rate(m: LaneModel, change: Vector, qvel: Vector) -> Vector:
     """Munthe-Kaas's correction: how fast the rotation vectors in `change` grow at these angular velocities."""
     rate = list(qvel)
     for _, dof in quaternion_places(m):

@@ -20,29 +20,28 @@ from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.physics.algebra import Vector, known
 from toddle.physics.blocks import leaves, rebuilt
-from toddle.physics.constants import FORMULAS
 from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_forces
 from toddle.physics.forward import Controls, forward, row_count
 from toddle.physics.integrators import integrate, without_quaternions
-from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS, Model, corners
-from toddle.physics.smooth import inverse_weights
+from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS, LaneModel, corners
+from toddle.physics.setconst import FORMULAS, inverse_weights
 from toddle.physics.solver import Solution, solve_constraints
 from toddle.physics.support import hazards, obstacle, obstacle_in_numbers
 
 Data = dict[str, np.ndarray]
 """Arrays of objects, which are numbers or lane values, by MuJoCo's names and in its shapes."""
 INPUT_FIELDS = ("time", "qpos", "qvel", "qacc_warmstart", *Controls._fields)
-"""What a step depends on."""
+"""The fields of an MjData that a step depends on."""
 FIELDS = (*INPUT_FIELDS, *DERIVED_FIELDS, "cfrc_ext")
 """The fields of an MjData that are defined."""
 RESIDUALS = "efc_warmstart"
-"""Not one of MuJoCo's fields. A step that is given this from the step before needs fewer iterations."""
+"""The solver's residuals, which MuJoCo has no field for. Given the last step's, a step needs fewer iterations."""
 _LAST_PASS = ("qpos", "qvel", "qacc", *Controls._fields)
 _Stage = Callable[..., dict[str, Any]]
 
 
 class Physics:
-    """One model. Its methods record in the current graph, and give a new mapping with the changed fields replaced.
+    """One model's physics. Its methods record in the current graph, and return a mapping with the new fields.
 
     A field that they are not given has the value that `mj_resetData` sets. Each method is traced once for each pattern
     of constants among its inputs, and kept in the cache. Two calls on the same lane values record the same nodes.
@@ -63,7 +62,7 @@ class Physics:
         self._override(overrides or {}, True)
 
     def varied(self, overrides: Mapping[str, Any], set_constants: bool = True) -> Physics:
-        """With other values for some of the `VARIABLE_FIELDS`. Traces are shared.
+        """Return this physics with other values for some of the `VARIABLE_FIELDS`. Traces are shared.
 
         Without `set_constants`, what `mj_setConst` computes stays as it is, or as the overrides give it.
         """
@@ -72,34 +71,34 @@ class Physics:
         return other
 
     def constants(self) -> Data:
-        """What `mj_setConst` computes from the overridden fields."""
+        """Return the fields that `mj_setConst` computes from the overridden fields."""
         current = copy.copy(self)
         current._is_current = True
         return {name: current._constant(name) for name in self._outdated()}
 
     def hazards(self) -> list[tuple[str, Any]]:
-        """Features that are not supported and that the overrides may have, each with the lanes that have it."""
+        """List the unsupported features that the overrides may have, each with the lanes that have it."""
         return [(feature, where) for feature, where in hazards(self._numbers()) if known(where) is None]
 
     def reset(self) -> Data:
-        """As `mj_resetData`."""
+        """Return the fields as `mj_resetData` sets them."""
         fresh = {name: values.astype(object) for name, values in self._fresh.items()}
         return fresh | {"qpos": objects(self._numbers().qpos0)} | self._cold_residuals()
 
     def forward(self, data: Mapping[str, Any]) -> Data:
-        """As `mj_forward`."""
+        """Return the fields after `mj_forward`."""
         data = self._complete(data)
         return self._after_pass(
             data, {"qpos": data["qpos"], "qvel": data["qvel"]} | self._run(_solve, _solver_inputs(data))
         )
 
     def step(self, data: Mapping[str, Any], nstep: int = 1) -> Data:
-        """As `mj_step`. Here too the derived fields describe the last forward pass, and not the new state."""
+        """Return the fields after `mj_step`. As in MuJoCo, derived ones describe the last pass, not the new state."""
         data = self._complete(data)
         if nstep < 1:
             return data
         state = self._run(_step, _solver_inputs(data), nstep)
-        start = without_quaternions(Model(self._model), data["qpos"])
+        start = without_quaternions(LaneModel(self._model), data["qpos"])
         last_pass = {name: state[f"forward_{name}"] for name in ("qpos", "qvel", "act")}
         last_pass["qacc"] = state["solved_qacc"]
         time = data["time"][()]
@@ -111,7 +110,7 @@ class Physics:
         return self._after_pass(data, last_pass) | self._shaped(changed) | warm
 
     def rne_post_constraint(self, data: Mapping[str, Any]) -> Data:
-        """As `mj_rnePostConstraint`, for `cfrc_ext`. `data` comes from `step` or `forward`."""
+        """Add `cfrc_ext`, as `mj_rnePostConstraint` does. `data` comes from `step` or `forward`."""
         if "forward_qpos" not in data:
             raise InputError("The compiled physics needs mj_step or mj_forward before mj_rnePostConstraint.")
         last_pass = {name: objects(data[f"forward_{name}"]) for name in _LAST_PASS}
@@ -135,8 +134,8 @@ class Physics:
         if overrides and (reason := obstacle_in_numbers(self._numbers())):
             raise InputError(f"The compiled physics does not support {reason}.")
 
-    def _numbers(self) -> Model:
-        return Model(self._model, self._overrides, self._is_current)
+    def _numbers(self) -> LaneModel:
+        return LaneModel(self._model, self._overrides, self._is_current)
 
     def _outdated(self) -> list[str]:
         return [name for name, sources in CONSTANT_SOURCES.items() if sources & self._overrides.keys()]
@@ -194,7 +193,7 @@ class Physics:
         def function(*inputs: Lane) -> list[Any]:
             values = (inputs[x[0]] if isinstance(x, tuple) else float.fromhex(x) for x in pattern)
             data, overrides = rebuilt(tree, values)
-            m = Model(self._model, overrides, self._is_current)
+            m = LaneModel(self._model, overrides, self._is_current)
             with fast_math():
                 results = stage(m, {name: Vector(x) for name, x in data.items()}, *options)
             sizes.update({name: len(leaves(result)) for name, result in results.items()})
@@ -211,7 +210,7 @@ def _digest_of(model: mujoco.MjModel) -> bytes:
 
 
 def _as_lists(values: Any) -> Any:
-    """Nested lists, in which each constant is a plain float."""
+    """Return the values as nested lists, in which each constant is a plain float."""
     nested = objects(values).tolist()
     return rebuilt(nested, (x if known(x) is None else float(known(x)) for x in leaves(nested)))
 
@@ -228,25 +227,25 @@ def _controls(data: Mapping[str, Vector]) -> Controls:
     return Controls(*(data[name] for name in Controls._fields))
 
 
-def _set_constants(m: Model, _: Mapping[str, Vector]) -> dict[str, Any]:
+def _set_constants(m: LaneModel, _: Mapping[str, Vector]) -> dict[str, Any]:
     return inverse_weights(m)
 
 
-def _solve(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+def _solve(m: LaneModel, data: Mapping[str, Vector]) -> dict[str, Any]:
     problem = forward(m, data["qpos"], data["qvel"], _controls(data)).problem
     return {"qacc": solve_constraints(problem, _guess(data)).qacc}
 
 
-def _step(m: Model, data: Mapping[str, Vector], nstep: int) -> dict[str, Any]:
+def _step(m: LaneModel, data: Mapping[str, Vector], nstep: int) -> dict[str, Any]:
     state = integrate(m, data["qpos"], data["qvel"], _guess(data), _controls(data), nstep)._asdict()
     state["solved_qacc"], state["residuals"] = state.pop("solution")
     return state
 
 
-def _derive(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+def _derive(m: LaneModel, data: Mapping[str, Vector]) -> dict[str, Any]:
     stage = forward(m, data["qpos"], data["qvel"], _controls(data))
     return derived_fields(stage, data["qpos"], data["qvel"], data["qacc"])
 
 
-def _external(m: Model, data: Mapping[str, Vector]) -> dict[str, Any]:
+def _external(m: LaneModel, data: Mapping[str, Vector]) -> dict[str, Any]:
     return {"cfrc_ext": external_forces(forward(m, data["qpos"], data["qvel"], _controls(data)), data["qacc"])}

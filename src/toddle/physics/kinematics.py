@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, combine, spatial
-from toddle.physics.model import BALL, FREE, SLIDE, Model
-from toddle.physics.rotations import IDENTITY, Frame, frame_of, turn_about
+from toddle.physics.model import BALL, FREE, SLIDE, LaneModel
+from toddle.physics.rotations import IDENTITY, Rotation, frame_of, turn_about
 
 
 class Pose(NamedTuple):
     origin: list[Vector]
     """For each body, the point of the world that its positions are measured from."""
     xpos: list[Vector]
-    xmat: list[Frame]
+    xmat: list[Rotation]
     xanchor: list[Vector]
     xaxis: list[Vector]
     cdof: list[Vector]
@@ -25,14 +25,14 @@ class Pose(NamedTuple):
         return self.xmat[body].to_world(local, self.xpos[body])
 
 
-def kinematics(m: Model, qpos: Sequence[Scalar]) -> Pose:
+def kinematics(m: LaneModel, qpos: Sequence[Scalar]) -> Pose:
     pose = Pose([ZERO], [ZERO], [IDENTITY], [], [], [])
     for body in range(1, m.nbody):
         _add_body(m, qpos, pose, body)
     return pose
 
 
-def _add_body(m: Model, qpos: Sequence[Scalar], pose: Pose, body: int) -> None:
+def _add_body(m: LaneModel, qpos: Sequence[Scalar], pose: Pose, body: int) -> None:
     parent, joints = m.body_parentid[body], m.joints_of(body)
     origin, place = pose.origin[parent], pose.point(parent, m.body_pos[body])
     frame = pose.xmat[parent] @ m.body_frame[body]
@@ -70,7 +70,7 @@ def _add_body(m: Model, qpos: Sequence[Scalar], pose: Pose, body: int) -> None:
     pose.xmat.append(frame)
 
 
-def body_motions(m: Model, pose: Pose, rates: Sequence[Scalar]) -> list[Vector]:
+def body_motions(m: LaneModel, pose: Pose, rates: Sequence[Scalar]) -> list[Vector]:
     """Each body's spatial motion, when the degrees of freedom change at these rates."""
     motions = [SPATIAL_ZERO]
     for body in range(1, m.nbody):
@@ -80,10 +80,10 @@ def body_motions(m: Model, pose: Pose, rates: Sequence[Scalar]) -> list[Vector]:
 
 
 def wrench_at(point: Vector, force: Vector, torque: Vector = ZERO) -> Vector:
-    """A force at a point, and a torque, as a spatial force."""
+    """Return the spatial force that a torque and a force at a point make."""
     return spatial(point.cross(force, torque), force)
 
 
 def motion_at(point: Vector, motion: Vector) -> Vector:
-    """The same spatial motion, measured at a point."""
+    """Return a spatial motion as it is measured at a point."""
     return spatial(motion.angular, motion.angular.cross(point, motion.linear))

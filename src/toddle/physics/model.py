@@ -8,7 +8,7 @@ import numpy as np
 
 from toddle.physics.algebra import ZERO, Scalar, Vector, choose, known
 from toddle.physics.blocks import leaves, rebuilt
-from toddle.physics.rotations import IDENTITY, Frame, frame_of
+from toddle.physics.rotations import IDENTITY, Rotation, frame_of
 
 FREE, BALL, SLIDE, HINGE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{x}")) for x in ("FREE", "BALL", "SLIDE", "HINGE"))
 AS_BODY, AS_INERTIA, TURNED_AS_BODY, TURNED_AS_INERTIA = (
@@ -45,8 +45,8 @@ _DECIMALS = 14
 """MuJoCo's compiler leaves rounding errors where 0 and 1 belong. Without them, a planar robot is exactly planar."""
 
 
-class Model:
-    """Has the attributes of an MjModel. For each field `x_quat` it also has `x_frame`.
+class LaneModel:
+    """A stand-in with the attributes of an MjModel. For each field `x_quat` it also has `x_frame`.
 
     `is_current` promises that `mj_setConst` has run since the last change. Otherwise its results may be out of date.
     """
@@ -58,7 +58,7 @@ class Model:
         value: Any
         if name == "opt":
             options = {key.removeprefix("opt."): x for key, x in self.overrides.items() if key.startswith("opt.")}
-            value = Model(self.compiled.opt, options)
+            value = LaneModel(self.compiled.opt, options)
         elif name in self.overrides:
             value = self.overrides[name]
         elif name == "bvh_corners":
@@ -69,7 +69,7 @@ class Model:
             value = (value.round(_DECIMALS) if name.endswith(_GEOMETRY) else value).tolist()
         if name in _FLAGGED and not self.is_current:
             value = [self._as_flagged(name, place, own) for place, own in enumerate(value)]
-        vars(self)[name] = value
+        setattr(self, name, value)
         return value
 
     def _as_flagged(self, name: str, place: int, own: Any) -> Any:
@@ -95,7 +95,7 @@ class Model:
         return range(self.body_dofadr[body], self.body_dofadr[body] + self.body_dofnum[body])
 
     def dofs_up_from(self, dof: int) -> list[int]:
-        """The degree of freedom and its ancestors."""
+        """List the degree of freedom and its ancestors."""
         return [] if dof < 0 else [dof, *self.dofs_up_from(self.dof_parentid[dof])]
 
     def dofs_moving(self, body: int) -> list[int]:
@@ -111,7 +111,7 @@ def corners(aabb: Sequence[Scalar]) -> tuple[Vector, Vector]:
     return Vector(aabb[:3]) - aabb[3:], Vector(aabb[:3]) + aabb[3:]
 
 
-def _rounded_frame(quaternion: Sequence[Scalar]) -> Frame:
+def _rounded_frame(quaternion: Sequence[Scalar]) -> Rotation:
     frame = frame_of(quaternion)
     return rebuilt(frame, (x if known(x) is None else float(np.round(known(x), _DECIMALS)) for x in leaves(frame)))
 

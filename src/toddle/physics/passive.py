@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from toddle.lanes import sqrt
 from toddle.physics.algebra import SPATIAL_ZERO, Scalar, Vector, at_least, is_zero
 from toddle.physics.kinematics import Pose, body_motions, motion_at, wrench_at
-from toddle.physics.model import Model
+from toddle.physics.model import LaneModel
 from toddle.physics.smooth import joint_forces
 
 
-def passive_forces(m: Model, pose: Pose, qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> Vector:
+def passive_forces(m: LaneModel, pose: Pose, qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> Vector:
     forces = [-damping * speed for damping, speed in zip(m.dof_damping, qvel, strict=True)]
     for stiffness, at, dof in zip(m.jnt_stiffness, m.jnt_qposadr, m.jnt_dofadr, strict=True):
         forces[dof] -= stiffness * (qpos[at] - m.qpos_spring[at])
@@ -20,7 +20,7 @@ def passive_forces(m: Model, pose: Pose, qpos: Sequence[Scalar], qvel: Sequence[
     return joint_forces(m, pose, drags) + forces
 
 
-def _drag(m: Model, pose: Pose, body: int, velocity: Vector) -> Vector:
+def _drag(m: LaneModel, pose: Pose, body: int, velocity: Vector) -> Vector:
     """The fluid's force on the box that has the body's mass and inertia."""
     mass, inertia, density, viscosity = m.body_mass[body], m.body_inertia[body], m.opt.density, m.opt.viscosity
     if is_zero(mass):

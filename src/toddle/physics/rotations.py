@@ -7,8 +7,8 @@ from toddle.lanes import cos, sin, sqrt
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, combine, dot
 
 
-class Frame(NamedTuple):
-    """The columns of a rotation matrix."""
+class Rotation(NamedTuple):
+    """A rotation, as the three columns of its matrix."""
 
     x: Vector
     y: Vector
@@ -20,30 +20,30 @@ class Frame(NamedTuple):
     def to_local(self, vector: Sequence[Scalar]) -> Vector:
         return Vector(dot(axis, vector) for axis in self)
 
-    def __matmul__(self, other: Frame) -> Frame:
-        return Frame(*map(self.to_world, other))
+    def __matmul__(self, other: Rotation) -> Rotation:
+        return Rotation(*map(self.to_world, other))
 
-    def transposed(self) -> Frame:
-        return Frame(*map(Vector, zip(*self, strict=True)))
-
-
-IDENTITY = Frame(Vector((1.0, 0.0, 0.0)), Vector((0.0, 1.0, 0.0)), Vector((0.0, 0.0, 1.0)))
+    def transposed(self) -> Rotation:
+        return Rotation(*map(Vector, zip(*self, strict=True)))
 
 
-def frame_of(quaternion: Sequence[Scalar]) -> Frame:
+IDENTITY = Rotation(Vector((1.0, 0.0, 0.0)), Vector((0.0, 1.0, 0.0)), Vector((0.0, 0.0, 1.0)))
+
+
+def frame_of(quaternion: Sequence[Scalar]) -> Rotation:
     w, x, y, z = quaternion
     x2, y2, z2 = x + x, y + y, z + z
-    return Frame(
+    return Rotation(
         Vector((1 - y * y2 - z * z2, x * y2 + w * z2, x * z2 - w * y2)),
         Vector((x * y2 - w * z2, 1 - x * x2 - z * z2, y * z2 + w * x2)),
         Vector((x * z2 + w * y2, y * z2 - w * x2, 1 - x * x2 - y * y2)),
     )
 
 
-def turn_about(axis: Vector, angle: Scalar) -> Frame:
-    """Rodrigues' formula."""
+def turn_about(axis: Vector, angle: Scalar) -> Rotation:
+    """Return the rotation about a unit axis, by Rodrigues' formula."""
     parts = [(axis * along, unit - axis * along, axis.cross(unit)) for along, unit in zip(axis, IDENTITY, strict=True)]
-    return Frame(*(combine(turning, (cos(angle), sin(angle)), fixed) for fixed, *turning in parts))
+    return Rotation(*(combine(turning, (cos(angle), sin(angle)), fixed) for fixed, *turning in parts))
 
 
 def quaternion_product(a: Sequence[Scalar], b: Sequence[Scalar]) -> Vector:
@@ -52,6 +52,6 @@ def quaternion_product(a: Sequence[Scalar], b: Sequence[Scalar]) -> Vector:
 
 
 def quaternion_of(rotation: Vector) -> Vector:
-    """The turn about a vector by its length."""
+    """Return the quaternion that turns about a vector by its length."""
     angle = sqrt(dot(rotation, rotation, TINY))
     return Vector((cos(angle * 0.5), *(rotation * (sin(angle * 0.5) / angle))))

@@ -1,28 +1,14 @@
-"""The mass matrix and the bias forces: MuJoCo's `mj_crb` and `mj_rne`, and what `mj_setConst` derives from them."""
+"""The mass matrix and the bias forces: MuJoCo's `mj_crb` and `mj_rne`."""
 
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
 from toddle.lanes.values import Lane
-from toddle.physics.algebra import (
-    SPATIAL_ZERO,
-    ZERO,
-    Scalar,
-    Symmetric,
-    Vector,
-    combine,
-    dot,
-    multiply,
-    solve,
-    spatial,
-)
-from toddle.physics.kinematics import Pose, body_motions, kinematics, motion_at
-from toddle.physics.model import BALL, FREE, Model
-from toddle.physics.rotations import Frame
-
-_SLIDERS_ONLY = 2
-"""MuJoCo's `body_simple` for a lone body that can only slide."""
+from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Symmetric, Vector, combine, dot, multiply, spatial
+from toddle.physics.kinematics import Pose, body_motions
+from toddle.physics.model import BALL, FREE, LaneModel
+from toddle.physics.rotations import Rotation
 
 
 class Inertia(NamedTuple):
@@ -42,8 +28,8 @@ class Inertia(NamedTuple):
         return spatial(angular, motion.angular.cross(self.moment, motion.linear * self.mass))
 
 
-def body_inertia(m: Model, body: int, frame: Frame, centre: Vector) -> Inertia:
-    """About the origin, for a body in this frame whose centre of mass is at `centre`."""
+def body_inertia(m: LaneModel, body: int, frame: Rotation, centre: Vector) -> Inertia:
+    """Return the inertia about the origin of a body that has this frame, and its centre of mass at `centre`."""
     principal, mass, axes = m.body_inertia[body], m.body_mass[body], frame @ m.body_iframe[body]
     # The part that is the same about every axis need not be rotated. That leaves one axis of a capsule.
     if not any(isinstance(value, Lane) for value in principal):
@@ -63,11 +49,11 @@ def body_inertia(m: Model, body: int, frame: Frame, centre: Vector) -> Inertia:
     return Inertia(tensor, moment, mass)
 
 
-def body_inertias(m: Model, pose: Pose) -> list[Inertia]:
+def body_inertias(m: LaneModel, pose: Pose) -> list[Inertia]:
     return [body_inertia(m, body, pose.xmat[body], pose.point(body, m.body_ipos[body])) for body in range(m.nbody)]
 
 
-def mass_matrix(m: Model, pose: Pose, inertias: Sequence[Inertia]) -> Symmetric:
+def mass_matrix(m: LaneModel, pose: Pose, inertias: Sequence[Inertia]) -> Symmetric:
     composite, matrix = list(inertias), {}
     for body in range(m.nbody - 1, 0, -1):
         for i in m.dofs_of(body):
@@ -78,12 +64,12 @@ def mass_matrix(m: Model, pose: Pose, inertias: Sequence[Inertia]) -> Symmetric:
     return matrix
 
 
-def with_stored_inertias(m: Model, matrix: Symmetric) -> Symmetric:
+def with_stored_inertias(m: LaneModel, matrix: Symmetric) -> Symmetric:
     """MuJoCo takes the inertia of a lone body, such as a ball, from `dof_M0`, which only `mj_setConst` renews."""
     return matrix | {(i, j): m.dof_M0[i] if i == j else 0.0 for i, j in matrix if m.dof_simplenum[i]}
 
 
-def joint_forces(m: Model, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
+def joint_forces(m: LaneModel, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
     """The forces on the degrees of freedom, from a spatial force on each body."""
     totals = list(wrenches)
     for body in range(m.nbody - 1, 0, -1):
@@ -91,13 +77,13 @@ def joint_forces(m: Model, pose: Pose, wrenches: Sequence[Vector]) -> Vector:
     return Vector(dot(motion, totals[body]) for motion, body in zip(pose.cdof, m.dof_bodyid, strict=True))
 
 
-def bias_forces(m: Model, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
-    """Gravity, and the centrifugal and Coriolis forces."""
+def bias_forces(m: LaneModel, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
+    """Return the forces of gravity, and the centrifugal and Coriolis forces."""
     gravity = ZERO if m.disables("GRAVITY") else Vector(m.opt.gravity)
     velocities, accelerations, wrenches = body_motions(m, pose, qvel), [spatial(ZERO, -gravity)], [SPATIAL_ZERO]
     for body in range(1, m.nbody):
         velocity, acceleration = velocities[m.body_parentid[body]], accelerations[m.body_parentid[body]]
-        for dofs in _dof_groups(m, body):
+        for dofs in dof_groups(m, body):
             axes, rates = [pose.cdof[d] for d in dofs], [qvel[d] for d in dofs]
             added, spin = combine(axes, rates, SPATIAL_ZERO), velocity.angular
             linear = spin.cross(added.linear, velocity.linear.cross(added.angular, acceleration.linear))
@@ -110,8 +96,8 @@ def bias_forces(m: Model, pose: Pose, inertias: Sequence[Inertia], qvel: Sequenc
     return joint_forces(m, pose, wrenches)
 
 
-def _dof_groups(m: Model, body: int) -> list[range]:
-    """The degrees of freedom that move as one: each joint's, but a free joint's in two halves."""
+def dof_groups(m: LaneModel, body: int) -> list[range]:
+    """ConstraintGroup a body's degrees of freedom by joint. A free joint has one group to slide and one to turn."""
     groups = []
     for joint in m.joints_of(body):
         first, kind = m.jnt_dofadr[joint], m.jnt_type[joint]
@@ -119,26 +105,3 @@ def _dof_groups(m: Model, body: int) -> list[range]:
         if kind == FREE:
             groups.append(range(first + 3, first + 6))
     return groups
-
-
-def inverse_weights(m: Model) -> dict[str, list[Scalar]]:
-    """`body_invweight0` and `dof_invweight0`, which set how soft the constraints are, and `dof_M0`."""
-    pose = kinematics(m, m.qpos0)
-    matrix = mass_matrix(m, pose, body_inertias(m, pose))
-
-    def mean_response(rows: Sequence[Sequence[Scalar]]) -> Scalar:
-        return sum(dot(row, solve(matrix, row)) for row in rows) / len(rows)
-
-    bodies, dofs = [], []
-    for body in range(m.nbody):
-        centre, moving = pose.point(body, m.body_ipos[body]), m.dofs_moving(body)
-        columns = [motion_at(centre, pose.cdof[d]) if d in moving else SPATIAL_ZERO for d in range(m.nv)]
-        rows, groups = list(zip(*columns, strict=True)), _dof_groups(m, body)
-        if m.body_simple[body] == _SLIDERS_ONLY and groups:
-            bodies.append([1 / m.body_mass[body], 0.0])
-            dofs += [1 / m.body_mass[body]] * len(groups)
-            continue
-        bodies.append([mean_response(rows[3:]), mean_response(rows[:3])])
-        for group in groups:
-            dofs += [mean_response([[float(d == e) for e in range(m.nv)] for d in group])] * len(group)
-    return {"body_invweight0": bodies, "dof_invweight0": dofs, "dof_M0": [matrix[d, d] for d in range(m.nv)]}

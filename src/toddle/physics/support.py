@@ -10,28 +10,28 @@ import numpy as np
 from toddle.core.mujoco_library import OLDEST_MUJOCO, is_too_old
 from toddle.physics import allowed
 from toddle.physics.algebra import dot, is_zero, known
-from toddle.physics.collision import COLLIDERS, pairs
-from toddle.physics.model import FREE, HINGE, SLIDE, Model
+from toddle.physics.collision.driver import COLLIDERS, pairs
+from toddle.physics.model import FREE, HINGE, SLIDE, LaneModel
 
 _FEWEST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6
-"""With less, MuJoCo's answer depends on where its solver stops."""
+"""With fewer iterations or a looser tolerance, MuJoCo's answer depends on where its solver stops."""
 
 
 def obstacle(model: mujoco.MjModel) -> str | None:
-    """The first feature of the model that is not supported, in words that can follow "does not support"."""
+    """Name the model's first unsupported feature, in words that can follow "does not support"."""
     if is_too_old(mujoco):
         return f"MuJoCo {mujoco.__version__}, which is older than {OLDEST_MUJOCO}"
     reasons = (reason for check in (_fields, _options, _joints) for reason in check(model))
-    return next(reasons, None) or obstacle_in_numbers(Model(model))
+    return next(reasons, None) or obstacle_in_numbers(LaneModel(model))
 
 
-def obstacle_in_numbers(m: Model) -> str | None:
-    """As `obstacle`, for the checks that the `VARIABLE_FIELDS` can fail."""
+def obstacle_in_numbers(m: LaneModel) -> str | None:
+    """Name the first unsupported feature, among those that a change to the `VARIABLE_FIELDS` can bring."""
     failed = (feature for feature, where in hazards(m) if known(where))
     return next(chain(failed, _fluid(m), _contacts(m)), None)
 
 
-def hazards(m: Model) -> Iterator[tuple[str, Any]]:
+def hazards(m: LaneModel) -> Iterator[tuple[str, Any]]:
     """Features that are not supported, each with the lanes whose numbers have it."""
     for limited, (low, high), margin in zip(m.jnt_limited, m.jnt_range, m.jnt_margin, strict=True):
         if limited:
@@ -90,7 +90,7 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
         yield "a free body without limbs with the implicitfast integrator"
 
 
-def _fluid(m: Model) -> Iterator[str]:
+def _fluid(m: LaneModel) -> Iterator[str]:
     is_vacuum = is_zero(m.opt.density) and is_zero(m.opt.viscosity)
     if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST and not is_vacuum:
         yield "a fluid with the implicitfast integrator"
@@ -108,7 +108,7 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
         yield "an actuator with several controls, forces or states"
 
 
-def _contacts(m: Model) -> Iterator[str]:
+def _contacts(m: LaneModel) -> Iterator[str]:
     # A coincidence that holds in an arbitrary pose holds in all.
     data = mujoco.MjData(model := m.compiled)
     mujoco.mj_integratePos(model, data.qpos, np.random.default_rng(0).uniform(-1, 1, model.nv), 1)

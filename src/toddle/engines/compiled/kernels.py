@@ -12,7 +12,7 @@ from toddle.engines.compiled.episode import EpisodePrograms, Variant
 from toddle.engines.compiled.thread import simulated_episode, write_episode
 from toddle.engines.compiled.warp import THREADS, Warp, shared_floats
 from toddle.lanes.llvm.code import BIT, FLOAT, FLOATS, WORD, call
-from toddle.lanes.llvm.nvvm import NvvmScalars
+from toddle.lanes.llvm.vectors import NvvmScalars
 from toddle.policy.priors import QUANTILE_SHIFT
 from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Task

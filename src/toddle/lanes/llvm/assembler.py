@@ -7,7 +7,7 @@ from llvmlite import binding
 
 
 def host_features() -> binding.FeatureMap:
-    """With TODDLE_NO_AVX512=1 they are those of a CPU that has AVX2 at most, so that its speed can be measured."""
+    """Return this CPU's features. TODDLE_NO_AVX512=1 leaves AVX2 at most, so that its speed can be measured."""
     features = binding.get_host_cpu_features()
     if os.environ.get("TODDLE_NO_AVX512") == "1":
         features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})

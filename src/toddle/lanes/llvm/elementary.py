@@ -15,7 +15,7 @@ from toddle.lanes.operations import FLOAT32, FLOAT64
 from toddle.lanes.values import Lane, lane
 
 LARGEST_ANGLE = 1e4
-"""Past this, `sin`, `cos` and `wrap_angle` lose digits."""
+"""Past this angle, `sin`, `cos` and `wrap_angle` lose digits."""
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436026")
@@ -47,7 +47,7 @@ def _bits(x: Lane) -> Lane:
 
 
 def _reduce(x: Lane, period: Fraction) -> tuple[Lane, Lane]:
-    """`x` less its nearest multiple of `period`, and a whole number that ends in that multiple's bits."""
+    """Return `x` less its nearest multiple of `period`, and a whole number that ends in that multiple's bits."""
     rounder = 1.5 * 2 ** np.finfo(x.type).nmant  # a sum with this has no fraction, and counts in its low bits
     rounded = x * float(1 / period) + rounder
     multiple = rounded - rounder
@@ -63,7 +63,7 @@ def _flip_if_odd(x: Lane, multiple: Lane) -> Lane:
 
 
 def _sine_after(x: Lane, quarter_turns: int) -> Lane:
-    """In float64. Each series serves a quarter of the circle, which keeps the digits of results near zero."""
+    """Return a float64 sine, some quarter turns on. A series for each quarter keeps the digits of small results."""
     rest, quarters = _reduce(x, _PI / 2)
     square, quarters = rest * rest, quarters + quarter_turns
     sine = rest + rest * square * _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9)])
@@ -116,7 +116,7 @@ def tanh(x: Lane) -> Lane:
 
 
 def exp(x: Lane) -> Lane:
-    """Zero where the result would soon turn denormal, and slow."""
+    """The result is zero where it would soon turn denormal, and slow."""
     info = np.finfo(x.type)
     lowest, highest, terms = (-86.0, 89.0, 7) if x.type == FLOAT32 else (-707.0, 710.0, 14)
     rest, power = _reduce(clip(x, lowest, highest), _LOG_2)
@@ -126,7 +126,7 @@ def exp(x: Lane) -> Lane:
 
 
 def log(x: Lane) -> Lane:
-    """Takes denormal numbers for zero."""
+    """Denormal numbers count as zero."""
     info = np.finfo(x.type)
     # Mantissas start at sqrt(1/2), so that they lie on both sides of 1.
     root_half = int(x.type.type(0.5**0.5).view(_bits(x).type))

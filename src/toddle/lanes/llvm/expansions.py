@@ -26,7 +26,7 @@ MATHS_SYMBOLS = frozenset(
 
 
 def expanded(program: Program, but: Collection[str] = ()) -> Program:
-    """The program with each such operation written out, but for those that are named."""
+    """Return the program with each such operation written out, except the operations named in `but`."""
     expansions = {name: expansion for name, expansion in _EXPANSIONS.items() if name not in but}
     return Program.trace(lambda *inputs: call(program, inputs, expansions), program.input_types)
 
@@ -58,7 +58,7 @@ def _whole_division(a: Lane, b: Lane) -> tuple[Lane, Lane]:
 
 
 def _fmod(a: Lane, b: Lane) -> Lane:
-    """Exact, with the sign of `a`."""
+    """Return the exact remainder, with the sign of `a`."""
     if a.type.kind != "f":
         return _whole_division(a, b)[1]
     size, period = abs(a), abs(b)

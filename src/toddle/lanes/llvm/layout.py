@@ -21,7 +21,7 @@ from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL, FLOAT32, INT32
 
 CACHE_LINE = 16
-"""In floats."""
+"""The size of a cache line, in floats."""
 _TAKES_A_TABLE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -35,7 +35,7 @@ def aligned_zeros(*shape: int) -> Floats:
 
 @dataclass(frozen=True)
 class Layout:
-    """Values of these types, one after another."""
+    """The rows of a table that holds values of these types, one after another."""
 
     types: tuple[np.dtype, ...]
 

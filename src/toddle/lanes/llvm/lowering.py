@@ -14,7 +14,7 @@ from toddle.lanes.llvm.code import index, repeat
 from toddle.lanes.llvm.expansions import expanded
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL, DERIVED_FUNCTIONS, FLOAT32
-from toddle.lanes.program import Body, Instruction, Program
+from toddle.lanes.program import InnerProgram, Instruction, Program
 from toddle.lanes.values import Lane
 
 _OF_FLOATS = {"add": "fadd", "subtract": "fsub"}
@@ -162,7 +162,7 @@ class _Lowering:
             name = "trunc" if not wider else "sext" if given.kind == "i" else "zext"
         return getattr(self._builder, name)(value, vectors.type(wanted))
 
-    def _when(self, body: Body, condition: ir.Value, *operands: ir.Value) -> list[ir.Value]:
+    def _when(self, body: InnerProgram, condition: ir.Value, *operands: ir.Value) -> list[ir.Value]:
         builder, count = self._builder, len(body.program.outputs)
         before = builder.block
         with builder.if_then(self._vectors.any(condition), likely=None if body.usual_turns else False):
@@ -175,7 +175,7 @@ class _Lowering:
             merge.add_incoming(old, before)
         return merges
 
-    def _loop(self, body: Body, operands: list[ir.Value]) -> list[ir.Value]:
+    def _loop(self, body: InnerProgram, operands: list[ir.Value]) -> list[ir.Value]:
         vectors, builder, program = self._vectors, self._builder, body.program
         count, test = len(program.outputs) - 1, program.instructions[program.outputs[-1]]
         counted = test.operation == "constant" and bool(test.detail)

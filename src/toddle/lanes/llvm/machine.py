@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from toddle.core.errors import RunError
 from toddle.lanes.cache import cached, encoded
-from toddle.lanes.control import Table
+from toddle.lanes.control import LookupTable
 from toddle.lanes.llvm import assembler
 from toddle.lanes.llvm.code import FLOATS, INDEX
 from toddle.lanes.llvm.layout import CACHE_LINE, Layout, Stored
@@ -25,7 +25,7 @@ from toddle.lanes.operations import FLOAT32
 from toddle.lanes.program import Program
 
 _LONGEST_QUICK_SOURCE = 400_000
-"""Characters that LLVM compiles in about half a second. It cannot hear Ctrl-C, so more go to a process of their own."""
+"""LLVM compiles this many characters in half a second. It cannot hear Ctrl-C, so longer texts get their own process."""
 
 
 @cache
@@ -48,10 +48,10 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
 class _Module(ir.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.links: dict[Table | MachineCode, ir.GlobalVariable] = {}
+        self.links: dict[LookupTable | MachineCode, ir.GlobalVariable] = {}
         """The tables and functions that the code uses, each with the variable that will hold its address."""
 
-    def link(self, target: Table | MachineCode) -> ir.GlobalVariable:
+    def link(self, target: LookupTable | MachineCode) -> ir.GlobalVariable:
         """Return the variable that is given the target's address on loading. Code that is kept can hold no address."""
         if target not in self.links:
             self.links[target] = variable = ir.GlobalVariable(self, INDEX, f"link{len(self.links)}")
@@ -77,7 +77,7 @@ class Function:
 class MachineCode:
     """A compiled function. Its address is good for as long as this object lives."""
 
-    def __init__(self, code: bytes, links: Sequence[Table | MachineCode] = ()) -> None:
+    def __init__(self, code: bytes, links: Sequence[LookupTable | MachineCode] = ()) -> None:
         """Load an object file. What it links to is kept alive with it."""
         self._links = links
         if missing := missing_symbols(undefined_symbols(code)):
@@ -112,7 +112,7 @@ def _assemble(source: str) -> bytes:
 
 
 @lru_cache(maxsize=64)
-def _compile(source: str, links: tuple[Table | MachineCode, ...]) -> MachineCode:
+def _compile(source: str, links: tuple[LookupTable | MachineCode, ...]) -> MachineCode:
     return MachineCode(_object_code(source), links)
 
 

@@ -19,13 +19,13 @@ class MissingSymbolError(RunError):
 
 
 def undefined_symbols(code: bytes) -> list[str]:
-    """Their names in C, from a 64-bit, little-endian object file."""
+    """List the C names of the symbols that a 64-bit, little-endian object file needs."""
     starts = _elf_names(code) if code.startswith(b"\x7fELF") else _mach_o_names(code)
     return sorted({code[start : code.index(0, start)].decode() for start in starts} - {"", _MADE_BY_THE_LINKER})
 
 
 def _elf_names(code: bytes) -> Iterator[int]:
-    """Where each name starts."""
+    """Yield where the name of each undefined symbol starts."""
     first, count = struct.unpack_from("<40xQ12xH", code)
     sections = list(struct.iter_unpack("<4xI16xQQI20x", code[first : first + 64 * count]))
     for kind, start, size, link in sections:
@@ -35,7 +35,7 @@ def _elf_names(code: bytes) -> Iterator[int]:
 
 
 def _mach_o_names(code: bytes) -> Iterator[int]:
-    """Where each name starts, after the underscore that Mach-O puts before it."""
+    """Yield where the name of each undefined symbol starts, after the underscore that Mach-O puts before it."""
     (commands,), place = struct.unpack_from("<16xI", code), 32
     for _ in range(commands):
         command, size = struct.unpack_from("<II", code, place)

@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from toddle.core.errors import InputError
-from toddle.lanes.control import Table
+from toddle.lanes.control import LookupTable
 from toddle.lanes.llvm.code import BIT, FLOAT, INDEX, WORD, call, fold, offset
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
@@ -45,7 +45,7 @@ class Vectors:
         return _Splat(self.type(dtype), scalar) if self.width > 1 else scalar
 
     def load(self, floats: ir.Value, at: int | ir.Value = 0, dtype: np.dtype = FLOAT32) -> ir.Value:
-        """One value a lane, from `floats[at]` on. A truth takes 32 bits."""
+        """Load one value for each lane, from `floats[at]` on. A boolean takes 32 bits."""
         if dtype == BOOL:
             return self.builder.icmp_signed("!=", self.load(floats, at, INT32), self.constant(0, INT32))
         builder, kind = self.builder, self.type(dtype)
@@ -58,14 +58,14 @@ class Vectors:
         builder.store(value, builder.bitcast(offset(builder, floats, at), value.type.as_pointer()), align=4)
 
     def bits(self, truths: ir.Value) -> ir.Value:
-        """A bit for each lane, as one 64-bit number."""
+        """Pack a bit for each lane into one 64-bit number."""
         return self.builder.zext(self.builder.bitcast(truths, ir.IntType(self.width)), INDEX)
 
     def any(self, truths: ir.Value) -> ir.Value:
         return truths if self.width == 1 else self.builder.icmp_unsigned("!=", self.bits(truths), INDEX(0))
 
     def intrinsic(self, name: str, *operands: ir.Value) -> ir.Value:
-        """One of LLVM's portable functions of floats."""
+        """Call one of LLVM's portable functions of floats."""
         bits = 32 if operands[0].type == self.type(FLOAT32) else 64
         full_name = f"llvm.{name}.{f'v{self.width}' * (self.width > 1)}f{bits}"
         return call(self.builder, full_name, operands[0].type, *operands)
@@ -87,7 +87,7 @@ class Vectors:
         return self.intrinsic("sqrt", x)
 
     def library_call(self, name: str, dtype: np.dtype, *operands: ir.Value) -> ir.Value:
-        """A function of C's maths library, a lane at a time."""
+        """Call a function of C's maths library, a lane at a time."""
         builder, name = self.builder, name + "f" * (dtype == FLOAT32)
         if self.width == 1:
             return call(builder, name, element_type(dtype), *operands)
@@ -98,7 +98,7 @@ class Vectors:
 
         return fold(builder, range(self.width), [operands[0]], one_lane)[0]
 
-    def lookup(self, table: Table, places: ir.Value) -> ir.Value:
+    def lookup(self, table: LookupTable, places: ir.Value) -> ir.Value:
         """Read the table where it lies."""
         builder, dtype = self.builder, table.entries.dtype
         distances = builder.mul(builder.zext(places, self.type(INT64)), self.constant(dtype.itemsize, INT64))
@@ -112,3 +112,55 @@ class Vectors:
         pointers = builder.inttoptr(addresses, ir.VectorType(pointer, self.width))
         everywhere, unused = self.constant(True, BOOL), self.constant(0, dtype)
         return call(builder, name, self.type(dtype), pointers, WORD(dtype.itemsize), everywhere, unused)
+
+
+_GLOBAL_SPACE = 1
+
+
+class NvvmScalars(Vectors):
+    """One thread of an NVIDIA GPU, whose functions come from libdevice and whose tables go into the code.
+
+    A plain product might be fused with a sum, and a plain quotient or root loosened, so each names its rounding.
+    """
+
+    def end_block(self) -> None:
+        """NVIDIA's compiler gains nothing from shorter blocks."""
+
+    def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
+        return self._rounded("mul", a, b)
+
+    def divide(self, a: ir.Value, b: ir.Value, fast: bool) -> ir.Value:
+        # The quick one is two instructions, which saves a fifth of a tanh. It takes a divisor past 2**126 for infinite.
+        return self._libdevice("fast_fdividef", a, b) if fast and a.type == FLOAT else self._rounded("div", a, b)
+
+    def sqrt(self, x: ir.Value, fast: bool) -> ir.Value:
+        return self.intrinsic("sqrt", x) if fast else self._rounded("sqrt", x)
+
+    def intrinsic(self, name: str, *operands: ir.Value) -> ir.Value:
+        if name in ("fmuladd", "fma", "sqrt"):
+            return super().intrinsic(name, *operands)
+        return self._libdevice(name + "f" * (operands[0].type == FLOAT), *operands)
+
+    def library_call(self, name: str, dtype: np.dtype, *operands: ir.Value) -> ir.Value:
+        if dtype != FLOAT32:
+            return self._libdevice(name, *operands)
+        # Under `fastmath` the float32 functions are rough, and the float64 ones are not.
+        wide = [self.builder.fpext(operand, ir.DoubleType()) for operand in operands]
+        return self.builder.fptrunc(self._libdevice(name, *wide), FLOAT)
+
+    def lookup(self, table: LookupTable, places: ir.Value) -> ir.Value:
+        builder, name, data = self.builder, f"table{id(table)}", bytearray(table.entries.tobytes())
+        if (stored := builder.module.globals.get(name)) is None:
+            kind = ir.ArrayType(ir.IntType(8), len(data))
+            stored = ir.GlobalVariable(builder.module, kind, name, _GLOBAL_SPACE)
+            stored.linkage, stored.align, stored.global_constant = "internal", 8, True
+            stored.initializer = ir.Constant(kind, data)
+        element = element_type(table.entries.dtype)
+        entries = builder.bitcast(stored, element.as_pointer(_GLOBAL_SPACE))
+        return builder.load(builder.gep(entries, [places], source_etype=element), typ=element)
+
+    def _rounded(self, name: str, *operands: ir.Value) -> ir.Value:
+        return self._libdevice(f"{'f' if operands[0].type == FLOAT else 'd'}{name}_rn", *operands)
+
+    def _libdevice(self, name: str, *operands: ir.Value) -> ir.Value:
+        return call(self.builder, f"__nv_{name}", operands[0].type, *operands)

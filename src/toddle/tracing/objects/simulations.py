@@ -26,17 +26,17 @@ _NOT_COMPUTED = "it reads MuJoCo's {}, which compiled physics does not compute"
 _NAMING = frozenset(("body", "joint", "site", "geom", "actuator", "tendon", "key", "keyframe", "sensor", "camera"))
 _LOOK_UPS = frozenset(("mj_name2id", "mj_id2name"))
 _ABOUT_CENTRE_OF_MASS = ("subtree_com", "cinert", "cdof", "cvel", "cfrc_ext")
-"""MuJoCo gets these wrong while its sums of the masses are out of date."""
+"""MuJoCo gets these fields wrong while its sums of the masses are out of date."""
 
 
 def is_mujocos(value: Any) -> bool:
-    """Whether it is a model, its data, a part of either, or one of MuJoCo's compiled functions."""
+    """Whether the value is a model, its data, a part of either, or one of MuJoCo's compiled functions."""
     home = getattr(value if callable(value) and not isinstance(value, type) else type(value), "__module__", None)
     return isinstance(home, str) and home.startswith(("mujoco._structs", "mujoco._functions"))
 
 
 class Named:
-    """What `data.body` and its like give, or what they give when called: a part of the model or of its data."""
+    """An accessor such as `data.body`, or the part of the model or of its data that calling one returns."""
 
     def __init__(self, whole: Any, real: Any) -> None:
         self.whole, self.real = whole, real
@@ -63,7 +63,7 @@ def read_field(trace: Trace, owner: Any, name: str) -> Any:
 
 
 def _view(whole: Any, fields: Iterable[str], found: Any) -> np.ndarray | None:
-    """The array as a view of the field that holds its numbers, so that a write to either reaches both."""
+    """Return the array as a view of the field that holds its numbers, so that a write to either reaches both."""
     for field in fields if type(found) is np.ndarray else ():
         array = getattr(whole, field)
         if found is array:
@@ -74,7 +74,7 @@ def _view(whole: Any, fields: Iterable[str], found: Any) -> np.ndarray | None:
 
 
 def _of_model(trace: Trace, model: Any, real: Any, name: str) -> Any:
-    """`model` may also be its `opt`, or another of its parts."""
+    """Read a field of the model. `model` may also be its `opt`, or another of its parts."""
     from toddle.physics import RENEWED
 
     found: Any = getattr(real, name, ABSENT)
@@ -108,14 +108,14 @@ def _fields_in_use(model: Any) -> list[str]:
 
 @lru_cache(maxsize=2)
 def _physics(model: Any, numbers: bytes) -> Physics:
-    """`numbers` keeps apart the states of a model that real resets change."""
+    """Return the model's physics. `numbers` keeps apart the states of a model that real resets change."""
     from toddle.physics import Physics
 
     return Physics(model)
 
 
 def _varied_physics(trace: Trace, model: Any) -> Physics:
-    """The physics with what the episode has written to the model.
+    """Return the physics with what the episode has written to the model.
 
     It reads every field that a step uses through the trace, so that a pool of real resets watches them all.
     """
@@ -153,7 +153,7 @@ def _check_sums_of_masses(trace: Trace, model: Any, name: str) -> None:
 
 
 def _set_constants(trace: Trace, model: Any, data: Any) -> None:
-    """As `mj_setConst`, which works in `data` and leaves the springs' resting pose there."""
+    """Stand in for `mj_setConst`, which works in `data` and leaves the springs' resting pose there."""
     from toddle.physics import INPUT_FIELDS
 
     for name, values in _varied_physics(trace, model).constants().items():
@@ -199,7 +199,7 @@ def _fields(trace: Trace, data: Any) -> dict[str, np.ndarray]:
 
 
 class _LastPass:
-    """All that the physics gave, some of which only a later call of MuJoCo's reads."""
+    """All the fields that the physics returned, some of which only a later call of MuJoCo's reads."""
 
     def __init__(self, fields: dict[str, np.ndarray]) -> None:
         self.fields = fields

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes.control import Table, lookup
+from toddle.lanes.control import LookupTable, lookup
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.paths.budget import charge
@@ -159,6 +159,6 @@ def read_table(entries: np.ndarray, index: Lane) -> Lane:
 
 
 @lru_cache(maxsize=256)
-def _table(data: bytes, dtype: np.dtype) -> Table:
+def _table(data: bytes, dtype: np.dtype) -> LookupTable:
     """Equal tables become one object, so that equal look-ups become one node."""
-    return Table(np.frombuffer(data, dtype))
+    return LookupTable(np.frombuffer(data, dtype))

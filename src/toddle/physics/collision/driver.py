@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import mujoco
 
 from toddle.lanes import minimum, sqrt, where
-from toddle.physics import collision_primitive as primitive
 from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, known
-from toddle.physics.bounds import spheres_meet, surely_bounded, trees_meet
-from toddle.physics.collision_box import box_box, box_separation
-from toddle.physics.collision_primitive import APART, Contact, Shape
+from toddle.physics.collision import primitive
+from toddle.physics.collision.bounds import spheres_meet, surely_bounded, trees_meet
+from toddle.physics.collision.box import box_box, box_separation
+from toddle.physics.collision.primitive import APART, Contact, Shape
 from toddle.physics.kinematics import Pose
-from toddle.physics.model import FREE, SLIDE, Model
+from toddle.physics.model import FREE, SLIDE, LaneModel
 from toddle.physics.rotations import IDENTITY
 
 COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
@@ -50,10 +50,10 @@ class Pair(NamedTuple):
     softness: tuple[Scalar, ...]
     """`solref`, and then `solimp`."""
     friction: list[Scalar]
-    """For each of the `dim - 1` directions of friction."""
+    """The coefficient for each of the `dim - 1` directions of friction."""
 
 
-def pairs(m: Model) -> list[Pair]:
+def pairs(m: LaneModel) -> list[Pair]:
     if m.disables("CONTACT") or m.disables("CONSTRAINT"):
         return []
     listed = list(zip(m.pair_geom1, m.pair_geom2, strict=True))
@@ -66,8 +66,8 @@ def pairs(m: Model) -> list[Pair]:
     return [pair for pair in found if pair.kinds[0] == "plane" or _within_reach(m, pair)]
 
 
-def _within_reach(m: Model, pair: Pair) -> bool:
-    """False if no pose brings the geoms together, as with a cart's wheels."""
+def _within_reach(m: LaneModel, pair: Pair) -> bool:
+    """Whether some pose may bring the geoms together. None does with a cart's wheels, for example."""
     chains = [_bodies_up_from(m, body) for body in pair.bodies]
     (a, a_radius), (b, b_radius) = (
         _swept_sphere(m, geom, [body for body in chain if body not in other])
@@ -80,11 +80,11 @@ def _distance(a: Vector, b: Sequence[Scalar]) -> Scalar:
     return sqrt(dot(a - b, a - b))
 
 
-def _bodies_up_from(m: Model, body: int) -> list[int]:
+def _bodies_up_from(m: LaneModel, body: int) -> list[int]:
     return [body, *_bodies_up_from(m, m.body_parentid[body])] if body else []
 
 
-def _swept_sphere(m: Model, geom: int, bodies: list[int]) -> tuple[Vector, Scalar]:
+def _swept_sphere(m: LaneModel, geom: int, bodies: list[int]) -> tuple[Vector, Scalar]:
     """The centre and radius of a sphere that holds the geom however these bodies move, in the frame above the last."""
     centre, radius = Vector(m.geom_pos[geom]), m.geom_rbound[geom]
     for body in bodies:
@@ -95,7 +95,7 @@ def _swept_sphere(m: Model, geom: int, bodies: list[int]) -> tuple[Vector, Scala
     return centre, radius
 
 
-def _may_touch(m: Model, a: int, b: int) -> bool:
+def _may_touch(m: LaneModel, a: int, b: int) -> bool:
     first, second = m.geom_bodyid[a], m.geom_bodyid[b]
     low, high = sorted((m.body_weldid[first], m.body_weldid[second]))
     adjacent = low != 0 and m.body_weldid[m.body_parentid[high]] == low and not m.disables("FILTERPARENT")
@@ -103,7 +103,7 @@ def _may_touch(m: Model, a: int, b: int) -> bool:
     return bool(compatible) and low != high and not adjacent and (first << 16) + second not in m.exclude_signature
 
 
-def _mixed_pair(m: Model, geoms: tuple[int, int]) -> Pair:
+def _mixed_pair(m: LaneModel, geoms: tuple[int, int]) -> Pair:
     """The geom of higher priority decides. Between equals, the parameters are mixed."""
     ranked = [geom for geom in geoms if m.geom_priority[geom] == max(m.geom_priority[other] for other in geoms)]
     a, b = ranked[0], ranked[-1]
@@ -117,7 +117,7 @@ def _mixed_pair(m: Model, geoms: tuple[int, int]) -> Pair:
 
 
 def _pair(
-    m: Model,
+    m: LaneModel,
     geoms: Any,
     is_listed: bool,
     dim: int,
@@ -134,21 +134,21 @@ def _pair(
     return Pair(geoms, bodies, (first, second), dim, margin, margin + gap, is_listed, (*solref, *solimp), friction)
 
 
-def shape_of(m: Model, pose: Pose, geom: int, origin: Vector) -> Shape:
+def shape_of(m: LaneModel, pose: Pose, geom: int, origin: Vector) -> Shape:
     body = m.geom_bodyid[geom]
     pos = pose.point(body, m.geom_pos[geom]) + (pose.origin[body] - origin)
     return Shape(pos, pose.xmat[body] @ m.geom_frame[geom], m.geom_size[geom])
 
 
-def is_near(m: Model, pair: Pair, first: Shape, second: Shape) -> Any:
-    """A quick test, which is true at least wherever the pair touches."""
+def is_near(m: LaneModel, pair: Pair, first: Shape, second: Shape) -> Any:
+    """Test quickly whether the pair may touch. The result is true at least wherever it does."""
     if pair.kinds == ("box", "box"):
         return box_separation(first, second) < pair.margin
     return spheres_meet(m, pair.geoms, (first, second), pair.reach)
 
 
-def contacts(m: Model, pair: Pair, *shapes: Shape) -> list[Contact]:
-    """The pair's points of contact, but for those that MuJoCo's bounding volumes hide."""
+def contacts(m: LaneModel, pair: Pair, *shapes: Shape) -> list[Contact]:
+    """Return the pair's points of contact, without those that MuJoCo's bounding volumes hide."""
     found = COLLIDERS[pair.kinds](*shapes)
     if all(surely_bounded(m, geom) for geom in pair.geoms):
         return found

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toddle.lanes import clip, sqrt, where
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose, combine, dot, sign_of
-from toddle.physics.rotations import IDENTITY, Frame
+from toddle.physics.rotations import IDENTITY, Rotation
 
 APART = 1e10
 """The distance of a point that does not exist."""
@@ -14,18 +14,18 @@ APART = 1e10
 
 class Shape(NamedTuple):
     pos: Vector
-    frame: Frame
+    frame: Rotation
     size: Sequence[Scalar]
 
 
 class Contact(NamedTuple):
     dist: Scalar
     pos: Vector
-    """Halfway between the two surfaces."""
+    """The point halfway between the two surfaces."""
     normal: Vector
-    """From the first shape to the second."""
+    """The normal points from the first shape to the second."""
     tangent: Vector = ZERO
-    """What the first direction of friction follows, if anything."""
+    """The vector that the first direction of friction follows, or zero if it is free."""
 
 
 def _above(plane: Shape, point: Vector, radius: Scalar = 0.0) -> Contact:
@@ -50,7 +50,7 @@ def plane_ellipsoid(plane: Shape, ellipsoid: Shape) -> list[Contact]:
 
 
 def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Contact]:
-    """The lowest point of each rim, and two more that make a triangle on the lower rim."""
+    """A cylinder may touch at the lowest point of each rim, and at two more that make a triangle on the lower rim."""
     (radius, half, _), frame = cylinder.size, cylinder.frame
     x, y, z = frame.to_local(plane.frame.z)
     slope = sqrt(x * x + y * y + TINY)
@@ -62,14 +62,14 @@ def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Contact]:
 
 
 def plane_box(plane: Shape, box: Shape) -> list[Contact]:
-    """The lower end of each of the four diagonals."""
+    """A box may touch a plane at the lower end of each of its four diagonals."""
     x, y, z = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
     diagonals = z + x + y, z + x - y, z - x + y, z - x - y
     return [_above(plane, box.pos - diagonal * sign_of(dot(diagonal, plane.frame.z))) for diagonal in diagonals]
 
 
 def _between(first: Shape, start: Vector, second: Shape, end: Vector) -> list[Contact]:
-    """Two spheres with the shapes' radii, at `start` and `end`."""
+    """Return the contact of two spheres with the shapes' radii, at `start` and `end`."""
     gap = end - start
     length = sqrt(dot(gap, gap, TINY))
     dist, normal = length - (first.size[0] + second.size[0]), gap * (1 / length)

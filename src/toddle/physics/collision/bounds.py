@@ -13,9 +13,9 @@ import mujoco
 
 from toddle.lanes import sqrt, where
 from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, dot, known
-from toddle.physics.collision_primitive import Shape
-from toddle.physics.model import Model, corners
-from toddle.physics.rotations import Frame
+from toddle.physics.collision.primitive import Shape
+from toddle.physics.model import LaneModel, corners
+from toddle.physics.rotations import Rotation
 
 Corners = tuple[Vector, Vector]
 """A box's lowest and highest corner. float32 could not tell a plane's height from its box's centre and size."""
@@ -23,13 +23,13 @@ Corners = tuple[Vector, Vector]
 
 class Volume(NamedTuple):
     pos: Vector
-    frame: Frame
+    frame: Rotation
     corners: Corners
     is_endless: bool
 
 
-def own_bounds(m: Model, geom: int) -> tuple[Scalar, list[Scalar]]:
-    """`geom_rbound` and `geom_aabb`, for the geom's present size."""
+def own_bounds(m: LaneModel, geom: int) -> tuple[Scalar, list[Scalar]]:
+    """Return `geom_rbound` and `geom_aabb` for the geom's present size."""
     x, y, z = m.geom_size[geom]
     match m.shape_name(geom):
         case "sphere":
@@ -45,8 +45,8 @@ def own_bounds(m: Model, geom: int) -> tuple[Scalar, list[Scalar]]:
     return m.geom_rbound[geom], m.geom_aabb[geom]
 
 
-def fitted_tree(m: Model) -> list[list[Scalar]]:
-    """`bvh_aabb`, fitted to the present geoms. `mj_setConst` keeps each tree's shape."""
+def fitted_tree(m: LaneModel) -> list[list[Scalar]]:
+    """Return `bvh_aabb`, fitted to the present geoms. `mj_setConst` keeps each tree's shape."""
     boxes = list(m.bvh_aabb)
 
     def fit(root: int, node: int) -> Corners:
@@ -64,7 +64,7 @@ def fitted_tree(m: Model) -> list[list[Scalar]]:
     return boxes
 
 
-def surely_bounded(m: Model, geom: int) -> bool:
+def surely_bounded(m: LaneModel, geom: int) -> bool:
     """Whether all the geom's volumes hold it, in every lane."""
     if m.is_current:
         return True
@@ -76,13 +76,13 @@ def surely_bounded(m: Model, geom: int) -> bool:
     return all(known(excess < slack) for excess in (radius - m.geom_rbound[geom], *excesses))
 
 
-def spheres_meet(m: Model, geoms: Sequence[int], shapes: Sequence[Shape], margin: Scalar) -> Any:
-    """MuJoCo's `mj_filterSphere`."""
+def spheres_meet(m: LaneModel, geoms: Sequence[int], shapes: Sequence[Shape], margin: Scalar) -> Any:
+    """Whether the geoms' bounding spheres meet, as in MuJoCo's `mj_filterSphere`."""
     reach, gap = sum(m.geom_rbound[geom] for geom in geoms) + margin, shapes[1].pos - shapes[0].pos
     return dot(gap, shapes[0].frame.z) < reach if m.shape_name(geoms[0]) == "plane" else dot(gap, gap) < reach**2
 
 
-def trees_meet(m: Model, geoms: Sequence[int], shapes: Sequence[Shape], margin: Scalar) -> Any:
+def trees_meet(m: LaneModel, geoms: Sequence[int], shapes: Sequence[Shape], margin: Scalar) -> Any:
     """Whether MuJoCo's descent through two bodies' trees of boxes reaches these geoms."""
     bodies, paths = [m.geom_bodyid[geom] for geom in geoms], [_path(m, geom) for geom in geoms]
     if m.disables("MIDPHASE") or not all(paths) or all(m.body_geomnum[body] == 1 for body in bodies):
@@ -114,13 +114,13 @@ def trees_meet(m: Model, geoms: Sequence[int], shapes: Sequence[Shape], margin: 
 
 
 def _priority(volume: Volume) -> Scalar:
-    """MuJoCo opens the box for which this is larger."""
+    """Of two boxes, MuJoCo opens the one whose priority is larger."""
     x, y, z = volume.corners[0]
     return x * y + y * z + z * x
 
 
 def _boxes_meet(first: Volume, second: Volume, margin: Scalar) -> Any:
-    """MuJoCo's `mj_collideOBB`, which tries only the faces' normals."""
+    """Whether two boxes meet by MuJoCo's `mj_collideOBB`, which tries only the faces' normals."""
     tests = []
     for own, other in ((first, second), (second, first)):
         if not other.is_endless:
@@ -129,14 +129,14 @@ def _boxes_meet(first: Volume, second: Volume, margin: Scalar) -> Any:
     return reduce(and_, tests, True)
 
 
-def _seen_from(origin: Vector, axes: Frame, pos: Vector, frame: Frame, box: Corners) -> Corners:
-    """The smallest box along `axes` that holds this one."""
+def _seen_from(origin: Vector, axes: Rotation, pos: Vector, frame: Rotation, box: Corners) -> Corners:
+    """The smallest box along `axes` that holds the given box."""
     centre = axes.to_local(frame.to_world((box[1] + box[0]) * 0.5, pos - origin))
     half = [dot(map(abs, frame.to_local(axis)), (box[1] - box[0]) * 0.5) for axis in axes]
     return centre - half, centre + half
 
 
-def _in_inertial_frame(m: Model, geom: int) -> Corners:
+def _in_inertial_frame(m: LaneModel, geom: int) -> Corners:
     body, box = m.geom_bodyid[geom], corners(own_bounds(m, geom)[1])
     return _seen_from(Vector(m.body_ipos[body]), m.body_iframe[body], Vector(m.geom_pos[geom]), m.geom_frame[geom], box)
 
@@ -145,11 +145,11 @@ def _highest(points: Sequence[Vector]) -> Vector:
     return Vector(reduce(at_least, values) for values in zip(*points, strict=True))
 
 
-def _children(m: Model, root: int, node: int) -> list[int]:
+def _children(m: LaneModel, root: int, node: int) -> list[int]:
     return [root + child for child in m.compiled.bvh_child[node].tolist() if child >= 0]
 
 
-def _path(m: Model, geom: int) -> list[int]:
+def _path(m: LaneModel, geom: int) -> list[int]:
     """The nodes from the root of the body's tree down to the geom. A geom that cannot collide has none."""
     root = m.body_bvhadr[m.geom_bodyid[geom]]
 

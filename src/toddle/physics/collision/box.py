@@ -6,8 +6,8 @@ from typing import Any
 from toddle.lanes import sqrt, where
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose, combine, dot, sign_of
 from toddle.physics.blocks import leaves, rebuilt
-from toddle.physics.collision_primitive import APART, Contact, Shape, nearest_on_segments
-from toddle.physics.rotations import IDENTITY, Frame
+from toddle.physics.collision.primitive import APART, Contact, Shape, nearest_on_segments
+from toddle.physics.rotations import IDENTITY, Rotation
 
 _CORNERS = ((1.0, 1.0), (-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0))
 _PARALLEL = 1e-7
@@ -17,11 +17,13 @@ _SAME_AXIS, _FACE_PREFERENCE = 0.99, 0.05
 
 
 def _seen_from(viewer: Shape, box: Shape) -> Shape:
-    return Shape(viewer.frame.to_local(box.pos - viewer.pos), Frame(*map(viewer.frame.to_local, box.frame)), box.size)
+    return Shape(
+        viewer.frame.to_local(box.pos - viewer.pos), Rotation(*map(viewer.frame.to_local, box.frame)), box.size
+    )
 
 
 def _best(options: Sequence[tuple[Scalar, Any]]) -> tuple[Scalar, Any]:
-    """The first of the options that have the highest score."""
+    """Return the first option that has the highest score."""
     best = options[0]
     for option in options[1:]:
         best = rebuilt(best, iter(choose(option[0] > best[0], leaves(option), leaves(best))))
@@ -29,9 +31,9 @@ def _best(options: Sequence[tuple[Scalar, Any]]) -> tuple[Scalar, Any]:
 
 
 def _rolled(box: Shape, last: int) -> Shape:
-    """The same box, with its axes renamed so that this one is z."""
+    """Return the same box, with its axes renamed so that axis `last` is z."""
     order = (last - 2, last - 1, last)
-    return Shape(box.pos, Frame(*(box.frame[i] for i in order)), [box.size[i] for i in order])
+    return Shape(box.pos, Rotation(*(box.frame[i] for i in order)), [box.size[i] for i in order])
 
 
 def _face_separations(box: Shape, other: Shape) -> list[Scalar]:
@@ -40,7 +42,7 @@ def _face_separations(box: Shape, other: Shape) -> list[Scalar]:
 
 
 def box_separation(first: Shape, second: Shape) -> Scalar:
-    """A lower bound on the distance."""
+    """Return a lower bound on the distance between two boxes."""
     return _best([(gap, ()) for gap in _face_separations(first, second) + _face_separations(second, first)])[0]
 
 
@@ -92,7 +94,7 @@ def _crossing_edges(first: Shape, second: Shape) -> tuple[Scalar, Contact]:
 
 
 def _overlap(size: Sequence[Scalar], box: Shape) -> list[tuple[Any, Vector]]:
-    """The corners of what lies of a box's lowest face over a rectangle at z = 0, and whether each exists."""
+    """Clip a box's lowest face to a rectangle at z = 0. Return each possible corner, and whether it exists."""
     _, box = _best([(abs(box.frame[i][2]), _rolled(box, i)) for i in range(3)])
     u, v, w = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
     centre = box.pos - w * sign_of(w[2])

@@ -1,0 +1,1 @@
+"""Finding where geoms touch."""
