@@ -49,7 +49,7 @@ class Copier:
     sightings: dict[int, list[tuple[Location, type, Lane]]] = field(default_factory=lambda: defaultdict(list))
     """For each object, the locations that hold it, each with its type and with where it is held."""
     borrowed: set[int] = field(default_factory=set)
-    """Those of them that are views of memory which outlasts the episode."""
+    """The objects that are views of memory which outlasts the episode."""
     most_items: int | None = None
     """A longer list keeps its length, and loses its last items."""
 
@@ -63,14 +63,15 @@ class Copier:
         held = lane(True, BOOL) if held is None else held
 
         def part(inner: Any, present: Any = True) -> Any:
-            return self.copy(inner, location, held & present, depth + 1)
+            return self.copy(inner, location, held if present is True else held & present, depth + 1)
 
         if kind is Choice:
             return pick([part(option, value.index == i) for i, option in enumerate(value.options)], value.index)
         if kind is Items:
+            if type(value.length) is not Symbol:
+                return Items(tuple(map(part, value.values[: value.length][: self.most_items])), value.length)
             length = lane_of(value.length, INT64)
-            kept = value.values if type(value.length) is Symbol else value.values[: value.length][: self.most_items]
-            return Items(tuple(part(item, length > i) for i, item in enumerate(kept)), value.length)
+            return Items(tuple(part(item, length > i) for i, item in enumerate(value.values)), value.length)
         if kind is Entries:
             return value.mapped(part)
         if is_tuple(value):
@@ -95,7 +96,7 @@ class Copier:
 
 
 def form_of(value: Any) -> tuple[Any, ...] | None:
-    """What it takes to make an object like this one, or None if that cannot be done."""
+    """Return what it takes to make an object like this one, or None if that cannot be done."""
     kind = type(value)
     if kind is np.ndarray:
         return (kind, value.shape, value.dtype, _axes_in_memory(value)) if value.dtype.type in NUMBER_KINDS else None
@@ -110,7 +111,7 @@ def form_of(value: Any) -> tuple[Any, ...] | None:
 
 
 def _axes_in_memory(array: np.ndarray) -> tuple[int, ...]:
-    """From the outermost to the innermost. Only floats keep theirs, since the order of their sums follows it."""
+    """Order the axes from the outermost in. Only floats keep their order, since that of their sums follows it."""
     if array.dtype.kind != "f" or array.flags.c_contiguous:
         return tuple(range(array.ndim))
     return tuple(np.argsort(np.negative(np.empty_like(array).strides), stable=True).tolist())
