@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toddle.lanes import clip, maximum, minimum, sign, where
-from toddle.lanes.arrays import UFUNCS
+from toddle.lanes.arrays import UFUNCS, LaneArray
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
@@ -115,3 +115,11 @@ def test_a_value_from_another_trace_is_refused():
     assert isinstance(kept[0], Lane)
     with pytest.raises(TypeError, match="kept after the call"):
         Program.trace(lambda x: [x + kept[0]], ["f4"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_recording_a_nan_warns_of_nothing():
+    def choose(x):
+        return np.where(np.array([x > 0], object).view(LaneArray), x, np.nan)
+
+    np.testing.assert_array_equal(interpret(Program.trace(choose, [np.float32]), [[-1, 2]]), [[np.nan, 2]])

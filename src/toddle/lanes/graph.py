@@ -1,5 +1,6 @@
 """The typed graph that lane values record. Equal subexpressions become one node as they are recorded."""
 
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -39,7 +40,8 @@ class Node:
 def constant(number: Any, dtype: np.dtype) -> Node:
     """Return a constant's node. Constants belong to no graph, and equal ones are one node."""
     # Most numbers cannot overflow, and silencing NumPy would take longer than all the rest.
-    if type(number) is dtype.type or (type(number) is float and abs(number) < 1e4):
+    # Comparing a NaN would raise a flag that an enclosing ufunc then warns of.
+    if type(number) is dtype.type or (type(number) is float and math.isfinite(number) and abs(number) < 1e4):
         scalar = dtype.type(number)
     else:
         with np.errstate(over="ignore"):
