@@ -1,11 +1,11 @@
 from .api.check_task import check_task as check_task
 from .api.evaluate import evaluate as evaluate
+from .api.evaluate import replay as replay
 from .api.evolve import evolve as evolve
 from .api.export import write_export as write_export
 from .api.guess import guess as guess
 from .api.load import load_archive as load_archive
 from .api.load import load_run as load_run
-from .api.replay import replay as replay
 from .api.report import write_report as write_report
 from .api.resume import resume as resume
 from .api.robot import adapt_robot as adapt_robot

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 import toddle
 from toddle.analysis.results_table import Result, ResultsTable, TaskResults
 from toddle.cli import main
-from toddle.export.latex import latex_table
-from toddle.export.latex_text import escaped, printable
+from toddle.export.latex import escaped, latex_table, printable
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 NAMES = [r"\input{x}", "[a] 5% & $x$", "*^~#<>|", "a--b^^41", "é σ 日", "W" * 30]

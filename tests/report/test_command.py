@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from toddle.cli import guess, main
+from toddle.cli import commands, main
 from toddle.core.files import plain
 from toddle.core.validation import parse
 from toddle.experiments.options import GuessOptions
@@ -26,8 +26,8 @@ def read_back(command):
     found = {}
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
         patch.setattr("signal.signal", lambda *_: None)
-        patch.setattr(guess, "guess", lambda task, **options: found.update(stored(task=task, **options)))
-        patch.setattr(guess, "run_and_show", lambda work, *_: work())
+        patch.setattr("toddle.api.guess.guess", lambda task, **options: found.update(stored(task=task, **options)))
+        patch.setattr(commands, "run_and_show", lambda work, *_: work())
         main(shlex.split(command)[1:])
     return found
 

@@ -53,7 +53,7 @@ class ExportOptions(Model):
 
 
 def write_export(policy: Source, out: str | PathLike[str], **options: object) -> Path:
-    """Write a policy as a C header, a Python module or an ONNX model, or a run's data as CSV, and give the path.
+    """Write a policy as a C header, a Python module or an ONNX model, or a run's data as CSV, and return the path.
 
     An elite can also be written as a policy file, a whole archive as a map file, and results as a LaTeX table.
 
@@ -120,7 +120,7 @@ def _csv_writer(run: Source, chosen: ExportOptions) -> Writer:
 
 
 def latex_source(run: Source) -> str:
-    """The results of a run or a study, as a LaTeX table."""
+    """Return the results of a run or a study, as a LaTeX table."""
     opened = _opened(run, "a table")
     record = opened.store.record
     if record.command == "study":

@@ -24,14 +24,14 @@ class Job:
     play: Callable[[Store], None]
     """Brings the run in a store, new or unfinished, to its end."""
     task: Task | None = None
-    """None for a study, which may have several."""
+    """The run's task, or None for a study, which may have several."""
     decided: Mapping[str, int | None] = field(default_factory=dict)
     """The limits that toddle chose as it reopened the run."""
     choice: EngineChoice | None = None
     """How the engine and the budget are now chosen, if reopening the run changed that."""
 
     def run_new(self, record: Record, options: SearchOptions, references: Sequence[Arrays | None] = ()) -> Run:
-        """`references` are the reference episodes of each task."""
+        """Store a new run and play it. `references` are the reference episodes of each task."""
         with Store.create(record, options.out) as store:
             for number, reference in enumerate(references):
                 if reference:
@@ -41,7 +41,7 @@ class Job:
             return self._finish(store, options).with_report(options.report)
 
     def resume(self, store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Run:
-        """The new `totals` are stored first, so that a later resume aims at them too."""
+        """Play a stored run on. The new `totals` are stored first, so that a later resume aims at them too."""
         options, choice = {**store.record.options, **totals, **self.decided}, self.choice or store.record.engine_choice
         store.commit(options=options, engine_choice=choice, finished=False, summary={})
         return self._finish(store, asked)

@@ -32,7 +32,7 @@ def as_run(store: Store) -> Run:
 
 
 def as_policy(policy: Policy | Run | str | PathLike[str]) -> Policy:
-    """A policy from itself, a run, a run folder, a policy file, or the name of a shipped one."""
+    """Return a policy from itself, a run, a run folder, a policy file, or the name of a shipped one."""
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, Run):
@@ -46,7 +46,7 @@ def load_archive(path: str | PathLike[str]) -> Archive:
 
 
 def as_archive(source: Any) -> Archive:
-    """An archive from itself, a run, a run folder or a map file."""
+    """Return an archive from itself, a run, a run folder or a map file."""
     if isinstance(source, Archive):
         return source
     if isinstance(source, Run):

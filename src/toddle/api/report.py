@@ -25,7 +25,7 @@ class ReportOptions(SecretOptions):
 def write_report(
     run: Run | str | PathLike[str], threshold: float | None = None, task: Any = None, **options: Any
 ) -> Path:
-    """Draw a run's report.html and figures/ again from its stored data, and give the page's path.
+    """Draw a run's report.html and figures/ again from its stored data, and return the page's path.
 
     `threshold` takes the place of the run's own on the page. `task` repeats a task that is Python code,
     `wrappers` its wrappers, and `env_args` its secrets.

@@ -71,7 +71,7 @@ def _with_missing_report(run: Run, asked: ResumeOptions) -> Run:
 
 @contextmanager
 def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
-    """What an earlier time limit lowered is open again."""
+    """Reopen a guess run. The options that an earlier time limit lowered are decided afresh."""
     decided: Totals = {
         name: None for name in cast(list[str], store.record.summary.get("shortened", [])) if name != "samples"
     }

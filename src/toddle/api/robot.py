@@ -32,7 +32,7 @@ from toddle.runs.store import Store
 
 
 def run_robot(policy: Policy | Run | str | PathLike[str], **options: Any) -> WalkSummary:
-    """Walk once, and give what `toddle robot run --json` prints."""
+    """Walk once, and return what `toddle robot run --json` prints."""
     chosen = parse(WalkOptions, options)
     with silenced(chosen.quiet):
         return walk(as_policy(policy), chosen)
@@ -60,7 +60,7 @@ def adapt_robot(map: Archive | Run | str | PathLike[str] | None = None, **option
 
 @contextmanager
 def adapting_again(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Iterator[Job]:
-    """The job of a stored adaptation. A new `--budget` is its new `trials`."""
+    """Yield the job of a stored adaptation. A new `--budget` is its new `trials`."""
     with stored_adaptation(store, totals, asked.budget) as adapting:
         yield Job(adapting.finish, adapting.engine.task, decided={"trials": asked.budget} if asked.budget else {})
 
@@ -76,7 +76,7 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run[Evolve
             search = open_search(resolve(setup))
             check_budget(search)
             # The servos are let go before the report is drawn.
-            unreported = chosen.model_copy(update={"report": False})
+            unreported = chosen.changed(report=False)
             run = evolving_on_the_floor(search, callback).run_new(search.setup.record("evolve"), unreported)
         return run.with_report(chosen.report)
 

@@ -20,10 +20,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-"""The record that sums up a kind of run."""
-
-
 class Run[SummaryT: Mapping[str, object]]:
+    """A run's results. `SummaryT` is the record that sums up its command."""
+
     def __init__(
         self, store: Store, task: Task | None = None, task_source: Any = None, env_args: Mapping[str, Any] | None = None
     ) -> None:
@@ -32,7 +31,7 @@ class Run[SummaryT: Mapping[str, object]]:
 
     @property
     def folder(self) -> Path | None:
-        """None until the run is saved."""
+        """The run's folder, or None until it is saved."""
         return self.store.folder
 
     @property
@@ -84,7 +83,7 @@ class Run[SummaryT: Mapping[str, object]]:
         return self._task
 
     def figures(self) -> dict[str, Figure]:
-        """The report's figures, by name."""
+        """Return the report's figures, by name."""
         from toddle.report.build import figures
 
         return figures(self.store, self.task)

@@ -41,7 +41,7 @@ def study(source: StudySource, **options: Any) -> Study:
 
 
 def plan_study(source: StudySource, **options: Any) -> Forecast:
-    """Check a study, try its cells briefly, and give what `toddle study --dry-run --json` prints."""
+    """Check a study, try its cells briefly, and return what `toddle study --dry-run --json` prints."""
     began = time.perf_counter()
     with _prepared(source, options) as prepared, signs_of_life("Trying the cells"):
         return forecast(fitted(prepared, None), time.perf_counter() - began)

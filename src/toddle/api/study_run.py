@@ -33,17 +33,17 @@ class Study(Run[StudySummary]):
         return {"run": super().summary["run"], **self._summary}
 
     def table(self, of: TableName = "cells") -> tables.Rows:
-        """Flat rows, as in the CSV files: `pandas.DataFrame(study.table("repeats"))`."""
+        """Return flat rows, as in the CSV files: `pandas.DataFrame(study.table("repeats"))`."""
         if of not in tables.TABLES:
             raise InputError(f'A study has no table "{of}". {suggest(str(of), tables.TABLES)}')
         return tables.TABLES[of](self._results, self._summary)
 
     def results_table(self) -> ResultsTable:
-        """What `toddle export --to latex` lays out."""
+        """Return what `toddle export --to latex` lays out."""
         return overview(self._results, self._summary)
 
     def champion(self, cell: int, repeat: int | None = None) -> Policy:
-        """The policy that one repeat of a cell found: by default its best."""
+        """Return the policy that one repeat of a cell found: by default its best."""
         results = self._results
         if cell in range(len(results.tables), results.design.cell_count):
             raise InputError(f"Cell {cell} holds outside results, which have no policy.")
@@ -61,7 +61,7 @@ class Study(Run[StudySummary]):
         raise InputError(f"A study has a best policy for each cell. Name one: {example}, or study.champion(0).")
 
     def with_report(self, wanted: bool = True) -> Self:
-        """The tables and policies are written in any case."""
+        """Write the tables and policies, and the report too if it is `wanted`."""
         if self.folder:
             tables.write_files(self.folder, self._results, self._summary)
         super().with_report(wanted)

@@ -19,7 +19,7 @@ ENTRY_POINTS = {
 
 
 def register_with_gymnasium() -> None:
-    """Now, or as soon as Gymnasium is imported: `gym.make("toddle:...")` does not import toddle a second time."""
+    """Register the ids now, or once Gymnasium is imported: `gym.make("toddle:...")` does not import toddle again."""
     if "gymnasium" in sys.modules:
         _register(sys.modules["gymnasium"])
     else:

@@ -27,10 +27,13 @@ class BipedKind(TaskKind):
         return {"robot", "reach"} <= spec.details.keys() or spec.identity.member.startswith("toddle/Biped")
 
     def tracer(self, spec: TaskSpec) -> Tracer | None:
-        from toddle.biped.engines.tracer import trace_biped
         from toddle.biped.stored import Origin
 
-        return trace_biped if Origin.of(spec) else None
+        if not Origin.of(spec):
+            return None
+        from toddle.biped.engines.tracer import trace_biped
+
+        return trace_biped
 
     def finding(self, store: Store) -> str | None:
         """A guess run keeps its own finding, which says whether guessing solved the task."""
@@ -67,3 +70,11 @@ class BipedKind(TaskKind):
         from toddle.biped.export import own_driver
 
         return own_driver(policy)
+
+    def main_table(self, store: Store) -> str | None:
+        if not store.record.on_hardware:
+            return None
+        from toddle.biped.commands.adapt import is_adaptation
+        from toddle.biped.engines.floor import TRIALS
+
+        return TRIALS if is_adaptation(store.record) else None

@@ -115,7 +115,7 @@ class Servos(Model):
 
     @property
     def us_per_degree(self) -> float:
-        """Microseconds of pulse in one of the driver's degrees."""
+        """The microseconds of pulse in one of the driver's degrees."""
         return (self.longest_pulse_us - self.shortest_pulse_us) / 180
 
 
@@ -150,7 +150,7 @@ class Pins(Model):
 
 
 class RobotFrame(Model):
-    """Only the simulation reads these."""
+    """The robot's sizes and masses, which only the simulation reads."""
 
     box_mm: float = _key(150.0, 40, 400, "the side of the box")
     box_mass_g: float = _key(600.0, 20, 5000, "with the Pi and batteries, without servos")
@@ -174,7 +174,7 @@ class RobotFrame(Model):
 
 
 class Room(Model):
-    """Only the simulation reads these. Distances are from the middle of the robot at the start."""
+    """The floor and walls, which only the simulation reads. Distances are from the middle of the robot at the start."""
 
     friction: float = _key(0.6, 0.05, 2, "between the feet and the floor")
     ahead_mm: float = _key(1500.0, 500, 50_000, "to the wall that the robot faces")
@@ -226,7 +226,7 @@ class Robot(Model):
 
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None) -> Robot:
-        """The robot in a file, or the default one."""
+        """Return the robot in a file, or the default one."""
         if path is None:
             return cls()
         data = read_toml(path)
@@ -236,7 +236,7 @@ class Robot(Model):
 
     @classmethod
     def load_for_driving(cls, path: str | PathLike[str]) -> Robot:
-        """The robot in a file that states every home and limit. The defaults could drive a real leg into the frame."""
+        """Load a robot whose file states every home and limit. The defaults could drive a leg into the frame."""
         robot = cls.load(path)
         for name, servo in zip(SERVOS, robot.joints, strict=True):
             if missing := [key for key in ("home", "low", "high") if key not in servo.model_fields_set]:
@@ -255,22 +255,22 @@ class Robot(Model):
         return all(servo.degrees_per_us for servo in self.joints)
 
     def scales(self) -> Floats:
-        """True degrees in each of the driver's, shape (4,). It is 1 for a servo whose scale is not measured."""
+        """Return the true degrees in each of the driver's, shape (4,). It is 1 where the scale is not measured."""
         pulse = self.servos.us_per_degree
         return np.array([servo.degrees_per_us * pulse if servo.degrees_per_us else 1.0 for servo in self.joints])
 
     def limits(self) -> Floats:
-        """Each joint's lowest and highest angle, in true degrees from home in its positive direction. Shape (2, 4)."""
+        """Return each joint's two limits, in true degrees from home in its positive direction. Shape (2, 4)."""
         ends = [[servo.direction * (end - servo.home) for end in (servo.low, servo.high)] for servo in self.joints]
         return np.sort(ends, axis=1).T * self.scales()
 
     def servo_degrees(self, angles: Floats) -> Floats:
-        """What to send the driver for true joint angles, shape (..., 4). The result is never past a limit."""
+        """Return what to send the driver for true joint angles, shape (..., 4). The result is never past a limit."""
         home, direction, low, high = np.array([(s.home, s.direction, s.low, s.high) for s in self.joints]).T
         return np.clip(home + direction * angles / self.scales(), low, high)
 
     def toml(self) -> str:
-        """The text of a file that holds this robot, with each key's meaning. A key with no value is commented out."""
+        """Return the text of a file that holds this robot, with each key's meaning. An unset key is commented out."""
         lines = [f"version = {self.version}"]
         for name, table in self:
             if isinstance(table, Model):

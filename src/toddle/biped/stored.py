@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from pydantic import Field
 
+from toddle.analysis.scores import METRIC
 from toddle.biped import rules
 from toddle.biped.robot import Robot
 from toddle.biped.rules import chase, ranging
@@ -30,14 +31,14 @@ class Origin(Model):
 
     @classmethod
     def of(cls, task: TaskSpec) -> Origin | None:
-        """None for a task that is not the biped's."""
+        """Return None for a task that is not the biped's."""
         if not cls.model_fields.keys() <= task.details.keys():
             return None
         return parse(cls, {name: task.details[name] for name in cls.model_fields}, "The policy's task.details")
 
 
 def shared_reach(robot: Robot, task: TaskSpec | None) -> Floats:
-    """The angles that `robot` allows and that a policy from `task` has met, shape (2, 4).
+    """Return the angles that `robot` allows and that a policy from `task` has met, shape (2, 4).
 
     Policies lean on the limits to stop their joints, so more room than they are used to would topple them.
     """
@@ -60,7 +61,7 @@ RANGING = Role(ranging.spaces, ranging.INPUTS, ranging.OUTPUTS)
 
 
 def role_of(policy: Policy) -> Role | None:
-    """None for another task's policy, and for a wrapped biped's, whose numbers may mean something else."""
+    """Return None for another task's policy, and for a wrapped biped's, whose numbers may mean something else."""
     if policy.task.wrappers or not Origin.of(policy.task):
         return None
     spaces = policy.observation_space, policy.action_space
@@ -69,7 +70,8 @@ def role_of(policy: Policy) -> Role | None:
 
 def walking_of(store: Store) -> Walking | None:
     """Return None unless the run has a champion whose true distance is known, which it is not on a real floor."""
-    if not (origin := store.record.task and Origin.of(store.record.task)):
+    spec, champion = store.record.task, store.get("champion") or {}
+    if not (spec and f"{METRIC}distance_mm" in champion and (origin := Origin.of(spec))):
         return None
     frame = origin.robot.frame
     return Walking.measured(store, "distance_mm", (frame.ankle_height_mm + frame.leg_mm + frame.box_mm) / 1000, 1000)

@@ -1,4 +1,4 @@
-"""The command line. Each command's module loads only when it runs, so that `toddle --help` is instant."""
+"""The command line. A command loads only when it runs, so that `toddle --help` is instant."""
 
 import atexit
 import faulthandler
@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -28,7 +27,7 @@ COMMANDS = {
     "robot": "Check, calibrate, run and evolve a real robot, or rehearse it.",
     "check-task": "Say whether an environment compiles, or test a native task.",
 }
-"""The module `toddle.cli.NAME` has `command`: a function, or a `typer.Typer` of subcommands."""
+"""`toddle.cli.commands.NAME_command` builds each, as a function or a `typer.Typer` of subcommands."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,12 +51,18 @@ def build_app(chosen: str | None) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
     for name, summary in COMMANDS.items():
-        command: Any = import_module(f"toddle.cli.{name.replace('-', '_')}").command if name == chosen else lambda: None
+        command: Any = _built(name) if name == chosen else lambda: None
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, help=summary)
         else:
             app.command(name, short_help=summary, help=command.__doc__ or summary)(command)
     return app
+
+
+def _built(name: str) -> Any:
+    from toddle.cli import commands
+
+    return getattr(commands, f"{name.replace('-', '_')}_command")()
 
 
 def _interrupt(*_: object) -> None:

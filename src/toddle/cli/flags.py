@@ -66,7 +66,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _assignments(texts: list[str]) -> dict[str, Any]:
-    """KEY=VALUE pairs, by key."""
+    """Return the values of KEY=VALUE pairs, by key."""
     values: dict[str, Any] = {}
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))

@@ -75,5 +75,5 @@ def _evolve(as_json: JsonFlag = False, **options: Any) -> None:
 
 
 def _folder(options: dict[str, Any]) -> str | Path:
-    """The run's folder, which is put into the options if they name none."""
+    """Return the run's folder, and put a new one into the options if they name none."""
     return options.setdefault("out", new_folder("robot", "rehearsal" if options.get("rehearse") else "floor"))

@@ -74,6 +74,10 @@ class TaskKind:
         """Return the tables and code that an export needs to drive a machine with the policy."""
         return None
 
+    def main_table(self, store: Store) -> str | None:
+        """Return the name of the table that a run exports as CSV by default, if it is not its command's usual one."""
+        return None
+
 
 KINDS: list[TaskKind] = []
 _ORDINARY = TaskKind()

@@ -24,7 +24,7 @@ class TaskIdentity:
     arguments: str = ""
     """The arguments of a partial or an instance, as in "size=9, walls=2"."""
     number: int | None = None
-    """2 or more for a later task of a study that would otherwise have the name of an earlier one."""
+    """A number from 2 for a later task of a study that would otherwise have the name of an earlier one."""
 
     @classmethod
     def named(cls, name: str) -> Self:

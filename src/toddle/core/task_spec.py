@@ -22,7 +22,7 @@ class TaskSpec(Model):
     metric: MetricName | None = None
     """What judges an episode in place of its return. `threshold` is then a value of this."""
     max_steps: Annotated[Count, Field(ge=1, le=MAX_STEPS)] | None = None
-    """None only for a task that ends its own episodes."""
+    """The step limit, which is None only for a task that ends its own episodes."""
     threshold: float | None = None
     threshold_note: str | None = None
     """A sentence that says why the task's own threshold does not hold, when it had one."""
@@ -65,11 +65,11 @@ class TaskSpec(Model):
 
     @property
     def label(self) -> str:
-        """For a sentence, as in "maze.py:Maze + FrameStackObservation(stack_size=4)"."""
+        """The task's name for a sentence, as in "maze.py:Maze + FrameStackObservation(stack_size=4)"."""
         return " + ".join([self.name, *(call.label for call in self.wrapper_calls)])
 
     @property
     def short_label(self) -> str:
-        """For a figure or a table, as in "Maze + FrameStack(4)". Different tasks may share it."""
+        """The task's name for a figure or a table, as in "Maze + FrameStack(4)". Different tasks may share it."""
         name = self.identity.member if self.identity.file_kind else str(replace(self.identity, home=None))
         return " + ".join([name, *(call.short_label for call in self.wrapper_calls)])

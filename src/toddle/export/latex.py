@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import product, zip_longest
 from textwrap import wrap
@@ -9,7 +10,6 @@ from typing import NamedTuple
 
 from toddle.analysis.results_table import Result, ResultsTable, TaskResults
 from toddle.analysis.wording import exactly
-from toddle.export.latex_text import escaped, printable
 
 _COLUMN_POINTS, _GAP_POINTS = 228, 6
 """A column of the usual two-column styles is 229 to 252 points wide."""
@@ -43,7 +43,7 @@ class _Line(NamedTuple):
 
     @property
     def points(self) -> float:
-        """About how wide it is."""
+        """The line's approximate width."""
         points = sum(
             _LETTER_POINTS.get(each, _CAPITAL_POINTS if each.isupper() else _USUAL_POINTS) for each in self.text
         )
@@ -67,7 +67,7 @@ class _Layout(NamedTuple):
 
 
 _LAYOUTS = _Layout(21, 13, 40), _Layout(18, 9, 12), _Layout(15, 8, 10), _Layout(12, 8, 10)
-"""A narrower one is used only if more columns then stand side by side."""
+"""A narrower layout is used only if more columns then stand side by side."""
 
 
 def latex_table(table: ResultsTable) -> str:
@@ -88,7 +88,7 @@ def latex_table(table: ResultsTable) -> str:
 
 
 def _grid(table: ResultsTable, turned: bool, layout: _Layout) -> list[list[_Entry]]:
-    """The header and the rows. If the table is `turned`, its rows are the methods."""
+    """Return the header and the rows. If the table is `turned`, its rows are the methods."""
     task_letters, method_letters = (layout.heading, layout.name) if turned else (layout.name, layout.heading)
     task_word, method_word = _WIDEST_WORDS[turned]
     grid = [[[], *(_wrapped(heading, method_letters, method_word) for heading in table.columns)]]
@@ -99,7 +99,7 @@ def _grid(table: ResultsTable, turned: bool, layout: _Layout) -> list[list[_Entr
 
 
 def _float(tabulars: list[str], number: int, caption: str) -> str:
-    """A table that is longer than a page goes on in another."""
+    """Return one LaTeX float. A table that is longer than a page goes on in another."""
     lines = [
         r"\begin{table}[tbp]",
         r"\centering",
@@ -116,7 +116,7 @@ def _height(row: list[_Entry]) -> int:
 
 
 def _pages(grid: list[list[_Entry]]) -> Iterator[list[list[_Entry]]]:
-    """Runs of rows that fit on a page, each under the header."""
+    """Yield runs of rows that fit on a page, each under the header."""
     page = grid[:1]
     for row in grid[1:]:
         if len(page) > 1 and sum(map(_height, [*page, row])) >= _PAGE_LINES:
@@ -127,7 +127,7 @@ def _pages(grid: list[list[_Entry]]) -> Iterator[list[list[_Entry]]]:
 
 
 def _blocks(grid: list[list[_Entry]]) -> Iterator[slice]:
-    """The fewest runs of columns, of about equal length, that each fit beside the first column."""
+    """Return the fewest runs of columns, of about equal length, that each fit beside the first column."""
     first, *widths = (
         max((line.points for entry in column for line in entry), default=0) for column in zip(*grid, strict=True)
     )
@@ -192,7 +192,7 @@ def _entry(result: Result | None, decimals: int, letters: int) -> _Entry:
 
 
 def _decimals(task: TaskResults) -> int:
-    """Three significant digits of the task's typical value, or two below 1, so that its values line up."""
+    """Return three significant digits of the task's typical value, or two below 1, so that its values line up."""
     sizes = sorted(abs(result.value) for result in task.values.values() if result.value)
     return (
         max(0, 2 - math.floor(math.log10(size)) - (size < 1)) if sizes and (size := sizes[(len(sizes) - 1) // 2]) else 0
@@ -201,3 +201,60 @@ def _decimals(task: TaskResults) -> int:
 
 def _number(value: float, decimals: int) -> str:
     return (f"{value:z.{decimals}f}" if abs(value) < 1e6 and decimals < 6 else f"{value:z.2e}").replace("-", "−")
+
+
+_SYMBOLS = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\texttt{\char18}",
+    "−": "$-$",
+    "×": r"$\times$",
+    "±": r"$\pm$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "°": r"$^\circ$",
+    "µ": r"$\mu$",
+    **{each: f"\\{name}{{}}" for each, name in zip("ßæÆøØœŒłŁı", "ss ae AE o O oe OE l L i".split(), strict=True)},
+    **{"–": r"\textendash{}", "—": r"\textemdash{}", "…": r"\dots{}", "‘": r"\textquoteleft{}", "’": "'"},
+    **{"“": r"\textquotedblleft{}", "”": r"\textquotedblright{}"},
+}
+_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u", "\u0307": "."}
+_ACCENTS |= {"\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0327": "c"}
+_GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
+        "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon varphi "
+        "chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
+        strict=True,
+    )
+)
+
+
+def printable(text: str) -> str:
+    """Return the text on one line. A character that LaTeX's own fonts lack is given by its number, as in <U+65E5>."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return "".join(each if _command(each) else f"<U+{ord(each):04X}>" for each in text)
+
+
+def escaped(text: str) -> str:
+    """Return LaTeX that prints the text and does nothing else. The text must be `printable`."""
+    code = "".join(_command(each) or "?" for each in text)
+    # Two hyphens or quotes would merge, and a bracket or a star would join the line break before it.
+    return re.sub(r"(?<=-)(?=-)|(?<=')(?=')|^(?=[\[*])", "{}", code)
+
+
+def _command(character: str) -> str | None:
+    if character in _SYMBOLS:
+        return _SYMBOLS[character]
+    if character in _GREEK:
+        return f"$\\{_GREEK[character]}$"
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return character if " " <= character <= "~" else None

@@ -15,7 +15,7 @@ from toddle.export.blueprint import Blueprint
 
 
 def c_header(blueprint: Blueprint, name: str) -> str:
-    """`name` opens every name that the header defines."""
+    """Return the policy as a C header, in which every name begins with `name`."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise InputError(f"--name should be up to 40 letters, digits and _, starting with a letter, not {name!r:.60}.")
     return _render("h", blueprint, "f", p=name, P=name.upper())

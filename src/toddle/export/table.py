@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from toddle.core.arrays import Arrays
 from toddle.core.errors import InputError, suggest
+from toddle.core.kinds import kind_of
 from toddle.export.blueprint import inert
 from toddle.runs.store import Store
 
@@ -18,7 +19,7 @@ _NUMBERS_AT_ONCE = 2**18
 
 
 def table_name(store: Store, asked: str | None) -> str:
-    name = asked or ("trials" if store.record.options.get("method") == "adapt" else _MAIN_TABLES[store.record.command])
+    name = asked or kind_of(store.record.task).main_table(store) or _MAIN_TABLES[store.record.command]
     if store.record.tables.get(name):
         return name
     if asked and store.record.tables:
@@ -27,7 +28,7 @@ def table_name(store: Store, asked: str | None) -> str:
 
 
 def write_csv(store: Store, name: str, file: IO[bytes]) -> None:
-    """Only the header is text. A number that is not finite is an empty cell."""
+    """Write one of the run's tables. Only the header is text. A number that is not finite is an empty cell."""
     for number, columns in enumerate(_networks(store) if name == "returns" else store.chunks(name)):
         columns = {key: values for key, values in columns.items() if values.dtype.kind in "biuf"}
         if not number:
@@ -46,7 +47,7 @@ def write_csv(store: Store, name: str, file: IO[bytes]) -> None:
 
 
 def _networks(store: Store) -> Iterator[Arrays]:
-    """A guess run's chunks, with each network's number and mean."""
+    """Yield a guess run's chunks, with each network's number and mean."""
     start = 0
     for chunk in store.chunks("returns"):
         returns = chunk["returns"]
@@ -55,13 +56,13 @@ def _networks(store: Store) -> Iterator[Arrays]:
 
 
 def _headings(name: str, values: np.ndarray) -> list[str]:
-    """A spreadsheet reads a cell that opens with a sign as a formula."""
+    """Return a column's headings with no sign in front, since a spreadsheet would read that as a formula."""
     name = inert(name).lstrip("+- ")
     return [name] if values.ndim == 1 else [f"{name}_{index}" for index in range(values[0].size)]
 
 
 def _cells(values: np.ndarray) -> np.ndarray:
-    """Python's own numbers, shape (rows, columns). A float32 keeps the nine digits that tell it from the next."""
+    """Return Python's own numbers, shape (rows, columns). A float32 keeps nine digits, which tell it from the next."""
     if values.dtype == np.float32:
         with np.errstate(all="ignore"):
             exact = values.astype(float)

@@ -7,7 +7,6 @@ its own in `TaskKind.extend_page`.
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import cast
 
 from matplotlib.figure import Figure
 
@@ -54,7 +53,7 @@ def write_report(store: Store, task: Task | None, threshold: float | None = None
 
 
 def figures(store: Store, task: Task | None, threshold: float | None = None) -> dict[str, Figure]:
-    """The report's figures by name, newly drawn. Nothing is written."""
+    """Return the report's figures by name, newly drawn. Nothing is written."""
     with style():
         page = _page(store, task, threshold, film=False)
         return {part.name: part.figure for part in page.parts() if isinstance(part, Plot)}
@@ -62,9 +61,9 @@ def figures(store: Store, task: Task | None, threshold: float | None = None) -> 
 
 def _page(store: Store, task: Task | None, threshold: float | None, film: bool) -> Page:
     record = store.record
-    own_threshold = cast(float | None, record.options.get("threshold"))
+    own_threshold = record.resolved.threshold
     subject = Subject(_without_outdated_results(store), task, own_threshold if threshold is None else threshold, film)
-    hardware = kind_of_hardware(record.options.get("engine"))
+    hardware = kind_of_hardware(record.resolved.engine)
     page: Page = hardware.hardware_page(subject) if hardware else resolve_name(_PAGES[record.command])(subject)
     sections = list(page.sections)
     if note := _engine_note(record):
@@ -81,7 +80,7 @@ def _page(store: Store, task: Task | None, threshold: float | None, film: bool) 
 
 
 def _engine_note(record: Record) -> str | Note | None:
-    """A study's page has a note for each task instead."""
+    """Return what to say of the engine and its audit. A study's page has a note for each task instead."""
     if record.doubt:
         return Note(record.doubt)
     audit = record.summary.get("audit")
@@ -94,7 +93,7 @@ def _without_outdated_results(store: Store) -> Store:
     if store.record.finished or store.folder is None:
         return store
     arrays = {name: edition for name, edition in store.record.arrays.items() if name not in _FINAL_ARRAYS}
-    return Store(store.record.model_copy(update={"arrays": arrays, "summary": {}}), store.folder)
+    return Store(store.record.changed(arrays=arrays, summary={}), store.folder)
 
 
 def _provenance(page: Page, store: Store) -> Section:

@@ -1,11 +1,9 @@
 """What a page builder is given."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import cast
 
 from toddle.analysis.champion import stored_metric
 from toddle.core.arguments import missing_secrets
@@ -14,7 +12,6 @@ from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
-from toddle.policy.policy import POLICY_FILE
 from toddle.runs.store import Store
 from toddle.tasks.task import Task
 
@@ -23,15 +20,15 @@ from toddle.tasks.task import Task
 class Subject:
     store: Store
     task: Task | None
-    """None for a study, and when the task names code that the user has not repeated with --task."""
+    """The run's task. It is None for a study, and when it names code that the user has not repeated with --task."""
     threshold: float | None
-    """The run's own, unless the user gave another."""
+    """The run's own threshold, unless the user gave another."""
     film: bool = True
-    """False when only the figures are wanted."""
+    """Whether to film the champion. It is False when only the figures are wanted."""
 
     @property
     def seed(self) -> int:
-        return cast(int, self.store.record.options["seed"])
+        return self.store.record.resolved.seed
 
     @property
     def metric(self) -> Metric | None:
@@ -50,14 +47,10 @@ class Subject:
         return f"champion {sha256(genome).hexdigest()[:16]}".encode()
 
     def earlier_film(self, path: Path) -> bytes | None:
-        """A film from an earlier report, if it shows the present champion."""
+        """Return a film from an earlier report, if it shows the present champion."""
         if not (self.store.folder and (path := self.store.folder / path).is_file()):
             return None
-        film, policy = path.read_bytes(), self.store.folder / POLICY_FILE
-        # The first release's films have no mark, but each was made after the policy that it shows.
-        unmarked = self.store.record.first_version == 1 and not re.search(rb"champion [0-9a-f]{16}", film)
-        is_current = unmarked and policy.is_file() and path.stat().st_mtime >= policy.stat().st_mtime
-        return film if is_current or self.champion_mark in film else None
+        return film if self.champion_mark in (film := path.read_bytes()) else None
 
     @cached_property
     def episode(self) -> Trace | str:
@@ -84,5 +77,5 @@ class Subject:
 
 
 def film_seed(run_seed: int) -> int:
-    """The seed of the episode that a run's report shows. It is short enough to type."""
+    """Return the seed of the episode that a run's report shows. It is short enough to type."""
     return stream_key(run_seed, Stream.FILM) % 1_000_000_000

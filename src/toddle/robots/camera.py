@@ -13,7 +13,7 @@ _DRAWN_GROUPS = 3
 
 
 def add_scenery(spec: Any, scene: Scene) -> None:
-    """Light, and squares on an added floor so that motion shows. None of it changes the physics."""
+    """Add light, and squares on an added floor so that motion shows. Neither changes the physics."""
     spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT
     spec.visual.quality.shadowsize, spec.visual.quality.numquads = 1024, 1
     if not scene.choices.floor:
@@ -45,7 +45,7 @@ class FollowingCamera:
         self._renderer = Renderer(model, "robots are drawn")
 
     def photograph(self, data: Any) -> np.ndarray:
-        """Bytes of shape (HEIGHT, WIDTH, 3)."""
+        """Return the picture as bytes of shape (HEIGHT, WIDTH, 3)."""
         self._view.lookat[:2] = data.subtree_com[self._base, :2]
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, data, self._options, None, self._view, everything, self._picture)

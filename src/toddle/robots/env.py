@@ -12,22 +12,22 @@ from toddle.robots.camera import FollowingCamera
 from toddle.robots.files import colliding, mujoco, posed
 from toddle.robots.robot import LoadedRobot, details
 
-_PAY_FOR_STANDING = 0.2
-"""For each second on its feet, where a second at top speed pays 1."""
+_STANDING_REWARD = 0.2
+"""The reward for each second on its feet, where a second at top speed earns 1."""
 _FORFEIT = 0.75
-"""The share of its pay that a fall takes back. The rest still tells a late fall from an early one."""
+"""The share of its reward that a fall takes back. The rest still tells a late fall from an early one."""
 _JERK_SECONDS = 0.1
-"""Actions that cross half of their range in this time halve the pay."""
+"""Actions that cross half of their range in this time halve the reward."""
 _STRAIN_COST = 10.0
 """The further cost of a motor at its limit. It fades quickly below the limit."""
 _SLOUCH_TILT, _SLOUCH_TURN, _SLOUCH_SINKING = math.radians(20), math.radians(45), 0.3
-"""Each halves the pay: a tilt, a turn away from x, and a share of its height lost."""
+"""Each of these halves the reward: a tilt, a turn away from x, and a share of its height lost."""
 _SATURATED = 0.99
 """The share of its limit at which a motor counts as saturated."""
 
 
 class RobotEnv(gymnasium.Env):
-    """Pays for distance along x, or for staying in place, and pays less for rough motion or a slouch."""
+    """The reward is for distance along x, or for staying in place. Rough motion or a slouch lessens it."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
 
@@ -78,10 +78,10 @@ class RobotEnv(gymnasium.Env):
         slouch += (1 - ahead) / (1 - math.cos(_SLOUCH_TURN))
         ease = 1 / (1 + choices.smoothness * roughness + choices.posture * slouch)
         if choices.goal == "walk":
-            pay = _PAY_FOR_STANDING + min((distance - self._distance) / self._seconds / choices.top_speed, 1.0)
+            rate = _STANDING_REWARD + min((distance - self._distance) / self._seconds / choices.top_speed, 1.0)
         else:
-            pay = 1 / (1 + (distance**2 + sideways**2) / scene.height**2)
-        reward = -_FORFEIT * max(self._paid, 0.0) if fallen else self._seconds * ease * pay
+            rate = 1 / (1 + (distance**2 + sideways**2) / scene.height**2)
+        reward = -_FORFEIT * max(self._paid, 0.0) if fallen else self._seconds * ease * rate
         # MuJoCo resets a simulation that has diverged, and its clock with it.
         if abs(data.time - self._steps * self._seconds) > self.model.opt.timestep / 2:
             reward = math.nan
@@ -96,7 +96,7 @@ class RobotEnv(gymnasium.Env):
         return self._observe(), float(reward), fallen, False, info
 
     def bodies_on_ground(self) -> set[str]:
-        """The names of the robot's bodies that touch something other than the robot."""
+        """Return the names of the robot's bodies that touch something other than the robot."""
         bodies = self.model.geom_bodyid[self.data.contact.geom]
         is_own = self.model.body_rootid[bodies] == self._base
         touching = bodies[is_own & ~is_own[:, ::-1]]
@@ -114,7 +114,7 @@ class RobotEnv(gymnasium.Env):
             self._camera = None
 
     def _attitude(self) -> Floats:
-        """Its columns are the base's forward, left and up axes in the world. They are x, y and z at the start."""
+        """Return the base's forward, left and up axes in the world, as columns. They are x, y and z at the start."""
         return self.data.xmat[self._base].reshape(3, 3) @ self._initial_attitude.T
 
     def _observe(self) -> Floats:
@@ -127,7 +127,7 @@ class RobotEnv(gymnasium.Env):
 
 
 def _push_sizes(robot: LoadedRobot) -> Floats:
-    """The largest initial speed of each degree of freedom: `push` radians, or that many heights, a second."""
+    """Return the largest initial speed of each degree of freedom: `push` radians, or that many heights, a second."""
     model, joints = robot.model, mujoco.mjtJoint
     kinds, place = model.jnt_type[model.dof_jntid], np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
     is_linear = (kinds == joints.mjJNT_SLIDE) | ((kinds == joints.mjJNT_FREE) & (place < 3))
@@ -136,7 +136,10 @@ def _push_sizes(robot: LoadedRobot) -> Floats:
 
 
 class Variation:
-    """Each factor is uniform about 1: one for all friction, one for each of the robot's bodies, one for each motor."""
+    """Varies the model by episode.
+
+    Each factor is uniform about 1: one for all friction, one for each of the robot's bodies, one for each motor.
+    """
 
     def __init__(self, robot: LoadedRobot) -> None:
         self._nominal, self._choices = robot.model, robot.choices
@@ -146,7 +149,7 @@ class Variation:
         self._motors = np.flatnonzero(robot.model.actuator_gaintype != mujoco.mjtGain.mjGAIN_MUSCLE)
 
     def apply(self, model: Any, data: Any, random: np.random.Generator) -> np.ndarray:
-        """Change the model, using `data` as MuJoCo's workspace. Gives the factor on each motor's strength."""
+        """Change the model, using `data` as MuJoCo's workspace. Return the factor on each motor's strength."""
         nominal, choices, strengths = self._nominal, self._choices, np.ones(model.nu)
         if choices.vary_friction:
             grip = random.uniform(1 - choices.vary_friction, 1 + choices.vary_friction)

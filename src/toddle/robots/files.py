@@ -34,12 +34,12 @@ class RobotFile:
         return self._urdf is not None
 
     def compile(self) -> Any:
-        """The model of the spec as it is now."""
+        """Return the model of the spec as it is now."""
         with self._naming_the_file():
             return self.spec.compile()
 
     def speed_limits(self) -> dict[str, float]:
-        """The top speed of each joint that has one in a URDF. MuJoCo does not read them."""
+        """Return the top speed of each joint that has one in a URDF. MuJoCo does not read them."""
         speeds = {}
         for joint in [] if self._urdf is None else self._urdf.findall("joint"):
             for limit in joint.findall("limit[@velocity]"):
@@ -48,7 +48,7 @@ class RobotFile:
         return {name: speed for name, speed in speeds.items() if speed > 0}
 
     def fingerprint(self) -> str:
-        """A hash of the contents of all the files, which stays the same when their folder moves."""
+        """Return a hash of the contents of all the files, which stays the same when their folder moves."""
         paths = set(map(Path, mujoco.mju_getXMLDependencies(str(self.path))))
         # That list lacks a URDF's meshes.
         for mesh in self.spec.meshes if self.is_urdf else []:
@@ -75,7 +75,7 @@ def _urdf_root(path: Path) -> ElementTree.Element | None:
 
 
 def posed(model: Any, qpos: np.ndarray) -> Any:
-    """MuJoCo's data for that pose, with the positions of bodies, geoms and centres of mass."""
+    """Return MuJoCo's data for that pose, with the positions of bodies, geoms and centres of mass."""
     data = mujoco.MjData(model)
     data.qpos[:] = qpos
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
@@ -84,24 +84,24 @@ def posed(model: Any, qpos: np.ndarray) -> Any:
 
 
 def geoms_of(model: Any, base: int) -> np.ndarray:
-    """Whether each geom belongs to the robot."""
+    """Return whether each geom belongs to the robot."""
     return model.body_rootid[model.geom_bodyid] == base
 
 
 def colliding(model: Any) -> np.ndarray:
-    """Whether each geom can touch others."""
+    """Return whether each geom can touch others."""
     listed = np.isin(np.arange(model.ngeom), [*model.pair_geom1, *model.pair_geom2])
     return (model.geom_contype != 0) | (model.geom_conaffinity != 0) | listed
 
 
 def vertical_extent(model: Any, data: Any, geoms: np.ndarray) -> tuple[float, float]:
-    """The heights of the lowest and the highest point of the chosen geoms."""
+    """Return the heights of the lowest and the highest point of the chosen geoms."""
     heights = [data.geom_xpos[geom, 2] + _extremes(model, data, geom) for geom in np.flatnonzero(geoms).tolist()]
     return float(np.min(heights)), float(np.max(heights))
 
 
 def _extremes(model: Any, data: Any, geom: int) -> np.ndarray:
-    """The heights of the geom's lowest and highest points above its centre."""
+    """Return the heights of the geom's lowest and highest points above its centre."""
     up, size, shapes = data.geom_xmat[geom, 6:], model.geom_size[geom], mujoco.mjtGeom
     shape = shapes(model.geom_type[geom])
     if shape == shapes.mjGEOM_MESH:
@@ -118,7 +118,7 @@ def _extremes(model: Any, data: Any, geom: int) -> np.ndarray:
 
 
 def ground_height(model: Any, qpos: np.ndarray, base: int) -> float | None:
-    """The height of the fixed surface under the robot's centre of mass, or None if there is none."""
+    """Return the height of the fixed surface under the robot's centre of mass, or None if there is none."""
     data = posed(model, qpos)
     ground = colliding(model) & (model.body_weldid[model.geom_bodyid] == 0) & ~geoms_of(model, base)
     # A ray meets only what is drawn, and a plane is drawn smaller than it is.

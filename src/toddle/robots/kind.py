@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toddle.core.kinds import TaskKind
+from toddle.robots import KEY
 
 if TYPE_CHECKING:
     from toddle.core.task_spec import TaskSpec
@@ -20,8 +21,6 @@ class RobotFileKind(TaskKind):
     file_noun = "a robot's file"
 
     def recognises(self, spec: TaskSpec) -> bool:
-        from toddle.robots.walking import KEY
-
         return KEY in spec.details
 
     def maker(self, file: str) -> Callable[..., Any]:

@@ -23,12 +23,12 @@ class Motor(NamedTuple):
     high: float
     ctrl_per_action: float
     force_limit: float
-    """In MuJoCo's `actuator_force`. For a motor with no limit, the force of its largest action from rest."""
+    """The largest `actuator_force`. For a motor with no limit, it is the force of its largest action from rest."""
     is_servo: bool
 
 
 def joint_of(model: Any, actuator: int) -> int | None:
-    """The hinge or slider that the actuator drives, if it drives just one."""
+    """Return the hinge or slider that the actuator drives, if it drives just one."""
     joint = int(model.actuator_trnid[actuator, 0])
     direct = int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
     return joint if model.actuator_trntype[actuator] in direct and joint in scalar_joints(model) else None
@@ -43,7 +43,7 @@ def is_hinge(model: Any, joint: int) -> bool:
 
 
 def add_urdf_motors(file: RobotFile, scene: Scene) -> None:
-    """A motor for each joint, as strong as its `effort`. Damping uses all of that up at the joint's top speed."""
+    """Add a motor for each joint, as strong as its `effort`. Damping uses all of that up at the joint's top speed."""
     model, speeds = file.compile(), file.speed_limits()
     weight = model.body_subtreemass[scene.base] * GRAVITY
     for joint in scalar_joints(model):
@@ -57,7 +57,7 @@ def add_urdf_motors(file: RobotFile, scene: Scene) -> None:
 
 
 def make_servos(file: RobotFile, scene: Scene) -> int:
-    """Turn each plain motor on a joint with limits into a position servo of the same strength. Gives their number."""
+    """Turn each plain motor on a joint with limits into a position servo of the same strength. Return their number."""
     model, count = file.compile(), 0
     for index, actuator in enumerate(file.spec.actuators):
         joint = joint_of(model, index)
@@ -105,7 +105,7 @@ def _is_servo(model: Any, index: int) -> bool:
 
 
 def _force_range(model: Any, index: int) -> tuple[float, float]:
-    """The tightest of the limits on the actuator's force, its joint's force and a plain motor's control."""
+    """Return the tightest of the limits on the actuator's force, its joint's force and a plain motor's control."""
     ranges = [np.array([-math.inf, math.inf])]
     if model.actuator_forcelimited[index]:
         ranges.append(model.actuator_forcerange[index])
@@ -121,7 +121,7 @@ def _force_limit(model: Any, index: int) -> float:
 
 
 def _servo(file: RobotFile, model: Any, scene: Scene, index: int, length: float) -> Motor:
-    """Its action is the position to go to, in the joint's own unit."""
+    """Describe a position servo. Its action is the position to go to, in the joint's own unit."""
     joint, gain = joint_of(model, index), model.actuator_gainprm[index, 0]
     gear = 1.0 if joint is None else model.actuator_gear[index, 0]
     ctrl_per_action = -model.actuator_biasprm[index, 1] * gear / gain
@@ -148,7 +148,7 @@ def _servo(file: RobotFile, model: Any, scene: Scene, index: int, length: float)
 
 
 def _motor(model: Any, index: int) -> Motor:
-    """Any actuator but a position servo. Its action is its control, over the whole range."""
+    """Describe any actuator but a position servo. Its action is its control, over the whole range."""
     name, gain = _actuator_name(model, index), abs(model.actuator_gainprm[index, 0])
     if model.actuator_ctrllimited[index]:
         low, high = model.actuator_ctrlrange[index]
@@ -169,6 +169,6 @@ def _motor(model: Any, index: int) -> Motor:
 
 
 def _actuator_name(model: Any, index: int) -> str:
-    """Its joint's name, if it has one."""
+    """Return the name of the actuator's joint, if it has one, or else its own."""
     joint = joint_of(model, index)
     return (joint is not None and model.joint(joint).name) or model.actuator(index).name or f"actuator {index}"

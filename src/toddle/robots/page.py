@@ -77,7 +77,7 @@ def _endings(walking: Walking, stored: Arrays) -> Plot:
 
 
 def _touching(task: Task, episode: Trace, seed: int) -> list[set[str]]:
-    """The episode again, for the bodies that touch the ground after each step."""
+    """Play the episode again, and return the bodies that touch the ground after each step."""
     with task.make_env() as env:
         env.reset(seed=seed)
         touching = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from toddle.robots import KEY
 from toddle.robots.camera import add_scenery
 from toddle.robots.files import RobotFile
 from toddle.robots.motors import (
@@ -19,7 +20,7 @@ from toddle.robots.motors import (
     make_servos,
 )
 from toddle.robots.scene import RobotChoices, Scene, build_scene, scalar_joints
-from toddle.robots.walking import KEY, RobotDetails
+from toddle.robots.walking import RobotDetails
 
 EPISODE_SECONDS = 10.0
 _FROUDE_SPEED, _FROUDE_RHYTHM = 0.5, 0.35
@@ -29,7 +30,7 @@ _AXES = ("forward", "left", "up")
 
 @dataclass(frozen=True)
 class LoadedRobot:
-    """It holds all that was read, so that workers need none of the files."""
+    """A robot's file with every choice made. It holds all that was read, so that workers need none of the files."""
 
     model: Any
     scene: Scene
@@ -59,6 +60,7 @@ class LoadedRobot:
             "rhythm_hz": rhythm if asked.rhythm_hz is None else asked.rhythm_hz,
             "top_speed": asked.top_speed or round(_FROUDE_SPEED * math.sqrt(GRAVITY * scene.height), 2),
         }
+        # These follow from the robot, and need not be within the limits of what a user may ask for.
         scene = replace(scene, choices=scene.choices.model_copy(update=decided))
         return cls(model, scene, motors, added_servos, *_sensed_joints(model, scene, motors), substeps, fingerprint)
 
@@ -72,7 +74,7 @@ class LoadedRobot:
         return round(EPISODE_SECONDS * self.choices.control_hz)
 
     def input_labels(self) -> list[str]:
-        """What each number of an observation is."""
+        """Return what each number of an observation is."""
         model, base = self.model, self.choices.base
         labels = [
             f"{joint_name(model, joint)}: {'angle in rad' if is_hinge(model, joint) else 'position in m'}"
@@ -92,7 +94,7 @@ class LoadedRobot:
 
 
 def _sensed_joints(model: Any, scene: Scene, motors: list[Motor]) -> tuple[list[int], list[int]]:
-    """The joints that motors drive, since those have sensors on a real robot. A wheel's angle is left out."""
+    """Return the joints that motors drive, since those have sensors on a real robot. A wheel's angle is left out."""
     driven = [joint_of(model, index) for index in range(model.nu)]
     joints = list(dict.fromkeys(joint for joint in driven if joint is not None))
     if None in driven:  # Tendons and the like may move any joint.
@@ -103,7 +105,7 @@ def _sensed_joints(model: Any, scene: Scene, motors: list[Motor]) -> tuple[list[
 
 
 def details(robot: LoadedRobot) -> dict[str, Any]:
-    """The task's stored details. No path is among them, so that the robot's folder may move."""
+    """Return the task's stored details. No path is among them, so that the robot's folder may move."""
     stored = RobotDetails(
         height_m=float(f"{robot.scene.height:.4g}"),
         control_hz=round(robot.choices.control_hz, 4),
@@ -141,5 +143,5 @@ def _lines(robot: LoadedRobot) -> list[str]:
 
 
 def _written(value: Any) -> str:
-    """As `--env-arg` takes it."""
+    """Return the value as `--env-arg` takes it."""
     return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)

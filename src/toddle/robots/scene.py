@@ -44,14 +44,17 @@ class RobotChoices(Model):
 FLOOR = "toddle floor"
 _URDF_TIMESTEP = 0.004
 _GAP = 1e-3
-"""Under the robot at the start, as a share of its height. With no gap, rounding would decide its first contacts."""
+"""The gap under the robot at the start, as a share of its height.
+
+With none, rounding decides its first contacts.
+"""
 _EVERY_CONTACT_TYPE = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Scene:
     choices: RobotChoices
-    """With those about the scene decided."""
+    """The user's choices, with those about the scene decided."""
     base: int
     qpos: np.ndarray
     """The initial pose."""
@@ -60,9 +63,9 @@ class Scene:
     ground: float
     """The floor's z."""
     height: float
-    """From the robot's lowest point to its highest."""
+    """The distance from the robot's lowest point to its highest."""
     centre_height: float
-    """From its lowest point to its centre of mass."""
+    """The distance from its lowest point to its centre of mass."""
 
 
 def build_scene(file: RobotFile, asked: RobotChoices) -> Scene:
@@ -110,7 +113,7 @@ def build_scene(file: RobotFile, asked: RobotChoices) -> Scene:
 
 
 def _base(file: RobotFile, asked: str | None) -> int:
-    """Of the bodies in the world, the one that carries the most actuators, or else the most joints."""
+    """Return the body in the world that carries the most actuators, or else the most joints."""
     model = file.model
     roots = {model.body(root).name or f"#{root}": int(root) for root in np.unique(model.body_rootid[1:])}
     if not model.njnt:
@@ -138,7 +141,7 @@ def _is_free(model: Any, body: int) -> bool:
 
 
 def scalar_joints(model: Any) -> list[int]:
-    """The hinges and sliders."""
+    """Return the hinges and sliders."""
     kinds = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
     return np.flatnonzero(np.isin(model.jnt_type, kinds)).tolist()
 
@@ -178,7 +181,7 @@ def _ignore_self_collisions(file: RobotFile, base: int) -> None:
 
 
 def _set_options(file: RobotFile, asked: RobotChoices) -> float:
-    """Gives the time step."""
+    """Set the simulation's options, and return the time step."""
     option, default = file.spec.option, mujoco.MjOption()
     if file.is_urdf and option.timestep == default.timestep:
         option.timestep = _URDF_TIMESTEP

@@ -11,7 +11,7 @@ from toddle.core.validation import parse
 
 
 def robot_env(xml: str | PathLike[str], render_mode: str | None = None, **choices: Any) -> gymnasium.Env:
-    """The task that `toddle evolve robot.xml` plays, for an MJCF or URDF file. The choices are its `--env-arg`s."""
+    """Return the task that `toddle evolve robot.xml` plays for an MJCF or URDF file. `choices` are its `--env-arg`s."""
     from toddle.robots.env import RobotEnv
     from toddle.robots.robot import LoadedRobot
     from toddle.robots.scene import RobotChoices

@@ -11,10 +11,8 @@ from toddle.analysis.wording import beside, counted, number
 from toddle.core.arrays import Floats
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse
+from toddle.robots import KEY
 from toddle.runs.store import Store
-
-KEY = "robot_file"
-"""Its place in `TaskSpec.details`."""
 
 
 class RobotDetails(Model):
@@ -26,7 +24,7 @@ class RobotDetails(Model):
 
     @classmethod
     def of(cls, spec: TaskSpec | None) -> Self | None:
-        """None for any other task."""
+        """Return None for any other task."""
         return parse(cls, spec.details[KEY], "The task's details") if spec and KEY in spec.details else None
 
 
@@ -37,11 +35,11 @@ MOST_FALLS = 0.1
 @dataclass(frozen=True)
 class Walking:
     distances: Floats
-    """True metres forward, shape (episodes,). NaN for a failed episode."""
+    """The true metres forward, shape (episodes,), with NaN for a failed episode."""
     fallen: np.ndarray
-    """Shape (episodes,). A failed episode counts as a fall."""
+    """Whether each episode ended in a fall, shape (episodes,). A failed episode counts as a fall."""
     height: float
-    """The robot's own, in metres."""
+    """The robot's own height, in metres."""
 
     @classmethod
     def of(cls, store: Store) -> Self | None:
@@ -60,7 +58,7 @@ class Walking:
 
     @property
     def distance(self) -> float:
-        """The median, or NaN if every episode failed."""
+        """The median distance, or NaN if every episode failed."""
         known = self.distances[~np.isnan(self.distances)]
         return float(np.median(known)) if known.size else np.nan
 

@@ -13,7 +13,7 @@ TRACED = (
     *("InvertedPendulum-v5", "InvertedDoublePendulum-v5", "Reacher-v5", "Swimmer-v5", "Hopper-v5", "Walker2d-v5"),
     *("HalfCheetah-v5", "Ant-v5", "Humanoid-v5"),
 )
-"""Those that are known to compile. Only trying can tell of the others, which would take too long for a list."""
+"""The ids that are known to compile. Only trying can tell of the others, which would take too long for a list."""
 
 
 def _engine(spec: EnvSpec) -> str:
@@ -21,7 +21,7 @@ def _engine(spec: EnvSpec) -> str:
 
 
 def registered_tasks() -> list[dict[str, Any]]:
-    """Native tasks come first. Ids that exist only to say that they have moved are left out."""
+    """Return a row for each id, native tasks first. Ids that exist only to say that they have moved are left out."""
     rows = [
         {
             "task": spec.id,

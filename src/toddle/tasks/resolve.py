@@ -97,7 +97,7 @@ def resolve_task(
 
 
 def _episode_total(metric: str | None) -> list[Wrap]:
-    """The wrapper that a metric of the whole episode needs, if this is one."""
+    """Return the wrapper that a metric of the whole episode needs, if this is one."""
     return [partial(EpisodeTotal, metric=Metric.named(metric))] if metric and Metric.named(metric).total else []
 
 
@@ -116,7 +116,7 @@ def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
 def reopen_task(
     spec: TaskSpec, source: Any = None, command: str = "toddle eval RUN", wrappers: Sequence[str] = ()
 ) -> Task:
-    """A stored task, on its stored terms. Code runs only if the user names it again, as `source` or `wrappers`."""
+    """Reopen a task on its stored terms. Code runs only if the user names it again, as `source` or `wrappers`."""
     if needs_naming(spec, source, wrappers):
         raise _untrusted(spec, command)
     terms = spec.env_args, spec.max_steps, spec.threshold, wrappers or spec.wrappers, spec.metric
@@ -124,7 +124,7 @@ def reopen_task(
 
 
 def needs_naming(spec: TaskSpec, source: Any, wrappers: Sequence[str]) -> bool:
-    """Whether a stored task has code that the user has not named again."""
+    """Return whether a stored task has code that the user has not named again."""
     return (source is None and spec.identity.home is not None) or (not wrappers and spec.wrappers_name_code)
 
 
@@ -144,7 +144,7 @@ def _untrusted(spec: TaskSpec, command: str) -> InputError:
 
 
 def find_twin(spec: EnvSpec, env_args: Mapping[str, Any]) -> NativeTask | None:
-    """The native task that is this registered one in every respect, if there is such."""
+    """Return the native task that is this registered one in every respect, if there is such."""
     twin, arguments = TWINS.get(str(spec.entry_point)), spec.kwargs | dict(env_args)
     if twin is None or spec.additional_wrappers or unknown_arguments(twin, arguments):
         return None
@@ -152,6 +152,6 @@ def find_twin(spec: EnvSpec, env_args: Mapping[str, Any]) -> NativeTask | None:
 
 
 def _unwrapped_native(env: gymnasium.Env) -> NativeTask | None:
-    """The native task inside, unless a wrapper could change what it does."""
+    """Return the native task inside, unless a wrapper could change what it does."""
     harmless = all(type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for wrapper in wrappers_of(env))
     return env.unwrapped.task if harmless and isinstance(env.unwrapped, NativeEnv) else None

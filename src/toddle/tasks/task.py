@@ -38,7 +38,7 @@ class Pace(NamedTuple):
     reset_seconds: float
     step_seconds: float
     steps: int
-    """How many were timed."""
+    """The number of steps that were timed."""
     episode_steps: float | None
     """The steps for each episode that ended. None if none did."""
 
@@ -56,7 +56,7 @@ class _RenewedOnReset(gymnasium.Wrapper):
 
 @dataclass(frozen=True)
 class Task:
-    """Survives cloudpickle, so that workers can make their own environments."""
+    """A task that is ready to play. It survives cloudpickle, so that workers can make their own environments."""
 
     spec: TaskSpec
     observation_space: Space
@@ -66,7 +66,10 @@ class Task:
     native: NativeTask | None = None
     """The same dynamics for the compiled engines, if they exist."""
     traced: Dynamics | None = None
-    """Those of an ordinary environment. Only the task that an audited engine gives to a compiled one has them."""
+    """The compiled dynamics of an ordinary environment.
+
+    Only the task that an audited engine gives to a compiled one has them.
+    """
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""
@@ -77,7 +80,7 @@ class Task:
     flags: frozenset[str] = frozenset()
     """The true-or-false entries that the trial saw in an episode's last `info`."""
     pace: Pace | None = field(default=None, compare=False)
-    """None for toddle's own tasks, which need no trial."""
+    """The real environment's speed, or None for toddle's own tasks, which need no trial."""
 
     @property
     def reproducible(self) -> bool:
@@ -85,16 +88,16 @@ class Task:
         return self.independence is not Independence.NONE
 
     def reset_seeds(self, episode_seeds: Keys) -> list[int]:
-        """What `env.reset(seed=...)` is given for episodes with these 64-bit seeds."""
+        """Return what `env.reset(seed=...)` is given for episodes with these 64-bit seeds."""
         return (episode_seeds >> np.uint64(64 - self.seed_bits)).tolist()
 
     def make_lasting_env(self) -> gymnasium.Env:
-        """An environment for many episodes."""
+        """Return an environment for many episodes."""
         return _RenewedOnReset(self.make_env) if self.single_use else self.make_env()
 
     def with_spec(self, **changes: object) -> Task:
-        """The same task under other stored terms, such as its name or threshold."""
-        return replace(self, spec=self.spec.model_copy(update=changes))
+        """Return the same task under other stored terms, such as its name or threshold."""
+        return replace(self, spec=self.spec.changed(**changes))
 
     def policy(self, architecture: Architecture, genome: Floats, scaling: Scaling | None = None) -> Policy:
         return Policy(self.spec, architecture, self.observation_space, self.action_space, genome, scaling)

@@ -70,6 +70,7 @@ def test_the_line_of_the_best_is_followed_to_another_place():
 @pytest.mark.skipif(sys.platform != "linux", reason="it hides Mesa's driver")
 def test_without_opengl_only_the_film_is_missing(tmp_path):
     command = "evolve toddle/Biped-v0 --method microbial --generations 6 --final-episodes 4 --workers 1 --out run"
+    command += " --engine mujoco"  # Compiling would take most of the time, and draws nothing.
     no_driver = os.environ | {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "none.json")}
     program = [sys.executable, "-c", "from toddle.cli import main; main()", *command.split()]
     done = subprocess.run(program, cwd=tmp_path, env=no_driver, capture_output=True, text=True, check=True)

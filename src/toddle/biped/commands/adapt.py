@@ -42,15 +42,15 @@ from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.trial_and_error import Belief, MapModel
 
 GAITS = WALKER.with_name("gaits.npz")
-"""The shipped map. docs/robot.md gives the command that made it."""
+"""The shipped map. docs/methods.md gives the command that made it."""
 IN_MEMORY = "(in memory)"
 """The stored name of a map that had no file."""
 METHOD, MAP = "adapt", "map"
 """The run's stored `method`, and the name of its copy of the map."""
 _FEWEST_TRIALS = 5
-"""No fewer can end the search, since the model has yet to learn how this robot differs."""
+"""No fewer trials can end the search, since the model has yet to learn how this robot differs."""
 THE_WALKER = -1
-"""In the place of an elite's number: the shipped walker, which is in no map."""
+"""This stands in the place of an elite's number for the shipped walker, which is in no map."""
 _FINALIST_ELITES, _SELECTION_TRIALS = 2, 2
 
 
@@ -60,7 +60,7 @@ class AdaptSummary(EvolveSummary):
     elite: int | None
     """The champion's number in the map, or None if the shipped walker did better."""
     falls: int
-    """In the trials of the search."""
+    """The falls in the trials of the search."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Tried:
 
     @property
     def scores(self) -> Floats:
-        """A trial that failed earned nothing."""
+        """Each trial's score. A trial that failed earned nothing."""
         return np.nan_to_num(self.columns.get("fitness", np.empty(0)))
 
     @property
@@ -103,7 +103,10 @@ class _Finalist:
 
     @property
     def merit(self) -> tuple[bool, float]:
-        """A gait that has never fallen beats any that has, and one with no trial yet comes first."""
+        """The key that ranks finalists.
+
+        A gait that has never fallen beats any that has, and one with no trial yet comes first.
+        """
         return not self.has_fallen, float(np.mean(self.scores)) if self.scores else math.inf
 
 
@@ -142,32 +145,32 @@ class Adaptation:
         store.commit(finished=True, summary=summary, architecture=self._policy(elite).architecture)
 
     def _finalists(self, tried: Tried) -> list[_Finalist]:
-        """The walker, and the best elites that were tried and did not fall."""
+        """Return the walker, and the best elites that were tried and did not fall."""
         steady, believed = np.setdiff1d(tried.elites, tried.elites[tried.fell]), tried.belief(self.archive).mean
         best = steady[np.argsort(-believed[steady])][:_FINALIST_ELITES].tolist()
         return [_Finalist(THE_WALKER), *(_Finalist(elite, list(tried.scores[tried.elites == elite])) for elite in best)]
 
     def _choose_and_score(self, store: Store, log: StoredTrialLog, finalists: list[_Finalist]) -> tuple[int, Arrays]:
-        """Retry whichever gait leads, until one keeps its lead. It is scored afresh, and gives way if it then falls.
+        """Retry whichever gait is best, until one stays best. It is scored afresh, and gives way if it then falls.
 
         After a stop this begins again, and the engine reads the trials that were played from its log.
         """
         while True:
-            leader = max(finalists, key=lambda finalist: finalist.merit)
-            policy, log.labels = self._policy(leader.elite), {"elite": leader.elite, "scoring": True}
-            if not leader.is_retried:
+            best = max(finalists, key=lambda finalist: finalist.merit)
+            policy, log.labels = self._policy(best.elite), {"elite": best.elite, "scoring": True}
+            if not best.is_retried:
                 outcome = self.engine.play(fresh_batch(policy, self.seed, Stream.SELECTION, _SELECTION_TRIALS))
                 scores, fallen = outcome.returns[0], outcome.metrics["fallen"][0]
-                leader.is_retried = True
-                say(f"Trials of {gait_name(leader.elite)}: {_results(outcome)}.")
+                best.is_retried = True
+                say(f"Trials of {gait_name(best.elite)}: {_results(outcome)}.")
             else:
-                say(f"Scoring {gait_name(leader.elite)} afresh.")
+                say(f"Scoring {gait_name(best.elite)} afresh.")
                 played = self.engine.follow(play_champion(store, policy, self.seed, self.options.final_episodes))
                 scores, fallen = played["returns"], played[f"{METRIC}fallen"]
-                if leader.has_fallen or 1 not in fallen:
-                    return leader.elite, played
-            leader.scores += list(np.nan_to_num(scores))
-            leader.has_fallen |= 1 in fallen
+                if best.has_fallen or 1 not in fallen:
+                    return best.elite, played
+            best.scores += list(np.nan_to_num(scores))
+            best.has_fallen |= 1 in fallen
 
     def _reason_to_stop(self, tried: Tried) -> str | None:
         if len(tried) >= self.options.trials:
@@ -189,7 +192,7 @@ class Adaptation:
         say(f"Trial {number + 1}, elite {elite}: {_results(outcome)}. {simulated}")
 
     def _keep_best(self, store: Store, seconds: float) -> None:
-        """An unfinished run then has a policy to try."""
+        """Store the best gait so far, so that an unfinished run has a policy to try."""
         tried = Tried.of(store)
         store.policy = self._policy(tried.belief(self.archive).best_of(tried.elites))
         store.commit(progress={"episodes": len(tried), "seconds": seconds})
@@ -228,7 +231,7 @@ class Adaptation:
 
 
 def is_adaptation(record: Record) -> bool:
-    return record.options.get("method") == METHOD
+    return record.resolved.method == METHOD
 
 
 def stored_map(store: Store) -> Archive:
@@ -244,7 +247,7 @@ def trial_result(score: float, fallen: float, measured: float) -> str:
 
 
 def _results(outcome: Outcome) -> str:
-    """How each trial of one gait went."""
+    """Return how each trial of one gait went."""
     columns = outcome.returns[0], outcome.metrics["fallen"][0], outcome.metrics["measured"][0]
     return ", ".join(map(trial_result, *columns, strict=True))
 

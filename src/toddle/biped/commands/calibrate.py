@@ -33,7 +33,7 @@ _REHEARSAL_FILE = Path("rehearsal.toml")
 
 
 def calibrate_robot(**options: Any) -> Path:
-    """Ask its way to the homes, directions, scales, limits, standing reading and camera, and return the new file."""
+    """Calibrate the servos, accelerometer and camera with a person's help, and return the new file."""
     # A walk is spared the vision step's libraries.
     from toddle.biped.commands.calibrate_camera import calibrate_camera, with_any_camera
 
@@ -53,7 +53,7 @@ def calibrate_robot(**options: Any) -> Path:
 
 
 def calibrate(rig: Rig) -> Robot:
-    """The rig's robot, with what was found in place of its old calibration."""
+    """Return the rig's robot, with what was found in place of its old calibration."""
     found = rig.body.robot.model_dump()
     rig.body.parts.acceleration()  # a fault should not come only after all the servos' questions
     say("You need a right angle, such as the corner of a sheet of paper.")
@@ -70,7 +70,7 @@ def calibrate(rig: Rig) -> Robot:
         rig.body.settle(HOME)
     while not (mounting := _mounting(rig)):
         say("Those readings were not of a still robot, first upright and then tipped forward. Once more.")
-    return rig.body.robot.model_copy(update={"accelerometer": mounting})
+    return rig.body.robot.changed(accelerometer=mounting)
 
 
 def is_robot_file(path: Path) -> bool:
@@ -82,7 +82,7 @@ def is_robot_file(path: Path) -> bool:
 
 
 def save(robot: Robot, path: Path) -> None:
-    """The file that it replaces, which may hold the user's own comments, is kept beside it under a free name."""
+    """Write the robot's file. An old one, which may hold the user's own comments, is kept under a free name."""
     if path.exists():
         names = (path.with_name(f"{path.name}.bak{copy if copy > 1 else ''}") for copy in count(1))
         with replacing(backup := next(name for name in names if not name.exists())) as file, path.open("rb") as old:
@@ -93,7 +93,10 @@ def save(robot: Robot, path: Path) -> None:
 
 
 def _mounting(rig: Rig) -> Accelerometer | None:
-    """Gravity shows which axis is up, and tipping which is forward. The chip's axes are right-handed."""
+    """Return how the accelerometer is mounted, or None if the readings do not tell.
+
+    Gravity shows which axis is up, and tipping which is forward. The chip's axes are right-handed.
+    """
     standing = _steady_reading(rig, Question("Stand the robot on a level floor, let go, then press Enter.", "stand"))
     tipped = _steady_reading(rig, Question("Tip it forward by about 45 degrees, hold it, then press Enter.", "tip"))
     up = _nearest_axis(standing)
@@ -115,7 +118,7 @@ def _mounting(rig: Rig) -> Accelerometer | None:
 
 
 def _steady_reading(rig: Rig, question: Question) -> Floats:
-    """The chip's mean reading, or NaN if the robot moved."""
+    """Return the chip's mean reading, or NaN if the robot moved."""
     answered(rig.ask(question))
     readings = []
     for _ in range(_READINGS):
@@ -149,7 +152,7 @@ def home_and_direction(rig: Rig, index: int) -> dict[str, Any]:
 
 
 def degrees_per_us(rig: Rig, index: int, home: float) -> float | None:
-    """A servo's scale, from its pulses at two places a right angle apart, or half of one if there is no room.
+    """Return a servo's scale, from its pulses at two places a right angle apart, or half of one if there is no room.
 
     A joint that has not even that keeps the scale that it had.
     """

@@ -20,13 +20,13 @@ from toddle.core.validation import parse
 
 _WIGGLE_DEGREES = 10.0
 _FRAMES = 5
-"""Enough to tell a frozen camera."""
+"""So many frames are enough to tell a frozen camera."""
 
 
 class Finding(NamedTuple):
     part: str
     works: bool | None
-    """None if it could not be confirmed."""
+    """Whether the part works, or None if it could not be confirmed."""
     detail: str
 
 

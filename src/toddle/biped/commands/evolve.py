@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toddle.biped import rules
-from toddle.biped.commands.options import PAPER_TOURNAMENTS, FloorOptions, stored_fitness
+from toddle.biped.commands.options import PAPER_TOURNAMENTS, FloorOptions, StoredFloorOptions
 from toddle.biped.commands.rig import decided, floor_task, rigged, robot_to_walk
 from toddle.biped.engines.floor import FloorEngine, StoredTrialLog, say_time_left
 from toddle.biped.pi.trials import Trials
@@ -30,8 +30,8 @@ ORIGIN = "origin"
 
 
 @contextmanager
-def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
-    """The setup of a new run."""
+def on_the_floor(options: FloorOptions) -> Iterator[Setup[FloorOptions]]:
+    """Yield the setup of a new run."""
     if options.out:
         check_unused(options.out)
     if options.method == "map-elites":
@@ -43,16 +43,17 @@ def on_the_floor(options: FloorOptions) -> Iterator[Setup[Any]]:
     if not options.limited:
         paper = method_name(options.method) == "microbial"
         limit = {"generations": PAPER_TOURNAMENTS} if paper else {"budget": 2 * PAPER_TOURNAMENTS}
-        options = options.model_copy(update=limit)
+        options = options.changed(**limit)
     origin = options.origin()
     with _setup(options, robot_to_walk(options), origin.task if origin else None, resumed=False) as setup:
         yield setup
 
 
 @contextmanager
-def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, Any]) -> Iterator[Setup[Any]]:
-    """The setup of a stored run."""
-    options = stored_options(store, FloorOptions, asked, {**changes, "fitness": stored_fitness(store.record)})
+def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, Any]) -> Iterator[Setup[FloorOptions]]:
+    """Yield the setup of a stored run."""
+    fitness = StoredFloorOptions.of(store.record.options).fitness
+    options = stored_options(store, FloorOptions, asked, {**changes, "fitness": fitness})
     if not options.limited:
         raise InputError("On the floor a --target alone may never be reached. Give --generations or --budget too.")
     with _setup(options, Robot.load(options.robot), stored_task(store), resumed=True) as setup:
@@ -60,7 +61,10 @@ def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, 
 
 
 def check_budget(search: SearchState) -> None:
-    """A first generation is always played, and on the floor each trial past the budget costs someone's time."""
+    """Refuse a budget that is too small.
+
+    A first generation is always played, and on the floor each trial past the budget costs someone's time.
+    """
     if (budget := search.setup.options.budget) and (least := search.episodes_to_next_generation()) > budget:
         raise InputError(
             f"This search needs {least:,} trials for its first generation, and --budget is {budget:,}. "
@@ -87,7 +91,9 @@ def begin(search: SearchState, store: Store) -> None:
 
 
 @contextmanager
-def _setup(options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resumed: bool) -> Iterator[Setup[Any]]:
+def _setup(
+    options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resumed: bool
+) -> Iterator[Setup[FloorOptions]]:
     version = rules.body_version(earlier.details) if resumed and earlier else VERSION
     task = floor_task(robot, options.robot, options, earlier, version).with_spec(threshold=options.threshold)
     if resumed and earlier:
@@ -101,7 +107,7 @@ def _setup(options: FloorOptions, robot: Robot, earlier: TaskSpec | None, resume
 
 
 def _trials_left(search: SearchState, trial_seconds: float) -> int:
-    """The trials of the rest of the search, the choice of champion and its score."""
+    """Return the trials of the rest of the search, the choice of champion and its score."""
     options, tally = search.setup.options, search.tally
     left = []
     if options.generations:

@@ -12,11 +12,11 @@ from toddle.core.wrapper_call import Wrappers
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.limits import Budget
 from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Report, Seed, option
-from toddle.runs.store import Record
+from toddle.runs.options import StoredOptions
 from toddle.search.methods import METHODS, check_method
 
 TASKS: dict[Fitness, str] = {"progress": "toddle/BipedWalk-v0", "paper": "toddle/Biped-v0"}
-"""The simulated task that pays for what each fitness measures. A policy from the floor is replayed in it."""
+"""The simulated task that rewards what each fitness measures. A policy from the floor is replayed in it."""
 PAPER_TOURNAMENTS = 150
 _METHODS = [name for name in METHODS if name != "map-elites"]
 Moves = Annotated[Count, Field(ge=1, le=10_000)]
@@ -80,6 +80,10 @@ class FloorOptions(EvolveOptions, RobotOptions):
 FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "wrappers", "metric", "workers", "ray", "stochastic"})
 
 
-def stored_fitness(record: Record) -> Fitness:
+class StoredFloorOptions(StoredOptions):
+    """What a reader needs of a stored search on the floor."""
+
+    rehearse: bool
+    fitness: Fitness = "paper"
     """The first release had only the paper's fitness, and so did not name it."""
-    return "progress" if record.options.get("fitness") == "progress" else "paper"
+    map: str | None = None

@@ -36,15 +36,15 @@ _DRIFT = np.radians(0.01)
 
 
 def with_real_servos(robot: Robot, seed: int) -> Robot:
-    """`robot` with a typical scale for each servo that has none. Its joints have the same true degrees of room."""
+    """Return `robot` with a typical scale for each servo that has none. Its joints keep their true degrees of room."""
     typical = np.random.default_rng([seed, _SERVOS]).uniform(*TYPICAL_DEGREES_PER_US, len(SERVOS))
     servos = {}
     for name, servo, degrees_per_us in zip(SERVOS, robot.joints, typical.tolist(), strict=True):
         if servo.degrees_per_us is None:
             room = np.array([servo.low - servo.home, servo.high - servo.home])
             low, high = (servo.home + room / (degrees_per_us * robot.servos.us_per_degree)).clip(0, 180).tolist()
-            servos[name] = servo.model_copy(update={"degrees_per_us": degrees_per_us, "low": low, "high": high})
-    return robot.model_copy(update=servos)
+            servos[name] = servo.changed(degrees_per_us=degrees_per_us, low=low, high=high)
+    return robot.changed(**servos)
 
 
 def steepest_echo_degrees(seed: int) -> float:
@@ -58,7 +58,7 @@ class GyroscopeErrors:
         self._gain = 1 + self._random.uniform(-_MOST_GAIN_ERROR, _MOST_GAIN_ERROR, 3)
 
     def read(self, rates: Floats) -> Floats:
-        """What the chip makes of the next true rates. Both have shape (samples, 3)."""
+        """Return what the chip makes of the next true rates. Both have shape (samples, 3)."""
         self._bias = self._bias + _DRIFT * np.sqrt(len(rates) / GYROSCOPE_HZ) * self._random.standard_normal(3)
         return self._gain * rates + self._bias + _NOISE * self._random.standard_normal(rates.shape)
 
@@ -111,7 +111,7 @@ class SimulatedParts:
         """The acceleration while someone holds the robot."""
 
     def locate(self) -> Floats:
-        """Where the robot truly is: millimetres forward and to the left, and degrees to the left."""
+        """Return where the robot truly is: millimetres forward and to the left, and degrees to the left."""
         return np.concatenate(list(self.body.truth().values()))
 
     def drive(self, degrees: Sequence[float | None]) -> None:
@@ -154,7 +154,7 @@ class SimulatedParts:
 
     @contextmanager
     def camera(self) -> Iterator[Callable[[], Frame]]:
-        """As `pi_camera`, with rendered frames. The body needs a stage."""
+        """Yield a function that renders the latest frame, as `pi_camera` does. The body needs a stage."""
         from toddle.biped.sight.own_view import OwnView
         from toddle.tasks.renderer import NoOpenGL
 
@@ -170,11 +170,11 @@ class SimulatedParts:
             yield frame
 
     def ball_mm(self) -> float:
-        """How far the ball truly is from the point between the ankles."""
+        """Return how far the ball truly is from the point between the ankles."""
         return float(self.body.ball_mm(self.body.between_feet())[0])
 
     def answer(self, question: Question) -> str:
-        """What a person who can see the robot would do and type."""
+        """Return what a person who can see the robot would do and type."""
         answer = ""
         if question.topic == "stand":
             self.put_back()
@@ -196,7 +196,7 @@ class SimulatedParts:
         return answer
 
     def _turn_wanted(self, question: Question) -> float:
-        """In true degrees, toward longer pulses. It is 0 once the servo will go no further."""
+        """Return the true degrees to turn toward longer pulses, or 0 once the servo will go no further."""
         servo, scale = self.robot.joints[question.servo], self.robot.scales()[question.servo]
         angle = servo.direction * self._angles[question.servo]
         low, high = (np.array([servo.low, servo.high]) - servo.home) * scale
@@ -214,7 +214,7 @@ class SimulatedParts:
         return 0.0 if at_end else float(gap)
 
     def _has_room(self, index: int, degrees: float) -> bool:
-        """Whether a servo can turn so far up from its mark, and stay short of the longest pulse."""
+        """Return whether a servo can turn so far up from its mark, and stay short of the longest pulse."""
         servo, scale = self.robot.joints[index], self.robot.scales()[index]
         return self._marked_angle + degrees <= (min(servo.high + 2, 178) - servo.home) * scale
 

@@ -44,9 +44,9 @@ def robot_file(options: RobotOptions) -> Path | None:
 
 
 def decided[Options: RobotOptions](options: Options) -> Options:
-    """The options with the robot's file and the seed that a run will store."""
+    """Return the options with the robot's file and the seed that a run will store."""
     seed = draw_seed() if options.seed is None else options.seed
-    return options.model_copy(update={"robot": robot_file(options), "seed": seed})
+    return options.changed(robot=robot_file(options), seed=seed)
 
 
 def always_saved[Search: (AdaptOptions, FloorOptions)](options: Search) -> Search:
@@ -55,7 +55,7 @@ def always_saved[Search: (AdaptOptions, FloorOptions)](options: Search) -> Searc
 
 
 def robot_to_walk(options: RobotOptions) -> Robot:
-    """A real robot walks only within limits that its file states."""
+    """Load the robot. A real one walks only within limits that its file states."""
     if options.rehearse:
         robot = Robot.load(path := robot_file(options))
     elif path := robot_file(options):
@@ -72,7 +72,7 @@ def robot_to_walk(options: RobotOptions) -> Robot:
 
 @contextmanager
 def rigged(robot: Robot, options: RobotOptions, calibrated: bool = False, body_version: int = VERSION) -> Iterator[Rig]:
-    """A `calibrated` rehearsal knows its servos' true scales, as if `calibrate` had been run."""
+    """Hold the robot for a block. A `calibrated` rehearsal knows its servos' true scales, as after `calibrate`."""
     with stopping_on_signals(), ExitStack() as devices:
         if options.rehearse:
             rig = _rehearsal(robot, draw_seed() if options.seed is None else options.seed, calibrated, body_version)

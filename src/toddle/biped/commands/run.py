@@ -24,7 +24,7 @@ _ENDINGS = {"moves": "Made", "fall": "Fell after", "wall": "Stopped at the wall 
 
 class WalkSummary(TypedDict):
     fitness: float | None
-    """None if the trial could not be measured, and for a policy that uses the camera."""
+    """The trial's score. It is None if the trial could not be measured, and for a policy that uses the camera."""
     moves: int
     ended_by: Ending
     metrics: dict[str, float]
@@ -48,7 +48,7 @@ def walk(policy: Policy, options: WalkOptions) -> WalkSummary:
 
 
 def watch(policy: Policy, rig: Rig, reach: Floats, moves: int | None) -> Watched:
-    """The camera is started first, so that a robot without one never moves."""
+    """Chase a ball or judge distance. The camera is started first, so that a robot without one never moves."""
     from toddle.biped.sight.pixels import PixelEye  # A walk is spared the vision step's libraries.
 
     robot, origin = rig.body.robot, Origin.of(policy.task)
@@ -80,7 +80,7 @@ def walk_lines(walked: WalkSummary) -> list[str]:
 
 
 def _sightings(measured: Mapping[str, float | None]) -> Iterator[str]:
-    """What a policy with a camera saw. None stands for a thing that was never seen."""
+    """Return what a policy with a camera saw. None stands for a thing that was never seen."""
     if "ball_mm" in measured:
         if (ball := measured["ball_mm"]) is None:
             yield "It never saw the ball. If that was in view, run toddle robot calibrate --camera-only."

@@ -73,7 +73,7 @@ class FloorEngine(Engine):
         return self.log[name]
 
     def _try(self, policy: Policy, keep: Callable[[FloorTrial], None]) -> bool:
-        """False if the fault is the policy's own, so that stopping would only meet it again on resuming."""
+        """Return False if the fault is the policy's own, so that stopping would only meet it again on resuming."""
         try:
             self.trials.play(policy, keep)
         except InputError:  # its outputs were not finite

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from toddle.biped.tasks.walk import Begin, Biped
 
 ROBOTS_PER_WORKER = 128
-"""Enough that Python's share of a move is a few per cent."""
+"""With so many robots, Python's share of a move is a few per cent."""
 
 
 class MujocoEngine(Engine):
@@ -71,7 +71,7 @@ class MujocoEngine(Engine):
         return Outcome(returns, steps.sum(axis=1), None if observed is None else observed.sum(axis=1), found)
 
     def _play_together(self, networks: Networks, seeds: Keys, batch: Batch, begin: Begin) -> Arrays:
-        """One row an episode: `returns`, `steps`, and what else the batch asks for."""
+        """Return arrays with a row for each episode: `returns`, `steps`, and what else the batch asks for."""
         env, body = self._env, self._body
         body.choose(np.array(self.task.reset_seeds(seeds), np.uint64))
         episode = begin(body)

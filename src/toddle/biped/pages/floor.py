@@ -22,7 +22,7 @@ from toddle.biped.commands.adapt import (
     why_stopped,
 )
 from toddle.biped.commands.evolve import ORIGIN
-from toddle.biped.commands.options import AdaptOptions, FloorOptions, stored_fitness
+from toddle.biped.commands.options import AdaptOptions, FloorOptions, StoredFloorOptions
 from toddle.biped.engines.floor import TRIALS
 from toddle.core.arrays import Arrays, Floats
 from toddle.experiments.archive import Archive
@@ -49,11 +49,12 @@ _FITNESS = {
 
 def page(subject: Subject) -> Page:
     record = subject.store.record
-    rehearsal = Note("This was a rehearsal: the robot was simulated.") if record.options["rehearse"] else None
+    stored = StoredFloorOptions.of(record.options)
+    rehearsal = Note("This was a rehearsal: the robot was simulated.") if stored.rehearse else None
     if is_adaptation(record):
-        return _adaptation_page(subject, [rehearsal, _FITNESS["progress"]])
+        return _adaptation_page(subject, stored, [rehearsal, _FITNESS["progress"]])
     usual = evolve.page(subject)
-    fitness = stored_fitness(record)
+    fitness = stored.fitness
     options = repeating_options(record.options, evolve.finished_summary(record))
     return replace(
         usual,
@@ -75,13 +76,13 @@ def _beside_origin(store: Store) -> Table | None:
 
 
 def _row(label: str, returns: Floats, distances: Floats | None) -> list[str]:
-    """A policy's row of the table. Only a rehearsal has true distances."""
+    """Return a policy's row of the table. Only a rehearsal has true distances."""
     scored = describe_episodes(returns, {} if distances is None else {"distance": distances})
     score = with_interval(scored["score"], scored["low"], scored["high"])
     return [label, f"{len(returns):,}", score, *(number(mean, 3) for mean in scored["metrics"].values())]
 
 
-def _adaptation_page(subject: Subject, opening: Sequence[Part | None]) -> Page:
+def _adaptation_page(subject: Subject, stored: StoredFloorOptions, opening: Sequence[Part | None]) -> Page:
     store, tried = subject.store, Tried.of(subject.store)
     summary = cast(AdaptSummary, store.record.summary) if store.record.finished else None
     champion = champion_at(store, subject.threshold)
@@ -101,11 +102,11 @@ def _adaptation_page(subject: Subject, opening: Sequence[Part | None]) -> Page:
         search += _final_trials(store.table(TRIALS))
     falls = int(tried.fell.sum())
     return Page(
-        "A rehearsal of adapting to a robot" if store.record.options["rehearse"] else "Adapting to a robot",
+        "A rehearsal of adapting to a robot" if stored.rehearse else "Adapting to a robot",
         verdict,
         [champion_fact(champion), Fact("Trials of the search", f"{len(tried):,}", f"with {counted(falls, 'fall')}")],
         [Section("", opening), Section("The search", search), champion_section(subject, champion)],
-        _command(store.record),
+        _command(store.record, stored.map),
     )
 
 
@@ -125,7 +126,7 @@ def _plot(archive: Archive, tried: Tried, summary: AdaptSummary | None) -> Plot:
 
 
 def _table(archive: Archive, tried: Tried) -> Table:
-    """Only a rehearsal has true distances."""
+    """Return the table of trials. Only a rehearsal has true distances."""
     table = tried.columns
     columns = {
         "Trial": [str(trial + 1) for trial in range(len(tried))],
@@ -146,8 +147,8 @@ def _final_trials(table: Arrays) -> list[Part]:
     return ["These trials then chose the champion and scored it.", Table(["Gait", "On this robot"], rows)]
 
 
-def _command(record: Record) -> str | None:
-    if (source := record.options["map"]) == IN_MEMORY:
+def _command(record: Record, source: str | None) -> str | None:
+    if source == IN_MEMORY:
         return None
     command = command_line("robot", AdaptOptions, record.options | {"task": "adapt", "map": None})
-    return f"{command} {shlex.quote(str(source))}" if source else command
+    return f"{command} {shlex.quote(source)}" if source else command

@@ -30,7 +30,7 @@ def sonar_against_truth(metrics: Arrays) -> Plot:
 
 
 def paths(episodes: Sequence[Trace]) -> Plot:
-    """The first episode is drawn in full."""
+    """Plot the episodes' paths from above. The first episode is drawn in full."""
     figure, axes = new_axes("Forward (mm)", "To the left (mm)")
     tracks = [
         np.array([[info[key] for key in ("distance_mm", "sideways_mm", "heading_degrees")] for info in episode.infos])
@@ -67,7 +67,7 @@ def contacts(gait: Gait) -> Plot:
 
 
 def servo_angles(name: str, caption: str, episodes: Sequence[tuple[str, Floats]]) -> Plot:
-    """A column for each titled episode, whose angles have shape (moves + 1, 4), and a row for each servo."""
+    """Return a column for each titled episode, whose angles have shape (moves + 1, 4), and a row for each servo."""
     figure = new_figure(WIDE, 3.8)
     grid = figure.subplots(len(SERVOS), len(episodes), sharex=True, sharey=True, squeeze=False)
     widest = max(MOVE_DEGREES, *(np.abs(angles).max() for _, angles in episodes))

@@ -34,7 +34,7 @@ class _Opening(NamedTuple):
 
 
 def led_by_sight(page: Page, subject: Subject) -> Page:
-    """Any other task's page is given back as it is."""
+    """Return the page led by what the champion sees. A task with no camera keeps its page as it is."""
     spec, stored = subject.store.record.task, subject.store.get("champion")
     if not (spec and stored and spec.name in (CHASE, RANGE)):
         return page
@@ -98,7 +98,10 @@ def _share(flags: Floats) -> str:
 
 
 def _episodes(subject: Subject) -> list[Trace]:
-    """The filmed episode first. A wrapped task has none, since its observations and actions may be others."""
+    """Return some fresh episodes, the filmed one first.
+
+    A wrapped task has none, since its observations and actions may be others.
+    """
     task, policy, first = subject.task, subject.store.policy, subject.episode
     if not (task and policy and isinstance(first, Trace)) or first.failed or task.spec.wrappers:
         return []
@@ -107,7 +110,7 @@ def _episodes(subject: Subject) -> list[Trace]:
 
 
 def _chases(episodes: Sequence[Trace]) -> Plot:
-    """The first episode is the filmed one."""
+    """Plot the chases from above. The first episode is the filmed one."""
     figure, axes = new_axes("To the left (mm)", "Forward (mm)")
     for index, episode in enumerate(episodes):
         path = np.array([[info["sideways_mm"], info["forward_mm"]] for info in episode.infos])

@@ -85,7 +85,7 @@ def sections(subject: Subject) -> list[Section]:
 
 
 def cheated(metrics: Arrays) -> np.ndarray:
-    """The episodes whose sonar gain came from turning."""
+    """Return the episodes whose sonar gain came from turning."""
     turned = np.abs(metrics["heading_degrees"]) > SONAR_BEAM_DEGREES / 2
     return turned & (metrics["sonar_gain_mm"] - metrics["distance_mm"] > CHEAT_MM) & (metrics["fallen"] == 0)
 
@@ -139,7 +139,7 @@ def _legs(gaits: list[Gait], metrics: Arrays) -> Part:
 
 
 def replay_gait(task: Task, episode: Trace, seed: int) -> Gait:
-    """The episode again, for what happened within its moves."""
+    """Play the episode again, to learn what happened within its moves."""
     with task.make_env() as env:
         env.reset(seed=seed)
         body, poses = env.get_wrapper_attr("body"), []
@@ -171,7 +171,7 @@ def history_sections(store: Store, task: Task, champion: Policy, seed: int) -> l
 
 
 def line_of_best(snapshots: Arrays) -> tuple[int, int, int]:
-    """The snapshot nearest mid-run, its best member, and the member of the last snapshot that is most like it."""
+    """Return the snapshot nearest mid-run, its best member, and the member of the last snapshot most like it."""
     generations, genomes = snapshots["generation"], snapshots["genomes"]
     middle = int(np.abs(generations[:-1] - generations[-1] / 2).argmin())
     best = int(np.where(np.isnan(snapshots["scores"][middle]), -np.inf, snapshots["scores"][middle]).argmax())

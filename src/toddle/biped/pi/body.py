@@ -62,13 +62,13 @@ class Gyroscope:
 
     @property
     def heading(self) -> float:
-        """Degrees to the left, from -180 to 180."""
+        """The heading in degrees to the left, from -180 to 180."""
         assert self._orientation is not None
         _, right, forward = self._orientation[:, 2]
         return math.degrees(math.atan2(-right, forward))
 
     def handled(self) -> bool:
-        """Whether someone has moved the robot since the last call."""
+        """Return whether someone has moved the robot since the last call."""
         rates = self._parts.turn_rates()
         return rates is not None and len(rates) > 0 and _spread(rates) > _HANDLED
 
@@ -84,7 +84,7 @@ class Gyroscope:
 
 
 def rotation(turns: Floats) -> Floats:
-    """The matrix of successive turns about a body's own axes, by Rodrigues's formula. Shape (turns, 3), in radians."""
+    """Return the matrix of successive turns about a body's axes (Rodrigues's formula). Shape (turns, 3), in radians."""
     angles = np.linalg.norm(turns, axis=1)[:, None, None]
     cross = np.cross(np.eye(3), turns[:, None])
     steps = np.eye(3) + np.sinc(angles / np.pi) * cross + np.sinc(angles / (2 * np.pi)) ** 2 / 2 * cross @ cross
@@ -161,7 +161,7 @@ class FloorBody:
         return calibrated(self.parts.acceleration(), self.robot.accelerometer)
 
     def distance_mm(self) -> float:
-        """The median of three pings in a row that agree. The end of SONAR_RANGE_MM means that nothing is in range."""
+        """Return the median of three pings in a row that agree. SONAR_RANGE_MM's end means that nothing is in range."""
         pings: list[float] = []
         for _ in range(_MOST_PINGS):
             silence = self._ping()
@@ -203,7 +203,7 @@ class FloorBody:
         self._drive(self.robot.servo_degrees(angles).tolist())
 
     def _ping(self) -> LostEcho | None:
-        """Bring the distance up to date, or give the reason why not."""
+        """Bring the distance up to date, or return the reason why not."""
         try:
             self._sonar_mm, self._lost = float(np.clip(self.parts.ping(), *SONAR_RANGE_MM)), 0
         except LostEcho as silence:
@@ -212,7 +212,7 @@ class FloorBody:
         return None
 
     def _fallen(self, acceleration: Floats) -> bool:
-        """A stride can jolt one reading, so a second has to agree."""
+        """Return whether the robot is down. A stride can jolt one reading, so a second has to agree."""
         if not tipped(acceleration):
             return False
         self.clock.sleep(_JOLT_SECONDS)

@@ -26,7 +26,7 @@ _MOST_REPEATS = 1
 
 
 class NoCamera(InputError):
-    """None is fitted, or its library is missing. Only some policies need one."""
+    """No camera is fitted, or its library is missing. Only some policies need one."""
 
 
 class CameraFault(RunError):
@@ -35,7 +35,7 @@ class CameraFault(RunError):
 
 @contextmanager
 def pi_camera(mount: CameraMount) -> Iterator[Callable[[], Frame]]:
-    """Start the camera, and give a function that takes its latest frame."""
+    """Start the camera, and yield a function that takes its latest frame."""
     camera = _open()
     try:
         _start(camera)

@@ -71,7 +71,7 @@ class Chip[Driver]:
 
 SOUND_MM_PER_SECOND = 343_000.0
 PING_SECONDS = 0.06
-"""Between pings, so that the last one has died away. It is also the longest wait for an echo."""
+"""The time between pings, so that the last one has died away. It is also the longest wait for an echo."""
 _TRIGGER_SECONDS = 1e-5
 _POLL_SECONDS = 0.001
 
@@ -84,7 +84,7 @@ class Sonar:
     """
 
     def __init__(self, trigger: Any, echo: Any, clock: PartsClock) -> None:
-        """Takes gpiozero's OutputDevice and InputDevice."""
+        """The pins are gpiozero's OutputDevice and InputDevice."""
         self._trigger, self._echo, self._clock = trigger, echo, clock
         self._edges: list[tuple[Any, bool]] = []
         self._free = -math.inf
@@ -113,7 +113,7 @@ class Sonar:
         return distance if distance < SONAR_RANGE_MM[1] else math.inf
 
     def _note_edge(self, ticks: Any, level: int) -> None:
-        """Called on gpiozero's thread, with the time at which the kernel saw the edge."""
+        """This is called on gpiozero's thread, with the time at which the kernel saw the edge."""
         self._edges.append((ticks, bool(level)))
 
 

@@ -20,7 +20,7 @@ TURNED = "The robot has turned. Pick it up, and set it down square to the wall."
 _BEEP_SECONDS, _BETWEEN_BEEPS_SECONDS = 0.15, 5.0
 _LOOK_SECONDS = 0.3
 _STILL_LOOKS = 5
-"""About two seconds, in which hands get clear of the robot."""
+"""So many looks take about two seconds, in which hands get clear of the robot."""
 _STILL_ACCELERATION, _STILL_MM = 0.6, 30.0
 
 
@@ -33,7 +33,7 @@ def beep(parts: Parts) -> None:
 
 
 def obstacle(reading: Reading, room_mm: float, needs_wall: bool) -> str | None:
-    """What a person has to do before the robot can start, if anything."""
+    """Return what a person has to do before the robot can start, if anything."""
     if reading.fallen[0]:
         return "The robot has fallen. Stand it up, square to the wall."
     if not rules.standing(reading.acceleration[0]):
@@ -88,11 +88,11 @@ class Question(NamedTuple):
     topic: Topic
     servo: int = 0
     end: int = 0
-    """1 or -1 if the servo will be turned no further up, or down."""
+    """This is 1 or -1 if the servo will be turned no further up, or down."""
 
 
 Ask = Callable[[Question], str | None]
-"""Gives what was typed, or None if nobody is there."""
+"""A function that returns what was typed, or None if nobody is there."""
 
 
 def ask_at_keyboard(question: Question) -> str | None:

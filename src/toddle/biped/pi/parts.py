@@ -14,7 +14,7 @@ class Fault(RunError):
 
 
 class LostEcho(Fault):
-    """The sonar's fault. A wall met at a slant causes it too."""
+    """The sonar heard no echo. A wall met at a slant causes it too."""
 
 
 class PartsClock(Protocol):
@@ -34,16 +34,16 @@ class Parts(Protocol):
         """Send each servo, in the order of SERVOS, to its own degrees. None releases it."""
 
     def acceleration(self) -> Floats:
-        """The chip's own x, y and z, in m/s²."""
+        """Return the chip's own x, y and z, in m/s²."""
 
     def turn_rates(self) -> Floats | None:
-        """The gyroscope's samples since the last call: rad/s about the chip's own x, y and z, shape (samples, 3).
+        """Return the gyroscope's samples since the last call: rad/s about the chip's x, y and z, shape (samples, 3).
 
         They come at GYROSCOPE_HZ, and the chip holds under two seconds of them. None means that some were lost.
         """
 
     def ping(self) -> float:
-        """Millimetres to what is ahead, or infinity if nothing is in range."""
+        """Return the millimetres to what is ahead, or infinity if nothing is in range."""
 
     def buzz(self, on: bool) -> None: ...
 

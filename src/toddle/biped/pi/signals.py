@@ -40,7 +40,7 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 def _forget_closed_terminal() -> bool:
-    """Whether the terminal has gone. If so, later messages are dropped, or they would turn a stop into an error."""
+    """Return whether the terminal has gone. If so, drop later messages, or they would turn a stop into an error."""
     try:
         print(file=sys.stderr, flush=True)
     except OSError:

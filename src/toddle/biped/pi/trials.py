@@ -43,7 +43,7 @@ class WallProgress:
     def __init__(self, body: FloorBody) -> None:
         self._body = body
         self.heading = 0.0
-        """Degrees to the left of the wall between trials, or NaN after one that was cut short."""
+        """The degrees turned to the left of the wall between trials, or NaN after one that was cut short."""
         self._start_mm = math.nan
 
     @property
@@ -57,7 +57,7 @@ class WallProgress:
         self._start_mm = self._wall_mm()
 
     def finish(self) -> float:
-        """Millimetres gained since `begin`, or NaN if that cannot be measured. It leaves the robot standing at home."""
+        """Return the millimetres gained since `begin`, or NaN if unmeasured. It leaves the robot standing at home."""
         self._body.settle(HOME)
         if not math.isnan(self._start_mm):
             self._step_round()
@@ -114,7 +114,7 @@ _STIR = 0.5
 
 Fitness = Literal["progress", "paper"]
 Locate = Callable[[], Floats]
-"""Gives a simulated robot's true place: millimetres forward and to the left, and degrees to the left."""
+"""A function that returns a simulated robot's true place: mm forward and to the left, and degrees to the left."""
 
 
 class FloorTrial(NamedTuple):
@@ -141,7 +141,7 @@ class Trials:
         return self._moves * MOVE_SECONDS + (7 if self._progress else 3) * SETTLE_SECONDS
 
     def play(self, policy: Policy, keep: Callable[[FloorTrial], None] = lambda trial: None) -> FloorTrial:
-        """`keep` is given the result as soon as there is one, and no signal interrupts it."""
+        """Play one trial. `keep` is given the result as soon as there is one, and no signal interrupts it."""
         kept: list[FloorTrial] = []
         for tries_left in reversed(range(TRIES)):
             try:
@@ -219,7 +219,7 @@ class Trials:
         episode.reading = episode.reading._replace(sonar_mm=np.array([distance]))
 
     def _check_servos_work(self) -> None:
-        """The robot ended still. Their driver runs off the Pi, so only rocking tells whether the servos have power."""
+        """Rock a robot that ended still. The servos' driver runs off the Pi, so only that shows if they have power."""
         leans = _LEANS.clip(*self._reach)
         if not leans.any():
             return
@@ -233,7 +233,7 @@ class Trials:
 
 
 def _travel(start: Floats, end: Floats) -> dict[str, float]:
-    """Between two true places, along and across the heading at the first."""
+    """Return the travel between two true places, along and across the heading at the first."""
     forward, left, turn = end - start
     travel = complex(forward, left) * np.exp(-1j * np.radians(start[2]))
     return dict(zip(_TRUE_METRICS, map(float, (travel.real, travel.imag, (turn + 180) % 360 - 180)), strict=True))

@@ -46,7 +46,7 @@ def details(
     inputs: Reflection = INPUT_MIRROR,
     outputs: Reflection = SERVO_MIRROR,
 ) -> dict[str, Any]:
-    """What runs and policies store about their robot, as `TaskSpec.details`.
+    """Return what runs and policies store about their robot, as `TaskSpec.details`.
 
     The camera and the ball are left out unless the robot `sees`, so that a walk resumes after they are calibrated.
     """
@@ -60,13 +60,16 @@ def details(
 
 
 def body_version(stored_details: Mapping[str, Any]) -> int:
-    """Which simulated bodies a stored run or policy met. Those of version 1 all turn by exactly the angle asked for."""
+    """Return which simulated bodies a stored run or policy met.
+
+    In version 1 all turn by exactly the angle asked for.
+    """
     robot = stored_details.get("robot")
     return 1 if isinstance(robot, Mapping) and robot.get("version") == 1 else VERSION
 
 
 def reach(limits: Floats) -> Floats:
-    """The furthest angles that whole moves get to inside `Robot.limits()`. Both have shape (2, 4).
+    """Return the furthest angles that whole moves get to inside `Robot.limits()`. Both have shape (2, 4).
 
     A policy has only met the angles of the robot it evolved on, so on another it should keep within both reaches.
     """
@@ -74,18 +77,18 @@ def reach(limits: Floats) -> Floats:
 
 
 def moved(angles: Floats, actions: Floats, limits: Floats) -> Floats:
-    """The joint angles after `actions`, shape (robots, 4). A move that would pass a limit is not made."""
+    """Return the joint angles after `actions`, shape (robots, 4). A move that would pass a limit is not made."""
     wanted = angles + MOVE_DEGREES * np.sign(actions) * (np.abs(actions) > DEAD_ZONE)
     return np.where((limits[0] <= wanted) & (wanted <= limits[1]), wanted, angles)
 
 
 def tilt(acceleration: Floats) -> Floats:
-    """How far x and y are from their standing values, in m/s², added together."""
+    """Return how far x and y are from their standing values, in m/s², added together."""
     return np.abs(acceleration[..., 0] - GRAVITY) + np.abs(acceleration[..., 1])
 
 
 def standing(acceleration: Floats) -> Flags:
-    """Whether robots are upright enough to start."""
+    """Return whether robots are upright enough to start."""
     return (np.abs(acceleration[..., :2] - (GRAVITY, 0)) <= STANDING_TOLERANCE).all(axis=-1)
 
 
@@ -109,7 +112,7 @@ class Episode:
         self.live: Flags = np.ones(robots, bool)
 
     def observe(self) -> Floats:
-        """Float32, shape (robots, 7)."""
+        """Return the observations as float32, shape (robots, 7)."""
         return np.concatenate([self.angles, self.reading.acceleration], axis=1).astype(np.float32)
 
     def step(self, actions: Floats) -> None:
@@ -128,7 +131,7 @@ class Episode:
         self.live = live & ~self.reading.fallen & (self.reading.sonar_mm >= NEAR_WALL_MM)
 
     def terms(self) -> dict[str, Floats]:
-        """The three parts of the fitness."""
+        """Return the three parts of the fitness."""
         return {
             "sonar_gain_mm": self.start_mm - self.reading.sonar_mm,
             "servo_changes": self.changes.sum(axis=1, dtype=float),
@@ -136,7 +139,7 @@ class Episode:
         }
 
     def fitness(self) -> Floats:
-        """Millimetres gained by sonar, plus servo changes, minus tilt, and never below 0.
+        """Return the millimetres gained by sonar, plus servo changes, minus tilt, and never below 0.
 
         A fall scores 0, as in the paper's code: a sonar that faces the floor would show a large gain.
         """
@@ -144,7 +147,7 @@ class Episode:
         return np.maximum(gain + changes - tilted, 0) * ~self.reading.fallen
 
     def asymmetry(self) -> Floats:
-        """0 when each servo has moved as often as its twin on the other leg, and 1 when no twin of a mover has."""
+        """Return 0 if each servo has moved as often as its twin on the other leg, and 1 if no twin of a mover has."""
         left, right = self.changes[:, :2], self.changes[:, 2:]
         return np.abs(left - right).sum(axis=1) / np.maximum(self.changes.sum(axis=1), 1)
 
@@ -164,7 +167,7 @@ class MeasuredWalk(Episode):
         self.angle_sums = self.angle_sums + np.where(live[:, None], self.angles, 0)
 
     def measures(self) -> Arrays:
-        """Each servo's moves, and the mean degrees by which the toes point out and the feet's outer edges rise."""
+        """Return each servo's moves, and the mean degrees that the toes point out and the feet's outer edges rise."""
         changes = {f"{name}_changes": self.changes[:, index] for index, name in enumerate(SERVOS)}
         outward = (self.angle_sums[:, :2] - self.angle_sums[:, 2:]) / (2 * np.maximum(self.moves, 1))[:, None]
         return changes | {"toe_out_degrees": outward[:, 0], "edge_up_degrees": outward[:, 1]}

@@ -13,7 +13,7 @@ Flags = NDArray[np.bool_]
 MOVE_SECONDS = 0.3
 GRAVITY = 9.81
 ACCELEROMETER_RANGE = 2 * GRAVITY
-"""The MPU-6050's default, in m/s² either way."""
+"""The MPU-6050's default range, in m/s² either way."""
 GYROSCOPE_HZ = 100
 SONAR_BEAM_DEGREES = 15.0
 SONAR_RANGE_MM = (20.0, 4000.0)
@@ -22,14 +22,14 @@ FALLEN_DEGREES = 60.0
 
 
 class Reading(NamedTuple):
-    """One row a robot."""
+    """What the sensors read, with one row for each robot."""
 
     acceleration: Floats
-    """Shape (robots, 3): m/s² along x (up), y (right) and z (forward). Standing reads (GRAVITY, 0, 0)."""
+    """The m/s² along x (up), y (right) and z (forward), shape (robots, 3). Standing reads (GRAVITY, 0, 0)."""
     sonar_mm: Floats
-    """Shape (robots,), within SONAR_RANGE_MM."""
+    """The distance ahead, within SONAR_RANGE_MM, shape (robots,)."""
     fallen: Flags
-    """Shape (robots,)."""
+    """Whether each robot is down, shape (robots,)."""
 
 
 class Body(Protocol):
@@ -50,17 +50,17 @@ class Body(Protocol):
 
 
 def chip_axes(accelerometer: Accelerometer) -> tuple[list[int], list[int]]:
-    """For up, right and forward: which of the chip's three numbers it is, and with what sign."""
+    """Return which of the chip's three numbers are up, right and forward, and with what signs."""
     axes = accelerometer.axes
     return ["xyz".index(axis[-1]) for axis in axes], [-1 if axis.startswith("-") else 1 for axis in axes]
 
 
 def calibrated(chip: Floats, accelerometer: Accelerometer) -> Floats:
-    """A real chip's (x, y, z), shape (..., 3), as `Reading.acceleration`: in the robot's axes, without its offset."""
+    """Return a real chip's (x, y, z), shape (..., 3), in the robot's axes and without its offset."""
     order, signs = chip_axes(accelerometer)
     return np.asarray(chip, float)[..., order] * signs - accelerometer.standing + (GRAVITY, 0, 0)
 
 
 def tipped(up: Floats) -> Flags:
-    """Whether robots have fallen, given the true up, or a steady acceleration, in their own axes. Shape (..., 3)."""
+    """Return whether robots have fallen, given the true up or a steady acceleration in their axes. Shape (..., 3)."""
     return up[..., 0] < np.cos(np.radians(FALLEN_DEGREES)) * np.linalg.norm(up, axis=-1)

@@ -11,7 +11,7 @@ from toddle.core.arrays import Floats
 from toddle.policy.mirror import Reflection
 
 REACHED_MM = 150.0
-"""From the point between the ankles to the middle of the ball, along the floor."""
+"""The ball is reached within this distance, from between the ankles to its middle, along the floor."""
 INPUTS = (
     *rules.INPUTS,
     "ball in view: 1 or 0",
@@ -55,7 +55,7 @@ class Chase(rules.Episode):
         self.ball = remembered(self.ball, looking, sight.ball_seen, bearing, sight.ball_dip, sight.ball_size)
 
     def judged_mm(self, robot: Robot) -> Floats:
-        """From between the ankles to the ball, by the dip of its top. It is NaN while the ball is out of view."""
+        """Return the distance from between the ankles to the ball by the dip of its top, or NaN if it is unseen."""
         seen, bearing, dip, _ = self.ball.T
         radius, dip = robot.ball.diameter_mm / 2, np.radians(np.maximum(dip, 1))
         ahead = ((lens_height_mm(robot) - radius) * np.cos(dip) - radius) / np.sin(dip)

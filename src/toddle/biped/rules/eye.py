@@ -13,7 +13,7 @@ from toddle.core.arrays import Floats
 WIDTH, HEIGHT = 160, 120
 """The size of a frame, in pixels."""
 Frame = NDArray[np.uint8]
-"""Red, green and blue, shape (HEIGHT, WIDTH, 3)."""
+"""A picture in red, green and blue, shape (HEIGHT, WIDTH, 3)."""
 FLOOR_COLUMNS = (WIDTH // 2 - 16, WIDTH // 2 + 16)
 """Where the floor's edge is looked for, in pixels from the left."""
 
@@ -37,13 +37,13 @@ class Sight(NamedTuple):
 
     ball_seen: Flags
     ball_bearing: Floats
-    """To the left."""
+    """The ball's angle to the left."""
     ball_dip: Floats
-    """Down to the ball's top, which is the last part to leave the view as it comes near."""
+    """The angle down to the ball's top, which is the last part to leave the view as it comes near."""
     ball_size: Floats
     floor_seen: Flags
     floor_dip: Floats
-    """Down to where the floor meets the wall, straight ahead."""
+    """The angle down to where the floor meets the wall, straight ahead."""
     floor_slant: Floats
     """How much more that edge dips on the left than on the right."""
 
@@ -69,7 +69,7 @@ class Eye(Protocol):
     """The cameras of a Body's robots."""
 
     def look(self, looking: Flags) -> Sight:
-        """What they see as the body's last move ends. The rows of robots that are not `looking` are ignored."""
+        """Return what they see as the body's last move ends. The rows of robots that are not `looking` are ignored."""
 
 
 class BlindEye:
@@ -83,12 +83,12 @@ def focal_pixels(camera: CameraMount) -> float:
 
 
 def lens_height_mm(robot: Robot) -> float:
-    """Above the floor, while the robot stands."""
+    """Return the lens's height above the floor while the robot stands."""
     return robot.frame.ankle_height_mm + robot.frame.leg_mm + robot.camera.height_mm
 
 
 def remembered(earlier: Floats, looking: Flags, seen: Flags, *angles: Floats) -> Floats:
-    """Whether a thing is seen now, as 1 or 0, and then its angles when it was last seen. Shape (robots, 1 + angles)."""
+    """Return whether a thing is seen now, as 1 or 0, and its angles when last seen. Shape (robots, 1 + angles)."""
     now = np.stack([np.where(seen, 1.0, 0.0), *angles], axis=1)
     renewed = np.stack([looking, *[looking & seen] * len(angles)], axis=1)
     return np.where(renewed, now, earlier)

@@ -60,7 +60,7 @@ class Ranging(rules.Episode):
 
 
 def trigonometry_mm(observations: Floats, robot: Robot, use_accelerometer: bool = False) -> Floats:
-    """The lens's height over the tangent of the dip. The accelerometer may add the box's pitch to the dip."""
+    """Return the lens's height over the tangent of the dip. The accelerometer may add the box's pitch to the dip."""
     dip = np.radians(observations[:, 4])
     if use_accelerometer:
         dip = dip - np.arctan2(observations[:, 2], observations[:, 0])

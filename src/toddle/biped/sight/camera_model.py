@@ -40,12 +40,12 @@ class Lens(NamedTuple):
         return cls(place, forward * np.cos(tilt) - up * np.sin(tilt), left, forward * np.sin(tilt) + up * np.cos(tilt))
 
     def components(self, vectors: Floats) -> tuple[Floats, ...]:
-        """How far the world's `vectors` reach forward, left and up."""
+        """Return how far the world's `vectors` reach forward, left and up."""
         return tuple((vectors * axis).sum(axis=1) for axis in (self.forward, self.left, self.up))
 
 
 def latest_lens(body: ModelledBody) -> Lens:
-    """Where each robot's camera was when it took its latest frame."""
+    """Return where each robot's camera was when it took its latest frame."""
     assert body.scene, "only a body with a stage has a camera"
     return Lens.of(body.robot, body.pictured, body.scene.tilt_error_degrees)
 
@@ -58,10 +58,10 @@ class ModelEye:
         body = self._body
         assert body.scene
         exact = exact_marks(body.robot, latest_lens(body), body.scene.ball_m)
-        luck = shares(body.seeds, FRAMES + body.reading_number, len(exact)).T
+        uniform = shares(body.seeds, FRAMES + body.reading_number, len(exact)).T
         noisy = (
             mark & (share > MISSED) if name.endswith("seen") else mark + NOISE_PIXELS * (2 * share - 1)
-            for name, mark, share in zip(Marks._fields, exact, luck, strict=True)
+            for name, mark, share in zip(Marks._fields, exact, uniform, strict=True)
         )
         return Sight.of(Marks(*noisy), body.robot.camera)
 
@@ -88,7 +88,7 @@ def _floor_row(robot: Robot, lens: Lens, column: int) -> Floats:
 
 
 def _ball_marks(robot: Robot, lens: Lens, ball_m: Floats) -> tuple[Flags, Floats, Floats, Floats, Floats]:
-    """Whether the ball is seen, and the box round the part of its outline, an ellipse, that is inside the frame."""
+    """Return whether the ball is seen, and the box round the part of its outline, an ellipse, inside the frame."""
     focal, radius = focal_pixels(robot.camera), robot.ball.diameter_mm / 2000
     centre = np.stack([ball_m[:, 0], ball_m[:, 1], np.full(len(ball_m), radius)], axis=1)
     forward, left, up = lens.components(centre - lens.place)

@@ -44,7 +44,7 @@ class Looks(NamedTuple):
 
 
 class OwnView:
-    """Close it when done. It draws no robot, since no part of one is in its own view."""
+    """Draws what the camera sees, which is no part of the robot itself. Close it when done."""
 
     def __init__(self, robot: Robot) -> None:
         self._model, self._radius = _room(robot), robot.ball.diameter_mm / 2000
@@ -56,7 +56,7 @@ class OwnView:
         self._renderer = Renderer(self._model, "the camera's view is drawn", (WIDTH, HEIGHT))
 
     def frame(self, body: ModelledBody, row: int, lens: Lens | None = None) -> Frame:
-        """The latest frame of the robot in that row, or the one that it would take through `lens`."""
+        """Return the latest frame of the robot in that row, or the one that it would take through `lens`."""
         assert body.scene
         ball = None if body.scene.ball_m is None else body.scene.ball_m[row]
         return self.draw(Lens(*(part[row] for part in lens or latest_lens(body))), ball, Looks.of(body.seeds[row]))

@@ -20,16 +20,16 @@ _HALF_BAND = 4
 _BRIGHTNESS_WEIGHT = 0.2
 """Shadows and a floor's pattern change its brightness more than its tint, so brightness counts for less."""
 _BLACK = 16.0
-"""Added to each colour, of 255, so that noise in dark ones is not magnified."""
+"""This is added to each colour, of 255, so that noise in dark ones is not magnified."""
 _LEAST_CONTRAST = 0.025
-"""Between the floor's colour and the wall's. It is about 8% of brightness, or 3% of one colour."""
+"""The least contrast between the floor's colour and the wall's. It is about 8% of brightness, or 3% of one colour."""
 _MOST_SLANT = 30
-"""In rows. Two edges further apart than this are not one wall's."""
+"""Two edges that are more than so many rows apart are not one wall's."""
 _NOTHING = Marks(False, 0.0, 0.0, 0.0, 0.0, False, 0.0, 0.0)  # type: ignore[arg-type]
 
 
 def find_marks(frame: Frame, ball: Ball) -> Marks:
-    """The marks of one frame, each a single number."""
+    """Return the marks of one frame, each a single number."""
     marks, coloured = _NOTHING._asdict(), ball_pixels(frame, ball)
     if blob := largest_blob(coloured):
         rows, columns = blob
@@ -43,13 +43,13 @@ def find_marks(frame: Frame, ball: Ball) -> Marks:
 
 
 def hsv(frame: Frame) -> tuple[Floats, Floats, Floats]:
-    """Each pixel's hue in degrees, and its saturation and value from 0 to 1."""
+    """Return each pixel's hue in degrees, and its saturation and value from 0 to 1."""
     hue, saturation, value = (np.asarray(band, np.float32) for band in Image.fromarray(frame).convert("HSV").split())
     return hue * (360 / 255), saturation / 255, value / 255
 
 
 def ball_pixels(frame: Frame, ball: Ball) -> Flags:
-    """Those of the ball's colour. Shade changes a pixel's value, and hardly its hue or saturation."""
+    """Return which pixels have the ball's colour. Shade changes a pixel's value, and hardly its hue or saturation."""
     hue, saturation, value = hsv(frame)
     apart = np.abs(hue - ball.hue_degrees)
     near = np.minimum(apart, 360 - apart) <= ball.hue_tolerance_degrees
@@ -57,7 +57,7 @@ def ball_pixels(frame: Frame, ball: Ball) -> Flags:
 
 
 def largest_blob(pixels: Flags) -> tuple[slice, slice] | None:
-    """The rows and columns of the largest patch, so that specks of the same colour elsewhere do not count."""
+    """Return the rows and columns of the largest patch, so that specks of the same colour elsewhere do not count."""
     labels, count = ndimage.label(pixels)
     sizes = np.bincount(labels[pixels])
     if not count or sizes.max() < _FEWEST_BALL_PIXELS:
@@ -66,7 +66,7 @@ def largest_blob(pixels: Flags) -> tuple[slice, slice] | None:
 
 
 def _floor_edge(band: Frame, ball: Flags) -> int | None:
-    """The floor's first row: the split into two colours with the least squared error, among rows with no ball."""
+    """Return the floor's first row: the split into two colours with the least squared error, in rows with no ball."""
     if len(rows := np.flatnonzero(~ball.any(axis=1))) < 2:
         return None
     logs = np.log(band[rows].mean(axis=1) + _BLACK)
@@ -90,7 +90,7 @@ class PixelEye:
 
 
 def with_marks(frame: Frame, marks: Marks) -> Frame:
-    """The frame with a box round the ball and a line along the floor's edge, for people to look at."""
+    """Return the frame with a box round the ball and a line along the floor's edge, for people to look at."""
     picture = Image.fromarray(frame)
     pen: Any = ImageDraw.Draw(picture)
     if marks.floor_seen:

@@ -29,7 +29,7 @@ class FilmCamera:
         self._renderer = Renderer(self._model, "the biped is drawn")
 
     def photograph(self, pose: Floats, ball_m: Floats | None = None) -> np.ndarray:
-        """The robot at one `qpos`, and any ball at its place on the floor, as bytes of shape (height, width, 3)."""
+        """Return the robot at one `qpos`, and any ball at its place, as bytes of shape (height, width, 3)."""
         model, data = self._model, self._data
         data.qpos[:] = pose
         mujoco.mj_fwdPosition(model, data)
@@ -69,7 +69,7 @@ def add_floor_tiles(spec: Any) -> str:
 
 
 def _with_scenery(robot: Robot) -> Any:
-    """The model, with the things that the physics has no use for."""
+    """Return the model, with the things that the physics has no use for."""
     spec = mujoco.MjSpec.from_string(mjcf(robot, timestep=0.005))
     _furnish_room(spec, robot)
     for foot, colour in zip(FEET, FOOT_COLOURS, strict=True):

@@ -21,11 +21,11 @@ LIFTED_MM = 1.0
 @dataclass(frozen=True)
 class Gait:
     seconds: Floats
-    """Shape (times,)."""
+    """The time of each pose, shape (times,)."""
     places_mm: Floats
-    """Of each ankle, forward and to the left. Shape (times, 2 feet, 2)."""
+    """The place of each ankle, forward and to the left, shape (times, 2 feet, 2)."""
     clearances_mm: Floats
-    """From the floor to each foot's lowest corner. Shape (times, 2 feet)."""
+    """The height of each foot's lowest corner, shape (times, 2 feet)."""
 
     @classmethod
     def of(cls, body: SimulatedBody, poses: Floats) -> Self:
@@ -44,7 +44,7 @@ class Gait:
 
     @property
     def lifted(self) -> Flags:
-        """Shape (times, 2 feet)."""
+        """Whether each foot is off the floor, shape (times, 2 feet)."""
         return self.clearances_mm > LIFTED_MM
 
 
@@ -64,6 +64,6 @@ class Footwork(NamedTuple):
 
     @property
     def asymmetry(self) -> float:
-        """0 when the feet spend equally long off the floor, 1 when only one ever leaves it, and NaN if neither does."""
+        """This is 0 if the feet spend equally long off the floor, 1 if only one leaves it, and NaN if neither does."""
         left, right = self.lifted
         return abs(left - right) / (left + right) if left + right else np.nan

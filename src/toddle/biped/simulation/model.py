@@ -33,7 +33,7 @@ class ServoMotor(NamedTuple):
 
 
 def mjcf(robot: Robot, timestep: float) -> str:
-    """The model's XML. The box's origin is its middle, where the accelerometer is."""
+    """Return the model's XML. The box's origin is its middle, where the accelerometer is."""
     frame, motor = robot.frame, ServoMotor.of(robot)
     half, mass = frame.box_mm / 2000, frame.box_mass_g / 1000
     # The sheet metal is a hollow cube (5/18) and what it holds is nearer a solid one (3/18).
@@ -68,7 +68,10 @@ def mjcf(robot: Robot, timestep: float) -> str:
 
 
 def _leg(robot: Robot, side: str, outward: int) -> str:
-    """The hip servo sits on the floor of the box. The ankle servo hangs from it, with its shaft pointing forward."""
+    """Return one leg's XML.
+
+    The hip servo sits on the floor of the box. The ankle servo hangs from it, with its shaft pointing forward.
+    """
     frame, servo_mass = robot.frame, robot.servos.mass_g / 1000
     long, thin, tall = SERVO_HALF_SIZE
     y, bottom, leg = outward * frame.hip_spacing_mm / 2000, -frame.box_mm / 2000, frame.leg_mm / 1000
@@ -88,7 +91,7 @@ def _leg(robot: Robot, side: str, outward: int) -> str:
 
 
 def walls(robot: Robot) -> dict[str, tuple[int, int, float]]:
-    """Each wall's direction from the start, as x and y, and its distance."""
+    """Return each wall's direction from the start, as x and y, and its distance."""
     room = robot.room
     return {
         "ahead": (1, 0, room.ahead_mm / 1000),
@@ -107,12 +110,12 @@ def _room(robot: Robot) -> str:
 
 
 def _pairs(robot: Robot) -> str:
-    """Only these can touch. An episode is over before the box reaches the floor."""
+    """Return the only pairs of geoms that can touch. An episode is over before the box reaches the floor."""
     pairs = [*product(["floor"], FEET), FEET, *product(walls(robot), ["box", *FEET])]
     return "".join(f'<pair geom1="{first}" geom2="{second}"/>' for first, second in pairs)
 
 
 def _actuators(motor: ServoMotor) -> str:
-    """Four that only push, then four that only pull. A gap between their targets is the gears' free play."""
+    """Return four actuators that only push, then four that only pull. Their targets differ by the gears' free play."""
     ranges = (f"0 {motor.torque}", f"{-motor.torque} 0")
     return "".join(f'<position joint="{joint}" forcerange="{forces}"/>' for forces in ranges for joint in SERVOS)

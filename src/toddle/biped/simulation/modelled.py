@@ -26,7 +26,7 @@ ACCELEROMETER_SECONDS = 0.03
 SONAR_RESOLUTION_MM = 3.0
 SONAR_NOISE_MM = 1.0
 IMPOSSIBLE_SPEED = 200.0
-"""In metres or radians a second. Only a diverging simulation gets here."""
+"""Only a diverging simulation reaches so many metres or radians a second."""
 
 
 class ModelledBody(ABC):
@@ -36,14 +36,14 @@ class ModelledBody(ABC):
     _axes: Floats
     """MuJoCo's `xpos` and `xmat`."""
     _acceleration: Floats
-    """Of the box, in the world's axes."""
+    """The acceleration of the box, in the world's axes."""
     start: Floats
     """The place between the feet before the first move."""
     diverged: Flags
     pictured: Floats
     """With a stage: the box's place and quaternion when the camera took its latest frame."""
     reading_number: int
-    """Of the latest reading in the episode, from 0."""
+    """The number of the latest reading in the episode, from 0."""
 
     def __init__(
         self, robot: Robot, timestep: float, varied: bool, version: int, stage: CameraStage | None = None
@@ -53,7 +53,7 @@ class ModelledBody(ABC):
         self.steepest_echo_degrees = 180.0
         """The sonar hears no wall that it faces less squarely than this. A rehearsal lowers it."""
         self.steps = round(MOVE_SECONDS / timestep)
-        """Physics steps in a move."""
+        """The number of physics steps in a move."""
         self.timestep = MOVE_SECONDS / self.steps
         self.model = import_mujoco().MjModel.from_xml_string(mjcf(robot, self.timestep))
         self._window = max(round(ACCELEROMETER_SECONDS / self.timestep), 1)
@@ -68,7 +68,7 @@ class ModelledBody(ABC):
     def move(self, angles: Floats, moving: Flags) -> Reading: ...
 
     def truth(self) -> dict[str, Floats]:
-        """Where the robots really are. The place is between the ankles, so leaning gains nothing."""
+        """Return where the robots really are. The place is between the ankles, so leaning gains nothing."""
         lost = self.nan_if_diverged()
         forward, left = 1000 * (self.between_feet() - self.start).T[:2] + lost
         axes = self._axes[: len(forward), 1]
@@ -76,18 +76,18 @@ class ModelledBody(ABC):
         return {"distance_mm": forward, "sideways_mm": left, "heading_degrees": heading}
 
     def nan_if_diverged(self) -> Floats:
-        """0 for the other robots. Adding it to a result keeps a failure from passing for a score."""
+        """Return NaN for a diverged robot, else 0. Adding it to a result keeps a failure from passing for a score."""
         return np.where(self.diverged, np.nan, 0)
 
     def wall_ahead_mm(self) -> Floats:
-        """From the middle of the box's front to the wall, along the floor in the direction that the box faces."""
+        """Return the distance from the middle of the box's front to the wall, along the floor as the box faces."""
         forward = self._axes[: len(self.seeds), 1, ::3]
         gaps, facing = self._walls_from_front(forward)
         slant = facing / np.linalg.norm(forward[:, :2], axis=1)[:, None]
         return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
 
     def ball_mm(self, places: Floats) -> Floats:
-        """From these places to the middle of the ball, along the floor."""
+        """Return the distance from these places to the middle of the ball, along the floor."""
         assert self.scene and self.scene.ball_m is not None
         return 1000 * np.linalg.norm(self.scene.ball_m - places[:, :2], axis=1)
 
@@ -96,7 +96,7 @@ class ModelledBody(ABC):
         return (left + right) / 2
 
     def _build(self, seeds: Keys) -> Arrays:
-        """Draw a robot for each seed. Gives the fields of MuJoCo's model that vary, each with a row for every robot."""
+        """Draw a robot for each seed. Return the fields of MuJoCo's model that vary, with a row for each robot."""
         self.seeds, self.scene = seeds, self._stage.draw(seeds) if self._stage else None
         self.variation = vary = draw_variation(seeds, self._varied, self.version, self.robot.simulation)
         model, ones = self.model, np.ones((len(seeds), 6))
@@ -114,25 +114,28 @@ class ModelledBody(ABC):
         return scaled | {"body_ipos": model.body_ipos + balance / 1000}
 
     def _aim(self, angles: Floats) -> Floats:
-        """The targets of the four actuators that push and the four that pull, in radians. Shape (robots, 8)."""
+        """Return the targets of the four actuators that push and the four that pull, in radians. Shape (robots, 8)."""
         vary = self.variation
         turns, play = angles * vary.servo_scale, vary.backlash_degrees / 2
         errors = np.hstack([vary.home_error_degrees - play, vary.home_error_degrees + play])
         return np.radians(np.hstack([turns, turns]) + errors)
 
     def _controls(self, old: Floats, new: Floats, steps: np.ndarray) -> Floats:
-        """MuJoCo's `ctrl` in these physics steps of a move from one aim to the next. Shape (robots, steps, 8)."""
+        """Return MuJoCo's `ctrl` in these steps of a move from one aim to the next. Shape (robots, steps, 8)."""
         # The share of each step that comes before the delay ends, so that the delay is not rounded to steps.
         waiting = np.clip(self.variation.delay_seconds / self.timestep - steps, 0, 1)
         return new[:, None] + (old - new)[:, None] * waiting[:, :, None]
 
     def _pictured_step(self) -> Floats:
-        """The physics step of a move, from 0, after which the camera takes the frame that is read at the move's end."""
+        """Return the physics step of a move, from 0, after which the camera takes the frame that its end reads."""
         assert self.scene
         return self.steps - 1 - np.rint(self.scene.frame_age_seconds / self.timestep)
 
     def _mean_acceleration(self, earlier_speeds: Floats, speeds: Floats) -> Floats:
-        """From `qvel` at the two ends of the window. One step's acceleration would be mostly contact chatter."""
+        """Return the acceleration from `qvel` at the two ends of the window.
+
+        One step's acceleration would be mostly contact chatter.
+        """
         return (speeds[:, :3] - earlier_speeds[:, :3]) / (self._window * self.timestep)
 
     @staticmethod
@@ -155,7 +158,7 @@ class ModelledBody(ABC):
         )
 
     def _echo_mm(self, forward: Floats) -> Floats:
-        """From the middle of the box's front to the nearest piece of wall in the beam. The floor is met too
+        """Return the distance from the box's front to the nearest piece of wall in the beam. The floor is met too
         glancingly to echo."""
         gaps, facing = self._walls_from_front(forward)
         off_axis = np.arccos(facing.clip(-1, 1))
@@ -164,7 +167,7 @@ class ModelledBody(ABC):
         return 1000 * (gaps / np.maximum(slant, 1e-9)).min(axis=1)
 
     def _walls_from_front(self, forward: Floats) -> tuple[Floats, Floats]:
-        """Each wall's distance from the middle of the box's front, and the cosine of its angle from `forward`."""
+        """Return each wall's distance from the box's front, and the cosine of its angle from `forward`."""
         front = self._places[: len(forward), 1] + forward * (self.robot.frame.box_mm / 2000)
         x, y = self._wall_directions
         return self._wall_distances - front[:, :1] * x - front[:, 1:2] * y, forward[:, :1] * x + forward[:, 1:2] * y

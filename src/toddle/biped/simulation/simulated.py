@@ -74,6 +74,6 @@ class SimulatedBody(ModelledBody):
         return self._sense()
 
     def turn_rates(self) -> Floats:
-        """The first robot's true rad/s about up, right and forward through the last move. Shape (samples, 3)."""
+        """Return the first robot's true rad/s about up, right and forward through the last move. Shape (samples, 3)."""
         rates = self._speeds[0, :, 5:2:-1] * (1, -1, 1)
         return rates.reshape(round(MOVE_SECONDS * GYROSCOPE_HZ), -1, 3).mean(axis=1)

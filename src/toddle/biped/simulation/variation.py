@@ -13,7 +13,7 @@ _READINGS, _BUILDS, _SCENE, FRAMES, LOOKS = 2**32, 2**33, 2**34, 2**35, 2**36
 
 
 class BodyVariation(NamedTuple):
-    """Each has shape (robots, n), with n from RANGES."""
+    """The numbers in which robots differ. Each has shape (robots, n), with n from RANGES."""
 
     friction: Floats
     masses: Floats
@@ -71,7 +71,7 @@ def draw_variation(
 
 
 def sensor_noise(seeds: Keys, reading: int) -> Floats:
-    """Standard normal numbers for one reading of the accelerometer and the sonar, shape (robots, 4)."""
+    """Return standard normal numbers for one reading of the accelerometer and the sonar, shape (robots, 4)."""
     uniform = shares(seeds, _READINGS + reading, 8)
     return np.sqrt(-2 * np.log(uniform[:, :4])) * np.cos(2 * np.pi * uniform[:, 4:])
 
@@ -85,14 +85,14 @@ TILT_ERROR_DEGREES = (-0.5, 0.5)
 
 
 class CameraScene(NamedTuple):
-    """Each has a row for every robot."""
+    """What is drawn for a task with a camera. Each field has a row for every robot."""
 
     start_m: Floats
     """How far forward of the room's origin the robot begins."""
     frame_age_seconds: Floats
     tilt_error_degrees: Floats
     ball_m: Floats | None
-    """Forward and to the left of the origin, shape (robots, 2)."""
+    """The ball's place, forward and to the left of the origin, shape (robots, 2)."""
 
 
 class CameraStage(NamedTuple):
@@ -110,6 +110,6 @@ class CameraStage(NamedTuple):
 
 
 def shares(seeds: Keys, counter: int, count: int) -> Floats:
-    """Numbers between 0 and 1, shape (robots, count). The seeds and the counter may be lane values."""
+    """Return numbers between 0 and 1, shape (robots, count). The seeds and the counter may be lane values."""
     keys = mix(seeds, np.zeros(1, np.uint64) + counter)
     return unit_interval(mix(keys[:, None], np.arange(count, dtype=np.uint64)))

@@ -36,7 +36,10 @@ class _Arguments(Model):
 
 
 class SeeingBiped(Biped):
-    """A subclass gives `watched`. Every episode has its own robot, in a room whose size belongs to the task."""
+    """A biped with a camera, whose subclass gives `watched`.
+
+    Every episode has its own robot, in a room whose size belongs to the task.
+    """
 
     varied = True
     room: ClassVar[Room] = Room()
@@ -48,14 +51,14 @@ class SeeingBiped(Biped):
         render_mode: str | None = None,
         camera: CameraKind = "model",
     ) -> None:
-        self.camera = parse(_Arguments, {"camera": camera}).camera
+        self.camera: str = parse(_Arguments, {"camera": camera}).camera
         self._own_view: OwnView | None = None
         super().__init__(timestep, robot, render_mode)
         if camera == "rendered":
             self._view()
 
     def watched(self, body: ModelledBody, eye: Eye) -> rules.Episode:
-        """An episode of `body`, which sees through `eye`."""
+        """Return an episode of `body`, which sees through `eye`."""
         raise NotImplementedError
 
     def begin(self, body: ModelledBody) -> rules.Episode:
@@ -86,7 +89,7 @@ class SeeingBiped(Biped):
         return self._own_view
 
     def _housed(self, robot: Robot) -> Robot:
-        return robot.model_copy(update={"room": self.room.model_copy(update={"friction": robot.room.friction})})
+        return robot.changed(room=self.room.changed(friction=robot.room.friction))
 
     def _describe(self, source: Any) -> str:
         return f"{super()._describe(source)} {_CAMERAS[self.camera]}"

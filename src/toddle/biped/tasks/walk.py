@@ -41,10 +41,12 @@ class Biped(gymnasium.Env):
     metadata = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 1 / MOVE_SECONDS}
     varied: ClassVar[bool] = False
     frames_per_move: ClassVar[int] = 6
-    """In the "rgb_array_list" render mode."""
+    """The frames that a move has in the "rgb_array_list" render mode."""
     rendered_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that a score also gives from `rendered_twin`."""
     stage: CameraStage | None = None
+    camera: str | None = None
+    """The kind of camera that it sees through, if it has one."""
     spaces = staticmethod(rules.spaces)
 
     def __init__(
@@ -83,11 +85,11 @@ class Biped(gymnasium.Env):
         return rules.Episode(body, self.robot.limits())
 
     def rendered_twin(self) -> Begin | None:
-        """A `begin` with rendered pixels in the place of a camera model, if there is one and it can be rendered."""
+        """Return a `begin` with rendered pixels in the place of any camera model, if they can be rendered."""
         return None
 
     def score(self, episode: rules.Episode, body: ModelledBody) -> Floats:
-        """Each robot's return so far, or NaN if its simulation has diverged."""
+        """Return each robot's return so far, or NaN if its simulation has diverged."""
         return episode.fitness()
 
     def metrics(self, episode: rules.Episode, body: ModelledBody) -> Arrays:
@@ -97,7 +99,7 @@ class Biped(gymnasium.Env):
         super().reset(seed=seed)
         key = self.np_random.integers(2**64, dtype=np.uint64) if seed is None else seed % 2**64
         self.body.choose(np.array([key], np.uint64))
-        self.episode, self._paid = self.begin(self.body), 0.0
+        self.episode, self._earned = self.begin(self.body), 0.0
         self._unfilmed = [self.body.poses[0, -1].copy()]
         return self.episode.observe()[0], self._info()
 
@@ -107,8 +109,8 @@ class Biped(gymnasium.Env):
         self.episode.step(np.reshape(action, (1, -1)))
         if self.render_mode == "rgb_array_list":
             self._unfilmed += [poses[-1].copy() for poses in np.array_split(self.body.poses[0], self.frames_per_move)]
-        reward = float(self.score(self.episode, self.body)[0]) - self._paid
-        self._paid += reward
+        reward = float(self.score(self.episode, self.body)[0]) - self._earned
+        self._earned += reward
         return self.episode.observe()[0], reward, not self.episode.live[0], False, self._info()
 
     def render(self) -> Any:
@@ -125,7 +127,7 @@ class Biped(gymnasium.Env):
             self._camera = None
 
     def _housed(self, robot: Robot) -> Robot:
-        """The robot, in the room that the task is played in."""
+        """Return the robot, in the room that the task is played in."""
         return robot
 
     def _details(self) -> dict[str, Any]:

@@ -65,40 +65,40 @@ class Homes:
             ) from None
 
 
-class Source(NamedTuple):
+class TaskSource(NamedTuple):
     name: str
     maker: EnvSpec | Callable[..., Any]
     fingerprint: str | None = None
     file: TaskFile | None = None
 
 
-def find_source(task: Any, homes: Homes) -> Source:
+def find_source(task: Any, homes: Homes) -> TaskSource:
     if isinstance(task, str | PathLike):
         return _by_name(name_of(task), homes)
     if isinstance(task, NativeTask):
-        return Source(name_of(task), lambda: task, fingerprint_of(task, name_of(task)))
+        return TaskSource(name_of(task), lambda: task, fingerprint_of(task, name_of(task)))
     if isinstance(task, gymnasium.Env):
         raise InputError("Pass the environment's id, class or a function that makes it: every worker needs its own.")
     if callable(task):
-        return Source(name_of(task), task, fingerprint_of(task, name_of(task)))
+        return TaskSource(name_of(task), task, fingerprint_of(task, name_of(task)))
     raise InputError(f"A task is a Gymnasium id, module:Id, file.py:name, robot.xml or a callable, not {task!r:.60}.")
 
 
-def _by_name(name: str, homes: Homes) -> Source:
+def _by_name(name: str, homes: Homes) -> TaskSource:
     if kind := TaskIdentity.named(name).file_kind:
-        return Source(name, kind.maker(name))
+        return TaskSource(name, kind.maker(name))
     home, _, member = name.rpartition(":")
     if member.endswith(".py"):
         raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")
     if not home or home == "toddle":
         spec = _registered(member)
-        return Source(spec.id, spec, _fingerprint_of_id(spec))
+        return TaskSource(spec.id, spec, _fingerprint_of_id(spec))
     module, file, fingerprint = homes.load(home)
     if callable(maker := getattr(module, member, None)):
-        return Source(name, maker, fingerprint or fingerprint_of(maker, name), file)
+        return TaskSource(name, maker, fingerprint or fingerprint_of(maker, name), file)
     if _some_version_is_registered(member):
         spec = _registered(member)
-        return Source(name, spec, fingerprint or _fingerprint_of_id(spec), file)
+        return TaskSource(name, spec, fingerprint or _fingerprint_of_id(spec), file)
     if (identity := TaskIdentity.named(name)) != identity.bare:
         raise InputError(f"A task's name takes no arguments. Use {identity.bare}, and --env-arg for each.")
     defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
@@ -153,7 +153,10 @@ def name_of(task: Any) -> str:
 
 
 def names_same_task(task: Any, stored: TaskSpec) -> bool:
-    """Whether the user means the stored task, with any arguments. Its file may have moved, or its class been passed."""
+    """Return whether the user means the stored task, with any arguments.
+
+    Its file may have moved, or its class been passed.
+    """
     return TaskIdentity.named(name_of(task)).member == stored.identity.member
 
 

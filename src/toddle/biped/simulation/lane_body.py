@@ -21,7 +21,7 @@ DATA_FIELDS = ("qpos", "qvel", "qacc_warmstart")
 
 
 def one_row(values: Any) -> Any:
-    """Numbers or lane values as the array of one robot, which NumPy's functions take."""
+    """Return numbers or lane values as the array of one robot, which NumPy's functions take."""
     return objects(values)[None].view(LaneArray)
 
 
@@ -33,7 +33,7 @@ class LaneBody(ModelledBody):
         self._nominal = Physics(self.model)
 
     def first_data(self, seed: Lane) -> Arrays:
-        """The `DATA_FIELDS` before the robot of a 64-bit seed has settled on the floor."""
+        """Return the `DATA_FIELDS` before the robot of a 64-bit seed has settled on the floor."""
         fresh = self._nominal.reset()
         if self._stage:
             x, *rest = fresh["qpos"]
@@ -50,7 +50,7 @@ class LaneBody(ModelledBody):
         self.pictured, self._places, self._axes = np.ones((1, 7)), np.zeros((1, bodies, 3)), np.ones((1, bodies, 9))
 
     def stand(self) -> Reading:
-        """Reads nothing. Standing is a move like any other, so that the program holds the physics only once."""
+        """Read nothing. Standing is a move like any other, so that the program holds the physics only once."""
         return Reading(np.full((1, 3), np.nan), np.full(1, np.nan), np.zeros(1, bool))
 
     def move(self, angles: Floats, moving: Flags) -> Reading:
