@@ -1,5 +1,6 @@
 """What a page builder is given."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -12,6 +13,7 @@ from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, stream_key
 from toddle.engines.trace import Trace, trace
+from toddle.policy.policy import POLICY_FILE
 from toddle.runs.store import Store
 from toddle.tasks.task import Task
 
@@ -50,7 +52,11 @@ class Subject:
         """Return a film from an earlier report, if it shows the present champion."""
         if not (self.store.folder and (path := self.store.folder / path).is_file()):
             return None
-        return film if self.champion_mark in (film := path.read_bytes()) else None
+        film, policy = path.read_bytes(), self.store.folder / POLICY_FILE
+        # The first release's films have no mark, but each was made after the policy that it shows.
+        unmarked = self.store.record.first_version == 1 and not re.search(rb"champion [0-9a-f]{16}", film)
+        is_current = unmarked and policy.is_file() and path.stat().st_mtime >= policy.stat().st_mtime
+        return film if is_current or self.champion_mark in film else None
 
     @cached_property
     def episode(self) -> Trace | str:
