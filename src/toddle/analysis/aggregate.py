@@ -1,7 +1,8 @@
-"""One method's scores on several tasks as a whole, as rliable (Agarwal et al. 2021) sums them up.
+"""Many repeats as a whole: one method's scores on several tasks, and its learning curves as one with a 95% band.
 
-Scores are normalised, so that 0 is poor and 1 is good on every task. Each task counts alike, however many repeats it
-has. Intervals come from the stratified bootstrap, which draws each task's repeats anew.
+Scores on several tasks are summed up as in rliable (Agarwal et al. 2021). They are normalised, so that 0 is poor and 1
+is good on every task. Each task counts alike, however many repeats it has. Intervals come from the stratified
+bootstrap, which draws each task's repeats anew.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,10 @@ class Estimates(NamedTuple):
 
 
 def middle_weights(weights: Floats) -> Floats:
-    """The weights of sorted scores in their interquartile mean. Along the last axis, those given and these sum to 1."""
+    """Return the weights of sorted scores in their interquartile mean.
+
+    Along the last axis, those given and these sum to 1.
+    """
     count = weights.shape[-1]
     cut = count // 4 / count
     kept = np.diff(np.clip(np.cumsum(weights, axis=-1), cut, 1 - cut), prepend=cut)
@@ -34,13 +38,13 @@ def middle_weights(weights: Floats) -> Floats:
 
 
 def aggregate(tasks: Sequence[Floats], levels: Floats, random: np.random.Generator) -> tuple[Estimates, Estimates]:
-    """The `STATISTICS`, and the performance profile: the share of repeats that score above each of the `levels`."""
+    """Return the `STATISTICS`, and the performance profile: the share of repeats above each of the `levels`."""
     scores, sizes = np.concatenate(tasks), np.array([len(each) for each in tasks])
     order, starts = scores.argsort(), np.cumsum(sizes) - sizes
     above = np.searchsorted(scores[order], levels, "right")
 
     def measured(weights: Floats) -> Floats:
-        """`weights` has shape (resamples, repeats), and each task's sum to 1."""
+        """Return the statistics under `weights`, which have shape (resamples, repeats) and sum to 1 on each task."""
         means, shares = np.add.reduceat(weights * scores, starts, axis=1), weights[:, order] / len(tasks)
         gap = 1 - shares @ np.minimum(scores[order], 1)
         tails = np.pad(np.cumsum(shares[:, ::-1], axis=1)[:, ::-1], [(0, 0), (0, 1)])
@@ -65,7 +69,7 @@ _ROUNDING = 1e-9
 
 
 def shared_moments(spent: Floats) -> Floats:
-    """The moments of the longest repeat, from the first at which every repeat has a value.
+    """Return the moments of the longest repeat, from the first at which every repeat has a value.
 
     `spent` has shape (repeats, points), and rises along each row.
     """
@@ -74,12 +78,15 @@ def shared_moments(spent: Floats) -> Floats:
 
 
 def latest_points(spent: Floats, moments: Floats) -> Integers:
-    """Each repeat's latest point at each moment, shape (repeats, moments). One that has stopped keeps its last."""
+    """Return each repeat's latest point at each moment, shape (repeats, moments).
+
+    One that has stopped keeps its last.
+    """
     return np.array([np.searchsorted(own, moments, "right") - 1 for own in spent])
 
 
 def band(scores: Floats, random: np.random.Generator) -> Estimates:
-    """The interquartile mean of each column of `scores`, shape (repeats, moments), with its interval.
+    """Return the interquartile mean of each column of `scores`, shape (repeats, moments), with its interval.
 
     With repeats enough it is that of `iqm_interval`. With fewer no bootstrap covers well, so it is Student's interval,
     widened to hold every repeat. A score of -inf ranks last.

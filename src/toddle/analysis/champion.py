@@ -41,7 +41,7 @@ class Judge:
         return {**self.mean_return(returns), "solved": self.solves(returns)}
 
     def champion(self, stored: Arrays, search_score: float | None) -> Champion:
-        """`stored` is the run's arrays named "champion": the `returns`, and each metric."""
+        """Score the champion from its stored arrays, which are its `returns` and each metric."""
         returns = stored["returns"]
         metrics = {name.removeprefix(METRIC): values for name, values in stored.items() if name != "returns"}
         score = describe_episodes(returns, metrics, self.judged_by)
@@ -50,23 +50,23 @@ class Judge:
 
 
 def stored_metric(store: Store) -> Metric | None:
-    """What judged a guess or evolve run in place of the return."""
+    """Return what judged a guess or evolve run in place of the return."""
     return store.record.task.judged_by if store.record.task else None
 
 
 def summary_champion(store: Store) -> Champion | None:
-    """The champion as the run judged it when it finished."""
+    """Return the champion as the run judged it when it finished."""
     return cast(Champion | None, store.record.summary.get("champion"))
 
 
 def judgement_stands(store: Store, threshold: float | None) -> bool:
-    """Whether the stored summary holds at this threshold. The first release had a laxer rule for "solved"."""
+    """Return whether the stored summary holds at this threshold. The first release had a laxer rule for "solved"."""
     own = summary_champion(store)
-    return own is not None and "solved" in own and threshold == store.record.options["threshold"]
+    return own is not None and "solved" in own and threshold == store.record.resolved.threshold
 
 
 def rejudged_champion(store: Store, judge: Judge) -> Champion | None:
-    """The stored champion, if there is one, as `judge` scores it. What the search recorded of it is kept."""
+    """Return the stored champion, if there is one, as `judge` scores it. What the search recorded of it is kept."""
     if not (stored := store.get("champion")):
         return None
     own = summary_champion(store)
@@ -74,7 +74,7 @@ def rejudged_champion(store: Store, judge: Judge) -> Champion | None:
 
 
 def champion_at(store: Store, threshold: float | None) -> Champion | None:
-    """The stored champion at a threshold that need not be the run's own.
+    """Return the stored champion at a threshold that need not be the run's own.
 
     The run's own judgement comes first, since it also knew of the losses in the search.
     """

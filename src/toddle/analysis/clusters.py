@@ -24,14 +24,14 @@ class Clusters(NamedTuple):
 
 @collecting_seldom()
 def cluster(genomes: Floats, seed: int) -> Clusters:
-    """The number of clusters is the one with the best silhouette. `genomes` has shape (networks, size)."""
+    """Sort genomes into the number of clusters that has the best silhouette. `genomes` has shape (networks, size)."""
     from sklearn.cluster import KMeans
     from sklearn.manifold import TSNE
     from sklearn.metrics import silhouette_score
     from threadpoolctl import threadpool_limits
 
     state = seed % 2**32
-    with threadpool_limits(1):  # threads would change the rounding, and on so few points only cost time
+    with threadpool_limits(1):  # Threads would change the rounding, and on so few points only cost time.
         tries = [
             KMeans(count, n_init=3, random_state=state).fit_predict(genomes) for count in range(2, _MOST_CLUSTERS + 1)
         ]

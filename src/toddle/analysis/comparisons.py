@@ -37,31 +37,37 @@ class Comparison(NamedTuple):
 
 
 def iqm(scores: Floats, axis: int = -1) -> Floats:
-    """The interquartile mean: that of the middle half."""
+    """Return the interquartile mean: that of the middle half."""
     from scipy.stats import trim_mean
 
     return trim_mean(scores, 0.25, axis)
 
 
 def expanded_tail(repeats: int, freedom: int) -> float:
-    """The share of resamples that Hesterberg's (2015) interval leaves out on each side. The plain 2.5% is too much."""
+    """Return the share of resamples that Hesterberg's (2015) interval leaves out on each side.
+
+    The plain 2.5% is too much.
+    """
     from scipy import stats
 
     return float(stats.norm.sf(math.sqrt(repeats / (repeats - 1)) * stats.t.isf((1 - CONFIDENCE) / 2, freedom)))
 
 
 def percentile_bounds(resampled: Floats, tail: float) -> tuple[Floats, Floats]:
-    """Along the first axis. scipy.stats.bootstrap interpolates between resamples, which gives NaN beside -inf."""
+    """Return the quantiles at `tail` and `1 - tail`, along the first axis.
+
+    scipy.stats.bootstrap interpolates between resamples, which gives NaN beside -inf.
+    """
     return np.quantile(resampled, tail, 0, method="lower"), np.quantile(resampled, 1 - tail, 0, method="higher")
 
 
 def resample_batches(repeats: int) -> list[int]:
-    """How many resamples to draw at a time, so that memory stays small."""
+    """Return how many resamples to draw at a time, so that memory stays small."""
     return list(map(len, np.array_split(np.arange(_RESAMPLES), min(_RESAMPLES, 1 + repeats // 500))))
 
 
 def iqm_interval(scores: Floats, random: np.random.Generator) -> tuple[float, float]:
-    """By the expanded percentile bootstrap. NaN from too few scores."""
+    """Return the interquartile mean's interval by the expanded percentile bootstrap, or NaN from too few scores."""
     if (repeats := len(scores)) < FEWEST_FOR_INTERVAL:
         return np.nan, np.nan
     means = np.concatenate([iqm(random.choice(scores, (count, repeats))) for count in resample_batches(repeats)])
@@ -75,7 +81,7 @@ def compare(
     families: int = 1,
     rejected: Mapping[int, Sequence[int]] | None = None,
 ) -> list[Comparison]:
-    """Mann and Whitney's test for each pair, with Holm's correction. `families` of such pairs share the `LEVEL`.
+    """Compare each pair by Mann and Whitney's test, with Holm's correction. `families` of such pairs share the `LEVEL`.
 
     For a group that won a tuning, `rejected` lists the groups of the candidates that lost. Tuning can choose badly, so
     the winners of two equal methods may truly differ. To beat such a group, another must therefore beat those too, and
@@ -96,7 +102,7 @@ def compare(
 
 
 def _rank_tests(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]]) -> tuple[Floats, Floats]:
-    """For each pair, the chance that a score of the first beats one of the second, and the two-sided p-value."""
+    """Return for each pair the chance that a score of the first beats one of the second, and the p-value."""
     from scipy.stats import mannwhitneyu
 
     alike = defaultdict(list)
@@ -112,7 +118,10 @@ def _rank_tests(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]]) -> t
 
 
 def _method(a: Floats, b: Floats) -> str:
-    """The exact test is cautious where there are ties. The approximate one allows for them, but not for few scores."""
+    """Choose how to compute a p-value.
+
+    The exact test is cautious where there are ties. The approximate one allows for them, but not for few scores.
+    """
     if min(len(a), len(b)) <= _ALWAYS_EXACT:
         return "exact"
     small = max(len(a), len(b)) <= _EXACT_WITHOUT_TIES
@@ -120,24 +129,24 @@ def _method(a: Floats, b: Floats) -> str:
 
 
 def holm(p: Floats) -> Floats:
-    """Holm's (1979) step-down correction."""
+    """Return the p-values after Holm's (1979) step-down correction."""
     order, corrected = np.argsort(p), np.empty(len(p))
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(corrected, 1)
 
 
 def can_differ(first: int, second: int, comparisons: int) -> bool:
-    """Whether cells with so many repeats are called different when every repeat of one beats all of the other's."""
+    """Return whether cells with so many repeats are called different when one wins with all its repeats."""
     return math.comb(first + second, first) >= 2 * comparisons / LEVEL
 
 
 def repeats_needed(comparisons: int) -> int:
-    """The fewest repeats in each cell with which two `can_differ`."""
+    """Return the fewest repeats in each cell with which two `can_differ`."""
     return next(repeats for repeats in count(1) if can_differ(repeats, repeats, comparisons))
 
 
 def detectable(repeats: float, comparisons: int) -> tuple[float, float]:
-    """The shift between normal scores that is found with chance `POWER`: in deviations, and as a probability.
+    """Return the shift between normal scores that is found with chance `POWER`: in deviations, and as a probability.
 
     For cells of two sizes, `repeats` is their harmonic mean.
     """
@@ -150,7 +159,7 @@ def detectable(repeats: float, comparisons: int) -> tuple[float, float]:
 
 
 def chances_of_winning(groups: Sequence[Floats], repeats: int, random: np.random.Generator) -> Floats:
-    """How often each group would have the highest mean in a study of only `repeats` of its scores."""
+    """Return how often each group would have the highest mean in a study of only `repeats` of its scores."""
     means = np.array([random.choice(scores, (10 * _RESAMPLES, repeats)).mean(axis=1) for scores in groups])
     winners = means == means.max(axis=0)
     return (winners / winners.sum(axis=0)).mean(axis=1)
@@ -165,17 +174,20 @@ class SolveCurve(NamedTuple):
     high: Floats
 
     def median(self) -> dict[str, float]:
-        """When half have solved the task, with its interval. What lies past the budget is NaN."""
+        """Return when half have solved the task, with its interval. What lies past the budget is NaN."""
         curves = {"median": self.share, "low": self.high, "high": self.low}
         return {name: float(np.append(self.times[share >= 0.5 - 1e-9], np.nan)[0]) for name, share in curves.items()}
 
 
 def solve_curve(spent: Integers, solved: NDArray[np.bool_]) -> SolveCurve:
-    """Each run's time, until it solved the task or was stopped, and whether it solved it. Shapes (runs,)."""
+    """Estimate the share of runs solved by each time.
+
+    One that never solved the task is censored at what it spent. `spent` and `solved` have shape (runs,).
+    """
     from scipy.stats import CensoredData, ecdf
 
     estimate = ecdf(CensoredData.right_censored(spent, ~solved)).cdf
-    with warnings.catch_warnings(action="ignore"):  # the interval is undefined where none, or all, have solved it
+    with warnings.catch_warnings(action="ignore"):  # The interval is undefined where none, or all, have solved it.
         interval = estimate.confidence_interval(CONFIDENCE, method="log-log")
     share, tail = estimate.probabilities, ((1 - CONFIDENCE) / 2) ** (1 / len(spent))
     low, high = np.sort([interval.low.probabilities, interval.high.probabilities], axis=0)

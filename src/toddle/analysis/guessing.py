@@ -35,7 +35,7 @@ from toddle.runs.store import Store
 
 
 class VarianceSplit:
-    """One-way random-effects analysis of variance, gathered block by block."""
+    """Splits the variance in returns between the network and the initial state, by one-way random-effects analysis."""
 
     def __init__(self) -> None:
         self._networks = self._episodes = 0
@@ -58,7 +58,7 @@ class VarianceSplit:
         self._networks, self._episodes = total, returns.shape[1]
 
     def shares(self) -> VarianceShares | None:
-        """The two shares, which sum to 1. None without two networks, two episodes and some variance."""
+        """Return the two shares, which sum to 1, or None without two networks, two episodes and some variance."""
         if min(self._networks, self._episodes) < 2:
             return None
         chance = self._within / (self._networks * (self._episodes - 1))
@@ -101,22 +101,22 @@ class _Totals:
 
 
 def findings_at(store: Store, threshold: float | None) -> GuessFindings:
-    """The stored findings where they hold, which spares a large run a pass over its returns."""
+    """Return the stored findings where they hold, which spares a large run a pass over its returns."""
     if store.record.finished and judgement_stands(store, threshold):
         return cast(GuessSummary, store.record.summary)
     return summarise(store, threshold)
 
 
 def summarise(store: Store, threshold: float | None) -> GuessFindings:
-    """What the run's returns show. The run may be unfinished, and the threshold a new one."""
+    """Return what the run's returns show. The run may be unfinished, and the threshold a new one."""
     measures = _measure(store, threshold)
-    finding, spec = find(measures), store.record.task or TaskSpec(name=str(store.record.options["task"]))
+    finding, spec = find(measures), store.record.task or TaskSpec(name=store.record.resolved.task)
     sentences = verdict(measures, finding, spec, network_label(store))
     return {**measures, "finding": kind_of(store.record.task).finding(store) or finding, "verdict": sentences}
 
 
 def _new_judge(threshold: float | None, champion: Arrays | None, judged_by: Metric | None) -> Judge:
-    """A judge that has yet to be told of the run's losses."""
+    """Return a judge that has yet to be told of the run's losses."""
     played = champion["returns"][~np.isnan(champion["returns"])] if champion else np.empty(0)
     claim = None if threshold is None else Claim(Losses(threshold), CLAIM_ERROR)
     return Judge(claim, Losses(float(np.median(played))) if len(played) else None, judged_by)
@@ -127,14 +127,14 @@ def _measure(store: Store, threshold: float | None) -> GuessMeasures:
     totals = _Totals(threshold, confirmation["samples"] if confirmation else np.empty(0, int))
     judge = _new_judge(threshold, champion, stored_metric(store))
     all_losses = [losses for losses in (judge.claim and judge.claim.losses, judge.typical_losses) if losses]
-    with np.errstate(over="ignore", invalid="ignore"):  # returns too large to square leave a statistic unknown
+    with np.errstate(over="ignore", invalid="ignore"):  # Returns too large to square leave a statistic unknown.
         for index, returns in enumerate(blocks(store)):
             totals.add(returns)
             for losses in all_losses:
                 losses.add_guesses(returns)
             if index == 0:
                 subsample = without_failures(returns)
-        information = capacities(subsample, generator(cast(int, store.record.options["seed"]), Stream.ANALYSIS))
+        information = capacities(subsample, generator(store.record.resolved.seed, Stream.ANALYSIS))
     fresh = [confirmation["returns"].ravel()] if confirmation else []
     if baselines:
         fresh += [baselines["random"], baselines["constant"]]
@@ -164,10 +164,10 @@ def _measure(store: Store, threshold: float | None) -> GuessMeasures:
 
 
 def network_label(store: Store) -> str:
-    """The run's kind of network, which is known before there is a champion."""
+    """Return the run's kind of network, which is known before there is a champion."""
     if store.policy:
         return store.policy.architecture.label
-    shape = {name: store.record.options[name] for name in ("hidden", "activation", "recurrent", "stochastic")}
+    shape = store.record.resolved.model_dump(include=set(Architecture.model_fields))
     return parse(Architecture, {"inputs": 1, "outputs": 1, **shape}).label
 
 
@@ -176,8 +176,11 @@ def _share(count: int, total: int) -> Share:
 
 
 def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: Judge) -> Confirmed | None:
-    """The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one."""
-    retried_at = cast(float | None, store.record.options.get("threshold"))
+    """Return how many solvers held up.
+
+    The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one.
+    """
+    retried_at = store.record.resolved.threshold
     if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
         return None
     fresh_returns = fresh_returns[reaches(totals.retried_scores, totals.threshold)]

@@ -15,11 +15,11 @@ _BINS = 100_000
 _TEMPERATURES = (1e-4, 2e4)
 _GRID_POINTS = 28
 _REFINEMENTS = 7
-_LEAST_EXPONENT = -700.0  # below it exp gives denormal numbers, slowly
+_LEAST_EXPONENT = -700.0  # Below this, exp gives denormal numbers, slowly.
 
 
 def capacities(returns: Floats, random: np.random.Generator) -> Capacities:
-    """PIC and POIC, and their values once the returns are shuffled among the networks, which shows their bias."""
+    """Return PIC and POIC, and their values with the returns shuffled among the networks, which shows their bias."""
     if not returns.size:
         return Capacities(pic=None, poic=None, pic_shuffled=None, poic_shuffled=None)
     shuffled = random.permutation(returns.ravel()).reshape(returns.shape)
@@ -32,7 +32,7 @@ def capacities(returns: Floats, random: np.random.Generator) -> Capacities:
 
 
 def pic(returns: Floats) -> float:
-    """The entropy of all returns less the mean entropy of each network's, on shared equal bins."""
+    """Return the entropy of all returns less the mean entropy of each network's, on shared equal bins."""
     low, high = returns.min(), returns.max()
     if low == high:
         return 0.0
@@ -46,7 +46,7 @@ def pic(returns: Floats) -> float:
 
 
 def poic(returns: Floats) -> float:
-    """The most that the network tells of whether an episode is optimal, over the paper's range of temperatures."""
+    """Return the most that the network tells of whether an episode is optimal, over the paper's temperatures."""
     shortfall = returns - returns.max()
     scratch = np.empty_like(shortfall)
     episode_weights = np.full(returns.shape[1], 1 / returns.shape[1])

@@ -11,12 +11,12 @@ Finding = Literal["failed", "trivial", "solved", "unconfirmed", "lucky", "unsolv
 
 
 def known(value: float) -> float | None:
-    """A number as a record holds it."""
+    """Return a number as a record holds it, which is None unless it is finite."""
     return float(value) if math.isfinite(value) else None
 
 
 def nan_if_unknown(value: float | None) -> float:
-    """A record's number for arithmetic. Every comparison with an unknown one is false."""
+    """Return a record's number for arithmetic. Every comparison with an unknown one is false."""
     return math.nan if value is None else value
 
 
@@ -45,7 +45,7 @@ class Champion(Score):
     sample: NotRequired[int]
     """Only in a guess run: the champion's place among the guesses."""
     generation: NotRequired[int]
-    """Only in an evolve run: the generation that the champion led."""
+    """Only in an evolve run: the generation whose best the champion was."""
 
 
 class Baseline(MeanReturn):

@@ -34,7 +34,7 @@ class TaskResults(NamedTuple):
 
     @classmethod
     def of(cls, task: str, spec: TaskSpec, values: dict[str, Result], by_score: bool = True) -> Self:
-        """Unless the values are `by_score`, they are of another metric, which has no threshold."""
+        """Return a task's row. Unless the values are `by_score`, they are of another metric, which has no threshold."""
         if not by_score:
             return cls(task, values)
         return cls(task, values, spec.threshold, spec.judged_by.label if spec.judged_by else None)
@@ -63,7 +63,7 @@ class ResultsTable(NamedTuple):
 
 
 def baseline_results(baselines: Any) -> dict[str, Result]:
-    """`baselines` has `random` and `constant`, as a summary holds them."""
+    """Return the columns of a summary's `random` and `constant` baselines."""
     return {RANDOM: _result(baselines["random"]), CONSTANT: _result(baselines["constant"])}
 
 

@@ -13,7 +13,7 @@ BLOCK_RETURNS = 2**20
 
 
 def blocks(store: Store) -> Iterator[Floats]:
-    """The returns in float64, shape (networks, episodes), cut at the same rows however the run was chunked.
+    """Yield the returns in float64, shape (networks, episodes), cut at the same rows however the run was chunked.
 
     So every sum rounds alike. Networks are independent draws, which makes the first block a fair subsample.
     """
@@ -35,6 +35,6 @@ def blocks(store: Store) -> Iterator[Floats]:
 
 
 def without_failures(returns: Floats) -> Floats:
-    """The rows in which no episode failed."""
+    """Return the rows in which no episode failed."""
     sound = ~np.isnan(returns).any(axis=1)
     return returns if sound.all() else returns[sound]

@@ -1,4 +1,4 @@
-"""From the returns of episodes to a score."""
+"""From the returns of episodes to a score, or to a share of successes, with its interval."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ CONFIDENCE = 0.95
 
 
 def share_interval(count: int, total: int) -> Proportion:
-    """`count / total` with Clopper and Pearson's exact 95% interval, which gives an upper bound when `count` is 0."""
+    """Return `count / total` with Clopper and Pearson's exact 95% interval, which also bounds a `count` of 0."""
     from scipy.special import betaincinv
 
     tail = (1 - CONFIDENCE) / 2
@@ -25,7 +25,7 @@ def share_interval(count: int, total: int) -> Proportion:
 
 
 def guesses_needed(fraction: float) -> int | None:
-    """The fewest guesses with a 95% chance of a success among them. None if no number is enough."""
+    """Return the fewest guesses with a 95% chance of a success among them. None if no number is enough."""
     if not 0 < fraction < 1:
         return 1 if fraction else None
     return math.ceil(math.log1p(-CONFIDENCE) / math.log1p(-fraction))
@@ -37,19 +37,19 @@ _ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
 
 def reaches(scores: Any, threshold: float) -> Any:
-    """Whether each score is at or above the threshold. A float32 0.7 reaches 0.7, though it is a hair less."""
+    """Return whether each score is at or above the threshold. A float32 0.7 reaches 0.7, though it is a hair less."""
     return np.greater_equal(scores, np.float64(threshold - _ROUNDING * abs(threshold)))
 
 
 def network_scores(returns: Floats) -> Floats:
-    """The mean return of each row, in float64. One failed episode makes it -inf, so that it ranks last."""
+    """Return the mean return of each row, in float64. One failed episode makes it -inf, so that it ranks last."""
     return np.fmax(np.add.reduce(returns, axis=-1, dtype=np.float64) / returns.shape[-1], -np.inf)
 
 
 def held_out_best_so_far(returns: Floats) -> Floats:
-    """The score of the best row so far, chosen on half of the episodes and scored on the rest to leave out luck.
+    """Return the score of the best row so far, chosen on half of the episodes and scored on the rest.
 
-    With one episode nothing can be held out, so each row keeps its own score.
+    Noise then cannot inflate it. With one episode nothing can be held out, so each row keeps its own score.
     """
     half = returns.shape[1] // 2
     if not half:
@@ -60,7 +60,7 @@ def held_out_best_so_far(returns: Floats) -> Floats:
 
 
 def mean_interval(values: Floats) -> tuple[float, float, float]:
-    """The mean with Student's 95% interval. What the values cannot tell is NaN."""
+    """Return the mean with Student's 95% interval. What the values cannot tell is NaN."""
     from scipy.special import stdtrit
 
     if len(values) < 2:
@@ -74,7 +74,7 @@ def mean_interval(values: Floats) -> tuple[float, float, float]:
 
 
 def mean_return(returns: Floats, judged_by: Metric | None = None) -> MeanReturn:
-    """The mean of one policy's returns, shape (episodes,). A rate gets the exact interval of a share."""
+    """Return the mean of one policy's returns, shape (episodes,). A rate gets the exact interval of a share."""
     played = returns[~np.isnan(returns)]
     score, low, high = map(known, mean_interval(played))
     mean = MeanReturn(score=score, low=low, high=high, episodes=len(returns), failures=len(returns) - len(played))
@@ -86,7 +86,7 @@ def mean_return(returns: Floats, judged_by: Metric | None = None) -> MeanReturn:
 
 
 def describe_episodes(returns: Floats, metrics: dict[str, Floats], judged_by: Metric | None = None) -> Score:
-    """One policy's mean return and mean metrics. Every array has shape (episodes,)."""
+    """Return one policy's mean return and mean metrics. Every array has shape (episodes,)."""
     played = ~np.isnan(returns)
     measured = {name: values[played & np.isfinite(values)] for name, values in metrics.items()}
     return {

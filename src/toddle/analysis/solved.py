@@ -24,7 +24,8 @@ _EXPECTED_MEETINGS = 10
 class Losses(Stateful):
     """A histogram of how far episodes fell short of `threshold`, among policies that reach it more often than not.
 
-    The shortfalls of other policies say only that those policies are bad.
+    A policy that has not met these losses may have missed them by chance. The shortfalls of other policies say only
+    that those policies are bad.
     """
 
     checkpoint_fields = fields("episodes", "counts", "shortfalls")
@@ -67,7 +68,7 @@ class Losses(Stateful):
         self.add(returns if returns.shape[1] > 1 else returns.T)
 
     def unmet_cost(self, returns: Floats) -> float:
-        """What a policy's mean would lose to the losses that its `returns`, shape (episodes,), are too few to rule out.
+        """Return the cost to a policy's mean of the losses that its `returns`, shape (episodes,), cannot rule out.
 
         Those are larger than any of its own, and rare. They count only if they outweigh the common losses that it has
         plainly escaped, since otherwise they are just the far end of those.
@@ -101,18 +102,24 @@ _FIRST_EPISODES = 100
 
 
 def attempt_error(attempt: int) -> float:
-    """The error that attempt 1, 2, 3, ... at one target may spend. The errors of all attempts add up to `ERROR`."""
+    """Return the error that attempt 1, 2, 3, ... at one target may spend.
+
+    The errors of all attempts add up to `ERROR`.
+    """
     return ERROR / (attempt * (attempt + 1))
 
 
 def missed_losses(episodes: int) -> str:
-    """The sentence that follows a claim. A rarer loss is absent from so many episodes with a chance above `ERROR`."""
+    """Return the sentence that follows a claim.
+
+    A rarer loss is absent from so many episodes with a chance above `ERROR`.
+    """
     one_in = math.floor(-1 / math.expm1(math.log(ERROR) / episodes))
     return f"A loss that strikes fewer than 1 in {one_in:,} episodes could have been missed."
 
 
 def lower_bound(returns: Floats, error: float) -> float:
-    """A bound on the true mean of `returns`, shape (episodes,), that is too high with a chance of about `error`.
+    """Return a bound on the true mean of `returns`, shape (episodes,), that is too high with a chance of about `error`.
 
     It is Gaffke's (2005): a quantile of the mean under Dirichlet weights, after the least possible return has joined
     the sample. That return is unknown, so `_TAIL_REACH` sets it. The quantile comes from the first three moments,
@@ -154,11 +161,11 @@ class Claim:
         return len(returns) >= self.fewest_episodes and self._reached_by(self.bound(returns))
 
     def bound(self, returns: Floats) -> float:
-        """The least mean return that the policy's own episodes and the run's rare losses leave likely."""
+        """Return the least mean return that the policy's own episodes and the run's rare losses leave likely."""
         return self._own_bound(returns) - self.losses.unmet_cost(returns)
 
     def episodes_owed(self, returns: Floats) -> int:
-        """How many more fresh episodes to play before asking again. 0 once `holds` has its last word.
+        """Return how many more fresh episodes to play before asking again. 0 once `holds` has its last word.
 
         More are played only while the claim is at stake, and it must pass every look, so looking costs no error.
         """
@@ -172,7 +179,7 @@ class Claim:
         return max(0, min(played, _MOST_EPISODES_FACTOR * fewest - played)) if in_doubt else 0
 
     def consistent_low(self, returns: Floats, low: float) -> float:
-        """The lower end of an interval on the mean: `low`, or the claim's bound if `low` disagrees with `holds`."""
+        """Return the lower end of an interval on the mean: `low`, or the claim's bound where `holds` disagrees."""
         solved = self.holds(returns)
         if self._reached_by(low) == solved:
             return low

@@ -34,7 +34,7 @@ class BestCurve:
 
     counts: Integers
     seen: Floats
-    """The score as the search sees it, luck included."""
+    """The score as the search sees it, which noise inflates."""
     held_out: Floats | None
     """The score when half of the episodes choose and the rest score. None with one episode a network."""
 
@@ -76,7 +76,7 @@ def survey(store: Store, networks: int) -> Survey:
 
 
 def score_counts(store: Store, edges: Floats) -> Integers:
-    """The histogram of every network's score."""
+    """Return the histogram of every network's score."""
     return np.sum([np.histogram(network_scores(returns), edges)[0] for returns in blocks(store)], axis=0)
 
 
@@ -95,14 +95,14 @@ _NEGLIGIBLE = 40
 
 
 def guess_counts(networks: int, points: int = 40) -> Integers:
-    """Numbers of guesses from 1 to `networks`, evenly spaced on a logarithmic axis."""
+    """Return numbers of guesses from 1 to `networks`, evenly spaced on a logarithmic axis."""
     return np.unique(np.geomspace(1, networks, points).round().astype(int))
 
 
 def expected_best(ranked_by: Floats, scored_by: Floats, counts: Integers) -> Floats:
-    """For each n in `counts`: over all ways to pick n networks, the mean `scored_by` of the best by `ranked_by`.
+    """Return for each n in `counts` the mean `scored_by` of the best by `ranked_by`, over all picks of n networks.
 
-    Both have shape (networks,). Take them from different episodes, and luck cannot inflate the result. A network
+    Both have shape (networks,). Take them from different episodes, and noise cannot inflate the result. A network
     that is not finite in both uses up a guess but is never the best; picks that hold no other are left out.
     """
     networks, sound = len(ranked_by), np.isfinite(ranked_by) & np.isfinite(scored_by)

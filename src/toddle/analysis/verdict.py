@@ -8,14 +8,14 @@ from toddle.core.task_spec import TaskSpec
 
 
 def _misses(score: MeanReturn | None, threshold: float) -> bool:
-    """Whether an episode failed, or the whole interval is below the threshold."""
+    """Return whether an episode failed, or the whole interval is below the threshold."""
     if score is None:
         return False
     return score["failures"] > 0 or (score["episodes"] > 1 and not reaches(nan_if_unknown(score["high"]), threshold))
 
 
 def _is_above(score: MeanReturn, other: MeanReturn) -> bool:
-    """Whether the whole interval of `score` is above that of `other`, by more than rounding."""
+    """Return whether the whole interval of `score` is above that of `other`, by more than rounding."""
     low, high = nan_if_unknown(score["low"]), nan_if_unknown(other["high"])
     return low > high and not reaches(high, low)
 
@@ -26,13 +26,19 @@ def _each_baseline(measures: GuessMeasures) -> list[Baseline]:
 
 
 def _baselines_above_champion(measures: GuessMeasures) -> int:
-    """A baseline that failed an episode is above nothing, whatever it scored in the others."""
+    """Count the baselines that clearly beat the champion.
+
+    A baseline that failed an episode is above nothing, whatever it scored in the others.
+    """
     champion, sound = measures.get("champion"), [each for each in _each_baseline(measures) if not each["failures"]]
     return sum(_is_above(baseline, champion) for baseline in sound) if champion else 0
 
 
 def find(measures: GuessMeasures) -> Finding:
-    """What the run shows. Only fresh episodes can make it "solved": the search's own best scores are inflated."""
+    """Return what the run shows.
+
+    Only fresh episodes can make it "solved": the search's own best scores are inflated.
+    """
     threshold, solvers, champion = measures["threshold"], measures["solved"], measures.get("champion")
     baselines = _each_baseline(measures)
     if any(baseline["solved"] for baseline in baselines):
@@ -53,7 +59,7 @@ def find(measures: GuessMeasures) -> Finding:
 
 
 def verdict(measures: GuessMeasures, finding: Finding, spec: TaskSpec, network: str) -> str:
-    """The finding in sentences. `network` is the architecture's label."""
+    """Return the finding in sentences. `network` is the architecture's label."""
     threshold, solvers, baselines = measures["threshold"], measures["solved"], measures["baselines"]
     champion, kind, task = measures.get("champion"), f"random {network} network", spec.label
     if finding == "failed":
@@ -99,7 +105,7 @@ def _trivial(baselines: Baselines, threshold: float, task: str) -> str:
 
 
 def _digits(measures: GuessMeasures) -> int:
-    """Enough to tell the champion's score from the threshold and from each baseline's."""
+    """Return enough digits to tell the champion's score from the threshold and from each baseline's."""
     score = champion["score"] if (champion := measures.get("champion")) else None
     others = measures["threshold"], *(baseline["score"] for baseline in _each_baseline(measures))
     return max(telling_digits(score, other) for other in others)

@@ -7,30 +7,30 @@ _USUAL_DIGITS, _MOST_DIGITS = 4, 8
 
 
 def number(value: float | None, digits: int = _USUAL_DIGITS) -> str:
-    """A measured value, to `digits` significant digits or to the unit."""
+    """Write a measured value to `digits` significant digits, or to the unit."""
     if value is None or not math.isfinite(value):
         return "unknown"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
 def telling_digits(*values: float | None) -> int:
-    """The fewest significant digits at which values that are compared in a sentence look as different as they are."""
+    """Return the fewest significant digits at which the values in a sentence look as different as they are."""
     choices = range(_USUAL_DIGITS, _MOST_DIGITS + 1)
     return max(choices, key=lambda digits: len({number(value, digits) for value in values}))
 
 
 def beside(value: float | None, *others: float | None) -> str:
-    """A measured value, with enough digits to tell it from the `others`."""
+    """Write a measured value with enough digits to tell it from the `others`."""
     return number(value, telling_digits(value, *others))
 
 
 def exactly(value: float) -> str:
-    """A value that the user chose."""
+    """Write a value that the user chose, with all its digits."""
     return f"{value:,.15g}"
 
 
 def percent(fraction: float) -> str:
-    """Never 0% or 100% unless it is so."""
+    """Write a percentage, which is never 0% or 100% unless it is so."""
     if 0 < fraction < 0.1:
         return f"{fraction:.{-1 - math.floor(math.log10(fraction))}%}"
     if 0.99 < fraction < 1:

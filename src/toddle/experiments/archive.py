@@ -26,14 +26,17 @@ _FORMAT, _VERSION = "toddle-map", 1
 def archive_arrays(
     genomes: Floats, returns: Floats, metrics: Arrays, names: Sequence[str], grid: MeasureGrid
 ) -> Arrays:
-    """What a run stores of its archive. `metrics` has each elite's means, and `names` says which are the measures."""
+    """Return what a run stores of its archive.
+
+    `metrics` has each elite's means, and `names` says which are the measures.
+    """
     layout = {"measure_names": np.array(names), "bins": grid.bins, "ranges": grid.ranges}
     return {"genomes": genomes, "returns": returns, **layout} | {METRIC + name: metrics[name] for name in metrics}
 
 
 def makes_archive(store: Store) -> bool:
     """Return whether the run is of MAP-Elites, or of a user's searcher that has given it an archive."""
-    return store.record.options.get("method") == "map-elites" or store.get(ARCHIVE) is not None
+    return store.record.resolved.method == "map-elites" or store.get(ARCHIVE) is not None
 
 
 class Archive:
@@ -69,7 +72,7 @@ class Archive:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """The archive in a run folder or a map file. No code is run."""
+        """Return the archive in a run folder or a map file. No code is run."""
         if Path(path).is_dir() or Path(path).name == RUN_FILE:
             return cls.of_run(Store.open(path))
         if not is_map_file(Path(path)):
@@ -94,7 +97,7 @@ class Archive:
         return archive
 
     def map_arrays(self) -> Arrays:
-        """All of the archive, with its champion as the bytes of a policy.json."""
+        """Return all of the archive, with its champion as the bytes of a policy.json."""
         champion = np.frombuffer(json.dumps(plain(self.champion.stored().model_dump())).encode(), np.uint8)
         return self._arrays | {"format": np.array(_FORMAT), "version": np.array(_VERSION), "champion": champion}
 
@@ -117,7 +120,7 @@ class Archive:
         return Policy(like.task, like.architecture, *spaces, self.genomes[elite], like.scaling)
 
     def table(self) -> Arrays:
-        """A row for each elite, by column: its number, its score and its mean metrics, the measures first."""
+        """Return a row for each elite, by column: its number, its score and its mean metrics, the measures first."""
         names = dict.fromkeys([*self.measure_names, *self.metrics])
         own = {"elite": np.arange(len(self)), "score": self.scores}
         return own | {METRIC * (name in own) + name: self.metrics[name] for name in names}

@@ -18,7 +18,7 @@ from toddle.runs.store import Store
 
 
 class ExtraEpisodes:
-    """The episodes that may be left out: the solvers' retries, and those that a claim adds to `final_episodes`.
+    """Grants the episodes that may be left out: the solvers' retries, and those that a claim adds to `final_episodes`.
 
     They are granted in the order asked, until the first refusal. So `played` is all that it takes to repeat the grants.
     """
@@ -28,7 +28,7 @@ class ExtraEpisodes:
         self.played, self._over_the_limit, self.out_of_time = 0, False, False
 
     def grant(self, episodes: int, seconds: float) -> bool:
-        """Whether these episodes, which are forecast to take so many seconds, may be played."""
+        """Return whether these episodes, which are forecast to take so many seconds, may be played."""
         self._over_the_limit |= self._most is not None and self.played + episodes > self._most
         self.out_of_time |= not (self._over_the_limit or self._has_time_for(seconds))
         if self._over_the_limit or self.out_of_time:
@@ -38,7 +38,7 @@ class ExtraEpisodes:
 
 
 def shared_keys(seed: int, stream: Stream, genomes: int) -> np.ndarray:
-    """Keys under which all the genomes meet the same episodes."""
+    """Return keys under which all the genomes meet the same episodes."""
     return np.full(genomes, stream_key(seed, stream), np.uint64)
 
 
@@ -53,13 +53,13 @@ def best_finalist(
 
 
 def ranking(returns: Floats) -> np.ndarray:
-    """The rows of `returns` in order: the fewest failures first, then the highest mean."""
+    """Return the rows of `returns` in order: the fewest failures first, then the highest mean."""
     failed = np.isnan(returns)
     return np.lexsort((-network_scores(np.where(failed, 0, returns)), failed.sum(axis=1)))
 
 
 def fresh_batch(policy: Policy, seed: int, stream: Stream, episodes: int) -> Batch:
-    """Episodes whose score users see, which are therefore played in the real environment."""
+    """Return episodes whose score users see, which are therefore played in the real environment."""
     keys = shared_keys(seed, stream, 1)
     return Batch(policy.architecture, policy.genome[None], keys, episodes, policy.scaling, metrics=True, real=True)
 
@@ -69,7 +69,7 @@ def play_until_decided(
 ) -> Plan[tuple[Floats, dict[str, Floats]]]:
     """Play one genome's batch, and then further episodes for as long as the claim is at stake and `extra` grants them.
 
-    Gives the returns and the metrics, each of shape (episodes,).
+    Return the returns and the metrics, each of shape (episodes,).
     """
     began, outcomes = time.perf_counter(), [(yield batch)]
     returns = outcomes[0].returns[0]

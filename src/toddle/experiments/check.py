@@ -1,4 +1,8 @@
-"""Checks of a native task: that it keeps its own declarations, compiles faithfully, and agrees with a twin."""
+"""The checks of `toddle check-task`.
+
+A native task must keep its own declarations, compile faithfully, and agree with its twin. An ordinary environment is
+compiled and audited.
+"""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -78,7 +82,7 @@ def check_task(task: Task, twin: Task | None = None) -> Iterator[Check]:
 
 
 def _walk(env: gymnasium.Env) -> list[_Step]:
-    """Random actions, each held for a while so that the walk gets far."""
+    """Play random actions, each held for a while so that the walk gets far."""
     random, space, steps = np.random.default_rng(0), deepcopy(env.action_space), []
     space.seed(0)
     action, _ = space.sample(), env.reset(seed=0)
@@ -129,7 +133,7 @@ def _same_returns(name: str, task: Task, batch: Batch, compiled: Floats) -> Chec
 
 
 def _alike(name: str, ours: Floats, theirs: Floats) -> Check:
-    """Kolmogorov-Smirnov tests on each column, after rounding away what float32 cannot hold."""
+    """Compare each column by Kolmogorov and Smirnov's test, after rounding away what float32 cannot hold."""
     from scipy.stats import ks_2samp
 
     unit = _TOLERANCE * (np.abs(np.nan_to_num(theirs)).mean(axis=0) + 1e-6) * np.pi

@@ -34,19 +34,19 @@ class Costs:
         return max(1.0, _REAL_STEP / self.step_operations) if self.audited else 1.0
 
     def steps_within(self, operations: float) -> int:
-        """The steps of search that so many operations pay for. None are cheap enough in a real environment."""
+        """Return the steps of search that so many operations pay for. None are cheap enough in a real environment."""
         return int(operations / self.step_operations)
 
     def episodes_within(self, operations: float) -> int:
-        """The episodes of search that so many operations pay for, were each to reach the step limit."""
+        """Return the episodes of search that so many operations pay for, were each to reach the step limit."""
         return self.full_episodes(self.steps_within(operations))
 
     def full_episodes(self, steps: int) -> int:
-        """The episodes that so many steps make, were each to reach the step limit."""
+        """Return the episodes that so many steps make, were each to reach the step limit."""
         return steps // (self.max_steps or USUAL_STEP_LIMIT)
 
     def affordable(self, fewest: int, most: int) -> int:
-        """An amount of work on the search's episodes: `most` if they are cheap, and less as they cost more.
+        """Return an amount of work on the search's episodes: `most` if they are cheap, and less as they cost more.
 
         A real environment gets `fewest`.
         """

@@ -20,14 +20,14 @@ from toddle.tasks.task import Task
 
 
 def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
-    """The policy's own task with its stored terms, or another that the user names and it fits."""
+    """Return the policy's own task with its stored terms, or another that the user names and it fits."""
     stored = policy.task
     if options.task is None or names_same_task(options.task, stored):
         metric = None if options.metric == RETURN else options.metric or stored.metric
-        spec = stored.model_copy(update={"max_steps": options.max_steps or stored.max_steps, "metric": metric})
+        spec = stored.changed(max_steps=options.max_steps or stored.max_steps, metric=metric)
         rewrapped = options.wrappers and not same_wrappers(stored, options.wrappers)
         if spec != stored or rewrapped or changed_arguments(stored, options.env_args):
-            spec = spec.model_copy(update={"threshold": None})
+            spec = spec.changed(threshold=None)
         task = remake_task(spec, options.task, options.env_args, command, options.wrappers)
         task = task.with_spec(threshold=spec.threshold)
         if stored.identity not in (stored.identity.bare, task.spec.identity):
@@ -38,7 +38,7 @@ def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
 
 
 def fitted(task: Task, policy: Policy) -> Task:
-    """The task, if the policy fits it. A first-release policy keeps the bounds that it was made for."""
+    """Return the task, if the policy fits it. A first-release policy keeps the bounds that it was made for."""
     if differ_only_at_type_limits(policy.action_space, task.action_space):
         task = replace(task, action_space=policy.action_space)
     task.check_fits(policy)

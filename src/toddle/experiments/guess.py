@@ -52,7 +52,7 @@ def check_size(options: GuessOptions) -> None:
 
 
 def samples_with_room(options: SearchOptions) -> int:
-    """How many networks a run may play when only the clock limits it."""
+    """Return how many networks a run may play when only the clock limits it."""
     return max(1, min(_MOST_TIMED_BYTES, free_bytes(options.out) // 4) // _sample_bytes(options))
 
 
@@ -118,7 +118,7 @@ def _check(
     extra: ExtraEpisodes,
     clock: GuessClock | None,
 ) -> Plan[tuple[int, float]]:
-    """Play and store all that follows the search. Gives the champion's place among the guesses, and its score."""
+    """Play and store all that follows the search. Return the champion's place among the guesses, and its score."""
     checks, threshold = Checks.of(setup), setup.options.threshold
     losses = None if threshold is None else Losses(threshold)
     finalists, scores, solvers = _shortlists(store, losses, checks.finalists, checks.solvers)
@@ -148,7 +148,7 @@ def _check(
 
 
 def _scaling(setup: Setup[GuessOptions], store: Store) -> Plan[Scaling]:
-    """The observation scaling. It is stored, since a task that ignores seeds would give another on resuming."""
+    """Return the observation scaling. It is stored, since a task that ignores seeds would give another on resuming."""
     if stored := store.get("scaling"):
         return Scaling(stored["mean"], stored["gain"])
     moments = yield from random_action_moments(setup.task, setup.seed)
@@ -204,7 +204,7 @@ def _search(
 
 
 def _shortlists(store: Store, losses: Losses | None, finalists: int, solvers: int) -> tuple[Integers, Floats, Integers]:
-    """The best samples with their scores, and the first that solved the task, which are a fair sample of those.
+    """Return the best samples with their scores, and the first that solved the task, which are a fair sample of those.
 
     `losses` gives the threshold, if there is one, and is told of the search's returns.
     """

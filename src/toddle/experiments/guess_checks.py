@@ -45,7 +45,10 @@ class Checks:
 
     @classmethod
     def of(cls, setup: Setup[GuessOptions]) -> Self:
-        """Retrying is nearly free where episodes are cheap. Elsewhere it grows with the fresh episodes."""
+        """Return the amounts for a run.
+
+        Retrying is nearly free where episodes are cheap. Elsewhere it grows with the fresh episodes.
+        """
         affordable, scale, episodes = setup.costs.affordable, setup.selection_episodes, setup.options.episodes
         solvers = affordable(min(25, scale // 4), 1000)
         return cls(
@@ -60,7 +63,7 @@ class Checks:
 
 
 _SCALING_EPISODES = 20
-_SATURATING = 10.0  # tanh gives exactly 1 in float32
+_SATURATING = 10.0  # For this, tanh gives exactly 1 in float32.
 
 
 def _blind(task: Task, stochastic: bool) -> Architecture:
@@ -81,13 +84,13 @@ def prepare_baselines(setup: Setup[GuessOptions]) -> None:
 
 
 def random_action_moments(task: Task, seed: int) -> Plan[Moments]:
-    """The moments of what random actions get to observe."""
+    """Return the moments of what random actions get to observe."""
     return (yield replace(_random_actions(task, seed, _SCALING_EPISODES), moments=True)).moments()
 
 
 @lru_cache(maxsize=1)  # A timed run asks for every number of final episodes that it considers.
 def constant_outputs(space: ActionSpace) -> Floats:
-    """Raw outputs for the constant actions worth trying: every dimension alike first, then mixtures."""
+    """Return raw outputs for the constant actions worth trying: every dimension alike first, then mixtures."""
     if isinstance(space, Choices):
         levels = [list(np.eye(min(count, _MOST_CONSTANTS), count)) for count in space.counts]
     elif isinstance(space, Box):
@@ -103,7 +106,7 @@ def constant_outputs(space: ActionSpace) -> Floats:
 def play_baselines(
     setup: Setup[GuessOptions], seed: int, claim: Claim | None, extra: ExtraEpisodes | None = None
 ) -> Plan[Arrays]:
-    """The fresh returns of uniformly `random` actions and of the best `constant` one, and that `constant_action`."""
+    """Return the fresh returns of `random` actions and of the best `constant` one, and that `constant_action`."""
     task, episodes, checks = setup.task, setup.final_episodes, Checks.of(setup)
     random, _ = yield from play_until_decided(replace(_random_actions(task, seed, episodes), real=True), claim, extra)
     network, outputs = _blind(task, stochastic=False), constant_outputs(task.action_space)[: checks.constants]

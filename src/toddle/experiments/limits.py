@@ -59,9 +59,10 @@ class LimitedOptions(SearchOptions):
 
 
 def default_budget(setup: Setup[LimitedOptions]) -> dict[str, int]:
-    """A few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment.
+    """Return the limits of a search that was given none.
 
-    A search for a target gets several times as much, since it stops as soon as it has reached the target.
+    That is a few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment. A
+    search for a target gets several times as much, since it stops as soon as it has reached the target.
     """
     steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, setup.costs.steps_within(MINUTE_OF_OPERATIONS)))
     steps = int(float(f"{steps:.2g}"))
@@ -90,12 +91,12 @@ class Tally(Stateful):
         self.episode_length = steps / episodes
 
     def share_spent(self, options: LimitedOptions) -> float | None:
-        """The fraction of the nearest limit that is spent, or None."""
+        """Return the fraction of the nearest limit that is spent, or None."""
         spent = zip((self.episodes, self.steps, self.generations, self.seconds), options.limits, strict=True)
         return max((amount / limit for amount, limit in spent if limit), default=None)
 
     def limit_met(self, options: LimitedOptions, coming: int) -> str | None:
-        """The option that forbids playing `coming` more episodes, if any does."""
+        """Return the option that forbids playing `coming` more episodes, if any does."""
         if options.budget and self.episodes + coming > options.budget:
             return "budget"
         if options.budget_steps and self.steps + coming * self.episode_length > options.budget_steps:
@@ -108,7 +109,7 @@ class Tally(Stateful):
 
 
 def describe_limits(options: LimitedOptions, method: str) -> str:
-    """The sentence that says what will end the search."""
+    """Return the sentence that says what will end the search."""
     units = zip(options.limits, ("episode", "step", "generation", "second"), strict=True)
     stops = [f"1 {unit}" if limit == 1 else f"{exactly(limit)} {unit}s" for limit, unit in units if limit]
     if options.target is not None:
@@ -117,7 +118,7 @@ def describe_limits(options: LimitedOptions, method: str) -> str:
 
 
 def why_stopped(summary: EvolveSummary) -> str:
-    """The sentences that say what ended a finished search."""
+    """Return the sentences that say what ended a finished search."""
     if summary["stopped_by"] == "target":
         return _how_reached(summary)
     missed = "" if summary["target"] is None else " The target, {target:g}, was not confirmed."
@@ -136,7 +137,7 @@ def _how_reached(summary: EvolveSummary) -> str:
 
 
 def repeating_options(options: Mapping[str, Any], summary: EvolveSummary | None) -> dict[str, Any]:
-    """Stored options, with a budget in place of a stop that would not fall at the same moment again."""
+    """Return stored options, with a budget in place of a stop that would not fall at the same moment again."""
     if summary and (StoredOptions.of(options).seconds or summary["stopped_by"] == "callback"):
         return dict(options) | dict.fromkeys(LIMITS) | {"budget": summary["total_episodes"]}
     return dict(options)

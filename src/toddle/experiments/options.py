@@ -58,7 +58,7 @@ Quiet = Annotated[bool, Field(description="Show no progress or messages.")]
 
 
 def option(default: Any, help: str, flag: str | None = None) -> Any:
-    """A field with its help text. `flag` is its name on the command line, where that is not the field's own."""
+    """Return a field with its help text. `flag` is its name on the command line, where that is not the field's own."""
     return Field(default, description=help, json_schema_extra={"flag": flag} if flag else None)
 
 
@@ -86,7 +86,7 @@ class SecretOptions(TakesWrappers):
 
 
 class PlayOptions(TakesWrappers):
-    """What to play, and on what."""
+    """The options that say which task is played, and on which engine."""
 
     task: Any = option(None, "A Gymnasium id, module:Id, file.py:name, or a robot's .xml or .urdf file.")
     env_args: Assignments = option({}, "KEY=VALUE passed to the task. Repeat it for more.", "--env-arg")
@@ -113,7 +113,7 @@ class EvalOptions(PlayOptions):
 
 
 class SearchOptions(PlayOptions):
-    """What guess and evolve share."""
+    """The options that every search shares."""
 
     hidden: Hidden = option((), "Hidden layer sizes, such as 4,4, or none.")
     activation: Activation = option("tanh", "The activation function of the hidden layers.")
@@ -148,7 +148,7 @@ class GuessOptions(SearchOptions):
 
 
 class TimedGuessOptions(GuessOptions):
-    """Those of a guess run of its own. A study's repeats are not timed, since they have to be alike."""
+    """The options of a guess run of its own. A study's repeats are not timed, since they have to be alike."""
 
     samples: Samples | None = option(  # type: ignore[assignment]
         None, f"Networks to guess. Default: {DEFAULT_SAMPLES:,}, or what fits in --seconds, or else in two minutes."

@@ -42,12 +42,12 @@ def reference_name(task_number: int) -> str:
 
 
 def is_toddles_own(task: Task) -> bool:
-    """Such a task reads no data but the file that defines it, which the run holds in its details."""
+    """Return whether the task is built in, and so reads no data but what the run holds in its details."""
     return task.pace is None and task.spec.fingerprint is None
 
 
 def record_reference(task: Task) -> Arrays | None:
-    """The arrays to store, or None if the task needs none, or its episodes cannot be played again."""
+    """Return the arrays to store, or None if the task needs none, or its episodes cannot be played again."""
     if is_toddles_own(task) or not task.reproducible:
         return None
     episodes: list[list[Floats]] = []
@@ -68,7 +68,7 @@ def record_reference(task: Task) -> Arrays | None:
 
 
 def first_difference(task: Task, reference: Arrays) -> str | None:
-    """Where the task no longer plays the recorded episodes, if anywhere.
+    """Return where the task no longer plays the recorded episodes, if anywhere.
 
     Another processor or library may round differently, and a chaotic task magnifies that step by step. So there an
     episode that drifts away proves nothing, and only one that jumps away does.
@@ -90,7 +90,7 @@ def first_difference(task: Task, reference: Arrays) -> str | None:
 
 
 def differs_between_processes(task: Task) -> bool:
-    """Whether two new processes play other episodes, as they may if the task iterates over a set of strings."""
+    """Return whether two new processes play other episodes, as they may if the task iterates over a set of strings."""
     with ProcessPoolExecutor(1) as first, ProcessPoolExecutor(1) as second, suppress(Exception):
         reference = first.submit(record_reference, task).result()
         return second.submit(first_difference, task, reference).result() is not None
@@ -104,7 +104,7 @@ def _real_environment(task: Task) -> Iterator[gymnasium.Env]:
 
 
 def _steps(task: Task, env: gymnasium.Env, episode: int) -> Iterator[Floats]:
-    """A row of `_PARTS` for the reset, and then for each step."""
+    """Yield a row of `_PARTS` for the reset, and then one for each step."""
     space, metric = task.action_space, task.spec.judged_by
     flatten, decode = flattener(task.observation_space), decoder(space)
     inputs = np.arange(task.observation_space.size)
@@ -129,7 +129,7 @@ def _steps(task: Task, env: gymnasium.Env, episode: int) -> Iterator[Floats]:
 
 
 def _platform() -> str:
-    """A hash of what can change the last bits of a result: the processor, the system and the installed packages."""
+    """Return a hash of what can change the last bits of a result: the processor, the system and the packages."""
     packages = sorted({path.name for folder in sys.path for path in Path(folder).glob("*.dist-info")})
     processor = np.show_config(mode="dicts")["SIMD Extensions"]
     return checksum({"system": [platform.platform(), platform.node(), sys.version], "with": [processor, packages]})

@@ -77,7 +77,7 @@ class Setup[Options: SearchOptions = SearchOptions]:
         return replace(self.with_options(**budget), choice=self.choice.changed(default_budget=True))
 
     def record(self, command: Literal["guess", "evolve"]) -> Record:
-        """What a new run stores before it plays."""
+        """Return what a new run stores before it plays."""
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
         return Record(
             command=command,
@@ -88,7 +88,7 @@ class Setup[Options: SearchOptions = SearchOptions]:
         )
 
     def summary(self, episodes: int, steps: int, seconds: float) -> RunSummary:
-        """The keys that guess and evolve share, given what the search spent."""
+        """Return the keys that guess and evolve share, given what the search spent."""
         return RunSummary(
             **task_summary(self.task.spec),
             engine=self.engine.name,
@@ -193,7 +193,7 @@ def announce(task: Task, engine: Engine, seed: int) -> None:
 
 
 def new_folder(command: str, name: str) -> Path:
-    """A folder under runs/. Its random ending keeps apart runs that start in the same second."""
+    """Return a folder under runs/. Its random ending keeps apart runs that start in the same second."""
     slug = re.sub(r"[^\w.]+", "-", Path(name).name).strip("-.")[:60]
     return Path("runs", f"{command}-{slug}-{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}")
 
@@ -214,7 +214,7 @@ class _NoLongerCompiled(Engine):
 def open_chosen_engine(
     task: Task, name: str, choice: EngineChoice | None, workers: int | None, ray: str | None
 ) -> Engine:
-    """The engine of that name. `choice` is given if the run chose it earlier.
+    """Return the engine of that name. `choice` is given if the run chose it earlier.
 
     If `auto` chose to compile the task and no longer does, the first batch fails as an audit does.
     """

@@ -16,7 +16,7 @@ from toddle.tasks.task import Task
 def remake_task(
     spec: TaskSpec, source: Any, env_args: Mapping[str, Any], command: str, wrappers: Sequence[str] = ()
 ) -> Task:
-    """The task with `env_args` over its stored arguments, and any `wrappers` in the place of its own.
+    """Return the task with `env_args` over its stored arguments, and any `wrappers` in the place of its own.
 
     `command` is offered if its code has to be named.
     """
@@ -29,18 +29,21 @@ def remake_task(
 
 
 def changed_arguments(spec: TaskSpec, env_args: Mapping[str, Any]) -> list[str]:
-    """The names of those `env_args` that do more than supply a secret."""
+    """Return the names of those `env_args` that do more than supply a secret."""
     arguments = hidden(merged(spec.env_args, env_args))
     return [name for name in env_args if name not in spec.env_args or [arguments[name]] != [spec.env_args[name]]]
 
 
 def same_wrappers(spec: TaskSpec, wrappers: Sequence[str]) -> bool:
-    """Whether these are the task's own. Their files may have moved, and the fingerprint tells if they have changed."""
+    """Return whether these are the task's own.
+
+    Their files may have moved, and the fingerprint tells if they have changed.
+    """
     return [call.label for call in spec.wrapper_calls] == [WrapperCall.named(text).label for text in wrappers]
 
 
 def check_same_wrappers(spec: TaskSpec, wrappers: Sequence[str]) -> None:
-    """Giving none is no change."""
+    """Refuse wrappers other than the task's own. Giving none changes nothing."""
     if wrappers and not same_wrappers(spec, wrappers):
         own = " ".join(f"--wrapper {shlex.quote(text)}" for text in spec.wrappers)
         raise InputError(f"A run keeps its wrappers. {f'Give {own}' if own else 'This one has none'}.")

@@ -1,6 +1,6 @@
-"""Confirming, on fresh episodes, that a leader which seems to reach the target does.
+"""Confirming, on fresh episodes, that a generation's best which seems to reach the target does.
 
-Two short screens weed out most leaders, and claim nothing. A leader that passes both is tested on new episodes, by the
+Two short screens weed out most policies, and claim nothing. One that passes both is tested on new episodes, by the
 rule of `analysis.solved`. All the tests of a run share one chance of error, however many there come to be.
 """
 
@@ -47,11 +47,11 @@ class Target(Stateful):
         self.stage: int = TargetStage.SEARCHING
         self.batches = self.tests = self.test_episodes = 0
         self.wait_until = 0
-        """The search's total of episodes before which no leader is screened."""
+        """The search's total of episodes before which no policy is screened."""
         self.returns: Floats = np.empty(0, np.float32)
         """The latest test's returns so far."""
         self.bound = -np.inf
-        """The lower bound on the present leader's mean return, if that leader has passed a test."""
+        """The lower bound on the present policy's mean return, if that policy has passed a test."""
         self.losses = Losses(value)
 
     @property
@@ -63,7 +63,7 @@ class Target(Stateful):
         return self.stage == TargetStage.TEST
 
     def episodes_due(self) -> int:
-        """The fresh episodes that the leader should play next, or 0."""
+        """Return the fresh episodes that the policy should play next, or 0."""
         if not self.testing:
             return (0, self._short_screen, self._long_screen)[self.stage]
         if self.on_hardware:
@@ -78,7 +78,7 @@ class Target(Stateful):
         self.stage = TargetStage.SHORT_SCREEN if due else TargetStage.SEARCHING
 
     def judge(self, returns: Floats, total_episodes: int) -> None:
-        """Take in the leader's returns, shape (episodes,), on the episodes that were due."""
+        """Take in the policy's returns, shape (episodes,), on the episodes that were due."""
         self.batches += 1
         screened = (
             self._short_screen if self.stage == TargetStage.SHORT_SCREEN else self._short_screen + self._long_screen
@@ -86,7 +86,7 @@ class Target(Stateful):
         wait = _WAIT_FACTOR * screened
         if self.testing:
             self._continue_test(returns)
-            # A first miss is usually narrow, and a better leader soon comes, so the wait grows with the misses.
+            # A first miss is usually narrow, and a better policy soon comes, so the wait grows with the misses.
             wait += int(min(self.tests - 1, _WAIT_FACTOR) * len(self.returns) * self._test_cost)
         else:
             self._screen(returns)
@@ -114,7 +114,7 @@ class Target(Stateful):
         self.losses.add(self.returns[None])
 
     def _passing_bound(self) -> float:
-        """The lower bound that the finished test gives, or -inf if the leader failed it."""
+        """Return the lower bound that the finished test gives, or -inf if the policy failed it."""
         claim = self._claim()
         bound = claim.bound(self.returns)
         passed = reaches(bound, self.value) if self.on_hardware else claim.holds(self.returns)

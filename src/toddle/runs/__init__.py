@@ -1,1 +1,1 @@
-"""Stored runs."""
+"""How a run is stored, in a folder or in memory."""

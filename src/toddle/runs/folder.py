@@ -1,4 +1,4 @@
-"""A run's folder: claiming it for a new run, locking it for one writer, and having room in it."""
+"""A run's folder: claiming it, locking it for one writer, having room in it, and writing its NumPy archives."""
 
 import shutil
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def check_unused(folder: Path) -> None:
 
 
 def _holds_nothing(path: Path) -> bool:
-    """Whether this is only what a run leaves that was killed before its first commit."""
+    """Return whether this is only what a run leaves that was killed before its first commit."""
     if path.name == DATA_FOLDER:
         return path.is_dir() and not any(path.iterdir())
     return path.name == _LOCK_FILE or path.match(PARTIAL_FILES)
@@ -69,7 +69,7 @@ def take_lock(folder: Path) -> FileLock:
 
 
 def free_bytes(folder: Path | None) -> int:
-    """The room on the disk under `folder`, or without a folder in memory."""
+    """Return the room on the disk under `folder`, or without a folder in memory."""
     if folder is None:
         import psutil
 
@@ -107,7 +107,7 @@ def read_arrays(path: Path) -> Arrays:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
-    except Exception as error:  # a damaged archive can raise nearly anything
+    except Exception as error:  # A damaged archive can raise nearly anything.
         raise InputError(
             f"{path} is missing or damaged ({error}). Restore it from a copy, or repeat the run with its seed."
         ) from error

@@ -1,4 +1,4 @@
-"""What a run stores of its options, as a reader gets them."""
+"""What a run stores of its options, and of how its engine was chosen, so that `resume` chooses alike."""
 
 from collections.abc import Mapping
 from typing import Self

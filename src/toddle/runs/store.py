@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 from filelock import FileLock
@@ -102,6 +102,16 @@ class Record(Model):
         return {_file_name(*edition) for edition in self.arrays.items()}.union(*chunks)
 
 
+class _Changes(TypedDict, total=False):
+    """The fields of a `Record` that a commit may set."""
+
+    options: Mapping[str, object]
+    engine_choice: EngineChoice
+    finished: bool
+    summary: Mapping[str, object]
+    progress: Mapping[str, object]
+
+
 class Store:
     """Tables grow by `append`; named sets of arrays are replaced by `put`. Neither lasts until `commit`."""
 
@@ -120,7 +130,7 @@ class Store:
 
     @classmethod
     def create(cls, record: Record, folder: str | PathLike[str] | None) -> Self:
-        """A new run, in a new or empty folder, or in memory. Close it to let other processes write."""
+        """Make a new run, in a new or empty folder, or in memory. Close it to let other processes write."""
         store = cls(record, None)
         if folder is not None:
             with store._claiming(Path(folder)):
@@ -129,7 +139,10 @@ class Store:
 
     @classmethod
     def open(cls, path: str | PathLike[str], write: bool = False) -> Self:
-        """A writer gets the run's newest state. A reader gets the run as it last finished, if it ever did."""
+        """Open a run's folder.
+
+        A writer gets the run's newest state. A reader gets the run as it last finished, if it ever did.
+        """
         folder = Path(path).parent if Path(path).name == RUN_FILE else Path(path)
         if not (folder / RUN_FILE).is_file():
             raise InputError(
@@ -138,7 +151,7 @@ class Store:
         lock = take_lock(folder) if write else None
         try:
             oldest = read_stored(folder / RUN_FILE, Record)
-            states = [oldest.model_copy(update={"successors": []}), *oldest.successors]
+            states = [oldest.changed(successors=[]), *oldest.successors]
             as_it_finished = oldest.finished and not write and not _is_whole(states)
             store = cls(states[0] if as_it_finished else states[-1], folder)
             store.earlier, store.has_successor = ([], True) if as_it_finished else (states[:-1], False)
@@ -146,7 +159,7 @@ class Store:
             if write:
                 store._replace_earlier_if_whole()
         except BaseException:
-            if lock:  # a notebook keeps the traceback, and the lock would live on in it
+            if lock:  # A notebook keeps the traceback, and the lock would live on in it.
                 lock.release()
             raise
         store._lock = lock
@@ -163,7 +176,7 @@ class Store:
         return {*self._tables, *self._arrays}
 
     def as_it_last_finished(self) -> Store:
-        """The state that a reader gets."""
+        """Return the state that a reader gets."""
         return Store(self.earlier[0], self.folder) if self.earlier and self.earlier[0].finished else self
 
     def append(self, table: str, **columns: ArrayLike) -> None:
@@ -173,11 +186,11 @@ class Store:
         self._tables[table] = count + 1
 
     def chunks(self, table: str) -> Iterator[Arrays]:
-        """A table's chunks in order, one in memory at a time."""
+        """Yield a table's chunks in order, with one in memory at a time."""
         return map(self._read, _chunk_names(table, self._first_chunks, self._tables))
 
     def table(self, table: str) -> Arrays:
-        """A whole table, by column. Empty if it has no rows."""
+        """Return a whole table, by column. Empty if it has no rows."""
         chunks = list(self.chunks(table))
         return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in (chunks[0] if chunks else ())}
 
@@ -196,19 +209,19 @@ class Store:
             if count := self._tables.pop(name, 0):
                 self._first_chunks[name] = self._first_chunks.get(name, 0) + count
 
-    def commit(self, **changes: Any) -> None:
+    def commit(self, **changes: Unpack[_Changes]) -> None:
         """Make everything written so far count, together with `changes` to the record's fields."""
         self._commit(changes, [*self.earlier, self.record] if self.record.finished and changes else self.earlier)
 
-    def begin_again(self, names: Collection[str], failure: str, **changes: Any) -> None:
+    def begin_again(self, names: Collection[str], failure: str, **changes: Unpack[_Changes]) -> None:
         """After a failed audit, go on without this data and the champion. They are kept until the run is whole."""
         self.drop([*names, _WAITING_POLICY])
         self._policy = None
-        changes |= {"finished": False, "summary": {}, "later_failure": None}
-        self._commit(changes, _doubted([*self.earlier, self.record], failure))
+        begun = {**changes, "finished": False, "summary": {}, "later_failure": None}
+        self._commit(begun, _doubted([*self.earlier, self.record], failure))
 
     def end_on_failed_audit(self, failure: str) -> None:
-        """The run cannot go on. If it had finished before, that state still opens."""
+        """Mark the run as one that cannot go on. If it had finished before, that state still opens."""
         self._commit({"unsound": failure}, _doubted(self.earlier, failure))
 
     @property
@@ -231,7 +244,7 @@ class Store:
         self._policy = policy
 
     def copy_to(self, folder: str | PathLike[str]) -> Store:
-        """This state of the run, in a new folder."""
+        """Copy this state of the run to a new folder, and return the copy."""
         with Store(self.record, None) as copy, copy._claiming(Path(folder)):
             for name in sorted(self.record.files):
                 copy._write(name, self._read(name))
@@ -251,8 +264,7 @@ class Store:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
             if isinstance(error, UnsoundResultsError):
-                mark = {"unsound": str(error)}
-                self._commit(mark, [state.model_copy(update=mark) for state in self.earlier])
+                self._commit({"unsound": str(error)}, [state.changed(unsound=str(error)) for state in self.earlier])
         finally:
             self.close()
 
@@ -273,7 +285,7 @@ class Store:
             raise InputError(f"The returns in {self.folder} may be wrong, so toddle does not use them. {reason}{kept}")
 
     def _commit(self, changes: Mapping[str, Any], earlier: list[Record]) -> None:
-        """The one step by which a run changes. Only after it do the files go that no state lists."""
+        """Take the one step by which a run changes. Only after it do the files go that no state lists."""
         listed = {"tables": dict(self._tables), "first_chunks": dict(self._first_chunks), "arrays": dict(self._arrays)}
         record = self.record.model_copy(update=plain(changes) | listed)
         states = [*earlier, record] if self.folder else [record]
@@ -283,14 +295,17 @@ class Store:
             if record.finished and not (self.record.finished or earlier):
                 # A page drawn until now would pass for the run's present state.
                 remove_output(self.folder / REPORT_FILE)
-            data = plain(states[0].model_copy(update={"successors": states[1:]}).model_dump())
+            data = plain(states[0].changed(successors=states[1:]).model_dump())
             write_json(self.folder / RUN_FILE, {"checksum": checksum(data), **data})
         self.record, self.earlier, self._uncommitted = record, states[:-1], set()
         self._remove(unlisted)
         self._replace_earlier_if_whole()
 
     def _replace_earlier_if_whole(self) -> None:
-        """If a stop comes in between, readers get the whole state already, and the next writer does this again."""
+        """Drop the earlier states once the newest is whole.
+
+        If a stop comes in between, readers get the whole state already, and the next writer does this again.
+        """
         if self.folder and self.earlier and _is_whole([*self.earlier, self.record]):
             if _WAITING_POLICY in self._arrays and self.policy:
                 self.policy.save_in_run(self.folder / POLICY_FILE)
@@ -304,7 +319,7 @@ class Store:
             if self.folder:
                 (self.folder / DATA_FOLDER / name).unlink(missing_ok=True)
 
-    def _write(self, name: str, arrays: Any) -> None:
+    def _write(self, name: str, arrays: Mapping[str, ArrayLike]) -> None:
         self._uncommitted.add(name)
         if self.folder is None:
             self._memory[name] = {key: np.asarray(values) for key, values in arrays.items()}
@@ -316,13 +331,16 @@ class Store:
 
 
 def _is_whole(states: Sequence[Record]) -> bool:
-    """Whether the last state may replace the others. A study that ended with failed cells may, if it only added."""
+    """Return whether the last state may replace the others.
+
+    A study that ended with failed cells may, if it only added.
+    """
     only_added = not any(state.later_failure for state in states)
     return states[-1].finished or (states[-1].command == "study" and bool(states[-1].summary) and only_added)
 
 
 def _doubted(states: Sequence[Record], failure: str) -> list[Record]:
-    return [state.model_copy(update={"later_failure": state.later_failure or failure}) for state in states]
+    return [state.changed(later_failure=state.later_failure or failure) for state in states]
 
 
 def _chunk_names(table: str, first_chunks: Mapping[str, int], counts: Mapping[str, int]) -> list[str]:

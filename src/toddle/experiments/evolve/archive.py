@@ -50,11 +50,11 @@ def store_archive(search: SearchState, store: Store) -> Plan[None]:
 
 
 def _measures(outcome: Outcome, names: tuple[str, ...]) -> Floats:
-    """Each genome's mean of each named metric, shape (genomes, measures)."""
+    """Return each genome's mean of each named metric, shape (genomes, measures)."""
     absent = np.full(outcome.returns.shape, np.nan)
     return np.column_stack([_means(outcome.metrics.get(name, absent)) for name in names])
 
 
 def _means(values: Floats) -> Floats:
-    """Each row's mean over the episodes that had the metric, or NaN if none did."""
+    """Return each row's mean over the episodes that had the metric, or NaN if none did."""
     return np.ma.masked_invalid(values).mean(axis=1, dtype=float).filled(np.nan)

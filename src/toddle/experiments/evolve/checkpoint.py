@@ -45,7 +45,7 @@ class Checkpointer:
         search, store, tally, began = self.search, self.store, self.search.tally, time.perf_counter()
         if store.folder and (tally.generations or len(search.origin)) and "champion" not in store.record.arrays:
             # An unfinished run then has a policy to try.
-            store.policy = search.policy(search.leader) if tally.generations else search.origin_policy()
+            store.policy = search.policy(search.best) if tally.generations else search.origin_policy()
         self.history.flush()
         store.put(_NAME, version=_VERSION, **search.state_arrays())
         progress = {"generations": tally.generations, "episodes": tally.episodes, "steps": tally.steps}
@@ -67,7 +67,7 @@ _RENAMED = {
 
 
 def from_version_1(old: Arrays, search: SearchState) -> Arrays:
-    """The checkpoint in version 2. The fields that it lacks are taken from `search`, which is new."""
+    """Return the checkpoint in version 2. The fields that it lacks are taken from `search`, which is new."""
     if not isinstance(search.searcher, AskTellAdapter) and (lost := _adopt(search.searcher, old, "searcher.")):
         say(
             f"The release that began this run did not store the searcher's {', '.join(lost)}. What it did not store "
@@ -82,7 +82,7 @@ def from_version_1(old: Arrays, search: SearchState) -> Arrays:
 
 
 def _adopt(searcher: Searcher, old: Arrays, prefix: str) -> list[str]:
-    """Give the searcher its stored attributes. Gives the names of those that it has and the checkpoint lacks."""
+    """Give the searcher its stored attributes. Return the names of those that it has and the checkpoint lacks."""
     stored = {name.removeprefix(prefix).partition(".")[0] for name in old if name.startswith(prefix)}
     lost = [name for name in searcher.undeclared_state() if name not in stored]
     for name in sorted(stored - set(searcher.not_stored)):

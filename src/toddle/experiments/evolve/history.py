@@ -1,4 +1,4 @@
-"""The table "generations", which has one row for each generation of a search."""
+"""What a search keeps of its past generations: a table with a row for each, and some genomes in bounded memory."""
 
 from math import sqrt
 from typing import Any
@@ -38,7 +38,7 @@ class History:
 
 
 def _diversity(genomes: Floats) -> float:
-    """The root mean square of each gene's standard deviation across the population."""
+    """Return the root mean square of each gene's standard deviation across the population."""
     offsets = genomes - genomes.sum(axis=0) / len(genomes)
     return sqrt(np.einsum("ij,ij->", offsets, offsets) / offsets.size)
 
@@ -73,14 +73,14 @@ class BestOfIntervals(Stateful):
 
 
 def best_of_intervals(rows: Rows, count: int) -> Rows:
-    """The best row in each of `count` intervals. A tie goes to the later."""
+    """Return the best row in each of `count` intervals. A tie goes to the later."""
     scores, intervals = rows["score"], np.arange(len(rows)) * min(count, len(rows)) // len(rows)
     order = np.lexsort((scores, intervals))
     return rows[order[np.diff(intervals, append=count) > 0]]
 
 
 def scaling_in(rows: Rows | Arrays, index: int | slice, fixed: Scaling | None) -> Scaling | None:
-    """The scaling of some leaders or snapshots: their own if the search's was running, and else the `fixed` one."""
+    """Return the scaling of some past bests or snapshots: their own if they hold one, and else the `fixed` one."""
     if "scaling" not in (rows.dtype.names or () if isinstance(rows, np.ndarray) else rows):
         return fixed
     return Scaling(*np.moveaxis(rows["scaling"][index], -2, 0).copy())
@@ -90,8 +90,8 @@ def _scaling_column(network: Architecture, running: bool) -> list[tuple[Any, ...
     return [("scaling", "f4", (2, network.inputs))] if running else []
 
 
-def leader_record(network: Architecture, running_scaling: bool = False) -> BestOfIntervals:
-    """A record of leaders: the searcher's centres, or else the best genomes. `score` is the best genome's."""
+def record_of_bests(network: Architecture, running_scaling: bool = False) -> BestOfIntervals:
+    """Return an empty record of the generations' bests. For a searcher's centre, `score` is that of its best genome."""
     columns = [("episodes", int), ("steps", int), ("genome", "f4", (network.size,))]
     return BestOfIntervals([*columns, *_scaling_column(network, running_scaling)], 256)
 
@@ -107,7 +107,10 @@ class Snapshots(BestOfIntervals):
         super().__init__([*columns, *_scaling_column(network, running_scaling)], 32)
 
     def take(self, generation: int, genomes: Floats, scores: Floats, *scaling: Scaling | None) -> None:
-        """The newest generation always has a row, so the last row is the population as it stands."""
+        """Keep the population.
+
+        The newest generation always has a row, so the last row is the population as it stands.
+        """
         self.add(generation, generation, np.nan, np.nan, *scaling)
         row, count = self.rows[self.count - 1], min(self.members, len(genomes))
         row["genomes"][:count], row["scores"][:count] = genomes[:count], scores[:count]

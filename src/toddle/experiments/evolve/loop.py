@@ -30,7 +30,7 @@ class Generation:
     best: float
     mean: float
     policy: Callable[[], Policy] = field(repr=False)
-    """Makes the generation's leader into a policy."""
+    """Makes the generation's best into a policy."""
 
 
 Callback = Callable[[Generation], object]
@@ -84,7 +84,7 @@ def _reason_to_stop(search: SearchState) -> str | None:
 
 
 def _check_target(search: SearchState, began: float) -> Plan[None]:
-    """Play the leader on the fresh episodes that are due. `began` is the clock's reading at zero seconds of search."""
+    """Play the generation's best on the fresh episodes that are due. `began` is the clock at zero seconds of search."""
     target, tally = search.target, search.tally
     outcome = yield search.target_batch(target.batches, target.episodes_due())
     if target.testing:
@@ -98,7 +98,7 @@ def _check_target(search: SearchState, began: float) -> Plan[None]:
 
 
 def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[float, float]:
-    """Tell the searcher, record the generation, and ask for the next. Gives the best and mean scores."""
+    """Tell the searcher, record the generation, and ask for the next. Return the best and mean scores."""
     searcher, tally, scores = search.searcher, search.tally, network_scores(outcome.returns)
     top = len(scores) - 1 - int(scores[::-1].argmax())
     best, mean, failures = scores.item(top), float(np.add.reduce(scores)) / len(scores), 0
@@ -115,8 +115,8 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     centre = searcher.centre()
     genome = search.genomes[top] if centre is None else centre
     columns = tally.episodes, tally.steps, genome, *search.scaling_column
-    search.leaders.add(tally.generations, best, *columns)
-    search.leader[0] = tally.generations, best, *columns
+    search.past_bests.add(tally.generations, best, *columns)
+    search.best[0] = tally.generations, best, *columns
     population = None
     if search.snapshots:
         population, their_scores = searcher.members() or (search.genomes, scores)
@@ -132,5 +132,5 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
 
 
 def _generation(search: SearchState, best: float, mean: float) -> Generation:
-    tally, policy = search.tally, partial(search.policy, search.leader.copy())
+    tally, policy = search.tally, partial(search.policy, search.best.copy())
     return Generation(tally.generations, tally.episodes, tally.steps, tally.seconds, best, mean, policy)

@@ -9,7 +9,7 @@ from toddle.core.errors import InputError
 from toddle.core.kinds import kind_of_hardware
 from toddle.core.randomness import Stream, generator
 from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
-from toddle.experiments.evolve.history import Snapshots, leader_record
+from toddle.experiments.evolve.history import Snapshots, record_of_bests
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.state import PartialGeneration, SearchState
 from toddle.experiments.limits import Tally
@@ -26,7 +26,7 @@ _SNAPSHOT_GENOMES = 32
 
 
 def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean: bool = False) -> SearchState:
-    """The search at the checkpoint in `store`, if there is one, or else at its beginning.
+    """Return the search at the checkpoint in `store`, if there is one, or else at its beginning.
 
     A `lean` search keeps no snapshots or diversity of its population and, in memory, no checkpoint.
     """
@@ -41,12 +41,15 @@ def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean
 
 
 def restarted_search(setup: Setup[EvolveOptions], earlier: SearchState) -> SearchState:
-    """A search at its beginning, from the same `--from` policy as an earlier one, whose file may be gone."""
+    """Return a search at its beginning, from the same `--from` policy as an earlier one, whose file may be gone."""
     return _new_search(setup, earlier.origin, earlier.scaling if len(earlier.origin) else None, lean=False)
 
 
 def _origin(setup: Setup[EvolveOptions], checkpoint: Arrays | None) -> tuple[Floats, Scaling | None]:
-    """The genome and scaling of the `--from` policy. A checkpoint holds both, so the policy's file may be gone."""
+    """Return the genome and scaling of the `--from` policy.
+
+    A checkpoint holds both, so the policy's file may be gone.
+    """
     if checkpoint:
         return stored_field(checkpoint, "origin"), None
     policy = setup.options.origin()
@@ -68,7 +71,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
         )
     mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
     running = options.scale_observations and searcher.adapts_scaling
-    leaders, members = leader_record(network, running), searcher.members()
+    bests, members = record_of_bests(network, running), searcher.members()
     # Hardware cannot play the hundreds of episodes that it takes to rule out a rare loss.
     on_hardware = kind_of_hardware(options.engine) is not None
     target = np.inf if options.target is None else options.target
@@ -84,7 +87,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
         tally=Tally(),
         target=Target(target, setup.selection_episodes, on_hardware, setup.costs.scoring_ratio),
         losses=None if options.threshold is None or on_hardware else Losses(options.threshold),
-        leader=leaders.rows[:1].copy(),
-        leaders=leaders,
+        best=bests.rows[:1].copy(),
+        past_bests=bests,
         snapshots=None if lean else Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES, running),
     )

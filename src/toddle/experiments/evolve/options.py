@@ -59,7 +59,7 @@ class EvolveOptions(LimitedOptions, _MethodOptions):
         return not is_searcher_object(self.method)
 
     def origin(self) -> Policy | None:
-        """The `--from` policy, or None."""
+        """Return the `--from` policy, or None."""
         given = self.start_from
         if isinstance(given, str | PathLike):
             return Policy.load(or_shipped(given))
@@ -83,7 +83,7 @@ def resolve(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
 
 
 def _network_of(origin: Policy, options: EvolveOptions) -> dict[str, Any]:
-    """The options that describe a policy's network. One that was given otherwise is refused."""
+    """Return the options that describe a policy's network. One that was given otherwise is refused."""
     network = {name: value for name, value in origin.architecture if name in EvolveOptions.model_fields}
     network |= {"mirror": bool(origin.architecture.mirror), "scale_observations": origin.scaling is not None}
     for name, value in network.items():
@@ -96,7 +96,7 @@ def _network_of(origin: Policy, options: EvolveOptions) -> dict[str, Any]:
 
 
 def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
-    """Smaller steps than the method's defaults, if those would wipe out a policy whose weights are small."""
+    """Return smaller steps than the method's defaults, if those would wipe out a policy whose weights are small."""
     kind = searcher_class(options.method)
     if not (kind and kind.step_settings):
         return {}

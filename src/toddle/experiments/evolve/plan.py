@@ -1,4 +1,4 @@
-"""A whole evolve run as one plan: the search, the finals and the summary."""
+"""A whole evolve run as one plan: the search, the final selection and the summary."""
 
 from toddle.analysis.champion import Judge
 from toddle.analysis.records import EvolveSummary
@@ -37,7 +37,7 @@ def evolve(search: SearchState, store: Store, callback: Callback | None = None) 
     champion["generation"] = int(best["generation"][0])
     store.put("fresh", **first.curve())
     if search.snapshots:
-        store.put("leaders", **by_column(search.leaders.kept()))
+        store.put("leaders", **by_column(search.past_bests.kept()))
         store.put("snapshots", **by_column(search.snapshots.kept()))
         yield from store_archive(search, store)
     if store.folder and setup.options.report and setup.costs.search_is_compiled and setup.options.method != "guess":

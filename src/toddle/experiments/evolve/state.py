@@ -77,7 +77,7 @@ class SearchState(Stateful):
 
     checkpoint_fields = fields(
         "origin", "random", "searcher", "genomes", "partial", "scaling_mean", "scaling_gain",
-        "tally", "target", "losses", "leader", "leaders", "snapshots",
+        "tally", "target", "losses", "snapshots", leader="best", leaders="past_bests",
     )  # fmt: skip
 
     setup: Setup[EvolveOptions]
@@ -95,9 +95,9 @@ class SearchState(Stateful):
     target: Target
     losses: Losses | None
     """The shortfalls from the task's threshold, if the champion will be judged by one."""
-    leader: Rows
-    """The latest generation's leader, as one row."""
-    leaders: BestOfIntervals
+    best: Rows
+    """The latest generation's best, as one row: the searcher's centre if it has one, or else its best genome."""
+    past_bests: BestOfIntervals
     snapshots: Snapshots | None
     """None in a lean search, of which only the result is kept."""
 
@@ -112,25 +112,25 @@ class SearchState(Stateful):
 
     @property
     def scaling_column(self) -> tuple[Scaling | None, ...]:
-        """What a row of leaders or snapshots must also hold: the scaling if it is running, and else nothing."""
+        """What a row of past bests or snapshots must also hold: the scaling if it is running, and else nothing."""
         return (self.scaling,) if self.setup.options.scale_observations and self.searcher.adapts_scaling else ()
 
-    def policy(self, leader: Rows) -> Policy:
-        """The policy of one row."""
-        scaling = scaling_in(leader, 0, self.scaling)
-        return self.setup.task.policy(self.setup.architecture, leader["genome"][0].copy(), scaling)
+    def policy(self, row: Rows) -> Policy:
+        """Return the policy of one row."""
+        scaling = scaling_in(row, 0, self.scaling)
+        return self.setup.task.policy(self.setup.architecture, row["genome"][0].copy(), scaling)
 
     def origin_policy(self) -> Policy:
         return self.setup.task.policy(self.setup.architecture, self.origin, self.scaling)
 
-    def leaders_batch(self, leaders: Rows, keys: Keys, episodes: int, real: bool = False) -> Batch:
-        scaling = scaling_in(leaders, slice(None) if len(leaders) > 1 else 0, self.scaling)
-        return Batch(self.setup.architecture, leaders["genome"].copy(), keys, episodes, scaling, real=real)
+    def rows_batch(self, rows: Rows, keys: Keys, episodes: int, real: bool = False) -> Batch:
+        scaling = scaling_in(rows, slice(None) if len(rows) > 1 else 0, self.scaling)
+        return Batch(self.setup.architecture, rows["genome"].copy(), keys, episodes, scaling, real=real)
 
     def episodes_each(self) -> int:
-        """The episodes that each genome of the next generation plays.
+        """Return the episodes that each genome of the next generation plays.
 
-        The number grows, since early genomes differ plainly, and later ones by less than one episode's luck.
+        The number grows, since early genomes differ plainly, and later ones by less than one episode's noise.
         """
         if self.setup.options.episodes:
             return self.setup.options.episodes
@@ -140,11 +140,11 @@ class SearchState(Stateful):
         return usual if chosen is usual else checked_episodes(chosen, len(self.genomes))
 
     def episodes_to_next_generation(self) -> int:
-        """The search's total of episodes once the next generation has been played."""
+        """Return the search's total of episodes once the next generation has been played."""
         return self.tally.episodes + len(self.scaling_batch() or ()) + len(self.genomes) * self.episodes_each()
 
     def scaling_batch(self) -> Batch | None:
-        """A few random networks whose observations fix the scaling, or None if the search needs none or has one."""
+        """Return a few random networks whose observations fix the scaling, or None if no more is needed."""
         network, options = self.setup.architecture, self.setup.options
         if not options.scale_observations or len(self.origin) or self.tally.episodes:
             return None
@@ -153,9 +153,10 @@ class SearchState(Stateful):
         return Batch(network, genomes, derive(key, np.arange(_SCALING_EPISODES)), 1, self.scaling, moments=True)
 
     def generation_batch(self) -> Batch:
-        """The next generation. Its genomes share their episode seeds, so that ranks compare policies and not luck.
+        """Return the next generation.
 
-        Between generations, shared seeds would only let one easy episode lift a whole generation.
+        Its genomes share their episode seeds, so that ranks compare policies and not noise. Between generations, shared
+        seeds would only let one easy episode lift a whole generation.
         """
         block, place = divmod(self.tally.generations, _KEY_BLOCK)
         keys = _generation_keys(self.setup.seed, block)[place : place + 1].repeat(len(self.genomes))
@@ -165,15 +166,16 @@ class SearchState(Stateful):
         return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, moments, metrics)
 
     def target_batch(self, number: int, episodes: int) -> Batch:
-        """The leader on fresh episodes. Each batch of a run has its own `number`.
+        """Return the batch that plays the generation's best on fresh episodes.
 
-        A test makes a claim, so it is played in the real environment. A screen claims nothing.
+        Each batch of a run has its own `number`. A test makes a claim, so it is played in the real environment. A
+        screen claims nothing.
         """
         key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), number)
-        return self.leaders_batch(self.leader, key, episodes, real=self.target.testing)
+        return self.rows_batch(self.best, key, episodes, real=self.target.testing)
 
 
 @lru_cache(maxsize=512)
 def _generation_keys(seed: int, block: int) -> Keys:
-    """The keys of a block of generations. One at a time, they would cost a small generation much of its time."""
+    """Return the keys of a block of generations. One at a time, they would cost a small generation much of its time."""
     return derive(stream_key(seed, Stream.SEARCH), np.arange(block * _KEY_BLOCK, (block + 1) * _KEY_BLOCK))

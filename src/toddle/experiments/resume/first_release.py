@@ -1,4 +1,8 @@
-"""Going on with a run that the first release began: what is refused, and what differs from an unbroken run."""
+"""Going on with a run that the first release began: what is refused, and what differs from an unbroken run.
+
+Its gym engine played many copies of every environment in each process, gave each episode a 64-bit seed, and made a new
+environment for each episode if that was what it took for a seed to repeat.
+"""
 
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -42,7 +46,10 @@ def say_what_differs(record: Record, engines: Collection[str], specs: Collection
 
 
 def continued_task(task: Task, engines: Collection[str], env_args: Mapping[str, Any]) -> Task:
-    """The task as the run played it on `engines`, unless its stored returns are wrong. `env_args` are given now."""
+    """Return the task as the run played it on `engines`, unless its stored returns are wrong.
+
+    `env_args` are given now.
+    """
     _check_no_lost_argument(task, env_args)
     _check_action_bounds(task)
     for engine in sorted(engines):
@@ -110,7 +117,7 @@ def check_first_release(task: Task, engine: str) -> str | None:
 
 
 def with_first_release_seeds(task: Task) -> Task:
-    """The task with the 64-bit seeds that the run began with, so that it goes on as an unbroken run would."""
+    """Return the task with the 64-bit seeds that the run began with, so that it goes on as an unbroken run would."""
     if task.native:
         return replace(task, seed_bits=64)
     with suppress(Exception), no_mujoco_log(), globals_restored(), closing(task.make_env()) as env:
@@ -124,7 +131,7 @@ def _refusal(cause: str) -> InputError:
 
 
 def _observations_were_cut(trial: Trial) -> bool:
-    """Anything but a plain vector was cast to its space's type."""
+    """Return whether the first release lost fractions, as it cast all but plain vectors to their space's type."""
     with closing(trial.task.make_env()) as env:
         space, cast = env.observation_space, []
         if isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1:
@@ -140,7 +147,7 @@ def _observations_were_cut(trial: Trial) -> bool:
 
 
 def _new_copies_differ(trial: Trial) -> bool:
-    """Whether two new copies, given the same seeds, play other episodes when nobody seeds the global generators."""
+    """Return whether two new copies, given the same seeds, differ while the global generators are unseeded."""
 
     def episodes() -> list[object]:
         with closing(trial.task.make_env()) as env:
@@ -151,7 +158,10 @@ def _new_copies_differ(trial: Trial) -> bool:
 
 
 def _copies_keep_apart(trial: Trial, unseeded: bool) -> bool:
-    """Draws from a generator that nobody seeds are as good in any order, so for those they are not held against it."""
+    """Return whether two copies in one process leave each other's episodes alone.
+
+    Draws from a generator that nobody seeds are as good in any order, so for those they are not held against it.
+    """
     with suppress(Exception), ExitStack() as copies:
         first = copies.enter_context(closing(trial.task.make_lasting_env()))
         recordings = Recordings(trial, first)

@@ -47,11 +47,11 @@ class ResumeOptions(SecretOptions):
     @property
     def limited(self) -> bool:
         """Whether a new limit of an evolve run is given."""
-        return any(getattr(self, name) for name in LIMITS)
+        return bool(self.model_dump(include=set(LIMITS), exclude_none=True))
 
 
 def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
-    """The stored options that `asked` changes. A total that the run has passed, or does not have, is refused."""
+    """Return the stored options that `asked` changes. A total that the run has passed, or does not have, is refused."""
     own = _TOTALS[record.command]
     given = _given_totals(asked)
     for name, total in given.items():
@@ -64,14 +64,14 @@ def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
     if record.command == "guess" and "samples" in given:
         if "seconds" not in given and record.summary.get("shortened"):
             return given | {"seconds": None}  # With no more samples, this still plays the fresh episodes that were cut.
-        if record.finished and given == {"samples": record.options["samples"]}:
+        if record.finished and given == {"samples": record.resolved.samples}:
             return {}
         given = {"seconds": None} | given
     return {name: total for name, total in given.items() if total != record.options.get(name)}
 
 
 def spent_toward(total: str, record: Record) -> float | None:
-    """How much of one of its totals, such as `budget`, the run has spent. None if it keeps no such count."""
+    """Return how much of one of its totals, such as `budget`, the run has spent. None if it keeps no such count."""
     return cast(float | None, record.progress.get(_SPENT.get(total, total)))
 
 
@@ -84,7 +84,7 @@ def _flag(name: str) -> str:
 
 
 def resumed_task(store: Store, spec: TaskSpec, asked: ResumeOptions, engines: Collection[str], name: str = "") -> Task:
-    """One of a run's tasks, made again from what was stored and `asked`, with the code that it had.
+    """Return one of a run's tasks, made again from what was stored and `asked`, with the code that it had.
 
     `name` takes the place of the task's own, for a study that numbers tasks with one name.
     """
@@ -106,7 +106,7 @@ def stored_options[Options: SearchOptions](
 ) -> Options:
     options = {**store.record.options, **changes, "out": store.folder}
     options |= asked.model_dump(include={"workers", "ray", "report", "quiet"})
-    method = str(options.get("method"))
+    method = store.record.resolved.method
     if asked.method is not None:
         if method_name(asked.method) != method:
             raise InputError("A run keeps its method. To change it, start a new run --from this one.")
@@ -124,7 +124,10 @@ def stored_task(store: Store) -> TaskSpec:
 
 
 def with_stored_network[Options: SearchOptions](setup: Setup[Options], store: Store) -> Setup[Options]:
-    """The setup with the run's own architecture. One taken `--from` a policy need not follow from the options."""
+    """Return the setup with the run's own architecture.
+
+    One taken `--from` a policy need not follow from the options.
+    """
     stored, found = store.record.architecture, setup.architecture
     if stored is None and store.policy:
         stored = store.policy.architecture
@@ -142,7 +145,7 @@ def with_stored_network[Options: SearchOptions](setup: Setup[Options], store: St
 def reopened[Options: SearchOptions](
     store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Options]]:
-    """The setup of a stored guess or evolve run, on the engine that it began on."""
+    """Give the setup of a stored guess or evolve run, on the engine that it began on."""
     options = stored_options(store, model, asked, changes)
     task = resumed_task(store, stored_task(store), asked, [options.engine])
     if store.record.first_version == 1:

@@ -71,7 +71,10 @@ def check_same_task(stored: TaskSpec, found: TaskSpec, record: Record | None = N
 
 
 def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
-    """Code with a fingerprint may have moved, so its file's name plays no part."""
+    """Return whether both specs name the same code.
+
+    Code with a fingerprint may have moved, so its file's name plays no part.
+    """
     if stored.fingerprint is None:
         return stored.name == found.name and stored.wrappers == found.wrappers
     return (
@@ -80,7 +83,10 @@ def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
 
 
 def _bytecode_may_differ(spec: TaskSpec, record: Record) -> bool:
-    """A run that began before version 4 does not say which Python it had."""
+    """Return whether another Python may have changed the fingerprint.
+
+    A run that began before version 4 does not say which Python it had.
+    """
     in_script = "__main__" in (spec.identity.home, *(call.home for call in spec.wrapper_calls))
     registered = spec.identity.home is None and spec.fingerprint is not None  # A script may have registered the id.
     same_python = record.libraries.get("python", "").split(".")[:2] == list(platform.python_version_tuple()[:2])
@@ -116,7 +122,7 @@ def _changed_task(change: str) -> InputError:
 
 
 def stored_returns(store: Store, task: Task) -> list[StoredReturns]:
-    """A finished run's champion, and the first guesses of a run that searched on the task itself."""
+    """Return what can be replayed: a finished run's champion, and the first guesses unless they played a copy."""
     record, options, found = store.record, store.record.resolved, []
     if record.finished and (policy := _unedited_policy(store)) and (champion := store.get("champion")):
         returns = champion["returns"][:_MOST_GENOMES]
@@ -135,7 +141,10 @@ def stored_returns(store: Store, task: Task) -> list[StoredReturns]:
 
 
 def _unedited_policy(store: Store) -> Policy | None:
-    """Another policy in the champion's place would pass for a changed task. Older ones have no checksum."""
+    """Return the run's champion, unless its file was edited.
+
+    Another policy in the champion's place would pass for a changed task. Older ones have no checksum.
+    """
     with suppress(InputError, OSError):
         if store.folder and (store.record.first_version < 4 or is_own_output(store.folder / POLICY_FILE)):
             return store.policy
@@ -150,7 +159,10 @@ class _Replay(NamedTuple):
 
 
 def _replay(task: Task, stored: StoredReturns) -> _Replay:
-    """Another processor rounds differently. So a difference counts only if slightly other weights cause far less."""
+    """Play the stored episodes again, and compare their returns.
+
+    Another processor rounds differently. So a difference counts only if slightly other weights cause far less.
+    """
     seconds = stored.batch.episodes * _episode_seconds(task)
     if seconds > _MOST_SECONDS or (task.native and stored.engine == "cuda"):
         return _Replay()
@@ -168,7 +180,7 @@ def _replay(task: Task, stored: StoredReturns) -> _Replay:
 
 
 def _gaps(first: Floats, second: Floats) -> Floats:
-    """A failed episode is infinitely far from any other."""
+    """Return the differences that exceed rounding. A failed episode is infinitely far from any other."""
     close = np.isclose(first, second, _ROUNDING, 1e-12, equal_nan=True)
     return np.where(close, 0, np.nan_to_num(abs(first - second), nan=np.inf, posinf=np.inf))
 
@@ -180,7 +192,7 @@ def _episode_seconds(task: Task) -> float:
 
 
 def _engine(task: Task, name: str) -> Engine:
-    """The engine that scored the run's policies. So few real episodes are not worth starting a worker."""
+    """Return the engine that scored the run's policies. So few real episodes are not worth starting a worker."""
     if task.native and name == "native":
         return open_engine(task, name, 1)
     engine = InlineGymEngine(task, 1)

@@ -39,14 +39,17 @@ class Engines:
         return self._current.engine
 
     def get_real(self, task: Task) -> Engine:
-        """The fastest engine that plays the real environment itself. It replaces the one in use."""
+        """Return the fastest engine that plays the real environment itself. It replaces the one in use."""
         self.close_current()
         engine = open_engine(task, "auto", self._workers, self._ray, real=True)
         self._current = _Open(engine, engine.name)
         return engine
 
     def start_playing(self, ray: str | None) -> None:
-        """From now on a task has had its turn once the next is asked for. With `ray`, engines open on the cluster."""
+        """Stop keeping engines for later.
+
+        From now on a task has had its turn once the next is asked for. With `ray`, engines open on the cluster.
+        """
         if ray:
             self.close()
         elif self._current and not self._current.engine.task.reproducible:

@@ -27,10 +27,10 @@ from toddle.studies.results.rows import pilots_name
 
 ENOUGH_SAMPLES = 1000
 """If every cell can have this many networks, pilots are not needed."""
-CHANCY_EPISODES = 3
-"""After pilots, a network plays this many episodes, or one if its cell showed no chance."""
-_FEWEST_FINALS = 10
-_FINALS_SHARE, _PILOTS_SHARE = 0.25, 0.35
+NOISY_EPISODES = 3
+"""After pilots, a network plays this many episodes, or one if its cell showed no noise."""
+_FEWEST_FINAL_EPISODES = 10
+_FINAL_EPISODES_SHARE, _PILOTS_SHARE = 0.25, 0.35
 _FEWEST_PILOTS, _MOST_PILOTS = 2, 5000
 _FEWEST_KEPT, _FEWEST_CELL_EPISODES = 4, 200
 """This many cells go on after the pilots, unless each would then get fewer than this many episodes."""
@@ -54,7 +54,7 @@ class _Cell(NamedTuple):
 
 
 def fitted(study: Prepared, store: Store | None) -> Prepared:
-    """The study with fewer samples, and perhaps fewer cells. It goes on from the speeds and pilots in `store`.
+    """Return the study with fewer samples, and perhaps fewer cells. It goes on from the speeds and pilots in `store`.
 
     Without a store it is a dry run, which plays no pilots, and keeps as many cells as they would.
     """
@@ -124,11 +124,11 @@ class _TaskFit:
         return self.study.design.groups[self.task]
 
     def evenly(self) -> dict[int, Sizes]:
-        """The same sizes for every cell."""
+        """Return the same sizes for every cell."""
         return dict.fromkeys(self._group, self._sizes([self._cell(cell) for cell in self._group], self.seconds))
 
     def with_pilots(self, store: Store | None) -> tuple[dict[int, Sizes], list[Pilot]]:
-        """Sizes for the cells that are kept, the most promising first, and the record of the pilots."""
+        """Return sizes for the cells that are kept, the most promising first, and the record of the pilots."""
         group, even = self._group, self.evenly()
         if even[group[0]]["samples"] >= min(ENOUGH_SAMPLES, *(self._cell(cell).options.samples for cell in group)):
             return even, []
@@ -137,7 +137,7 @@ class _TaskFit:
         networks = networks if networks >= _FEWEST_PILOTS else 0
         left = 1 - _PILOTS_SHARE if networks else 1
         episodes *= left / self.study.design.seeds
-        most = max(min(_FEWEST_KEPT, episodes // _FEWEST_CELL_EPISODES), episodes // (CHANCY_EPISODES * ENOUGH_SAMPLES))
+        most = max(min(_FEWEST_KEPT, episodes // _FEWEST_CELL_EPISODES), episodes // (NOISY_EPISODES * ENOUGH_SAMPLES))
         promises = self._play(networks, store) if networks and store else {}
         order = sorted(group, key=lambda cell: promises[cell].rank) if promises else group
         kept = [cell for at, cell in enumerate(order) if at < max(1, most) or self.study.design.cells[cell].baseline]
@@ -153,7 +153,7 @@ class _TaskFit:
         return dict(zip(group, setups[-1].engine.follow(plan), strict=True))
 
     def _cell(self, cell: int, search_length: float = 1, scoring_length: float = 1) -> _Cell:
-        """The lengths are those of the cell's episodes, beside the task's usual ones."""
+        """Return a cell whose episodes are so many times as long as the task's usual ones."""
         design = self.study.design
         runs = design.seeds + sum(candidate.runs for candidate in design.cells[cell].candidates)
         timing = Timing(Rate(search_length / self.speeds.search), Rate(scoring_length / self.speeds.scoring))
@@ -162,20 +162,20 @@ class _TaskFit:
         return _Cell(options, runs, timing)
 
     def _after_pilots(self, index: int, promises: dict[int, Promise], seconds: float) -> Sizes:
-        cell, episodes, champion_share = self._cell(index), CHANCY_EPISODES, 1.0
+        cell, episodes, champion_share = self._cell(index), NOISY_EPISODES, 1.0
         if own := promises.get(index):
             usual = sum(each.steps for each in promises.values()) / sum(each.episodes for each in promises.values())
             # The champion plays a third of the scoring episodes, and the baselines the rest.
             scoring_length = (own.best_steps / usual + 2) / 3
             cell = self._cell(index, own.steps / own.episodes / usual, scoring_length)
             champion_share = own.best_steps / usual / scoring_length
-            episodes = CHANCY_EPISODES if own.chancy else 1
+            episodes = NOISY_EPISODES if own.noisy else 1
         episodes = cell.options.episodes if "episodes" in self.given else min(episodes, cell.options.episodes)
         cell = cell._replace(options=cell.options.changed(episodes=episodes))
         return self._sizes([cell], seconds, champion_share) | {"episodes": episodes}
 
     def _sizes(self, cells: Sequence[_Cell], seconds: float, champion_share: float = 1) -> Sizes:
-        """Options with which these cells together take no more than about `seconds`.
+        """Return options with which these cells together take no more than about `seconds`.
 
         `champion_share` is the length of a champion's episodes, beside that of the others that give a score.
         """
@@ -183,7 +183,7 @@ class _TaskFit:
         sample_seconds = sum(cell.runs * cell.timing.episode_seconds * cell.options.episodes for cell in cells)
         final = min(filter(None, (cell.options.final_episodes for cell in cells)))
         if "final_episodes" not in self.given:
-            final = min(final, max(_FEWEST_FINALS, _rounded(_FINALS_SHARE * seconds / final_seconds)))
+            final = min(final, max(_FEWEST_FINAL_EPISODES, _rounded(_FINAL_EPISODES_SHARE * seconds / final_seconds)))
         # Where even the fewest final episodes take all the time, a search of nothing would save little.
         searching = max(seconds - final * final_seconds, seconds / 2)
         samples = max(sizing.FEWEST_SAMPLES, _rounded(searching / sample_seconds))
@@ -208,5 +208,5 @@ class _TaskFit:
 
 
 def _rounded(count: float) -> int:
-    """To two significant digits."""
+    """Round a count to two significant digits."""
     return int(float(f"{max(count, 1):.1e}"))

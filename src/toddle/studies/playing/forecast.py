@@ -106,7 +106,7 @@ class _Course(NamedTuple):
     """Of a generation, outside the engine."""
 
     def episode_steps(self, start: int, stop: int) -> float:
-        """The mean length of the episodes of those generations."""
+        """Return the mean length of the episodes of those generations."""
         episodes, steps = (np.diff(totals, prepend=0)[start:stop].sum() for totals in (self.episodes, self.steps))
         return steps / episodes
 
@@ -163,7 +163,7 @@ def _evolve_seconds(setup: Setup[EvolveOptions], timing: Timing, runs: int, allo
 
 
 def _likely_best(first: float, best: float) -> float:
-    """A whole search may gain as much again as its trial did."""
+    """Return the best score to expect of a whole search, which may gain as much again as its trial did."""
     return 2 * best - first if math.isfinite(first) else best
 
 
@@ -197,14 +197,14 @@ def _try_search(search: SearchState, runs: int, allowance: float) -> _Course:
 
 
 def _later_lengths(course: _Course, max_steps: int | None) -> list[float]:
-    """Episodes may stay as long as they are, or change by as much again as they have."""
+    """Return two lengths for later episodes: they may stay as they are, or change by as much again as they have."""
     count = len(course.episodes)
     first, recent = course.episode_steps(0, -(-count // 10)), course.episode_steps(count * 3 // 4, count)
     return [recent, recent if course.finished else min(recent * recent / first, max_steps or math.inf)]
 
 
 def _step_seconds(search: SearchState, together: int, guessed: float, allowance: float) -> float:
-    """The engine's time for a step, when so many repeats at the trial's stage play together."""
+    """Return the engine's time for a step, when so many repeats at the trial's stage play together."""
     batch, engine = search.generation_batch(), search.setup.engine
     if not len(batch):
         return guessed
@@ -219,7 +219,7 @@ def _step_seconds(search: SearchState, together: int, guessed: float, allowance:
 
 
 def _whole_search(options: EvolveOptions, course: _Course, length: float, hopeful: bool) -> tuple[float, float, float]:
-    """The episodes, steps and generations until the first limit, if later episodes have this length.
+    """Return the episodes, steps and generations until the first limit, if later episodes have this length.
 
     If `hopeful`, the target is met as soon as the trial leaves possible.
     """

@@ -16,7 +16,7 @@ _MOST_GENES = 2**16
 
 
 def together[T](plans: Sequence[Plan[T]], watch: Callable[[int], None]) -> Plan[list[T]]:
-    """One plan that gives the results of all. `watch` is told how many episodes they have played."""
+    """Return one plan that gives the results of all. `watch` is told how many episodes they have played."""
     results: list[Any] = [None] * len(plans)
     waiting: dict[int, Batch] = {}
     played = 0
@@ -49,7 +49,10 @@ def together[T](plans: Sequence[Plan[T]], watch: Callable[[int], None]) -> Plan[
 
 
 def _kind(batch: Batch, index: int) -> Hashable:
-    """Batches of one kind can be merged. A large one is a kind of its own, which bounds the memory."""
+    """Return what a batch must share with those that it is merged with.
+
+    Batches of one kind can be merged. A large one is a kind of its own, which bounds the memory.
+    """
     count, network = len(batch), batch.architecture
     if count * batch.episodes >= FULL_BATCH or count * network.size > _MOST_GENES:
         return index

@@ -1,7 +1,7 @@
 """Pilot guesses, which show where a short study should spend its time. No share or score that it reports includes them.
 
 Each cell's networks play one episode. The best of them all then play more, by successive halving (Jamieson and
-Talwalkar 2016), so that a lucky episode does not pass for promise. A cell is as promising as its best network.
+Talwalkar 2016), so that noise does not pass for promise. A cell is as promising as its best network.
 """
 
 import time
@@ -38,7 +38,7 @@ class Promise(NamedTuple):
     best_episodes: int
     best_steps: float
     """The mean length of the best network's episodes."""
-    chancy: bool
+    noisy: bool
     """False if every network that played again had the same return each time."""
 
 
@@ -57,7 +57,7 @@ class _Pool:
 
 
 def play_pilots(setups: Sequence[Setup], networks: int, seed: int) -> Plan[list[Promise]]:
-    """`setups` are the cells of one task, and each gets `networks` guesses."""
+    """Play `networks` guesses in each of one task's cells, and return what they showed of each."""
     scaled = any(setup.options.scale_observations for setup in setups)
     scaling = (yield from random_action_moments(setups[0].task, seed)).scaling() if scaled else None
     shape = len(setups), networks
@@ -80,7 +80,7 @@ def play_pilots(setups: Sequence[Setup], networks: int, seed: int) -> Plan[list[
 
 
 def recorded[T](plan: Plan[T], store: Store, table: str) -> Plan[T]:
-    """The plan with its outcomes kept in a table. Those that the table has already are not played again."""
+    """Return the plan with its outcomes kept in a table. Those that the table has already are not played again."""
     stored, committed = store.chunks(table), time.perf_counter()
     try:
         batch = next(plan)
@@ -109,7 +109,7 @@ def _batch(setup: Setup, seed: int, samples: Integers, pool: _Pool, episodes: in
 
 
 def _ranks(pool: _Pool, ties: Floats) -> Integers:
-    """Each network's place, from 0: by the rounds that it has lasted, and then by its score."""
+    """Return each network's place, from 0: by the rounds that it has lasted, and then by its score."""
     order = np.lexsort((ties.ravel(), -pool.scores().ravel(), -pool.episodes.ravel()))
     return order.argsort().reshape(ties.shape)
 
@@ -126,7 +126,7 @@ def _promises(pool: _Pool, ranks: Integers) -> list[Promise]:
             best_score=float(scores[cell, best]),
             best_episodes=int(pool.episodes[cell, best]),
             best_steps=float(pool.steps[cell, best] / pool.episodes[cell, best]),
-            chancy=bool(varied[cell].any() or not retried[cell].any()),
+            noisy=bool(varied[cell].any() or not retried[cell].any()),
         )
         for cell, best in enumerate(ranks.argmin(axis=1))
     ]

@@ -60,7 +60,7 @@ class Prepared:
         return settle(options, task, network, engine, cell.engine_choice)
 
     def changed(self, changes: Mapping[int, tuple[dict[str, Any], EngineChoice]]) -> Self:
-        """The study with new values for some options of some cells, and of their candidates, and the reason for it."""
+        """Return the study with new options and a new choice of engine for some cells and their candidates."""
         cells, options = list(self.design.cells), list(self.options)
         for index, (values, choice) in changes.items():
             cell = cells[index]
@@ -70,14 +70,17 @@ class Prepared:
         return replace(self, design=self.design.changed(cells=cells), options=options)
 
     def only(self, cells: Sequence[int]) -> Self:
-        """The study of these cells, in this order."""
+        """Return the study of these cells, in this order."""
         design = self.design.changed(cells=[self.design.cells[index] for index in cells])
         return replace(self, design=design, options=[self.options[index] for index in cells])
 
 
 @contextmanager
 def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
-    """`overrides` are options for every cell, which take the place of the file's. Engines close at the end."""
+    """Make a study ready to run.
+
+    `overrides` are options for every cell, which take the place of the file's. Engines close at the end.
+    """
     file, grid = source.file, StudyGrid(source, overrides)
     shared, drafts = grid.whole_study(), grid.cells()
     check_repeats(len(drafts), file.seeds)
@@ -137,7 +140,7 @@ def _placed(where: str) -> Iterator[None]:
 
 
 def _tasks(grid: StudyGrid, drafts: list[Draft]) -> tuple[list[Task], list[int]]:
-    """The distinct tasks, and each cell's place among them."""
+    """Return the distinct tasks, and each cell's place among them."""
     tasks: list[Task] = []
     places: dict[tuple[str, str], int] = {}
     places_by_spec: dict[str, int] = {}  # tasks asked for in different words can turn out the same
@@ -159,7 +162,10 @@ def _tasks(grid: StudyGrid, drafts: list[Draft]) -> tuple[list[Task], list[int]]
 
 
 def _playable(drafts: list[Draft], tasks: list[Task], task_indices: list[int]) -> tuple[list[Draft], list[int]]:
-    """Only discrete actions are sampled, so an axis of `stochastic` has no second value on the other tasks."""
+    """Drop the cells that would sample continuous actions.
+
+    Only discrete actions are sampled, so an axis of `stochastic` has no second value on the other tasks.
+    """
     if len({draft.varied.get("stochastic") for draft in drafts}) < 2:
         return drafts, task_indices
     kept = [
@@ -175,7 +181,7 @@ def _playable(drafts: list[Draft], tasks: list[Task], task_indices: list[int]) -
 
 
 def _checked_setups(grid: StudyGrid, draft: Draft, task: Task, engines: Engines) -> list[Setup]:
-    """The cell's setup, or one for each of its candidates, which share the budget of the first."""
+    """Return the cell's setup, or one for each of its candidates, which share the budget of the first."""
     setups = []
     for label, options in draft.candidates or [("", draft.options)]:
         with _placed(f'{grid.source.name}: the cell "{cell_label(draft.varied)}"' + (label and f" with {label}")):
@@ -214,7 +220,7 @@ def check_comparisons(grid: StudyGrid, design: Design) -> None:
 
 
 def check_metrics(grid: StudyGrid, setup: Setup, engines: Engines, trial: bool) -> None:
-    """With `trial`, some episodes are played to see which metrics the task has."""
+    """Refuse a metric that the task lacks. With `trial`, some episodes are played to see which metrics the task has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
     has_target = isinstance(setup.options, EvolveOptions) and setup.options.target is not None
     if TIME_TO_SOLVE in wanted and setup.options.threshold is None and not has_target:

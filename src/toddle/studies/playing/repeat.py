@@ -70,7 +70,7 @@ def _champion(summary: GuessSummary | EvolveSummary, store: Store) -> Row:
 def _evolved(summary: EvolveSummary, store: Store) -> Row:
     history, fresh, champion = store.table("generations"), store.get("fresh"), store.get("champion")
     assert fresh and champion
-    # The search's result at its end is the champion, whose score rests on more episodes than any leader's.
+    # The search's result at its end is the champion, whose score rests on more episodes than any other point.
     curve = np.append(held_out_best_so_far(fresh["returns"])[:-1], network_scores(champion["returns"]))
     scores, kept = network_scores(fresh["returns"]), _spaced(len(fresh["episodes"]), FRESH_POINTS)
     row = _curves(history["episodes"], history["steps"], history["best"])
@@ -102,7 +102,10 @@ def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
 
 
 def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Floats) -> Row:
-    """When a score first reached the threshold. It counts only if the champion solves the task."""
+    """Return the columns that say when a score first reached the threshold.
+
+    It counts only if the champion solves the task.
+    """
     if (threshold := summary["threshold"]) is None:
         return {}
     solved, reached = bool(summary["champion"]["solved"]), spent[reaches(scores, threshold)]
@@ -120,7 +123,7 @@ def _curves(spent: Integers, steps: Integers, scores: Floats) -> Row:
 
 
 def _spaced(count: int, points: int) -> Integers:
-    """`points` rising indices below `count`: all of them if they fit, else some that suit either kind of axis."""
+    """Return `points` rising indices below `count`: all if they fit, or else some for a linear or a log axis."""
     if count <= points:
         return np.minimum(np.arange(points), count - 1)
     spaces = [space(1, count, points // 2) for space in (np.linspace, np.geomspace)]
@@ -132,7 +135,7 @@ def _floats(numbers: Mapping[str, float | None]) -> Row:
 
 
 def replicate(setup: Setup[GuessOptions], store: Store, finding: Finding, cells: int) -> Plan[bool]:
-    """Whether the finished run's claim holds again on new episodes.
+    """Return whether the finished run's claim holds again on new episodes.
 
     A false claim does so with a chance of at most 1 / `cells`, so that all the cells together spend one run's error.
     """

@@ -31,7 +31,10 @@ from toddle.tasks.task import Task
 
 
 def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Prepared:
-    """Tasks that are Python code, and the user's own searchers, have to be given again: one, or a list."""
+    """Make a stored study ready to run.
+
+    Tasks that are Python code, and the user's own searchers, have to be given again: one, or a list.
+    """
     check_repeats(len(Design.of(store).cells), totals.get("seeds", 0))
     design = parse(Design, {**store.record.options, **totals}, RUN_FILE)
     model, specs = MODELS[design.command], [task.spec for task in design.tasks]
@@ -40,7 +43,7 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
     named = given_again(sources, name_of, {spec.name for spec in specs})
     _check_arguments_are_used(specs, asked.env_args)
     tasks = [_task(store, design, index, asked, named, drafts) for index in range(len(specs))]
-    stored_methods = dict.fromkeys(str(cell.options.get("method")) for cell in design.cells)
+    stored_methods = dict.fromkeys(cell.resolved.method for cell in design.cells)
     methods = given_again(_listed(asked.method), method_name, stored_methods)
     own = [name for name in stored_methods if name.startswith(OWN)]
     if any(name not in methods for name in own):
@@ -48,7 +51,7 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
         raise InputError(f"A searcher is your own. In Python, call toddle.resume(RUN, method=[{listed}]).")
     options = []
     for cell in design.cells:
-        method = {"method": methods[name]} if (name := str(cell.options.get("method"))) in own else {}
+        method = {"method": methods[name]} if (name := cell.resolved.method) in own else {}
         stored = [each.options for each in cell.candidates] or [cell.options]
         options.append([parse(model, each | method | {"report": False}, RUN_FILE) for each in stored])
     shared = parse(model, asked.model_dump(include={"workers", "ray", "report", "quiet"}) | {"out": store.folder})
@@ -61,13 +64,13 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
 
 
 def _champion_returns(results: Results, task: int) -> list[StoredReturns]:
-    """The score of the best repeat of the task's first cell that has any, unless some of its episodes failed."""
+    """Return the score of the best repeat of the task's first cell that has any, unless some of its episodes failed."""
     for cell in results.played(results.design.groups[task])[:1]:
         table, best = results.tables[cell], results.best_repeat(cell)
         if not table["failures"][best]:
             seed, episodes = int(table["seed"][best]), int(results.champion_episodes(cell)[best])
             batch = fresh_batch(results.policy(cell, best), seed, Stream.FINAL, episodes)
-            return [StoredReturns(batch, table["score"][[best]], results.design.cells[cell].options["engine"])]
+            return [StoredReturns(batch, table["score"][[best]], results.design.cells[cell].resolved.engine)]
     return []
 
 
@@ -76,7 +79,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _drafts(given: Any) -> list[Draft]:
-    """The cells of the study file, if that was given. It stands for all the tasks and secrets that it names."""
+    """Return the cells of the study file, if that was given. It stands for all the tasks and secrets that it names."""
     if not (isinstance(given, str | PathLike) and fspath(given).endswith(".toml")):
         return []
     return StudyGrid(read_study(given), {}).cells()
@@ -106,13 +109,13 @@ def _task(
     env_args = _secrets_in_file(design, index, drafts)
     if missing_secrets(spec.env_args) and not env_args and sum(task.spec == spec for task in design.tasks) > 1:
         raise InputError(f"This study's tasks differ in a secret, which only its study file holds. Run:\n  {with_file}")
-    engines = {design.cells[cell].options["engine"] for cell in design.groups[index]}
-    own = asked.model_copy(update={"task": source, "env_args": env_args | given, "wrappers": wrappers})
+    engines = {design.cells[cell].resolved.engine for cell in design.groups[index]}
+    own = asked.changed(task=source, env_args=env_args | given, wrappers=wrappers)
     return resumed_task(store, spec, own, engines, spec.name if spec.name in sources else "")
 
 
 def _secrets_in_file(design: Design, index: int, drafts: list[Draft]) -> dict[str, Any]:
-    """The arguments with secrets that the study file gives to a task, found by the place of the task's first cell."""
+    """Return the arguments with secrets that the study file gives to a task, found by the place of its first cell."""
     spec = design.tasks[index].spec
     own = drafts[design.groups[index][0] :][:1] if len(drafts) == len(design.cells) else []
     wanted = {place[0] for place in missing_secrets(spec.env_args)} - set(design.overrides.get("env_args", ()))

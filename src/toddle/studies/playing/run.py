@@ -2,12 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import numpy as np
 
 from toddle.analysis.returns import blocks
+from toddle.core.arrays import Arrays
 from toddle.core.console import say
 from toddle.core.errors import ToddleError, UnsoundResultsError, own_traceback
 from toddle.engines.base import AuditFailure
@@ -16,21 +17,24 @@ from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.runs.folder import check_room
 from toddle.runs.store import RUN_FILE, Record, Store
+from toddle.studies.design.file import RETURN
 from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import playing_cell
 from toddle.studies.playing.lockstep import together
 from toddle.studies.playing.prepare import Prepared
 from toddle.studies.playing.repeat import repeat, with_seed
-from toddle.studies.playing.tuning import winner
 from toddle.studies.results.rows import (
     Results,
     Row,
     StudyProgress,
     by_column,
+    joint_ranks,
     read_table,
     returns_name,
+    standing,
     table_name,
     tuning_name,
+    tuning_sample,
 )
 from toddle.studies.results.summary import summarise
 
@@ -53,7 +57,7 @@ def check_size(study: Prepared) -> None:
 
 
 def cluster_for(study: Prepared) -> AbstractContextManager[object]:
-    """One connection serves all of a study's engines."""
+    """Return the one connection to Ray that serves all of a study's engines, if it uses Ray."""
     return connected(study.shared.ray, study.shared.workers) if study.shared.ray else nullcontext()
 
 
@@ -119,7 +123,7 @@ class _Runner:
         names = [tuning_name(cell, place) for place in range(len(design.cells[cell].candidates))]
         for place, name in enumerate(names):
             self._fill(name, design.tuning_seeds(cell, place), cell, place)
-        self._winners[cell] = winner([read_table(self._store, name) for name in names], design.metrics[0])
+        self._winners[cell] = _winner([read_table(self._store, name) for name in names], design.metrics[0])
 
     def _fill(self, table: str, seeds: list[int], cell: int, candidate: int) -> None:
         """Give the table a row for each of the seeds, in groups of about equal size."""
@@ -156,11 +160,14 @@ class _Runner:
                 self.commit()
 
     def _siblings(self, cell: int) -> list[int]:
-        """The cells of the same task, this one among them."""
+        """Return the cells of the same task, this one among them."""
         return self._study.design.groups[self._study.design.cells[cell].task]
 
     def _decides(self, cell: int, setup: Setup) -> bool:
-        """A study sized to a time pays in real episodes only once for the claim that guessing solves a task."""
+        """Return whether the cell may play further episodes for a claim.
+
+        A study sized to a time pays in real episodes only once for the claim that guessing solves a task.
+        """
         design = self._study.design
         hurried = design.fitted and design.seeds == 1 and not setup.costs.scores_are_compiled
         return not (hurried and self._replicated.intersection(self._siblings(cell)))
@@ -171,7 +178,7 @@ class _Runner:
 
     @contextmanager
     def _lasting(self, record: Record) -> Iterator[Store]:
-        """A store that outlives an interruption, and is removed once all went well."""
+        """Give a store that outlives an interruption, and is removed once all went well."""
         if self._store.folder is None:
             yield Store(record, None)
             return
@@ -189,5 +196,17 @@ class _Runner:
 
 
 def _without_arrays(row: Row) -> Row:
-    """A tuning run's policy and curves are never shown."""
+    """Return the row without its policy and curves, which are never shown of a tuning run."""
     return {name: value for name, value in row.items() if np.ndim(value) == 0}
+
+
+def _winner(tables: Sequence[Arrays], metric: str) -> int:
+    """Return the candidate whose tuning runs rank first, as a study's cells do.
+
+    The return settles a tie, then the order.
+    """
+    keys = []
+    for name in (metric, RETURN):
+        samples = [tuning_sample(table, name) for table in tables]
+        keys.append(list(map(standing, samples, joint_ranks(samples), strict=True)))
+    return min(range(len(tables)), key=lambda place: (keys[0][place], keys[1][place]))
