@@ -52,7 +52,19 @@ def test_any_argument_survives_strict_json(value):
 
 def test_inf_and_nan_reach_the_task_in_every_command(tmp_path):
     task, out = f"{__name__}:Capped", str(tmp_path / "run")
-    small = ["--samples", "2", "--final-episodes", "4", "--workers", "1", "--no-report", "--out", out]
+    small = [
+        "--samples",
+        "2",
+        "--final-episodes",
+        "4",
+        "--engine",
+        "gym",
+        "--workers",
+        "1",
+        "--no-report",
+        "--out",
+        out,
+    ]
     with pytest.raises(SystemExit, match="0"):
         main(["guess", task, "--env-arg", "cap=inf", "--env-arg", "missing=nan", *small])
     run = toddle.resume(out, task=task, samples=4, workers=1, report=False)

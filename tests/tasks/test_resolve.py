@@ -82,13 +82,15 @@ def test_only_the_very_same_task_is_native(monkeypatch):
     assert not resolve_task("CartPole-v1").native
 
 
-@pytest.mark.parametrize("first_step", [1, 60], ids=["from the start", "only after the trial"])
-def test_a_reward_in_an_array_counts_as_its_number(first_step):
+@pytest.mark.parametrize(
+    ("first_step", "engine"), [(1, "gym"), (60, "auto")], ids=["from the start", "only after the trial"]
+)
+def test_a_reward_in_an_array_counts_as_its_number(first_step, engine):
     def step(self, action):
         observation, reward, *_ = Line.step(self, action)
         return observation, np.array([reward]) if self.steps >= self.boxed_from else reward, self.steps >= 70, False, {}
 
-    options = {"samples": 3, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0}
+    options = {"samples": 3, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0, "engine": engine}
     boxed, bare = (toddle.guess(line_with(step=step, boxed_from=n), **options).returns for n in (first_step, 99))
     assert np.array_equal(boxed, bare)
 

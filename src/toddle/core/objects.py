@@ -2,7 +2,8 @@
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 def entries(contents: Any) -> Iterable[tuple[Any, Any]]:
     """Return the keys and values of a mapping, or the positions and items of a sequence."""
-    return contents.items() if isinstance(contents, Mapping) else enumerate(contents)
+    return contents.items() if isinstance(contents, (dict, MappingProxyType)) else enumerate(contents)
 
 
 def walk(

@@ -20,7 +20,7 @@ from toddle.engines.audited.engine import AuditedEngine
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.engines.compiled.environments import step_on_lanes
-from toddle.engines.gym.player import Player
+from toddle.engines.gym.player import GymPlayer
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.dynamics import native_dynamics
@@ -128,7 +128,7 @@ def _same_starts(task: Task, twin: Task) -> Check:
 
 
 def _same_returns(name: str, task: Task, batch: Batch, compiled: Floats) -> Check:
-    plain = Player(task).play(batch, range(len(batch)), slots=50).returns
+    plain = GymPlayer(task).play(batch, range(len(batch)), slots=50).returns
     return _alike(name, compiled[:, None], plain[:, None])
 
 

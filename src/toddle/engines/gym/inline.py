@@ -5,7 +5,7 @@ import time
 from toddle.core.errors import InputError
 from toddle.engines.base import Batch, Engine, Outcome
 from toddle.engines.gym.engine import FIRST_STEP_SECONDS, outcome_of, slots_for
-from toddle.engines.gym.player import Player, blaming_the_environment
+from toddle.engines.gym.player import GymPlayer, blaming_the_environment
 from toddle.tasks.task import Independence, Task
 
 
@@ -22,7 +22,7 @@ class InlineGymEngine(Engine):
         super().__init__(task, workers)
         refuse_unless_spreadable(task)
         with blaming_the_environment():
-            self._player, self._step_seconds = Player(task), FIRST_STEP_SECONDS
+            self._player, self._step_seconds = GymPlayer(task), FIRST_STEP_SECONDS
 
     def play(self, batch: Batch) -> Outcome:
         began, jobs = time.perf_counter(), range(len(batch) * batch.episodes)

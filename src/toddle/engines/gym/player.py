@@ -23,7 +23,7 @@ from toddle.tasks.trial.independence import DECLARATION
 blaming_the_environment = partial(blaming, RunError, "The environment raised an error")
 
 
-class Player:
+class GymPlayer:
     """Keeps its environments from one call to the next, until it is closed."""
 
     def __init__(self, task: Task) -> None:

@@ -14,7 +14,7 @@ import cloudpickle
 import gymnasium
 
 from toddle.engines.base import Batch
-from toddle.engines.gym.player import Player, blaming_the_environment
+from toddle.engines.gym.player import GymPlayer, blaming_the_environment
 from toddle.engines.gym.round import Episodes
 from toddle.tasks.task import Task
 
@@ -23,7 +23,7 @@ _LINGER_SECONDS = 1.0
 
 _pickled_task, _file = b"", Path()
 _messages = -1
-_player: Player | None = None
+_player: GymPlayer | None = None
 
 
 def start(pickled_task: bytes, folder: str) -> None:
@@ -78,5 +78,5 @@ def play(batch: Batch | None, jobs: range = range(0), slots: int = 1) -> Episode
     """Play some of a batch's episodes. Without a batch, only get ready."""
     global _player
     with blaming_the_environment():
-        _player = _player or Player(_quieted(cloudpickle.loads(_pickled_task)))
+        _player = _player or GymPlayer(_quieted(cloudpickle.loads(_pickled_task)))
         return None if batch is None else _player.play(batch, jobs, slots)

@@ -19,7 +19,7 @@ from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.engines.gym.inline import InlineGymEngine
-from toddle.engines.gym.player import Player
+from toddle.engines.gym.player import GymPlayer
 from toddle.engines.trace import trace
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
@@ -44,7 +44,7 @@ def batch_for(task, episodes=EPISODES, bias=0.0):
 
 def play_here(task, batch, slots=16):
     """In two calls, as a run's batches come."""
-    with closing(Player(task)) as player:
+    with closing(GymPlayer(task)) as player:
         halves = range(batch.episodes // 2), range(batch.episodes // 2, batch.episodes)
         return np.concatenate([player.play(batch, jobs, slots).returns for jobs in halves])
 

@@ -14,7 +14,7 @@ import toddle
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
-from toddle.engines.gym.player import Player
+from toddle.engines.gym.player import GymPlayer
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
@@ -29,7 +29,7 @@ def batch_for(task, keys):
 
 
 def play_here(task, keys, slots):
-    return Player(task).play(batch_for(task, keys), range(len(keys)), slots)
+    return GymPlayer(task).play(batch_for(task, keys), range(len(keys)), slots)
 
 
 @pytest.mark.parametrize("kind", [Grid, Named, Paired, Reusing])
@@ -97,8 +97,8 @@ class Mine(user_envs.Line):
     def reward(self, action):
         return BONUS
 gymnasium.register("Mine-v0", "__main__:Mine")
-for task in (Mine, "Mine-v0"):
-    print(toddle.guess(task, samples=4, episodes=2, final_episodes=2, workers=2).returns.mean())
+for task, engine in ((Mine, "auto"), ("Mine-v0", "gym")):
+    print(toddle.guess(task, samples=4, episodes=2, final_episodes=2, engine=engine, workers=2).returns.mean())
 """
 
 

@@ -87,7 +87,8 @@ def test_an_edited_module_is_not_resumed(tmp_path, monkeypatch):
         return importlib.import_module("paid_for_test").Paid
 
     write(1, 1.0)
-    run = toddle.guess("paid_for_test:Paid", samples=2, final_episodes=2, workers=1, out=tmp_path / "run", report=False)
+    small = {"samples": 2, "final_episodes": 2, "engine": "gym", "workers": 1, "report": False}
+    run = toddle.guess("paid_for_test:Paid", out=tmp_path / "run", **small)
     for edit in ((2, 1.0), (1, 20.0)):
         for task in (write(*edit), "paid_for_test:Paid"):
             with pytest.raises(toddle.InputError, match="not the task as this run met it"):

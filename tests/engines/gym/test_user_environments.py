@@ -216,13 +216,13 @@ def test_a_task_files_world_holds_in_workers_stdout_is_ours_and_all_is_closed(st
 
 
 def test_a_name_outside_the_terminals_encoding_is_escaped(start):
-    out, err = start("--out", "歩行").communicate()
+    out, err = start("--out", "歩行", "--engine", "gym").communicate()
     assert r"Run: \u6b69\u884c" in out, err
 
 
 @pytest.mark.parametrize(("fault", "line"), [("raise", 32), ("crash", 30)])
 def test_a_failure_gives_the_users_file_and_line(start, tmp_path, fault, line):
-    process = start("--env-arg", f"fault={fault}")
+    process = start("--env-arg", f"fault={fault}", "--engine", "gym")
     assert f'env.py", line {line}' in process.communicate()[1]
     assert process.returncode
     if fault == "raise":
@@ -231,7 +231,7 @@ def test_a_failure_gives_the_users_file_and_line(start, tmp_path, fault, line):
 
 @pytest.mark.parametrize(("fault", "ending"), [("hang", "kill"), ("slow", "terminate")])
 def test_no_worker_outlives_the_program(start, tmp_path, fault, ending):
-    with start("--env-arg", f"fault={fault}") as process:
+    with start("--env-arg", f"fault={fault}", "--engine", "gym") as process:
         while not notes(tmp_path, "hanging"):
             assert process.poll() is None
             time.sleep(0.05)
@@ -257,5 +257,7 @@ def gone(process):
 
 def test_a_librarys_registration_holds_in_workers(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, "Line-v0", gymnasium.envs.registration.EnvSpec("Line-v0", "user_envs:Line"))
-    ours, theirs = (toddle.guess(source, **QUICK).returns for source in (lambda: gymnasium.make("Line-v0"), Line))
+    ours, theirs = (
+        toddle.guess(source, engine="gym", **QUICK).returns for source in (lambda: gymnasium.make("Line-v0"), Line)
+    )
     np.testing.assert_array_equal(ours, theirs)
