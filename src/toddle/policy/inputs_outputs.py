@@ -13,6 +13,7 @@ from toddle.core.randomness import derive, unit_interval
 from toddle.core.spaces import ActionSpace, Box, Choices, Group, NumberType, Space, type_range
 
 Flattener = Callable[[Any], np.ndarray]
+Decoder = Callable[[Floats], np.ndarray]
 
 
 def flattener(space: Space) -> Flattener:
@@ -31,9 +32,6 @@ def flattener(space: Space) -> Flattener:
 
 def _numbers(size: int, observation: Any) -> np.ndarray:
     return np.asarray(observation, np.float32).reshape(size)
-
-
-Decoder = Callable[[Floats], np.ndarray]
 
 
 def decoder(space: ActionSpace) -> Decoder:

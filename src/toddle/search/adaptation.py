@@ -14,6 +14,13 @@ from toddle.search.state import Stateful, fields
 _FIRST_CHECK = 16
 _CATCH_UP = 8
 """Small weights must be on course to reach the best guess in this many times the generations that they have had."""
+_IDLE_FACTOR = 1.1
+"""A robot that does nothing loses a little as it topples, so its reward understates the bonus."""
+_MOST_OF_REWARD = 0.95
+_MEMORY = 0.85
+_TOLERATED_NOISE = 2.0
+"""The variance that noise may add to a score, as a multiple of the variance between genomes."""
+_PROBE_INTERVAL = 8
 
 
 class SmallStart(Stateful):
@@ -110,11 +117,6 @@ class RunningScaling(Stateful):
             self.first_totals = totals
 
 
-_IDLE_FACTOR = 1.1
-"""A robot that does nothing loses a little as it topples, so its reward understates the bonus."""
-_MOST_OF_REWARD = 0.95
-
-
 class SurvivalBonus(Stateful):
     """Takes the reward for staying alive out of a search's scores, so that standing still is no optimum.
 
@@ -144,12 +146,6 @@ class SurvivalBonus(Stateful):
             return scores - self.given * lengths
         bonus = min(_IDLE_FACTOR * self.idle_reward, _MOST_OF_REWARD * float(np.median(scores / lengths)))
         return scores - max(0.0, bonus) * lengths
-
-
-_MEMORY = 0.85
-_TOLERATED_NOISE = 2.0
-"""The variance that noise may add to a score, as a multiple of the variance between genomes."""
-_PROBE_INTERVAL = 8
 
 
 class EpisodeNoise(Stateful):

@@ -24,6 +24,9 @@ _SMALL_SIGMA = 1.5
 """With small weights, the first step size is this over the fourth root of a genome's size: large robots fall sooner."""
 _FIRST_POPULATION, _GROWTH_UNIT = 24, 4000
 _SMALL_POPULATION, _SMALL_DOUBLING, _SMALL_GROWTH_UNIT = 32, 2000, 16_000
+_PATIENCE, _SMALL_PATIENCE = 100, 200
+_LEAST_GAIN, _LEAST_SMALL_GAIN = 0.1, 0.03
+"""The least progress, as shares of the search's whole gain. A gait keeps improving slowly long after it is found."""
 
 
 class CmaSettings(CentredSettings):
@@ -208,11 +211,6 @@ def rates(size: int, population: int, diagonal: bool) -> Rates:
     weights = np.concatenate([good / good.sum(), negative * bad / -bad.sum()])  # (50) to (53)
     expected_norm = sqrt(size) * (1 - 1 / (4 * size) + 1 / (21 * size**2))
     return Rates(weights, mass, sigma_path, damping, path, rank_one, rank_mu, expected_norm)
-
-
-_PATIENCE, _SMALL_PATIENCE = 100, 200
-_LEAST_GAIN, _LEAST_SMALL_GAIN = 0.1, 0.03
-"""The least progress, as shares of the search's whole gain. A gait keeps improving slowly long after it is found."""
 
 
 class Restarts(Stateful):

@@ -4,7 +4,6 @@ The defaults give the ternary, sparsest-first search of Oller, Glasmachers and C
 """
 
 from bisect import bisect_right
-from functools import partial
 from math import comb
 from typing import Annotated, Literal
 
@@ -70,10 +69,6 @@ def _combination(number: int, size: int, count: int) -> list[int]:
     """Return the `number`th way to choose `count` of `size` places, by the combinatorial number system."""
     places = []
     for left in range(count, 0, -1):
-        places.append(bisect_right(range(size), number, key=partial(_ways, left)) - 1)
+        places.append(bisect_right(range(size), number, key=lambda place: comb(place, left)) - 1)
         number -= comb(places[-1], left)
     return places
-
-
-def _ways(count: int, size: int) -> int:
-    return comb(size, count)

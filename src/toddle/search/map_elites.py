@@ -19,6 +19,13 @@ from toddle.search.state import Stateful, fields
 
 _MARGIN = 0.1
 """A range that must widen gains this share more, so that it seldom has to."""
+_DEPTH = 3
+"""The genomes that a cell keeps: its elite, and those that may yet prove better."""
+_DEFAULT_CELLS, _MOST_DEFAULT_BINS = 1000, 32
+_SIGMA_SHARE = 0.1
+"""The default `sigma`, as a share of the first genomes' root-mean-square weight."""
+_NOISE_MEMORY = 1000
+"""About how many of the latest retries the estimate of the noise rests on."""
 
 
 class MeasureGrid(Stateful):
@@ -63,15 +70,6 @@ class MeasureGrid(Stateful):
         cells = np.ravel_multi_index(tuple(self.places(measures).T), tuple(self.bins))
         order = np.lexsort((-scores, cells))
         return order, np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
-
-
-_DEPTH = 3
-"""The genomes that a cell keeps: its elite, and those that may yet prove better."""
-_DEFAULT_CELLS, _MOST_DEFAULT_BINS = 1000, 32
-_SIGMA_SHARE = 0.1
-"""The default `sigma`, as a share of the first genomes' root-mean-square weight."""
-_NOISE_MEMORY = 1000
-"""About how many of the latest retries the estimate of the noise rests on."""
 
 
 def _as_list(value: Any) -> Any:

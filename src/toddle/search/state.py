@@ -21,6 +21,11 @@ from toddle.core.errors import InputError
 from toddle.core.objects import GENERATORS
 from toddle.core.validation import Model
 
+_JSON_TYPES = (type(None), bool, int, float, str)
+_IMMUTABLE: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
+_GENERATORS: dict[str, Any] = {kind.__name__: kind for kind in GENERATORS}
+_CONSTANTS = (PurePath, range, slice, np.dtype, np.ufunc)
+
 
 def fields(*unchanged: str, **renamed: str) -> dict[str, str]:
     """Map stored names to attributes. A keyword is a stored name whose attribute is called something else."""
@@ -71,12 +76,6 @@ def restore_attribute(owner: object, attribute: str, stored: np.ndarray) -> None
         current.bit_generator.state = json.loads(stored.item())
     else:
         setattr(owner, attribute, np.array(stored) if stored.ndim else stored.item())
-
-
-_JSON_TYPES = (type(None), bool, int, float, str)
-_IMMUTABLE: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
-_GENERATORS: dict[str, Any] = {kind.__name__: kind for kind in GENERATORS}
-_CONSTANTS = (PurePath, range, slice, np.dtype, np.ufunc)
 
 
 class AttributeWriter:

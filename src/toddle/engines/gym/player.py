@@ -20,6 +20,15 @@ from toddle.tasks.native import NativeEnv
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.independence import DECLARATION
 
+_COPIES_BYTES = 48 * 2**20
+"""No further copy is made once the copies take this much memory."""
+_FIRST_MAKING_SECONDS, _MAKING_SHARE = 0.5, 0.05
+"""No further copy is made once making them has taken this long, plus this share of the time since the first."""
+_FIRST_SECONDS = 0.1
+"""The time for replays of the first episodes, so that a short run is checked closely."""
+_SHARE = 0.01
+"""The share of the time spent playing that replays get after that."""
+
 blaming_the_environment = partial(blaming, RunError, "The environment raised an error")
 
 
@@ -77,12 +86,6 @@ class GymPlayer:
         return self._start(slot, seed if first else None)
 
 
-_COPIES_BYTES = 48 * 2**20
-"""No further copy is made once the copies take this much memory."""
-_FIRST_MAKING_SECONDS, _MAKING_SHARE = 0.5, 0.05
-"""No further copy is made once making them has taken this long, plus this share of the time since the first."""
-
-
 class Environments:
     """The environments that one process keeps open."""
 
@@ -122,12 +125,6 @@ class Environments:
             if type(outer.env) is OrderEnforcing:
                 outer.env = outer.env.env
         return env
-
-
-_FIRST_SECONDS = 0.1
-"""The time for replays of the first episodes, so that a short run is checked closely."""
-_SHARE = 0.01
-"""The share of the time spent playing that replays get after that."""
 
 
 class _Played(NamedTuple):

@@ -1,5 +1,6 @@
 """Any engine, on a Ray cluster. Shares of a batch are plain Ray tasks, which Ray plays again if their node is lost."""
 
+import atexit
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,11 +10,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from toddle.core.console import silenced
 from toddle.core.errors import InputError, RunError, ToddleError
 from toddle.core.randomness import skipping
-from toddle.engines.base import Batch, Engine, EngineWrapper, Outcome
-from toddle.engines.gym.inline import refuse_unless_spreadable
-from toddle.engines.ray import worker
+from toddle.engines.base import Batch, Engine, EngineWrapper, Outcome, engine_class
+from toddle.engines.gym.inline import InlineGymEngine, refuse_unless_spreadable
 from toddle.engines.ray.cluster import connected
 from toddle.engines.shares import factored
 from toddle.policy.architecture import Architecture
@@ -22,6 +23,10 @@ _SMALLEST_SHARE_SECONDS = 0.03
 """A Ray task costs a millisecond or two, and every share ends with its engine running half empty."""
 _RETRIES = 5
 _WAIT_SECONDS = 0.25
+_MOST_KEPT = 2
+"""A traced task's run takes turns between a compiled engine and the real one."""
+_kept: dict[bytes, Engine] = {}
+"""The engines that a Ray worker keeps from one share of a batch to the next, by their recipes."""
 
 
 class RayEngine(EngineWrapper):
@@ -39,7 +44,7 @@ class RayEngine(EngineWrapper):
             self._recipe = self._ray.put(cloudpickle.dumps((inner.name, inner.task)))
             self._open = stack.pop_all()
         self.workers = min(workers or available, available)
-        self._play = self._ray.remote(num_gpus=int(resource == "GPU"), max_calls=0, max_retries=_RETRIES)(worker.play)
+        self._play = self._ray.remote(num_gpus=int(resource == "GPU"), max_calls=0, max_retries=_RETRIES)(_play_share)
         self._prepared: set[Architecture] = set()
         self._episode_seconds = np.inf
 
@@ -99,3 +104,29 @@ class RayEngine(EngineWrapper):
         done, playing = self._ray.wait(jobs, timeout=_WAIT_SECONDS)
         self._ray.get(done)  # an error stops the rest
         return playing
+
+
+@atexit.register
+def _close(but: int = 0) -> None:
+    """Close a worker's engines, the least recently used first, until only `but` are left."""
+    while len(_kept) > but:
+        _kept.pop(next(iter(_kept))).close()
+
+
+def _play_share(recipe: bytes, batch: Batch, only_prepare: bool) -> Outcome | None:
+    """Play a share of a batch in a Ray worker. `recipe` is an engine's name and its task, pickled."""
+    with silenced():
+        if (engine := _kept.pop(recipe, None)) is None:
+            name, task = cloudpickle.loads(recipe)
+            # Some environments allow only one copy in a process.
+            _close(but=0 if name == "gym" else _MOST_KEPT - 1)
+            engine = (InlineGymEngine if name == "gym" else engine_class(name))(task, 1)
+        _kept[recipe] = engine
+        try:
+            if only_prepare:
+                engine.prepare(batch)
+                return None
+            return engine.play(batch)
+        except BaseException:
+            _close()
+            raise

@@ -21,6 +21,12 @@ from toddle.tasks.task import Pace, Task
 LONGEST_UNLIMITED_EPISODE = 100_000
 _PATIENCE_SECONDS = 2.0
 _ACTIONS_AT_ONCE = 50
+_FEWEST_EPISODES, _MOST_EPISODES = 4, 32
+_FEWEST_STEPS, _MOST_STEPS = 50, 2000
+_EPISODE_SECONDS, _ALL_SECONDS = 0.02, 0.08
+"""Past the fewest steps and episodes, recording stops after this long. Each episode is then replayed three times."""
+_SLOW_STEPS, _SLOW_EPISODE_SECONDS = 8, 1.0
+"""Where steps are slow, so few of them are enough once they have taken this long."""
 
 
 class Step(NamedTuple):
@@ -146,14 +152,6 @@ def _old_interface(problem: str) -> InputError:
         f"{problem}. In Gymnasium, reset(self, *, seed=None, options=None) returns (observation, info), "
         "and step(self, action) returns (observation, reward, terminated, truncated, info)."
     )
-
-
-_FEWEST_EPISODES, _MOST_EPISODES = 4, 32
-_FEWEST_STEPS, _MOST_STEPS = 50, 2000
-_EPISODE_SECONDS, _ALL_SECONDS = 0.02, 0.08
-"""Past the fewest steps and episodes, recording stops after this long. Each episode is then replayed three times."""
-_SLOW_STEPS, _SLOW_EPISODE_SECONDS = 8, 1.0
-"""Where steps are slow, so few of them are enough once they have taken this long."""
 
 
 class Recordings:

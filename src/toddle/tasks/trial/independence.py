@@ -24,6 +24,8 @@ from toddle.tasks.trial.episodes import Recordings, Trial
 
 DECLARATION = "toddle_independence"
 """With this attribute an environment asks for more care than the trial would give it."""
+_STEPS = 10
+"""The steps of the episode that shows whether a wrapper learns."""
 
 _CONSEQUENCES = {
     Independence.ONE_PER_PROCESS: "Each worker plays one real episode at a time, since {}.",
@@ -116,9 +118,6 @@ def _keeps_box2d_world(trial: Trial, env: gymnasium.Env) -> bool:
         return False
     env.reset(seed=trial.seed(0))
     return world is getattr(env.unwrapped, "world", None)
-
-
-_STEPS = 10
 
 
 def refuse_normalizers(env: gymnasium.Env) -> None:
