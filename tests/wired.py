@@ -164,10 +164,10 @@ class StillWorld:
         pass
 
 
-def simulated_world(robot=None, seed=0):
+def simulated_world(robot=None, seed=0, **options):
     from toddle.biped.tasks.walk import BipedWalk
 
-    return SimulatedParts(BipedWalk(robot=robot).body, seed)
+    return SimulatedParts(BipedWalk(robot=robot, **options).body, seed)
 
 
 def simulated_distance(seed):

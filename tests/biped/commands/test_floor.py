@@ -20,12 +20,20 @@ from toddle.biped.robot import Robot
 from toddle.biped.rules.body import tipped
 
 SHORT = "--generations 3 --max-steps 4 --seed 0 --no-report --out run"
+TINY = "--generations 1 --max-steps 1 --no-scale-observations --final-episodes 1 --seed 0 --no-report --out run"
+"""For a test that needs only some finished run."""
 TRIALS = 10 + 6 + 5
 """For the scaling, the tournaments and the champion's score. Choosing it takes up to eight more."""
 
 
 def stored(folder="run"):
     return toddle.load_run(folder).store.table("trials")
+
+
+@pytest.fixture
+def wires(wire):
+    """These tests are of the search's bookkeeping and not of gaits, so the physics takes its longest steps."""
+    return wire(simulated_world(timestep=0.01))
 
 
 @pytest.fixture
@@ -66,7 +74,7 @@ def test_a_real_robots_trials_are_saved_from_python_too(wires):
 
 
 def test_resuming_with_only_a_target_is_refused_and_changes_nothing(wires, cli):
-    cli(f"robot evolve {SHORT}")
+    cli(f"robot evolve {TINY}")
     before = Path("run/run.json").read_bytes()
     assert "--generations or --budget" in cli("resume run --target 500", status=2).err
     assert Path("run/run.json").read_bytes() == before
@@ -180,10 +188,10 @@ def test_after_a_fall_it_beeps_and_waits_for_a_still_robot(wires, cli, walks):
 
 
 def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
-    cli(f"robot evolve {SHORT}")
+    cli(f"robot evolve {TINY}")
     Path("robot.toml").write_text(Robot.model_validate({"left_hip": {"home": 92}}).toml())
     assert "--from this one" in cli("resume run --generations 4", status=2).err
-    cli(f"robot evolve {SHORT}2 --from run")
+    cli(f"robot evolve {TINY}2 --from run")
 
 
 @pytest.mark.parametrize("method", [name for name in SCORE_METHODS if name != "grid"])
@@ -196,8 +204,8 @@ def test_any_searcher_can_be_rehearsed(method):
 
 def test_a_rehearsal_resumes_as_one_and_its_report_says_so(cli, monkeypatch):
     monkeypatch.setattr("toddle.biped.commands.rig.pi_parts", None)
-    cli(f"robot evolve --rehearse {SHORT}")
-    assert "This is a rehearsal" in cli("resume run --generations 4 --no-report").err
+    cli(f"robot evolve --rehearse {TINY}")
+    assert "This is a rehearsal" in cli("resume run --generations 2 --no-report").err
     cli("report run")
     page = Path("run/report.html").read_text()
     assert "This was a rehearsal" in page and "--rehearse" in page and "image/gif" not in page
