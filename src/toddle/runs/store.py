@@ -106,6 +106,7 @@ class _Changes(TypedDict, total=False):
     """The fields of a `Record` that a commit may set."""
 
     options: Mapping[str, object]
+    architecture: Architecture
     engine_choice: EngineChoice
     finished: bool
     summary: Mapping[str, object]
