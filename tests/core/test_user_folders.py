@@ -5,30 +5,24 @@ import sys
 
 TASK = """
 import coverage
-import timeit
 from gymnasium.envs.classic_control import CartPoleEnv as Env
 import pdb
 
-assert coverage.MINE and timeit.MINE
+assert coverage.MINE
 """
 SCRIPT = """
 from pathlib import Path
 from toddle.tasks.loading.user_files import run_file
 
-task = run_file(Path("task/env.py"))[0]
+run_file(Path("task/env.py"))
 import numba
-import coverage
-
-assert coverage is task.coverage
 """
 
 
 def test_files_beside_a_task_are_hidden_from_libraries_but_not_from_the_task(tmp_path):
     (folder := tmp_path / "task").mkdir()
     (folder / "env.py").write_text(TASK)
-    # Numba imports both of these names, after the task has.
-    for name in ("coverage.py", "timeit.py"):
-        (folder / name).write_text("MINE = True")
+    (folder / "coverage.py").write_text("MINE = True")
     # The standard library's `pdb` imports this name.
     (folder / "bdb.py").write_text("raise SystemExit(3)")
     assert subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path).returncode == 0

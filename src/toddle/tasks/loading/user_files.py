@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import invalidate_caches
+from importlib.machinery import PathFinder
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -76,6 +77,10 @@ def _looking_first_in(folder: str) -> Iterator[None]:
     """Import from `folder` first, as a script does. Afterwards it comes last, for imports inside functions."""
     hide_from_libraries(folder)
     invalidate_caches()
+    if "numba" not in sys.modules and PathFinder.find_spec("coverage", [folder]):
+        import numba  # noqa: F401  Once the task had imported its own `coverage`, Numba would use it and fail.
+
+        sys.modules.pop("coverage", None)
     sys.path.insert(0, folder)
     # Python would take its bytecode for current after an edit within the same second.
     writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
