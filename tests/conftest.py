@@ -1,10 +1,14 @@
+import gc
 import multiprocessing.forkserver
 import os
 import shutil
 import sys
 import tempfile
+from contextlib import ExitStack
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from hypothesis import settings
@@ -24,26 +28,34 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Collect garbage as seldom as the command line does, also while the tests are imported."""
+    stack = ExitStack()
+    stack.enter_context(collecting_seldom())
+    config.add_cleanup(stack.close)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def lasting_objects_frozen():
+    """Otherwise each full collection would search all that the libraries and earlier modules keep."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
-def quick_simulator(request):
-    """The CUDA simulator polls in a busy loop, so each of a warp's threads would wait 5 ms at every barrier."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5 if "cuda" in request.node.nodeid else usual)
-    yield
-    sys.setswitchinterval(usual)
+def quick_simulator(request, monkeypatch):
+    """The CUDA simulator polls its threads in a busy loop, which starves them. Here it waits for each."""
+    if "cuda" in request.node.nodeid and find_spec("numba_cuda"):
+        from numba.cuda.simulator.kernel import BlockThread
 
-
-@pytest.fixture(autouse=True, scope="session")
-def as_the_command_line_collects():
-    with collecting_seldom():
-        yield
+        monkeypatch.setattr(BlockThread, "is_alive", lambda thread: thread.join(0.01) or Thread.is_alive(thread))
 
 
 @pytest.fixture(scope="session")
 def forkserver():
-    """Processes that have the libraries loaded, which takes a new worker most of a second."""
+    """Make processes that have the libraries loaded, which takes a new worker most of a second."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["toddle.engines.gym.worker", "loky", "mujoco", "pandas", "pytest", "scipy.stats"])
+    context.set_forkserver_preload(["forked_workers"])
     with pytest.MonkeyPatch.context() as patch:
         for name, value in gym_engine._ONE_THREAD.items():
             patch.setenv(name, value)
