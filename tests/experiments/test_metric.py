@@ -14,6 +14,8 @@ from toddle.lanes import where
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.trial import metrics
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 SMALL = {"seed": 0, "workers": 1, "quiet": True}
 
 

@@ -19,17 +19,17 @@ WORTH_ZERO = {
 }
 
 
-def confirms(draw, value, leaders, on_hardware=False):
-    """Whether any of so many leaders in a row is confirmed, with a resume before each."""
+def confirms(draw, value, policies, on_hardware=False):
+    """Whether any of so many policies in a row is confirmed, with a resume before each."""
     target = None
-    for leader in range(1, leaders + 1):
+    for policy in range(1, policies + 1):
         resumed = Target(value, 5 if on_hardware else 100, on_hardware)
         if target:
             resumed.restore_state(target.state_arrays())
         target = resumed
-        target.note_generation(np.full((1, 1), value), value, leader * 10**6)
+        target.note_generation(np.full((1, 1), value), value, policy * 10**6)
         while count := target.episodes_due():
-            target.judge(draw(count), leader * 10**6)
+            target.judge(draw(count), policy * 10**6)
         if target.reached:
             return True
     return False
@@ -43,7 +43,7 @@ def test_a_target_just_above_the_truth_is_seldom_confirmed(returns, on_hardware)
 
 
 @pytest.mark.parametrize(("margin", "on_hardware"), [(1, False), (4, True)])
-def test_a_target_well_below_the_truth_is_confirmed_by_the_first_leader(margin, on_hardware):
+def test_a_target_well_below_the_truth_is_confirmed_by_the_first_policy(margin, on_hardware):
     random = np.random.default_rng(0)
     assert sum(confirms(lambda count: random.normal(margin, size=count), 0, 1, on_hardware) for _ in range(40)) >= 38
 
@@ -72,8 +72,8 @@ def test_a_run_interrupted_in_its_test_ends_as_an_unbroken_one(tmp_path, monkeyp
     assert [resumed[key] for key in ("confirmation", "champion")] == [straight["confirmation"], straight["champion"]]
 
 
-def test_a_later_leader_does_not_inherit_an_earlier_ones_confirmation(tmp_path):
-    toddle.evolve(Aim, target=-2, out=tmp_path / "run", **SMALL)
+def test_a_later_policy_does_not_inherit_an_earlier_ones_confirmation(tmp_path, without_workers):
+    toddle.evolve(Aim, target=-2, engine="gym", out=tmp_path / "run", **SMALL)
     toddle.resume(tmp_path / "run", task=Aim, target=1, generations=3, **QUIET)
     summary = toddle.resume(tmp_path / "run", task=Aim, target=-2, generations=20, **QUIET).summary
     assert summary["stopped_by"] == "target" and summary["confirmation"]["tests"] == 2

@@ -20,6 +20,8 @@ from toddle.policy.priors import Guesses
 from toddle.report.text import score_line
 from toddle.studies.playing import repeat
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 
 class OneStep(toddle.NativeTask):
     observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
@@ -110,9 +112,7 @@ def test_further_episodes_are_those_of_one_long_batch():
 def test_the_verdict_says_why_the_threshold_went():
     store = guess_store([[1.0, 2.0]])
     note = "The threshold of 475 is for episodes of 500 steps."
-    store.record = store.record.model_copy(
-        update={"task": store.record.task.model_copy(update={"threshold_note": note})}
-    )
+    store.record = store.record.changed(task=store.record.task.changed(threshold_note=note))
     assert note in summarise(store, None)["verdict"]
 
 
@@ -164,9 +164,14 @@ def test_a_studys_curve_ends_at_its_champion():
     np.testing.assert_allclose(table["fresh_score"][:, -1], table["score"], rtol=1e-6)
 
 
-def maze_study(**file):
+def maze_study(engine="gym", **file):
     options = {name: value for name, value in MAZE.items() if name != "episodes"}
-    file = {"command": "guess", "options": {"task": Maze}, "vary": {"episodes": [1, 2, 3]}, "seeds": 1} | file
+    file = {
+        "command": "guess",
+        "options": {"task": Maze, "engine": engine},
+        "vary": {"episodes": [1, 2, 3]},
+        "seeds": 1,
+    } | file
     return toddle.study(file, quiet=True, **options)
 
 
@@ -191,6 +196,6 @@ def test_a_lone_repeat_speaks_for_its_cell_only_if_it_replicates(monkeypatch):
 
 
 def test_a_study_sized_to_a_time_pays_for_its_claim_once():
-    study = maze_study(fit_seconds=60)
+    study = maze_study("auto", fit_seconds=60)
     assert [row["champion_episodes"] for row in study.table("repeats")] == [956, 100, 100]
     assert study.summary["verdict"].startswith("Guessing solves the task, as")

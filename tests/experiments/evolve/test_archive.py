@@ -8,6 +8,8 @@ import pytest
 
 import toddle
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 QUIET = {"workers": 1, "quiet": True, "report": False}
 SETTINGS = {"measures": ["x"], "bins": 10, "ranges": [[-1, 1]], "guesses": 30, "population": 40}
 SMALL = {"method": "map-elites", "settings": SETTINGS, "hidden": (), "seed": 0, **QUIET}
@@ -48,7 +50,7 @@ def test_the_archive_claims_what_its_elites_truly_score(run):
 
 
 def test_an_extended_run_equals_a_straight_one(tmp_path):
-    options = SMALL | {"settings": SETTINGS | {"ranges": None}, "final_episodes": 4}
+    options = SMALL | {"settings": SETTINGS | {"ranges": None}, "final_episodes": 4, "engine": "gym"}
     toddle.evolve(Ridge, budget=200, out=tmp_path / "run", **options)
     resumed = toddle.resume(tmp_path / "run", task=Ridge, budget=500, **QUIET).archive
     straight = toddle.evolve(Ridge, budget=500, **options).archive
@@ -57,7 +59,7 @@ def test_an_extended_run_equals_a_straight_one(tmp_path):
 
 def test_a_measure_that_the_task_lacks_is_named():
     with pytest.raises(toddle.InputError, match=r'no metric "xx" to use as a measure. Did you mean "x"'):
-        toddle.evolve(Ridge, budget=100, **SMALL | {"settings": {"measures": "xx", "guesses": 2}})
+        toddle.evolve(Ridge, budget=100, engine="gym", **SMALL | {"settings": {"measures": "xx", "guesses": 2}})
 
 
 def test_a_users_searcher_is_told_the_measures_that_it_names():

@@ -1,4 +1,4 @@
-"""Which leader becomes the champion, and what the summary says of it."""
+"""Which finalist becomes the champion, and what the summary says of it."""
 
 import gymnasium
 import numpy as np
@@ -30,7 +30,7 @@ def test_the_search_score_is_the_champions_own_or_null(method):
     assert champion["search_score"] == own
 
 
-def with_finals(monkeypatch, first_round, second_round, **options):
+def with_selection(monkeypatch, first_round, second_round, **options):
     """A run whose finalists earn these returns, in the order of each round's batch."""
     rounds, play = [], GymEngine.play
 
@@ -39,17 +39,17 @@ def with_finals(monkeypatch, first_round, second_round, **options):
             return play(engine, batch)
         return Outcome(np.float32(rounds.pop(0))[:, None].repeat(batch.episodes, 1), np.ones(len(batch), int))
 
-    def script_the_finals(generation):
+    def script_the_selection(generation):
         if generation.number == options["generations"]:
             rounds.extend([first_round, second_round])
 
     monkeypatch.setattr(GymEngine, "play", scripted)
-    return toddle.evolve(Aim, method="es", callback=script_the_finals, **options, **SMALL)
+    return toddle.evolve(Aim, method="es", callback=script_the_selection, **options, **SMALL)
 
 
-def test_one_lucky_round_does_not_undo_the_other(monkeypatch):
+def test_one_noisy_round_does_not_undo_the_other(monkeypatch):
     """As on Hopper, where a policy that mostly falls at once sometimes stands for the whole episode."""
-    run = with_finals(monkeypatch, [86, 1014], [1000, 1011], generations=2)
+    run = with_selection(monkeypatch, [86, 1014], [1000, 1011], generations=2)
     assert run.summary["champion"]["generation"] == 2
 
 
@@ -59,7 +59,7 @@ def origin():
 
 
 def test_the_first_policy_always_reaches_the_second_round(origin, monkeypatch):
-    run = with_finals(monkeypatch, [0, 1, 2], [0, 10], generations=2, start_from=origin)
+    run = with_selection(monkeypatch, [0, 1, 2], [0, 10], generations=2, start_from=origin)
     np.testing.assert_array_equal(run.policy.genome, origin.policy.genome)
 
 

@@ -18,8 +18,10 @@ from toddle.experiments.evolve.state import PartialGeneration
 from toddle.policy.architecture import Architecture
 from toddle.search.hill_climb import HillClimb
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 QUIET = {"workers": 1, "quiet": True, "report": False}
-SMALL = {"hidden": (), "seed": 0, "final_episodes": 4, **QUIET}
+SMALL = {"hidden": (), "seed": 0, "final_episodes": 4, "engine": "gym", **QUIET}
 
 FIELDS = """
     version origin random genomes scaling_mean scaling_gain leader

@@ -9,6 +9,8 @@ from sample_searches import GENERATIONS, SEARCHES, Climber, ListingClimber, sear
 
 import toddle
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 SAMPLES = Path(__file__).parents[2] / "samples" / "version-1" / "evolve-checkpoints"
 FIRST_RATES = {"es": {"learning_rate": 0.05}, "ars": {"learning_rate": 0.1}}
 QUIET = {"workers": 1, "quiet": True, "report": False}

@@ -11,11 +11,14 @@ import toddle
 from toddle.core.errors import InputError
 from toddle.engines.compiled.native import NativeEngine
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 SMALL = {"hidden": (), "seed": 0, "final_episodes": 20, "workers": 1, "quiet": True}
 
 
 def evolve(task=Aim, **options):
-    return toddle.evolve(task, **SMALL | options)
+    """Compiling a toy would take far longer than playing it."""
+    return toddle.evolve(task, **SMALL | {"engine": "auto" if isinstance(task, str) else "gym"} | options)
 
 
 def result(run):
@@ -112,22 +115,23 @@ def test_equal_scores_do_not_stop_the_search_or_solve_a_shortened_task():
     assert (summary["generations"], summary["champion"]["score"], summary["threshold"]) == (300, -20, None)
 
 
-def test_memory_is_flat_in_generations(tmp_path):
+def test_memory_is_flat_in_generations(tmp_path, monkeypatch):
+    monkeypatch.setattr("toddle.experiments.evolve.history._CHUNK_ROWS", 1024)
     sizes = {}
 
     def watch(generation):
         if generation.number == 100:
             tracemalloc.start()
-        if generation.number % 4096 == 0:
+        if generation.number % 1024 == 0:
             sizes[generation.number] = tracemalloc.get_traced_memory()[0]
 
     options = {"max_steps": 1, "episodes": 1, "scale_observations": False, "out": tmp_path / "run", "report": False}
     try:
-        evolve("CartPole-v1", method="hill-climb", generations=3 * 4096, callback=watch, **options)
+        evolve("CartPole-v1", method="hill-climb", generations=3 * 1024, callback=watch, **options)
     finally:
         tracemalloc.stop()
-    # Up to a chunk of rows, about a megabyte, waits to be written. Keeping them all would take three.
-    assert max(sizes.values()) < 1_800_000
+    # Up to a chunk of rows, a quarter of a megabyte, waits to be written. Keeping them all would take thrice that.
+    assert max(sizes.values()) < 450_000
 
 
 def test_a_callback_sees_each_generation_and_can_stop_the_search():

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import toddle
-from toddle.engines import choose
 from toddle.engines.gym.inline import InlineGymEngine
 from toddle.experiments import reference_episodes
 from toddle.experiments.resume import unchanged
@@ -53,9 +52,7 @@ class Copycat(gymnasium.Env):
 
 
 @pytest.fixture(autouse=True)
-def without_workers(monkeypatch):
-    usual = choose.engine_class
-    monkeypatch.setattr(choose, "engine_class", lambda name: InlineGymEngine if name == "gym" else usual(name))
+def brief_replays(without_workers, monkeypatch):
     monkeypatch.setattr("toddle.tasks.trial.episodes._MOST_EPISODES", 4)
     monkeypatch.setattr(reference_episodes, "_MOST_EPISODES", 4)
     monkeypatch.setattr(unchanged, "differs_between_processes", lambda task: False)

@@ -21,6 +21,8 @@ from toddle.engines.base import Engine
 from toddle.engines.compiled.native import NativeEngine
 from toddle.runs.store import Store
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 QUIET = {"quiet": True, "report": False, "workers": 1}
 SMALL = {"hidden": (2,), "seed": 0, "final_episodes": 20, **QUIET}
 TASK_FILE = """
@@ -142,7 +144,7 @@ def test_a_killed_command_resumes_and_a_live_one_holds_its_folder(sent, status, 
 def test_a_task_file_must_be_named_again_and_unchanged(tmp_path):
     (file := tmp_path / "short.py").write_text(TASK_FILE)
     task, folder = f"{file}:make", tmp_path / "run"
-    toddle.evolve(task, generations=1, out=folder, **SMALL)
+    toddle.evolve(task, engine="gym", generations=1, out=folder, **SMALL)
     with pytest.raises(InputError, match=f"toddle resume {folder} .*--task"):
         toddle.resume(folder, generations=2, **QUIET)
     assert toddle.resume(folder, task=task, generations=2, **QUIET).summary["generations"] == 2
@@ -199,11 +201,11 @@ class Walk(toddle.Searcher):
 
 
 def test_a_users_searcher_resumes_when_given_again(tmp_path):
-    toddle.evolve(Aim, method=Walk, generations=3, out=tmp_path / "run", **SMALL)
+    toddle.evolve(Aim, method=Walk, engine="gym", generations=3, out=tmp_path / "run", **SMALL)
     with pytest.raises(InputError, match="method=Walk"):
         toddle.resume(tmp_path / "run", task=Aim, generations=6, **QUIET)
     resumed = toddle.resume(tmp_path / "run", task=Aim, method=Walk, generations=6, **QUIET)
-    assert result(resumed) == result(toddle.evolve(Aim, method=Walk, generations=6, **SMALL))
+    assert result(resumed) == result(toddle.evolve(Aim, method=Walk, engine="gym", generations=6, **SMALL))
 
 
 @pytest.mark.parametrize(
