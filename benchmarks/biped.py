@@ -13,7 +13,7 @@ import toddle
 from toddle.biped import WALKER
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.experiments.champion import fresh_batch
 from toddle.tasks.resolve import resolve_task
 
@@ -25,7 +25,7 @@ def rate(policy: toddle.Policy) -> None:
     """Bare MuJoCo makes the same moves, with no sensors, networks or variation. Each is the best of three turns."""
     task = resolve_task(WALK)
     model, steps = (body := task.make_env().unwrapped.body).model, body.steps
-    targets = np.radians(np.tile(trace(task, policy, 0).observations[:, :4], 2))
+    targets = np.radians(np.tile(roll_out(task, policy, 0).observations[:, :4], 2))
     with open_engine(task, "mujoco", None) as engine:
         episodes = 128 * engine.workers
         batch, bare = (

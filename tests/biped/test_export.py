@@ -8,7 +8,7 @@ import toddle
 from toddle.biped import CHASER, RANGER
 from toddle.biped.robot import Robot
 from toddle.biped.rules.body import calibrated
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.tasks.resolve import resolve_task
 
 WALK = """
@@ -23,7 +23,7 @@ void walk(int count, const float *chips, const float *balls, float *degrees) {
 
 def played(path):
     policy = toddle.Policy.load(path)
-    return trace(resolve_task(policy.task.name, max_steps=12), policy, 2)
+    return roll_out(resolve_task(policy.task.name, max_steps=12), policy, 2)
 
 
 @pytest.mark.parametrize(("name", "line"), [("chaser", "8: ball bearing"), ("ranger", "4: floor edge dip")])

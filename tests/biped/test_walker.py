@@ -10,7 +10,7 @@ from toddle.biped.pages.walk import replay_gait
 from toddle.biped.simulation.gait import Footwork
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.experiments.champion import fresh_batch
 from toddle.tasks.resolve import resolve_task
 
@@ -32,5 +32,5 @@ def test_it_keeps_its_distance_at_a_quarter_of_the_time_step():
 
 def test_it_steps_with_both_feet():
     task, walker = resolve_task("toddle/BipedWalk-v0"), toddle.Policy.load(WALKER)
-    feet = Footwork.of([replay_gait(task, trace(task, walker, seed), seed) for seed in range(8)])
+    feet = Footwork.of([replay_gait(task, roll_out(task, walker, seed), seed) for seed in range(8)])
     assert feet.stepped > 0.6 and feet.asymmetry < 0.2

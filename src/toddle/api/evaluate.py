@@ -71,7 +71,7 @@ def replay(
     The policy's stored task arguments and step limit apply. A task that is Python code has to be given again.
     The other options are those of `toddle replay`, as keywords.
     """
-    from toddle.engines.trace import trace
+    from toddle.engines.rollout import roll_out
     from toddle.report.film import film_writer
 
     chosen = parse(ReplayOptions, {"seed": seed, "task": task, **options})
@@ -86,7 +86,7 @@ def replay(
     played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args, wrappers=wrappers), command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     with signs_of_life("Filming"):
-        episode = trace(played, player, seed, film=True, film_bytes=_FILM_BYTES)
+        episode = roll_out(played, player, seed, film=True, film_bytes=_FILM_BYTES)
     if episode.footage is None:
         raise InputError(f"No film: {episode.no_film}")
     write(episode.footage)

@@ -79,7 +79,7 @@ def explain_failure(error: Exception) -> str:
     return f"drawing the task failed ({text:.300})." + OPENGL_ADVICE * about_opengl
 
 
-class FilmCamera:
+class FrameKeeper:
     """Keeps one frame in every `stride`. When they outgrow `most_bytes`, it drops every other one."""
 
     def __init__(self, env: gymnasium.Env, most_bytes: int) -> None:

@@ -10,7 +10,7 @@ from toddle.analysis.wording import counted, interval, number, with_interval
 from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.core.metric import Metric
-from toddle.engines.trace import Trace
+from toddle.engines.rollout import Rollout
 from toddle.report.drawing import BLUE, WIDE, bin_edges, legend_above, mark_threshold, new_axes
 from toddle.report.film import gif
 from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
@@ -42,7 +42,7 @@ def champion_section(subject: Subject, champion: Champion | None) -> Section:
         _scores(champion),
         _film(subject) if subject.film else None,
         None if "count" in champion else _returns(stored["returns"], subject.threshold, subject.metric),
-        _actions(subject.episode) if isinstance(subject.episode, Trace) else None,
+        _actions(subject.episode) if isinstance(subject.episode, Rollout) else None,
     ]
     return Section("The champion", parts)
 
@@ -72,7 +72,7 @@ def _returns(returns: Floats, threshold: float | None, metric: Metric | None) ->
     return Plot("champion-returns", caption, figure)
 
 
-def _actions(episode: Trace) -> Plot | None:
+def _actions(episode: Rollout) -> Plot | None:
     if not episode.actions.size:
         return None
     actions = episode.actions.reshape(len(episode.actions), -1).astype(float)
@@ -89,13 +89,13 @@ def _actions(episode: Trace) -> Plot | None:
 
 def _film(subject: Subject) -> Part:
     episode = subject.episode
-    if isinstance(episode, Trace) and episode.footage:
+    if isinstance(episode, Rollout) and episode.footage:
         caption = f"One fresh episode, not picked for its result (seed {film_seed(subject.seed)}): {episode.outcome}."
         if (speed := episode.footage.speed) > 1:
             caption += f" It plays at {number(speed, 2)} times real speed."
         return Film(_FILM, caption, gif(episode.footage, _FILM_BYTES, subject.champion_mark))
     if earlier := subject.earlier_film(Path(FIGURES, f"{_FILM}.gif")):
         return Film(_FILM, "One fresh episode, filmed for an earlier report of this run.", earlier)
-    message = f"No film: {episode.no_film if isinstance(episode, Trace) else episode}"
+    message = f"No film: {episode.no_film if isinstance(episode, Rollout) else episode}"
     say(message)
     return Note(message)

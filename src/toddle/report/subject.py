@@ -12,7 +12,7 @@ from toddle.core.errors import ToddleError
 from toddle.core.kinds import kind_of
 from toddle.core.metric import Metric
 from toddle.core.randomness import Stream, stream_key
-from toddle.engines.trace import Trace, trace
+from toddle.engines.rollout import Rollout, roll_out
 from toddle.policy.policy import POLICY_FILE
 from toddle.runs.store import Store
 from toddle.tasks.task import Task
@@ -59,7 +59,7 @@ class Subject:
         return film if is_current or self.champion_mark in film else None
 
     @cached_property
-    def episode(self) -> Trace | str:
+    def episode(self) -> Rollout | str:
         """One fresh episode of the champion, filmed if it can be; or the reason that there is none."""
         if reason := kind_of(self.store.record.task).why_not_filmed(self.store):
             return reason
@@ -77,7 +77,7 @@ class Subject:
         if self.task is None:
             return "the task is Python code, which toddle runs only when you repeat it with --task."
         try:
-            return trace(self.task, self.store.policy, film_seed(self.seed), self.film)
+            return roll_out(self.task, self.store.policy, film_seed(self.seed), self.film)
         except ToddleError as error:
             return str(error)
 

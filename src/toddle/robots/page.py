@@ -8,7 +8,7 @@ import numpy as np
 from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import counted, percent
 from toddle.core.arrays import Arrays
-from toddle.engines.trace import Trace
+from toddle.engines.rollout import Rollout
 from toddle.report.drawing import BLUE, GREY, RED, WIDE, legend_above, new_axes
 from toddle.report.page import Code, Fact, Film, Note, Page, Part, Plot, Section
 from toddle.report.subject import Subject, film_seed
@@ -25,7 +25,7 @@ def extend_page(page: Page, subject: Subject) -> Page:
     parts: list[Part | None] = [_saturation(stored), _endings(walking, stored)]
     if subject.task and subject.task.spec.fingerprint != spec.fingerprint:
         parts.append(Note("The robot's files have changed since this run. The contacts and film show the new robot."))
-    if subject.task and isinstance(subject.episode, Trace) and not subject.episode.failed:
+    if subject.task and isinstance(subject.episode, Rollout) and not subject.episode.failed:
         parts.append(_contacts(_touching(subject.task, subject.episode, film_seed(subject.seed)), details.control_hz))
     described = Section("The task", [Code(str(spec.details.get("description", "")))])
     page = replace(page, sections=[*page.sections, described])
@@ -76,7 +76,7 @@ def _endings(walking: Walking, stored: Arrays) -> Plot:
     return Plot("robot-distances", "Where each fresh episode ended, seen from above.", figure)
 
 
-def _touching(task: Task, episode: Trace, seed: int) -> list[set[str]]:
+def _touching(task: Task, episode: Rollout, seed: int) -> list[set[str]]:
     """Play the episode again, and return the bodies that touch the ground after each step."""
     with task.make_env() as env:
         env.reset(seed=seed)

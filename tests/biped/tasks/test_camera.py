@@ -21,7 +21,7 @@ from toddle.biped.tasks.camera import BipedChase
 from toddle.core.errors import InputError
 from toddle.core.randomness import Stream
 from toddle.engines.choose import open_engine
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.experiments.champion import fresh_batch, play_champion
 from toddle.report.page import Note, Page, Plot
 from toddle.report.subject import Subject
@@ -50,7 +50,7 @@ def test_the_ball_starts_anywhere_in_its_fan():
 
 
 def test_a_chase_ends_at_the_ball_and_pays_for_the_way_and_the_spare_moves():
-    episodes = (trace(resolve_task(CHASE), shipped(CHASE), seed) for seed in range(1, 6))
+    episodes = (roll_out(resolve_task(CHASE), shipped(CHASE), seed) for seed in range(1, 6))
     episode = next(episode for episode in episodes if episode.infos[-1]["reached"])
     gaps = [
         np.hypot(info["ball_forward_mm"] - info["forward_mm"], info["ball_left_mm"] - info["sideways_mm"])
@@ -61,7 +61,7 @@ def test_a_chase_ends_at_the_ball_and_pays_for_the_way_and_the_spare_moves():
 
 
 def test_a_blind_robot_observes_nothing_of_the_ball():
-    assert not trace(resolve_task(CHASE, {"camera": "blind"}, 8), shipped(CHASE), 0).observations[:, 7:].any()
+    assert not roll_out(resolve_task(CHASE, {"camera": "blind"}, 8), shipped(CHASE), 0).observations[:, 7:].any()
 
 
 def test_the_mirror_is_what_a_mirrored_robot_sees():
@@ -82,7 +82,7 @@ def test_the_mirror_is_what_a_mirrored_robot_sees():
 
 def test_the_ranges_return_is_the_mean_error_of_judgements_within_range():
     task = resolve_task(RANGE)
-    episodes = [trace(task, shipped(RANGE), seed) for seed in (1, 2)]
+    episodes = [roll_out(task, shipped(RANGE), seed) for seed in (1, 2)]
     for episode in episodes:
         true, last = np.array([info["wall_mm"] for info in episode.infos[:-1]]), episode.infos[-1]
         judged = episode.actions[:, 0], trigonometry_mm(episode.observations[:-1], Robot())

@@ -20,7 +20,7 @@ from toddle.engines.base import Batch
 from toddle.engines.choose import open_engine
 from toddle.engines.gym.inline import InlineGymEngine
 from toddle.engines.gym.player import GymPlayer
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
@@ -109,7 +109,7 @@ def test_the_users_global_generators_are_left_as_they_were():
     random.seed(1), np.random.seed(1)
     task = resolve_task(Habits, {"generator": "global seeded in the constructor"})
     batch = batch_for(task)
-    totals = [trace(task, task.policy(batch.architecture, batch.genomes[0]), seed).total for seed in (1, 2, 1)]
+    totals = [roll_out(task, task.policy(batch.architecture, batch.genomes[0]), seed).total for seed in (1, 2, 1)]
     assert totals[0] == totals[2] != totals[1]
     assert (random.random(), np.random.random()) == expected
 

@@ -20,7 +20,7 @@ from toddle.core.randomness import derive
 from toddle.engines.base import Batch
 from toddle.engines.gym.inline import InlineGymEngine
 from toddle.engines.gym.player import Environments
-from toddle.engines.trace import trace
+from toddle.engines.rollout import roll_out
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 
@@ -67,7 +67,7 @@ def test_actions_have_the_type_of_a_sample_and_seeds_fit_32_bits(space):
     task = resolve_task(Strict)
     outcome, policy = play(task)
     assert (outcome.returns == 5).all()
-    assert trace(task, policy, 0).total == 5
+    assert roll_out(task, policy, 0).total == 5
 
 
 @pytest.mark.parametrize("declared", [(2, 2), (4,)])
@@ -129,7 +129,7 @@ def test_mujoco_leaves_no_log(tmp_path, monkeypatch):
     pytest.importorskip("mujoco")
     monkeypatch.chdir(tmp_path)
     run = toddle.guess("HalfCheetah-v5", max_steps=3, **QUICK)
-    trace(run.task, run.policy, 0)
+    roll_out(run.task, run.policy, 0)
     assert list(tmp_path.iterdir()) == []
 
 

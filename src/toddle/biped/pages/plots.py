@@ -9,7 +9,7 @@ from toddle.biped.robot import SERVOS
 from toddle.biped.rules import MOVE_DEGREES
 from toddle.biped.simulation.gait import LIFTED_MM, Gait
 from toddle.core.arrays import Arrays, Floats
-from toddle.engines.trace import Trace
+from toddle.engines.rollout import Rollout
 from toddle.report.drawing import BLUE, GREY, INK, ORANGE, WIDE, legend_above, new_axes, new_figure
 from toddle.report.page import Plot
 
@@ -29,7 +29,7 @@ def sonar_against_truth(metrics: Arrays) -> Plot:
     return Plot("biped-sonar", caption, figure)
 
 
-def paths(episodes: Sequence[Trace]) -> Plot:
+def paths(episodes: Sequence[Rollout]) -> Plot:
     """Plot the episodes' paths from above. The first episode is drawn in full."""
     figure, axes = new_axes("Forward (mm)", "To the left (mm)")
     tracks = [

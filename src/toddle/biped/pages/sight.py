@@ -15,13 +15,13 @@ from toddle.biped.rules.ranging import RANGE_MM, trigonometry_mm
 from toddle.biped.stored import Origin
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.display import OPENGL_ADVICE
-from toddle.engines.trace import Trace, trace
+from toddle.engines.rollout import Rollout, roll_out
 from toddle.report.drawing import BLUE, GREY, INK, ORANGE, RED, legend_above, new_axes
 from toddle.report.page import Fact, Note, Page, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
 from toddle.robots.page import led_by
 
-_TRACED = 12
+_ROLLOUTS = 12
 _RENDERED = "rendered_"
 _CAMERAS = {"model": "with the camera model", "rendered": "from rendered pixels", "blind": "blind"}
 
@@ -97,19 +97,19 @@ def _share(flags: Floats) -> str:
     return percent(flags.mean()) if len(flags) else "untried"
 
 
-def _episodes(subject: Subject) -> list[Trace]:
+def _episodes(subject: Subject) -> list[Rollout]:
     """Return some fresh episodes, the filmed one first.
 
     A wrapped task has none, since its observations and actions may be others.
     """
     task, policy, first = subject.task, subject.store.policy, subject.episode
-    if not (task and policy and isinstance(first, Trace)) or first.failed or task.spec.wrappers:
+    if not (task and policy and isinstance(first, Rollout)) or first.failed or task.spec.wrappers:
         return []
-    others = (trace(task, policy, film_seed(subject.seed) + index) for index in range(1, _TRACED))
+    others = (roll_out(task, policy, film_seed(subject.seed) + index) for index in range(1, _ROLLOUTS))
     return [first, *(episode for episode in others if not episode.failed)]
 
 
-def _chases(episodes: Sequence[Trace]) -> Plot:
+def _chases(episodes: Sequence[Rollout]) -> Plot:
     """Plot the chases from above. The first episode is the filmed one."""
     figure, axes = new_axes("To the left (mm)", "Forward (mm)")
     for index, episode in enumerate(episodes):
@@ -136,7 +136,7 @@ def _chases(episodes: Sequence[Trace]) -> Plot:
     return Plot("biped-chases", caption, figure)
 
 
-def _judgements(episodes: Sequence[Trace], robot: Robot) -> Plot:
+def _judgements(episodes: Sequence[Rollout], robot: Robot) -> Plot:
     figure, axes = new_axes("True distance to the wall (mm)", "Judged distance (mm)")
     true = np.array([info["wall_mm"] for episode in episodes for info in episode.infos[:-1]])
     scored = (RANGE_MM[0] <= true) & (true <= RANGE_MM[1])

@@ -13,7 +13,7 @@ from toddle.biped.rules.body import SONAR_BEAM_DEGREES
 from toddle.biped.simulation.gait import Footwork, Gait
 from toddle.biped.stored import walking_of
 from toddle.core.arrays import Arrays, Floats
-from toddle.engines.trace import Trace, trace
+from toddle.engines.rollout import Rollout, roll_out
 from toddle.experiments.evolve.history import scaling_in
 from toddle.policy.policy import Policy
 from toddle.report.page import Note, Page, Part, Plot, Section, Table
@@ -28,7 +28,7 @@ CHEAT_SHARE = 0.25
 LIMP = 0.5
 """The asymmetry at which one side does three times the other's work."""
 _PROGRESS_MM = 50.0
-_TRACED = 8
+_ROLLOUTS = 8
 _MOST_MOVES = 60
 _LEADING_SECTIONS = ("Does it walk?", "On both legs?")
 _MEASURES = {
@@ -66,13 +66,13 @@ def sections(subject: Subject) -> list[Section]:
         plots.sonar_against_truth(metrics),
     ]
     task, policy, episode = subject.task, subject.store.policy, subject.episode
-    if not (task and policy and isinstance(episode, Trace)) or episode.failed:
+    if not (task and policy and isinstance(episode, Rollout)) or episode.failed:
         return [Section("Does it walk?", walking)]
     if task.spec.details["robot"] != spec.details.get("robot"):
         changed = Note("The robot file has changed since this run. Any film shows the new body, and no gait is drawn.")
         return [Section("Does it walk?", [*walking, changed])]
     seed = film_seed(subject.seed)
-    episodes = [episode, *(trace(task, policy, seed + index) for index in range(1, _TRACED))]
+    episodes = [episode, *(roll_out(task, policy, seed + index) for index in range(1, _ROLLOUTS))]
     gaits = [replay_gait(task, each, seed + index) for index, each in enumerate(episodes) if not each.failed]
     angles = plots.servo_angles(
         "biped-servos", "The champion's servos in the filmed episode.", [("", episode.observations[:, :4])]
@@ -138,7 +138,7 @@ def _legs(gaits: list[Gait], metrics: Arrays) -> Part:
     return Note(f"This gait is lopsided. {found} With --mirror, one network drives each leg in turn.")
 
 
-def replay_gait(task: Task, episode: Trace, seed: int) -> Gait:
+def replay_gait(task: Task, episode: Rollout, seed: int) -> Gait:
     """Play the episode again, to learn what happened within its moves."""
     with task.make_env() as env:
         env.reset(seed=seed)
@@ -162,7 +162,9 @@ def history_sections(store: Store, task: Task, champion: Policy, seed: int) -> l
         return []
 
     def replay(rows: Arrays, row: int, genome: Floats) -> tuple[str, Floats]:
-        episode = trace(task, task.policy(champion.architecture, genome, scaling_in(rows, row, champion.scaling)), seed)
+        episode = roll_out(
+            task, task.policy(champion.architecture, genome, scaling_in(rows, row, champion.scaling)), seed
+        )
         last = episode.infos[-1]
         ending = "failed" if episode.failed else "fell" if last["fallen"] else f"{last['distance_mm']:z.0f} mm"
         return f"Generation {rows['generation'][row]:,}: {ending}", episode.observations[:, :4]

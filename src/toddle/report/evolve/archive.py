@@ -11,7 +11,7 @@ from toddle.analysis.scores import mean_return
 from toddle.analysis.wording import counted, number, percent, with_interval
 from toddle.core.arrays import Integers
 from toddle.core.errors import ToddleError
-from toddle.engines.trace import Trace, trace
+from toddle.engines.rollout import Rollout, roll_out
 from toddle.experiments.archive import ARCHIVE, Archive, makes_archive
 from toddle.report.drawing import INK, WIDE, WIDTH, new_figure
 from toddle.report.film import gif
@@ -98,10 +98,10 @@ def _table(archive: Archive, shown: Integers) -> Table:
 
 def _film(subject: Subject, archive: Archive, elite: int) -> Film | None:
     """Film an elite. If the task cannot be filmed, the champion's section says why."""
-    if not (subject.task and isinstance(subject.episode, Trace) and subject.episode.footage):
+    if not (subject.task and isinstance(subject.episode, Rollout) and subject.episode.footage):
         return None
     try:
-        episode = trace(subject.task, archive.policy(elite), film_seed(subject.seed), film=True)
+        episode = roll_out(subject.task, archive.policy(elite), film_seed(subject.seed), film=True)
     except ToddleError:
         return None
     caption = f"Elite {elite} in one fresh episode: {episode.outcome}."

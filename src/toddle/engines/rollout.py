@@ -12,7 +12,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError, RunError, ToddleError, own_traceback
 from toddle.core.mujoco_library import no_mujoco_log
-from toddle.engines.camera import FilmCamera, Footage, explain_failure, film_mode, headless_opengl, offscreen
+from toddle.engines.camera import Footage, FrameKeeper, explain_failure, film_mode, headless_opengl, offscreen
 from toddle.policy.inputs_outputs import flattener
 from toddle.policy.policy import Policy
 from toddle.tasks.global_random import globals_restored, seed_globals
@@ -23,7 +23,7 @@ FILM_BYTES = 80 * 2**20
 
 
 @dataclass(frozen=True)
-class Trace:
+class Rollout:
     observations: Floats
     """Flat, shape (steps + 1, inputs): the reset's, then each step's."""
     actions: np.ndarray
@@ -53,13 +53,13 @@ class Trace:
         return f"a return of {round(self.total, 9) + 0.0:.5g} in {'its first ' if self.cut else ''}{steps}"
 
 
-def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Trace:
+def roll_out(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes: int = FILM_BYTES) -> Rollout:
     """Play the episode that starts from `env.reset(seed=seed)`. A film that cannot be made costs only the film."""
     try:
         policy = task.policy(policy.architecture, policy.genome, policy.scaling)  # It acts in this task's own types.
         with offscreen(), no_mujoco_log(), globals_restored():
             filmed = _film(task, policy, seed, film_bytes) if film else None
-            if isinstance(filmed, Trace):
+            if isinstance(filmed, Rollout):
                 return filmed
             # If the error that stopped the film lies in the dynamics, this episode raises it again.
             with closing(task.make_env()) as env:
@@ -70,7 +70,7 @@ def trace(task: Task, policy: Policy, seed: int, film: bool = False, film_bytes:
         raise RunError(f"{task.spec.name} failed in an episode:\n{own_traceback(error)}") from None
 
 
-def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str:
+def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Rollout | str:
     """Return the episode with its footage, or why there is none."""
     with closing(task.make_env()) as env:
         mode = film_mode(env)
@@ -82,9 +82,9 @@ def _film(task: Task, policy: Policy, seed: int, film_bytes: int) -> Trace | str
         return explain_failure(error)
 
 
-def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Trace:
+def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Rollout:
     try:
-        camera = FilmCamera(env, film_bytes)
+        camera = FrameKeeper(env, film_bytes)
         with headless_opengl(env):
             return replace(_play(env, policy, seed, camera.shoot), footage=camera.footage())
     finally:
@@ -92,7 +92,7 @@ def _shoot(env: gymnasium.Env, policy: Policy, seed: int, film_bytes: int) -> Tr
             env.close()
 
 
-def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], None]) -> Trace:
+def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], None]) -> Rollout:
     policy, flatten = deepcopy(policy), flattener(policy.observation_space)
     observations, infos = [], []
     actions: list[np.ndarray] = []
@@ -119,4 +119,4 @@ def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], Non
         observation, reward, terminated, truncated, info = env.step(action)
         rewards.append(np.asarray(reward, float).item())
         ended = bool(terminated or truncated)
-    return Trace(np.array(observations), np.array(actions), np.array(rewards), infos, failed, not (ended or failed))
+    return Rollout(np.array(observations), np.array(actions), np.array(rewards), infos, failed, not (ended or failed))

@@ -9,8 +9,8 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from toddle.core.errors import RunError
-from toddle.engines import trace as tracing
-from toddle.engines.trace import trace
+from toddle.engines import rollout
+from toddle.engines.rollout import roll_out
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 
@@ -61,7 +61,7 @@ def played(source, steps=200, fault=None, **options):
     task = replace(task, make_env=replace(task.make_env, max_steps=steps))
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
     policy = task.policy(network, np.random.default_rng(0).normal(size=network.size))
-    return trace(task, policy, 5, **options), policy
+    return roll_out(task, policy, 5, **options), policy
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
@@ -114,7 +114,7 @@ def test_failed_and_overlong_episodes_say_so(monkeypatch):
     failed, _ = played(Counter, fault="nan")
     assert np.isnan(failed.total)
     assert "failed after 150 steps" in failed.outcome
-    monkeypatch.setattr(tracing, "MOST_STEPS", 50)
+    monkeypatch.setattr(rollout, "MOST_STEPS", 50)
     assert played(Counter)[0].outcome == "a return of 50 in its first 50 steps"
 
 
