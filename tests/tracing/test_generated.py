@@ -79,6 +79,7 @@ def test_items_that_python_makes_one_at_a_time_are_refused_where_that_matters(na
 
 
 def test_the_oracle_sees_wrong_machine_code(monkeypatch):
+    monkeypatch.setenv("TODDLE_CACHE", "off")
     monkeypatch.setitem(lowering._BY_SIGN, "right_shift", ("lshr", "lshr"))
     with pytest.raises(AssertionError, match="wrong value: reward"):
         check(source_of("x = float(V(-a) >> 1)"))
