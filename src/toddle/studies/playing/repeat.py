@@ -30,7 +30,8 @@ FRESH_POINTS = 32
 
 
 def with_seed(setup: Setup, seed: int) -> Setup:
-    return replace(setup.with_options(seed=seed), seed=seed)
+    # Checking all the options again would slow a study of many tiny repeats.
+    return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
 
 
 def repeat(setup: Setup, store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
