@@ -27,10 +27,7 @@ class Estimates(NamedTuple):
 
 
 def middle_weights(weights: Floats) -> Floats:
-    """Return the weights of sorted scores in their interquartile mean.
-
-    Along the last axis, those given and these sum to 1.
-    """
+    """Return the weights of sorted scores in their interquartile mean. Weights sum to 1 along the last axis."""
     count = weights.shape[-1]
     cut = count // 4 / count
     kept = np.diff(np.clip(np.cumsum(weights, axis=-1), cut, 1 - cut), prepend=cut)
@@ -78,10 +75,7 @@ def shared_moments(spent: Floats) -> Floats:
 
 
 def latest_points(spent: Floats, moments: Floats) -> Integers:
-    """Return each repeat's latest point at each moment, shape (repeats, moments).
-
-    One that has stopped keeps its last.
-    """
+    """Return each repeat's latest point at each moment, shape (repeats, moments). A stopped one keeps its last."""
     return np.array([np.searchsorted(own, moments, "right") - 1 for own in spent])
 
 

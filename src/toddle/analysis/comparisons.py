@@ -44,10 +44,7 @@ def iqm(scores: Floats, axis: int = -1) -> Floats:
 
 
 def expanded_tail(repeats: int, freedom: int) -> float:
-    """Return the share of resamples that Hesterberg's (2015) interval leaves out on each side.
-
-    The plain 2.5% is too much.
-    """
+    """Return the share of resamples that Hesterberg's (2015) interval leaves out on each side, which is under 2.5%."""
     from scipy import stats
 
     return float(stats.norm.sf(math.sqrt(repeats / (repeats - 1)) * stats.t.isf((1 - CONFIDENCE) / 2, freedom)))
@@ -118,10 +115,7 @@ def _rank_tests(groups: Sequence[Floats], pairs: Sequence[tuple[int, int]]) -> t
 
 
 def _method(a: Floats, b: Floats) -> str:
-    """Choose how to compute a p-value.
-
-    The exact test is cautious where there are ties. The approximate one allows for them, but not for few scores.
-    """
+    """Choose a test. The exact one is cautious with ties. The other allows for them, but needs many scores."""
     if min(len(a), len(b)) <= _ALWAYS_EXACT:
         return "exact"
     small = max(len(a), len(b)) <= _EXACT_WITHOUT_TIES

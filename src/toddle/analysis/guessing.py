@@ -176,10 +176,7 @@ def _share(count: int, total: int) -> Share:
 
 
 def _confirmed(store: Store, fresh_returns: Floats, totals: _Totals, judge: Judge) -> Confirmed | None:
-    """Return how many solvers held up.
-
-    The retried networks are a fair sample of the solvers at the run's own threshold, or at any higher one.
-    """
+    """Return how many retried solvers held up. They are a fair sample at the run's own threshold, or any higher one."""
     retried_at = store.record.resolved.threshold
     if totals.threshold is None or retried_at is None or totals.threshold < retried_at:
         return None

@@ -102,18 +102,12 @@ _FIRST_EPISODES = 100
 
 
 def attempt_error(attempt: int) -> float:
-    """Return the error that attempt 1, 2, 3, ... at one target may spend.
-
-    The errors of all attempts add up to `ERROR`.
-    """
+    """Return the error that attempt 1, 2, 3, ... at one target may spend. All of these add up to `ERROR`."""
     return ERROR / (attempt * (attempt + 1))
 
 
 def missed_losses(episodes: int) -> str:
-    """Return the sentence that follows a claim.
-
-    A rarer loss is absent from so many episodes with a chance above `ERROR`.
-    """
+    """Return the sentence that follows a claim. So many episodes miss a rarer loss with a chance above `ERROR`."""
     one_in = math.floor(-1 / math.expm1(math.log(ERROR) / episodes))
     return f"A loss that strikes fewer than 1 in {one_in:,} episodes could have been missed."
 

@@ -26,19 +26,13 @@ def _each_baseline(measures: GuessMeasures) -> list[Baseline]:
 
 
 def _baselines_above_champion(measures: GuessMeasures) -> int:
-    """Count the baselines that clearly beat the champion.
-
-    A baseline that failed an episode is above nothing, whatever it scored in the others.
-    """
+    """Count the baselines that clearly beat the champion. One that failed an episode beats nothing."""
     champion, sound = measures.get("champion"), [each for each in _each_baseline(measures) if not each["failures"]]
     return sum(_is_above(baseline, champion) for baseline in sound) if champion else 0
 
 
 def find(measures: GuessMeasures) -> Finding:
-    """Return what the run shows.
-
-    Only fresh episodes can make it "solved": the search's own best scores are inflated.
-    """
+    """Return what the run shows. Only fresh episodes can make it "solved", as the search's best scores are inflated."""
     threshold, solvers, champion = measures["threshold"], measures["solved"], measures.get("champion")
     baselines = _each_baseline(measures)
     if any(baseline["solved"] for baseline in baselines):

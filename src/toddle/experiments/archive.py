@@ -26,10 +26,7 @@ _FORMAT, _VERSION = "toddle-map", 1
 def archive_arrays(
     genomes: Floats, returns: Floats, metrics: Arrays, names: Sequence[str], grid: MeasureGrid
 ) -> Arrays:
-    """Return what a run stores of its archive.
-
-    `metrics` has each elite's means, and `names` says which are the measures.
-    """
+    """Return the arrays to store. `metrics` has each elite's means, and `names` says which of them are the measures."""
     layout = {"measure_names": np.array(names), "bins": grid.bins, "ranges": grid.ranges}
     return {"genomes": genomes, "returns": returns, **layout} | {METRIC + name: metrics[name] for name in metrics}
 

@@ -45,10 +45,7 @@ class Checks:
 
     @classmethod
     def of(cls, setup: Setup[GuessOptions]) -> Self:
-        """Return the amounts for a run.
-
-        Retrying is nearly free where episodes are cheap. Elsewhere it grows with the fresh episodes.
-        """
+        """Return a run's amounts. Where episodes are cheap they are large, and elsewhere follow the fresh episodes."""
         affordable, scale, episodes = setup.costs.affordable, setup.selection_episodes, setup.options.episodes
         solvers = affordable(min(25, scale // 4), 1000)
         return cls(

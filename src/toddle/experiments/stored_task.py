@@ -35,10 +35,7 @@ def changed_arguments(spec: TaskSpec, env_args: Mapping[str, Any]) -> list[str]:
 
 
 def same_wrappers(spec: TaskSpec, wrappers: Sequence[str]) -> bool:
-    """Return whether these are the task's own.
-
-    Their files may have moved, and the fingerprint tells if they have changed.
-    """
+    """Return whether these wrappers are the task's own, wherever their files now lie. The fingerprint shows edits."""
     return [call.label for call in spec.wrapper_calls] == [WrapperCall.named(text).label for text in wrappers]
 
 

@@ -140,10 +140,7 @@ class Store:
 
     @classmethod
     def open(cls, path: str | PathLike[str], write: bool = False) -> Self:
-        """Open a run's folder.
-
-        A writer gets the run's newest state. A reader gets the run as it last finished, if it ever did.
-        """
+        """Open a run. A writer gets its newest state, and a reader gets it as it last finished, if it ever did."""
         folder = Path(path).parent if Path(path).name == RUN_FILE else Path(path)
         if not (folder / RUN_FILE).is_file():
             raise InputError(
@@ -332,10 +329,7 @@ class Store:
 
 
 def _is_whole(states: Sequence[Record]) -> bool:
-    """Return whether the last state may replace the others.
-
-    A study that ended with failed cells may, if it only added.
-    """
+    """Return whether the last state may replace the others. A study with failed cells may, if it only added."""
     only_added = not any(state.later_failure for state in states)
     return states[-1].finished or (states[-1].command == "study" and bool(states[-1].summary) and only_added)
 

@@ -13,12 +13,8 @@ from toddle.search.base import Searcher
 from toddle.search.methods import AskTellAdapter
 from toddle.search.state import restore_attribute, stored_field
 
-_NAME = "checkpoint"
+CHECKPOINT = "checkpoint"
 _VERSION = 3
-
-
-def stored_checkpoint(store: Store) -> Arrays | None:
-    return store.get(_NAME)
 
 
 def restore_checkpoint(search: SearchState, checkpoint: Arrays) -> None:
@@ -47,7 +43,7 @@ class Checkpointer:
             # An unfinished run then has a policy to try.
             store.policy = search.policy(search.best) if tally.generations else search.origin_policy()
         self.history.flush()
-        store.put(_NAME, version=_VERSION, **search.state_arrays())
+        store.put(CHECKPOINT, version=_VERSION, **search.state_arrays())
         progress = {"generations": tally.generations, "episodes": tally.episodes, "steps": tally.steps}
         store.commit(finished=False, progress=progress | {"seconds": tally.seconds})
         ended, wait = time.perf_counter(), search.setup.engine.checkpoint_seconds

@@ -107,10 +107,7 @@ class Snapshots(BestOfIntervals):
         super().__init__([*columns, *_scaling_column(network, running_scaling)], 32)
 
     def take(self, generation: int, genomes: Floats, scores: Floats, *scaling: Scaling | None) -> None:
-        """Keep the population.
-
-        The newest generation always has a row, so the last row is the population as it stands.
-        """
+        """Keep the population. The newest generation always has a row, so the last row is the present one."""
         self.add(generation, generation, np.nan, np.nan, *scaling)
         row, count = self.rows[self.count - 1], min(self.members, len(genomes))
         row["genomes"][:count], row["scores"][:count] = genomes[:count], scores[:count]

@@ -8,7 +8,7 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.core.kinds import kind_of_hardware
 from toddle.core.randomness import Stream, generator
-from toddle.experiments.evolve.checkpoint import restore_checkpoint, stored_checkpoint
+from toddle.experiments.evolve.checkpoint import CHECKPOINT, restore_checkpoint
 from toddle.experiments.evolve.history import Snapshots, record_of_bests
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.state import PartialGeneration, SearchState
@@ -30,7 +30,7 @@ def open_search(setup: Setup[EvolveOptions], store: Store | None = None, *, lean
 
     A `lean` search keeps no snapshots or diversity of its population and, in memory, no checkpoint.
     """
-    checkpoint = stored_checkpoint(store) if store else None
+    checkpoint = store.get(CHECKPOINT) if store else None
     search = _new_search(setup, *_origin(setup, checkpoint), lean)
     if checkpoint:
         restore_checkpoint(search, checkpoint)
@@ -46,10 +46,7 @@ def restarted_search(setup: Setup[EvolveOptions], earlier: SearchState) -> Searc
 
 
 def _origin(setup: Setup[EvolveOptions], checkpoint: Arrays | None) -> tuple[Floats, Scaling | None]:
-    """Return the genome and scaling of the `--from` policy.
-
-    A checkpoint holds both, so the policy's file may be gone.
-    """
+    """Return the `--from` policy's genome and scaling. A checkpoint holds both, so the policy's file may be gone."""
     if checkpoint:
         return stored_field(checkpoint, "origin"), None
     policy = setup.options.origin()

@@ -25,6 +25,7 @@ from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import Recordings, Trial
 
 _COMPILED_ENGINES = {"native", "cuda"}
+_EPISODES = _STEPS = 20
 
 
 def say_what_differs(record: Record, engines: Collection[str], specs: Collection[TaskSpec]) -> None:
@@ -46,10 +47,7 @@ def say_what_differs(record: Record, engines: Collection[str], specs: Collection
 
 
 def continued_task(task: Task, engines: Collection[str], env_args: Mapping[str, Any]) -> Task:
-    """Return the task as the run played it on `engines`, unless its stored returns are wrong.
-
-    `env_args` are given now.
-    """
+    """Return the task as the run played it on `engines`, unless its returns are wrong. `env_args` are given now."""
     _check_no_lost_argument(task, env_args)
     _check_action_bounds(task)
     for engine in sorted(engines):
@@ -85,10 +83,6 @@ def _check_action_bounds(task: Task) -> None:
                 f"This run's stored returns are wrong. The first release took the limits of {space.dtype} for bounds "
                 f"on the actions of {task.spec.name}, and spread its actions over that whole range. Start a new run."
             )
-
-
-_STEPS = 20
-_EPISODES = 20
 
 
 def check_first_release(task: Task, engine: str) -> str | None:

@@ -124,10 +124,7 @@ def stored_task(store: Store) -> TaskSpec:
 
 
 def with_stored_network[Options: SearchOptions](setup: Setup[Options], store: Store) -> Setup[Options]:
-    """Return the setup with the run's own architecture.
-
-    One taken `--from` a policy need not follow from the options.
-    """
+    """Return the setup with the run's own network. One taken `--from` a policy need not follow from the options."""
     stored, found = store.record.architecture, setup.architecture
     if stored is None and store.policy:
         stored = store.policy.architecture

@@ -71,10 +71,7 @@ def check_same_task(stored: TaskSpec, found: TaskSpec, record: Record | None = N
 
 
 def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
-    """Return whether both specs name the same code.
-
-    Code with a fingerprint may have moved, so its file's name plays no part.
-    """
+    """Return whether both name the same code. Code with a fingerprint may have moved to a file of another name."""
     if stored.fingerprint is None:
         return stored.name == found.name and stored.wrappers == found.wrappers
     return (
@@ -83,10 +80,7 @@ def _same_code(stored: TaskSpec, found: TaskSpec) -> bool:
 
 
 def _bytecode_may_differ(spec: TaskSpec, record: Record) -> bool:
-    """Return whether another Python may have changed the fingerprint.
-
-    A run that began before version 4 does not say which Python it had.
-    """
+    """Return whether another Python may have changed the fingerprint. Runs before version 4 do not name theirs."""
     in_script = "__main__" in (spec.identity.home, *(call.home for call in spec.wrapper_calls))
     registered = spec.identity.home is None and spec.fingerprint is not None  # A script may have registered the id.
     same_python = record.libraries.get("python", "").split(".")[:2] == list(platform.python_version_tuple()[:2])

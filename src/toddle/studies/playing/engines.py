@@ -46,10 +46,7 @@ class Engines:
         return engine
 
     def start_playing(self, ray: str | None) -> None:
-        """Stop keeping engines for later.
-
-        From now on a task has had its turn once the next is asked for. With `ray`, engines open on the cluster.
-        """
+        """From now on, close a task's engine once the next is asked for. With `ray`, open engines on the cluster."""
         if ray:
             self.close()
         elif self._current and not self._current.engine.task.reproducible:

@@ -73,10 +73,7 @@ def forecast(study: Prepared, preparing_seconds: float) -> Forecast:
 
 
 def _task_seconds(group: list[int], study: Prepared) -> tuple[Prepared, dict[int, Floats]]:
-    """Return the study, and the least and the most time of each cell of a task.
-
-    A tuned cell's first candidate stands for them all.
-    """
+    """Return the study, and the range of each cell's time on one task. A first candidate stands for all of a cell's."""
     design, seconds = study.design, {}
     timings: dict[object, Timing] = {}
     for cell in group:

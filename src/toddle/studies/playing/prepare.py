@@ -77,10 +77,7 @@ class Prepared:
 
 @contextmanager
 def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepared]:
-    """Make a study ready to run.
-
-    `overrides` are options for every cell, which take the place of the file's. Engines close at the end.
-    """
+    """Make a study ready to run, with `overrides` in place of the file's options. Its engines close at the end."""
     file, grid = source.file, StudyGrid(source, overrides)
     shared, drafts = grid.whole_study(), grid.cells()
     check_repeats(len(drafts), file.seeds)

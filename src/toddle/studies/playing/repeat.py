@@ -103,10 +103,7 @@ def _guessed(summary: GuessSummary, episodes: int, store: Store) -> Row:
 
 
 def _solving(summary: GuessSummary | EvolveSummary, spent: Integers, scores: Floats) -> Row:
-    """Return the columns that say when a score first reached the threshold.
-
-    It counts only if the champion solves the task.
-    """
+    """Return the columns on when a score first reached the threshold, which counts only if the champion solves it."""
     if (threshold := summary["threshold"]) is None:
         return {}
     solved, reached = bool(summary["champion"]["solved"]), spent[reaches(scores, threshold)]

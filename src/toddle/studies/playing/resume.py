@@ -31,10 +31,7 @@ from toddle.tasks.task import Task
 
 
 def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) -> Prepared:
-    """Make a stored study ready to run.
-
-    Tasks that are Python code, and the user's own searchers, have to be given again: one, or a list.
-    """
+    """Make a stored study ready to run. Its Python tasks and the user's searchers must be given again."""
     check_repeats(len(Design.of(store).cells), totals.get("seeds", 0))
     design = parse(Design, {**store.record.options, **totals}, RUN_FILE)
     model, specs = MODELS[design.command], [task.spec for task in design.tasks]

@@ -201,10 +201,7 @@ def _without_arrays(row: Row) -> Row:
 
 
 def _winner(tables: Sequence[Arrays], metric: str) -> int:
-    """Return the candidate whose tuning runs rank first, as a study's cells do.
-
-    The return settles a tie, then the order.
-    """
+    """Return the candidate whose tuning runs rank first, as cells do. The return settles a tie, then the order."""
     keys = []
     for name in (metric, RETURN):
         samples = [tuning_sample(table, name) for table in tables]
