@@ -122,7 +122,7 @@ def test_failed_and_overlong_episodes_say_so(monkeypatch):
 def test_mujoco_films_or_says_what_to_install_without_a_display(drivers):
     pytest.importorskip("mujoco")
     script = (
-        "from engines.test_trace import played\n"
+        "from engines.test_rollout import played\n"
         "episode, _ = played('InvertedPendulum-v5', 3, film=True)\n"
         "assert episode.footage.frames[0].std() > 5 if episode.footage else 'install' in episode.no_film"
     )

@@ -12,6 +12,7 @@ from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
+from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
@@ -209,3 +210,12 @@ class RareError(Walk):
 def test_an_error_in_a_compiled_episode_is_not_hidden():
     with pytest.raises(toddle.InputError, match=r"divided by zero \(.*line \d+"):
         open_engine(resolve_task(RareError), "native", 1)
+
+
+def test_a_real_array_is_read_and_a_change_to_its_constant_part_is_noticed():
+    traced = trace(env := small_env("self.a[1] += a\nreturn self.a.sum()", "self.a[1] = 0", "self.a = np.ones(3)"))
+    env.a[1] = 7
+    assert traced.read_state() == [7]
+    env.a[2] = 1 + 1e-9
+    with pytest.raises(Misfit):
+        traced.read_state()

@@ -15,12 +15,13 @@ from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
 TESTS = Path(__file__).parents[2]
-SMALL = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
+FEW = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
+SMALL = FEW | {"max_steps": 12}
 
 
 def test_workers_stopping_and_resuming_change_no_return(tmp_path):
-    whole = toddle.guess(Maze, samples=600, workers=1, **SMALL)
-    toddle.guess(Maze, samples=70, workers=2, out=tmp_path / "run", **SMALL)
+    whole = toddle.guess(Maze, samples=600, workers=1, **FEW)
+    toddle.guess(Maze, samples=70, workers=2, out=tmp_path / "run", **FEW)
     resumed = toddle.resume(tmp_path / "run", task=Maze, samples=600, quiet=True, report=False)
     assert whole.summary["engine"] == resumed.summary["engine"] == "native"
     assert whole.summary["audit"]["agrees"]
@@ -41,7 +42,7 @@ def test_the_champion_is_scored_in_the_real_environment_and_exports(tmp_path):
 def test_ray_plays_the_same_episodes():
     pytest.importorskip("ray")
     local, spread = (
-        toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **SMALL) for ray in (None, "local")
+        toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **FEW) for ray in (None, "local")
     )
     np.testing.assert_array_equal(spread.returns, local.returns)
     assert spread.summary["champion"] == local.summary["champion"]

@@ -1,7 +1,7 @@
 """The real environment that was traced: its state as numbers, and its episodes with a compiled one's draws."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from itertools import count
 from types import CellType
@@ -17,7 +17,7 @@ from toddle.tracing.episodes.state import Misfit, Packing, StateShape, inputs_of
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
-from toddle.tracing.paths.values import Items
+from toddle.tracing.paths.values import Cells, Items
 
 _DRAWS_AT_ONCE = 16
 
@@ -49,12 +49,29 @@ def copied_now(
     return {place: copier.copy(real_value(state.owners[place[0]], place[1]), place) for place in locations}, copier
 
 
+class _Array:
+    """An array that is changed in place, as MuJoCo's are. NumPy reads it much sooner than `Packing` would."""
+
+    def __init__(self, real: np.ndarray, template: Cells) -> None:
+        self.real, self.inputs = real, list(inputs_of(template))
+        self.varies = np.array([value.constant is None for value in template.lanes])
+        self._constants = np.array([value.constant for value in template.lanes[~self.varies]], real.dtype)
+
+    def keeps_its_constants(self, rounding: float) -> bool:
+        found = self.real.ravel("K")[~self.varies]
+        if (found == self._constants).all():
+            return True
+        return found.dtype.kind == "f" and np.allclose(found, self._constants, rounding, rounding, equal_nan=True)
+
+
 class StateReader:
     """Reads the inputs of the graph that make up the compiled state from the real objects."""
 
     def __init__(self, state: StateShape, inputs: list[Node]) -> None:
         self._state, self._inputs, wanted = state, inputs, set(inputs)
-        self._locations = [place for place, own in state.templates.items() if wanted.intersection(inputs_of(own))]
+        used = {place: own for place, own in state.templates.items() if wanted.intersection(inputs_of(own))}
+        self._arrays = [_Array(state.owners[place[0]], own) for place, own in used.items() if type(own) is Cells]
+        self._locations = [place for place, own in used.items() if type(own) is not Cells]
         parts = [value for place in self._locations for value in objects_in(state.templates[place])]
         self._lasting = set(map(id, parts))
         self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
@@ -82,9 +99,17 @@ class StateReader:
                 try:
                     packing.add(template := self._state.templates[location], value)
                 except Misfit:
-                    own = set(inputs_of(template))
-                    raise Misfit(next(place for place, node in enumerate(self._inputs) if node in own)) from None
-        return [packing.values[node].constant if node in packing.values else None for node in self._inputs]
+                    raise self._misfit(inputs_of(template)) from None
+        numbers = {node: value.constant for node, value in packing.values.items()}
+        for array in self._arrays:
+            if not array.keeps_its_constants(self._state.rounding):
+                raise self._misfit(array.inputs)
+            numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies], strict=True))
+        return list(map(numbers.get, self._inputs))
+
+    def _misfit(self, inputs: Iterable[Node]) -> Misfit:
+        own = set(inputs)
+        return Misfit(next(place for place, node in enumerate(self._inputs) if node in own))
 
 
 class SharedDraws:
