@@ -5,6 +5,7 @@ import time
 import gymnasium as gym
 import numpy as np
 import pytest
+from small_envs import small_env, trace
 
 import toddle
 from toddle.core.randomness import derive
