@@ -63,7 +63,7 @@ def perturb(space: ActionSpace, raw: Floats, uniform: Floats) -> Floats:
 
 def perturb_by_seed(space: ActionSpace, raw: Floats, seeds: Keys, steps: ArrayLike) -> Floats:
     """Apply `perturb`, with noise that depends only on each row's episode seed and step number."""
-    # Counters start high, clear of those that a task, such as the biped, derives from the same seed.
+    # Counters start high, clear of those that a task derives from the same seed.
     keys = derive(seeds, 2**48 + np.asarray(steps, np.int64))
     return perturb(space, raw, unit_interval(derive(keys[:, None], np.arange(raw.shape[1]))))
 

@@ -9,7 +9,7 @@ import numpy as np
 from toddle.core.randomness import derive
 
 _COUNTERS = np.array([2**40, 2**40 + 1], np.uint64)
-"""Under an episode's seed, clear of the counters that the biped and stochastic policies use."""
+"""Under an episode's seed, clear of the counters that other tasks and stochastic policies use."""
 
 
 def seed_globals(episode_seed: int) -> None:

@@ -129,7 +129,7 @@ def _registered(name: str) -> EnvSpec:
     if (newest := find_highest_version(namespace, stem)) is not None:
         problem = "needs a version" if version is None else "is retired" if version < newest else "does not exist"
         raise InputError(f'{name} {problem}. Use "{get_env_id(namespace, stem, newest)}".')
-    # People leave out the namespace, as in BipedWalk-v0.
+    # People leave out the namespace, as in Pong-v5 for ALE/Pong-v5.
     spellings = {known.lower().rpartition("/")[2]: known for known in registry}
     spellings |= {known.lower(): known for known in registry}
     nearest = get_close_matches(name.lower(), spellings, n=1)
