@@ -2,6 +2,7 @@
 
 import atexit
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ def start(pickled_task: bytes, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     signal.signal(signal.SIGTERM, _close_and_leave)
     atexit.register(_close)
+    gc.freeze()  # Otherwise loky would search all the libraries for cycles, and Python again as it leaves.
     _messages = os.dup(sys.stderr.fileno())
     _send_output_to(_messages)
     faulthandler.enable(os.open(_file, os.O_WRONLY | os.O_CREAT), all_threads=False)
