@@ -1,18 +1,17 @@
 """What only the cuda engine can get wrong."""
 
 import math
-import os
 import re
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
+from loky import ProcessPoolExecutor
 from native_tasks import Echo
+from ordinary_envs import Parking, Trading
+from ptx import write_ptx
 
 import toddle
 from toddle.core.randomness import derive
@@ -88,15 +87,16 @@ def test_a_task_past_the_limit_is_refused_before_a_folder_is_made(tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
-def ptx(*arguments):
-    """In a process of its own, because this one may have chosen the simulator."""
-    command = [sys.executable, Path(__file__).with_name("write_ptx.py"), *arguments]
-    return subprocess.check_output(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}, text=True)
+@pytest.fixture(scope="module")
+def ptx():
+    """Compile in a process of its own, because this one may have chosen the simulator."""
+    with ProcessPoolExecutor(1, env={"NUMBA_ENABLE_CUDASIM": "0"}) as process:
+        yield lambda *arguments: process.submit(write_ptx, *arguments).result()
 
 
-@pytest.mark.parametrize("capability", ["7.5", "12.0"])
-def test_a_wide_kernel_compiles_for_a_gpu_and_loads_its_hidden_weights_once(capability):
-    code = ptx(capability, "MountainCar-v0", "64", "64")
+@pytest.mark.parametrize("capability", [(7, 5), (12, 0)], ids=str)
+def test_a_wide_kernel_compiles_for_a_gpu_and_loads_its_hidden_weights_once(ptx, capability):
+    code = ptx(capability, "MountainCar-v0", (64, 64))
     before_the_first_step, steps = code.split("vote.sync.ballot", 1)
     assert len(re.findall(r"ld\.global\.[fb]32", before_the_first_step)) == 2 * (2 + 1) + 2 * (64 + 1)
     assert steps.count("ld.global") == math.ceil((64 + 1) * 3 / 4)  # the output layer
@@ -104,7 +104,12 @@ def test_a_wide_kernel_compiles_for_a_gpu_and_loads_its_hidden_weights_once(capa
     assert not re.search(r"\.local|\.f64|\bcall\b", code)
 
 
-def test_a_small_kernel_compiles_for_a_gpu_in_float32_with_quick_division():
-    code = ptx("9.0", "Acrobot-v1", "4", "4")
+def test_a_small_kernel_compiles_for_a_gpu_in_float32_with_quick_division(ptx):
+    code = ptx((9, 0), "Acrobot-v1", (4, 4))
     assert set(re.findall(r"div\.(\w+)\.ftz", code)) == {"approx"}
     assert not re.search(r"\.shared|\.local|\.f64|\bcall\b", code)
+
+
+@pytest.mark.parametrize("task", [Parking, Trading, "InvertedPendulum-v5"])
+def test_nvidias_compiler_takes_float64_tables_and_physics(ptx, task):
+    assert ".rn.f64" in ptx((9, 0), task)

@@ -4,6 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -116,6 +117,15 @@ def test_one_genomes_episodes_are_shared_out_and_a_tasks_error_comes_back(cluste
         )
     with pytest.raises(toddle.RunError, match="the cable came out"):
         toddle.guess(task, env_args={"breaks": True}, samples=4, episodes=1, ray=cluster.address)
+
+
+def test_a_traced_environment_plays_the_same_episodes(cluster):
+    maze = f"{Path(__file__).parents[1] / 'ordinary_envs.py'}:Maze"
+    options = {"samples": 50, "episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True}
+    local, spread = (toddle.guess(maze, ray=address, **options) for address in (None, cluster.address))
+    np.testing.assert_array_equal(spread.returns, local.returns)
+    assert spread.summary["champion"] == local.summary["champion"]
+    assert spread.summary["audit"] == local.summary["audit"]
 
 
 def test_a_node_killed_in_mid_run_changes_no_result(cluster, task, tmp_path):

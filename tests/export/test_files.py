@@ -18,7 +18,7 @@ from toddle.export.blueprint import Blueprint, inert
 from toddle.export.source import c_header, python_module
 from toddle.runs.store import Record, Store
 
-SMALL = {"workers": 1, "seed": 0, "final_episodes": 2, "report": False, "quiet": True, "max_steps": 1}
+SMALL = {"engine": "gym", "workers": 1, "seed": 0, "final_episodes": 2, "report": False, "quiet": True, "max_steps": 1}
 PIECES = ["*/", "/*", "\n", "\r", '"""', "'", "\\", "??/", "coding:utf-7", "+AAo-", "{{7}}", "\u2028", "\0", "é", "x"]
 
 

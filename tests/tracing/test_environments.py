@@ -27,7 +27,8 @@ def guesses(task, count, episodes=1, **network):
 
 
 def wrapped_pendulum():
-    env = wrappers.ClipAction(wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32([0]), np.float32([1])))
+    env = gym.make("Pendulum-v1", max_episode_steps=40)
+    env = wrappers.ClipAction(wrappers.RescaleAction(env, np.float32([0]), np.float32([1])))
     env = wrappers.FrameStackObservation(wrappers.TransformReward(env, lambda reward: reward / 10), 2)
     return wrappers.FlattenObservation(env)
 

@@ -1,10 +1,5 @@
 """Whole runs on a compiled environment keep the promises of every other run."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from ordinary_envs import Inventory, Irrigation, Maze
@@ -14,7 +9,6 @@ import toddle
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
-TESTS = Path(__file__).parents[2]
 FEW = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
 SMALL = FEW | {"max_steps": 12}
 
@@ -37,16 +31,6 @@ def test_the_champion_is_scored_in_the_real_environment_and_exports(tmp_path):
     exec(toddle.write_export(run, tmp_path / "policy.py").read_text(), exported)
     observation = Inventory().reset(seed=0)[0]
     assert exported["act"](observation) == run.policy.act(observation)
-
-
-def test_ray_plays_the_same_episodes():
-    pytest.importorskip("ray")
-    local, spread = (
-        toddle.guess(f"{TESTS / 'ordinary_envs.py'}:Maze", samples=50, ray=ray, **FEW) for ray in (None, "local")
-    )
-    np.testing.assert_array_equal(spread.returns, local.returns)
-    assert spread.summary["champion"] == local.summary["champion"]
-    assert spread.summary["audit"] == local.summary["audit"]
 
 
 def test_a_wrong_compilation_is_caught_and_the_real_environment_plays(monkeypatch, capsys):
@@ -134,11 +118,3 @@ def test_the_cuda_engine_plays_the_same_graph(monkeypatch):
     native, cuda = (toddle.guess(Inventory, samples=20, engine=name, **SMALL) for name in ("native", "cuda"))
     assert cuda.summary["engine"] == "cuda"
     np.testing.assert_allclose(cuda.returns, native.returns, rtol=1e-6)
-
-
-@pytest.mark.parametrize("task", ["ordinary_envs.py:Parking", "ordinary_envs.py:Trading", "InvertedPendulum-v5"])
-def test_nvidias_compiler_takes_float64_tables_and_physics(task):
-    pytest.importorskip("numba_cuda")
-    command = [sys.executable, TESTS / "engines/write_ptx.py", "9.0", task]
-    code = subprocess.check_output(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}, text=True, cwd=TESTS)
-    assert ".rn.f64" in code
