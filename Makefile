@@ -21,8 +21,9 @@ lint: .venv/test-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Two versions of Numba would keep replacing each other's compiled files in src/.
 lowest: .venv-lowest/installed
-	.venv-lowest/bin/python -m pytest tests/readme_commands.py
+	NUMBA_CACHE_DIR="$(CURDIR)/.venv-lowest/numba" .venv-lowest/bin/python -m pytest tests/readme_commands.py
 
 bench: .venv/bench-installed
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done

@@ -10,7 +10,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version-file: .python-version
-      - name: Install SWIG for Box2D, and software OpenGL for films
-        run: sudo apt-get update && sudo apt-get install -y swig libegl1 libgl1-mesa-dri
+      - name: Install SWIG for Box2D, software OpenGL for films, and what exports are tested with
+        run: sudo apt-get update && sudo apt-get install -y swig libegl1 libgl1-mesa-dri micropython gcc-avr avr-libc
       - run: .ci/run
       - run: make demo
