@@ -154,3 +154,14 @@ def test_attributes_with_everyday_names_are_not_taken_for_hooks():
 def test_a_hook_that_gives_nonsense_is_named(hook, given):
     with pytest.raises(toddle.InputError, match=hook):
         toddle.evolve(Count, method=type("Faulty", (Hooked,), {hook: lambda *_: given}), generations=1, **SMALL)
+
+
+def test_an_attribute_that_has_a_hooks_name_is_only_state():
+    class Namesake(Plain):
+        def __init__(self, start):
+            super().__init__(start)
+            self.episodes_per_genome = self.observation_scaling = self.adapts_scaling = 3
+            self.tell_generation = self.final_archive = 0.5
+
+    plain, namesake = (toddle.evolve(Count, method=method, generations=2, **SMALL) for method in (Plain, Namesake))
+    np.testing.assert_array_equal(namesake.policy.genome, plain.policy.genome)

@@ -64,7 +64,8 @@ class Searcher(Stateful, ABC):
     """A subclass writes `ask` and `tell`. The other members that the loop calls are optional, and have defaults.
 
     It keeps its state in attributes, and is then checkpointed with no further code.
-    Attributes that are not in `checkpoint_fields` are stored under their own names.
+    Attributes that are not in `checkpoint_fields` are stored under their own names. The loop finds optional methods
+    on the class, so that such an attribute cannot hide one.
     """
 
     Settings: ClassVar[type[Model]] = Model
@@ -117,9 +118,8 @@ class Searcher(Stateful, ABC):
         """
         return None
 
-    @property
     def adapts_scaling(self) -> bool:
-        """Whether `observation_scaling` may change during the run, so that each stored genome needs its own."""
+        """Tell whether `observation_scaling` may change during the run, so that each stored genome needs its own."""
         return type(self).observation_scaling is not Searcher.observation_scaling
 
     def final_archive(self) -> tuple[Floats, Floats, Integers, Floats] | None:

@@ -70,7 +70,6 @@ class Centred(Searcher):
     def wants_observation_totals(self) -> bool:  # type: ignore[override]
         return self.scaling is not None and self.scaling.wants_totals
 
-    @property
     def adapts_scaling(self) -> bool:
         return self.scaling is not None
 

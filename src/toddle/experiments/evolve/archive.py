@@ -34,7 +34,8 @@ def store_archive(search: SearchState, store: Store) -> Plan[None]:
     Where two now share a cell, the search's own scores choose, so that the fresh ones stay free of selection.
     """
     setup, names = search.setup, search.searcher.measure_names
-    if not (archive := checked_archive(search.searcher.final_archive(), setup.architecture.size, len(names))):
+    given = type(search.searcher).final_archive(search.searcher)
+    if not (archive := checked_archive(given, setup.architecture.size, len(names))):
         return
     genomes, search_scores, grid = archive
     affordable = min(search.tally.episodes // 10, _MOST_CHAMPIONS * setup.final_episodes) // len(genomes)

@@ -108,7 +108,7 @@ def _advance(search: SearchState, outcome: Outcome, history: History) -> tuple[f
     played_scaling = search.scaling_column
     totals = None if outcome.observed is None else outcome.observed.sum(axis=0)
     measures = told_measures(search, outcome)
-    searcher.tell_generation(PlayedGeneration(scores, outcome.returns, outcome.steps, measures, totals))
+    type(searcher).tell_generation(searcher, PlayedGeneration(scores, outcome.returns, outcome.steps, measures, totals))
     tally.generations += 1
     tally.failures += failures
 

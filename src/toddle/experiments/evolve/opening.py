@@ -67,7 +67,7 @@ def _new_search(setup: Setup[EvolveOptions], origin: Floats, scaling: Scaling | 
             f"A generation is limited to {limits.MAX_GENERATION_NUMBERS:,} episodes. Give fewer --episodes."
         )
     mean, gain = scaling or (np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
-    running = options.scale_observations and searcher.adapts_scaling
+    running = options.scale_observations and type(searcher).adapts_scaling(searcher)
     bests, members = record_of_bests(network, running), searcher.members()
     # Hardware cannot play the hundreds of episodes that it takes to rule out a rare loss.
     on_hardware = kind_of_hardware(options.engine) is not None

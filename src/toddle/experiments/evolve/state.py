@@ -106,14 +106,15 @@ class SearchState(Stateful):
         """The observation scaling of the next generation."""
         if not self.setup.options.scale_observations:
             return None
-        if (running := self.searcher.observation_scaling()) is not None:
+        if (running := type(self.searcher).observation_scaling(self.searcher)) is not None:
             return checked_scaling(running, self.setup.architecture.inputs)
         return Scaling(self.scaling_mean, self.scaling_gain)
 
     @property
     def scaling_column(self) -> tuple[Scaling | None, ...]:
         """What a row of past bests or snapshots must also hold: the scaling if it is running, and else nothing."""
-        return (self.scaling,) if self.setup.options.scale_observations and self.searcher.adapts_scaling else ()
+        adapts = type(self.searcher).adapts_scaling(self.searcher)
+        return (self.scaling,) if self.setup.options.scale_observations and adapts else ()
 
     def policy(self, row: Rows) -> Policy:
         """Return the policy of one row."""
@@ -136,7 +137,7 @@ class SearchState(Stateful):
             return self.setup.options.episodes
         searched = self.tally.episodes - self.tally.screening_episodes
         usual = 1 if self.searcher.compares_generations else min(_MOST_EPISODES, growth(searched, _EPISODE_GROWTH))
-        chosen = self.searcher.episodes_per_genome(usual)
+        chosen = type(self.searcher).episodes_per_genome(self.searcher, usual)
         return usual if chosen is usual else checked_episodes(chosen, len(self.genomes))
 
     def episodes_to_next_generation(self) -> int:
