@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,8 +12,10 @@ from threading import Thread
 import pytest
 from hypothesis import settings
 
-from toddle.core.garbage import collecting_seldom
+from toddle.engines import choose
 from toddle.engines.gym import engine as gym_engine
+from toddle.engines.gym.inline import InlineGymEngine
+from toddle.tasks.trial import episodes
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
@@ -27,19 +28,30 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-
-def pytest_configure(config):
-    """Collect garbage as seldom as the command line does, also while the tests are imported."""
-    stack = ExitStack()
-    stack.enter_context(collecting_seldom())
-    config.add_cleanup(stack.close)
+gc.disable()  # Importing and tracing make many objects, and nearly all stay alive. See `garbage_collected`.
 
 
 @pytest.fixture(autouse=True, scope="module")
-def lasting_objects_frozen():
-    """Otherwise each full collection would search all that the libraries and earlier modules keep."""
+def garbage_collected():
+    """Collect cycles once for each module, and never again search what the libraries and earlier modules keep."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def brief_trial(request):
+    """The trial of a new task plays its fewest episodes, as on a slow machine, but in modules that set `FULL_TRIAL`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not hasattr(request.module, "FULL_TRIAL"):
+            patch.setattr(episodes, "_EPISODE_SECONDS", 0)
+            patch.setattr(episodes, "_ALL_SECONDS", 0)
+        yield
+
+
+@pytest.fixture
+def no_cache(monkeypatch):
+    """Hundreds of programs that are each compiled once would push the others out of the cache."""
+    monkeypatch.setenv("TODDLE_CACHE", "off")
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +82,29 @@ def quick_workers(request):
         if sys.platform == "linux" and not hasattr(request.module, "NEW_WORKERS"):
             forking = partial(gym_engine.ProcessPoolExecutor, context=request.getfixturevalue("forkserver"))
             patch.setattr(gym_engine, "ProcessPoolExecutor", forking)
+        yield
+
+
+@pytest.fixture
+def without_workers(monkeypatch):
+    """The gym engine plays in this process, which spares each run the start of a worker."""
+    usual = choose.engine_class
+    monkeypatch.setattr(choose, "engine_class", lambda name: InlineGymEngine if name == "gym" else usual(name))
+
+
+@pytest.fixture(scope="module")
+def short_first_comparison():
+    """Before a search, the audit compares fewer returns of long episodes. It compares as many single steps as ever."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("toddle.engines.audited.engine._FIRST_REAL_OPERATIONS", 3e6)
+        yield
+
+
+@pytest.fixture(scope="module")
+def narrow_lanes():
+    """Few lanes compile far sooner. engines/test_native.py shows that their number changes no bit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("toddle.engines.compiled.burst._width", lambda *_: 4)
         yield
 
 

@@ -11,6 +11,9 @@ import pandas  # noqa: F401
 import pytest  # noqa: F401
 import scipy.stats  # noqa: F401
 
-import toddle.engines.gym.worker  # noqa: F401
+from toddle.engines.gym import player, worker  # noqa: F401
+
+# A worker would spend 0.1 s on playing its first episodes again. The tests of that check do not use these workers.
+player._FIRST_SECONDS = 0.005
 
 gc.freeze()  # loky has each new worker collect its garbage, which would copy all this memory.

@@ -10,14 +10,14 @@ import pytest
 import toddle
 from toddle.cli import main
 
-NEW_WORKERS = True
+NEW_WORKERS = FULL_TRIAL = True
 
 ROOT = Path(__file__).parents[1]
 CHANGES = {
-    r"my_env\.py:MyEnv": "ordinary_envs.py:Maze",
+    r"my_env\.py:MyEnv": "ordinary_envs.py:Epidemic",
     r"minigrid:\S+ --wrapper \S+": "FrozenLake-v1 --wrapper gymnasium.wrappers:FlattenObservation",
     r"--stochastic": "--stochastic --samples 200 --no-report",
-    r"gymnasium_robotics:\S+ --metric \S+": "ordinary_envs.py:Maze --metric any:is_success --samples 200 --no-report",
+    r"gymnasium_robotics:\S+ --metric \S+": "ordinary_envs.py:Parking --metric any:crashed --samples 200 --no-report",
     r"--task Hopper-v5 --task \S+": "--task CartPole-v1 --task MountainCar-v0 --samples 50 --hidden 4 --prior normal",
     r"--seconds \d+": "--seconds 0.5 --final-episodes 4 --max-steps 10",
     r"(--out runs/gait|robot adapt)": r"\1 --no-report",

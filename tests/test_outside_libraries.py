@@ -20,7 +20,7 @@ from toddle.engines.ray import cluster
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 
-NEW_WORKERS = True
+NEW_WORKERS = FULL_TRIAL = True
 
 EXTRAS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 

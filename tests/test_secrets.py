@@ -84,7 +84,7 @@ def test_every_command_takes_the_secret_again():
     assert (toddle.load_run("run").returns == PAYS[KEY]).all()
 
 
-def test_a_secret_in_a_table_is_given_again_alone_or_with_its_table():
+def test_a_secret_in_a_table_is_given_again_alone_or_with_its_table(without_workers):
     config = {"level": 3, "auth": {"user": "ada", "password": KEY}}
     small = {"workers": 1, "report": False}
     run = toddle.evolve(TASK, env_args={"config": config}, generations=1, final_episodes=4, out="run", **small)
@@ -106,18 +106,18 @@ def test_a_tasks_own_error_is_scrubbed(fault):
         toddle.guess(TASK, env_args={"API_KEY": KEY, "fault": fault}, samples=2, workers=1)
 
 
-def test_a_run_made_in_this_process_still_has_its_secret():
+def test_a_run_made_in_this_process_still_has_its_secret(without_workers):
     run = toddle.guess(TASK, env_args={"API_KEY": KEY}, samples=2, final_episodes=4, workers=1)
     assert toddle.evaluate(run, episodes=2, workers=1)["score"] == PAYS[KEY]
     run.policy.save("policy.json")
 
 
-def test_a_film_that_fails_leaves_no_secret_in_the_report():
+def test_a_film_that_fails_leaves_no_secret_in_the_report(without_workers):
     assert status("guess", TASK, "--env-arg", f"API_KEY={KEY}", "--env-arg", "fault=drawing", *SMALL, "--out", "r") == 0
     assert "was refused" in Path("r/report.html").read_text()
 
 
-def test_a_study_over_two_secrets_keeps_them_apart():
+def test_a_study_over_two_secrets_keeps_them_apart(without_workers):
     Path("two.toml").write_text(
         f'command = "guess"\nseeds = 1\n# API_KEY = "{KEY[:12]}-old"\n[options]\ntask = "{TASK}"\n'
         f'[vary]\nenv_args.API_KEY = [\'{KEY}\', """{OTHER}"""]\n'
@@ -130,7 +130,7 @@ def test_a_study_over_two_secrets_keeps_them_apart():
     assert [row["score"] for row in study.table("repeats")] == [PAYS[KEY]] * 2 + [PAYS[OTHER]] * 2
 
 
-def test_a_study_takes_its_secret_again():
+def test_a_study_takes_its_secret_again(without_workers):
     file = {
         "command": "guess",
         "seeds": 1,

@@ -46,7 +46,7 @@ def test_bit_identical_across_lane_counts_threads_and_burst_lengths(name, count,
 @given(st.integers(1, 3000), st.integers(1, 300), st.integers(1, 9), st.sampled_from([10, 5000, 10**6]))
 def test_parts_cover_every_episode_once(count, episodes, threads, stride):
     covered = np.zeros((count, episodes), int)
-    for genomes, first, last in _parts(count, episodes, threads, burst.Burst(None, 16, 0, stride, 0, 0, 0, [], 0)):
+    for genomes, first, last in _parts(count, episodes, threads, burst.Burst(None, 16, 0, stride, 0, 0, 0, 0)):
         covered[genomes, first:last] += 1
         assert 0 < genomes.stop - genomes.start <= max(2**17 // stride, 16)
         assert first < last

@@ -116,13 +116,13 @@ def test_one_genomes_episodes_are_shared_out_and_a_tasks_error_comes_back(cluste
             [theirs.returns, theirs.steps, theirs.observed, theirs.metrics],
         )
     with pytest.raises(toddle.RunError, match="the cable came out"):
-        toddle.guess(task, env_args={"breaks": True}, samples=4, episodes=1, ray=cluster.address)
+        toddle.guess(task, env_args={"breaks": True}, samples=4, episodes=1, engine="gym", ray=cluster.address)
 
 
 def test_a_traced_environment_plays_the_same_episodes(cluster):
-    maze = f"{Path(__file__).parents[1] / 'ordinary_envs.py'}:Maze"
-    options = {"samples": 50, "episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True}
-    local, spread = (toddle.guess(maze, ray=address, **options) for address in (None, cluster.address))
+    task = f"{Path(__file__).parents[1] / 'ordinary_envs.py'}:Inventory"
+    options = {"samples": 50, "episodes": 4, "final_episodes": 10, "seed": 1, "max_steps": 12, "engine": "native"}
+    local, spread = (toddle.guess(task, ray=address, **options) for address in (None, cluster.address))
     np.testing.assert_array_equal(spread.returns, local.returns)
     assert spread.summary["champion"] == local.summary["champion"]
     assert spread.summary["audit"] == local.summary["audit"]
@@ -133,6 +133,7 @@ def test_a_node_killed_in_mid_run_changes_no_result(cluster, task, tmp_path):
     (victim,) = cluster.worker_nodes
     played_there = log / str(victim.all_processes["raylet"][0].process.pid)
     options = {
+        "engine": "gym",
         "samples": 150,
         "episodes": 2,
         "final_episodes": 4,

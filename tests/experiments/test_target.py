@@ -57,7 +57,7 @@ def test_the_test_is_outside_the_budget_and_is_reported():
 
 
 def test_a_run_interrupted_in_its_test_ends_as_an_unbroken_one(tmp_path, monkeypatch):
-    straight, play = toddle.evolve(Aim, target=-2, **SMALL).summary, GymEngine.play
+    straight, play = toddle.evolve(Aim, target=-2, engine="gym", **SMALL).summary, GymEngine.play
 
     def interrupting(engine, batch):
         if batch.episodes > 100:
@@ -67,7 +67,7 @@ def test_a_run_interrupted_in_its_test_ends_as_an_unbroken_one(tmp_path, monkeyp
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(GymEngine, "play", interrupting)
         patch.setattr(GymEngine, "checkpoint_seconds", 0)
-        toddle.evolve(Aim, target=-2, out=tmp_path / "run", **SMALL)
+        toddle.evolve(Aim, target=-2, engine="gym", out=tmp_path / "run", **SMALL)
     resumed = toddle.resume(tmp_path / "run", task=Aim, **QUIET).summary
     assert [resumed[key] for key in ("confirmation", "champion")] == [straight["confirmation"], straight["champion"]]
 

@@ -14,6 +14,8 @@ from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 
+pytestmark = pytest.mark.usefixtures("no_cache")
+
 TYPES = ["float32", "float64", "int64", "int32", "uint8"]
 AWKWARD = [0, 1, -1, 2, 3, 7, 21, 41, 82, -41, 255, 2**24 + 1, -(2**31), 2**53 + 1, -(2**63)]
 FRACTIONS = [-0.0, 0.5, -0.5, 1.5, 2.5, 0.1, 0.3, 1e-30, 1e10, -3e38, np.inf, np.nan]

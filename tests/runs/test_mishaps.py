@@ -21,6 +21,8 @@ from toddle.policy.architecture import Architecture
 from toddle.report import build
 from toddle.runs.store import Record, Store
 
+FULL_TRIAL = True
+
 SMALL = {"samples": 4, "episodes": 2, "final_episodes": 4, "seed": 0, "quiet": True}
 
 

@@ -8,6 +8,8 @@ from gymnasium import spaces
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 
+FULL_TRIAL = True
+
 
 class Sampling(gymnasium.Env):
     observation_space, action_space = spaces.Box(0, 1, (1,), np.float32), spaces.Discrete(1000)

@@ -13,6 +13,8 @@ import toddle
 from toddle import InputError
 from toddle.tasks.resolve import reopen_task, resolve_task
 
+FULL_TRIAL = True
+
 
 def line_with(**methods):
     return type("Changed", (Line,), methods)

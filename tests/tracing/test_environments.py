@@ -20,6 +20,8 @@ from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
 
+pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
+
 
 def guesses(task, count, episodes=1, **network):
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, **network)
@@ -46,8 +48,9 @@ GYMNASIUMS += map(wrapped, ["CliffWalking-v1", "Acrobot-v1", "MountainCar-v0", "
 
 
 @pytest.mark.parametrize("source", [*DOZEN, *GYMNASIUMS])
-def test_it_compiles_and_passes_its_audit(source):
+def test_it_compiles_and_passes_its_audit(source, monkeypatch):
     """Opening the engine compares single steps and the returns of random networks with the real environment's."""
+    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 2048)
     task = resolve_task(source)
     with open_engine(task, "native", 1) as engine:
         discrete = task.action_space.kind != "box"

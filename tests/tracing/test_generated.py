@@ -13,6 +13,8 @@ from toddle.engines.compiled.subroutines import is_large
 from toddle.lanes.llvm import lowering
 from toddle.tracing.errors import Untraceable
 
+pytestmark = pytest.mark.usefixtures("no_cache")
+
 AGREEING = {
     "a table of zeros of both signs": "x = math.copysign(1, [0.0, -0.0, *[0.0] * 6][a])",
     "a loop that changes its deque": "q = deque([1, 2])\nfor k in q: q[1] = 9 + a; x += k",

@@ -17,6 +17,8 @@ from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
+pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
+
 CALLS = [0]
 NETWORK = Architecture(inputs=1, outputs=2)
 ALWAYS_0, ALWAYS_1, ALTERNATING = [0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0.5]

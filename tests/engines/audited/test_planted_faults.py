@@ -21,6 +21,8 @@ from toddle.tracing.episodes import seeding
 from toddle.tracing.known import generators
 from toddle.tracing.language import calls
 
+pytestmark = pytest.mark.usefixtures("narrow_lanes")
+
 
 class Paid(gym.Env):
     """It pays what `pay` says for 20 steps."""

@@ -9,6 +9,8 @@ import toddle
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
+pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
+
 FEW = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
 SMALL = FEW | {"max_steps": 12}
 
@@ -102,7 +104,8 @@ def test_an_unseeded_environment_compiles_only_if_all_its_copies_are_one_task():
     assert "each copy of it is another task" in toddle.check_task(OwnPrice)[0].detail
 
 
-def test_check_task_explains_either_outcome():
+def test_check_task_explains_either_outcome(monkeypatch):
+    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 1024)
     compiles, reset, agrees = toddle.check_task(Irrigation)
     assert (compiles.passed, reset.passed, agrees.passed) == (True, None, True)
     assert "stats.norm.cdf" in reset.detail
@@ -114,7 +117,9 @@ def test_check_task_explains_either_outcome():
 
 def test_the_cuda_engine_plays_the_same_graph(monkeypatch):
     pytest.importorskip("numba_cuda")
-    monkeypatch.setattr("toddle.engines.audited.engine._MOST_RIVALS", 1)  # Each is a Python thread in the simulator.
+    # In the simulator, each episode is a Python thread.
+    monkeypatch.setattr("toddle.engines.audited.engine._MOST_RIVALS", 1)
+    monkeypatch.setattr("toddle.engines.audited.engine._FIRST_NETWORKS", 40)
     native, cuda = (toddle.guess(Inventory, samples=20, engine=name, **SMALL) for name in ("native", "cuda"))
     assert cuda.summary["engine"] == "cuda"
     np.testing.assert_allclose(cuda.returns, native.returns, rtol=1e-6)

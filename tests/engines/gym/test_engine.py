@@ -19,7 +19,7 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
 
-NEW_WORKERS = True
+NEW_WORKERS = FULL_TRIAL = True
 
 
 def batch_for(task, keys):

@@ -25,7 +25,7 @@ from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 from toddle.tasks.task import Independence
 
-NEW_WORKERS = True
+NEW_WORKERS = FULL_TRIAL = True
 
 EPISODES = 120
 

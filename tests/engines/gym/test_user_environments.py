@@ -24,7 +24,7 @@ from toddle.engines.rollout import roll_out
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
 
-NEW_WORKERS = True
+NEW_WORKERS = FULL_TRIAL = True
 
 QUICK = {"samples": 4, "episodes": 2, "final_episodes": 2, "workers": 1, "seed": 0}
 

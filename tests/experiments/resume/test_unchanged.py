@@ -13,6 +13,8 @@ from toddle.experiments import reference_episodes
 from toddle.experiments.resume import unchanged
 from toddle.runs.store import Store
 
+FULL_TRIAL = True
+
 QUIET = {"quiet": True, "report": False}
 SMALL = {"episodes": 1, "final_episodes": 4, "hidden": (), "seed": 0, "engine": "gym", **QUIET}
 DATA = {"start": 0.5, "wind": 0.01, "fee": 0.0, "length": 30, "prize": 1.0, "rounding": 0.0, "chaos": False}

@@ -20,6 +20,8 @@ from toddle.experiments.options import GuessOptions
 from toddle.report.command import command_line
 from toddle.tasks.resolve import resolve_task
 
+FULL_TRIAL = True
+
 STACK = "gymnasium.wrappers:FrameStackObservation(stack_size=3)"
 SMALL = {"samples": 4, "episodes": 2, "final_episodes": 2, "seed": 0, "workers": 1, "quiet": True, "report": False}
 PAY = """
