@@ -92,20 +92,10 @@ def without_workers(monkeypatch):
     monkeypatch.setattr(choose, "engine_class", lambda name: InlineGymEngine if name == "gym" else usual(name))
 
 
-@pytest.fixture(scope="module")
-def short_first_comparison():
-    """Before a search, the audit compares fewer returns of long episodes. It compares as many single steps as ever."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("toddle.engines.audited.engine._FIRST_REAL_OPERATIONS", 3e6)
-        yield
-
-
-@pytest.fixture(scope="module")
-def narrow_lanes():
+@pytest.fixture
+def narrow_lanes(monkeypatch):
     """Few lanes compile far sooner. engines/test_native.py shows that their number changes no bit."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("toddle.engines.compiled.burst._width", lambda *_: 4)
-        yield
+    monkeypatch.setattr("toddle.engines.compiled.burst._width", lambda *_: 4)
 
 
 @pytest.fixture

@@ -20,8 +20,6 @@ from toddle.policy.priors import Guesses
 from toddle.tasks.resolve import resolve_task
 from toddle.tracing.environment import trace_environment
 
-pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
-
 
 def guesses(task, count, episodes=1, **network):
     network = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, **network)
@@ -29,8 +27,7 @@ def guesses(task, count, episodes=1, **network):
 
 
 def wrapped_pendulum():
-    env = gym.make("Pendulum-v1", max_episode_steps=40)
-    env = wrappers.ClipAction(wrappers.RescaleAction(env, np.float32([0]), np.float32([1])))
+    env = wrappers.ClipAction(wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32([0]), np.float32([1])))
     env = wrappers.FrameStackObservation(wrappers.TransformReward(env, lambda reward: reward / 10), 2)
     return wrappers.FlattenObservation(env)
 
@@ -48,9 +45,10 @@ GYMNASIUMS += map(wrapped, ["CliffWalking-v1", "Acrobot-v1", "MountainCar-v0", "
 
 
 @pytest.mark.parametrize("source", [*DOZEN, *GYMNASIUMS])
-def test_it_compiles_and_passes_its_audit(source, monkeypatch):
+def test_it_compiles_and_passes_its_audit(source, request):
     """Opening the engine compares single steps and the returns of random networks with the real environment's."""
-    monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 2048)
+    if source not in DOZEN[1::2]:  # Those keep the lanes that users get.
+        request.getfixturevalue("narrow_lanes")
     task = resolve_task(source)
     with open_engine(task, "native", 1) as engine:
         discrete = task.action_space.kind != "box"
@@ -61,7 +59,7 @@ def test_it_compiles_and_passes_its_audit(source, monkeypatch):
     assert not outcome.metrics
 
 
-def test_metrics_are_the_numbers_in_the_last_info():
+def test_metrics_are_the_numbers_in_the_last_info(narrow_lanes):
     task = resolve_task(DOZEN[0])
     with open_engine(task, "native", 1) as engine:
         batch = guesses(task, 200, stochastic=True)

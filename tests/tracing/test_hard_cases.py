@@ -17,7 +17,7 @@ from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
-pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
+pytestmark = pytest.mark.usefixtures("narrow_lanes")
 
 CALLS = [0]
 NETWORK = Architecture(inputs=1, outputs=2)

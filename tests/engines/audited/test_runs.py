@@ -9,7 +9,7 @@ import toddle
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
 
-pytestmark = pytest.mark.usefixtures("narrow_lanes", "short_first_comparison")
+pytestmark = pytest.mark.usefixtures("narrow_lanes")
 
 FEW = {"episodes": 4, "final_episodes": 10, "seed": 1, "quiet": True, "report": False}
 SMALL = FEW | {"max_steps": 12}
