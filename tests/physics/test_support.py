@@ -4,7 +4,7 @@ import mujoco
 import pytest
 
 from toddle.core.errors import InputError
-from toddle.physics import Physics, allowed, obstacle
+from toddle.physics import Physics, obstacle, support
 
 
 def robot(extra="", joint="", geom='size="0.1"', world=""):
@@ -54,7 +54,7 @@ def test_a_feature_is_named(changes, name):
 
 @pytest.mark.parametrize(("known", "name"), [("FIELDS", "dof_armature"), ("OPTIONS", "impratio")])
 def test_what_a_newer_mujoco_adds_is_named(monkeypatch, known, name):
-    monkeypatch.setattr(allowed, known, getattr(allowed, known) - {name})
+    monkeypatch.setattr(support, known, getattr(support, known) - {name})
     assert name in obstacle(robot())
 
 

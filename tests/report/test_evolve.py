@@ -7,8 +7,7 @@ from toy_tasks import Aim, Mirage
 
 import toddle
 from toddle.cli import main
-from toddle.report.evolve.page import page
-from toddle.report.evolve.plots import history
+from toddle.report.evolve.page import history, page
 from toddle.report.subject import Subject
 
 SMALL = {"hidden": (), "seed": 0, "workers": 1, "quiet": True, "final_episodes": 20}

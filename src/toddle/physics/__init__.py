@@ -4,10 +4,9 @@ Each file is one stage of MuJoCo's pipeline, under MuJoCo's name for it. The mod
 is recorded, so products with zero vanish: a planar robot becomes planar code. Importing this package needs MuJoCo.
 """
 
-from toddle.physics.allowed import RENEWED
 from toddle.physics.interface import FIELDS, INPUT_FIELDS, RESIDUALS, Physics
 from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS
-from toddle.physics.support import fields_in_use, obstacle
+from toddle.physics.support import RENEWED, fields_in_use, obstacle
 
 __all__ = [
     "CONSTANT_SOURCES",

@@ -8,13 +8,102 @@ import mujoco
 import numpy as np
 
 from toddle.core.mujoco_library import OLDEST_MUJOCO, is_too_old
-from toddle.physics import allowed
 from toddle.physics.algebra import dot, is_zero, known
 from toddle.physics.collision.driver import COLLIDERS, pairs
 from toddle.physics.model import FREE, HINGE, SLIDE, LaneModel
 
 _FEWEST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6
 """With fewer iterations or a looser tolerance, MuJoCo's answer depends on where its solver stops."""
+
+
+def _names(**groups: str) -> frozenset[str]:
+    return frozenset(f"{prefix}_{name}" for prefix, names in groups.items() for name in names.split())
+
+
+ABSENT = {
+    "neq": "equality constraints",
+    "nflex": "deformable bodies",
+    "nmocap": "mocap bodies",
+    "nplugin": "plugins",
+    "nhistory": "delays and histories",
+    "nplastic": "plastic springs",
+    "actuator_actearly": "activations that act early",
+    "body_gravcomp": "gravity compensation",
+    "jnt_stiffnesspoly": "nonlinear springs",
+    "dof_dampingpoly": "nonlinear dampers",
+    "geom_surfacevel": "moving surfaces",
+    "geom_fluid": "the ellipsoid model of fluids",
+    "pair_solreffriction": "a separate solref for friction",
+    **dict.fromkeys(_names(geom="adhesion", pair="adhesion"), "adhesion"),
+    **dict.fromkeys(sorted(_names(actuator="damping dampingpoly armature")), "an actuator's own damping or armature"),
+    **dict.fromkeys(
+        sorted(_names(tendon="limited stiffness stiffnesspoly damping dampingpoly armature frictionloss")),
+        "tendons that exert force",
+    ),
+}
+"""The fields that must be zero, each with the feature that it stands for."""
+
+CHOICES = {
+    "integrator": [getattr(mujoco.mjtIntegrator, f"mjINT_{name}") for name in ("EULER", "RK4", "IMPLICITFAST")],
+    "cone": [mujoco.mjtCone.mjCONE_PYRAMIDAL, mujoco.mjtCone.mjCONE_ELLIPTIC],
+    "solver": [getattr(mujoco.mjtSolver, f"mjSOL_{name}") for name in ("NEWTON", "CG", "PGS")],
+    "jnt_type": [getattr(mujoco.mjtJoint, f"mjJNT_{name}") for name in ("FREE", "BALL", "SLIDE", "HINGE")],
+    "wrap_type": [mujoco.mjtWrap.mjWRAP_JOINT],
+    "actuator_trntype": [mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT],
+    "actuator_dyntype": [getattr(mujoco.mjtDyn, f"mjDYN_{x}") for x in ("NONE", "INTEGRATOR", "FILTER", "FILTEREXACT")],
+    "actuator_gaintype": [mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtGain.mjGAIN_AFFINE],
+    "actuator_biastype": [mujoco.mjtBias.mjBIAS_NONE, mujoco.mjtBias.mjBIAS_AFFINE],
+}
+"""Options and fields that must have one of these values."""
+
+FIELDS = {"qpos0", "qpos_spring", "exclude_signature"} | _names(
+    body="""bvhadr bvhnum conaffinity contype dofadr dofnum geomadr geomnum inertia invweight0 ipos iquat jntadr jntnum
+        margin mass mocapid parentid plugin pos quat rootid sameframe simple subtreemass treeid user weldid""",
+    jnt="""actfrclimited actfrcrange actgravcomp actuatorid axis bodyid dofadr group limited margin plasticadr pos
+        qposadr range solimp solref springyield stiffness user""",
+    dof="M0 Madr armature bodyid damping frictionloss invweight0 jntid length parentid simplenum solimp solref treeid",
+    tree="bodyadr bodynum dofadr dofnum sleep_policy",
+    geom="""aabb bodyid castshadow conaffinity condim contype dataid friction gap group margin matid plugin pos priority
+        quat rbound rgba sameframe size solimp solref type user""",
+    site="bodyid dataid group matid pos quat rgba sameframe size type user",
+    pair="dim friction gap geom1 geom2 margin signature solimp solref",
+    tendon="""actfrclimited actfrcrange actuatorid adr capadr capnum group invweight0 length0 lengthspring margin matid
+        num plasticadr range rgba slipadr solimp_fri solimp_lim solref_fri solref_lim springyield tensionref treeid
+        treenum type user width""",
+    wrap="capstan objid prm",
+    actuator="""acc0 actadr actlimited actnum actrange biasprm cranklength ctrladr ctrllimited ctrlnum
+        ctrlrange ctrlspec delay dynprm forcelimited forcerange gainprm gear group history historyadr length0
+        lengthrange outadr outnum plugin trnid user""",
+)
+"""Arrays that the stages use, or that have no effect without a feature that is refused."""
+
+RENEWED = _names(actuator="acc0 length0", dof="length", tendon="invweight0 length0 lengthspring", tree="sleep_policy")
+"""`mj_setConst` computes these fields too, but the compiled physics does not."""
+UNUSED = RENEWED | _names(
+    geom="castshadow group matid rgba user", site="group matid rgba size user", tendon="group matid rgba user width",
+    body="user", jnt="group user", actuator="user",
+)  # fmt: skip
+"""The arrays among the `FIELDS` that never change a step."""
+
+PREFIXES = (
+    "cam_", "light_", "mat_", "tex_", "skin_", "mesh_", "hfield_", "sensor_", "key_", "numeric_", "text_", "tuple_",
+    "name", "bvh_", "oct_", "B_", "D_", "M_", "ten_J_", "mapM2", "mapD2",
+)  # fmt: skip
+"""Arrays for drawing, sensing, names and memory layout. Meshes and height fields are refused where they collide."""
+
+OPTIONS = frozenset((
+    "timestep", "gravity", "wind", "density", "viscosity", "impratio", "magnetic", "jacobian", "disableflags",
+    "enableflags", "iterations", "tolerance", "ls_iterations", "ls_tolerance", "noslip_tolerance", "sleep_tolerance",
+    "ccd_iterations", "ccd_tolerance", "sdf_initpoints", "sdf_iterations",
+    "o_friction", "o_margin", "o_solimp", "o_solref",
+))  # fmt: skip
+ZERO_OPTIONS = frozenset(("noslip_iterations", "disableactuator", "fricmix", "solmix"))
+
+FLAGS = _names(
+    mjDSBL="""CONSTRAINT EQUALITY FRICTIONLOSS LIMIT CONTACT GRAVITY CLAMPCTRL WARMSTART FILTERPARENT REFSAFE SENSOR
+        MIDPHASE EULERDAMP AUTORESET ISLAND MULTICCD NATIVECCD""",
+    mjENBL="ENERGY",
+)
 
 
 def obstacle(model: mujoco.MjModel) -> str | None:
@@ -46,8 +135,8 @@ def hazards(m: LaneModel) -> Iterator[tuple[str, Any]]:
 def fields_in_use(model: mujoco.MjModel) -> list[str]:
     """The arrays and options whose numbers may change a step."""
     arrays = (name for name, values in _attributes(model).items() if isinstance(values, np.ndarray) and values.size)
-    used = (name for name in arrays if name.startswith("bvh_") or not name.startswith(allowed.PREFIXES))
-    return [*(name for name in used if name not in allowed.UNUSED), *(f"opt.{x}" for x in _attributes(model.opt))]
+    used = (name for name in arrays if name.startswith("bvh_") or not name.startswith(PREFIXES))
+    return [*(name for name in used if name not in UNUSED), *(f"opt.{x}" for x in _attributes(model.opt))]
 
 
 def _attributes(struct: object) -> dict[str, object]:
@@ -58,14 +147,14 @@ def _attributes(struct: object) -> dict[str, object]:
 def _fields(model: mujoco.MjModel) -> Iterator[str]:
     if not model.nv:
         yield "a model without joints"
-    for name, feature in allowed.ABSENT.items():
+    for name, feature in ABSENT.items():
         if np.any(getattr(model, name)):
             yield f"{feature} ({name})"
     for name, values in _attributes(model).items():
-        is_known = name in allowed.FIELDS or name in allowed.ABSENT or name.startswith(allowed.PREFIXES)
-        if isinstance(values, np.ndarray) and values.size and not is_known and name not in allowed.CHOICES:
+        is_known = name in FIELDS or name in ABSENT or name.startswith(PREFIXES)
+        if isinstance(values, np.ndarray) and values.size and not is_known and name not in CHOICES:
             yield f"the model's field {name}"
-    for name, choices in allowed.CHOICES.items():
+    for name, choices in CHOICES.items():
         for value in np.ravel(getattr(model.opt if hasattr(model.opt, name) else model, name)).tolist():
             if value not in map(int, choices):
                 yield f"{type(choices[0])(value).name} ({name})"
@@ -77,11 +166,11 @@ def _fields(model: mujoco.MjModel) -> Iterator[str]:
 def _options(model: mujoco.MjModel) -> Iterator[str]:
     options = model.opt
     for name in _attributes(options):
-        if name not in allowed.OPTIONS and name not in allowed.CHOICES and not _is_zero_as_required(options, name):
+        if name not in OPTIONS and name not in CHOICES and not _is_zero_as_required(options, name):
             yield f"the option {name}"
     for flags, kind in ((options.disableflags, mujoco.mjtDisableBit), (options.enableflags, mujoco.mjtEnableBit)):
         for bit in range(flags.bit_length()):
-            if flags >> bit & 1 and (name := kind(1 << bit).name) not in allowed.FLAGS:
+            if flags >> bit & 1 and (name := kind(1 << bit).name) not in FLAGS:
                 yield f"the flag {name}"
     if min(options.iterations, options.ls_iterations) < _FEWEST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
         yield "a solver that stops before it converges (iterations, ls_iterations, tolerance)"
@@ -97,7 +186,7 @@ def _fluid(m: LaneModel) -> Iterator[str]:
 
 
 def _is_zero_as_required(options: mujoco.MjOption, name: str) -> bool:
-    return name in allowed.ZERO_OPTIONS and not getattr(options, name)
+    return name in ZERO_OPTIONS and not getattr(options, name)
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[str]:

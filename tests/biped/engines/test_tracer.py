@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TransformReward
 
 from toddle.biped import WALKER
-from toddle.biped.simulation.lane_body import LaneBody
+from toddle.biped.engines.tracer import LaneBody
 from toddle.core.randomness import Stream, derive
 from toddle.engines.audited.returns import distance
 from toddle.engines.base import Batch, Outcome

@@ -1,21 +1,24 @@
 """The biped's own sections: whether the champion really walks, on both legs, and how its gait evolved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from matplotlib.ticker import MultipleLocator
 
 from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import counted, number, percent
-from toddle.biped.pages import plots
 from toddle.biped.pages.sight import led_by_sight
+from toddle.biped.robot import SERVOS
+from toddle.biped.rules import MOVE_DEGREES
 from toddle.biped.rules.body import SONAR_BEAM_DEGREES
-from toddle.biped.simulation.gait import Footwork, Gait
+from toddle.biped.simulation.gait import LIFTED_MM, Footwork, Gait
 from toddle.biped.stored import walking_of
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.rollout import Rollout, roll_out
 from toddle.experiments.evolve.history import scaling_in
 from toddle.policy.policy import Policy
+from toddle.report.drawing import BLUE, GREY, INK, ORANGE, WIDE, legend_above, new_axes, new_figure
 from toddle.report.page import Note, Page, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
 from toddle.robots.page import led_by_walking
@@ -40,6 +43,10 @@ _MEASURES = {
     "tilt": "Tilt at the end (m/s²)",
     "asymmetry": "Asymmetry of the servos' moves (0 to 1)",
 }
+_MOMENTS = 6
+_SIDES = (("left", BLUE), ("right", ORANGE))
+"""The colours of the feet in the film."""
+_ARROW_EVERY = 4
 
 
 def extend_page(page: Page, subject: Subject) -> Page:
@@ -63,7 +70,7 @@ def sections(subject: Subject) -> list[Section]:
         _turning(metrics, paid_by_sonar=spec.name == "toddle/Biped-v0") if METRIC + "measured" not in stored else None,
         str(spec.details.get("description", "")),
         _measures(metrics),
-        plots.sonar_against_truth(metrics),
+        sonar_against_truth(metrics),
     ]
     task, policy, episode = subject.task, subject.store.policy, subject.episode
     if not (task and policy and isinstance(episode, Rollout)) or episode.failed:
@@ -74,12 +81,12 @@ def sections(subject: Subject) -> list[Section]:
     seed = film_seed(subject.seed)
     episodes = [episode, *(roll_out(task, policy, seed + index) for index in range(1, _ROLLOUTS))]
     gaits = [replay_gait(task, each, seed + index) for index, each in enumerate(episodes) if not each.failed]
-    angles = plots.servo_angles(
+    angles = servo_angles(
         "biped-servos", "The champion's servos in the filmed episode.", [("", episode.observations[:, :4])]
     )
     return [
-        Section("Does it walk?", [*walking, plots.paths(episodes)]),
-        Section("On both legs?", [_legs(gaits, metrics), plots.contacts(gaits[0]), angles]),
+        Section("Does it walk?", [*walking, paths(episodes)]),
+        Section("On both legs?", [_legs(gaits, metrics), contacts(gaits[0]), angles]),
         *history_sections(subject.store, task, policy, seed),
     ]
 
@@ -149,8 +156,6 @@ def replay_gait(task: Task, episode: Rollout, seed: int) -> Gait:
     return Gait.of(body, np.concatenate(poses))
 
 
-_MOMENTS = 6
-
 Replay = Callable[[Arrays, int, Floats], tuple[str, Floats]]
 """Given a row of stored arrays and a genome of that generation, it gives a title and the servos' angles."""
 
@@ -189,10 +194,76 @@ def _line(snapshots: Arrays, replay: Replay) -> Plot:
         "The best genotype at mid-run, and its line at the end: the member of the last population nearest to it "
         "in weights (the paper's figure 11). Titles give the true distance."
     )
-    return plots.servo_angles("biped-line", caption, episodes)
+    return servo_angles("biped-line", caption, episodes)
 
 
 def _selected(leaders: Arrays, replay: Replay) -> Plot:
     rows = np.unique(np.linspace(0, len(leaders["generation"]) - 1, _MOMENTS).round().astype(int))
     caption = "The genotypes that the search selected, from first to last, each on one robot (the paper's figure 12)."
-    return plots.servo_angles("biped-selected", caption, [replay(leaders, row, leaders["genome"][row]) for row in rows])
+    return servo_angles("biped-selected", caption, [replay(leaders, row, leaders["genome"][row]) for row in rows])
+
+
+def sonar_against_truth(metrics: Arrays) -> Plot:
+    figure, axes = new_axes("True distance forward (mm)", "Gain by sonar (mm)")
+    turned = np.abs(metrics["heading_degrees"])
+    dots = axes.scatter(metrics["distance_mm"], metrics["sonar_gain_mm"], c=turned, s=14, vmin=0, vmax=90)
+    axes.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=1, label="an honest sonar")
+    figure.colorbar(dots, label="Turned at the end (degrees)", extend="max")
+    legend_above(axes)
+    caption = "One dot a fresh episode. A dot far above the line gained by facing a nearer wall, not by walking."
+    return Plot("biped-sonar", caption, figure)
+
+
+def paths(episodes: Sequence[Rollout]) -> Plot:
+    """Plot the episodes' paths from above. The first episode is drawn in full."""
+    figure, axes = new_axes("Forward (mm)", "To the left (mm)")
+    tracks = [
+        np.array([[info[key] for key in ("distance_mm", "sideways_mm", "heading_degrees")] for info in episode.infos])
+        for episode in episodes
+    ]
+    for index, track in enumerate(tracks[1:]):
+        axes.plot(*track.T[:2], color=GREY, linewidth=0.7, alpha=0.6, label=None if index else "other episodes")
+    axes.plot(*tracks[0].T[:2], color=BLUE, marker=".", label="the filmed episode")
+    forward, left, heading = tracks[0][::-_ARROW_EVERY].T
+    facing = np.cos(np.radians(heading)), np.sin(np.radians(heading))
+    axes.quiver(forward, left, *facing, color=INK, width=0.004, scale=12, zorder=3)
+    axes.margins(0.12)
+    axes.set_aspect("equal", adjustable="datalim")
+    legend_above(axes)
+    caption = "The point between the ankles, from above, starting at (0, 0). Arrows show where the sonar faces."
+    return Plot("biped-path", caption, figure)
+
+
+def contacts(gait: Gait) -> Plot:
+    figure = new_figure(WIDE)
+    heights, bars = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    for foot, (side, colour) in enumerate(_SIDES):
+        heights.plot(gait.seconds, gait.clearances_mm[:, foot].clip(0), color=colour, linewidth=1, label=f"{side} foot")
+        bars.fill_between(gait.seconds, foot - 0.4, foot + 0.4, where=~gait.lifted[:, foot], color=colour, linewidth=0)
+    heights.set(ylabel="Lowest corner (mm)", ylim=(0, None))
+    bars.set(xlabel="Seconds", xlim=(0, gait.seconds[-1]), ylim=(1.6, -0.6))
+    bars.set_yticks([0, 1], [f"{side} down" for side, _ in _SIDES])
+    legend_above(heights)
+    caption = (
+        f"Each foot's height, and bars while it is within {LIFTED_MM:g} mm of the floor. "
+        "Feet that step take turns to leave a gap; a foot that slides has one unbroken bar."
+    )
+    return Plot("biped-contacts", caption, figure)
+
+
+def servo_angles(name: str, caption: str, episodes: Sequence[tuple[str, Floats]]) -> Plot:
+    """Return a column for each titled episode, whose angles have shape (moves + 1, 4), and a row for each servo."""
+    figure = new_figure(WIDE, 3.8)
+    grid = figure.subplots(len(SERVOS), len(episodes), sharex=True, sharey=True, squeeze=False)
+    widest = max(MOVE_DEGREES, *(np.abs(angles).max() for _, angles in episodes))
+    for column, (title, angles) in zip(grid.T, episodes, strict=True):
+        column[0].set_title(title, fontsize="small" if len(episodes) > 3 else None)
+        for servo, axes in enumerate(column):
+            axes.plot(angles[:, servo], drawstyle="steps-pre", color=_SIDES[servo // 2][1], linewidth=1.2)
+    for axes, servo_name in zip(grid[:, 0], SERVOS, strict=True):
+        axes.set(ylabel=servo_name.replace("_", " "), ylim=(-1.3 * widest, 1.3 * widest))
+        axes.yaxis.set_major_locator(MultipleLocator(widest))
+    grid[0, 0].locator_params("x", integer=True, nbins=max(2, 10 // len(episodes)))
+    figure.supxlabel("Move", fontsize="medium")
+    figure.supylabel("Degrees from home", fontsize="medium")
+    return Plot(name, caption, figure)

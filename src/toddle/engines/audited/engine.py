@@ -31,6 +31,10 @@ _MOST_RESULTS = 2**24
 _MOST_RIVALS, _RIVALS_OPERATIONS = 31, 5e4
 """A real episode is ranked among so many compiled ones, or as many as take about half its time."""
 _EXPLAINING_EPISODES = 6
+_FIRST_STRETCH = 1000
+"""The first stretch has so many episodes, and each later one as many as all before it. Each one's best is audited."""
+_TRIES_A_BRANCH = 3
+"""Rounding can lead a real episode past a branch that its compiled twin took, but not three times in a stretch."""
 
 
 class AuditedEngine(Engine):
@@ -186,12 +190,6 @@ class AuditedEngine(Engine):
         self._episodes += 1
         seed = int(derive(batch.keys[genome], episode)[0])
         return self._copy.with_room(lambda: audit(network_actor(self.task, batch[genome : genome + 1], seed), seed))
-
-
-_FIRST_STRETCH = 1000
-"""The first stretch has so many episodes, and each later one as many as all before it. Each one's best is audited."""
-_TRIES_A_BRANCH = 3
-"""Rounding can lead a real episode past a branch that its compiled twin took, but not three times in a stretch."""
 
 
 class _Best(NamedTuple):

@@ -9,7 +9,7 @@ from toddle.core.randomness import Stream, generator
 from toddle.report.command import option_words
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
 from toddle.report.study import curves, scores
-from toddle.report.study.overview import aggregate_figure, profile_figure, results_figure
+from toddle.report.study.scores import aggregate_figure, profile_figure, results_figure
 from toddle.report.study.text import cell_grid, measure_name, pooled
 from toddle.report.study.view import TaskView
 from toddle.report.subject import Subject

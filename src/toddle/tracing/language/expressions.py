@@ -11,7 +11,6 @@ from typing import Any
 from toddle.lanes.values import Lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import Definition, parse_definition
-from toddle.tracing.language import laziness
 from toddle.tracing.language.calls import ITERATOR_MAKERS
 from toddle.tracing.language.frames import CallFrame, Closure
 from toddle.tracing.objects import operators
@@ -19,7 +18,7 @@ from toddle.tracing.objects.attributes import Super, attribute_or_default
 from toddle.tracing.objects.containers import entries_of, read_item, write_item
 from toddle.tracing.objects.lists import fixed_values, insert_item, new_list
 from toddle.tracing.objects.plain import is_plain, run
-from toddle.tracing.paths.trace import Exits, Trace
+from toddle.tracing.paths.trace import Effects, Exits, Trace
 from toddle.tracing.paths.values import TEXT, Choice, Items
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -33,6 +32,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 _COLLECTORS = list, tuple, set, frozenset, dict, deque, sum, sorted, min, max
 """Without a `key`, these take every item of an iterator, and do nothing else that it could notice."""
+_ADVICE = "Write `list(...)` around it"
 
 
 def _is_among(function: Any, functions: Iterable[Any]) -> bool:
@@ -233,12 +233,12 @@ class Expressions(Trace):
         return items
 
     def _lazy_iterator(self, make: Callable[[], Any]) -> Any:
-        return self._iterator(make if self.frames[-1].is_toddles else partial(laziness.made_at_once, self, make))
+        return self._iterator(make if self.frames[-1].is_toddles else partial(made_at_once, self, make))
 
     def using(self, values: Sequence[Any], work: Callable[[], Any], only_collects: bool = False) -> Any:
-        """Call `laziness.using`. A stand-in's use of an iterator is checked where the user called it."""
+        """Call `use_iterators`. A stand-in's use of an iterator is checked where the user called it."""
         return (
-            work() if not self.lazy or self.frames[-1].is_toddles else laziness.using(self, values, work, only_collects)
+            work() if not self.lazy or self.frames[-1].is_toddles else use_iterators(self, values, work, only_collects)
         )
 
     def check_is_kept_rightly(self, value: Any) -> None:
@@ -286,3 +286,44 @@ class Expressions(Trace):
         finally:
             self.frames.pop()
         frame.forget(self)
+
+
+def made_at_once(trace: Trace, make: Callable[[], Any]) -> Any:
+    """Return the iterator that `make` gives, with a note of what making its items read and changed.
+
+    Python makes items as they are used. That differs only if making and using them interfere, which is refused.
+    """
+    store, made, earlier_reads = dict(trace.store), set(trace.made), trace.reads
+    trace.reads = set()
+    try:
+        items = make()
+    finally:
+        reads, trace.reads = trace.reads, earlier_reads
+        earlier_reads |= reads
+    # The order of random draws changes no distribution.
+    ignored = trace.made - made | {id(trace.scratch)}
+    changes = any(
+        owner not in ignored and held is not store.get((owner, name)) for (owner, name), held in trace.store.items()
+    )
+    _note_effects(trace, items, Effects({location for location in reads if location[0] not in ignored}, changes))
+    return items
+
+
+def _note_effects(trace: Trace, iterator: Any, effects: Effects) -> None:
+    known = trace.lazy.get(id(iterator), effects)
+    trace.lazy[id(iterator)] = Effects(known.reads | effects.reads, known.changes or effects.changes)
+
+
+def use_iterators(trace: Trace, values: Iterable[Any], work: Callable[[], Any], only_collects: bool = False) -> Any:
+    """Do work that may take items from these values. `only_collects` if it takes all, and does nothing between."""
+    if only_collects or not (lazy := [trace.lazy[id(value)] for value in values if id(value) in trace.lazy]):
+        return work()
+    if any(effects.changes for effects in lazy):
+        raise Untraceable(f"a generator, `map` or `filter` changes something while its items are used. {_ADVICE}")
+    before = {location: trace.store.get(location) for effects in lazy for location in effects.reads}
+    result = work()
+    if any(trace.store.get(location) is not held for location, held in before.items()):
+        raise Untraceable(f"it changes what a generator, `map` or `filter` reads, while it uses the items. {_ADVICE}")
+    if id(result) in trace.iterators:
+        _note_effects(trace, result, Effects(set(before), False))
+    return result

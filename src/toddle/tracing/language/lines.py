@@ -18,6 +18,7 @@ from toddle.tasks.events import Event, Place
 _TOOL = 4
 """Python sets aside the other numbers, but for 3, for debuggers, coverage tools and profilers."""
 _in_use = threading.RLock()
+_MOST_NAMED_LINES, _MOST_SEARCHED_NODES = 2, 200
 
 
 @contextmanager
@@ -40,9 +41,6 @@ def monitored(event: int, callback: Callable[..., None], codes: Collection[CodeT
             yield
         finally:
             monitoring.free_tool_id(_TOOL)
-
-
-_MOST_NAMED_LINES, _MOST_SEARCHED_NODES = 2, 200
 
 
 def own_line(statement: ast.stmt, file: str) -> Place | None:
