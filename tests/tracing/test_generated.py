@@ -13,7 +13,7 @@ from toddle.engines.compiled.subroutines import is_large
 from toddle.lanes.llvm import lowering
 from toddle.tracing.errors import Untraceable
 
-pytestmark = pytest.mark.usefixtures("no_cache")
+pytestmark = [pytest.mark.usefixtures("no_cache"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 AGREEING = {
     "a table of zeros of both signs": "x = math.copysign(1, [0.0, -0.0, *[0.0] * 6][a])",
@@ -52,8 +52,6 @@ REFUSED = {
     "an iterator in a list": "b = [zip([1, a], [2, 3])]; x = len(list(b[0])) + len(list(b[0]))",
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
 
 def source_of(step):
     return Generated(("uint8", "int16"), "", step).source
@@ -81,7 +79,6 @@ def test_items_that_python_makes_one_at_a_time_are_refused_where_that_matters(na
 
 
 def test_the_oracle_sees_wrong_machine_code(monkeypatch):
-    monkeypatch.setenv("TODDLE_CACHE", "off")
     monkeypatch.setitem(lowering._BY_SIGN, "right_shift", ("lshr", "lshr"))
     with pytest.raises(AssertionError, match="wrong value: reward"):
         check(source_of("x = float(V(-a) >> 1)"))
