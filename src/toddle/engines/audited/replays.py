@@ -133,10 +133,8 @@ class Replays:
             begin_draws(number)
             lines.clear()
             observation, reward, terminated, truncated, info = traced.env.step(action)
-            result, ran = (
-                StepResult(np.asarray(reward, float).item(), bool(terminated), bool(truncated)),
-                frozenset(lines),
-            )
+            ran = frozenset(lines)
+            result = StepResult(np.asarray(reward, float).item(), bool(terminated), bool(truncated))
             yield (moment := Moment([], self._seen(observation), numbers.ravel(), result, dict(info), ran))
 
     def _reset(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats, Integers, Keys
-from toddle.engines.compiled.subroutines import Interface
+from toddle.engines.compiled.subroutines import places_in_table
 from toddle.lanes.llvm.layout import Layout, Tables
 from toddle.lanes.llvm.machine import compile_subroutine, register_floats
 from toddle.lanes.program import Program
@@ -17,7 +17,6 @@ from toddle.tasks.dynamics import Dynamics, StepResult, seed_halves
 class Report(NamedTuple):
     """What the environments say of their episodes so far. Each array has a row for each environment."""
 
-    failed: np.ndarray
     event_words: Integers
     """`Dynamics.events` reads them."""
     metrics: Floats
@@ -34,7 +33,8 @@ class CompiledEnvironments:
         """An episode is truncated at `max_steps`, if the task has not ended it by then."""
         self._dynamics, self._max_steps = dynamics, max_steps
         self._state = Layout(tuple(dynamics.state_types))
-        self._tables = Tables(Interface.most_rows(dynamics), register_floats(), count)
+        self._places, row_count = places_in_table(dynamics)
+        self._tables = Tables(row_count, register_floats(), count)
         self._seeds, self._lengths = np.zeros(count, np.uint64), np.zeros(count, np.int32)
 
     def reset(self, seeds: ArrayLike, chosen: ArrayLike = True) -> None:
@@ -66,16 +66,16 @@ class CompiledEnvironments:
 
     def report(self) -> Report:
         results, words = np.column_stack(self._run(self._dynamics.finish)), self._dynamics.events.word_count
-        return Report(np.isnan(results[:, 0]), results[:, 1 : 1 + words].astype(np.int32), results[:, 1 + words :])
+        return Report(results[:, 1 : 1 + words].astype(np.int32), results[:, 1 + words :])
 
     def _run(self, program: Program, inputs: Sequence[Any] = (), chosen: ArrayLike = True) -> list[np.ndarray]:
         """The state stays in the tables, so it is among neither the inputs nor the outputs."""
-        tables, interface = self._tables, Interface.of(self._dynamics, program)
-        numbers = [*interface.inputs[interface.read :], interface.changing]
+        tables, places = self._tables, self._places[program]
+        numbers = [*places.inputs[places.read :], places.changing]
         for number, values in zip(numbers, [*inputs, chosen], strict=True):
-            tables.write(interface.layout, number, values)
-        tables.run(compile_subroutine(program, tables.width, interface).address)
-        return [tables.read(interface.layout, number) for number in interface.outputs[interface.written :]]
+            tables.write(places.layout, number, values)
+        tables.run(compile_subroutine(program, tables.width, places).address)
+        return [tables.read(places.layout, number) for number in places.outputs[places.written :]]
 
 
 def step_on_lanes(dynamics: Dynamics, states: Floats, actions: Floats) -> Floats:

@@ -26,54 +26,51 @@ def is_large(dynamics: Dynamics) -> bool:
     return dynamics.reset.size + dynamics.step.size > _MOST_INLINED_INSTRUCTIONS
 
 
+def places_in_table(dynamics: Dynamics) -> tuple[dict[Program, Places], int]:
+    """Return each program's places, and the rows of a table that serves them all.
+
+    A program's table holds the state, its other inputs, which lanes may change, and its other outputs.
+    """
+    state, places = dynamics.state_types, {}
+    for program in dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish:
+        read = len(state) * (program is not dynamics.reset)
+        written = len(state) * (program in (dynamics.reset, dynamics.step))
+        given = *state, *program.input_types[read:]
+        layout, changing = Layout((*given, BOOL, *program.output_types[written:])), len(given)
+        inputs = *range(read), *range(len(state), changing)
+        outputs = *range(written), *range(changing + 1, len(layout.types))
+        places[program] = Places(layout, read, written, inputs, changing, outputs)
+    return places, max(own.layout.row_count for own in places.values())
+
+
 class Subroutines:
     """Calls the task's programs for `EpisodePrograms`, whose only state is then a token that keeps calls in order."""
 
     def __init__(self, dynamics: Dynamics, vectors: Vectors, table: ir.Value, first_row: int) -> None:
-        self._dynamics, self._vectors = dynamics, vectors
+        self._vectors = vectors
         self._floats = offset(vectors.builder, table, first_row * vectors.width)
-        self.row_count = Interface.most_rows(dynamics)
+        self._places, self.row_count = places_in_table(dynamics)
         self.changing: ir.Value = vectors.constant(True, BOOL)
         """The lanes whose state the next call may change."""
 
     def __call__(self, program: Program, arguments: Sequence[Lane]) -> list[Lane]:
-        vectors, interface = self._vectors, Interface.of(self._dynamics, program)
-        table = Stored(interface.layout, vectors, self._floats)
+        vectors, places = self._vectors, self._places[program]
+        table = Stored(places.layout, vectors, self._floats)
 
         def write(operands: list[ir.Value]) -> list[ir.Value]:
-            code = compile_subroutine(program, vectors.width, interface)
+            code = compile_subroutine(program, vectors.width, places)
             link = vectors.builder.module.link(code)
-            table.store(interface.changing, self.changing)
-            for number, value in zip(interface.inputs[read:], operands[bool(read) :], strict=True):
+            table.store(places.changing, self.changing)
+            for number, value in zip(places.inputs[read:], operands[bool(read) :], strict=True):
                 table.store(number, value)
             address = vectors.builder.inttoptr(vectors.builder.load(link), _SIGNATURE.as_pointer())
             # A program that writes the state has no work when no lane may change.
             with vectors.builder.if_then(vectors.any(self.changing)) if written else nullcontext():
                 vectors.builder.call(address, [self._floats])
-            return token + [table.load(number) for number in interface.outputs[written:]]
+            return token + [table.load(number) for number in places.outputs[written:]]
 
-        read, written = interface.read, interface.written
+        read, written = places.read, places.written
         token = [vectors.constant(True, BOOL)] * bool(written)
         types = [BOOL] * len(token) + program.output_types[written:]
         given_types = [BOOL] * bool(read) + list(program.input_types[read:])
         return Handwritten(write, types)(*map(lane, arguments, given_types, strict=True))
-
-
-class Interface(Places):
-    """A program's table: the state, the program's other inputs, which lanes may change, and its other outputs."""
-
-    @classmethod
-    def of(cls, dynamics: Dynamics, program: Program) -> Interface:
-        size = len(dynamics.state_types)
-        read, written = size * (program is not dynamics.reset), size * (program in (dynamics.reset, dynamics.step))
-        given = *dynamics.state_types, *program.input_types[read:]
-        layout, changing = Layout((*given, BOOL, *program.output_types[written:])), len(given)
-        inputs = *range(read), *range(size, changing)
-        outputs = *range(written), *range(changing + 1, len(layout.types))
-        return cls(layout, read, written, inputs, changing, outputs)
-
-    @classmethod
-    def most_rows(cls, dynamics: Dynamics) -> int:
-        """Count the rows of a table that serves all of the task's programs."""
-        programs = dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish
-        return max(cls.of(dynamics, program).layout.row_count for program in programs)
