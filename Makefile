@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 INSTALL := $(UV) pip install --python $(BIN)/python --constraint constraints.txt
-BENCHMARKS ?= guess guess_seconds start ordinary audit robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
+BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
 # Without cached bytecode, every worker that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -40,10 +40,11 @@ $(BIN)/uv:
 	$(INSTALL) --editable ".[test]"
 	touch $@
 
-# gymnax asks for an older Gymnasium, which the benchmarks do not use through it.
+# gymnax asks for an older Gymnasium, which the benchmarks do not use through it. flappy-bird-gymnasium asks for pygame,
+# which would overwrite pygame-ce, and gym-trading-env for a web server and exchanges that its task does not use.
 .venv/bench-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[bench]"
-	$(INSTALL) --no-deps "gymnax>=1.1"
+	$(INSTALL) --no-deps "gymnax>=1.1" flappy-bird-gymnasium gym-trading-env
 	touch $@
 
 # The lowest versions that pyproject.toml allows. It cannot name MuJoCo's, and says why.

@@ -21,11 +21,11 @@ import numpy as np
 class Gymnax:
     """A gymnax environment as `reset(key)` and `step(key, state, raw_outputs)`."""
 
-    noisy = False
-
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, noisy: bool = False) -> None:
+        """The steps of a `noisy` one draw random numbers."""
         import gymnax
 
+        self.noisy = noisy
         self.env, self.params = gymnax.make(name.replace("CartPole-v0", "CartPole-v1"))
         self.space = self.env.action_space(self.params)
 
@@ -41,6 +41,7 @@ def play_episodes(task, layers, start_keys, max_steps, key):
     """Returns, shape (networks, episodes) as `start_keys` is, and each network's steps."""
 
     def act(layers, observation):
+        observation = observation.ravel()
         for weights, biases in layers[:-1]:
             observation = jnp.tanh(observation @ weights + biases)
         return observation @ layers[-1][0] + layers[-1][1]
