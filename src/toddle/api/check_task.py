@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from toddle.core.console import say
 from toddle.core.validation import parse
 from toddle.experiments import check
 from toddle.experiments.options import PlayOptions
@@ -20,6 +21,8 @@ def check_task(
     """
     chosen = parse(PlayOptions, {"max_steps": max_steps, "wrappers": wrappers})
     found = resolve_task(task, env_args, chosen.max_steps, wrappers=chosen.wrappers)
+    for note in found.notes:
+        say(note)
     if twin is None and not found.native:
         return list(check.check_compiling(found))
     if twin is None:

@@ -78,7 +78,7 @@ def _play(prepared: Prepared, store: Store) -> None:
         choices = [design.cells[cell].engine_choice for cell in group]
         for reason in dict.fromkeys(each.reason for each in choices if each.reason and not each.failed_audit):
             say(f"{stored.label}: {one_line(reason)}")
-        if task.independence_note:
-            say(f"{stored.label}: {task.independence_note}")
+        for note in filter(None, (*task.notes, task.independence_note)):
+            say(f"{stored.label}: {note}")
     with progress_bar("Studying", len(design.cells) * design.seeds + design.tuning_runs) as show:
         experiment.run(prepared, store, show)

@@ -178,7 +178,16 @@ def _described(space: Any) -> Space:
     )
 
 
+def texts(space: Any) -> list[str]:
+    """Return the names of the parts of a `Dict` that are text, such as an instruction in words."""
+    parts = space.spaces.items() if isinstance(space, spaces.Dict) else ()
+    return [name for name, part in parts if part.dtype is not None and np.dtype(part.dtype).kind == "U"]
+
+
 def describe_observations(space: Any) -> Space:
+    """Return the space as a network reads it, which is without any text beside its numbers."""
+    if (left_out := texts(space)) and len(left_out) < len(space.spaces):
+        space = spaces.Dict([(name, part) for name, part in space.spaces.items() if name not in left_out])
     try:
         return describe(space)
     except InputError as error:

@@ -188,8 +188,8 @@ def announce(task: Task, engine: Engine, seed: int) -> None:
         say(one_line(engine.reason))
     if description := task.spec.details.get("description"):
         say(str(description))
-    if task.independence_note:
-        say(task.independence_note)
+    for note in filter(None, (*task.notes, task.independence_note)):
+        say(note)
 
 
 def new_folder(command: str, name: str) -> Path:

@@ -19,7 +19,7 @@ from toddle.core.kinds import is_own_id
 from toddle.core.metric import RETURN, Metric
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.secrets import remember_secrets
-from toddle.core.spaces import describe_actions, describe_observations
+from toddle.core.spaces import describe_actions, describe_observations, texts
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.classic import TWINS
@@ -39,6 +39,7 @@ from toddle.tasks.loading.threshold import Threshold, own_threshold
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
 from toddle.tasks.trial.independence import with_independence
+from toddle.tasks.trial.last_actions import Path, small_values
 from toddle.tasks.trial.metrics import EpisodeTotal, with_metric_found
 
 
@@ -93,7 +94,14 @@ def resolve_task(
             played = replace(make_env, env_args=arguments, max_steps=spec.max_steps, shipment=shipment.using(env))
             spaces = describe_observations(env.observation_space), describe_actions(env.action_space)
             env = played.limited(env)
-            return _tried(with_metric_found(Task(spec, *spaces, played, native), env), env, opened.close)
+            constructed = small_values(env)
+            task = Task(spec, *spaces, played, native, notes=_text_notes(env.observation_space))
+            return _tried(with_metric_found(task, env), env, constructed, opened.close)
+
+
+def _text_notes(observations: gymnasium.Space) -> tuple[str, ...]:
+    note = 'Networks do not read the text "{}" in its observations. If it matters, turn it into numbers with --wrapper.'
+    return tuple(map(note.format, texts(observations)))
 
 
 def _episode_total(metric: str | None) -> list[Wrap]:
@@ -101,7 +109,7 @@ def _episode_total(metric: str | None) -> list[Wrap]:
     return [partial(EpisodeTotal, metric=Metric.named(metric))] if metric and Metric.named(metric).total else []
 
 
-def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
+def _tried(task: Task, env: gymnasium.Env, constructed: dict[Path, Any], close: Callable[[], None]) -> Task:
     """toddle's own environments are known to be independent. Any other has to show it."""
     if task.native:
         if task.spec.max_steps is None:
@@ -110,7 +118,7 @@ def _tried(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
         return task
     if is_own_id(task.spec.name) and not task.spec.is_wrapped:
         return replace(task, seed_bits=64)
-    return with_independence(task, env, close)
+    return with_independence(task, env, constructed, close)
 
 
 def reopen_task(

@@ -73,6 +73,8 @@ class Task:
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user that say where toddle plays the task otherwise than a plain loop would."""
     seed_bits: int = 31
     """The size of the seeds that `reset` is given. Many simulators take no more than a signed 32-bit integer."""
     single_use: bool = False

@@ -17,6 +17,7 @@ from toddle.cli import main
 from toddle.core.errors import InputError
 from toddle.core.wrapper_call import WrapperCall
 from toddle.experiments.options import GuessOptions
+from toddle.policy.inputs_outputs import flattener
 from toddle.report.command import command_line
 from toddle.tasks.resolve import resolve_task
 
@@ -151,11 +152,33 @@ class Briefed(gymnasium.Env):
         return {"place": 1, "mission": "go"}, 0.0, True, False, {}
 
 
+class Listed(Briefed):
+    observation_space = spaces.Dict({"place": spaces.Discrete(3), "mission": spaces.Sequence(spaces.Discrete(2))})
+
+
+def test_text_beside_numbers_is_left_out_and_that_is_said():
+    task = resolve_task(Briefed)
+    assert flattener(task.observation_space)(task.make_env().reset()[0]).tolist() == [1, 0, 0]
+    assert 'do not read the text "mission"' in task.notes[0]
+
+
+def test_an_entry_point_registers_its_namespace(tmp_path, monkeypatch):
+    (tmp_path / "plugged-1.dist-info").mkdir()
+    (tmp_path / "plugged-1.dist-info/METADATA").write_text("Name: plugged\nVersion: 1")
+    (tmp_path / "plugged-1.dist-info/entry_points.txt").write_text("[gymnasium.envs]\nPlugged = plugged:register")
+    register = "gymnasium.register('Plugged/Pole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', 1, False, 9)"
+    (tmp_path / "plugged.py").write_text(f"import gymnasium\ndef register(): {register}")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("Plugged/Pole-v0", "plugged:Plugged/Pole-v0"):
+        assert resolve_task(name).spec.max_steps == 9
+        del gymnasium.registry["Plugged/Pole-v0"]
+
+
 def test_the_wrapper_that_an_error_suggests_works():
     with pytest.raises(InputError, match="--wrapper") as refusal:
-        resolve_task(Briefed)
+        resolve_task(Listed)
     _, suggested = shlex.split(str(refusal.value).splitlines()[-1])
-    assert resolve_task(Briefed, wrappers=[suggested]).observation_space.size == 3
+    assert resolve_task(Listed, wrappers=[suggested]).observation_space.size == 3
 
 
 @pytest.mark.parametrize(("name", "module"), [("MiniGrid-Nowhere-v0", "minigrid"), ("Nowhere-v0", "my_package")])

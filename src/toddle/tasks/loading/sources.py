@@ -91,11 +91,13 @@ def _by_name(name: str, homes: Homes) -> TaskSource:
     if member.endswith(".py"):
         raise InputError(f"Say which class or function in the file makes the task, as in {name}:MyEnv.")
     if not home or home == "toddle":
+        _load_plugin(member)
         spec = _registered(member)
         return TaskSource(spec.id, spec, _fingerprint_of_id(spec))
     module, file, fingerprint = homes.load(home)
     if callable(maker := getattr(module, member, None)):
         return TaskSource(name, maker, fingerprint or fingerprint_of(maker, name), file)
+    _load_plugin(member)
     if _some_version_is_registered(member):
         spec = _registered(member)
         return TaskSource(name, spec, fingerprint or _fingerprint_of_id(spec), file)
@@ -106,6 +108,17 @@ def _by_name(name: str, homes: Homes) -> TaskSource:
     if nearest := get_close_matches(member, [*defined, *gymnasium.registry], n=1):
         hint = suggest(member, nearest)
     raise InputError(f'{home} neither defines nor registers "{member}". {hint}')
+
+
+def _load_plugin(name: str) -> None:
+    """Let an installed package register its namespace, if it has an entry point for that. Gymnasium no longer does."""
+    namespace, slash, _ = name.partition("/")
+    if slash and not any(spec.namespace == namespace for spec in gymnasium.registry.values()):
+        from importlib.metadata import entry_points
+
+        for plugin in entry_points(group="gymnasium.envs", name=namespace):
+            if callable(register := plugin.load()):
+                register()
 
 
 def _some_version_is_registered(name: str) -> bool:

@@ -30,7 +30,7 @@ _LATE_EPISODE = 1_000_000
 """Round, so that whatever happens in every tenth or every thousandth episode happens in this one."""
 _UNSEEDED_EPISODES = 8
 _SEEDS_TO_BE_SURE = 100
-_DEPTH = 3
+DEPTH = 3
 _MOST_ITEMS = 200
 """A larger list or dict is data, and is not searched."""
 _NUMBERS = (int, float, np.int32, np.int64, np.float32, np.float64)
@@ -154,7 +154,7 @@ def _attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
     """Yield each attribute under a name of its own. Instances and classes share names, so repeats are numbered."""
     times, seen = Counter[str](), dict[int, Any]()
     for start, owner in {id(owner): (start, owner) for layer in layers for start, owner in _owners(layer)}.values():
-        for keys, contents in walk(vars(owner), _contents, seen, _DEPTH):
+        for keys, contents in walk(vars(owner), contents_of, seen, DEPTH):
             assign = partial(setattr, owner) if isinstance(owner, type) and not keys else contents.__setitem__
             for key, value in list(entries(contents)):
                 if not str(key).startswith("__"):
@@ -174,7 +174,7 @@ def _owners(layer: gymnasium.Env) -> Iterator[tuple[tuple[str, ...], Any]]:
                 yield (), module
 
 
-def _contents(key: Any, value: Any) -> dict[Any, Any] | list[Any] | None:
+def contents_of(key: Any, value: Any) -> dict[Any, Any] | list[Any] | None:
     """Return what an object holds, without running any of its code, or None if it is not worth searching."""
     contents = value if type(value) in (dict, list) else None
     if contents is None and not issubclass(type(value), type | ModuleType | FunctionType | gymnasium.Env):

@@ -92,7 +92,7 @@ class Trial:
         if not isinstance(start, tuple | list) or len(start) != 2:
             raise _old_interface("The environment's reset does not return two values")
         yield Step(self._flat(start[0]), 0.0)
-        for action in self._actions(actions_number):
+        for action in self.actions(actions_number):
             began = time.perf_counter()
             step: Any = env.step(action)
             self._step_seconds += time.perf_counter() - began
@@ -129,7 +129,7 @@ class Trial:
             if count > LONGEST_UNLIMITED_EPISODE:
                 raise endless(self.task.spec.name)
 
-    def _actions(self, number: int) -> Iterator[Any]:
+    def actions(self, number: int) -> Iterator[Any]:
         """Yield random actions. Odd episodes hold each for a while, as networks do, which reaches other states."""
         space, random = self.task.action_space, np.random.default_rng(number)
         while True:

@@ -21,6 +21,7 @@ from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial import carried_state
 from toddle.tasks.trial.carried_state import generator_states
 from toddle.tasks.trial.episodes import Recordings, Trial
+from toddle.tasks.trial.last_actions import Path, with_last_actions_forgotten
 
 DECLARATION = "toddle_independence"
 """With this attribute an environment asks for more care than the trial would give it."""
@@ -33,14 +34,18 @@ _CONSEQUENCES = {
 }
 
 
-def with_independence(task: Task, env: gymnasium.Env, close: Callable[[], None]) -> Task:
-    """Return the task with what the trial finds. Only `env` is open, and `close` is called before another is made."""
+def with_independence(task: Task, env: gymnasium.Env, constructed: dict[Path, Any], close: Callable[[], None]) -> Task:
+    """Return the task with what the trial finds. Only `env` is open, and `close` is called before another is made.
+
+    `constructed` holds the `small_values` that `env` had before it was first played.
+    """
     trial = Trial(task)
     trial.check_interface(env)
     refuse_normalizers(env)
     declared, single_use = _declared(env), _keeps_box2d_world(trial, env)
     if declared is Independence.NONE:
         return _limited(replace(task, pace=trial.pace), declared, f"its {DECLARATION} says so")
+    task, env = with_last_actions_forgotten(trial, env, constructed)
     recordings = Recordings(trial, env, only_starts=single_use)
     cause = _carried_state(trial, env, recordings, single_use)
     close()
