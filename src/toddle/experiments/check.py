@@ -26,7 +26,7 @@ from toddle.policy.priors import Guesses
 from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
-from toddle.tracing.episodes.pool import POOL_SIZE
+from toddle.tracing import POOL_SIZE
 
 _STEPS = 2000
 _TOLERANCE = 1e-4

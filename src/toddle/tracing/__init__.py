@@ -6,3 +6,6 @@ other call, such as one that reaches a file or a clock, is a reason to play the 
 
 `environment.py` is the way in. Each folder builds on those before it: paths, known, objects, language, episodes.
 """
+
+POOL_SIZE = 8192
+"""The real resets that take the place of a `reset` that cannot be traced. It is here to be read without the tracer."""

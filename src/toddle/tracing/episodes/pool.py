@@ -11,6 +11,7 @@ import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.operations import INT32
+from toddle.tracing import POOL_SIZE
 from toddle.tracing.episodes.real import copied_now, reset_for_pool
 from toddle.tracing.episodes.seeding import FreshDraws
 from toddle.tracing.episodes.state import Misfit, Packing, inputs_of, objects_in
@@ -23,7 +24,6 @@ from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, Location, real_value
 from toddle.tracing.paths.merging import read_table
 from toddle.tracing.paths.values import LOST, Entries, is_number, kinds_of
 
-POOL_SIZE = 8192
 _SURVEYED = 24
 _MOST_ATTEMPTS = 8
 _MOST_NUMBERS = 1000
