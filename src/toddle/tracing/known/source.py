@@ -35,7 +35,7 @@ def is_interpreted(function: Any) -> bool:
 def method_of(value: Any, name: str) -> FunctionType | None:
     """Return the special method of the value's class, if that is Python for the interpreter to run."""
     method: Any = getattr(type(value), name, None)
-    own = type(value).__module__.startswith("toddle.tracing")
+    own = type(value).__module__.startswith("toddle.tracing") and not hasattr(type(value), "imitates")
     return method if not own and is_interpreted(method) and not method.__code__.co_filename.startswith("<") else None
 
 

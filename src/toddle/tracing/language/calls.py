@@ -19,6 +19,7 @@ from gymnasium.wrappers import PassiveEnvChecker
 
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import generators, library, sums
+from toddle.tracing.known.attributes import has_own, read_own, write_own
 from toddle.tracing.language import stand_ins
 from toddle.tracing.objects import attributes, copies, iteration, numbers, numpy_calls, operators, tables
 from toddle.tracing.objects.containers import length_of
@@ -112,6 +113,10 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     getattr: attributes.attribute_or_default,
     hasattr: lambda trace, owner, name: number_of(~is_absent(attributes.read_attribute(trace, owner, name)), bool),
     setattr: attributes.write_attribute,
+    vars: lambda trace, owner: attributes.attribute_or_default(trace, owner, "__dict__"),
+    has_own: stand_ins.has_own,
+    read_own: stand_ins.read_own,
+    write_own: stand_ins.write_own,
     callable: lambda trace, value: type(value := trace.one(value)) is attributes.Method or callable(value),
     print: stand_ins.print_nothing,
     typing.cast: lambda trace, _, value: value,

@@ -11,13 +11,15 @@ import numpy as np
 
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
+from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.objects import iteration, numpy_calls, tables
+from toddle.tracing.objects.attributes import own_location
 from toddle.tracing.objects.containers import entries_of, length_of, updated, write_item
 from toddle.tracing.objects.lists import fixed_values, new_list
 from toddle.tracing.objects.plain import attempt, is_constant, is_plain, plain, run
 from toddle.tracing.objects.tables import Rows
 from toddle.tracing.paths.heap import MAPPINGS
-from toddle.tracing.paths.trace import Trace
+from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
     SEED,
@@ -27,6 +29,7 @@ from toddle.tracing.paths.values import (
     Marker,
     Symbol,
     is_tuple,
+    number_of,
     type_name,
 )
 
@@ -56,7 +59,21 @@ def type_of(trace: Trace, value: Any) -> type:
         or (type(value) is Symbol and len(value.kinds) > 1)
     ):
         raise Untraceable(f"it asks for the type of {type_name(value)}, which has no one type")
-    return next(iter(value.kinds)) if type(value) is Symbol else getattr(type(value), "stands_for", type(value))
+    if type(value) is Symbol:
+        return next(iter(value.kinds))
+    return getattr(type(value), "stands_for", getattr(type(value), "imitates", type(value)))
+
+
+def has_own(trace: Trace, instance: Any, name: Any) -> Any:
+    return number_of(~is_absent(trace.read(*own_location(trace, instance, name))), bool)
+
+
+def read_own(trace: Trace, instance: Any, name: Any) -> Any:
+    return trace.present(stand_in_for(trace.read(*own_location(trace, instance, name))), "a key was missing")
+
+
+def write_own(trace: Trace, instance: Any, name: Any, value: Any) -> None:
+    trace.write(*own_location(trace, instance, name), value)
 
 
 def new_dict(kind: type, trace: Trace, source: Any = (), **keywords: Any) -> dict[Any, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.known.attributes import OwnAttributes
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.known.source import is_interpreted, method_of
 from toddle.tracing.objects import simulations, tables
@@ -16,7 +17,7 @@ from toddle.tracing.objects.arrays import merged_arrays
 from toddle.tracing.objects.containers import or_default
 from toddle.tracing.objects.indexing import write_part
 from toddle.tracing.objects.plain import is_constant, is_pandas, run
-from toddle.tracing.paths.heap import HEAP_TYPE, MAPPINGS, SEQUENCES
+from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, MAPPINGS, SEQUENCES
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import ABSENT, TEXT, Choice, Marker, Symbol, is_tuple, type_name
 
@@ -47,6 +48,8 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return _of_array(trace, owner, name)
     owner = stand_in_for(trace.one(owner))
     kind = type(owner)
+    if name == "__dict__" and isinstance(owner, ModuleType | type):
+        raise Untraceable("it reaches into the attributes of a class or a module")
     if kind is ModuleType:
         found = read_variable(trace, vars(owner), name)
         return getattr(owner, name, ABSENT) if found is ABSENT else found
@@ -117,8 +120,10 @@ def _of_instance(trace: Trace, instance: Any, name: str) -> Any:
     kind = type(instance)
     if name == "__class__":
         return kind
-    if method_of(instance, "__getattribute__") or name == "__dict__":
+    if method_of(instance, "__getattribute__"):
         raise Untraceable(f"it reaches into the attributes of {type_name(instance)}")
+    if name == "__dict__":
+        return trace.call(OwnAttributes, instance) if hasattr(instance, name) else ABSENT
     inherited = _inherited(trace, kind.__mro__, name)
     if type(inherited) is MemberDescriptorType and kind.__flags__ & HEAP_TYPE:
         return stand_in_for(trace.read(instance, name))
@@ -128,12 +133,24 @@ def _of_instance(trace: Trace, instance: Any, name: str) -> Any:
     if inherited is ABSENT and not method_of(instance, "__getattr__"):
         if own is ABSENT and hasattr(kind, "stands_for"):
             raise Untraceable(f"it uses a random generator's {name}")
+        if own is ABSENT and hasattr(getattr(kind, "imitates", None), name):
+            raise Untraceable(f"it uses {name} of {type_name(instance)}")
         return own
     if not trace.settle(is_absent(own), 2):
         return trace.present(own, "")
     if inherited is ABSENT:
         return trace.call(method_of(instance, "__getattr__"), instance, name)
     return _bound(trace, inherited, instance)
+
+
+def own_location(trace: Trace, instance: Any, name: Any) -> tuple[Any, str]:
+    """Return the owner and the name under which `vars(instance)[name]` is in the heap."""
+    instance, name = trace.one(instance), trace.one(name)
+    if type(name) is not str:
+        raise Untraceable("an attribute's name depends on the state")
+    if name == CONTENTS or hasattr(type(getattr(type(instance), name, None)), "__set__"):
+        raise Untraceable(f"it reaches past the property {name} into the attributes of {type_name(instance)}")
+    return instance, name
 
 
 def _of_array(trace: Trace, value: Any, name: str) -> Any:
