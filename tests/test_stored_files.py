@@ -53,7 +53,7 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     samples = shutil.copytree(SAMPLES.with_name(f"version-{version}"), tmp_path / "mes expériences")
@@ -64,7 +64,26 @@ def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "study": {"seeds": 3}}[name]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
     record = json.loads((samples / name / "run.json").read_text())
-    assert (record["version"], record["first_version"]) == (4, version)
+    assert (record["version"], record["first_version"]) == (5, version)
+
+
+def test_a_newer_state_of_an_older_run_opens_with_its_champion(tmp_path):
+    """A run that was being extended holds a second record and a second policy, each with its own version."""
+    folder = shutil.copytree(SAMPLES.with_name("version-4") / "guess", tmp_path / "guess")
+    record, policy = (json.loads((folder / name).read_text()) for name in ("run.json", "policy.json"))
+    del record["checksum"], policy["checksum"]
+    policy["genome"][0] = 7.0
+    np.savez(folder / "data" / "policy-000000.npz", json=np.frombuffer(json.dumps(policy).encode(), np.uint8))
+    newer = record | {"arrays": record["arrays"] | {"policy": 0}}
+    (folder / "run.json").write_text(json.dumps(record | {"successors": [newer]}))
+    assert toddle.load_run(folder).policy.genome[0] == 7
+
+
+def test_a_stored_masked_policy_still_needs_its_mask():
+    policy = toddle.Policy.load(SAMPLES.with_name("version-5") / "masked.json")
+    assert [policy.act([0], mask) for mask in ([1, 1, 1], [1, 1, 0], [0, 1, 0])] == [2, 0, 1]
+    with pytest.raises(InputError, match="needs the task's mask"):
+        policy.act([0])
 
 
 def test_a_stored_seed_still_means_the_same_networks_and_starts(samples):

@@ -124,7 +124,7 @@ def test_a_file_as_windows_saves_it(stored):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3.*Upgrade"),
+        ({"version": 4}, "version 4.*Upgrade"),
         ({"format": "other"}, "not a toddle-policy"),
         ({"genome": [1.0]}, "genome has 1 numbers"),
         ({"genome": [1, 2, 3, float("nan")]}, "genome.3"),

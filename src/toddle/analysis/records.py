@@ -135,6 +135,7 @@ class AuditSummary(TypedDict):
 class TaskSummary(TypedDict):
     task: str
     wrappers: NotRequired[list[str]]
+    mask: NotRequired[bool]
     metric: NotRequired[str | None]
     """What took the return's place in every score."""
     metric_of: NotRequired[Literal["last step", "episode"] | None]

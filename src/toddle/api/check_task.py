@@ -12,15 +12,20 @@ from toddle.tasks.resolve import resolve_task
 
 
 def check_task(
-    task: Any, twin: Any = None, env_args: Mapping[str, Any] | None = None, max_steps: Any = None, wrappers: Any = None
+    task: Any,
+    twin: Any = None,
+    env_args: Mapping[str, Any] | None = None,
+    max_steps: Any = None,
+    wrappers: Any = None,
+    mask: bool = False,
 ) -> list[check.Check]:
     """Say whether an ordinary environment compiles, or test a native task.
 
     A native task is also compared with `twin`, a Gymnasium environment that it should equal. The five classic tasks
     are their own twins. `env_args` and `max_steps` go to both.
     """
-    chosen = parse(PlayOptions, {"max_steps": max_steps, "wrappers": wrappers})
-    found = resolve_task(task, env_args, chosen.max_steps, wrappers=chosen.wrappers)
+    chosen = parse(PlayOptions, {"max_steps": max_steps, "wrappers": wrappers, "mask": mask})
+    found = resolve_task(task, env_args, chosen.max_steps, wrappers=chosen.wrappers, mask=chosen.mask)
     for note in found.notes:
         say(note)
     if twin is None and not found.native:

@@ -56,6 +56,7 @@ class ReplayOptions(TakesWrappers):
     task: Any = option(None, "The policy's task again, if it is code or a robot's file, or another that it fits.")
     env_args: Assignments = PlayOptions.model_fields["env_args"]  # type: ignore[assignment]
     wrappers: Wrappers = PlayOptions.model_fields["wrappers"]  # type: ignore[assignment]
+    mask: bool = EvalOptions.model_fields["mask"]  # type: ignore[assignment]
     force: Force = False
 
 
@@ -79,11 +80,13 @@ def replay(
     check_replaceable(Path(out), chosen.force)
     name = fspath(policy) if isinstance(policy, str | PathLike) else "POLICY"
     unchanged, wrappers = task is None and not chosen.env_args and not chosen.wrappers, chosen.wrappers
-    played = policy.task if isinstance(policy, Run) and unchanged else None
+    mask = chosen.model_dump(include={"mask"}, exclude_unset=True)
+    played = policy.task if isinstance(policy, Run) and unchanged and not mask else None
     command = shlex.join(["toddle", "replay", name, "--out", fspath(out)])
     if isinstance(policy, Run):
         task, wrappers = policy.task_source if task is None else task, wrappers or _wrappers_given_to(policy)
-    played = played or task_for(player, PlayOptions(task=task, env_args=chosen.env_args, wrappers=wrappers), command)
+    asked = PlayOptions(task=task, env_args=chosen.env_args, wrappers=wrappers, **mask)
+    played = played or task_for(player, asked, command)
     seed = draw_seed() if chosen.seed is None else chosen.seed
     with signs_of_life("Filming"):
         episode = roll_out(played, player, seed, film=True, film_bytes=_FILM_BYTES)

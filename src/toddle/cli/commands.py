@@ -183,7 +183,7 @@ def check_task_command() -> Command:
     from toddle.api.check_task import check_task
     from toddle.experiments.options import PlayOptions
 
-    @with_flags(PlayOptions, only=["env_args", "wrappers", "max_steps"])
+    @with_flags(PlayOptions, only=["env_args", "wrappers", "mask", "max_steps"])
     def command(task: TaskArgument, twin: TwinFlag = None, as_json: JsonFlag = False, **options: Any) -> None:
         checks = aside(lambda: check_task(task, twin, **options))
         marks = {True: "ok", False: "FAILED", None: "skipped"}

@@ -49,7 +49,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind: Any
     if field.annotation is bool:
         kind, metavar, flag = bool, None, f"{flag}/--no-{flag[2:]}"
-        text += f" Default: {'on' if field.default else 'off'}."
+        text += "" if "Default" in text else f" Default: {'on' if field.default else 'off'}."
     elif get_origin(field.annotation) is dict:
         kind, metavar = list[str], "KEY=VALUE"
     elif get_origin(field.annotation) is list:

@@ -36,6 +36,11 @@ def _not_adaptive(options: Data) -> Data:
     return options | {"settings": options["settings"] | {"adaptive": False}}
 
 
+def _run_from_version_4(run: Data) -> Data:
+    """Version 5 only adds keys. A run's newer states carry their own version numbers."""
+    return run | {"successors": list(map(migrated, run.get("successors", [])))}
+
+
 def _unchanged(data: Data) -> Data:
     """The next version only adds to the format."""
     return data
@@ -45,7 +50,9 @@ _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 1): _run_from_version_1,
     ("toddle-run", 2): _run_from_version_2,
     ("toddle-run", 3): _unchanged,
+    ("toddle-run", 4): _run_from_version_4,
     ("toddle-policy", 1): _unchanged,
+    ("toddle-policy", 2): _unchanged,
 }
 """For each format and version, the function that turns its data into that of the next version."""
 

@@ -21,6 +21,8 @@ class TaskSpec(Model):
     wrappers: Wrappers = []
     metric: MetricName | None = None
     """What judges an episode in place of its return. `threshold` is then a value of this."""
+    mask: bool = False
+    """Whether policies take only the actions that the task's action mask allows."""
     max_steps: Annotated[Count, Field(ge=1, le=MAX_STEPS)] | None = None
     """The step limit, which is None only for a task that ends its own episodes."""
     threshold: float | None = None
@@ -61,7 +63,7 @@ class TaskSpec(Model):
     @property
     def is_wrapped(self) -> bool:
         """Whether the environment lies in wrappers that its name does not tell of."""
-        return bool(self.wrappers or (self.judged_by and self.judged_by.total))
+        return bool(self.wrappers or self.mask or (self.judged_by and self.judged_by.total))
 
     @property
     def label(self) -> str:

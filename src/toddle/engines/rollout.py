@@ -102,6 +102,7 @@ def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], Non
     observation, info = env.reset(seed=seed)
     ended = False
     while True:
+        observation, mask = observation if policy.task.mask else (observation, None)
         observations.append(np.array(flatten(observation), np.float32))
         infos.append(deepcopy(info))
         failed = not np.isfinite(observations[-1]).all() or not np.isfinite(rewards[-1:]).all()
@@ -111,7 +112,7 @@ def _play(env: gymnasium.Env, policy: Policy, seed: int, shoot: Callable[[], Non
         if ended or len(actions) == MOST_STEPS:
             break
         try:
-            action = policy.act(observation)
+            action = policy.act(observation, mask)
         except InputError:
             failed = True
             break

@@ -12,8 +12,7 @@ from toddle.analysis.scores import METRIC, network_scores
 from toddle.core.arrays import Arrays, Floats
 from toddle.core.errors import InputError
 from toddle.core.files import plain
-from toddle.core.validation import parse
-from toddle.policy.policy import Policy, StoredPolicy
+from toddle.policy.policy import Policy
 from toddle.runs.folder import read_arrays
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.map_elites import MeasureGrid
@@ -82,7 +81,7 @@ class Archive:
         try:
             if (version := int(arrays["version"])) > _VERSION:
                 raise InputError(f"{where} is map version {version}; this toddle reads up to {_VERSION}. Upgrade it.")
-            champion = Policy.from_stored(parse(StoredPolicy, json.loads(arrays["champion"].tobytes()), where))
+            champion = Policy.from_json(arrays["champion"].tobytes(), where)
             archive = cls(arrays, champion)
             numbers = np.column_stack([archive.genomes, archive.returns, archive.grid.shares(archive.measures)])
         except InputError:

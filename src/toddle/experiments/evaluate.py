@@ -22,18 +22,21 @@ from toddle.tasks.task import Task
 def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
     """Return the policy's own task with its stored terms, or another that the user names and it fits."""
     stored = policy.task
+    mask = options.mask if "mask" in options.model_fields_set else stored.mask
+    policy.check_masked(mask)
     if options.task is None or names_same_task(options.task, stored):
         metric = None if options.metric == RETURN else options.metric or stored.metric
         spec = stored.changed(max_steps=options.max_steps or stored.max_steps, metric=metric)
         rewrapped = options.wrappers and not same_wrappers(stored, options.wrappers)
         if spec != stored or rewrapped or changed_arguments(stored, options.env_args):
             spec = spec.changed(threshold=None)
-        task = remake_task(spec, options.task, options.env_args, command, options.wrappers)
+        task = remake_task(spec.changed(mask=mask), options.task, options.env_args, command, options.wrappers)
         task = task.with_spec(threshold=spec.threshold)
         if stored.identity not in (stored.identity.bare, task.spec.identity):
             say(f"The policy's own task is {stored.name}, which may differ from {task.spec.name}.")
     else:
-        task = resolve_task(options.task, options.env_args, options.max_steps, None, options.wrappers, options.metric)
+        terms = options.env_args, options.max_steps, None, options.wrappers, options.metric, mask
+        task = resolve_task(options.task, *terms)
     return fitted(task, policy)
 
 

@@ -18,7 +18,6 @@ from toddle.engines.base import Batch, Plan
 from toddle.experiments.champion import ExtraEpisodes, best_finalist, play_until_decided, shared_keys
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
-from toddle.policy.architecture import Architecture
 from toddle.policy.inputs_outputs import decoder
 from toddle.policy.scaling import Moments
 from toddle.tasks.task import Task
@@ -63,19 +62,15 @@ _SCALING_EPISODES = 20
 _SATURATING = 10.0  # For this, tanh gives exactly 1 in float32.
 
 
-def _blind(task: Task, stochastic: bool) -> Architecture:
-    return Architecture(inputs=task.observation_space.size, outputs=task.action_space.size, stochastic=stochastic)
-
-
 def _random_actions(task: Task, seed: int, episodes: int) -> Batch:
-    network = _blind(task, stochastic=True)
+    network = task.architecture(stochastic=True)
     genomes = np.zeros((1, network.size), np.float32)
     return Batch(network, genomes, shared_keys(seed, Stream.BASELINE, 1), episodes)
 
 
 def prepare_baselines(setup: Setup[GuessOptions]) -> None:
     """Compile and launch now what the baselines will need."""
-    random, network = _random_actions(setup.task, setup.seed, 1), _blind(setup.task, stochastic=False)
+    random, network = _random_actions(setup.task, setup.seed, 1), setup.task.architecture()
     for batch in (random, replace(random, architecture=network), replace(random, real=True)):
         setup.engine.prepare(batch)
 
@@ -106,7 +101,7 @@ def play_baselines(
     """Return the fresh returns of `random` actions and of the best `constant` one, and that `constant_action`."""
     task, episodes, checks = setup.task, setup.final_episodes, Checks.of(setup)
     random, _ = yield from play_until_decided(replace(_random_actions(task, seed, episodes), real=True), claim, extra)
-    network, outputs = _blind(task, stochastic=False), constant_outputs(task.action_space)[: checks.constants]
+    network, outputs = task.architecture(), constant_outputs(task.action_space)[: checks.constants]
     genomes = np.zeros((len(outputs), network.size), np.float32)
     genomes[:, network.layers[-1].biases] = outputs
     best = yield from best_finalist(network, genomes, None, seed, checks.constant_episodes)

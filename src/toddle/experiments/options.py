@@ -98,6 +98,7 @@ class PlayOptions(TakesWrappers):
         "Judge by this entry of the last step's info, such as is_success, in place of the return. "
         "any:NAME, sum:NAME and mean:NAME are of the whole episode, and -NAME is for lower is better.",
     )
+    mask: bool = option(False, 'Take only the actions that the task\'s action_masks() or info["action_mask"] allows.')
     max_steps: Annotated[Count, Field(ge=1, le=limits.MAX_STEPS)] | None = option(
         None, "Steps after which an episode ends. Default: the task's own limit."
     )
@@ -109,6 +110,7 @@ class PlayOptions(TakesWrappers):
 
 
 class EvalOptions(PlayOptions):
+    mask: bool = option(False, "Take only the actions that the task's mask allows. Default: as the policy was made.")
     episodes: Episodes | None = option(None, "Fresh episodes to play. Default: 1000 on native tasks, else 100.")
 
 

@@ -116,11 +116,12 @@ def _steps(task: Task, env: gymnasium.Env, episode: int) -> Iterator[Floats]:
         return np.where(np.isfinite(values), values, _NOT_FINITE)
 
     seed_globals(episode)
-    yield row(env.reset(seed=episode)[0], 0, 0, 0)
+    observation = env.reset(seed=episode)[0]
+    yield row(observation, 0, 0, 0)
     for step in count():
         key = derive(episode, step // _HELD_STEPS if episode % 2 else step)
         outputs = 4 * unit_interval(derive(key, np.arange(space.size))) - 2
-        action = one_by_one(space, decode(outputs[None].astype(np.float32)))[0]
+        action = one_by_one(space, decode(task.only_allowed(outputs[None].astype(np.float32), flatten(observation))))[0]
         observation, reward, terminated, truncated, info = env.step(action)
         ended = bool(terminated or truncated)
         yield row(observation, reward, info.get(metric.name, 0) if metric and ended else 0, ended)

@@ -19,7 +19,6 @@ from toddle.core.limits import MAX_WORKERS
 from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.task_spec import TaskSpec
-from toddle.core.validation import parse
 from toddle.engines.base import AuditFailure, Batch, Engine
 from toddle.engines.choose import open_engine
 from toddle.experiments.costs import Costs
@@ -104,7 +103,7 @@ class Setup[Options: SearchOptions = SearchOptions]:
 
 def task_summary(spec: TaskSpec) -> TaskSummary:
     span = spec.judged_by.span if spec.judged_by else None
-    return TaskSummary(task=spec.name, wrappers=list(spec.wrappers), metric=spec.metric, metric_of=span)
+    return TaskSummary(task=spec.name, wrappers=list(spec.wrappers), mask=spec.mask, metric=spec.metric, metric_of=span)
 
 
 def audit_summary(audit: AuditResult | None) -> AuditSummary | None:
@@ -120,7 +119,7 @@ def architecture_for(task: Task, options: SearchOptions) -> Architecture:
             f"--mirror needs a task that declares its symmetry, as the biped's do. {task.spec.name} does not."
         )
     chosen = options.model_dump(include=set(Architecture.model_fields)) | {"mirror": mirror}
-    return parse(Architecture, {"inputs": task.observation_space.size, "outputs": task.action_space.size, **chosen})
+    return task.architecture(**chosen)
 
 
 def settle[Options: SearchOptions](
@@ -150,9 +149,8 @@ def prepared[Options: SearchOptions](options: Options) -> Iterator[Setup[Options
     """Find the task and open its engine."""
     if options.out:
         check_unused(options.out)
-    task = resolve_task(
-        options.task, options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric
-    )
+    terms = options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric, options.mask
+    task = resolve_task(options.task, *terms)
     # An engine may hold the only environment that can be open, so these come first.
     reference = record_reference(task) if options.out else None
     with on_engine(options, task) as setup:

@@ -11,7 +11,7 @@ onnx = require("onnx", "onnx")
 
 _OPSET, _IR_VERSION = 17, 8
 """The versions of ONNX 1.12, which runtimes since 2022 read."""
-FLOAT, INTEGER = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+FLOAT, INTEGER, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "linear": "Identity"}
 
 
@@ -111,6 +111,11 @@ def _through_layers(graph: OnnxGraph, blueprint: Blueprint, signal: str) -> tupl
 
 def _decode(graph: OnnxGraph, blueprint: Blueprint, raw: str) -> str:
     space, kind = blueprint.policy.action_space, INTEGER
+    if blueprint.policy.task.mask:
+        # An allowed output beats the forbidden ones even if it is not finite.
+        least = np.finfo(np.float32).min
+        finite = graph("Where", graph("Greater", raw, least), raw, least)
+        raw = graph("Where", graph.input("mask", BOOL, space.size), finite, -np.inf)
     if space.kind == "choices":
         chosen = [
             graph("Add", graph("ArgMax", graph.columns(raw, first, first + count), axis=1), lowest)

@@ -45,6 +45,7 @@ def _render(language: str, blueprint: Blueprint, suffix: str, **names: str) -> s
         blueprint=blueprint,
         network=network,
         space=space,
+        masked=blueprint.policy.task.mask,
         actions=math.prod(space.shape),
         widest=max(max(layer.fan_in, layer.units) for layer in network.layers),
         tables=blueprint.tables(),

@@ -11,12 +11,14 @@ from pydantic import Field, model_validator
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.files import plain
+from toddle.core.migrations import migrated
 from toddle.core.outputs import check_replaceable, renew_output, write_output
 from toddle.core.spaces import ActionSpace, Space
 from toddle.core.task_spec import TaskSpec
-from toddle.core.validation import Model, read_stored
+from toddle.core.validation import Model, parse, read_stored
 from toddle.policy.architecture import Architecture
 from toddle.policy.inputs_outputs import decoder, flattener, one_by_one, perturb
+from toddle.policy.masks import flat_mask, maskable, only_allowed
 from toddle.policy.network import Networks
 from toddle.policy.scaling import Scaling
 
@@ -32,7 +34,7 @@ class StoredScaling(Model):
 
 class StoredPolicy(Model):
     format: Literal["toddle-policy"] = "toddle-policy"
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     task: TaskSpec
     architecture: Architecture
     observation_space: Space
@@ -43,6 +45,8 @@ class StoredPolicy(Model):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         network = self.architecture
+        if self.task.mask and self.action_space.kind != "choices":
+            raise ValueError("task.mask needs an action_space of choices")
         sizes = {
             "genome": (len(self.genome), network.size),
             "observation_space": (self.observation_space.size, network.inputs),
@@ -87,7 +91,14 @@ class Policy:
         if seed is not None:
             self._random = np.random.default_rng(seed)
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """Return an action. With a `mask` it is an allowed one, and a policy that was made with masks needs one."""
+        if mask is None and self.task.mask:
+            raise InputError(
+                "This policy was made with --mask, so each action needs the task's mask: "
+                'act(observation, info["action_mask"]), or act(observation, env.action_masks()).'
+            )
+        allowed = None if mask is None else flat_mask(mask, maskable(self.action_space).counts)
         try:
             flat = np.asarray(self._flatten(observation), np.float32).reshape(1, self.architecture.inputs)
         except (ValueError, TypeError, LookupError, AssertionError) as error:
@@ -97,7 +108,14 @@ class Policy:
             raise InputError(f"The policy has no action for {observation!r:.80}: its outputs are not finite.")
         if self.architecture.stochastic:
             raw = perturb(self.action_space, raw, self._random.uniform(2.0**-53, 1, raw.shape))
+        if allowed is not None:
+            raw = only_allowed(raw, allowed)
         return one_by_one(self.action_space, self._decode(raw))[0]
+
+    def check_masked(self, masked: bool) -> None:
+        """Refuse to play without masks, if the policy was made with them."""
+        if self.task.mask and not masked:
+            raise InputError("The policy was made with --mask, and cannot be played without masks. Give --mask.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For worker processes and `copy`. The copy starts a new episode.
@@ -133,6 +151,11 @@ class Policy:
     def load(cls, path: str | PathLike[str]) -> Policy:
         """Read a `policy.json`, or the one in a run folder. No code is run."""
         return cls.from_stored(read_stored(Path(path, POLICY_FILE) if Path(path).is_dir() else path, StoredPolicy))
+
+    @classmethod
+    def from_json(cls, text: bytes, where: str = "") -> Policy:
+        """Read a policy of any version that another of toddle's files holds. `where` opens an error's message."""
+        return cls.from_stored(parse(StoredPolicy, migrated(json.loads(text)), where))
 
     @classmethod
     def from_stored(cls, file: StoredPolicy) -> Policy:

@@ -24,9 +24,9 @@ from toddle.core.files import checksum, plain, write_json
 from toddle.core.kinds import kind_of_hardware
 from toddle.core.outputs import remove_output
 from toddle.core.task_spec import TaskSpec
-from toddle.core.validation import Model, parse, read_stored
+from toddle.core.validation import Model, read_stored
 from toddle.policy.architecture import Architecture
-from toddle.policy.policy import POLICY_FILE, Policy, StoredPolicy
+from toddle.policy.policy import POLICY_FILE, Policy
 from toddle.runs.folder import DATA_FOLDER, abandon, claim, read_arrays, take_lock, write_arrays
 from toddle.runs.options import EngineChoice, RunOptions
 
@@ -48,8 +48,8 @@ class Record(Model):
     """`run.json`."""
 
     format: Literal["toddle-run"] = "toddle-run"
-    version: Literal[4] = 4
-    first_version: Literal[1, 2, 3, 4] = 4
+    version: Literal[5] = 5
+    first_version: Literal[1, 2, 3, 4, 5] = 5
     """The format in which the run began. It is kept when the run is resumed."""
     command: Literal["guess", "evolve", "study"]
     options: dict[str, JsonValue]
@@ -227,7 +227,7 @@ class Store:
         """The champion, once there is one. A finished guess or evolve run must have it."""
         expected = self.record.finished and self.record.command != "study"
         if self._policy is None and (waiting := self.get(_WAITING_POLICY)):
-            self._policy = Policy.from_stored(parse(StoredPolicy, json.loads(waiting["json"].tobytes())))
+            self._policy = Policy.from_json(waiting["json"].tobytes())
         if self._policy is None and self.folder and (expected or (self.folder / POLICY_FILE).exists()):
             self._policy = Policy.load(self.folder / POLICY_FILE)
         return self._policy

@@ -47,7 +47,7 @@ class Dynamics:
     reset: Program
     """The seed gives the state."""
     observe: Program
-    """The state gives the flat observation, in float32."""
+    """The state gives the flat observation, in float32. It ends with any action mask."""
     step: Program
     """The state, the seed, the step's number from 1, and the flat action in float32 give the next state and then a
     `StepResult`. Whoever runs it also truncates episodes at the task's step limit."""

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Tuple
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from toddle.core.arguments import check_secrets_given
@@ -19,7 +20,7 @@ from toddle.core.kinds import is_own_id
 from toddle.core.metric import RETURN, Metric
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.secrets import remember_secrets
-from toddle.core.spaces import describe_actions, describe_observations, texts
+from toddle.core.spaces import Group, Switches, describe_actions, describe_observations, texts
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import parse
 from toddle.tasks.classic import TWINS
@@ -36,6 +37,7 @@ from toddle.tasks.loading.maker import (
 from toddle.tasks.loading.maker import wrappers as wrappers_of
 from toddle.tasks.loading.sources import Homes, find_source, find_wrapper, joint_fingerprint
 from toddle.tasks.loading.threshold import Threshold, own_threshold
+from toddle.tasks.masks import ActionMask
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
 from toddle.tasks.trial.independence import with_independence
@@ -50,6 +52,7 @@ def resolve_task(
     threshold: float | None = None,
     wrappers: Sequence[str] = (),
     metric: str | None = None,
+    mask: bool = False,
     *,
     stored_details: Mapping[str, Any] | None = None,
 ) -> Task:
@@ -63,7 +66,8 @@ def resolve_task(
             found = find_source(source, homes := Homes())
             name, maker = found.name, found.maker
             named_wrappers = [find_wrapper(text, homes) for text in wrappers]
-            wrappings: tuple[Wrap, ...] = (*named_wrappers, *_episode_total(metric))
+            changes: tuple[Wrap, ...] = (*named_wrappers, *_episode_total(metric))
+            wrappings = (*changes, ActionMask) if mask else changes
             twin = find_twin(maker, env_args) if isinstance(maker, EnvSpec) and not wrappings else None
             maker = with_entry_point_loaded(maker) if isinstance(maker, EnvSpec) else maker
             shipment = Shipment.pack(name, (maker, wrappings), found.file)
@@ -73,7 +77,7 @@ def resolve_task(
             env = opened.enter_context(closing(make_env()))
         with blaming(InputError if env_args or wrappers else RunError, f"{name} failed on its first steps"):
             native = twin or _unwrapped_native(env)
-            by_id = isinstance(maker, EnvSpec) and not wrappings
+            by_id = isinstance(maker, EnvSpec) and not changes
             # The task's own threshold is a return, which says nothing of a metric.
             own = Threshold() if metric else own_threshold(env, native, by_id, env_args, max_steps)
             fingerprint = found.fingerprint or getattr(env.unwrapped, "toddle_fingerprint", None)
@@ -82,6 +86,7 @@ def resolve_task(
                 "env_args": env_args,
                 "wrappers": wrappers,
                 "metric": metric,
+                "mask": mask,
                 "max_steps": max_steps or own_limit(env),
                 "threshold": own.value if threshold is None else threshold,
                 "threshold_note": own.note if threshold is None else None,
@@ -92,10 +97,13 @@ def resolve_task(
             # An environment that read a file can give its contents instead, for workers that do not have it.
             arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
             played = replace(make_env, env_args=arguments, max_steps=spec.max_steps, shipment=shipment.using(env))
-            spaces = describe_observations(env.observation_space), describe_actions(env.action_space)
+            own_observations = cast(Tuple, env.observation_space)[0] if mask else env.observation_space
+            observations, actions = describe_observations(own_observations), describe_actions(env.action_space)
+            if mask:
+                observations = Group(parts=(observations, Switches(shape=(actions.size,))))
             env = played.limited(env)
             constructed = small_values(env)
-            task = Task(spec, *spaces, played, native, notes=_text_notes(env.observation_space))
+            task = Task(spec, observations, actions, played, native, notes=_text_notes(own_observations))
             return _tried(with_metric_found(task, env), env, constructed, opened.close)
 
 
@@ -127,7 +135,7 @@ def reopen_task(
     """Reopen a task on its stored terms. Code runs only if the user names it again, as `source` or `wrappers`."""
     if needs_naming(spec, source, wrappers):
         raise _untrusted(spec, command)
-    terms = spec.env_args, spec.max_steps, spec.threshold, wrappers or spec.wrappers, spec.metric
+    terms = spec.env_args, spec.max_steps, spec.threshold, wrappers or spec.wrappers, spec.metric, spec.mask
     return resolve_task(spec.name if source is None else source, *terms, stored_details=spec.details)
 
 

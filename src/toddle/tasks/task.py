@@ -10,9 +10,11 @@ import numpy as np
 
 from toddle.core.arrays import Floats, Keys
 from toddle.core.errors import InputError
-from toddle.core.spaces import ActionSpace, Space, same_actions
+from toddle.core.spaces import ActionSpace, Group, Space, same_actions
 from toddle.core.task_spec import TaskSpec
+from toddle.core.validation import parse
 from toddle.policy.architecture import Architecture
+from toddle.policy.masks import only_allowed
 from toddle.policy.policy import Policy
 from toddle.policy.scaling import Scaling
 
@@ -60,6 +62,7 @@ class Task:
 
     spec: TaskSpec
     observation_space: Space
+    """What `make_env`'s environment observes. With `spec.mask` that is a pair, whose second part is the mask."""
     action_space: ActionSpace
     make_env: Callable[..., gymnasium.Env]
     """Makes the real environment, with its arguments and step limit. Takes an optional `render_mode`."""
@@ -89,6 +92,20 @@ class Task:
         """Whether a run's seed decides its results."""
         return self.independence is not Independence.NONE
 
+    @property
+    def input_space(self) -> Space:
+        """The observations that a network reads, which lack the mask."""
+        space = self.observation_space
+        return space.parts[0] if self.spec.mask and isinstance(space, Group) else space
+
+    def architecture(self, **shape: Any) -> Architecture:
+        """Return a network with this task's inputs and outputs. By default it is linear."""
+        return parse(Architecture, {"inputs": self.input_space.size, "outputs": self.action_space.size, **shape})
+
+    def only_allowed(self, raw: Floats, observations: Floats) -> Floats:
+        """Return raw outputs that respect the masks with which flat observations end, if the task has masks."""
+        return only_allowed(raw, observations[..., -raw.shape[-1] :]) if self.spec.mask else raw
+
     def reset_seeds(self, episode_seeds: Keys) -> list[int]:
         """Return what `env.reset(seed=...)` is given for episodes with these 64-bit seeds."""
         return (episode_seeds >> np.uint64(64 - self.seed_bits)).tolist()
@@ -102,14 +119,15 @@ class Task:
         return replace(self, spec=self.spec.changed(**changes))
 
     def policy(self, architecture: Architecture, genome: Floats, scaling: Scaling | None = None) -> Policy:
-        return Policy(self.spec, architecture, self.observation_space, self.action_space, genome, scaling)
+        return Policy(self.spec, architecture, self.input_space, self.action_space, genome, scaling)
 
     def check_fits(self, policy: Policy) -> None:
         """Refuse a policy whose inputs or actions are not this task's."""
-        if policy.observation_space.build() != self.observation_space.build():
+        policy.check_masked(self.spec.mask)
+        if policy.observation_space.build() != self.input_space.build():
             raise InputError(
                 f"The policy reads {policy.architecture.inputs} inputs from {policy.task.name}, but {self.spec.name} "
-                f"has other observations ({self.observation_space.size} inputs)."
+                f"has other observations ({self.input_space.size} inputs)."
             )
         if not same_actions(policy.action_space, self.action_space):
             raise InputError(

@@ -14,6 +14,7 @@ from toddle.lanes.graph import Graph
 from toddle.lanes.operations import FLOAT64
 from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.events import Event, Place
+from toddle.tasks.masks import first_allowed
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
 from toddle.tracing.episodes.pool import pool_of
@@ -83,9 +84,9 @@ def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int
 
 def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce: Callable[[str], None]) -> Traced:
     # Some attributes exist only after a first reset and step.
-    env.reset(seed=0)
+    observation, _ = env.reset(seed=0)
     env.action_space.seed(0)
-    env.step(env.action_space.sample())
+    env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
     budget = Budget(_WORK_OF_A_RESET)
     transitions, untraced_reset = Transitions(task, env, limits, budget), None
     try:

@@ -62,6 +62,7 @@ class FloorOptions(EvolveOptions, RobotOptions):
     env_args: Annotated[Assignments, Field(max_length=0)] = {}
     wrappers: Annotated[Wrappers, Field(max_length=0)] = []
     metric: None = None
+    mask: Literal[False] = False
     workers: Literal[1] | None = None
     ray: None = None
     max_steps: Moves = option(MOVES, "Moves in a trial, 0.3 s each.")
@@ -77,7 +78,9 @@ class FloorOptions(EvolveOptions, RobotOptions):
     )
 
 
-FIXED_ON_THE_FLOOR = frozenset({"task", "engine", "env_args", "wrappers", "metric", "workers", "ray", "stochastic"})
+FIXED_ON_THE_FLOOR = frozenset(
+    {"task", "engine", "env_args", "wrappers", "metric", "mask", "workers", "ray", "stochastic"}
+)
 
 
 class StoredFloorOptions(StoredOptions):

@@ -105,7 +105,7 @@ class AuditedEngine(Engine):
             raise AuditFailure(str(refusal), self.audit) from None
 
     def _audit_before_search(self) -> None:
-        network = Architecture(inputs=self.task.observation_space.size, outputs=self.task.action_space.size)
+        network = self.task.architecture()
         samples, copy = range(_FIRST_NETWORKS), self._copy
         batch = Batch(network, Guesses(network, "normal", 1.0, 0, samples), derive(0, samples), 1)
         compiled, _ = copy.play(batch)

@@ -81,7 +81,8 @@ class Replays:
     def __init__(self, task: Task, traced: Traced) -> None:
         self.task, self.traced, self.dynamics = task, traced, traced.dynamics
         self._flatten = flattener(task.observation_space)
-        seen = [f"number {place} of the observation" for place in range(task.observation_space.size)]
+        seen = [f"number {place} of the observation" for place in range(task.input_space.size)]
+        seen += [f"number {place} of the action mask" for place in range(task.action_space.size * task.spec.mask)]
         self.names = ["the reward", "`terminated`", "`truncated`", *seen]
         self.first_state = len(self.names)
         self.names += [*traced.state_names, *self.dynamics.metric_names]
@@ -230,9 +231,9 @@ def network_actor(task: Task, genome: Batch, seed: int) -> Actor:
     noise = _policy_noise(seed, task.spec.max_steps, space.size) if genome.architecture.stochastic else None
 
     def act(number: int, seen: Floats) -> np.ndarray | None:
-        if not np.isfinite(raw := network.forward(seen[None])).all():
+        if not np.isfinite(raw := network.forward(seen[None, : genome.architecture.inputs])).all():
             return None
-        return decode(raw if noise is None else perturb(space, raw, noise[number - 1]))[0]
+        return decode(task.only_allowed(raw if noise is None else perturb(space, raw, noise[number - 1]), seen))[0]
 
     return act
 

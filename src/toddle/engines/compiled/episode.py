@@ -8,7 +8,7 @@ import numpy as np
 
 from toddle.core.arrays import Floats, Integers
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.engines.compiled.network import decode, mirrored, perturb
+from toddle.engines.compiled.network import decode, mirrored, only_allowed, perturb
 from toddle.lanes import tanh, where
 from toddle.lanes.control import call
 from toddle.lanes.graph import fast_math
@@ -100,6 +100,7 @@ class EpisodePrograms:
         architecture, space = self.variant.architecture, self.task.action_space
         total, excess, state, memory, totals = self._split(carried)
         observed = self._call(self.dynamics.observe, state)
+        observed, mask = observed[: architecture.inputs], observed[architecture.inputs :]
         if totals:
             wide = [lane(value, FLOAT64) for value in observed]
             totals = [before + term for before, term in zip(totals, [*wide, *(x * x for x in wide)], strict=True)]
@@ -112,7 +113,8 @@ class EpisodePrograms:
                 memory = [tanh(output) for output in raw] if architecture.recurrent == "output" else hidden
             raw = mirrored(architecture, "outputs", raw, length)
             random = LaneRandom(seed, length + 1, FIRST_POLICY_DRAW)
-            action = decode(space, perturb(space, raw, random) if architecture.stochastic else raw)
+            drawn = perturb(space, raw, random) if architecture.stochastic else raw
+            action = decode(space, only_allowed(drawn, mask) if self.task.spec.mask else drawn)
         following, result = split_step(self._call(self.dynamics.step, [*state, *seed, length + 1, *map(lane, action)]))
 
         # Kahan's summation, so that a long episode's return does not drift.

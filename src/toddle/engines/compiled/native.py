@@ -42,8 +42,7 @@ class NativeEngine(CompiledEngine):
         self._bursts: dict[Variant, tuple[Burst, dict[int, _Workspace]]] = {}
         if missing_symbols(MATHS_SYMBOLS):
             # If this task needs one, that must show now, while another engine can still be chosen.
-            linear = Architecture(inputs=task.observation_space.size, outputs=task.action_space.size)
-            compile_burst(task, self.dynamics, Variant(linear, scaled=False, moments=False))
+            compile_burst(task, self.dynamics, Variant(task.architecture(), scaled=False, moments=False))
         self._threads = ThreadPoolExecutor(workers, "toddle")
         self._scheduler = _load_scheduler()
 

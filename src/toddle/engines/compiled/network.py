@@ -1,11 +1,11 @@
-"""The policy on lanes: the twin of `policy.network` and `policy.actions`, and tested against them."""
+"""The policy on lanes: the twin of `policy`'s network, decoder and masks, and tested against them."""
 
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-from toddle.core.spaces import ActionSpace, Box, Choices
+from toddle.core.spaces import ActionSpace, Box, Choices, type_range
 from toddle.lanes import clip, log, rint, tanh, where
 from toddle.lanes.arrays import first_best
 from toddle.lanes.random import LaneRandom
@@ -17,6 +17,7 @@ ACTIVATIONS: dict[str, Callable[[Lane], Lane]] = {
     "relu": lambda x: where(x < 0, 0.0, x),
     "linear": lambda x: x,
 }
+_LOWEST = type_range("float32")[0]
 
 
 def forward(
@@ -63,6 +64,12 @@ def perturb(space: ActionSpace, raw: Sequence[Lane], random: LaneRandom) -> list
     if isinstance(space, Choices):
         return [output - log(-log(draw)) for output, draw in pairs]
     return [output + log(draw / (1 - draw)) * (0.5 if isinstance(space, Box) else 1.0) for output, draw in pairs]
+
+
+def only_allowed(raw: Sequence[Lane], mask: Sequence[Lane]) -> list[Lane]:
+    """A failed episode plays on, so an allowed output beats the forbidden ones even if it is not finite."""
+    finite = [where(output > _LOWEST, output, _LOWEST) for output in raw]
+    return [where(allowed > 0, output, -math.inf) for output, allowed in zip(finite, mask, strict=True)]
 
 
 def decode(space: ActionSpace, raw: Sequence[Lane]) -> list[Any]:

@@ -46,7 +46,8 @@ class Round:
         if batch.metrics:
             self.results.metrics.extend({} for _ in jobs)
         self.networks = Networks(batch.architecture, slots)
-        self.observations = np.zeros((slots, inputs), np.float32)
+        self.observations = np.zeros((slots, task.observation_space.size), np.float32)
+        """Each row has a network's inputs, and then any mask."""
         self.rows = list(self.observations)
         self.sums = np.zeros((slots, 2, inputs))
         self.job, self.began, self.totals = np.zeros(slots, int), np.zeros(slots, int), [0.0] * slots
@@ -99,15 +100,15 @@ class Round:
 
     def _act(self) -> tuple[Any, list[int]]:
         """Return every slot's action, and the live slots whose network gave none."""
-        space = self.task.action_space
+        space, inputs = self.task.action_space, self.observations[:, : self.batch.architecture.inputs]
         if self.batch.moments:
-            self.sums[:, 0] += self.observations
-            self.sums[:, 1] += np.square(self.observations, dtype=float)
-        raw = self.networks.forward(self.observations)
+            self.sums[:, 0] += inputs
+            self.sums[:, 1] += np.square(inputs, dtype=float)
+        raw = self.networks.forward(inputs)
         broken = [] if np.isfinite(raw).all() else [slot for slot in self.steppers if not np.isfinite(raw[slot]).all()]
         if self.batch.architecture.stochastic:
             raw = perturb_by_seed(space, raw, self.seeds[self.job], self.tick - self.began)
-        return one_by_one(space, self.decode(raw)), broken
+        return one_by_one(space, self.decode(self.task.only_allowed(raw, self.observations))), broken
 
     def _begin(self, free: list[int]) -> None:
         first = self.next_job

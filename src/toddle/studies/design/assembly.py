@@ -33,9 +33,11 @@ def stored_tasks(grid: StudyGrid, tasks: list[Task], drafts: list[Draft], task_i
     by_variant = _variants_name_tasks(groups)
     given = [own[0].task_name or (by_variant and own[0].variant.name) for own in groups]
     names = distinct([name or label for name, label in zip(given, task_labels(specs, short=True), strict=True)])
-    facts = ("spec", "observation_space", "action_space", "reproducible")
+    facts = ("spec", "action_space", "reproducible")
     stored = [
-        StudyTask(label=label, name=name, **{fact: getattr(task, fact) for fact in facts})
+        StudyTask(
+            label=label, name=name, observation_space=task.input_space, **{fact: getattr(task, fact) for fact in facts}
+        )
         for task, label, name in zip(tasks, labels, names, strict=True)
     ]
     for name, (worst, best) in grid.source.file.normalise.items():

@@ -11,7 +11,7 @@ from toddle.core.task_spec import TaskSpec
 from toddle.core.wrapper_call import WrapperCall
 from toddle.search.methods import OWN, method_name
 
-TASK_OPTIONS = ("task", "env_args", "max_steps", "threshold", "wrappers", "metric")
+TASK_OPTIONS = ("task", "env_args", "max_steps", "threshold", "wrappers", "metric", "mask")
 """Cells that differ in one of these are on different tasks, and are not compared."""
 NO_LABEL = "defaults"
 _SELF_EVIDENT = ("task", "method", "prior", "activation")
@@ -65,7 +65,9 @@ def task_labels(specs: Sequence[TaskSpec], short: bool = False) -> list[str]:
     names = [" + ".join([spec.name, *(call.short_label for call in spec.wrapper_calls)]) for spec in specs]
     if short and len({spec.short_label for spec in specs}) == len(set(names)):
         names = [spec.short_label for spec in specs]
-    terms = [{**spec.env_args, **spec.model_dump(include={"max_steps", "threshold", "metric"})} for spec in specs]
+    terms = [
+        {**spec.env_args, **spec.model_dump(include={"max_steps", "threshold", "metric", "mask"})} for spec in specs
+    ]
     labels = []
     for name, own in zip(names, terms, strict=True):
         kin = [other for each, other in zip(names, terms, strict=True) if each == name]

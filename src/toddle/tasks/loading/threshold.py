@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 
 from toddle.tasks.loading.maker import own_limit, wrappers
+from toddle.tasks.masks import ActionMask
 from toddle.tasks.native import NativeEnv, NativeTask
 
 _KEEP_RETURNS = (
@@ -27,6 +28,7 @@ _KEEP_RETURNS = (
     library.ReshapeObservation,
     library.TimeAwareObservation,
     library.TransformObservation,
+    ActionMask,
 )
 """Under these wrappers, the same behaviour earns the same return."""
 

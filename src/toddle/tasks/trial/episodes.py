@@ -1,7 +1,8 @@
 """Trial episodes before a run, with the run's own kinds of seed and action. They check Gymnasium's interface."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice, zip_longest
 from numbers import Real
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import derive
 from toddle.core.spaces import Box
 from toddle.policy.inputs_outputs import decoder, flattener, one_by_one
+from toddle.policy.masks import only_allowed
 from toddle.tasks.global_random import globals_state, seed_globals, with_private_globals
 from toddle.tasks.loading.maker import unknown_arguments
 from toddle.tasks.task import Pace, Task
@@ -63,7 +65,7 @@ def numbers_in(info: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 class Trial:
-    """Numbered episodes. The number decides the seed and the actions, whatever the environment shows."""
+    """Numbered episodes. The number decides the seed and the actions, whatever but a mask the environment shows."""
 
     def __init__(self, task: Task) -> None:
         self.task, self._decode, self._flatten = task, decoder(task.action_space), flattener(task.observation_space)
@@ -91,9 +93,9 @@ class Trial:
         self._reset_seconds.append(time.perf_counter() - began)
         if not isinstance(start, tuple | list) or len(start) != 2:
             raise _old_interface("The environment's reset does not return two values")
-        yield Step(self._flat(start[0]), 0.0)
-        for action in self.actions(actions_number):
-            began = time.perf_counter()
+        yield Step(self._flat(observation := start[0]), 0.0)
+        for choose in self.actions(actions_number):
+            action, began = choose(observation), time.perf_counter()
             step: Any = env.step(action)
             self._step_seconds += time.perf_counter() - began
             self._steps += 1
@@ -129,17 +131,24 @@ class Trial:
             if count > LONGEST_UNLIMITED_EPISODE:
                 raise endless(self.task.spec.name)
 
-    def actions(self, number: int) -> Iterator[Any]:
-        """Yield random actions. Odd episodes hold each for a while, as networks do, which reaches other states."""
+    def actions(self, number: int) -> Iterator[Callable[[Any], Any]]:
+        """Yield random actions, each as a function of the observation, whose mask may put another in its place.
+
+        Odd episodes hold each for a while, as networks do, which reaches other states.
+        """
         space, random = self.task.action_space, np.random.default_rng(number)
         while True:
             drawn = random.normal(size=(1 if number % 2 else _ACTIONS_AT_ONCE, space.size)).astype(np.float32)
             raw = np.broadcast_to(drawn, (_ACTIONS_AT_ONCE, space.size))
-            yield from one_by_one(space, self._decode(raw))
+            for outputs, action in zip(raw, one_by_one(space, self._decode(raw)), strict=True):
+                yield partial(self._allowed, outputs, action)
 
-    def _flat(self, observation: object) -> Floats:
-        space = self.task.observation_space
-        if isinstance(space, Box) and (size := np.size(observation)) != space.size:  # type: ignore[arg-type]
+    def _allowed(self, outputs: Floats, action: Any, observation: Any) -> Any:
+        return self._decode(only_allowed(outputs[None], observation[1]))[0] if self.task.spec.mask else action
+
+    def _flat(self, observation: Any) -> Floats:
+        space, inputs = self.task.input_space, observation[0] if self.task.spec.mask else observation
+        if isinstance(space, Box) and (size := np.size(inputs)) != space.size:
             raise InputError(
                 f"The environment gave an observation of size {size}, but its observation_space has size "
                 f"{space.size}. Make them agree."

@@ -17,6 +17,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from toddle.core.errors import InputError, suggest
 from toddle.tasks.global_random import seed_globals
 from toddle.tasks.loading.maker import wrappers
+from toddle.tasks.masks import ActionMask, first_allowed
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial import carried_state
 from toddle.tasks.trial.carried_state import generator_states
@@ -52,7 +53,7 @@ def with_independence(task: Task, env: gymnasium.Env, constructed: dict[Path, An
     task = replace(task, flags=task.flags | trial.flags, pace=trial.pace)
     if cause:
         if any(not type(wrapper).__module__.startswith("gymnasium.") for wrapper in wrappers(env)):
-            refuse_other_learners(task.make_env)
+            refuse_other_learners(task.make_env, task.spec.mask)
         return _limited(task, Independence.NONE, cause)
     if single_use:
         task = replace(task, single_use=True)
@@ -132,29 +133,37 @@ def refuse_normalizers(env: gymnasium.Env) -> None:
             raise _refusal(type(wrapper))
 
 
-def refuse_other_learners(make_env: Callable[[], gymnasium.Env]) -> None:
+def refuse_other_learners(make_env: Callable[[], gymnasium.Env], masked: bool = False) -> None:
     """Refuse a user's wrapper that learns: it alone shows one episode in two ways, and not by chance."""
+    observations = _masked_observations if masked else _observations
     with closing(make_env()) as env:
         layers = [*wrappers(env), env.unwrapped]
-        first, generators = _observations(env), generator_states(env)
-        repeats = [data_equivalence(_observations(layer), _observations(layer), exact=True) for layer in layers]
+        first, generators = observations(env), generator_states(env)
+        repeats = [data_equivalence(observations(layer), observations(layer), exact=True) for layer in layers]
         learners = [layer for layer, own, inner in zip(layers, repeats, repeats[1:], strict=False) if inner and not own]
-        _observations(env)
+        observations(env)
         if not learners or generators != generator_states(env):
             return
     with closing(make_env()) as env:
-        if data_equivalence(first, _observations(env), exact=True):
+        if data_equivalence(first, observations(env), exact=True):
             raise _refusal(type(learners[0]))
 
 
-def _observations(env: gymnasium.Env) -> list[Any]:
+def _masked_observations(layer: gymnasium.Env) -> list[Any]:
+    with suppress(InputError):  # The mask may come from a wrapper further out.
+        return _observations(ActionMask(layer), masked=True)
+    return _observations(layer)
+
+
+def _observations(env: gymnasium.Env, masked: bool = False) -> list[Any]:
     """Return the first observations of an episode that always has the same seed and actions."""
     actions = deepcopy(env.action_space)
     actions.seed(0)
     seed_globals(0)
     seen = [deepcopy(env.reset(seed=0)[0])]
     for _ in range(_STEPS):
-        observation, _, terminated, truncated, _ = env.step(actions.sample())
+        action = first_allowed(env, seen[-1]) if masked else actions.sample()
+        observation, _, terminated, truncated, _ = env.step(action)
         seen.append(deepcopy(observation))
         if terminated or truncated:
             break

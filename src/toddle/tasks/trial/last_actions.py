@@ -100,15 +100,16 @@ def with_last_actions_forgotten(
 
 def _last_actions(trial: Trial, env: gymnasium.Env, paths: Iterable[Path]) -> dict[Path, list[Any]]:
     """Find the attributes that no reset changes, and that a step sets by its action alone. Each has its values."""
-    actions = list({np.asarray(action).tobytes(): action for action in islice(trial.actions(0), 50)}.values())
+    unmasked = (None, True)  # An observation whose mask allows every action.
+    actions = list({np.asarray(choose(unmasked)).tobytes(): choose for choose in islice(trial.actions(0), 50)}.values())
     actions, random = actions[:_ACTIONS], np.random.default_rng(0)
     # For each attribute that is still in question, the value that each action gave it.
-    tables: dict[Path, dict[int, Any]] = {path: {} for path in paths}
-    history: list[tuple[int, dict[Path, Any]]] = []
+    tables: dict[Path, dict[bytes, Any]] = {path: {} for path in paths}
+    history: list[tuple[bytes, dict[Path, Any]]] = []
     episodes, now = 0, dict[Path, Any]()
     while tables and len(history) < _STEPS:
         seed_globals(seed := trial.seed(episodes))
-        env.reset(seed=seed)
+        observation, _ = env.reset(seed=seed)
         before, now = now, small_values(env)
         if episodes:
             tables = {path: own for path, own in tables.items() if _same(before.get(path), now.get(path))}
@@ -116,19 +117,20 @@ def _last_actions(trial: Trial, env: gymnasium.Env, paths: Iterable[Path]) -> di
             tables = {path: own for path, own in tables.items() if own}
         episodes += 1
         for number in random.integers(len(actions), size=_LONGEST_EPISODE if tables else 0).tolist():
-            _, _, terminated, truncated, _ = env.step(copy(actions[number]))
+            key = np.asarray(action := actions[number](observation)).tobytes()
+            observation, _, terminated, truncated, _ = env.step(copy(action))
             before, now = now, small_values(env)
-            history.append((number, now))
+            history.append((key, now))
             for path, own in list(tables.items()):
                 changed = not _same(before.get(path), now.get(path))
-                if path not in now or (changed and not _same(own.setdefault(number, now[path]), now[path])):
+                if path not in now or (changed and not _same(own.setdefault(key, now[path]), now[path])):
                     del tables[path]
             if terminated or truncated:
                 break
 
-    def follows_actions(path: Path, own: dict[int, Any]) -> bool:
-        repeats = sum(not _same(own.get(number), values[path]) for number, values in history)
-        return len(own) == len(actions) > 1 and repeats <= _MOST_REPEATS * len(history)
+    def follows_actions(path: Path, own: dict[bytes, Any]) -> bool:
+        repeats = sum(not _same(own.get(key), values[path]) for key, values in history)
+        return len(own) == len(dict(history)) > 1 and repeats <= _MOST_REPEATS * len(history)
 
     if len(history) < _SHORTEST_MEAN_EPISODE * episodes:
         return {}
