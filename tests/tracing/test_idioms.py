@@ -18,11 +18,22 @@ COMPILED = {
         "return self.it.y + self.it.z + own['y'] + own.get('x', 7) + isinstance(own, dict)",
         "self.it = Thing()", "", THING,
     ),
+    "a space that is seeded from the seed": (
+        "return self.np_random.random()", "self.action_space.seed(int(self.np_random.uniform(0, seed or 1)))",
+    ),
+    "an inner environment that never draws": (
+        "return self.x", "self.x = self.np_random.random(); self.inner.reset(seed=seed)", "self.inner = gym.Env()",
+    ),
+    "the next seed": ("return self.rng.random()", "self.rng = np.random.default_rng(seed + 1)"),
+    "a seed with a default": ("return self.rng.random()", "self.rng = random.Random(seed or 42)"),
+    "a level that the seed chooses": ("return self.level * t", "self.level = seed % 4"),
     "an item of a range": ("return range(2, 30, 3)[-a] + range(9)[t]",),
 }  # fmt: skip
 REFUSED = {
     "a loop over __dict__": ("loops over", "return sum([1 for name in vars(self)])"),
     "the items of __dict__": ("uses items", "return len(vars(self).items())"),
+    "a fixed seed": ("same way", "return self.action_space.np_random.random()", "self.action_space.seed(3)"),
+    "a generator of a few levels": ("same way", "return self.rng.random()", "self.rng = random.Random(seed % 4)"),
     "the truth of __dict__": ("truth", "return 1 if vars(self) else 0"),
     "equal __dict__s": ("compares", "return vars(Thing()) == vars(Thing())", "", "", THING),
 }

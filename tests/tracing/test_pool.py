@@ -6,6 +6,7 @@ from small_envs import small_env, trace
 
 from toddle.lanes.interpreter import interpret
 from toddle.tracing.episodes import pool
+from toddle.tracing.episodes.transitions import LIST_EVENT
 from toddle.tracing.errors import Untraceable
 
 SIZE, RARE = 30, 27
@@ -50,6 +51,13 @@ CARRIED = {
     "a lasting object": ("self.it = (Thing(),)", "self.it[0].x = 1.0 + rare", "return self.it[0].x"),
     "a global object by two names": (
         "", "SHARED.x = 0.0; self.it = SHARED if rare else Thing(0.0)", "self.it.x += 1; return SHARED.x",
+    ),
+    "lists of many lengths": (
+        "", "self.b = [0.5 * seed, None, seed][: 1 + seed % 3]", "return len(self.b) + (self.b[-1] or 0)",
+    ),
+    "dicts with other keys": ("", "self.d = {seed % 3: seed, 'x': -0.0}", "return self.d.get(0, -1)"),
+    "a variable that only a rare start reads": (
+        "self.gain = 0", "self.mode = rare; self.gain = seed", "return self.gain if self.mode else 0",
     ),
     "a fraction among whole numbers": ("", "self.x = 0.5 if rare else seed", "return self.x"),
     "a choice of tables": (
@@ -121,3 +129,12 @@ def test_every_start_plays_as_in_a_plain_loop(name):
 def test_what_cannot_be_carried_is_refused_by_name(reason):
     with pytest.raises(Untraceable, match=reason):
         trace(pooled_env(*REFUSED[reason]))
+
+
+def test_each_start_is_played_once_though_the_state_widens_and_limits_grow():
+    env = pooled_env(
+        "self.seeds = []", "self.seeds.append(seed); self.x = [0.5, None] if rare else seed", "return self.x == 3"
+    )
+    traced = trace(env)
+    traced.trace_again({LIST_EVENT: 16})
+    assert [seed for seed in env.seeds if seed > 2] == list(range(3, SIZE))

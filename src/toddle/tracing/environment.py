@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stderr
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TextIO
 
 import gymnasium
 import numpy as np
@@ -17,11 +18,11 @@ from toddle.tasks.events import Event, Place
 from toddle.tasks.masks import first_allowed
 from toddle.tasks.task import Independence, Task
 from toddle.tracing.assembly import assemble
-from toddle.tracing.episodes.pool import pool_of
+from toddle.tracing.episodes.pool import Pool
 from toddle.tracing.episodes.real import SharedDraws, StateReader, unnoticed
 from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
-from toddle.tracing.episodes.transitions import Transitions
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
+from toddle.tracing.errors import Misseeded, PoolNeeded, Untraceable
 from toddle.tracing.language.lines import Coverage
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, TypesNeeded
@@ -56,76 +57,97 @@ class Traced:
     """The branches of the step that are reported whenever they are taken, each with its first line."""
     lines_of: Callable[[int, bool], list[Place]] = lambda result, is_step: []
     """The user's lines behind one of the `Assembly.results`."""
+    trace_again: Callable[[Mapping[Event, int]], Traced] | None = None
+    """Traces the environment with other limits, and keeps its pool. It is None where there are no limits."""
 
 
-def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> Traced:
-    """Trace `env`, or raise `Untraceable`. It is played a little, so it must be the caller's own."""
-    terminal, announced = sys.stderr, False
+def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], may_pool: bool = True) -> Traced:
+    """Trace `env`, or raise `Untraceable`. It is played a little, so it must be the caller's own.
 
-    def announce(message: str) -> None:
-        """Say the message only once, though the pool may begin to fill several times."""
-        nonlocal announced
-        if not announced:
-            with redirect_stderr(terminal):
-                say(message)
-        announced = True
-
-    try:
-        with unnoticed(), Graph(FLOAT64).recording():
-            try:
-                return _trace(task, env, limits, announce)
-            except TypesNeeded:
-                return _trace(task, env, {**limits, TYPES_MATTER: FIRST_LIMIT}, announce)
-    except Untraceable:
-        raise
-    except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.
-        raise Untraceable(f"tracing it met {type(error).__name__}: {error!s:.100}") from error
+    Unless it `may_pool`, a `reset` that cannot be traced raises `PoolNeeded`.
+    """
+    return _Tracer(task, env, may_pool).trace(limits)
 
 
-def _trace(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], announce: Callable[[str], None]) -> Traced:
-    # Some attributes exist only after a first reset and step.
-    observation, _ = env.reset(seed=0)
-    env.action_space.seed(0)
-    env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
-    budget = Budget(_WORK_OF_A_RESET)
-    transitions, untraced_reset = Transitions(task, env, limits, budget), None
-    try:
-        if kinds_with_twins(env):
-            raise Untraceable("it gives two generators the same seed")
-        first = transitions.reset()
-    except Untraceable as refusal:
-        if task.independence is Independence.NONE:
+class _Tracer:
+    """Traces one environment, as often as its limits grow. It fills a pool only once."""
+
+    def __init__(self, task: Task, env: gymnasium.Env, may_pool: bool) -> None:
+        self._task, self._env, self._may_pool = task, env, may_pool
+        self._pool = Pool(env, task.observation_space, partial(_say_on, sys.stderr))
+        self._untraced_reset: Untraceable | None = None
+
+    def trace(self, limits: Mapping[Event, int]) -> Traced:
+        try:
+            with unnoticed(), Graph(FLOAT64).recording():
+                try:
+                    return self._trace(limits)
+                except TypesNeeded:
+                    return self._trace({**limits, TYPES_MATTER: FIRST_LIMIT})
+        except Untraceable:
             raise
-        transitions, untraced_reset = (
-            Transitions(task, env, limits, Budget(_WORK - _WORK_OF_A_RESET + budget.work)),
-            refusal,
+        except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.
+            raise Untraceable(f"tracing it met {type(error).__name__}: {error!s:.100}") from error
+
+    def _trace(self, limits: Mapping[Event, int]) -> Traced:
+        task, env = self._task, self._env
+        # Some attributes exist only after a first reset and step.
+        observation, _ = env.reset(seed=0)
+        env.action_space.seed(0)
+        env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
+        if not self._untraced_reset and (traced := self._with_traced_reset(limits)):
+            return traced
+        transitions = Transitions(task, env, limits, Budget(_WORK))
+        reset, step = self._pool.traced(transitions)
+        return self._assembled(transitions, reset, Coverage(), step)
+
+    def _with_traced_reset(self, limits: Mapping[Event, int]) -> Traced | None:
+        """Return None if the reset needs a pool."""
+        budget, first = Budget(_WORK_OF_A_RESET), None
+        transitions = Transitions(self._task, self._env, limits, budget)
+        try:
+            if kinds_with_twins(self._env):
+                raise Untraceable("it gives two generators the same seed")
+            first = transitions.reset()
+            budget.work += _WORK - _WORK_OF_A_RESET
+            reset, step = transitions.settled(first)
+        except Untraceable as refusal:
+            if self._task.independence is Independence.NONE or (first and not isinstance(refusal, Misseeded)):
+                raise
+            if not self._may_pool:
+                raise PoolNeeded(refusal.reason, refusal.place) from None
+            self._untraced_reset = refusal
+            return None
+        assert reset
+        return self._assembled(transitions, transitions.ending(reset), reset.trace.coverage, step)
+
+    def _assembled(self, transitions: Transitions, reset: Ending, of_reset: Coverage, step: Transition) -> Traced:
+        task, env, coverage = self._task, self._env, (of_reset, step.trace.coverage)
+        if step.trace.draws:
+            check_no_twins(env, step.trace)
+        whole, origins = assemble(task, transitions, reset, step), transitions.origins
+        reader = StateReader(transitions.state, whole.inputs)
+
+        def lines_of(result: int, is_step: bool) -> list[Place]:
+            """A value that no line computes is shown by the definition of `reset` or `step`."""
+            return origins.of(whole.results[is_step][result].node) or coverage[is_step].first_lines()
+
+        return Traced(
+            whole.dynamics,
+            env,
+            reader,
+            whole.names,
+            SharedDraws(env, transitions.real_reads),
+            self._untraced_reset,
+            step.trace.uses_physics,
+            reader.sets(),
+            coverage,
+            whole.arms,
+            lines_of,
+            self.trace,
         )
-        reset, step = pool_of(transitions, task.observation_space, announce)
-        coverage = Coverage(), step.trace.coverage
-    else:
-        budget.work += _WORK - _WORK_OF_A_RESET
-        last_reset, step = transitions.settled(first)
-        assert last_reset
-        reset, coverage = transitions.ending(last_reset), (last_reset.trace.coverage, step.trace.coverage)
-    if step.trace.draws:
-        check_no_twins(env, step.trace)
-    whole, origins = assemble(task, transitions, reset, step), transitions.origins
-    reader = StateReader(transitions.state, whole.inputs)
 
-    def lines_of(result: int, is_step: bool) -> list[Place]:
-        """A value that no line computes is shown by the definition of `reset` or `step`."""
-        return origins.of(whole.results[is_step][result].node) or coverage[is_step].first_lines()
 
-    return Traced(
-        whole.dynamics,
-        env,
-        reader,
-        whole.names,
-        SharedDraws(env, transitions.real_reads),
-        untraced_reset,
-        step.trace.uses_physics,
-        reader.sets(),
-        coverage,
-        whole.arms,
-        lines_of,
-    )
+def _say_on(terminal: TextIO, message: str) -> None:
+    with redirect_stderr(terminal):
+        say(message)

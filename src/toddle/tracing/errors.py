@@ -16,3 +16,11 @@ class Untraceable(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.place})" if self.place else self.reason
+
+
+class Misseeded(Untraceable):
+    """It draws from a generator whose numbers may repeat. Real resets can show that they do not."""
+
+
+class PoolNeeded(Untraceable):
+    """`reset` cannot be traced, and the caller did not allow a pool of real resets."""

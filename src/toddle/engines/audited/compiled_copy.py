@@ -43,7 +43,7 @@ class Branches(NamedTuple):
 class CompiledCopy:
     def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer, open_engine: Opener) -> None:
         """Trace `env`, or raise `Untraceable`. `compile` then opens the engine."""
-        self._task, self._env, self._trace, self._open_engine = task, env, trace, open_engine
+        self._task, self._trace, self._open_engine = task, trace, open_engine
         self._limits: dict[Event, int] = {}
         self._engine: Engine | None = None
         self.traced = trace(task, env, self._limits)
@@ -100,7 +100,8 @@ class CompiledCopy:
             self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
             if self._limits[event] > _LARGEST_LIMIT:
                 raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)
-        self.traced = self._trace(self._task, self._env, self._limits)
+        assert self.traced.trace_again
+        self.traced = self.traced.trace_again(self._limits)
         self.compile()
         return True
 

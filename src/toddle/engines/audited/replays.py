@@ -154,7 +154,7 @@ class Replays:
         begin_draws = stack.enter_context(traced.shared_draws(seed, search=pooled))
         if not pooled:
             begin_draws(0)
-            observation = traced.env.reset(seed=seed % 2**self.task.seed_bits)[0]
+            observation = traced.env.reset(seed=seed % 2**self.task.seed_bits if self.task.reproducible else None)[0]
         return observation, begin_draws, frozenset()
 
     def _seen(self, observation: Any) -> Floats:

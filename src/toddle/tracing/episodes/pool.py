@@ -1,28 +1,31 @@
 """A pool of initial states from real resets, for an environment whose `reset` cannot be traced."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from operator import is_
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
-from toddle.lanes.operations import INT32
+from toddle.lanes.operations import BOOL, INT32
+from toddle.lanes.values import lane
 from toddle.tracing import POOL_SIZE
-from toddle.tracing.episodes.real import copied_now, reset_for_pool
+from toddle.tracing.episodes.real import reset_for_pool
 from toddle.tracing.episodes.seeding import FreshDraws
-from toddle.tracing.episodes.state import Misfit, Packing, inputs_of, objects_in
+from toddle.tracing.episodes.starts import Columns, Keeper, Sighting, TooManyWays
+from toddle.tracing.episodes.state import Packing, inputs_of, objects_in
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.generators import stand_in_for, uniform_number
 from toddle.tracing.objects.copies import Copier, name_of, reachable
 from toddle.tracing.objects.plain import is_pandas
-from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, Location, real_value
-from toddle.tracing.paths.merging import read_table
-from toddle.tracing.paths.values import LOST, Entries, is_number, kinds_of
+from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, Heap, Location, real_value
+from toddle.tracing.paths.values import LOST
 
 _SURVEYED = 24
 _MOST_ATTEMPTS = 8
@@ -35,140 +38,139 @@ def pool_number(seed: Any) -> Any:
     return (uniform_number(seed, seed * 0, seed * 0) * POOL_SIZE).astype(INT32)
 
 
-def pool_of(transitions: Transitions, space: Space, announce: Callable[[str], None]) -> tuple[Ending, Transition]:
-    """Return a reset that draws from the pool, and the step.
+class Pool:
+    """The real resets of one environment. They are played once, and serve every later tracing of it.
 
-    The state is what `step` writes, and what it reads that differs from one real reset to the next.
+    The state is what `step` writes, and what it reads that differs from one real reset to the next. Resets are played
+    again only if a step comes to use a location that nobody watched while they ran.
     """
-    resets = _Resets(transitions)
-    for number in range(_SURVEYED):
-        reset_for_pool(transitions.env, number)
-        resets.cover(boldly=number > _SURVEYED // 2)
-    if (size := sum(1 for own in transitions.state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
-        raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
-    for _ in range(_MOST_ATTEMPTS):
-        step = resets.settled_step()
-        if (filled := resets.fill(space, announce)) is not None:
-            return _drawn_from(transitions, *filled, step), step
-        widened = resets.cover(boldly=True)
-    raise Untraceable(f"its reset cannot be compiled, and sets {resets.names(widened)} in too many ways")
 
+    def __init__(self, env: gymnasium.Env, space: Space, announce: Callable[[str], None]) -> None:
+        self._env, self._space, self._announce = env, space, announce
+        self._watch, self._before, self._keeper = Watch(), dict[int, Any](), Keeper(self._lasts)
+        self._left: dict[Location, list[Any]] = {}
+        """What each reset left in each location of the state."""
+        self._observations: list[np.ndarray] = []
+        self._sharings: dict[Hashable, list[Sighting]] = {}
+        """An example of each way in which a reset left one object in several places, or a view of lasting memory."""
+        self._fresh_draws: FreshDraws | None = None
+        self._seconds = 0.0
 
-def _drawn_from(
-    transitions: Transitions, states: list[Packing], observations: np.ndarray, copier: Copier, step: Transition
-) -> Ending:
-    number, first = pool_number(transitions.whole_seed), Packing()
-    for node in (node for template in transitions.state.templates.values() for node in inputs_of(template)):
-        column = [state.values[node].constant if node in state.values else 0 for state in states]
-        first.values[node] = read_table(np.array(column, node.dtype), number)
-    first.overflows = [overflow for state in states for overflow in state.overflows]
-    columns = zip(observations.T, step.observation, strict=True)
-    return Ending(first, [read_table(column.astype(like.type), number) for column, like in columns], {}, copier)
+    def traced(self, transitions: Transitions) -> tuple[Ending, Transition]:
+        """Return a reset that draws from the pool, and the step."""
+        self._before = self._before or reachable(self._env)
+        reset_for_pool(self._env, 0)
+        if not self._observations:
+            self._watch_step(transitions, transitions.step())
+        step, attempts = None, 0
+        while attempts < _MOST_ATTEMPTS:
+            # A few resets show whether the step compiles, and whether the pool is worth filling.
+            self._fill(POOL_SIZE if step or len(self._observations) == POOL_SIZE else min(_SURVEYED, POOL_SIZE))
+            columns = Columns(count := len(self._observations), pool_number(transitions.whole_seed))
+            left = {location: self._merged(columns, location) for location in self._left}
+            if self._widen(transitions, left) or not step:
+                step = self._settled_step(transitions)
+                if self._watch_step(transitions, step):
+                    step, attempts = None, attempts + 1
+            if step and count == POOL_SIZE:
+                return self._ending(transitions, step, columns, left), step
+        raise Untraceable("its reset cannot be compiled, and each start leads its step to other variables")
 
+    def _fill(self, count: int) -> None:
+        """Play resets until the pool has so many."""
+        if count == POOL_SIZE > (played := len(self._observations)) > 0:
+            _announce_if_slow(self._seconds * POOL_SIZE / played, self._announce)
+        began = time.perf_counter()
+        for number in range(len(self._observations), count):
+            self._observations.append(_flat(self._space, reset_for_pool(self._env, number)))
+            if self._fresh_draws:
+                self._fresh_draws.check()
+            for location, before in self._watch.look().items():
+                self._left.setdefault(location, [before] * number)
+            for location, values in self._left.items():
+                values.append(self._keeper.keep(self._watch.owners[location[0]], location))
+            self._note_sharing()
+        self._seconds = time.perf_counter() - began
 
-class _Resets:
-    """Keeps the state wide enough for all that real resets change and the step reads."""
-
-    def __init__(self, transitions: Transitions) -> None:
-        self._transitions, self._state, self._watch = transitions, transitions.state, Watch()
-        self._before = reachable(transitions.env)
-        reset_for_pool(transitions.env, 0)
-        self._trace = transitions.step().trace
-        self._watch_reads()
-
-    def names(self, locations: Iterable[Location]) -> str:
-        return " and ".join(dict.fromkeys(f"`{name_of(location, self._trace)}`" for location in locations))
-
-    def cover(self, boldly: bool) -> list[Location]:
-        """Widen the state for the reset that has just run, and return the locations that needed it."""
-        self._watch.look()
-        widened = []
-        for location in dict.fromkeys([*self._state.templates, *self._watch.changed]):
-            try:
-                value = copied_now(self._state, [location], self._lasts)[0][location]
-            except Untraceable as refusal:
-                changes = f"its reset cannot be compiled, and changes {self.names([location])}"
-                raise Untraceable(f"{changes}: {refusal.reason}") from None
-            if self._state.widen(location, self._state.owners[location[0]], value, boldly):
-                widened.append(location)
-        return widened
-
-    def settled_step(self) -> Transition:
-        try:
-            step = self._transitions.settled(None)[1]
-        except Untraceable as refusal:
-            templates = self._state.templates.items()
-            if lost := [place for place, own in templates if any(part is LOST for part in objects_in(own))]:
-                cause = f"its reset cannot be compiled, and makes {self.names(lost)} anew"
-                raise Untraceable(f"{cause}: {refusal.reason}", refusal.place) from None
-            raise
-        self._trace = step.trace
-        self._watch_reads()
-        return step
-
-    def fill(self, space: Space, announce: Callable[[str], None]) -> tuple[list[Packing], np.ndarray, Copier] | None:
-        """Fill the pool, or return None at the first reset that the state does not cover, and stay in that reset."""
-        state, packings, observations = self._state, list[Packing](), []
-        copiers: dict[Hashable, Copier] = {}
-        start, fresh_draws = time.perf_counter(), FreshDraws(self._transitions.env, self._trace)
-        for number in range(POOL_SIZE):
-            if number == _SURVEYED:
-                _announce_if_slow((time.perf_counter() - start) * POOL_SIZE / number, announce)
-            observations.append(_flat(space, reset_for_pool(self._transitions.env, number)))
-            if self._trace.draws:
-                fresh_draws.check()
-            if self._watch.look() and not self._watch.changed.keys() <= state.templates.keys():
-                return None
-            packings.append(packing := _ExactPacking())
-            values, copier = copied_now(state, state.templates, self._lasts)
-            copiers.setdefault(_sharing(copier), copier)
-            try:
-                for location, value in values.items():
-                    packing.add(state.templates[location], value)
-            except Misfit:
-                return None
-        return packings, np.array(observations, float), _merged(list(copiers.values()))
+    def _note_sharing(self) -> None:
+        sightings, self._keeper.sightings = self._keeper.sightings, []
+        times = Counter(id(sighting.held) for sighting in sightings)
+        groups: dict[int, list[Sighting]] = defaultdict(list)
+        for sighting in sightings:
+            if times[id(sighting.held)] > 1 or self._lasts(sighting.held):
+                groups[id(sighting.held)].append(sighting)
+        for key, group in groups.items():
+            places = frozenset((sighting.location, sighting.kind) for sighting in group)
+            self._sharings.setdefault((key if self._lasts(group[0].held) else None, places), group)
 
     def _lasts(self, value: Any) -> bool:
-        return id(value) in self._before or id(value) in self._watch.owners or callable(value)
+        is_known = id(value) in self._before or id(value) in self._watch.owners
+        return is_known or callable(value) or type(value) is ModuleType
 
-    def _watch_reads(self) -> None:
-        """No reset may come between a trace and this, or the trace could hold other constants than the watch."""
-        for location, owner in self._transitions.real_reads.items():
-            self._state.owners[location[0]] = self._trace.owners[location[0]] = owner
-            self._watch.add(location, owner, name_of(location, self._trace))
-        for location, template in self._state.templates.items():
-            self._watch.add_constants(objects_in(template), name_of(location, self._trace))
+    def _name(self, location: Location) -> str:
+        return f"`{self._watch.names[location]}`"
 
+    def _merged(self, columns: Columns, location: Location) -> Any:
+        try:
+            return columns.merged(self._left[location])
+        except TooManyWays:
+            reason = f"sets {self._name(location)} in too many ways"
+        except Untraceable as refusal:
+            reason = f"changes {self._name(location)}: {refusal.reason}"
+        raise Untraceable(f"its reset cannot be compiled, and {reason}")
 
-class _ExactPacking(Packing):
-    """The template must also cover each number's type and each dict's order, which a rare reset may change."""
+    def _widen(self, transitions: Transitions, left: dict[Location, Any]) -> bool:
+        """Make the state cover all that the resets left, and return whether that changed it."""
+        state = transitions.state
+        widened = [state.widen(place, self._watch.owners[place[0]], value) for place, value in left.items()]
+        if (size := sum(1 for own in state.templates.values() for _ in inputs_of(own))) > _MOST_NUMBERS:
+            raise Untraceable(f"its reset cannot be compiled, and sets {size:,} numbers. The limit is {_MOST_NUMBERS}")
+        return any(widened)
 
-    def add(self, template: Any, value: Any) -> None:
-        if is_number(template) and is_number(value) and not kinds_of(value) <= kinds_of(template):
-            raise Misfit
-        is_ordered = type(template) is Entries and type(value) is Entries and template.in_order
-        if is_ordered and list(value) != [key for key in template if key in value]:
-            raise Misfit
-        super().add(template, value)
+    def _settled_step(self, transitions: Transitions) -> Transition:
+        try:
+            return transitions.settled(None)[1]
+        except Untraceable as refusal:
+            templates = transitions.state.templates
+            if lost := [place for place in self._left if any(part is LOST for part in objects_in(templates[place]))]:
+                names = " and ".join(dict.fromkeys(map(self._name, lost)))
+                cause = f"its reset cannot be compiled, and makes {names} anew"
+                raise Untraceable(f"{cause}: {refusal.reason}", refusal.place) from None
+            raise
 
+    def _watch_step(self, transitions: Transitions, step: Transition) -> bool:
+        """Watch all that the step uses. If any of that is new, empty the pool and return True.
 
-def _sharing(copier: Copier) -> Hashable:
-    """Return which locations hold the same object, or a view of memory that lasts."""
-    return frozenset(
-        (key if key in copier.borrowed else None, frozenset(place for place, _, _ in sightings))
-        for key, sightings in copier.sightings.items()
-        if len(sightings) > 1 or key in copier.borrowed
-    )
+        No reset may come between a trace and this, or the trace could hold other constants than the watch.
+        """
+        trace, state, watch = step.trace, transitions.state, self._watch
+        known = len(watch.names), len(self._left), bool(self._fresh_draws)
+        for location, owner in transitions.real_reads.items():
+            state.owners[location[0]] = trace.owners[location[0]] = owner
+            watch.add(location, owner, name_of(location, trace))
+        for location in step.left:
+            watch.owners[location[0]] = trace.owners[location[0]]
+            watch.names.setdefault(location, name_of(location, trace))
+            self._left.setdefault(location, [])
+        for location, template in state.templates.items():
+            watch.add_constants(objects_in(template), name_of(location, trace))
+        if known == (len(watch.names), len(self._left), bool(self._fresh_draws or trace.draws)):
+            return False
+        self._left, self._observations = {location: [] for location in self._left}, []
+        self._fresh_draws = FreshDraws(self._env, trace) if trace.draws else None
+        return True
 
-
-def _merged(copiers: list[Copier]) -> Copier:
-    """Each copier keeps its objects alive, so no two objects have one `id`."""
-    first, *others = copiers
-    for other in others:
-        first.sightings |= other.sightings
-        first.borrowed |= other.borrowed
-    return first
+    def _ending(
+        self, transitions: Transitions, step: Transition, columns: Columns, left: dict[Location, Any]
+    ) -> Ending:
+        packing, copier = Packing(), Copier(Heap(), self._lasts)
+        for location, template in transitions.state.templates.items():
+            packing.add(template, left[location])
+        for group in self._sharings.values():
+            copier.sightings[id(group[0].held)] += [(x.location, x.kind, lane(True, BOOL)) for x in group]
+            copier.borrowed |= {id(x.held) for x in group if self._lasts(x.held)}
+        seen = zip(np.transpose(self._observations), step.observation, strict=True)
+        return Ending(packing, [columns.table(column.astype(like.type)) for column, like in seen], {}, copier)
 
 
 def _announce_if_slow(seconds: float, announce: Callable[[str], None]) -> None:
@@ -191,21 +193,22 @@ class Watch:
 
     def __init__(self) -> None:
         self.owners: dict[int, Any] = {}
+        self.names: dict[Location, str] = {}
+        """The name of each location, for messages."""
         self.changed: dict[Location, None] = {}
-        self._unchanged: dict[Location, tuple[Callable[[], Any], Any]] = {}
-        """Each location's reader, and what that first gave."""
+        self._unchanged: dict[Location, tuple[Callable[[], Any], Any, Any]] = {}
+        """Each location's reader, what that first gave, and the same as a `Keeper` keeps it."""
         self._constants: dict[int, tuple[Callable[[], bool], str]] = {}
         """For each object that tracing takes for a constant, a test that it is unchanged, and its name."""
         self._classes: dict[type, dict[str, Any]] = {}
         """The methods of each class, and the attributes that would hide or replace one that the step reads."""
 
     def add(self, location: Location, owner: Any, name: str) -> None:
-        """Watch a location. `name` is for messages."""
-        self.owners[location[0]], attribute = owner, location[1]
+        self.owners[location[0]], self.names[location], attribute = owner, name, location[1]
         if location in self._unchanged or location in self.changed:
             return
         read = _reader(owner, attribute)
-        self._unchanged[location] = read, (first := read())
+        self._unchanged[location] = read, (first := read()), Keeper(lambda _: True).keep(owner, location)
         if attribute != CONTENTS:
             self._add_classes(owner, attribute)
         held = first if type(first) is _Members else [first]
@@ -228,9 +231,9 @@ class Watch:
                 self._constants[id(value)] = partial(_holds, value, first), f"the arguments of `{name}`"
                 self.add_constants(first, name)
 
-    def look(self) -> bool:
-        """Return whether any more locations have changed."""
-        found = [place for place, (read, first) in self._unchanged.items() if not _same(first, read())]
+    def look(self) -> dict[Location, Any]:
+        """Return the locations that have changed for the first time, each with what it held until now."""
+        found = {place: kept for place, (read, first, kept) in self._unchanged.items() if not _same(first, read())}
         for location in found:
             del self._unchanged[location]
             self.changed[location] = None
@@ -240,7 +243,7 @@ class Watch:
         for kind, first in self._classes.items():
             if not all(map(is_, map(vars(kind).get, first), first.values(), strict=True)):
                 self._check_class(kind)
-        return bool(found)
+        return found
 
     def _add_classes(self, owner: Any, attribute: str) -> None:
         own = type(owner)

@@ -31,7 +31,7 @@ from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.heap import Location
 from toddle.tracing.paths.merging import choose
 from toddle.tracing.paths.trace import FIRST_LIMIT, PathEnded
-from toddle.tracing.paths.values import SEED, TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
+from toddle.tracing.paths.values import TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
 
 LIST_EVENT = Event("limit", *LIST_LENGTH)
 _MOST_PASSES, _CAREFUL_PASSES = 12, 3
@@ -67,6 +67,8 @@ class Transitions:
     def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget) -> None:
         self.env, self._limits = env, limits
         self._observations, self._actions = task.observation_space, task.action_space
+        # An environment that plays its episodes in order is given no seed after its first.
+        self._seed_bits = task.seed_bits if task.reproducible else 0
         new = current_graph().input
         self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
         self.number = Lane(new(INT32))
@@ -104,7 +106,7 @@ class Transitions:
 
     def reset(self) -> Transition:
         def play(trace: Interpreter) -> tuple[Any, ...]:
-            result = trace.call(self.env.reset, seed=SEED)
+            result = trace.call(self.env.reset, seed=trace.reset_seed(self._seed_bits) if self._seed_bits else None)
             return trace.do(read_item, result, 0), 0.0, False, False, {}
 
         with self._budget.charged():

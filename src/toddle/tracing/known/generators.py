@@ -32,8 +32,14 @@ def unit() -> float:
     return uniform_source.get()()
 
 
-def seeded(seed: Any) -> None:
-    """Marks that a generator is seeded anew. The interpreter lets only an episode's own seed do that."""
+def seeded(generator: Any, seed: Any) -> Any:
+    """Return the generator, as a new one with that seed. The interpreter draws only from those of an episode's seed."""
+    return generator
+
+
+def _seed_again(generator: Any, seed: Any) -> None:
+    # All generators of a kind have one stand-in, so seeding one in place counts as drawing from it.
+    seeded(generator, seed).random  # noqa: B018
 
 
 def _below(count: Any) -> int:
@@ -292,7 +298,7 @@ class RandomState(_NumPyGenerator):
     stands_for, whole = np.random.RandomState, int
 
     def seed(self, seed: Any = None) -> None:
-        seeded(seed)
+        _seed_again(self, seed)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = None) -> Any:
         return self._integers(low, high, size, dtype, False)
@@ -310,7 +316,7 @@ class Random:
     stands_for = random.Random
 
     def seed(self, a: Any = None) -> None:
-        seeded(a)
+        _seed_again(self, a)
 
     def random(self) -> float:
         return unit()
@@ -363,15 +369,13 @@ _BY_TYPE = {stand_in.stands_for: stand_in for stand_in in (GENERATOR, RANDOM_STA
 
 def _maker(generator: Any) -> Callable[..., Any]:
     def make(seed: Any = None) -> Any:
-        seeded(seed)
-        return generator
+        return seeded(generator, seed)
 
     return make
 
 
 def _gymnasiums_generator(seed: Any = None) -> tuple[Generator, Any]:
-    seeded(seed)
-    return GENERATOR, seed
+    return seeded(GENERATOR, seed), seed
 
 
 _MAKERS = {

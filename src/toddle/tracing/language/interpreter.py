@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium
 
 from toddle.lanes.graph import Node
-from toddle.lanes.operations import COMPARISONS, FLOAT32, UINT64
+from toddle.lanes.operations import BOOL, COMPARISONS, FLOAT32, UINT64
 from toddle.lanes.values import Lane
 from toddle.tasks.events import Event, Place
 from toddle.tracing.errors import Untraceable
@@ -32,7 +32,7 @@ from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
     ABSENT,
-    SEED,
+    MISSEEDED,
     Entries,
     Symbol,
     lane_of,
@@ -56,6 +56,7 @@ class Interpreter(Statements):
         super().__init__(limits, budget)
         self.frames, self.uses_physics = [], False
         self._seed, self._step = seed, step
+        self._reset_seed: Node | None = None
         self.write(self.scratch, "draws", 0)
         self.coverage, self.origins = Coverage(), Origins()
         self.draws: set[Node] = set()
@@ -139,7 +140,7 @@ class Interpreter(Statements):
         if function is generators.unit:
             return self._draw()
         if function is generators.seeded:
-            return self._check_seeding(*arguments)
+            return self._seeded(*arguments)
         if (
             isinstance(function, Hashable)
             and (result := calls.call_known(self, function, *arguments, **keywords)) is not ABSENT
@@ -215,11 +216,20 @@ class Interpreter(Statements):
         self.draws.add(draw.node)
         return number_of(draw, float)
 
-    def _check_seeding(self, seed: Any) -> None:
-        """Refuse any seed but the episode's own, which would make draws repeat as compiled episodes cannot."""
-        draws = self.read(self.scratch, "draws")
-        if seed is not None and not (seed is SEED and self.resets and type(draws) is int and not draws):
-            raise Untraceable("it seeds a generator with something other than its episode's seed, or after drawing")
+    def reset_seed(self, bits: int) -> Any:
+        """Return the seed that `reset` is given. It counts as true, as in `if seed:`, since only one seed is 0."""
+        seed = number_of(self._seed & (2**bits - 1), int)
+        self.facts[lane_of(seed, BOOL).node], self._reset_seed = True, seed.lane.node
+        return seed
+
+    def _seeded(self, generator: Any, seed: Any) -> Any:
+        """Any seed but the episode's own, or that plus a constant, may make draws repeat as compiled ones cannot."""
+        seed, draws = self.one(seed), self.read(self.scratch, "draws")
+        if type(seed) is not Symbol:
+            return generator if seed is None else MISSEEDED
+        terms = seed.lane.node.operands if seed.lane.node.operation == "add" else [seed.lane.node]
+        is_own = all(term is self._reset_seed or term.constant is not None for term in terms)
+        return generator if is_own and type(draws) is int and not draws else MISSEEDED
 
 
 def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any:

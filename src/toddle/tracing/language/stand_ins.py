@@ -22,7 +22,6 @@ from toddle.tracing.paths.heap import MAPPINGS
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
-    SEED,
     TEXT,
     Entries,
     Items,
@@ -41,11 +40,7 @@ def print_nothing(trace: Trace, *_: Any, file: Any = None, **__: Any) -> None:
 
 def is_instance(trace: Trace, value: Any, classes: Any) -> bool:
     value, classes = trace.one(value), plain(trace, classes) if is_tuple(classes) else classes
-    kinds = (
-        value.kinds
-        if type(value) is Symbol
-        else [int if value is SEED else str if value is TEXT else type_of(trace, value)]
-    )
+    kinds = value.kinds if type(value) is Symbol else [str if value is TEXT else type_of(trace, value)]
     if len(answers := {attempt(trace, issubclass, kind, classes) for kind in kinds}) > 1:
         raise Untraceable("it asks for the type of a number that has no one type")
     return answers.pop()

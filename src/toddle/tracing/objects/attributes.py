@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import Misseeded, Untraceable
 from toddle.tracing.known.attributes import OwnAttributes
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.known.source import is_interpreted, method_of
@@ -19,7 +19,7 @@ from toddle.tracing.objects.indexing import write_part
 from toddle.tracing.objects.plain import is_constant, is_pandas, run
 from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, MAPPINGS, SEQUENCES
 from toddle.tracing.paths.trace import Trace, is_absent
-from toddle.tracing.paths.values import ABSENT, TEXT, Choice, Marker, Symbol, is_tuple, type_name
+from toddle.tracing.paths.values import ABSENT, MISSEEDED, TEXT, Choice, Marker, Symbol, is_tuple, type_name
 
 _OF_ARRAYS = frozenset(("shape", "dtype", "ndim", "size"))
 
@@ -70,6 +70,8 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return getattr(owner, name, ABSENT) if wraps else found
     if owner is TEXT:
         return Method(owner, name)
+    if owner is MISSEEDED:
+        raise Misseeded(f"it draws from {type_name(owner)}")
     if kind is Marker:
         raise Untraceable(f"it uses {type_name(owner)}")
     if isinstance(owner, Enum) and name in ("name", "value"):

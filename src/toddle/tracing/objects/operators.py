@@ -26,7 +26,6 @@ from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.paths.merging import choose
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
-    SEED,
     TEXT,
     Choice,
     Items,
@@ -64,7 +63,7 @@ def _truth_of_object(trace: Trace, value: Any) -> Any:
     if method := method_of(value, "__bool__"):
         return trace.call(method, value)
     has_own_truth = hasattr(type(value), "__len__") or hasattr(type(value), "__bool__")
-    if value is not SEED and not is_constant(value) and (has_own_truth or type(value) in _NOT_THE_REAL_OBJECT):
+    if not is_constant(value) and (has_own_truth or type(value) in _NOT_THE_REAL_OBJECT):
         raise Untraceable(f"it asks for the truth of {type_name(value)}")
     return bool(value) if is_constant(value) else True
 

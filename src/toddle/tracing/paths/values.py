@@ -23,12 +23,12 @@ class Marker(Enum):
     """It stands for a variable, attribute or key that is not set."""
     TEXT = "text that changes during an episode"
     """It stands for text that depends on the state, which may be passed around and printed, but not read."""
-    SEED = "the episode's seed"
-    """It stands for the seed that `reset` is given, which may seed a generator, but may not be read."""
+    MISSEEDED = "a generator that was seeded with something other than its episode's seed, or after drawing"
+    """It stands for a generator whose numbers may repeat. It may be kept, as a space's often is, but not drawn from."""
     LOST = "an object that compiled code cannot keep from one step to the next"
 
 
-ABSENT, TEXT, SEED, LOST = Marker
+ABSENT, TEXT, MISSEEDED, LOST = Marker
 
 
 class Symbol:
