@@ -232,6 +232,37 @@ def test_a_wrapper_further_out_gives_the_mask():
     assert scores == [0, 3]
 
 
+def test_wrappers_are_told_from_learners_with_allowed_actions_alone():
+    class Tiring(Doors):
+        """Its episodes depend on earlier ones, and only the wrapper round it gives the mask."""
+
+        episodes = 0
+
+        def info(self):
+            return {}
+
+        def seen(self):
+            self.episodes += self.time == 0
+            return np.float32([self.time, self.episodes * tires])
+
+    class Masker(gym.Wrapper):
+        def action_masks(self):
+            return Doors.action_masks(self.unwrapped)
+
+    class Learner(gym.ObservationWrapper):
+        total = 0
+
+        def observation(self, observation):
+            self.total += 1
+            return observation / self.total
+
+    tires = True
+    assert not resolve_task(lambda: Masker(Tiring("flat")), mask=True).reproducible
+    tires = False
+    with pytest.raises(InputError, match="The wrapper Learner changes observations"):
+        resolve_task(lambda: Learner(Masker(Tiring("flat"))), mask=True)
+
+
 def test_a_switch_has_an_entry_for_off_and_one_for_on():
     class Lamps(Bandit):
         def step(self, action):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -17,7 +18,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from toddle.core.errors import InputError, suggest
 from toddle.tasks.global_random import seed_globals
 from toddle.tasks.loading.maker import wrappers
-from toddle.tasks.masks import ActionMask, first_allowed
+from toddle.tasks.masks import first_allowed
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial import carried_state
 from toddle.tasks.trial.carried_state import generator_states
@@ -135,24 +136,37 @@ def refuse_normalizers(env: gymnasium.Env) -> None:
 
 def refuse_other_learners(make_env: Callable[[], gymnasium.Env], masked: bool = False) -> None:
     """Refuse a user's wrapper that learns: it alone shows one episode in two ways, and not by chance."""
-    observations = _masked_observations if masked else _observations
+
+    def shown_by(layer: gymnasium.Env) -> list[Any]:
+        return _passed_on(layer, env) if masked else _observations(layer)
+
     with closing(make_env()) as env:
         layers = [*wrappers(env), env.unwrapped]
-        first, generators = observations(env), generator_states(env)
-        repeats = [data_equivalence(observations(layer), observations(layer), exact=True) for layer in layers]
+        first, generators = shown_by(env), generator_states(env)
+        repeats = [data_equivalence(shown_by(layer), shown_by(layer), exact=True) for layer in layers]
         learners = [layer for layer, own, inner in zip(layers, repeats, repeats[1:], strict=False) if inner and not own]
-        observations(env)
+        shown_by(env)
         if not learners or generators != generator_states(env):
             return
     with closing(make_env()) as env:
-        if data_equivalence(first, observations(env), exact=True):
+        if data_equivalence(first, shown_by(env), exact=True):
             raise _refusal(type(learners[0]))
 
 
-def _masked_observations(layer: gymnasium.Env) -> list[Any]:
-    with suppress(InputError):  # The mask may come from a wrapper further out.
-        return _observations(ActionMask(layer), masked=True)
-    return _observations(layer)
+def _passed_on(layer: gymnasium.Env, env: gymnasium.Env) -> list[Any]:
+    """Return a layer's observations while the whole of a masked `env` is played. A layer alone may lack the mask."""
+    seen = []
+
+    def noting(method: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        result = method(*given, **named)
+        seen.append(deepcopy(result[0]))
+        return result
+
+    reset, step = layer.reset, layer.step
+    vars(layer).update(reset=partial(noting, reset), step=partial(noting, step))
+    _observations(env, masked=True)
+    vars(layer).update(reset=reset, step=step)
+    return seen
 
 
 def _observations(env: gymnasium.Env, masked: bool = False) -> list[Any]:
