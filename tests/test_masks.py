@@ -118,6 +118,9 @@ def test_an_engine_plays_as_the_policy_does(name, form):
     batch = replace(guesses(task, 6, hidden=(3,), recurrent="output"), scaling=scaling, moments=True)
     with open_engine(task, name, 1) as engine:
         outcome = engine.play(batch)
+        # A compiled episode that has failed plays on, and its actions must still be allowed ones.
+        broken = replace(batch, genomes=np.full_like(batch.drawn(), np.nan))
+        assert np.isnan(engine.play(broken).returns).all()
     for genome, found, observed in zip(batch.drawn(), outcome.returns[:, 0], outcome.observed, strict=True):
         env, policy = Doors(random_start=False), task.policy(batch.architecture, genome, scaling)
         seen, total = [env.reset()[0]], 0
@@ -155,15 +158,6 @@ def test_a_stochastic_policy_draws_from_the_softmax_of_the_allowed(name):
             drawn = Counter(engine.play(Batch(network, genome[None], derive(0, [0]), 1000)).returns[0].tolist())
     assert drawn.keys() == {1, 3}
     assert stats.binomtest(drawn[1], 1000, special.softmax([0.5, -0.5])[0]).pvalue > 0.001
-
-
-def test_a_failed_compiled_episode_still_takes_allowed_actions():
-    task = resolve_task(Doors, mask=True)
-    batch = guesses(task, 2)
-    with open_engine(task, "native", 1) as engine:
-        assert np.isnan(
-            engine.play(replace(batch, genomes=batch.drawn() * np.float32([[np.nan], [np.inf]]))).returns
-        ).all()
 
 
 def test_the_audit_catches_a_wrong_mask(monkeypatch):
