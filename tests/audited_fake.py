@@ -56,7 +56,7 @@ class World:
     batches: list = field(default_factory=list)
     """Those that the compiled engine was given."""
 
-    def open_engine(self, task, name, workers, ray=None, real=False):
+    def open_engine(self, task, name, workers, ray=None, real=False, worth=None):
         if not (real or name == "gym" or self.refusal):
             return Compiled(task, self)
         engine = Real(task, 1)

@@ -15,6 +15,7 @@ from hypothesis import settings
 from toddle.engines import choose
 from toddle.engines.gym import engine as gym_engine
 from toddle.engines.gym.inline import InlineGymEngine
+from toddle.experiments import payoff
 from toddle.tasks.trial import episodes
 
 if not shutil.which("nvidia-smi"):
@@ -45,6 +46,15 @@ def brief_trial(request):
         if not hasattr(request.module, "FULL_TRIAL"):
             patch.setattr(episodes, "_EPISODE_SECONDS", 0)
             patch.setattr(episodes, "_ALL_SECONDS", 0)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def always_worth_compiling(request):
+    """Tests' jobs are tiny, and mean the compiled engine. `auto` weighs them only in modules that set `WEIGHING`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not hasattr(request.module, "WEIGHING"):
+            patch.setattr(payoff, "_weighed", lambda *_: choose.Worth.A_POOL)
         yield
 
 

@@ -76,7 +76,9 @@ def test_wrappers_and_a_metric_belong_to_one_task(tmp_path):
 def test_each_task_is_traced_once(monkeypatch):
     world, opened = World(), []
     open_engine = world.open_engine
-    world.open_engine = lambda task, *rest: opened.append(task.spec.max_steps) or open_engine(task, *rest)
+    world.open_engine = lambda task, *rest, **named: (
+        opened.append(task.spec.max_steps) or open_engine(task, *rest, **named)
+    )
     world.install(monkeypatch)
     file = {"command": "guess", "seeds": 1, "fit_seconds": 0.01, "vary": {"hidden": [1, 2], "max_steps": [5, 6, 7]}}
     toddle.study(file, task=Aim, speeds=[100] * 6, quiet=True)

@@ -17,6 +17,7 @@ from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.fallback import play_run
 from toddle.experiments.limits import LIMITS, describe_limits, why_stopped
+from toddle.experiments.payoff import worth_of_run
 from toddle.experiments.setup import Setup, prepared
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
@@ -32,7 +33,7 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[E
     chosen = parse(EvolveOptions, {"task": task, **options})
     if callback is not None and not callable(callback):
         raise InputError(f"callback should be a function that takes a generation, not {callback!r:.60}.")
-    with silenced(chosen.quiet), prepared(chosen) as setup:
+    with silenced(chosen.quiet), prepared(chosen, worth_of_run) as setup:
         search = open_search(resolve(setup))
         return evolving(search, callback).run_new(search.setup.record("evolve"), chosen, [setup.reference])
 

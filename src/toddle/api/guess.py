@@ -12,7 +12,9 @@ from toddle.core.console import Show, duration, progress_bar, say, silenced
 from toddle.core.validation import parse
 from toddle.experiments import guess as experiment
 from toddle.experiments.fallback import play_run
+from toddle.experiments.limits import engine_to_repeat
 from toddle.experiments.options import DEFAULT_SAMPLES, DEFAULT_SECONDS, GuessOptions, TimedGuessOptions
+from toddle.experiments.payoff import worth_of_run
 from toddle.experiments.setup import Setup, prepared
 from toddle.experiments.timing import GuessClock, episodes_that_fit
 from toddle.runs.store import Store
@@ -32,7 +34,7 @@ def guess(task: Any, **options: Any) -> Run[GuessSummary]:
     else:
         chosen = given.changed(samples=given.samples or experiment.samples_with_room(given))
     experiment.check_size(chosen)
-    with silenced(chosen.quiet), prepared(chosen) as setup:
+    with silenced(chosen.quiet), prepared(chosen, worth_of_run) as setup:
         if chosen.seconds and "episodes" not in given.model_fields_set:
             setup = _with_episodes_that_fit(setup, chosen.seconds)
         record = setup.record("guess")
@@ -90,7 +92,7 @@ def _say_how_to_repeat(store: Store, summary: GuessSummary) -> None:
         names["episodes"] = None
     flags = " ".join(f"--{name.replace('_', '-')} {store.record.options[name]}" for name in names)
     again = "To repeat it exactly" if summary["reproducible"] else "For another of its size"
-    say(f"The time limit shortened this run. {again}, leave out --seconds and give: {flags}")
+    say(f"The time limit shortened this run. {again}, leave out --seconds and give: {flags}{engine_to_repeat(summary)}")
     if store.folder:
         samples = max(DEFAULT_SAMPLES, 2 * summary["samples"])
         say(f"To extend it: toddle resume {shlex.quote(str(store.folder))} --samples {samples}")

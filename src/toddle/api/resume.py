@@ -1,5 +1,6 @@
 """`toddle.resume`."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -25,6 +26,7 @@ from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.evolve.state import SearchState
 from toddle.experiments.limits import default_budget
 from toddle.experiments.options import TimedGuessOptions
+from toddle.experiments.payoff import is_outgrown
 from toddle.experiments.resume.reopen import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.setup import Setup
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
@@ -32,6 +34,10 @@ from toddle.studies.playing.resume import reopen_study
 from toddle.studies.playing.run import check_size, cluster_for
 
 Totals = dict[str, Any]
+_OUTGROWN = (
+    "{} stays on the {} engine, where the run began. A job of the new size would repay compiling, if the task "
+    "compiles. For that, begin a new run of this size with: {}"
+)
 
 
 def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
@@ -80,6 +86,8 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
             decided["samples"] = max(setup.options.samples or 0, guess.samples_with_room(setup.options))
             setup = setup.with_options(samples=decided["samples"])
         guess.check_size(setup.options)
+        if totals and is_outgrown(setup.task, setup.choice, [(setup.options, 1)]):
+            say(_OUTGROWN.format(setup.task.spec.label, setup.engine.name, "toddle guess"))
         yield replace(guessing(setup), decided=decided)
 
 
@@ -91,6 +99,9 @@ def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]
             setup = setup.with_default_budget(budget)
         elif asked.limited:
             setup = replace(setup, choice=setup.choice.changed(default_budget=False))
+        if totals and is_outgrown(setup.task, setup.choice, [(setup.options, 1)]):
+            anew = f"toddle evolve --from {shlex.quote(str(store.folder))}"
+            say(_OUTGROWN.format(setup.task.spec.label, setup.engine.name, anew))
         job = evolving(_reopened_search(setup, store), asked.callback)
         yield replace(job, decided=budget, choice=setup.choice)
 
@@ -128,6 +139,11 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
     prepared = reopen_study(store, asked, totals)
     if not prepared.design.sizing:
         check_size(prepared)
+    design = prepared.design
+    for stored, task, group in zip(design.tasks, prepared.tasks, design.groups if totals else (), strict=False):
+        runs, first = [(prepared.options[cell][0], design.seeds) for cell in group], design.cells[group[0]]
+        if not design.fitted and is_outgrown(task, first.engine_choice, runs):
+            say(_OUTGROWN.format(stored.label, first.resolved.engine, "toddle study"))
     with cluster_for(prepared):
         yield studying(prepared)
 

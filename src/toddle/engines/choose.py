@@ -1,6 +1,7 @@
 """Opening a task's engine. `auto` never means `cuda`, which repays its start-up only on some cards and jobs."""
 
 from dataclasses import replace
+from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,29 +14,52 @@ from toddle.engines.base import AuditFailure, Batch, Engine, EngineWrapper, Outc
 from toddle.engines.shares import usable_cores
 from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.tasks.task import Task
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import PoolNeeded, Untraceable
 
 if TYPE_CHECKING:
     from toddle.engines.audited.compiled_copy import Tracer
 
 
-def open_engine(task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False) -> Engine:
+TOO_SMALL = "It is not compiled, since a job of this size would not repay"
+NO_POOL = f"{TOO_SMALL} a pool of real resets."
+"""So begin the reasons of a run that was too small to compile. Runs store them, and `resume` reads them."""
+_INSISTING = "--engine native insists, and toddle check-task says from what size it pays."
+
+
+class Worth(IntEnum):
+    """How much of compiling's start-up a job repays."""
+
+    NOTHING = 0
+    COMPILING = 1
+    A_POOL = 2
+    """It also repays a pool of real resets, should `reset` need one."""
+
+
+def open_engine(
+    task: Task, name: str, workers: int | None, ray: str | None = None, real: bool = False, worth: Worth = Worth.A_POOL
+) -> Engine:
     """Open the engine of that name, or for `auto` the fastest that plays this very task.
 
-    With `ray`, a cluster's address or "local", it plays there. With `real`, `auto` compiles no ordinary environment.
+    With `ray`, a cluster's address or "local", it plays there. With `real`, `auto` compiles no ordinary environment,
+    and otherwise only as far as the job is `worth`.
     """
     opened = partial(_open, workers=workers, ray=ray)
     wanted = "native" if name == "auto" else name
     if name in ("gym", *own_engines()):
         return opened(name, task)
+    worth = worth if name == "auto" else Worth.A_POOL
     try:
         if task.native:
             return opened(wanted, task)
         if real and name == "auto":
             return opened(_real_name(task), task)
-        from toddle.engines.audited.engine import AuditedEngine
+        if worth >= Worth.COMPILING:
+            from toddle.engines.audited.engine import AuditedEngine
 
-        return AuditedEngine(task, partial(opened, wanted), partial(opened, _real_name(task)), _tracer(task))
+            return AuditedEngine(task, partial(opened, wanted), partial(opened, _real_name(task)), _tracer(task, worth))
+        reason = f"{TOO_SMALL} the start-up. {_INSISTING}"
+    except PoolNeeded as refusal:
+        reason = f"{NO_POOL} Its reset needs one, because {refusal}. {_INSISTING}"
     except (Untraceable, AuditFailure, MissingSymbolError) as error:
         reason = error.sentence if isinstance(error, Untraceable) else str(error)
     if name != "auto":
@@ -50,10 +74,10 @@ def _real_name(task: Task) -> str:
     return next((name for name in kind_of(task.spec).engines if engine_class(name).obstacle(task) is None), "gym")
 
 
-def _tracer(task: Task) -> Tracer:
+def _tracer(task: Task, worth: Worth) -> Tracer:
     from toddle.tracing.environment import trace_environment
 
-    return kind_of(task.spec).tracer(task.spec) or trace_environment
+    return kind_of(task.spec).tracer(task.spec) or partial(trace_environment, may_pool=worth >= Worth.A_POOL)
 
 
 def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:

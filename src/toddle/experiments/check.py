@@ -1,9 +1,10 @@
 """The checks of `toddle check-task`.
 
 A native task must keep its own declarations, compile faithfully, and agree with its twin. An ordinary environment is
-compiled and audited.
+compiled, and then searched and audited as in a run.
 """
 
+import math
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -12,17 +13,27 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from toddle.analysis.wording import counted
+from toddle.analysis.wording import counted, exactly
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.randomness import derive
 from toddle.engines.audited.engine import AuditedEngine
-from toddle.engines.base import Batch
+from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.engines.compiled.environments import step_on_lanes
 from toddle.engines.gym.player import GymPlayer
+from toddle.experiments.costs import MINUTE_OF_OPERATIONS
+from toddle.experiments.evolve.opening import open_search
+from toddle.experiments.evolve.options import EvolveOptions, resolve
+from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.guess import guess
+from toddle.experiments.options import GuessOptions, SearchOptions
+from toddle.experiments.payoff import Payoff
+from toddle.experiments.setup import Setup, architecture_for, settle
+from toddle.experiments.timing import Timing, measure
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
+from toddle.runs.store import Store
 from toddle.tasks.dynamics import native_dynamics
 from toddle.tasks.native import NativeEnv, NativeTask
 from toddle.tasks.task import Task
@@ -34,6 +45,8 @@ _TOLERANCE = 1e-4
 _SHARE_AT_EDGES = 0.002
 """A state within rounding of a wall or a goal may fall on either side."""
 _SIGNIFICANCE = 0.001
+_SEARCH_OPERATIONS, _EVOLVING_EPISODES, _SCORING_SECONDS = MINUTE_OF_OPERATIONS / 30, 20_000, 0.5
+"""What each brief search of an ordinary environment may take, and each of its scores on real episodes."""
 
 
 class Check(NamedTuple):
@@ -143,10 +156,17 @@ def _alike(name: str, ours: Floats, theirs: Floats) -> Check:
 
 
 def check_compiling(task: Task) -> Iterator[Check]:
+    """Say what a run that is large enough to compile would do, and how large that is."""
+    payoff = Payoff.of(task)
     with open_engine(task, "auto", None) as engine:
         if not isinstance(engine, AuditedEngine):
             yield Check("Compiles", False, f"{engine.reason} It runs on the {engine.name} engine")
             return
+        failure = timing = None
+        try:
+            timing = _search_briefly(engine, payoff)
+        except AuditFailure as error:
+            failure = error
         traced, audit = engine.traced, engine.audit
     names = ", ".join(dict.fromkeys(traced.state_names)) or "nothing"
     size = f"a step takes about {traced.dynamics.operations:,.0f} operations"
@@ -156,6 +176,44 @@ def check_compiling(task: Task) -> Iterator[Check]:
         yield Check("Its reset compiles", None, detail)
     else:
         yield Check("Its reset compiles", True, "every episode has an initial state of its own")
-    yield Check(
-        "Agrees with the real environment", audit.agrees, f"in steps and returns, on {audit.episodes:,} episodes"
-    )
+    agrees = "Agrees with the real environment"
+    if timing is None:
+        yield Check(agrees, False, f"{failure} A run would start again in the real environment")
+        return
+    yield Check(agrees, True, f"in steps and returns, on {audit.episodes:,} episodes of a brief guess and evolve run")
+    yield Check("Speed", True, _speeds(timing))
+    episodes, seconds = payoff.smallest_job(pooled=traced.untraced_reset is not None)
+    yield Check("auto compiles it", True, f"from about {_about(episodes)} episodes, or --seconds {math.ceil(seconds)}")
+
+
+def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Timing:
+    """Play the default runs of guess and evolve for a few seconds each. Then time the engine, and the real one.
+
+    A search meets deals, states and branches that the audit before it does not.
+    """
+    task = engine.task
+    scored = int(np.clip(_SCORING_SECONDS / payoff.episode_seconds(task.spec.max_steps), 5, engine.fresh_episodes))
+
+    def set_up[Options: SearchOptions](options: Options) -> Setup[Options]:
+        return settle(options.changed(seed=0, final_episodes=scored), task, architecture_for(task, options), engine)
+
+    guessing = set_up(GuessOptions())
+    steps, options = guessing.costs.steps_within(_SEARCH_OPERATIONS), guessing.options
+    samples = int(np.clip(steps / payoff.usual_steps / options.episodes, 1, options.samples))
+    guessing = guessing.with_options(samples=samples)
+    engine.follow(guess(guessing, Store(guessing.record("guess"), None), decide=False))
+    # With no threshold, it plays no further real episodes to show that the task is solved.
+    evolving = set_up(EvolveOptions(budget=_EVOLVING_EPISODES, budget_steps=steps))
+    evolving = resolve(evolving.with_options(threshold=None))
+    engine.follow(evolve(open_search(evolving, lean=True), Store(evolving.record("evolve"), None)))
+    return measure(guessing)
+
+
+def _speeds(timing: Timing) -> str:
+    compiled, real = 1 / timing.search.step_seconds, 1 / timing.scoring.step_seconds
+    ratio = f"{_about(compiled / real)}x the real environment's {_about(real)}"
+    return f"random linear networks play about {_about(compiled)} steps a second, which is {ratio}"
+
+
+def _about(value: float) -> str:
+    return exactly(float(f"{value:.2g}"))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toddle.analysis.records import EvolveSummary
+from toddle.analysis.records import EvolveSummary, RunSummary
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import exactly
 from toddle.core.kinds import kind_of_hardware
@@ -30,8 +30,8 @@ _REASONS = {
     "budget": "The search spent its budget of episodes.",
     "budget_steps": "The search spent its budget of steps.",
     "generations": "The search played all its generations.",
-    "seconds": "The search ran out of time. The same seed with --budget {total_episodes} repeats it.",
-    "callback": "The callback stopped the search. The same seed with --budget {total_episodes} repeats it.",
+    "seconds": "The search ran out of time. The same seed with --budget {total_episodes}{engine} repeats it.",
+    "callback": "The callback stopped the search. The same seed with --budget {total_episodes}{engine} repeats it.",
     "exhausted": "The searcher had nothing left to try.",
 }
 
@@ -122,7 +122,12 @@ def why_stopped(summary: EvolveSummary) -> str:
     if summary["stopped_by"] == "target":
         return _how_reached(summary)
     missed = "" if summary["target"] is None else " The target, {target:g}, was not confirmed."
-    return (_REASONS[summary["stopped_by"]] + missed).format_map(summary)
+    return (_REASONS[summary["stopped_by"]] + missed).format_map({**summary, "engine": engine_to_repeat(summary)})
+
+
+def engine_to_repeat(summary: RunSummary) -> str:
+    """Return the flag, after a space, that keeps a run's engine. `auto` may choose another if a limit is changed."""
+    return f" --engine {summary['engine']}" if summary.get("audit") or summary.get("engine_reason") else ""
 
 
 def _how_reached(summary: EvolveSummary) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from toddle.core.randomness import draw_seed
 from toddle.core.spaces import Box
 from toddle.core.task_spec import TaskSpec
 from toddle.engines.base import AuditFailure, Batch, Engine
-from toddle.engines.choose import open_engine
+from toddle.engines.choose import Worth, open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
@@ -145,34 +145,37 @@ def settle[Options: SearchOptions](
 
 
 @contextmanager
-def prepared[Options: SearchOptions](options: Options) -> Iterator[Setup[Options]]:
-    """Find the task and open its engine."""
+def prepared[Options: SearchOptions](
+    options: Options, weigh: Callable[[Task, Options], Worth] | None = None
+) -> Iterator[Setup[Options]]:
+    """Find the task and open its engine. `weigh` tells `auto` how much compiling the run would repay."""
     if options.out:
         check_unused(options.out)
     terms = options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric, options.mask
     task = resolve_task(options.task, *terms)
     # An engine may hold the only environment that can be open, so these come first.
     reference = record_reference(task) if options.out else None
-    with on_engine(options, task) as setup:
+    worth = weigh(task, options) if weigh and options.engine == "auto" else Worth.A_POOL
+    with on_engine(options, task, worth=worth) as setup:
         yield replace(setup, reference=reference)
 
 
 @contextmanager
 def on_engine[Options: SearchOptions](
-    options: Options, task: Task, choice: EngineChoice | None = None
+    options: Options, task: Task, choice: EngineChoice | None = None, worth: Worth = Worth.A_POOL
 ) -> Iterator[Setup[Options]]:
     architecture = architecture_for(task, options)
     with signs_of_life("Compiling"):
-        engine = _open(options, task, choice)
+        engine = _open(options, task, choice, worth)
     with engine:
         setup = settle(options, task, architecture, engine, choice)
         announce(task, engine, setup.seed)
         yield setup
 
 
-def _open(options: SearchOptions, task: Task, choice: EngineChoice | None) -> Engine:
+def _open(options: SearchOptions, task: Task, choice: EngineChoice | None, worth: Worth) -> Engine:
     if options.engine != "auto" or options.can_restart or task.native:
-        return open_chosen_engine(task, options.engine, choice, options.workers, options.ray)
+        return open_chosen_engine(task, options.engine, choice, options.workers, options.ray, worth)
     engine = open_engine(task, "auto", options.workers, options.ray, real=True)
     engine.reason = (
         "It is not compiled, since a searcher object could not start again if an audit failed. Give its class."
@@ -210,14 +213,14 @@ class _NoLongerCompiled(Engine):
 
 
 def open_chosen_engine(
-    task: Task, name: str, choice: EngineChoice | None, workers: int | None, ray: str | None
+    task: Task, name: str, choice: EngineChoice | None, workers: int | None, ray: str | None, worth: Worth
 ) -> Engine:
     """Return the engine of that name. `choice` is given if the run chose it earlier.
 
     If `auto` chose to compile the task and no longer does, the first batch fails as an audit does.
     """
     if not (name == "native" and choice and choice.may_fall_back):
-        return open_engine(task, name, workers, ray)
+        return open_engine(task, name, workers, ray, worth=worth)
     engine = open_engine(task, "auto", workers, ray)
     if engine.name == name:
         return engine

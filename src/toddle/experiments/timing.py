@@ -2,6 +2,7 @@
 
 A `Timing` comes from a short trial, from the search so far, or from a study's `--speeds`. From it, `GuessCost` gives
 the seconds of each part of a guess run. `guess --seconds`, a study's forecast and its sizing all rest on these two.
+`start_up_seconds` is what compiling takes, which `auto` weighs against a job.
 """
 
 import math
@@ -23,6 +24,7 @@ from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Pace
+from toddle.tracing import POOL_SIZE
 
 CLAIM_EPISODES = Claim(Losses(0), CLAIM_ERROR).fewest_episodes
 """The fewest fresh episodes with which a guess run can show that its task is solved."""
@@ -35,6 +37,18 @@ _GUESS_SECONDS, _SECONDS_A_RETURN = 0.01, 3e-7
 _FORWARD_SECONDS = 5e-6
 """About what a network adds to a step of a real environment."""
 TRIAL_SECONDS, _REAL_TRIAL_SECONDS, _LONGEST_REPEATED_SECONDS = 0.02, 0.1, 30
+_START_UP_SECONDS, _NETWORK_SECONDS = 2.5, 0.3
+"""About what it takes to load the compilers and to trace, compile and audit a small task, and to compile a network."""
+_PHYSICS_SECONDS = 0.025
+"""Recording and compiling a MuJoCo model take about this long, times the square of its degrees of freedom."""
+_POOLING_SECONDS = 4e-4
+"""About what it takes to read the state that a real reset left."""
+
+
+def start_up_seconds(networks: int, freedoms: int, pooled_reset_seconds: float | None) -> float:
+    """Return about what compiling a task takes with nothing cached. The last argument is None if it needs no pool."""
+    pool = 0 if pooled_reset_seconds is None else POOL_SIZE * (pooled_reset_seconds + _POOLING_SECONDS)
+    return _START_UP_SECONDS + networks * _NETWORK_SECONDS + _PHYSICS_SECONDS * freedoms**2 + pool
 
 
 class Rate(NamedTuple):

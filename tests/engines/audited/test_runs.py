@@ -99,16 +99,25 @@ class OwnPrice(OwnLuck):
         self.price = self.luck.uniform(1, 1.001)
 
 
+@pytest.fixture
+def brief_check(monkeypatch):
+    monkeypatch.setattr("toddle.experiments.check._SEARCH_OPERATIONS", 1e7)
+    monkeypatch.setattr("toddle.experiments.check._SCORING_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("brief_check")
 def test_an_unseeded_environment_compiles_only_if_all_its_copies_are_one_task():
     assert toddle.check_task(OwnLuck)[0].passed
     assert "each copy of it is another task" in toddle.check_task(OwnPrice)[0].detail
 
 
+@pytest.mark.usefixtures("brief_check")
 def test_check_task_explains_either_outcome(monkeypatch):
     monkeypatch.setattr("toddle.tracing.episodes.pool.POOL_SIZE", 1024)
-    compiles, reset, agrees = toddle.check_task(Irrigation)
+    compiles, reset, agrees, speed, size = toddle.check_task(Irrigation)
     assert (compiles.passed, reset.passed, agrees.passed) == (True, None, True)
     assert "stats.norm.cdf" in reset.detail
+    assert "x the real environment's" in speed.detail and "episodes, or --seconds" in size.detail
     pytest.importorskip("Box2D")
     (refused,) = toddle.check_task("LunarLander-v3")
     assert refused.passed is False

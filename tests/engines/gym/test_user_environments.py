@@ -210,7 +210,7 @@ def notes(folder, word):
 
 
 def test_a_task_files_world_holds_in_workers_stdout_is_ours_and_all_is_closed(start, tmp_path):
-    out, err = start("--json").communicate()
+    out, err = start("--json", "--engine", "native").communicate()
     assert json.loads(out)["champion"]["score"] == 10, err
     assert notes(tmp_path, "made") == notes(tmp_path, "closed")
 

@@ -97,7 +97,7 @@ def test_a_study_whose_fallback_fails_keeps_its_results_and_tables(world, tmp_pa
     before, table = contents(tmp_path), (tmp_path / "repeats.csv").read_bytes()
     world.fails = lambda task, batch: True
 
-    def crashing(task, name, workers, ray=None, real=False):
+    def crashing(task, name, workers, ray=None, real=False, worth=None):
         engine = world.open_engine(task, name, workers, ray, real)
         if engine.name == "gym":
             engine.play = lambda batch: 1 / 0

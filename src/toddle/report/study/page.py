@@ -130,7 +130,9 @@ def _command(design: Design) -> str | None:
     if design.source is None:
         return None
     words = ["toddle", "study", design.source, "--seed", str(design.seed), "--seeds", str(design.seeds)]
-    options = dict(design.overrides)
+    options, engines = dict(design.overrides), {cell.resolved.engine for cell in design.cells}
+    if len(engines) == 1 and all(cell.engine_choice.reason for cell in design.cells):
+        options["engine"] = engines.pop()  # With more repeats than it began with, `auto` might compile.
     if isinstance(options.get("task"), list):
         words += [word for task in options.pop("task") for word in ("--task", task)]
     keys = design.given_keys | ({"speeds": ",".join(map("{:g}".format, design.speeds))} if design.speeds else {})

@@ -1,9 +1,11 @@
 """A study's engines. Opening, compiling and auditing one can cost more than small cells, so cells share them."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 from toddle.engines.base import Engine
-from toddle.engines.choose import open_engine
+from toddle.engines.choose import Worth, open_engine
 from toddle.experiments.setup import open_chosen_engine
 from toddle.runs.options import EngineChoice
 from toddle.tasks.task import Task
@@ -24,8 +26,9 @@ class _Open(NamedTuple):
 class Engines:
     """One engine is in use at a time. Until `start_playing`, one that was traced waits for its task's turn."""
 
-    def __init__(self, workers: int | None) -> None:
-        self._workers, self._playing = workers, False
+    def __init__(self, workers: int | None, worths: Sequence[tuple[Task, Worth]] = ()) -> None:
+        """`worths` tell `auto` how much compiling each task's cells would repay together."""
+        self._workers, self._worths, self._playing = workers, worths, False
         self._ray: str | None = None
         self._current: _Open | None = None
         self._waiting: list[_Open] = []
@@ -35,7 +38,9 @@ class Engines:
             self._put_aside()
             if waiting := next((each for each in self._waiting if each.serves(task, name)), None):
                 self._waiting.remove(waiting)
-            self._current = waiting or _Open(open_chosen_engine(task, name, choice, self._workers, self._ray), name)
+            worth = next((worth for own, worth in self._worths if own is task), Worth.A_POOL)
+            opened = partial(open_chosen_engine, task, name, choice, self._workers, self._ray, worth)
+            self._current = waiting or _Open(opened(), name)
         return self._current.engine
 
     def get_real(self, task: Task) -> Engine:

@@ -16,11 +16,13 @@ from toddle.core.randomness import draw_seed
 from toddle.core.secrets import secrets_by_place
 from toddle.core.spaces import Box
 from toddle.engines.base import Engine
+from toddle.engines.choose import Worth
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.fallback import with_fallback
 from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import SearchOptions
+from toddle.experiments.payoff import worth_of
 from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.experiments.timing import trial_batch
@@ -91,7 +93,7 @@ def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepa
     drafts, task_indices = _playable(drafts, tasks, task_indices)
     sizing = _sizing(file, overrides, len(tasks))
     references = [record_reference(task) for task in tasks if shared.out]
-    with Engines(shared.workers) as engines:
+    with Engines(shared.workers, _worths(file, drafts, tasks, task_indices)) as engines:
         setups: dict[int, list[Setup]] = {}
         for index in sorted(range(len(drafts)), key=task_indices.__getitem__):
             setups[index] = _checked_setups(grid, drafts[index], tasks[task_indices[index]], engines)
@@ -118,6 +120,19 @@ def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepa
         check_comparisons(grid, design)
         options = [[each.options for each in own] for own in in_order]
         yield Prepared(design, tasks, options, shared, engines, references)
+
+
+def _worths(
+    file: StudyFile, drafts: list[Draft], tasks: list[Task], task_indices: list[int]
+) -> list[tuple[Task, Worth]]:
+    """Weigh all the runs of each task that leave the engine to `auto`, since they share one."""
+    runs: list[list[tuple[SearchOptions, int]]] = [[] for _ in tasks]
+    tuning_runs = file.tune_seeds * max(len(draft.candidates) for draft in drafts)
+    for draft, index in zip(drafts, task_indices, strict=True):
+        if draft.options.engine == "auto":
+            runs[index].append((draft.options, file.seeds + tuning_runs * bool(draft.candidates)))
+    seconds = file.fit_seconds and file.fit_seconds / len(tasks)
+    return [(task, worth_of(task, own, seconds)) for task, own in zip(tasks, runs, strict=True)]
 
 
 def _sizing(file: StudyFile, overrides: Mapping[str, Any], tasks: int) -> Sizing | None:
