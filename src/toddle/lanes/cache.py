@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
     def plain(operation: str, detail: Any) -> object:
         if operation == "constant":
             return detail.tobytes().hex()
-        if operation == "lookup":
+        if operation in ("lookup", "entries"):
             return tables.setdefault(detail, len(tables))
         return number_of(detail) if operation in _WITH_BODY else detail
 
@@ -85,8 +86,8 @@ def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
         """List each body once, after those that it holds."""
         if body not in bodies:
             inner = body.program
-            rows = [(name, dtype.char, used, plain(name, detail)) for name, dtype, used, detail in inner.instructions]
-            listed.append([[x.char for x in inner.input_types], rows, inner.outputs, body.turns, body.usual_turns])
+            rows = [(name, _code(dtype), used, plain(name, detail)) for name, dtype, used, detail in inner.instructions]
+            listed.append([list(map(_code, inner.input_types)), rows, inner.outputs, body.turns, body.usual_turns])
             bodies[body] = len(bodies)
         return bodies[body]
 
@@ -94,17 +95,21 @@ def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
     return json.dumps(listed, separators=(",", ":"), default=np.generic.item).encode(), list(tables)
 
 
+def _code(dtype: np.dtype) -> str:
+    return f"{dtype.shape}{dtype.base.char}" if dtype.shape else dtype.char
+
+
 def _decoded(text: bytes) -> Program:
     bodies: list[InnerProgram] = []
-    types = {char: np.dtype(char) for char in np.typecodes["All"]}
+    types = cache(np.dtype)
     for input_types, rows, outputs, turns, usual_turns in json.loads(text):
         instructions = []
         for name, char, operands, detail in rows:
             if name == "constant":
-                detail = np.frombuffer(bytes.fromhex(detail), types[char])[0]
+                detail = np.frombuffer(bytes.fromhex(detail), types(char))[0]
             elif name in _WITH_BODY:
                 detail = bodies[detail]
-            instructions.append(Instruction(name, types[char], tuple(operands), detail))
+            instructions.append(Instruction(name, types(char), tuple(operands), detail))
         bodies.append(
             InnerProgram(Program(tuple(map(np.dtype, input_types)), instructions, outputs), turns, usual_turns)
         )

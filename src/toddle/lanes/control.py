@@ -9,7 +9,7 @@ import numpy as np
 from toddle.lanes.folding import record
 from toddle.lanes.graph import Graph, Node, constant, current_graph
 from toddle.lanes.operations import BOOL, INT32
-from toddle.lanes.program import InnerProgram, Instruction, Program
+from toddle.lanes.program import InnerProgram, Instruction, OpenLoop, Program
 from toddle.lanes.values import Lane, lane, select
 
 _MOST_COMPARED_ENTRIES = 4
@@ -79,16 +79,37 @@ def loop(
 
     A lane keeps the values of the turn in which its `again` was first false. With `again` True, the loop just counts.
     """
-    first = _as_lanes(values)
+    return _loop(body, _as_lanes(values), lane(True, BOOL), turns, usual_turns)
+
+
+def _loop(
+    body: Callable[..., tuple[Sequence[Any], Any]], first: list[Lane], start: Lane, turns: int, usual_turns: float
+) -> list[Lane]:
     with _inner_graph().recording() as graph:
-        inputs = [graph.input(value.type) for value in first]
-        following, again = body(*map(Lane, inputs))
-        outputs = [lane(value, node.dtype).node for value, node in zip(following, inputs, strict=True)]
-        outputs.append(lane(again, BOOL).node)
-    program, borrowed = Program.of(graph, inputs, outputs)
-    usual = turns if outputs[-1].constant else min(turns, usual_turns)
-    operands = [*(value.node for value in first), *borrowed]
-    return results_of("loop", operands, InnerProgram(program, turns, usual), program.output_types[:-1])
+        inputs = [Lane(graph.input(value.type)) for value in first]
+        following, again = body(*inputs)
+        following, again = [lane(x, own.type) for x, own in zip(following, inputs, strict=True)], lane(again, BOOL)
+    return carried(graph, list(zip(inputs, first, following, strict=True)), again, start, turns, usual_turns)
+
+
+def carried(
+    graph: Graph,
+    values: Sequence[tuple[Lane, Lane, Lane]],
+    again: Lane,
+    start: Lane,
+    turns: int,
+    usual_turns: float = _USUAL_TURNS,
+) -> list[Lane]:
+    """Make a loop of a body that has been recorded, and return its results. Only the lanes that `start` take a turn.
+
+    Each of the `values` is an input of the body, its value in the first turn, and its value in the following one.
+    """
+    inputs, first, following = ([row[column].node for row in values] for column in range(3))
+    if start.constant is not None and not start.constant:
+        return list(map(Lane, first))
+    usual = turns if again.constant else min(turns, usual_turns)
+    whole = OpenLoop(graph, inputs, first, following, start.node, again.node, turns, usual)
+    return list(map(Lane, whole.results(current_graph())))
 
 
 def lookup(entries: Any, index: Any) -> Any:
@@ -144,7 +165,7 @@ def call(
 def _again(operation: str, body: InnerProgram, operands: list[Lane], replacements: Any) -> list[Lane]:
     """Record a loop or a block anew, so that constants among its operands fold inside it too."""
     count = len(body.program.outputs)
-    foldable = [operands[0], *operands[1 + count :]] if operation == "when" else operands[count - 1 :]
+    foldable = [operands[0], *operands[1 + count :]] if operation == "when" else operands[count:]
     if not replacements and all(operand.constant is None for operand in foldable):
         # With the same body, two calls on the same arguments are one node.
         types = body.program.output_types[: count - (operation == "loop")]
@@ -154,10 +175,10 @@ def _again(operation: str, body: InnerProgram, operands: list[Lane], replacement
         return when(operands[0], lambda: call(body.program, borrowed, replacements), defaults, not body.usual_turns)
 
     def turn(*values: Lane) -> tuple[list[Lane], Lane]:
-        *following, again = call(body.program, [*values, *operands[count - 1 :]], replacements)
+        *following, again = call(body.program, [*values, *operands[count:]], replacements)
         return following, again
 
-    return loop(turn, operands[: count - 1], body.turns, body.usual_turns)
+    return _loop(turn, operands[1:count], operands[0], body.turns, body.usual_turns)
 
 
 def _inner_graph() -> Graph:

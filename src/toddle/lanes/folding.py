@@ -117,6 +117,8 @@ def _comparison(operation: str, dtype: np.dtype, _: None, a: Node, b: Node) -> N
 def _choice(_: str, dtype: np.dtype, detail: None, condition: Node, a: Node, b: Node) -> Node | None:
     if condition.constant is not None or a is b:
         return a if a is b or condition.constant else b
+    if dtype.shape and "undefined" in (a.operation, b.operation):
+        return b if a.operation == "undefined" else a
     if condition.operation == "invert":
         return record("where", dtype, (condition.operands[0], b, a))
     if a.operation == "where" and a.operands[0] is condition:

@@ -63,6 +63,10 @@ class Graph:
         self.fast_math: bool = outer.fast_math if outer else False
         self._known: dict[Hashable, Node] = {}
 
+    @property
+    def outermost(self) -> Graph:
+        return self.outer.outermost if self.outer else self
+
     def input(self, dtype: np.dtype) -> Node:
         return Node("input", dtype, (), None, self)
 

@@ -11,11 +11,15 @@ from toddle.lanes.program import InnerProgram, Instruction, Program
 
 
 def interpret(program: Program, inputs: Sequence[ArrayLike], lanes: int | None = None) -> list[np.ndarray]:
-    """Return the program's outputs. Each input is a number or has shape (lanes,). Each output has shape (lanes,)."""
-    arrays = [np.asarray(values).astype(dtype) for values, dtype in zip(inputs, program.input_types, strict=True)]
-    shape = np.broadcast_shapes((lanes or 1,), *(array.shape for array in arrays))
+    """Return the program's outputs. Each input is a number or has shape (lanes,). Each output has shape (lanes,).
+
+    A memory has shape (size, lanes).
+    """
+    arrays = [np.asarray(values).astype(dtype.base) for values, dtype in zip(inputs, program.input_types, strict=True)]
+    shape = np.broadcast_shapes((lanes or 1,), *(array.shape[-1:] for array in arrays))
     with np.errstate(all="ignore"):
-        return [np.broadcast_to(output, shape) for output in _run(program, arrays)]
+        outputs = zip(_run(program, arrays), program.output_types, strict=True)
+    return [np.broadcast_to(output, dtype.shape + shape) for output, dtype in outputs]
 
 
 def _run(program: Program, inputs: list[Any]) -> list[Any]:
@@ -27,7 +31,13 @@ def _perform(instruction: Instruction, operands: list[Any]) -> Any:
     if operation == "constant":
         return detail
     if operation == "undefined":
-        return dtype.type(np.nan if dtype.kind == "f" else 1)
+        return np.full((*dtype.shape, 1) if dtype.shape else (), np.nan if dtype.base.kind == "f" else 1, dtype.base)[
+            ()
+        ]
+    if operation == "entries":
+        return detail.entries.astype(dtype.base)[:, None]
+    if operation in ("load", "store"):
+        return _access(*operands)
     if operation == "when":
         return _when(detail, *operands)
     if operation == "loop":
@@ -35,6 +45,18 @@ def _perform(instruction: Instruction, operands: list[Any]) -> Any:
     meaning = meaning_of(operation, dtype, detail)
     assert meaning, f"only a machine computes {operation}"
     return meaning(*operands)
+
+
+def _access(memory: np.ndarray, place: Any, *written: Any) -> np.ndarray:
+    """Load an element, or store one if its value and its condition are given."""
+    lanes = np.broadcast_shapes(memory.shape[1:], *map(np.shape, (place, *written)))
+    memory = np.broadcast_to(memory, (len(memory), *lanes))
+    element = np.minimum(place, len(memory) - 1), np.arange(*lanes)
+    if not written:
+        return memory[element]
+    (value, where), changed = written, memory.copy()
+    changed[element] = np.where(where, value, memory[element])
+    return changed
 
 
 def _when(body: InnerProgram, condition: Any, *operands: Any) -> list[Any]:
@@ -47,8 +69,8 @@ def _when(body: InnerProgram, condition: Any, *operands: Any) -> list[Any]:
 
 def _loop(body: InnerProgram, operands: list[Any]) -> list[Any]:
     count = len(body.program.outputs) - 1
-    values, borrowed, active = operands[:count], operands[count:], np.True_
-    for _ in range(body.turns):
+    active, values, borrowed = operands[0], operands[1 : 1 + count], operands[1 + count :]
+    for _ in range(body.turns if active.any() else 0):
         *following, again = _run(body.program, values + borrowed)
         values = [np.where(active, new, old) for new, old in zip(following, values, strict=True)]
         if not (active := active & again).any():

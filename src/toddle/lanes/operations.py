@@ -58,7 +58,8 @@ OPERATIONS: dict[str, Operation] = {
     "multiply_add": Operation(_multiply_add),
     "exact_multiply_add": Operation(lambda a, b, c: _fused(a, b, c).astype(c.dtype)[()]),
     # The rest are not functions of their operands alone. `lanes.interpreter` gives their meanings.
-    **dict.fromkeys(("input", "constant", "undefined", "view", "result"), Operation(None, 0)),
+    **dict.fromkeys(("input", "constant", "undefined", "entries", "view", "result"), Operation(None, 0)),
+    **dict.fromkeys(("load", "store"), Operation(None, 4)),
     **dict.fromkeys(("convert", "when", "loop"), Operation(None)),
     "lookup": Operation(None, 8),
     "library_call": Operation(None, 300),

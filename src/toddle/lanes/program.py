@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import compress
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toddle.lanes.graph import Graph, Node
-from toddle.lanes.operations import FLOAT32, OPERATIONS
+from toddle.lanes.operations import BOOL, FLOAT32, OPERATIONS
 from toddle.lanes.values import Lane, lane
 
 
@@ -31,6 +33,61 @@ class InnerProgram:
     """The most times that it runs."""
     usual_turns: float
     """The number of turns that the count of operations assumes."""
+
+
+@dataclass(eq=False)
+class OpenLoop:
+    """A loop whose results are nodes of their own, each with only the operands that it needs.
+
+    `Program.of` makes one instruction of those that are used, so that dead code is left out of loops too.
+    """
+
+    graph: Graph
+    inputs: list[Node]
+    first: list[Node]
+    following: list[Node]
+    """These three lists have a node for each value that passes from turn to turn."""
+    start: Node
+    again: Node
+    turns: int
+    usual_turns: float
+
+    def results(self, outer: Graph) -> list[Node]:
+        return [
+            first if following is own else Node("carried", own.dtype, self._operands(number), (self, number), outer)
+            for number, (own, first, following) in enumerate(zip(self.inputs, self.first, self.following, strict=True))
+        ]
+
+    def closed(self, used: Iterable[int]) -> tuple[InnerProgram, list[Node], list[int]]:
+        """Return the body and the operands that give the results of these numbers, and the numbers that it carries."""
+        needed = reduce(or_, (self._needs[0][number] for number in used))
+        kept = [number for number in range(len(self.inputs)) if needed >> number & 1]
+        inputs, outputs = [self.inputs[i] for i in kept], [*(self.following[i] for i in kept), self.again]
+        program, borrowed = Program.of(self.graph, inputs, outputs)
+        operands = [self.start, *(self.first[i] for i in kept), *borrowed]
+        return InnerProgram(program, self.turns, self.usual_turns), operands, kept
+
+    def _operands(self, number: int) -> tuple[Node, ...]:
+        needs, sources = self._needs
+        return self.start, *compress(sources, map(int, reversed(f"{needs[number]:b}")))
+
+    @cached_property
+    def _needs(self) -> tuple[list[int], list[Node]]:
+        """For each result, a bit for each outer node that it needs in any turn, and those nodes."""
+        bits, sources = {node: 1 << number for number, node in enumerate(self.inputs)}, list(self.first)
+
+        def bits_of(node: Node) -> int:
+            if node.graph not in (None, self.graph) and node not in bits:
+                bits[node] = 1 << len(sources)
+                sources.append(node)
+            return bits.get(node, 0)
+
+        for node in needed_nodes(self.graph, [*self.following, self.again]):
+            bits.setdefault(node, reduce(or_, map(bits_of, node.operands), 0))
+        needs = [1 << number | bits_of(node) | bits_of(self.again) for number, node in enumerate(self.following)]
+        for through in range(len(needs)):  # This is Warshall's transitive closure.
+            needs = [own | needs[through] if own >> through & 1 else own for own in needs]
+        return needs, sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,19 +120,34 @@ class Program:
         numbers = {node: number for number, node in enumerate(inputs)}
         places: dict[Node, int] = {}
         instructions: list[Instruction] = []
+        needed, used = needed_nodes(graph, outputs), defaultdict(list)
+        for node in needed:
+            if node.operation == "carried":
+                used[node.detail[0]].append(node.detail[1])
+        loops: dict[OpenLoop, tuple[int, list[int]]] = {}
+
+        def result(loop: OpenLoop, number: int) -> Instruction:
+            if loop not in loops:
+                body, operands, kept = loop.closed(used[loop])
+                instructions.append(Instruction("loop", BOOL, tuple(map(place, operands)), body))
+                loops[loop] = len(instructions) - 1, kept
+            whole, kept = loops[loop]
+            return Instruction("result", loop.inputs[number].dtype, (whole,), kept.index(number))
 
         def place(node: Node) -> int:
             """An input or a constant is listed just before its first use, so that it is not loaded too early."""
             if node not in places:
                 if node.operation != "constant" and (node in numbers or node.graph is not graph):
                     entry = Instruction("input", node.dtype, (), numbers.setdefault(node, len(numbers)))
+                elif node.operation == "carried":
+                    entry = result(*node.detail)
                 else:
                     entry = Instruction(node.operation, node.dtype, tuple(map(place, node.operands)), node.detail)
                 places[node] = len(instructions)
                 instructions.append(entry)
             return places[node]
 
-        for node in needed_nodes(graph, outputs):
+        for node in needed:
             if node.operation != "input":
                 place(node)
         results = [place(node) for node in outputs]
@@ -91,12 +163,21 @@ class Program:
         return sum(detail.program.size if isinstance(detail, InnerProgram) else 1 for *_, detail in self.instructions)
 
     @cached_property
+    def has_memory(self) -> bool:
+        return any(
+            dtype.shape or (isinstance(detail, InnerProgram) and detail.program.has_memory)
+            for _, dtype, _, detail in self.instructions
+        )
+
+    @cached_property
     def operations(self) -> float:
         """About how many float32 multiply-adds take as long as this program."""
         return sum(
             detail.usual_turns * detail.program.operations
             if isinstance(detail, InnerProgram)
-            else OPERATIONS[operation].cost * (2 if dtype.itemsize == 8 else 1)
+            else OPERATIONS[operation].cost
+            * (2 if dtype.base.itemsize == 8 else 1)
+            * _elements_written(operation, dtype)
             for operation, dtype, _, detail in self.instructions
         )
 
@@ -137,6 +218,10 @@ class Program:
                 for number in readers[place]:
                     write(number, values[place])
         return [values[place] for place in self.outputs]
+
+
+def _elements_written(operation: str, dtype: np.dtype) -> int:
+    return dtype.shape[0] if dtype.shape and operation == "where" else 1
 
 
 def needed_nodes(graph: Graph, outputs: Iterable[Node]) -> list[Node]:

@@ -180,7 +180,7 @@ def apply(operation: str, *values: Any) -> Lane:
 
 
 def select(condition: Lane, a: Any, b: Any) -> Lane:
-    dtype = common_type(a, b)
+    dtype = a.type if isinstance(a, Lane) and a.type.shape else common_type(a, b)
     return Lane(record("where", dtype, (condition.astype(BOOL).node, lane(a, dtype).node, lane(b, dtype).node)))
 
 

@@ -1,23 +1,26 @@
 """Where values lie in the tables that machine code works on. Machine code and NumPy both take their places from here.
 
 A row of a table has 32 bits for each lane. A value of 64 bits takes two rows, and any other value takes one, of which
-it may fill only the start.
+it may fill only the start. A memory takes the rows of its elements, one after another.
 """
 
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats
+from toddle.lanes.llvm.buffers import Buffer, rows_of
 from toddle.lanes.llvm.code import offset
 from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.memory import stored_type
 from toddle.lanes.operations import BOOL, FLOAT32, INT32
 
 CACHE_LINE = 16
@@ -42,7 +45,7 @@ class Layout:
     @cached_property
     def first_rows(self) -> list[int]:
         """The row where each value starts, and then the row after the last."""
-        return list(accumulate((-(-dtype.itemsize // FLOAT32.itemsize) for dtype in self.types), initial=0))
+        return list(accumulate(map(rows_of, self.types), initial=0))
 
     @property
     def row_count(self) -> int:
@@ -52,7 +55,7 @@ class Layout:
         self, address: int, width: int, inputs: Sequence[ArrayLike], lanes: int | None
     ) -> Callable[[int], np.ndarray]:
         """Run code once on new tables that begin with the inputs. Return a reader of what it left, by number."""
-        tables = Tables(self.row_count, width, *np.broadcast_shapes((lanes or 1,), *map(np.shape, inputs)))
+        tables = Tables(self.row_count, width, *np.broadcast_shapes((lanes or 1,), *(np.shape(x)[-1:] for x in inputs)))
         for number, values in enumerate(inputs):
             tables.write(self, number, values)
         tables.run(address)
@@ -68,10 +71,12 @@ class Tables:
 
     def write(self, layout: Layout, number: int, values: ArrayLike) -> None:
         """Spare lanes in the last table repeat the first ones, so that they too compute on sound numbers."""
-        self._view(layout, number)[:] = np.resize(values, (len(self._floats), self.width))
+        values, tables = np.atleast_1d(values), np.arange(len(self._floats) * self.width).reshape(-1, self.width)
+        self._view(layout, number)[:] = values[..., tables % values.shape[-1]]
 
     def read(self, layout: Layout, number: int) -> np.ndarray:
-        return self._view(layout, number).ravel()[: self._lanes].astype(layout.types[number])
+        dtype = layout.types[number]
+        return self._view(layout, number).reshape(*dtype.shape, -1)[..., : self._lanes].astype(dtype.base)
 
     def run(self, address: int) -> None:
         """Call `void f(float *table)` on each table."""
@@ -82,6 +87,8 @@ class Tables:
     def _view(self, layout: Layout, number: int) -> np.ndarray:
         dtype, start, stop = layout.types[number], *layout.first_rows[number : number + 2]
         rows = self._floats[:, start * self.width : stop * self.width]
+        if dtype.shape:
+            return rows.view(stored_type(dtype.base)).reshape(len(rows), -1, self.width).swapaxes(0, 1)
         return rows.view(INT32 if dtype == BOOL else dtype)[:, : self.width]
 
 
@@ -97,7 +104,13 @@ class Stored:
     def at_row(cls, layout: Layout, vectors: Vectors, table: ir.Value, row: int) -> Stored:
         return cls(layout, vectors, offset(vectors.builder, table, row * vectors.width))
 
-    def load(self, number: int) -> ir.Value:
+    def buffer(self, number: int, changing: ir.Value | None = None) -> Buffer:
+        floats = offset(self.vectors.builder, self.floats, self._place(number))
+        return Buffer(floats, self.layout.types[number], changing=changing)
+
+    def load(self, number: int) -> Any:
+        if self.layout.types[number].shape:
+            return replace(self.buffer(number), is_borrowed=True)
         return self.vectors.load(self.floats, self._place(number), self.layout.types[number])
 
     def store(self, number: int, value: ir.Value) -> None:

@@ -1,8 +1,11 @@
 """Writing a program as LLVM instructions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from llvmlite import ir
 
 from toddle.lanes.control import results_of
 from toddle.lanes.folding import record
+from toddle.lanes.llvm.buffers import Buffer, Buffers, Scratch, with_reads_first
 from toddle.lanes.llvm.code import index, repeat
 from toddle.lanes.llvm.expansions import expanded
 from toddle.lanes.llvm.vectors import Vectors
@@ -49,13 +53,22 @@ class Handwritten:
 def lower(
     vectors: Vectors,
     program: Program,
-    read: Callable[[int], ir.Value],
+    read: Callable[[int], Any],
     write: Callable[[int, ir.Value], None] | None = None,
-) -> list[ir.Value]:
-    """Write the program where the builder stands, and give its outputs. `read` and `write` are as in `Program.run`."""
+    *,
+    active: ir.Value | None = None,
+    homes: Mapping[int, Buffer] = {},
+) -> list[Any]:
+    """Write the program where the builder stands, and give its outputs. `read` and `write` are as in `Program.run`.
+
+    Only the lanes that are `active` keep a loop going, and the results of others may be wrong. A memory is read as a
+    `Buffer`, and is not written: it is left in the buffer that `homes` has for its number.
+    """
     uses = Counter(instruction.operation for instruction in program.instructions)
     program = expanded(program, but=[name for name in _ELEMENTARY if uses[name] > _MOST_INLINED_CALLS])
-    return _Lowering(vectors, program, cut=program.size > _LONGEST_WHOLE_PROGRAM).run(read, write)
+    scratch, cut = Scratch(vectors), program.size > _LONGEST_WHOLE_PROGRAM
+    with scratch.opened() if program.has_memory else nullcontext():
+        return _Lowering(vectors, program, cut, scratch, active).run(read, write, homes)
 
 
 def inline(vectors: Vectors, function: Callable[..., Iterable[Any]], *floats: ir.Value) -> list[ir.Value]:
@@ -64,17 +77,53 @@ def inline(vectors: Vectors, function: Callable[..., Iterable[Any]], *floats: ir
 
 
 class _Lowering:
-    def __init__(self, vectors: Vectors, program: Program, cut: bool) -> None:
-        self._vectors, self._builder, self._program, self._cut = vectors, vectors.builder, program, cut
+    def __init__(self, vectors: Vectors, program: Program, cut: bool, scratch: Scratch, active: Any) -> None:
+        self._vectors, self._builder, self._cut = vectors, vectors.builder, cut
+        self._program = with_reads_first(program) if program.has_memory else program
+        self._scratch, self._active, self._has_uniforms = scratch, active, False
 
-    def run(self, read: Callable[[int], ir.Value], write: Any = None) -> list[ir.Value]:
-        return self._program.run(read, self._perform, write)
+    def run(self, read: Callable[[int], Any], write: Any = None, homes: Mapping[int, Buffer] = {}) -> list[Any]:
+        program = self._program
+        if not program.has_memory:
+            return program.run(read, self._perform, write)
+        self._buffers = buffers = Buffers(self._vectors, self._scratch, program, homes)
+        for operation, dtype, _, number in program.instructions:
+            if operation == "input" and dtype.shape:
+                buffers.occupy(read(number))
+
+        def perform(instruction: Instruction, operands: list[Any]) -> Any:
+            is_access = instruction.dtype.shape or instruction.operation == "load"
+            result = (buffers.perform if is_access else self._perform)(instruction, operands)
+            buffers.done(instruction, operands, result if type(result) is list else [result])
+            return result
+
+        outputs = program.run(read, perform, write and (lambda i, value: i in homes or write(i, value)))
+        buffers.leave(outputs)
+        return [homes.get(number, output) for number, output in enumerate(outputs)]
+
+    def _inner(self, body: InnerProgram, inputs: Sequence[Any], active: Any, homes: Mapping[int, Buffer]) -> list[Any]:
+        inner = _Lowering(self._vectors, body.program, self._cut, self._scratch, active)
+        inner._has_uniforms = self._vectors.width > 1 and any(map(self._vectors.is_uniform, inputs))
+        return list(map(self._vectors.splat, inner.run(inputs.__getitem__, homes=homes)))
 
     def _perform(self, instruction: Instruction, operands: list[Any]) -> Any:
+        vectors = self._vectors
+        if self._cut and len(self._builder.block.instructions) > _BLOCK_SIZE:
+            vectors.end_block()
+        if instruction.operation == "loop":
+            return self._loop(instruction, operands)
+        if self._has_uniforms and any(map(vectors.is_uniform, operands)):
+            scalars = list(map(vectors.unsplat, operands))
+            if all(map(vectors.is_uniform, scalars)) and instruction.operation not in ("when", "handwritten"):
+                alone = copy(self)
+                alone._vectors = replace(vectors, width=1)
+                return alone._compute(instruction, scalars)
+            operands = list(map(vectors.splat, operands))
+        return self._compute(instruction, operands)
+
+    def _compute(self, instruction: Instruction, operands: list[Any]) -> Any:
         operation, dtype, places, detail = instruction
         vectors, builder = self._vectors, self._builder
-        if self._cut and len(builder.block.instructions) > _BLOCK_SIZE:
-            vectors.end_block()
         if operation in _ELEMENTARY:
             return builder.call(self._subroutine(instruction), operands)
         match operation:
@@ -94,8 +143,6 @@ class _Lowering:
                 return detail.write(operands)
             case "when":
                 return self._when(detail, *operands)
-            case "loop":
-                return self._loop(detail, operands)
         given = self._program.instructions[places[0]].dtype
         if operation == "convert":
             return self._convert(operands[0], given, dtype)
@@ -163,32 +210,77 @@ class _Lowering:
         return getattr(self._builder, name)(value, vectors.type(wanted))
 
     def _when(self, body: InnerProgram, condition: ir.Value, *operands: ir.Value) -> list[ir.Value]:
-        builder, count = self._builder, len(body.program.outputs)
-        before = builder.block
-        with builder.if_then(self._vectors.any(condition), likely=None if body.usual_turns else False):
-            results = _Lowering(self._vectors, body.program, self._cut).run(operands[count:].__getitem__)
-            chosen = [builder.select(condition, new, old) for new, old in zip(results, operands, strict=False)]
-            inside = builder.block
-        merges = [builder.phi(value.type) for value in chosen]
-        for merge, new, old in zip(merges, chosen, operands, strict=False):
+        count = len(body.program.outputs)
+
+        def work() -> list[ir.Value]:
+            results = self._inner(body, list(map(_borrowed, operands[count:])), self._active, {})
+            return [self._builder.select(condition, new, old) for new, old in zip(results, operands, strict=False)]
+
+        return self._if_any(condition, work, operands[:count], rare=not body.usual_turns)
+
+    def _loop(self, instruction: Instruction, operands: list[Any]) -> list[Any]:
+        vectors, builder, body = self._vectors, self._builder, instruction.detail
+        program, count = body.program, len(body.program.outputs) - 1
+        test, borrowed = program.instructions[program.outputs[-1]], list(map(_borrowed, operands[1 + count :]))
+        # A loop that just counts has the same turns in every lane.
+        counted = test.operation == "constant" and bool(test.detail) and not vectors.both(operands[0])
+        memories = [i for i in range(count) if program.input_types[i].shape]
+        buffers = {i: self._buffers.writable(instruction, operands, 1 + i) for i in memories}
+        first = {i: vectors.splat(operands[1 + i]) for i in range(count) if i not in buffers}
+        counters = {i: (vectors.unsplat(operands[1 + i]), step) for i, step in _steps_of_counters(program).items()}
+        counters = {i: (start, step) for i, (start, step) in counters.items() if vectors.is_uniform(start)}
+
+        def turn(carried: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
+            turns, active, *rest = carried
+            values, counts = dict(zip(first, rest, strict=False)), dict(zip(counters, rest[len(first) :], strict=True))
+            changing = None if counted else active
+            homes = {i: replace(x, changing=vectors.both(x.changing, changing)) for i, x in buffers.items()}
+            own = values | counts | homes
+            inputs = [*(own[i] for i in range(count)), *borrowed]
+            *following, again = self._inner(body, inputs, changing or self._active, homes)
+            turns = builder.add(turns, index(1))
+            going = builder.icmp_signed("<", turns, index(body.turns))
+            kept = [following[i] if counted else builder.select(active, following[i], values[i]) for i in values]
+            if not counted:
+                active = builder.and_(active, again)
+                going = builder.and_(going, vectors.any(active))
+            return [turns, active, *kept, *(builder.add(x, x.type(counters[i][1])) for i, x in counts.items())], going
+
+        def all_turns(active: ir.Value) -> list[ir.Value]:
+            values = [index(0), active, *first.values(), *(start for start, _ in counters.values())]
+            return repeat(builder, values, turn)[2 : 2 + len(first)]
+
+        if start := None if counted else vectors.both(operands[0], self._active):
+            results = self._if_any(start, partial(all_turns, start), list(first.values()))
+        else:
+            results = all_turns(vectors.constant(True, BOOL))
+        last = buffers | dict(zip(first, results, strict=True))
+        return [last[i] for i in range(count)]
+
+    def _if_any(
+        self, condition: ir.Value, work: Callable[[], list[ir.Value]], otherwise: Sequence[ir.Value], rare: bool = False
+    ) -> list[ir.Value]:
+        builder = self._builder
+        is_needed, before = self._vectors.any(condition), builder.block
+        with builder.if_then(is_needed, likely=False if rare else None):
+            results, inside = work(), builder.block
+        merges = [builder.phi(value.type) for value in results]
+        for merge, new, old in zip(merges, results, otherwise, strict=True):
             merge.add_incoming(new, inside)
             merge.add_incoming(old, before)
         return merges
 
-    def _loop(self, body: InnerProgram, operands: list[ir.Value]) -> list[ir.Value]:
-        vectors, builder, program = self._vectors, self._builder, body.program
-        count, test = len(program.outputs) - 1, program.instructions[program.outputs[-1]]
-        counted = test.operation == "constant" and bool(test.detail)
 
-        def turn(carried: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
-            turns, active, *values = carried
-            *following, again = _Lowering(vectors, program, self._cut).run([*values, *operands[count:]].__getitem__)
-            turns = builder.add(turns, index(1))
-            going = builder.icmp_signed("<", turns, index(body.turns))
-            if not counted:
-                following = [builder.select(active, new, old) for new, old in zip(following, values, strict=True)]
-                active = builder.and_(active, again)
-                going = builder.and_(going, vectors.any(active))
-            return [turns, active, *following], going
+def _borrowed(value: Any) -> Any:
+    return replace(value, is_borrowed=True) if type(value) is Buffer else value
 
-        return repeat(builder, [index(0), vectors.constant(True, BOOL), *operands[:count]], turn)[2:]
+
+def _steps_of_counters(body: Program) -> dict[int, int]:
+    """Find the whole numbers to which every turn adds the same constant, by their numbers among the loop's values."""
+    steps = {}
+    for number, place in enumerate(body.outputs[:-1]):
+        operation, dtype, operands, _ = body.instructions[place]
+        terms = {body.instructions[operand].operation: body.instructions[operand].detail for operand in operands}
+        if operation == "add" and dtype.kind == "i" and terms.get("input") == number and "constant" in terms:
+            steps[number] = int(terms["constant"])
+    return steps

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite
 import numpy as np
@@ -145,9 +145,14 @@ def compile_subroutine(program: Program, width: int, places: Places) -> MachineC
             def write(i: int, value: ir.Value) -> None:
                 (write_state if i < places.written else stored.store)(places.outputs[i], value)
 
-            lower(stored.vectors, program, lambda i: old(places.inputs[i]), write)
+            def read(i: int) -> Any:
+                return homes[i] if i < places.read and i in homes else old(places.inputs[i])
 
-        stored.update(stored.load(places.changing), compute)
+            lower(stored.vectors, program, read, write, active=changing, homes=homes)
+
+        changing, types = stored.load(places.changing), places.layout.types
+        homes = {i: stored.buffer(i, changing) for i in range(places.written) if types[i].shape}
+        stored.update(changing, compute)
         function.builder.ret_void()
         assert list(module.links) == tables, "a hit could not link a table that the graph lacks"
         return _object_code(str(module))
@@ -165,7 +170,8 @@ class Compiled:
         self._outputs = range(len(program.input_types), len(self._layout.types))
         function = Function(ir.VoidType(), [FLOATS])
         table = Stored(self._layout, Vectors(function.builder, self._width), *function.arguments)
-        lower(table.vectors, program, table.load, lambda i, value: table.store(self._outputs[i], value))
+        homes = {i: table.buffer(number) for i, number in enumerate(self._outputs) if self._layout.types[number].shape}
+        lower(table.vectors, program, table.load, lambda i, value: table.store(self._outputs[i], value), homes=homes)
         function.builder.ret_void()
         self._code = function.compile()
 

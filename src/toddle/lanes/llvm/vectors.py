@@ -1,6 +1,7 @@
 """LLVM values with a number for each lane, and the instructions on them that depend on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,32 @@ class Vectors:
     def constant(self, number: Any, dtype: np.dtype = FLOAT32) -> ir.Constant:
         scalar = ir.Constant(element_type(dtype), float(number) if dtype.kind == "f" else int(number))
         return _Splat(self.type(dtype), scalar) if self.width > 1 else scalar
+
+    def is_uniform(self, value: Any) -> bool:
+        """Tell whether the value is one number for all lanes. A loop's counter is, and what follows from it alone."""
+        return isinstance(value, ir.Value) and not isinstance(value.type, ir.VectorType)
+
+    def like(self, value: ir.Value) -> Vectors:
+        return replace(self, width=1) if self.is_uniform(value) else self
+
+    def splat(self, value: Any) -> Any:
+        """Put a uniform value in every lane. Anything else stays as it is."""
+        if self.width == 1 or not self.is_uniform(value):
+            return value
+        vector = ir.VectorType(value.type, self.width)
+        if isinstance(value, ir.Constant):
+            return _Splat(vector, value)
+        first = self.builder.insert_element(ir.Constant(vector, None), value, WORD(0))
+        return self.builder.shuffle_vector(first, first, ir.Constant(self.type(INT32), None))
+
+    def unsplat(self, value: Any) -> Any:
+        """Make a constant uniform. Anything else stays as it is."""
+        return value.constant if isinstance(value, _Splat) else value
+
+    def both(self, *conditions: ir.Value | None) -> ir.Value | None:
+        """Return where all the conditions hold. None stands for everywhere."""
+        own = [x for x in map(self.unsplat, conditions) if x and not (isinstance(x, ir.Constant) and x.constant == 1)]
+        return reduce(self.builder.and_, map(self.splat, own)) if own else None
 
     def load(self, floats: ir.Value, at: int | ir.Value = 0, dtype: np.dtype = FLOAT32) -> ir.Value:
         """Load one value for each lane, from `floats[at]` on. A boolean takes 32 bits."""
@@ -105,13 +132,22 @@ class Vectors:
         first, pointer = builder.load(builder.module.link(table)), element_type(dtype).as_pointer()
         if self.width == 1:
             return builder.load(builder.inttoptr(builder.add(first, distances), pointer), typ=element_type(dtype))
-        first = builder.insert_element(self.constant(0, INT64), first, WORD(0))
-        addresses = builder.add(builder.shuffle_vector(first, first, ir.Constant(self.type(INT32), None)), distances)
-        element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
-        name = f"llvm.masked.gather.v{self.width}{element}.v{self.width}p0"
-        pointers = builder.inttoptr(addresses, ir.VectorType(pointer, self.width))
-        everywhere, unused = self.constant(True, BOOL), self.constant(0, dtype)
-        return call(builder, name, self.type(dtype), pointers, WORD(dtype.itemsize), everywhere, unused)
+        return self.gather(builder.add(self.splat(first), distances), dtype)
+
+    def gather(self, addresses: ir.Value, dtype: np.dtype) -> ir.Value:
+        name, pointers = self._through(addresses, dtype)
+        options = WORD(dtype.itemsize), self.constant(True, BOOL), self.constant(0, dtype)
+        return call(self.builder, f"llvm.masked.gather.{name}", self.type(dtype), pointers, *options)
+
+    def scatter(self, value: ir.Value, addresses: ir.Value, dtype: np.dtype) -> None:
+        name, pointers = self._through(addresses, dtype)
+        options = WORD(dtype.itemsize), self.constant(True, BOOL)
+        call(self.builder, f"llvm.masked.scatter.{name}", ir.VoidType(), value, pointers, *options)
+
+    def _through(self, addresses: ir.Value, dtype: np.dtype) -> tuple[str, ir.Value]:
+        """Return the types' part of an intrinsic's name, and the addresses as pointers."""
+        name = f"v{self.width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.v{self.width}p0"
+        return name, self.builder.inttoptr(addresses, ir.VectorType(element_type(dtype).as_pointer(), self.width))
 
 
 _GLOBAL_SPACE = 1
