@@ -83,7 +83,8 @@ class Scratch:
         if not self._free[rows]:
             # The size that `malloc` is given grows until the program has been written.
             self._free[rows].append(self._bytes.constant - _LINE_BYTES)
-            self._bytes.constant += rows * 4 * self._vectors.width
+            # The extra line keeps buffers of round sizes from sharing the same few sets of the cache.
+            self._bytes.constant += rows * 4 * self._vectors.width + _LINE_BYTES
         start = self._free[rows].pop()
         self._starts[buffer := Buffer(offset(builder, self._start, start // 4), dtype)] = start
         return buffer
@@ -111,7 +112,7 @@ class Buffers:
                 place = instruction.operands[position] if position >= 0 else None
 
     def occupy(self, memory: Memory) -> None:
-        self._vacant.discard(memory)  # type: ignore[arg-type]
+        self._vacant.discard(memory)
 
     def perform(self, instruction: Instruction, operands: list[Any]) -> Any:
         """Write an instruction that gives a memory, or a load."""

@@ -97,7 +97,7 @@ class _Lowering:
             buffers.done(instruction, operands, result if type(result) is list else [result])
             return result
 
-        outputs = program.run(read, perform, write and (lambda i, value: i in homes or write(i, value)))
+        outputs = program.run(read, perform, lambda i, value: write(i, value) if write and i not in homes else None)
         buffers.leave(outputs)
         return [homes.get(number, output) for number, output in enumerate(outputs)]
 
