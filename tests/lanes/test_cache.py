@@ -246,7 +246,7 @@ def compiled(monkeypatch):
     steps = []
     for name in ("lower", "_assemble"):
         real = getattr(machine, name)
-        monkeypatch.setattr(machine, name, lambda *given, name=name, real=real: steps.append(name) or real(*given))
+        monkeypatch.setattr(machine, name, lambda *x, name=name, real=real, **y: steps.append(name) or real(*x, **y))
 
     def run(program, width=4, output=2):
         steps.clear()

@@ -1,6 +1,7 @@
 """Recording an operation in its simplest form. No rule changes a result, but for those that `fast_math` allows."""
 
 from collections.abc import Callable, Hashable
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,11 @@ def _logic(operation: str, dtype: np.dtype, _: None, a: Node, b: Node) -> Node |
     for known, other in ((a, b), (b, a)):
         if known.constant is not None:
             return known if known.constant == decisive else other
+    # The two arms of a branch together are the path that led to it.
+    if decisive and a.operation == b.operation == "bitwise_and":
+        for (shared, one), (same, other) in product(permutations(a.operands), permutations(b.operands)):
+            if shared is same and _opposite(one, other):
+                return shared
     return constant(decisive, BOOL) if _opposite(a, b) else None
 
 

@@ -87,7 +87,9 @@ def store(memory: Lane, index: Any, value: Any, where: Any = True) -> Lane:
     """Return the memory with the value at that index, in the lanes where `where` holds."""
     if (where := lane(where, BOOL)).constant is not None and not where.constant:
         return memory
-    operands = memory.node, _place(memory, index), lane(value, memory.type.base).node, where.node
+    operands = memory.node, _place(memory, index), (new := lane(value, memory.type.base).node), where.node
+    if new.operation == "load" and new.operands == operands[:2]:
+        return memory
     return Lane(current_graph().node("store", memory.type, operands))
 
 
@@ -108,14 +110,14 @@ def count_up(
 ) -> list[Lane]:
     """Do `values = body(i, *values)` for each int64 `i` below `count`, in the lanes where `where` holds.
 
-    A count that varies needs `most`, which bounds it. Memories are quickest at places that follow from `i` alone.
+    `most` bounds the count, and one that varies needs it. Memories are quickest at places that follow from `i` alone.
     """
     count = lane(count, INT64)
     with Graph(current_graph().float_type, current_graph()).recording() as graph:
         i, *inputs = (Lane(graph.input(dtype)) for dtype in (INT64, *(value.type for value in values)))
         following = [lane(value, own.type) for value, own in zip(body(i, *inputs), inputs, strict=True)]
         following, again = [i + 1, *following], (i + 1 < count if count.constant is None else lane(True, BOOL))
-    turns = most if count.constant is None else int(count.constant)
+    turns = most if count.constant is None else min(int(count.constant), most or int(count.constant))
     rows = zip([i, *inputs], [lane(0, INT64), *values], following, strict=True)
     return carried(graph, list(rows), again, lane(where, BOOL) & (count > 0), turns)[1:]
 

@@ -1,7 +1,7 @@
 """LLVM values with a number for each lane, and the instructions on them that depend on the device."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from toddle.core.errors import InputError
 from toddle.lanes.control import LookupTable
+from toddle.lanes.llvm.assembler import host_features
 from toddle.lanes.llvm.code import BIT, FLOAT, INDEX, WORD, call, fold, offset
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
@@ -21,6 +22,19 @@ class _Splat(ir.Constant):
 
     def get_reference(self) -> str:
         return f"splat ({self.constant})"
+
+
+class _WholeStore(ir.StoreInstr):
+    """A store that LLVM may not merge with a blend into AVX's masked store, which is very slow on AMD's CPUs."""
+
+    def descr(self, buf: list[str]) -> None:
+        super().descr(buf)
+        buf[-1] = buf[-1].replace("store", "store volatile", 1)
+
+
+@cache
+def _has_quick_masks() -> bool:
+    return bool(host_features().get("avx512f"))
 
 
 def element_type(dtype: np.dtype) -> ir.Type:
@@ -79,10 +93,12 @@ class Vectors:
         return builder.load(builder.bitcast(offset(builder, floats, at), kind.as_pointer()), align=4, typ=kind)
 
     def store(self, value: ir.Value, floats: ir.Value, at: int | ir.Value = 0) -> None:
-        builder = self.builder
+        builder, is_blend = self.builder, isinstance(value, ir.SelectInstr) and self.width > 1
         if value.type == self.type(BOOL):
             value = builder.zext(value, self.type(INT32))
-        builder.store(value, builder.bitcast(offset(builder, floats, at), value.type.as_pointer()), align=4)
+        stored = builder.store(value, builder.bitcast(offset(builder, floats, at), value.type.as_pointer()), align=4)
+        if is_blend and not _has_quick_masks():
+            stored.__class__ = _WholeStore
 
     def bits(self, truths: ir.Value) -> ir.Value:
         """Pack a bit for each lane into one 64-bit number."""
