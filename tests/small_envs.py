@@ -17,6 +17,7 @@ from toddle.tracing.episodes.pool import pool_number
 from toddle.tracing.episodes.real import reset_for_pool, unnoticed
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.trace import FIRST_LIMIT
+from toddle.tracing.remedies import with_remedy
 
 STEPS, EPISODES = 8, 6
 _SOURCE = """
@@ -69,7 +70,13 @@ def _task():
 
 
 def trace(env, limits=None):
-    return trace_environment(_task(), env, limits or {})
+    """Every refusal that any test meets here must give a line of the user's, and a remedy."""
+    try:
+        return trace_environment(_task(), env, limits or {})
+    except Untraceable as refusal:
+        assert refusal.place and "toddle/" not in refusal.place.file.rpartition("tests/")[2], refusal
+        assert with_remedy(refusal.reason)[1], refusal
+        raise
 
 
 def assert_agrees(env, relative=1e-9):

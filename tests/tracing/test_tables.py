@@ -20,7 +20,7 @@ from toddle.lanes.arrays import UFUNCS
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.known import generators, library, sums
+from toddle.tracing.known import attributes, generators, library, sums
 from toddle.tracing.language import calls, methods
 from toddle.tracing.objects import tables
 from toddle.tracing.objects.numbers import MATH
@@ -105,6 +105,7 @@ list.append(items, n) | q.popleft() | q.pop() | q.appendleft(n) | q.append(n) | 
 s.add(1) | s.discard(1) | s.remove(k) | s.update(items) | d.get('c', j) | d.pop('a') | d.pop('c') | d.pop('c', j)
 d.setdefault('c', j) | d.update(b=j) | d.clear() | d.copy() | list(d.items()) | list(d.keys()) | list(d.values())
 dict(d) | OrderedDict([('a', j)], b=n) | deque(items, 2) | getattr(box, 'e') | hasattr(box, 'e') | setattr(box, 'e', j)
+vars(box)['e'] | vars(box).update(e=j) | 'f' in vars(box)
 items < [k, j] | items + [k] | items * k | k in items | k in s | k in {1: 2} | (n, j) == (k, j) | items[k:] | items[n]
 """
 _CONTAINERS = (
@@ -113,7 +114,8 @@ _CONTAINERS = (
 )
 """What a call may have changed is compared too."""
 WITHOUT_A_NUMBER = {*calls.SILENT, print, str, repr, format, generators.is_known}
-WITHOUT_A_NUMBER |= {sums.add_compensated, sums.compensated_total}
+WITHOUT_A_NUMBER |= {sums.add_compensated, sums.compensated_total, attributes.has_own, attributes.read_own}
+WITHOUT_A_NUMBER |= {attributes.write_own}
 """Messages, text that compiled code cannot read, and what only the stand-ins call."""
 
 ULPS = {

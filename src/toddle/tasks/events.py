@@ -12,6 +12,7 @@ from toddle.lanes.values import Lane, select
 
 _EVENTS_A_WORD = 24
 """Results are float32, which holds this many bits exactly."""
+_MOST_QUOTED_LINES = 10
 
 
 class Place(NamedTuple):
@@ -19,7 +20,14 @@ class Place(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {linecache.getline(self.file, self.line).strip():.100}"
+        """Quote the line, with those that follow while a bracket is open."""
+        text = ""
+        for line in linecache.getlines(self.file)[max(self.line - 1, 0) :][:_MOST_QUOTED_LINES]:
+            is_bracket = text.endswith(("(", "[")) or line.lstrip().startswith((")", "]"))
+            text += ("" if is_bracket else " ") + line.strip()
+            if sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")):
+                break
+        return f"{self.file}, line {self.line}: {text.strip():.100}"
 
 
 class Event(NamedTuple):

@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 
 from toddle.core.console import say
+from toddle.core.errors import foreign_frames
 from toddle.lanes.graph import Graph
 from toddle.lanes.operations import FLOAT64
 from toddle.tasks.dynamics import Dynamics
@@ -22,8 +23,8 @@ from toddle.tracing.episodes.pool import Pool
 from toddle.tracing.episodes.real import SharedDraws, StateReader, unnoticed
 from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
-from toddle.tracing.errors import Misseeded, PoolNeeded, Untraceable
-from toddle.tracing.language.lines import Coverage
+from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, Untraceable
+from toddle.tracing.language.lines import Coverage, Origins, definition_of
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, TypesNeeded
 
@@ -76,6 +77,7 @@ class _Tracer:
         self._task, self._env, self._may_pool = task, env, may_pool
         self._pool = Pool(env, task.observation_space, partial(_say_on, sys.stderr))
         self._untraced_reset: Untraceable | None = None
+        self._origins = Origins()
 
     def trace(self, limits: Mapping[Event, int]) -> Traced:
         try:
@@ -84,10 +86,23 @@ class _Tracer:
                     return self._trace(limits)
                 except TypesNeeded:
                     return self._trace({**limits, TYPES_MATTER: FIRST_LIMIT})
-        except Untraceable:
+        except Untraceable as refusal:
+            self._give_place(refusal)
             raise
         except Exception as error:  # Users' code is too varied to foresee, and the real engine can always play it.
-            raise Untraceable(f"tracing it met {type(error).__name__}: {error!s:.100}") from error
+            raise self._give_place(_refusal_for(error)) from error
+
+    def _give_place(self, refusal: Untraceable) -> Untraceable:
+        """A refusal of the whole environment gets the line that has most to do with it."""
+        method = "reset" if "reset" in refusal.reason or "seed" in refusal.reason else "step"
+        own = refusal.place or self._origins.behind(refusal.reason)
+        refusal.place = own or definition_of(self._env.unwrapped, method)
+        return refusal
+
+    def _transitions(self, limits: Mapping[Event, int], budget: Budget) -> Transitions:
+        transitions = Transitions(self._task, self._env, limits, budget)
+        transitions.origins.seeding, self._origins = self._origins.seeding, transitions.origins
+        return transitions
 
     def _trace(self, limits: Mapping[Event, int]) -> Traced:
         task, env = self._task, self._env
@@ -97,18 +112,19 @@ class _Tracer:
         env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
         if not self._untraced_reset and (traced := self._with_traced_reset(limits)):
             return traced
-        transitions = Transitions(task, env, limits, Budget(_WORK))
+        transitions = self._transitions(limits, Budget(_WORK))
         reset, step = self._pool.traced(transitions)
         return self._assembled(transitions, reset, Coverage(), step)
 
     def _with_traced_reset(self, limits: Mapping[Event, int]) -> Traced | None:
         """Return None if the reset needs a pool."""
         budget, first = Budget(_WORK_OF_A_RESET), None
-        transitions = Transitions(self._task, self._env, limits, budget)
+        transitions = self._transitions(limits, budget)
         try:
+            candidate = transitions.reset()
             if kinds_with_twins(self._env):
                 raise Untraceable("it gives two generators the same seed")
-            first = transitions.reset()
+            first = candidate
             budget.work += _WORK - _WORK_OF_A_RESET
             reset, step = transitions.settled(first)
         except Untraceable as refusal:
@@ -116,7 +132,7 @@ class _Tracer:
                 raise
             if not self._may_pool:
                 raise PoolNeeded(refusal.reason, refusal.place) from None
-            self._untraced_reset = refusal
+            self._untraced_reset = self._give_place(refusal)
             return None
         assert reset
         return self._assembled(transitions, transitions.ending(reset), reset.trace.coverage, step)
@@ -146,6 +162,14 @@ class _Tracer:
             lines_of,
             self.trace,
         )
+
+
+def _refusal_for(error: Exception) -> Untraceable:
+    """The error is the environment's own, from a real reset or step, or else the tracer's."""
+    if not any(frame.name in ("reset", "step") for frame in foreign_frames(error)):
+        return Untraceable(UNKNOWN)
+    last = foreign_frames(error)[-1]
+    return Untraceable(f"it raised {type(error).__name__}: {error!s:.100}", Place(last.filename, last.lineno or 0))
 
 
 def _say_on(terminal: TextIO, message: str) -> None:

@@ -1,6 +1,10 @@
 """Why an environment is not compiled, and where."""
 
 from toddle.tasks.events import Place
+from toddle.tracing.remedies import with_remedy
+
+UNKNOWN = "it does something that tracing does not know"
+"""The reason for any error inside the tracer, whose own message would tell a user nothing."""
 
 
 class Untraceable(Exception):
@@ -12,7 +16,9 @@ class Untraceable(Exception):
 
     @property
     def sentence(self) -> str:
-        return f"It cannot be compiled, because {self}."
+        """The reason, the user's line and a remedy."""
+        reason, remedy = with_remedy(self.reason)
+        return f"It cannot be compiled, because {Untraceable(reason, self.place)}.{f' {remedy}.' if remedy else ''}"
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.place})" if self.place else self.reason

@@ -14,12 +14,13 @@ from toddle.engines.audited.distributions import DistributionAuditor
 from toddle.engines.audited.replays import Disagreement, Replays
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.base import Batch, Engine, Outcome
-from toddle.tasks.events import Event, EventBits
+from toddle.tasks.events import Event, EventBits, Place
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.language.lines import definition_of
 from toddle.tracing.paths.trace import FIRST_LIMIT
 
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
@@ -99,21 +100,27 @@ class CompiledCopy:
         for event in limits:
             self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
             if self._limits[event] > _LARGEST_LIMIT:
-                raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place)
+                raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place or self._definition("step"))
         assert self.traced.trace_again
         self.traced = self.traced.trace_again(self._limits)
         self.compile()
         return True
 
+    def _definition(self, method: str) -> Place | None:
+        return definition_of(self.traced.env.unwrapped, method)
+
     def _check_against_another(self) -> None:
         """The traced environment stays open, so films need a second one, and champions are scored in a third."""
+        constructor = self._definition("__init__")
         try:
             with unnoticed():
                 other = self._task.make_env()
         except Exception as error:
-            raise Untraceable(f"a second copy of it cannot be made ({error!s:.100})") from None
+            raise Untraceable(f"a second copy of it cannot be made ({error!s:.100})", constructor) from None
         with unnoticed(), closing(other):
             if self._task.independence is Independence.NONE:
                 ours, theirs = self.traced.dynamics, self._trace(self._task, other, self._limits).dynamics
                 if not (ours.reset.equals(theirs.reset) and ours.step.equals(theirs.step)):
-                    raise Untraceable("each copy of it is another task, as when its constructor draws a map")
+                    raise Untraceable(
+                        "each copy of it is another task, as when its constructor draws a map", constructor
+                    )

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from toddle.lanes.values import Lane
+from toddle.tasks.events import Place
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import Definition, parse_definition
 from toddle.tracing.language.calls import ITERATOR_MAKERS
@@ -59,7 +60,15 @@ class Expressions(Trace):
         self.budget.spend(1)
         if (method := getattr(self, type(node).__name__, None)) is None:
             raise Untraceable(f"it uses Python's `{type(node).__name__.lower()}`")
-        return method(node)
+        try:
+            return method(node)
+        except Untraceable as refusal:
+            refusal.place = refusal.place or self._place_of(node)
+            raise
+
+    def _place_of(self, node: Any) -> Place | None:
+        """Return the node's own line, if it is in the user's code. A statement may have many lines."""
+        return place._replace(line=node.lineno) if (place := self.place) and place == self.frames[-1].place else None
 
     def do(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function of the trace and these arguments, once for each way that it `settle`s."""

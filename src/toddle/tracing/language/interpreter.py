@@ -15,7 +15,7 @@ from toddle.lanes.graph import Node
 from toddle.lanes.operations import BOOL, COMPARISONS, FLOAT32, UINT64
 from toddle.lanes.values import Lane
 from toddle.tasks.events import Event, Place
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import UNKNOWN, Untraceable
 from toddle.tracing.known import generators
 from toddle.tracing.known.source import Parsed, is_interpreted, method_of, parse_function
 from toddle.tracing.language import calls
@@ -157,7 +157,7 @@ class Interpreter(Statements):
             defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
             frame = CallFrame(function, parsed.local_names, parsed.global_names)
             if not (is_plumbing or frame.is_toddles):
-                self.coverage.functions[function.__code__] = parsed.node
+                self.coverage.functions[function.__code__] = self.origins.functions[function.__code__] = parsed.node
             return self._enter(frame, parsed, defaults | (function.__kwdefaults__ or {}), arguments, keywords)
         if isinstance(function, type):
             return construct(self, function, *arguments, **keywords)
@@ -196,11 +196,8 @@ class Interpreter(Statements):
             for value in given.values():
                 self.check_is_kept_rightly(value)
             result = self.gather(frame.returns, partial(self.run if isinstance(body, list) else self.evaluate, body))  # type: ignore[arg-type]
-        except Untraceable as refusal:
-            refusal.place = refusal.place or self.place
-            raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise Untraceable(f"it does something that tracing does not know ({error!s:.100})", self.place) from error
+            raise Untraceable(UNKNOWN, self.place) from error
         finally:
             self.frames.pop()
             if is_users:
@@ -225,6 +222,7 @@ class Interpreter(Statements):
     def _seeded(self, generator: Any, seed: Any) -> Any:
         """Any seed but the episode's own, or that plus a constant, may make draws repeat as compiled ones cannot."""
         seed, draws = self.one(seed), self.read(self.scratch, "draws")
+        self.origins.seeding = self.place
         if type(seed) is not Symbol:
             return generator if seed is None else MISSEEDED
         terms = seed.lane.node.operands if seed.lane.node.operation == "add" else [seed.lane.node]

@@ -2,12 +2,15 @@
 
 import ast
 import linecache
+import re
 import sys
 import threading
 from bisect import bisect
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -41,6 +44,12 @@ def monitored(event: int, callback: Callable[..., None], codes: Collection[CodeT
             yield
         finally:
             monitoring.free_tool_id(_TOOL)
+
+
+def definition_of(owner: Any, name: str) -> Place | None:
+    """Return the line that defines a method, if it is Python."""
+    code = getattr(getattr(owner, name), "__code__", None)
+    return Place(code.co_filename, code.co_firstlineno) if code else None
 
 
 def own_line(statement: ast.stmt, file: str) -> Place | None:
@@ -99,12 +108,38 @@ class Origins:
     def __init__(self) -> None:
         self._serials: list[int] = []
         self._places: list[Place | None] = []
+        self.functions: dict[CodeType, ast.AST] = {}
+        """The user's functions that any pass has run."""
+        self.seeding: Place | None = None
+        """The last line that seeded a generator."""
 
     def mark(self, place: Place | None) -> None:
         """The nodes that are recorded from now on come from this line."""
         if not self._places or place != self._places[-1]:
             self._serials.append(current_graph().input(BOOL).serial)
             self._places.append(place)
+
+    def behind(self, reason: str) -> Place | None:
+        """Return the line that has most to do with a refusal of the whole environment."""
+        if "seed" in reason:
+            return self.seeding
+        names = re.findall(r"(?:`|through )(\w+)", reason)
+        uses = [
+            (names.index(name), not isinstance(node.ctx, ast.Store), Place(code.co_filename, node.lineno))
+            for code, definition in self.functions.items()
+            for node in ast.walk(definition)
+            if isinstance(node, ast.Attribute | ast.Name)
+            and (name := node.attr if isinstance(node, ast.Attribute) else node.id) in set(names) - {"reset"}
+        ]
+        return min(uses)[-1] if uses else self._busiest()
+
+    def _busiest(self) -> Place | None:
+        """Return the line that recorded the most nodes."""
+        counts = Counter[Place]()
+        for place, (first, end) in zip(self._places, pairwise(self._serials), strict=False):
+            if place:
+                counts[place] += end - first
+        return max(counts, key=counts.__getitem__, default=None)
 
     def of(self, node: Node) -> list[Place]:
         """Return the lines that compute a value or choose between its alternatives. The last to run come first."""

@@ -166,6 +166,8 @@ def write_part(trace: Trace, array: np.ndarray, key: Any, value: Any) -> None:
     parts = _parts(trace, key)
     if not array.size:
         return
+    if array.dtype.type not in NUMBER_KINDS:
+        raise Untraceable(f"it changes an array of type {array.dtype}")
     if _is_fancy(trace, parts):
         trace.call(library.put, array, parts[0], value)
         return
