@@ -43,12 +43,12 @@ def test_bit_identical_across_lane_counts_threads_and_burst_lengths(name, count,
 
 
 @settings(max_examples=200)
-@given(st.integers(1, 3000), st.integers(1, 300), st.integers(1, 9), st.sampled_from([10, 5000, 10**6]))
-def test_parts_cover_every_episode_once(count, episodes, threads, stride):
+@given(st.integers(1, 3000), st.integers(1, 300), st.integers(1, 9), st.sampled_from([4, 16, 64]))
+def test_parts_cover_every_episode_once(count, episodes, threads, width):
     covered = np.zeros((count, episodes), int)
-    for genomes, first, last in _parts(count, episodes, threads, burst.Burst(None, 16, 0, stride, 0, 0, 0, 0)):
+    for genomes, first, last in _parts(count, episodes, threads, width):
         covered[genomes, first:last] += 1
-        assert 0 < genomes.stop - genomes.start <= max(2**17 // stride, 16)
+        assert genomes.start < genomes.stop
         assert first < last
     assert (covered == 1).all()
 
@@ -88,6 +88,6 @@ def test_compiling_is_announced_and_happens_again_only_when_the_cache_is_damaged
         )
 
     assert [compiles(), compiles()] == [True, False]
-    for file in tmp_path.rglob("*draw*.nb?"):
+    for file in tmp_path.rglob("*play*.nb?"):
         file.write_bytes(file.read_bytes()[:40])
     assert [compiles(), compiles()] == [True, False]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -10,6 +11,7 @@ from llvmlite import ir
 from toddle.engines.compiled import rows
 from toddle.engines.compiled.episode import EpisodePrograms, Variant
 from toddle.engines.compiled.network import forward
+from toddle.engines.compiled.observation import StoredObservation, is_read_in_place, is_sparse
 from toddle.engines.compiled.subroutines import Subroutines, is_large
 from toddle.engines.compiled.wide import WideNetwork, carried_memory
 from toddle.lanes.control import call
@@ -34,21 +36,35 @@ _MOST_FLOATS_IN_REGISTERS = 32
 """More carried values than this stay in the table between steps, which spares LLVM the work of spilling it."""
 
 
+class Places(NamedTuple):
+    """What the scheduler needs to know of a burst."""
+
+    address: int
+    most_idle: int
+    """How many lanes may wait for a new episode before the burst stops."""
+    result_row: int
+    copied_genes: int
+    """The genome's size, or 0 where lanes read their genomes from slots."""
+    inputs: int
+    sparse_units: int
+    """The units of the first layer if that skips zeros, and otherwise 0. It then has biases, and does no scaling."""
+    first_bias: int
+    notes: int
+    """Where a slot's notes start. Until there it holds a genome, and then zeros."""
+
+
 @dataclass(frozen=True)
 class Burst:
-    """`alive_bits = code(table, genomes, scratch, enough_alive)`, and where things are in the table."""
+    """`alive_bits = code(table, slots, scratch, enough_alive)`, and the memory that it needs."""
 
     code: MachineCode
     width: int
-    copied_genes: int
-    """The genome's size, or 0 where lanes share their genomes."""
-    stride: int
-    """The number of floats from one genome to the next."""
-    result_row: int
     row_count: int
+    slot_floats: int
     scratch_floats: int
-    most_idle: int
-    """How many lanes may wait for a new episode before the burst stops."""
+    totals: slice
+    """The rows of any float64 totals that the scheduler collects. Otherwise they are among the results."""
+    places: Places
 
 
 def _width(architecture: Architecture, dynamics: Dynamics) -> int:
@@ -63,19 +79,30 @@ def compile_burst(task: Task, dynamics: Dynamics, variant: Variant) -> Burst:
 
 class _BurstWriter:
     def __init__(self, task: Task, dynamics: Dynamics, variant: Variant) -> None:
+        self.sparse = is_sparse(task.input_space, variant)
+        if self.sparse:  # The scheduler folds any scaling into the first layer.
+            variant = Variant(variant.architecture.changed(bias=True), scaled=False, moments=variant.moments)
         self.architecture = architecture = variant.architecture
         self.function = Function(INDEX, [FLOATS, FLOATS, FLOATS, INDEX])
-        self.builder, (self.table, genomes, scratch, self.enough_alive) = self.function.builder, self.function.arguments
-        self.vectors = Vectors(self.builder, _width(architecture, dynamics))
+        self.builder, (*memory, self.enough_alive) = self.function.builder, self.function.arguments
+        self.table, self.vectors = memory[0], Vectors(self.builder, _width(architecture, dynamics))
         self.operations = dynamics.operations + architecture.size
-        shares_genomes = architecture.size > _MOST_COPIED_GENES
-        self.wide = WideNetwork(architecture, self.vectors, self.table, genomes, scratch) if shares_genomes else None
-        self.copied_genes = 0 if self.wide else architecture.size
+        is_wide = self.sparse or architecture.size > _MOST_COPIED_GENES
+        self.copied_genes = 0 if is_wide else architecture.size
         row = rows.SCALING + variant.scaling_size + self.copied_genes
-        self.subroutines = Subroutines(dynamics, self.vectors, self.table, row) if is_large(dynamics) else None
-        row += self.subroutines.row_count if self.subroutines else 0
-        memory = carried_memory(architecture) if self.wide else architecture.memory_size
-        self.episode = EpisodePrograms(task, dynamics, variant, memory, self.subroutines or call)
+
+        self.observation, self.subroutines = None, None
+        if self.sparse or (is_wide and is_read_in_place(dynamics, variant)):
+            self.observation = StoredObservation(dynamics, variant, self.vectors, self.table, row)
+            self.subroutines = self.observation.subroutines
+            variant = Variant(architecture, scaled=False, moments=False)
+        elif is_large(dynamics):
+            self.subroutines = Subroutines(dynamics, self.vectors, self.table, row)
+        calls = self.observation or self.subroutines
+        row += calls.row_count if calls else 0
+        self.wide = WideNetwork(architecture, self.vectors, memory, self.observation, self.sparse) if is_wide else None
+        memory_size = carried_memory(architecture) if is_wide else architecture.memory_size
+        self.episode = EpisodePrograms(task, dynamics, variant, memory_size, calls or call)
         self.carried = Stored.at_row(Layout(tuple(self.episode.types)), self.vectors, self.table, row)
         self.result_row = row + self.carried.layout.row_count
         self.in_registers = self.carried.layout.row_count <= _MOST_FLOATS_IN_REGISTERS
@@ -101,16 +128,20 @@ class _BurstWriter:
         results = Stored.at_row(Layout((FLOAT32,) * len(episode.finish.outputs)), vectors, self.table, self.result_row)
         lower(vectors, episode.finish, read, results.store)
         builder.ret(vectors.bits(self.less(length, limit)))
-        return Burst(
-            self.function.compile(),
-            vectors.width,
+        code, first = self.function.compile(), self.architecture.layers[0]
+        places = Places(
+            code.address,
+            self.most_idle(),
+            self.result_row,
             self.copied_genes,
-            stride=wide.stride if wide else self.architecture.size,
-            result_row=self.result_row,
-            row_count=self.result_row + results.layout.row_count,
-            scratch_floats=wide.scratch_floats if wide else 0,
-            most_idle=self.most_idle(),
+            self.architecture.inputs,
+            sparse_units=first.units * self.sparse,
+            first_bias=first.biases.start,
+            notes=wide.notes if wide else self.copied_genes,
         )
+        floats = (wide.stride, wide.scratch_floats) if wide else (self.copied_genes, 0)
+        totals = self.observation.totals if self.observation else slice(0)
+        return Burst(code, vectors.width, self.result_row + results.layout.row_count, *floats, totals, places)
 
     def most_idle(self) -> int:
         """Where stopping costs about as much as a step, the burst waits until several lanes are free."""
@@ -123,10 +154,7 @@ class _BurstWriter:
     def step(self, values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
         builder, vectors, (count, length, limit, *carried) = self.builder, self.vectors, values
         alive, one, size = self.less(length, limit), vectors.constant(1, INT32), len(self.episode.types)
-        if self.wide:
-            network = self.wide.forward(vectors.bits(alive), vectors.bits(self.less(length, one)))
-        else:
-            network = partial(forward, self.architecture)
+        network = self.wide.forward(alive, self.less(length, one)) if self.wide else partial(forward, self.architecture)
         program, others, ended = self.episode.step(network, self.copied_genes), [*self.seed, length], []
 
         def write_step(old: Callable[[int], ir.Value], write: Callable[[int, ir.Value], None]) -> None:

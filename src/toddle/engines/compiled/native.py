@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.engines.base import Batch, Outcome
 from toddle.engines.compiled.burst import Burst, compile_burst
@@ -17,12 +18,13 @@ from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.tasks.task import Task
 
-_PART_FLOATS = 2**17
-"""A part's genomes should stay in the second-level cache."""
 _COST_WORTH_A_THREAD = 4e6
 _COST_OF_A_MOMENT = 4e9
 """The calling thread takes no job longer than this, or it could not answer Ctrl-C."""
 _WAIT_SECONDS = 0.2
+_COPIED_SLOTS = 64
+"""Small genomes are drawn so many at a time."""
+_NO_GENOMES, _NO_GENES, _NO_KEY = np.empty((0, 0), np.float32), np.empty(0, np.float32), np.uint64(0)
 
 
 class _Workspace:
@@ -31,7 +33,8 @@ class _Workspace:
     def __init__(self, burst: Burst) -> None:
         self.table = aligned_zeros(burst.row_count, burst.width)
         self.scratch = aligned_zeros(burst.scratch_floats)
-        self.genomes = aligned_zeros(max(_PART_FLOATS // burst.stride, burst.width), burst.stride)
+        self.totals = self.table[burst.totals].reshape(-1, 2 * burst.width).view(np.float64)
+        self.slots = aligned_zeros(_COPIED_SLOTS if burst.places.copied_genes else burst.width, burst.slot_floats)
 
 
 class NativeEngine(CompiledEngine):
@@ -57,28 +60,25 @@ class NativeEngine(CompiledEngine):
 
     def play(self, batch: Batch) -> Outcome:
         burst, workspaces = self._burst(batch)
-        count, episodes, size = len(batch), batch.episodes, batch.architecture.size
+        count, episodes = len(batch), batch.episodes
         cost = self.worst_cost(batch.architecture, count * episodes)
         threads = max(1, min(self.workers, int(cost / _COST_WORTH_A_THREAD), -(-count * episodes // burst.width)))
-        parts = iter(_parts(count, episodes, threads, burst))
+        parts = iter(_parts(count, episodes, threads, burst.width))
         returns = np.empty((count, episodes), np.float32)
         extras = np.empty((count, episodes, extra_count(batch, self.dynamics)), np.float32)
         steps, stop = np.zeros((threads, count), np.int64), np.zeros(1, np.int64)
-        scaling, keys, source = scaling_table(batch), np.ascontiguousarray(batch.keys, np.uint64), batch.genomes
-        drawing = (np.uint64(source.key), source.quantiles, source.spreads) if isinstance(source, Guesses) else None
-        fixed = burst.code.address, burst.copied_genes, burst.result_row, burst.most_idle, self.max_steps
+        scaling, keys = scaling_table(batch), np.ascontiguousarray(batch.keys, np.uint64)
+        genomes, key, first_sample, *prior = _networks(batch.genomes)
 
         def work(thread: int) -> None:
             space = workspaces.get(thread) or workspaces.setdefault(thread, _Workspace(burst))
+            space.totals.fill(0)  # An interrupted batch may have left some.
+            fixed = burst.places, self.max_steps, space.table, space.scratch, space.totals, space.slots
             for part, first, last in parts:
-                genomes = space.genomes[: part.stop - part.start]
-                if drawing and isinstance(source, Guesses):
-                    self._scheduler.draw(drawing[0], source.samples[part.start], *drawing[1:], genomes)
-                else:
-                    genomes[:, :size] = np.asarray(source)[part]
-                inputs = genomes, scaling if len(scaling) == 1 else scaling[part], keys[part], first, last
+                networks = genomes[part], key, first_sample + part.start, *prior
+                inputs = scaling if len(scaling) == 1 else scaling[part], keys[part], first, last
                 outputs = returns[part], steps[thread, part], extras[part]
-                self._scheduler.play(*fixed, space.table, space.scratch, *inputs, *outputs, stop)
+                self._scheduler.play(*fixed, networks, *inputs, *outputs, stop)
                 if stop[0]:
                     return
 
@@ -108,13 +108,20 @@ class NativeEngine(CompiledEngine):
         return found
 
 
-def _parts(count: int, episodes: int, threads: int, burst: Burst) -> list[tuple[slice, int, int]]:
-    """Cut a batch into slices of genomes with ranges of episodes: as many for each thread, each in one workspace."""
-    most = max(_PART_FLOATS // burst.stride, burst.width)
+def _networks(source: Floats | Guesses) -> tuple[Any, ...]:
+    """Describe genomes as the scheduler's `Networks`."""
+    if isinstance(source, Guesses):
+        return _NO_GENOMES, np.uint64(source.key), source.samples.start, source.quantiles, source.spreads
+    genomes = np.ascontiguousarray(source, np.float32)
+    # Numba would compile the scheduler again for an array that is read-only.
+    return genomes if genomes.flags.writeable else genomes.copy(), _NO_KEY, 0, _NO_GENES, _NO_GENES
+
+
+def _parts(count: int, episodes: int, threads: int, width: int) -> list[tuple[slice, int, int]]:
+    """Cut a batch into slices of genomes with ranges of episodes, as many for each thread."""
     # More parts even out the threads, but each ends with lanes running empty.
-    rounds = max(-(-count // (most * threads)), min(8, count * episodes // (threads * burst.width * 256)), 1)
-    pieces = rounds * threads
-    if count < 2 * pieces <= episodes and count <= most:
+    pieces = threads * max(min(8, count * episodes // (threads * width * 256)), 1)
+    if count < 2 * pieces <= episodes:
         edges = [episodes * piece // pieces for piece in range(pieces + 1)]
         return [(slice(0, count), first, last) for first, last in pairwise(edges)]
     edges = [count * piece // pieces for piece in range(pieces + 1)]

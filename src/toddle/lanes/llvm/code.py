@@ -45,19 +45,23 @@ def repeat(
 
 def fold(
     builder: ir.IRBuilder,
-    counts: range,
+    counts: range | ir.Value,
     values: Sequence[ir.Value],
     body: Callable[[ir.Value, list[ir.Value]], list[ir.Value]],
 ) -> list[ir.Value]:
-    """A counted loop: `values = body(i, values)` for each `i` in `counts`."""
+    """A counted loop: `values = body(i, values)` for each `i` in `counts`, or below it. A value must be positive."""
+    if isinstance(counts, range):
+        start, stop, step = map(index, (counts.start, counts.stop, counts.step))
+    else:
+        start, stop, step = index(0), counts, index(1)
 
     def turn(carried: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
         i, *rest = carried
         results = body(i, rest)
-        following = builder.add(i, index(counts.step))
-        return [following, *results], builder.icmp_signed("<", following, index(counts.stop))
+        following = builder.add(i, step)
+        return [following, *results], builder.icmp_signed("<", following, stop)
 
-    return repeat(builder, [index(counts.start), *values], turn)[1:] if counts else list(values)
+    return repeat(builder, [start, *values], turn)[1:] if counts else list(values)
 
 
 def branches(builder: ir.IRBuilder, condition: ir.Value) -> Iterator[bool]:
