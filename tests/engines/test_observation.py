@@ -17,6 +17,7 @@ from toddle.engines.compiled.episode import Variant
 from toddle.engines.compiled.native import NativeEngine
 from toddle.engines.compiled.observation import is_sparse
 from toddle.lanes import where
+from toddle.lanes.memory import load, memory_of
 from toddle.lanes.program import Program
 from toddle.lanes.values import lane
 from toddle.policy.network import Networks
@@ -25,10 +26,8 @@ from toddle.policy.scaling import Scaling
 from toddle.tasks.dynamics import SEED_TYPES, Dynamics
 from toddle.tasks.resolve import resolve_task
 
-TYPES = [
-    np.dtype(name)
-    for name in ["uint32", *["int32"] * 3, *["bool"] * 37, *["int8"] * 2, *["float32"] * 33, *["float64"] * 2]
-]
+COUNTS = {"uint32": 1, "int32": 3, "bool": 37, "int8": 2, "float32": 33, "float64": 2}
+TYPES = [np.dtype(name) for name, count in COUNTS.items() for _ in range(count)]
 INPUTS = len(TYPES) - 4 + 2 * 50 + 5 + 2
 SPACES = {"sparse": Box(0, 9, (INPUTS,), np.int8), "dense": Box(-np.inf, np.inf, (INPUTS,))}
 
@@ -55,18 +54,29 @@ def following(word):
     return word * 1664525 + 1013904223
 
 
+def packed(state):
+    """Keep some flags, narrow numbers and wide ones in memories. The rest stay single values."""
+    memories = [memory_of(part, part[0].type, len(part)) for part in (state[4:39], state[42:43], state[76:])]
+    return [*state[:4], memories[0], *state[39:42], memories[1], *state[43:76], memories[2]]
+
+
+def unpacked(state):
+    return [x for own in state for x in ([load(own, k) for k in range(*own.type.shape)] if own.type.shape else [own])]
+
+
 @cache
 def dynamics():
     """It pays its actions, ends by chance, and fails in one episode of sixteen."""
 
     def step(word, *inputs):
-        return [*state_of(following(word)), inputs[-2] - 2 * inputs[-1], word >> 8 & 7 == 0, lane(False, bool)]
+        return [*packed(state_of(following(word))), inputs[-2] - 2 * inputs[-1], word >> 8 & 7 == 0, lane(False, bool)]
 
+    reset = Program.trace(lambda low, _: packed(state_of(low)), SEED_TYPES)
     return Dynamics(
-        Program.trace(lambda low, _: state_of(low), SEED_TYPES),
-        Program.trace(lambda *state: [lane(x, np.float32) for x in observed(state)], TYPES),
-        Program.trace(step, [*TYPES, *SEED_TYPES, "int32", "float32", "float32"]),
-        Program.trace(lambda word, *_: [where(word >> 12 & 15 == 0, np.nan, 0.0)], TYPES),
+        reset,
+        Program.trace(lambda *state: [lane(x, np.float32) for x in observed(unpacked(state))], reset.output_types),
+        Program.trace(step, [*reset.output_types, *SEED_TYPES, "int32", "float32", "float32"]),
+        Program.trace(lambda word, *_: [where(word >> 12 & 15 == 0, np.nan, 0.0)], reset.output_types),
         [],
     )
 

@@ -22,6 +22,7 @@ from toddle.lanes.llvm.code import INDEX, WORD, fold, index, offset, repeat
 from toddle.lanes.llvm.layout import Layout
 from toddle.lanes.llvm.lowering import lower
 from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.memory import stored_type
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
@@ -84,6 +85,12 @@ def _in_state(program: Program, first_rows: Sequence[int], place: int) -> _Run |
         if option.operation != "constant" or found.dtype != INT32:
             return None
         options = range(int(option.detail), int(option.detail) + 1)
+    if found.operation == "load":
+        memory, element = (instructions[x] for x in found.operands)
+        if (memory.operation, element.operation) != ("input", "constant"):
+            return None
+        run = _Run(first_rows[memory.detail], BOOL if found.dtype == BOOL else stored_type(found.dtype), options)
+        return run._replace(row=run.row + int(element.detail) * run.rows_each)
     return _Run(first_rows[found.detail], found.dtype, options) if found.operation == "input" else None
 
 
