@@ -155,6 +155,9 @@ class Engine(ABC):
     @abstractmethod
     def play(self, batch: Batch) -> Outcome: ...
 
+    def launch(self) -> None:  # noqa: B027
+        """Let the workers begin to start, without waiting for them."""
+
     def prepare(self, batch: Batch) -> None:  # noqa: B027
         """Launch the workers and do the compilation that batches like this one need, without playing it."""
 

@@ -121,5 +121,8 @@ class ByMetric(EngineWrapper):
             played, returns=scores, metrics={RETURN: played.returns} | played.metrics if batch.metrics else {}
         )
 
+    def launch(self) -> None:
+        self.inner.launch()
+
     def prepare(self, batch: Batch) -> None:
         self.inner.prepare(replace(batch, metrics=True))

@@ -70,10 +70,13 @@ class CompiledCopy:
         if engine:
             engine.close()
 
-    def play(self, batch: Batch) -> tuple[Outcome, Branches]:
-        """Play a batch on compiled code. Raises `Disagreement` if an episode met an error."""
+    def play(self, batch: Batch, played: Outcome | None = None) -> tuple[Outcome, Branches]:
+        """Play a batch on compiled code, unless the present engine has `played` it.
+
+        Raises `Disagreement` if an episode met an error.
+        """
         while True:
-            outcome, bits = self.engine.play(batch), self.traced.dynamics.events
+            outcome, bits, played = played or self.engine.play(batch), self.traced.dynamics.events, None
             words = np.reshape(
                 () if outcome.event_words is None else outcome.event_words, (outcome.returns.size, bits.word_count)
             )

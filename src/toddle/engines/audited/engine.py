@@ -1,9 +1,12 @@
 """The engine for a traced environment. It searches on compiled episodes, and scores on real ones."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +36,8 @@ _MOST_RIVALS, _RIVALS_OPERATIONS = 31, 5e4
 _EXPLAINING_EPISODES = 6
 _FIRST_STRETCH = 1000
 """The first stretch has so many episodes, and each later one as many as all before it. Each one's best is audited."""
+_OPERATIONS_AHEAD = 1e10
+"""What each worker is given to play during an audit. It takes about as long as a long audit, and cannot be stopped."""
 _TRIES_A_BRANCH = 3
 """Rounding can lead a real episode past a branch that its compiled twin took, but not three times in a stretch."""
 
@@ -48,6 +53,7 @@ class AuditedEngine(Engine):
             self._copy = CompiledCopy(task, env, trace, open_compiled)
             # The real engine opens first, since it holds any connection to a cluster while compiled ones come and go.
             self._real = stack.enter_context(open_real(task))
+            self._real.launch()
             stack.enter_context(closing(self._copy)).compile()
             super().__init__(task, self._copy.engine.workers)
             self.name = self._copy.engine.name
@@ -128,9 +134,33 @@ class AuditedEngine(Engine):
                 self._audit(batch, number, lambda *episode: copy.distributions.audit_steps(*episode))
 
     def _search(self, batch: Batch) -> Outcome:
-        outcome, branches = self._copy.play(batch)
-        self._schedule.follow_search(batch, outcome.returns, branches)
-        return outcome
+        """Play the batch in parts that end where an audit falls due, so that other cores go on meanwhile."""
+        copy, outcomes = self._copy, list[Outcome]()
+        part, played = batch[: self._schedule.genomes_until_audit(batch)], None
+        while len(part):
+            outcome, branches = copy.play(part, played)
+            batch, outcomes = batch[len(part) :], [*outcomes, outcome]
+            is_due = len(part) >= self._schedule.genomes_until_audit(part)
+            follow = partial(self._schedule.follow_search, part, outcome.returns, branches)
+            if is_due and len(batch) and self.name == "native" and self.workers > 1:
+                operations = max(1, outcome.steps.mean()) * self.step_operations(batch.architecture)
+                part = batch[: math.ceil(_OPERATIONS_AHEAD * self.workers / operations)]
+                played = self._played_while(follow, part)
+            else:
+                follow()
+                part, played = batch[: self._schedule.genomes_until_audit(batch)], None
+        return outcomes[0] if len(outcomes) == 1 else Outcome.join(outcomes)
+
+    def _played_while(self, audit: Callable[[], None], batch: Batch) -> Outcome | None:
+        """Play a batch on compiled code during an audit. Return None if the audit had that code replaced.
+
+        The audit stays in this thread, since it runs the user's code.
+        """
+        engine = self._copy.engine
+        with ThreadPoolExecutor(1) as thread:
+            playing = thread.submit(engine.play, batch)
+            audit()
+        return playing.result() if engine is self._copy.engine else None
 
     def _score(self, batch: Batch) -> Outcome:
         self._compare(batch, real := self._play_real(batch), "its best policy")
@@ -215,6 +245,10 @@ class Schedule:
 
     def audit(self, batch: Batch, episode: int) -> None:
         self._covered.update(self._replay(batch, episode))
+
+    def genomes_until_audit(self, batch: Batch) -> int:
+        """Return how many genomes like the batch's would end the present stretch."""
+        return math.ceil((self._stretch_end - self._played) / batch.episodes)
 
     def follow_search(self, batch: Batch, returns: np.ndarray, branches: Branches) -> None:
         scores, first = np.nan_to_num(returns.ravel(), nan=-np.inf), 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import count
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -33,6 +34,7 @@ Actor = Callable[[int, Floats], np.ndarray | None]
 """It drives an audited episode. A step's number from 1 and the flat observation give the action, or None to stop."""
 REWARD = 0
 """The reward is the first column."""
+_NOISY_STEPS_AT_ONCE = 1000
 _GUESSES = "qacc_warmstart"
 """This field only saves MuJoCo's solver some work, so it need not agree."""
 
@@ -166,12 +168,21 @@ class Replays:
         def row(moment: Moment) -> list[Any]:
             metrics = [moment.info.get(name) for name in self.dynamics.metric_names if is_step]
             numbers = [x if isinstance(x, int | float | np.number | np.bool_) else None for x in metrics]
-            named = zip(self.traced.state_names, moment.state, strict=True)
-            state = [None if name == _GUESSES else number for name, number in named]
-            return [*moment.result, *moment.seen, *state, *numbers]
+            return [*moment.result, *moment.state, *numbers]
 
-        rows = np.array(list(map(row, moments)), object)
-        return rows.astype(float), np.equal(rows, None)  # type: ignore[call-overload]
+        # NumPy makes NaN of None, so only those numbers need be looked at again.
+        listed, first = list(map(row, moments)), len(StepResult._fields)
+        rows = np.array(listed, float)
+        absent = np.isnan(rows)
+        for column in np.flatnonzero(absent.any(axis=0)).tolist():
+            absent[:, column] = [numbers[column] is None for numbers in listed]
+        guesses = [first + place for place, name in enumerate(self.traced.state_names) if name == _GUESSES]
+        rows[:, guesses], absent[:, guesses] = np.nan, True
+        seen = np.array([moment.seen for moment in moments])
+        return (
+            np.hstack([rows[:, :first], seen, rows[:, first:]]),
+            np.hstack([absent[:, :first], np.zeros(seen.shape, bool), absent[:, first:]]),
+        )
 
     def starts(self, moments: list[Moment], seed: int) -> Starts:
         """Return what compiled code needs to repeat each of the real steps."""
@@ -228,21 +239,23 @@ def network_actor(task: Task, genome: Batch, seed: int) -> Actor:
     """Return an actor for one episode. It acts as a batch's only genome does in the compiled episode of that seed."""
     space, network, decode = task.action_space, Networks(genome.architecture, 1), decoder(task.action_space)
     network.load(slice(None), genome.drawn(), genome.scaling)
-    noise = _policy_noise(seed, task.spec.max_steps, space.size) if genome.architecture.stochastic else None
+    noise = _policy_noise(seed, space.size) if genome.architecture.stochastic else None
 
     def act(number: int, seen: Floats) -> np.ndarray | None:
         if not np.isfinite(raw := network.forward(seen[None, : genome.architecture.inputs])).all():
             return None
-        return decode(task.only_allowed(raw if noise is None else perturb(space, raw, noise[number - 1]), seen))[0]
+        return decode(task.only_allowed(raw if noise is None else perturb(space, raw, next(noise)), seen))[0]
 
     return act
 
 
-def _policy_noise(seed: int, steps: int | None, outputs: int) -> Floats:
-    """Return the uniform numbers with which a stochastic policy draws its actions on lanes, shape (steps, outputs)."""
+def _policy_noise(seed: int, outputs: int) -> Iterator[Floats]:
+    """Yield the uniform numbers with which a stochastic policy draws each step's action on lanes."""
 
     def draws(low: Any, high: Any, number: Any) -> Any:
         return LaneRandom((low, high), number, FIRST_POLICY_DRAW).random(outputs)
 
-    inputs = [*seed_halves(seed), np.arange(1, min(steps or np.inf, LONGEST_UNLIMITED_EPISODE) + 1, dtype=int)]
-    return np.column_stack(interpret(Program.trace(draws, [*SEED_TYPES, INT32]), inputs))
+    program = Program.trace(draws, [*SEED_TYPES, INT32])
+    for first in count(1, _NOISY_STEPS_AT_ONCE):
+        inputs = [*seed_halves(seed), np.arange(first, first + _NOISY_STEPS_AT_ONCE)]
+        yield from np.column_stack(interpret(program, inputs))

@@ -61,6 +61,9 @@ class GymEngine(Engine):
         self._ready = self._playing = False
         self._step_seconds, self._episode_seconds = FIRST_STEP_SECONDS, np.inf
 
+    def launch(self) -> None:
+        self._submit([(None,)])
+
     def prepare(self, batch: Batch) -> None:
         if not self._ready:
             self._gather([(None,)] * self.workers)
@@ -96,12 +99,15 @@ class GymEngine(Engine):
         )
         self._open.callback(self._guardian.kill)
 
-    def _gather(self, calls: list[Any]) -> list[Any]:
+    def _submit(self, calls: list[Any]) -> list[Future[Any]]:
         self._playing = True
         if self._guardian is None:
             self._start_guardian()
+        return [self._pool.submit(worker.play, *call) for call in calls]
+
+    def _gather(self, calls: list[Any]) -> list[Any]:
         try:
-            results = _results([self._pool.submit(worker.play, *call) for call in calls])
+            results = _results(self._submit(calls))
         except BrokenProcessPool as error:
             codes = [line for line in str(error).splitlines() if "exit codes" in line]
             texts = [file.read_text(encoding="utf-8") for file in Path(self._folder).iterdir()]

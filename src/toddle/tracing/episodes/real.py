@@ -17,7 +17,7 @@ from toddle.tracing.episodes.state import Misfit, Packing, StateShape, inputs_of
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
-from toddle.tracing.paths.values import Cells, Items
+from toddle.tracing.paths.values import Cells, Items, Symbol
 
 _DRAWS_AT_ONCE = 16
 
@@ -55,11 +55,12 @@ class _Array:
     def __init__(self, real: np.ndarray, template: Cells) -> None:
         self.real, self.inputs = real, list(inputs_of(template))
         self.varies = np.array([value.constant is None for value in template.lanes])
-        self._constants = np.array([value.constant for value in template.lanes[~self.varies]], real.dtype)
+        self._fixed = np.flatnonzero(~self.varies)
+        self._constants = np.array([value.constant for value in template.lanes[self._fixed]], real.dtype)
 
     def keeps_its_constants(self, rounding: float) -> bool:
-        found = self.real.ravel("K")[~self.varies]
-        if (found == self._constants).all():
+        found = self.real.ravel("K")[self._fixed]
+        if found.tobytes() == self._constants.tobytes() or (found == self._constants).all():
             return True
         return found.dtype.kind == "f" and np.allclose(found, self._constants, rounding, rounding, equal_nan=True)
 
@@ -73,7 +74,7 @@ class StateReader:
         self._arrays = [_Array(state.owners[place[0]], own) for place, own in used.items() if type(own) is Cells]
         self._locations = [place for place, own in used.items() if type(own) is not Cells]
         parts = [value for place in self._locations for value in objects_in(state.templates[place])]
-        self._lasting = set(map(id, parts))
+        self._lasting, self._rounding = set(map(id, parts)), state.rounding
         self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
 
     def sets(self) -> list[np.ndarray]:
@@ -90,22 +91,31 @@ class StateReader:
 
         Raises `Misfit`, with the place in the state of a number of the variable that does not fit.
         """
-        packing = Packing(self._state.rounding)
+        numbers, others = {}, list[Location]()
+        for location in self._locations:
+            own, value = self._state.templates[location], real_value(self._state.owners[location[0]], location[1])
+            if type(own) is Symbol and type(value) in own.kinds and own.lane.constant is None and abs(value) < 2**31:
+                numbers[own.lane.node] = own.lane.type.type(value)  # Most variables are so, and need no graph.
+            else:
+                others.append(location)
+        if others:
+            numbers |= self._packed(others)
+        for array in self._arrays:
+            if not array.keeps_its_constants(self._rounding):
+                raise self._misfit(array.inputs)
+            numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies], strict=True))
+        return list(map(numbers.get, self._inputs))
+
+    def _packed(self, locations: list[Location]) -> dict[Node, Any]:
+        packing = Packing(self._rounding)
         with Graph().recording():
-            values, _ = copied_now(
-                self._state, self._locations, lambda value: id(value) in self._lasting, self._most_items
-            )
+            values, _ = copied_now(self._state, locations, lambda value: id(value) in self._lasting, self._most_items)
             for location, value in values.items():
                 try:
                     packing.add(template := self._state.templates[location], value)
                 except Misfit:
                     raise self._misfit(inputs_of(template)) from None
-        numbers = {node: value.constant for node, value in packing.values.items()}
-        for array in self._arrays:
-            if not array.keeps_its_constants(self._state.rounding):
-                raise self._misfit(array.inputs)
-            numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies], strict=True))
-        return list(map(numbers.get, self._inputs))
+        return {node: value.constant for node, value in packing.values.items()}
 
     def _misfit(self, inputs: Iterable[Node]) -> Misfit:
         own = set(inputs)
