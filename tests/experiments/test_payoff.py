@@ -86,6 +86,10 @@ def test_longer_episodes_and_dearer_steps_repay_sooner():
     assert worths == [Worth.NOTHING, Worth.A_POOL, Worth.A_POOL]
 
 
+def test_an_episode_of_dear_steps_is_played_to_its_end():
+    assert Payoff.of(resolve_task(Walk, {"length": 60, "work": 2000}, max_steps=1000)).usual_steps == 60
+
+
 def test_a_large_robot_needs_a_larger_job():
     pytest.importorskip("mujoco")
     hopper, humanoid = resolve_task("Hopper-v5"), resolve_task("Humanoid-v5")

@@ -42,7 +42,9 @@ _PATIENCE = 2
 _LINE_SECONDS, _SEEDING_SECONDS, _FREEDOM_SECONDS = 2e-7, 5e-5, 1e-6
 """About what a line of Python takes, the seeding of a reset, and each degree of freedom in a pass of MuJoCo."""
 _SLOW_RESET_SECONDS, _SLOW_STEP_SECONDS = 1e-3, 5e-3
-_MOST_EPISODES, _FEWEST_STEPS, _MOST_STEPS, _MOST_LINES = 16, 5, 500, 100_000
+_MOST_EPISODES, _FEWEST_STEPS, _MOST_STEPS = 16, 5, 1000
+_ENOUGH_LINES, _MOST_LINES = 100_000, 2_000_000
+"""No episode begins after the first of these. Only the second cuts one short, since its length matters most."""
 _VAST_EPISODES, _VAST_STEPS = 1e5, 1e6
 """A job of this size is large however long its episodes are, so it need not wait for that to be found."""
 _MODEL_DEPTH = 5
@@ -171,17 +173,13 @@ def _counted_pace(task: Task, env: gymnasium.Env, most_steps: int) -> tuple[Pace
     resets = steps = ends = reset_lines = 0
     simulated = 0.0
     with _counting_lines() as lines:
-
-        def is_enough() -> bool:
-            return steps >= most_steps or lines[0] > _MOST_LINES
-
-        while resets < _MOST_EPISODES and not (steps and is_enough()):
+        while resets < _MOST_EPISODES and steps < most_steps / 3 and lines[0] < _ENOUGH_LINES:
             before, episode = lines[0], trial.alone(env, resets)
             next(episode)
             resets, reset_lines, began = resets + 1, reset_lines + lines[0] - before, data.time if data else 0
             for _ in episode:
                 steps += 1
-                if is_enough():
+                if steps >= most_steps or lines[0] > _MOST_LINES:
                     break
             else:
                 ends += 1
