@@ -25,9 +25,10 @@ from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.language.interpreter import Interpreter
 from toddle.tracing.objects.arrays import elements, new_array
+from toddle.tracing.objects.lists import check_room, contents
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import TYPES_MATTER, PathEnded, TypesNeeded
-from toddle.tracing.paths.values import Choice, Symbol
+from toddle.tracing.paths.values import Choice, Items, Symbol
 
 KINDS = [float, int, bool, *(np.dtype(code).type for code in "dflBbhHiIL?")]
 IMPORTS = """
@@ -151,7 +152,8 @@ class Comparison:
             items = self._reader(trace, tuple(trace.read(value).items()))
             return lambda i: type(value)(items(i))
         if isinstance(value, list | deque | tuple):
-            values, length = (value, len(value)) if type(value) is tuple else trace.read(value)
+            values, length = (value, len(value)) if type(value) is tuple else contents(trace, value)
+            check_room(trace, Items(values, length))
             parts, place = (
                 [self._reader(trace, x) for x in values],
                 self._output(lane(getattr(length, "lane", length), int)),

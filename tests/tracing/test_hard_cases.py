@@ -13,9 +13,9 @@ from toddle.engines.base import AuditFailure, Batch
 from toddle.engines.choose import open_engine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
-from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.known import library
 from toddle.tracing.language import calls
+from toddle.tracing.paths.templates import Misfit
 
 pytestmark = pytest.mark.usefixtures("narrow_lanes")
 

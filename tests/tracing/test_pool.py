@@ -6,8 +6,8 @@ from small_envs import small_env, trace
 
 from toddle.lanes.interpreter import interpret
 from toddle.tracing.episodes import pool
-from toddle.tracing.episodes.transitions import LIST_EVENT
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.paths.trace import LIST_LENGTH
 
 SIZE, RARE = 30, 27
 """The pool's size here, and the one reset that is unusual. It is not among those that are surveyed first."""
@@ -136,5 +136,5 @@ def test_each_start_is_played_once_though_the_state_widens_and_limits_grow():
         "self.seeds = []", "self.seeds.append(seed); self.x = [0.5, None] if rare else seed", "return self.x == 3"
     )
     traced = trace(env)
-    traced.trace_again({LIST_EVENT: 16})
+    traced.trace_again({LIST_LENGTH: 16})
     assert [seed for seed in env.seeds if seed > 2] == list(range(3, SIZE))

@@ -14,7 +14,7 @@ from toddle.lanes.values import Lane, lane, select
 
 _MOST_COMPARED_ENTRIES = 4
 """Up to this many entries, comparing the index with each is quicker than reading memory."""
-_USUAL_TURNS = 4
+USUAL_TURNS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def _block(condition: Lane, graph: Graph, outputs: list[Node], defaults: list[La
 
 
 def loop(
-    body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], turns: int, usual_turns: float = _USUAL_TURNS
+    body: Callable[..., tuple[Sequence[Any], Any]], values: Sequence[Any], turns: int, usual_turns: float = USUAL_TURNS
 ) -> list[Lane]:
     """Repeat `values, again = body(*values)` at least once and at most `turns` times.
 
@@ -98,7 +98,7 @@ def carried(
     again: Lane,
     start: Lane,
     turns: int,
-    usual_turns: float = _USUAL_TURNS,
+    usual_turns: float = USUAL_TURNS,
 ) -> list[Lane]:
     """Make a loop of a body that has been recorded, and return its results. Only the lanes that `start` take a turn.
 

@@ -4,7 +4,8 @@ A memory is a lane value whose type is one of NumPy's subarray types. Like any v
 a new one. Machine code writes in place wherever the old one is not needed again.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +20,10 @@ from toddle.lanes.values import Lane, lane
 
 def memory_type(element: np.dtype, size: int) -> np.dtype:
     return np.dtype((element, (size,)))
+
+
+def numbers_in(dtype: np.dtype) -> int:
+    return math.prod(dtype.shape)
 
 
 def stored_type(element: np.dtype) -> np.dtype:
@@ -52,6 +57,11 @@ def all_alike(entries: np.ndarray) -> bool:
 def undefined_memory(element: np.dtype, size: int) -> Lane:
     """Return a memory whose elements must be written before their values matter."""
     return Lane(Node("undefined", memory_type(element, size), (), None, current_graph().outermost))
+
+
+def unknown_like(dtype: np.dtype) -> Lane:
+    """Return a number or a memory of that type, for a place where its value does not matter."""
+    return undefined_memory(dtype.base, *dtype.shape) if dtype.shape else lane(0, dtype)
 
 
 def constant_memory(entries: np.ndarray) -> Lane:
@@ -91,6 +101,12 @@ def store(memory: Lane, index: Any, value: Any, where: Any = True) -> Lane:
     if new.operation == "load" and new.operands == operands[:2]:
         return memory
     return Lane(current_graph().node("store", memory.type, operands))
+
+
+def each_number(values: Iterable[Lane]) -> Iterator[Lane]:
+    """List the values, with the elements of each memory in its place."""
+    for value in values:
+        yield from (load(value, i) for i in range(*value.type.shape)) if value.type.shape else [value]
 
 
 def memory_of(values: Sequence[Lane], element: np.dtype, size: int) -> Lane:

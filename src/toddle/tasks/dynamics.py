@@ -12,6 +12,7 @@ from toddle.core.errors import InputError, foreign_frames
 from toddle.core.spaces import describe_actions
 from toddle.lanes.arrays import LaneTuple, arrays_of_lanes
 from toddle.lanes.graph import fast_math
+from toddle.lanes.memory import numbers_in
 from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
@@ -69,6 +70,11 @@ class Dynamics:
     @property
     def state_types(self) -> list[np.dtype]:
         return self.reset.output_types
+
+    @property
+    def number_types(self) -> list[np.dtype]:
+        """The type of each number of the state, in which a memory has many."""
+        return [dtype.base for dtype in self.state_types for _ in range(numbers_in(dtype))]
 
     @property
     def reward_type(self) -> np.dtype:

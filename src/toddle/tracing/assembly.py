@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from itertools import permutations
+from itertools import islice, permutations
 from operator import or_
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.graph import Node, current_graph
+from toddle.lanes.memory import count_up, each_number, load, memory_of, numbers_in, tabulate, unknown_like
 from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, lane
@@ -19,13 +20,17 @@ from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.events import Event, EventBits, Happenings, Place
 from toddle.tasks.task import Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
-from toddle.tracing.episodes.state import inputs_of
-from toddle.tracing.episodes.transitions import LIST_EVENT, Ending, Transition, Transitions
+from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import EDGE
+from toddle.tracing.language.loops import ENDLESS_LOOP
 from toddle.tracing.objects.copies import name_of
-from toddle.tracing.paths.heap import CONTENTS
-from toddle.tracing.paths.values import Cells
+from toddle.tracing.objects.records import Form, Records, record_form
+from toddle.tracing.paths.cells import MOST_IN_MEMORY, Cells
+from toddle.tracing.paths.heap import CONTENTS, form_of
+from toddle.tracing.paths.templates import Columns, inputs_of, objects_in
+from toddle.tracing.paths.trace import LIST_LENGTH
+from toddle.tracing.paths.values import Copy
 
 MOST_STATE, _MOST_BRANCHES = 3000, 800
 _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
@@ -33,6 +38,7 @@ _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
 _ENDLESS = Event(
     "error", f"it ran {LONGEST_UNLIMITED_EPISODE:,} steps without ending. Give a limit with --max-steps", None
 )
+_SHARED_ITEM = Event("error", "it changes an item of a long list in place, which is also held elsewhere", None)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Assembly:
 
 def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transition) -> Assembly:
     after = transitions.ending(step)
+    reset.observation, after.observation = _laid_out_alike(reset.observation, after.observation)
     homes = {node: place for place, template in transitions.state.templates.items() for node in inputs_of(template)}
     uses = Dependencies(list(homes), reset.state.values, after.state.values)
     live, inherited = (
@@ -75,10 +82,11 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
             step.result.terminated | step.result.truncated
         )
+    in_reset[_SHARED_ITEM], in_step[_SHARED_ITEM] = _shared_item(reset, step), _shared_item(after, step)
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
     for happenings, ending in ((in_reset, reset), (in_step, after)):
         overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
-        happenings[LIST_EVENT] = _any_of([*overflows, happenings.get(LIST_EVENT, lane(False, BOOL))])
+        happenings[LIST_LENGTH] = _any_of([*overflows, happenings.get(LIST_LENGTH, lane(False, BOOL))])
         happenings |= _shared_objects(transitions, ending, step)
     # A branch that nothing depends on needs no audit.
     in_step = {event: where for event, where in in_step.items() if not uses.of([where]) & ~live}
@@ -86,18 +94,24 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     inputs, events = uses.members(live), _event_bits(in_reset, in_step)
     if (size := len(inputs) + len(step.observation)) > MOST_STATE:
         raise Untraceable(f"its state has {size:,} numbers, and the limit is {MOST_STATE:,}")
+    if (size := sum(numbers_in(x.dtype) for x in inputs)) > MOST_IN_MEMORY:
+        raise Untraceable(f"its arrays and lists hold {size:,} numbers, and the limit is {MOST_IN_MEMORY:,}")
+
     new = current_graph().input
     words = [Lane(new(UINT32)) for _ in range(events.word_count)]
-    seen, measured = [Lane(new(x.type)) for x in step.observation], [Lane(new(FLOAT32)) for _ in metrics]
+    seen, measured = [Lane(new(x.type)) for x in after.observation], [Lane(new(FLOAT32)) for _ in metrics]
     state = [*map(Lane, inputs), *seen, *measured, *words]
     first = [*_own(reset, inputs), *[0.0] * len(metrics), *events.marked([lane(0, UINT32)] * len(words), in_reset)]
     following = [*_own(after, inputs), *metrics.values(), *events.marked(words, in_step)]
-    failure = nan_unless_finite(lane(0, FLOAT32), [value for value in seen if value.type == FLOAT32])
+    failure = nan_unless_finite(lane(0, FLOAT32), [_failure(x) for x in seen if x.type.base.kind == "f"])
+    # An episode that has met an endless loop would meet it again in every step.
+    endless = _any_of(where for event, where in in_step.items() if event.what == ENDLESS_LOOP)
+    result = step.result._replace(truncated=step.result.truncated | endless)
     given = [*state, *transitions.seed, transitions.number, *transitions.action]
     dynamics = Dynamics(
         reset=_program(transitions.seed, first),
-        observe=_program(state, _one_hot(task.observation_space, iter(seen))),
-        step=_program(given, [*following, *step.result]),
+        observe=_program(state, [lane(x, FLOAT32) for x in _one_hot(task.observation_space, each_number(seen))]),
+        step=_program(given, [*following, *result]),
         finish=_program(state, [failure, *(word.astype(INT32).astype(FLOAT32) for word in words), *measured]),
         metric_names=list(metrics),
         events=events,
@@ -112,11 +126,47 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     }
 
     def results(ending: Ending) -> list[Lane]:
-        seen = _one_hot(task.observation_space, iter(ending.observation))
-        return [*step.result, *seen, *_own(ending, inputs)[: len(inputs)], *metrics.values()]
+        seen = _one_hot(task.observation_space, _for_each_number(ending.observation))
+        return [*step.result, *seen, *_for_each_number(_own(ending, inputs)[: len(inputs)]), *metrics.values()]
 
-    names = [name_of(homes[node], step.trace) for node in inputs]
+    names = [name for node in inputs for name in [name_of(homes[node], step.trace)] * numbers_in(node.dtype)]
     return Assembly(dynamics, inputs, names, (results(reset), results(after)), arms)
+
+
+def _laid_out_alike(first: list[Lane], following: list[Lane]) -> tuple[list[Lane], list[Lane]]:
+    """Give a reset's observation the memories that a step's has. Where their types differ, both become float32."""
+    waiting, pairs = first[::-1], []
+    for like in following:
+        if not waiting[-1].type.shape or waiting[-1].type.shape != like.type.shape:
+            while (count := numbers_in(like.type)) and any(x.type.shape for x in waiting[-count:]):
+                place = max(place for place, x in enumerate(waiting) if x.type.shape)
+                waiting[place : place + 1] = [lane(x, FLOAT32) for x in each_number([waiting[place]])][::-1]
+            own = [waiting.pop() for _ in range(count)]
+            fits = all(x.constant is not None and x.astype(like.type.base).constant == x.constant for x in own)
+            dtype = like.type.base if fits else FLOAT32
+            waiting.append(memory_of([x.astype(dtype) for x in own], dtype, count) if like.type.shape else own[0])
+        pair = waiting.pop(), like
+        pairs.append(pair if pair[0].type == like.type else tuple(map(_in_float32, pair)))
+    return [own for own, _ in pairs], [like for _, like in pairs]
+
+
+def _in_float32(memory: Lane) -> Lane:
+    return tabulate(numbers_in(memory.type), FLOAT32, lambda i: load(memory, i))
+
+
+def _failure(seen: Lane) -> Lane:
+    """Return a float32 that is finite only if the whole of this part of an observation is."""
+    if not seen.type.shape:
+        return seen
+
+    def turn(i: Lane, failure: Lane) -> list[Lane]:
+        return [nan_unless_finite(failure, [load(seen, i).astype(FLOAT32)])]
+
+    return count_up(numbers_in(seen.type), turn, [lane(0, FLOAT32)])[0]
+
+
+def _for_each_number(values: list[Lane]) -> Iterator[Lane]:
+    return (value for value in values for _ in range(numbers_in(value.type)))
 
 
 def _any_of(conditions: Iterable[Lane]) -> Lane:
@@ -137,7 +187,7 @@ def _event_bits(*happenings: Happenings) -> EventBits:
 
 
 def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:
-    return [*(ending.state.values.get(node, lane(0, node.dtype)) for node in inputs), *ending.observation]
+    return [*(ending.state.values.get(node, unknown_like(node.dtype)) for node in inputs), *ending.observation]
 
 
 def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
@@ -145,11 +195,31 @@ def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
     return Program.closed(current_graph(), [value.node for value in inputs], results)
 
 
+def _shared_forms(step: Records) -> set[Form]:
+    """Return the forms whose objects a step changes in place, or tells apart. Long lists know theirs only by form."""
+    copies = [step.owners[key] for key in step.written & step.copied.keys()]
+    contents = [step.first_value((id(copy), CONTENTS)) if type(copy) is list else None for copy in copies]
+    return step.shared_forms | {record_form(form_of(x) or (), own) for x, own in zip(copies, contents, strict=True)}
+
+
+def _shared_item(ending: Ending, step: Transition) -> Lane:
+    """Return where a long list holds an object that the state holds elsewhere too, if that matters."""
+    if not ending.copier.holders:
+        return lane(False, BOOL)
+    assert isinstance(ending.copier.heap, Records)
+    twice = ending.copier.heap.held_twice(ending.copier.holders)
+    return _any_of(where for form, where in twice.items() if form in _shared_forms(step.trace))
+
+
 def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) -> Happenings:
     """The state holds objects by value, which is wrong where one is held twice and is changed in place."""
     trace, happenings = step.trace, Happenings()
     changed = {(trace.copied[key], type(trace.owners[key])) for key in trace.written & trace.copied.keys()}
     changed |= {(place, np.ndarray) for place, held in transitions.state.templates.items() if type(held) is Cells}
+    forms = _shared_forms(trace)
+    for place, held in transitions.state.templates.items():
+        inside = (part for own in objects_in(held) if type(own) is Columns for part in objects_in(own))
+        changed |= {(place, x.form[0]) for x in inside if type(x) is Copy and record_form(x.form, x.contents) in forms}
     for key, sightings in ending.copier.sightings.items():
         lasting = [((key, CONTENTS), np.ndarray, lane(True, BOOL))] if key in ending.copier.borrowed else []
         holders = [*sightings, *lasting]
@@ -174,7 +244,7 @@ def _one_hot(space: Space, numbers: Iterator[Lane]) -> Iterator[Lane]:
             place = next(numbers)
             yield from (lane(place == option, FLOAT32) for option in range(count))
     else:
-        yield from (next(numbers) for _ in range(math.prod(space.shape)))
+        yield from islice(numbers, math.prod(space.shape))
 
 
 class Dependencies:

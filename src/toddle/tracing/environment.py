@@ -26,7 +26,7 @@ from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, Untraceable
 from toddle.tracing.language.lines import Coverage, Origins, definition_of
 from toddle.tracing.paths.budget import Budget
-from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, TypesNeeded
+from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, UNROLLED, TypesNeeded
 
 _WORK = 130_000
 """This much work is about a second and a half of tracing."""
@@ -80,12 +80,25 @@ class _Tracer:
         self._origins = Origins()
 
     def trace(self, limits: Mapping[Event, int]) -> Traced:
+        """Loops and arrays stay as they are if they can, and are unrolled otherwise. A pool is the last resort."""
+        ways, refusals = [limits, {**limits, UNROLLED: FIRST_LIMIT}], dict[int, Untraceable]()
+        attempts = [(way, self._untraced_reset) for way in range(len(ways))]
+        for way, untraced_reset in attempts:
+            try:
+                return self._attempt(ways[way], untraced_reset)
+            except Untraceable as refusal:
+                refusals[way] = refusal
+                if isinstance(refusal, PoolNeeded) and self._may_pool:
+                    attempts.append((way, Untraceable(refusal.reason, refusal.place)))
+        raise next((refusal for refusal in refusals.values() if isinstance(refusal, PoolNeeded)), refusals[0])
+
+    def _attempt(self, limits: Mapping[Event, int], untraced_reset: Untraceable | None) -> Traced:
         try:
             with unnoticed(), Graph(FLOAT64).recording():
                 try:
-                    return self._trace(limits)
+                    return self._trace(limits, untraced_reset)
                 except TypesNeeded:
-                    return self._trace({**limits, TYPES_MATTER: FIRST_LIMIT})
+                    return self._trace({**limits, TYPES_MATTER: FIRST_LIMIT}, untraced_reset)
         except Untraceable as refusal:
             self._give_place(refusal)
             raise
@@ -104,20 +117,19 @@ class _Tracer:
         transitions.origins.seeding, self._origins = self._origins.seeding, transitions.origins
         return transitions
 
-    def _trace(self, limits: Mapping[Event, int]) -> Traced:
+    def _trace(self, limits: Mapping[Event, int], untraced_reset: Untraceable | None) -> Traced:
         task, env = self._task, self._env
         # Some attributes exist only after a first reset and step.
         observation, _ = env.reset(seed=0)
         env.action_space.seed(0)
         env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
-        if not self._untraced_reset and (traced := self._with_traced_reset(limits)):
-            return traced
-        transitions = self._transitions(limits, Budget(_WORK))
+        if not untraced_reset:
+            return self._with_traced_reset(limits)
+        self._untraced_reset, transitions = untraced_reset, self._transitions(limits, Budget(_WORK))
         reset, step = self._pool.traced(transitions)
         return self._assembled(transitions, reset, Coverage(), step)
 
-    def _with_traced_reset(self, limits: Mapping[Event, int]) -> Traced | None:
-        """Return None if the reset needs a pool."""
+    def _with_traced_reset(self, limits: Mapping[Event, int]) -> Traced:
         budget, first = Budget(_WORK_OF_A_RESET), None
         transitions = self._transitions(limits, budget)
         try:
@@ -130,10 +142,7 @@ class _Tracer:
         except Untraceable as refusal:
             if self._task.independence is Independence.NONE or (first and not isinstance(refusal, Misseeded)):
                 raise
-            if not self._may_pool:
-                raise PoolNeeded(refusal.reason, refusal.place) from None
-            self._untraced_reset = self._give_place(refusal)
-            return None
+            raise PoolNeeded(refusal.reason, refusal.place) from None
         assert reset
         return self._assembled(transitions, transitions.ending(reset), reset.trace.coverage, step)
 

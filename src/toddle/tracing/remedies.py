@@ -16,6 +16,8 @@ _REMEDIES = {
     "the limit is|too many|passed \\S+$|more than \\S+ deep|chooses among|over \\S+ items": (
         "Use a smaller size of the task, or do less in each step"
     ),
+    "long list": "Keep its items as tuples of numbers, or as the rows of a NumPy array",
+    "^a loop": "Let the loop change only numbers, and the items of lists and arrays",
     "on every path|^it raised": "Mend that error, or avoid it with an `if`",
     "a `try`": "Test for that case with an `if`",
     "held elsewhere|share|same one|writes to (?!a file)|refer to each other": "Give each name its own copy",

@@ -27,8 +27,8 @@ from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.pool import pool_number
 from toddle.tracing.episodes.real import reset_for_pool, unnoticed
-from toddle.tracing.episodes.state import Misfit
 from toddle.tracing.objects.copies import reachable
+from toddle.tracing.paths.templates import Misfit
 
 Actor = Callable[[int, Floats], np.ndarray | None]
 """It drives an audited episode. A step's number from 1 and the flat observation give the action, or None to stop."""

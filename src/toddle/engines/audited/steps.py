@@ -125,7 +125,7 @@ class StepAuditor:
 
     def _nudged(self, starts: Starts, row: int) -> Floats:
         nearby, random = starts.picked(np.full(_NUDGES, row)), np.random.default_rng(0)
-        for place, dtype in enumerate(self._replays.dynamics.state_types[: len(nearby.state)]):
+        for place, dtype in enumerate(self._replays.dynamics.number_types[: len(nearby.state)]):
             if dtype.kind == "f":
                 nearby.state[place] = nearby.state[place] * (1 + _NUDGE * random.uniform(-1, 1, _NUDGES))
         return self._replays.compiled_steps(nearby).rows

@@ -1,6 +1,7 @@
 """A compiled task stepped from outside: many environments, whose states last from one call to the next."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from toddle.core.arrays import Floats, Integers, Keys
 from toddle.engines.compiled.subroutines import places_in_table
 from toddle.lanes.llvm.layout import Layout, Tables
 from toddle.lanes.llvm.machine import compile_subroutine, register_floats
+from toddle.lanes.memory import numbers_in
 from toddle.lanes.program import Program
 from toddle.tasks.dynamics import Dynamics, StepResult, seed_halves
 
@@ -46,8 +48,10 @@ class CompiledEnvironments:
     def restore(self, state: Sequence[ArrayLike], seeds: Keys | int, lengths: ArrayLike) -> None:
         """Put the environments `lengths` steps into episodes. `state` has the first numbers, and the rest become 0."""
         self._seeds[:], self._lengths[:] = seeds, lengths
-        for number in range(len(self._state.types)):
-            self._tables.write(self._state, number, state[number] if number < len(state) else 0)
+        numbers = iter(state)
+        for place, dtype in enumerate(self._state.types):
+            own: Any = list(islice(numbers, numbers_in(dtype)))
+            self._tables.write(self._state, place, 0 if not own else own if dtype.shape else own[0])
 
     def step(self, actions: Floats) -> StepResult[np.ndarray]:
         """Step every environment. `actions` has a flat action in each row."""
@@ -62,7 +66,8 @@ class CompiledEnvironments:
 
     def state(self, count: int) -> list[np.ndarray]:
         """Return the state's first numbers, each for all environments."""
-        return [self._tables.read(self._state, number) for number in range(count)]
+        values = (np.atleast_2d(self._tables.read(self._state, place)) for place in range(len(self._state.types)))
+        return list(islice(chain.from_iterable(values), count))
 
     def report(self) -> Report:
         results, words = np.column_stack(self._run(self._dynamics.finish)), self._dynamics.events.word_count

@@ -23,7 +23,8 @@ _SIGNATURE = ir.FunctionType(ir.VoidType(), [FLOATS])
 
 
 def is_large(dynamics: Dynamics) -> bool:
-    return dynamics.reset.size + dynamics.step.size > _MOST_INLINED_INSTRUCTIONS
+    programs = dynamics.reset, dynamics.step
+    return sum(program.size for program in programs) > _MOST_INLINED_INSTRUCTIONS or any(x.has_memory for x in programs)
 
 
 def places_in_table(dynamics: Dynamics) -> tuple[dict[Program, Places], int]:

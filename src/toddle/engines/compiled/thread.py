@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from llvmlite import ir
 from toddle.engines.compiled.episode import EpisodePrograms
 from toddle.engines.compiled.network import forward
 from toddle.engines.compiled.warp import THREADS, Warp, WarpNetwork, quad_reader, shared_floats
+from toddle.lanes.llvm.buffers import Scratch
 from toddle.lanes.llvm.code import FLOATS, INDEX, WORD, index, offset, repeat
 from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.lanes.llvm.lowering import lower
@@ -30,9 +32,10 @@ def write_episode(
     """Write an episode, and return its length. `arguments` are the `PARAMETERS`. A `warp` shares the genome."""
     genome, scaling, results, seed, zero, playing = arguments
     thread = _Thread(episode, vectors, genome, scaling, seed)
-    first = lower(vectors, episode.begin, thread.seed.__getitem__)
+    first = thread.run(episode.begin, thread.seed.__getitem__)
     length, *carried = thread.in_warp(first, warp, playing) if warp else thread.alone(first, zero)
-    lower(vectors, episode.finish, [*carried, length].__getitem__, lambda i, value: vectors.store(value, results, i))
+    read = thread.reader([*carried, length])
+    lower(vectors, episode.finish, read, lambda i, value: vectors.store(value, results, i))
     return vectors.builder.zext(length, INDEX)
 
 
@@ -43,6 +46,20 @@ class _Thread:
         self.episode, self.vectors, self.builder = episode, vectors, vectors.builder
         self.architecture, self.genome, self.scaling = episode.variant.architecture, genome, scaling
         self.seed = [self.builder.trunc(self.builder.lshr(seed, index(shift)), WORD) for shift in (0, 32)]
+        scratch = Scratch(vectors)
+        self._memories = {i: scratch.new(dtype) for i, dtype in enumerate(episode.types) if dtype.shape}
+
+    def run(self, program: Program, read: Callable[[int], Any], alive: ir.Value | None = None) -> list[ir.Value]:
+        """Write a program that gives the carried values first. Memories stay in place, and are carried as zeros."""
+        homes = {i: replace(buffer, changing=alive) for i, buffer in self._memories.items()}
+        is_first = program is self.episode.begin
+        outputs = lower(
+            self.vectors, program, read if is_first else lambda i: homes.get(i) or read(i), active=alive, homes=homes
+        )
+        return [WORD(0) if i in homes else value for i, value in enumerate(outputs)]
+
+    def reader(self, held: list[ir.Value]) -> Callable[[int], Any]:
+        return lambda i: self._memories.get(i) or held[i]
 
     def alone(self, first: list[ir.Value], zero: ir.Value) -> list[ir.Value]:
         builder, program = self.builder, self.episode.step(partial(forward, self.architecture), self.architecture.size)
@@ -66,7 +83,7 @@ class _Thread:
         def step(values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
             alive, alive_bits, length, *carried = values
             program = self.episode.step(network.forward(alive, alive_bits))
-            *following, ended = self._step(program, carried, length, quad_reader(builder, self.genome))
+            *following, ended = self._step(program, carried, length, quad_reader(builder, self.genome), alive)
             carried = [builder.select(alive, new, old) for new, old in zip(following, carried, strict=True)]
             length = builder.select(alive, builder.add(length, WORD(1)), length)
             alive = builder.and_(alive, self._goes_on(ended, length))
@@ -77,7 +94,12 @@ class _Thread:
         return repeat(builder, [alive, warp.meet(alive), WORD(0), *first], step)[2:]
 
     def _step(
-        self, program: Program, carried: list[ir.Value], length: ir.Value, gene: Callable[[int], ir.Value]
+        self,
+        program: Program,
+        carried: list[ir.Value],
+        length: ir.Value,
+        gene: Callable[[int], ir.Value],
+        alive: ir.Value | None = None,
     ) -> list[ir.Value]:
         held, scaling_size = [*carried, *self.seed, length], self.episode.variant.scaling_size
 
@@ -87,7 +109,7 @@ class _Thread:
             i -= len(held)
             return self.vectors.load(self.scaling, i) if i < scaling_size else gene(i - scaling_size)
 
-        return lower(self.vectors, program, read)
+        return self.run(program, read, alive)
 
     def _goes_on(self, ended: ir.Value, length: ir.Value) -> ir.Value:
         builder = self.builder

@@ -16,7 +16,7 @@ from llvmlite import ir
 from toddle.lanes.control import LookupTable
 from toddle.lanes.llvm.code import FLOAT, FLOATS, INDEX, WORD, call, fold, index, offset
 from toddle.lanes.llvm.vectors import Vectors
-from toddle.lanes.memory import all_alike, stored_type
+from toddle.lanes.memory import all_alike, numbers_in, stored_type
 from toddle.lanes.operations import BOOL, INT32, INT64, UINT32
 from toddle.lanes.program import Instruction, Program
 
@@ -25,7 +25,7 @@ _LINE_BYTES = 64
 
 def rows_of(dtype: np.dtype) -> int:
     """Count the rows of 32 bits a lane that a value of this type takes."""
-    return stored_type(dtype.base).itemsize // 4 * (dtype.shape[0] if dtype.shape else 1)
+    return stored_type(dtype.base).itemsize // 4 * numbers_in(dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,19 +12,20 @@ import gymnasium
 import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
-from toddle.lanes.operations import BOOL, INT32
-from toddle.lanes.values import lane
+from toddle.lanes.memory import numbers_in
+from toddle.lanes.operations import BOOL, FLOAT32, INT32
+from toddle.lanes.values import Lane, lane
 from toddle.tracing import POOL_SIZE
 from toddle.tracing.episodes.real import reset_for_pool
 from toddle.tracing.episodes.seeding import FreshDraws
-from toddle.tracing.episodes.starts import Columns, Keeper, Sighting, TooManyWays
-from toddle.tracing.episodes.state import Packing, inputs_of, objects_in
+from toddle.tracing.episodes.starts import Keeper, Merger, Sighting, TooManyWays
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.generators import stand_in_for, uniform_number
 from toddle.tracing.objects.copies import Copier, name_of, reachable
 from toddle.tracing.objects.plain import is_pandas
 from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, Heap, Location, real_value
+from toddle.tracing.paths.templates import Packing, inputs_of, objects_in
 from toddle.tracing.paths.values import LOST
 
 _SURVEYED = 24
@@ -55,9 +56,13 @@ class Pool:
         """An example of each way in which a reset left one object in several places, or a view of lasting memory."""
         self._fresh_draws: FreshDraws | None = None
         self._seconds = 0.0
+        self._refusal: Untraceable | None = None
+        """What a real reset showed. It holds however the step is traced."""
 
     def traced(self, transitions: Transitions) -> tuple[Ending, Transition]:
         """Return a reset that draws from the pool, and the step."""
+        if self._refusal:
+            raise self._refusal
         self._before = self._before or reachable(self._env)
         reset_for_pool(self._env, 0)
         if not self._observations:
@@ -65,15 +70,19 @@ class Pool:
         step, attempts = None, 0
         while attempts < _MOST_ATTEMPTS:
             # A few resets show whether the step compiles, and whether the pool is worth filling.
-            self._fill(POOL_SIZE if step or len(self._observations) == POOL_SIZE else min(_SURVEYED, POOL_SIZE))
-            columns = Columns(count := len(self._observations), pool_number(transitions.whole_seed))
-            left = {location: self._merged(columns, location) for location in self._left}
+            try:
+                self._fill(POOL_SIZE if step or len(self._observations) == POOL_SIZE else min(_SURVEYED, POOL_SIZE))
+            except Untraceable as refusal:
+                self._refusal = refusal
+                raise
+            merger = Merger(count := len(self._observations), pool_number(transitions.whole_seed))
+            left = {location: self._merged(merger, location) for location in self._left}
             if self._widen(transitions, left) or not step:
                 step = self._settled_step(transitions)
                 if self._watch_step(transitions, step):
                     step, attempts = None, attempts + 1
             if step and count == POOL_SIZE:
-                return self._ending(transitions, step, columns, left), step
+                return self._ending(transitions, step, merger, left), step
         raise Untraceable("its reset cannot be compiled, and each start leads its step to other variables")
 
     def _fill(self, count: int) -> None:
@@ -110,9 +119,9 @@ class Pool:
     def _name(self, location: Location) -> str:
         return f"`{self._watch.names[location]}`"
 
-    def _merged(self, columns: Columns, location: Location) -> Any:
+    def _merged(self, merger: Merger, location: Location) -> Any:
         try:
-            return columns.merged(self._left[location])
+            return merger.merged(self._left[location])
         except TooManyWays:
             reason = f"sets {self._name(location)} in too many ways"
         except Untraceable as refusal:
@@ -160,17 +169,24 @@ class Pool:
         self._fresh_draws = FreshDraws(self._env, trace) if trace.draws else None
         return True
 
-    def _ending(
-        self, transitions: Transitions, step: Transition, columns: Columns, left: dict[Location, Any]
-    ) -> Ending:
+    def _ending(self, transitions: Transitions, step: Transition, merger: Merger, left: dict[Location, Any]) -> Ending:
         packing, copier = Packing(), Copier(Heap(), self._lasts)
         for location, template in transitions.state.templates.items():
             packing.add(template, left[location])
         for group in self._sharings.values():
             copier.sightings[id(group[0].held)] += [(x.location, x.kind, lane(True, BOOL)) for x in group]
             copier.borrowed |= {id(x.held) for x in group if self._lasts(x.held)}
-        seen = zip(np.transpose(self._observations), step.observation, strict=True)
-        return Ending(packing, [columns.table(column.astype(like.type)) for column, like in seen], {}, copier)
+        ends = np.cumsum([numbers_in(like.type) for like in step.observation])[:-1]
+        seen = zip(np.hsplit(np.array(self._observations), ends), step.observation, strict=True)
+        return Ending(packing, [_seen(merger, *each) for each in seen], {}, copier)
+
+
+def _seen(merger: Merger, numbers: np.ndarray, like: Lane) -> Lane:
+    """Return one of the lane values of a reset's observation. `numbers` has a row for each reset."""
+    if not like.type.shape:
+        return merger.table(numbers[:, 0].astype(like.type))
+    same = numbers.astype(like.type.base)
+    return merger.memory(same if np.array_equal(same, numbers) else numbers.astype(FLOAT32))
 
 
 def _announce_if_slow(seconds: float, announce: Callable[[str], None]) -> None:

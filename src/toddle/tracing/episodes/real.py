@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from itertools import count
+from itertools import accumulate, count
 from types import CellType
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.lanes.graph import Graph, Node
+from toddle.lanes.memory import known_entries, numbers_in
 from toddle.tasks.global_random import globals_restored, seed_globals
-from toddle.tracing.episodes.state import Misfit, Packing, StateShape, inputs_of, objects_in
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable
+from toddle.tracing.objects.shapes import StateShape
+from toddle.tracing.paths.cells import Cells
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
-from toddle.tracing.paths.values import Cells, Items, Symbol
+from toddle.tracing.paths.templates import Columns, Misfit, Packing, inputs_of, objects_in
+from toddle.tracing.paths.values import Items, Symbol
 
 _DRAWS_AT_ONCE = 16
 
@@ -54,9 +57,9 @@ class _Array:
 
     def __init__(self, real: np.ndarray, template: Cells) -> None:
         self.real, self.inputs = real, list(inputs_of(template))
-        self.varies = np.array([value.constant is None for value in template.lanes])
+        self.varies = np.array([value.constant is None for value in template.lanes()])
         self._fixed = np.flatnonzero(~self.varies)
-        self._constants = np.array([value.constant for value in template.lanes[self._fixed]], real.dtype)
+        self._constants = np.array([value.constant for value in template.lanes(self._fixed)], real.dtype)
 
     def keeps_its_constants(self, rounding: float) -> bool:
         found = self.real.ravel("K")[self._fixed]
@@ -71,17 +74,27 @@ class StateReader:
     def __init__(self, state: StateShape, inputs: list[Node]) -> None:
         self._state, self._inputs, wanted = state, inputs, set(inputs)
         used = {place: own for place, own in state.templates.items() if wanted.intersection(inputs_of(own))}
-        self._arrays = [_Array(state.owners[place[0]], own) for place, own in used.items() if type(own) is Cells]
-        self._locations = [place for place, own in used.items() if type(own) is not Cells]
+        singly = {place for place, own in used.items() if type(own) is Cells and not own.in_memory}
+        self._arrays = [_Array(state.owners[place[0]], own) for place, own in used.items() if place in singly]
+        self._locations = [place for place in used if place not in singly]
         parts = [value for place in self._locations for value in objects_in(state.templates[place])]
         self._lasting, self._rounding = set(map(id, parts)), state.rounding
-        self._most_items = max((len(part.values) for part in parts if type(part) is Items), default=0)
+        lists = [part for part in parts if type(part) in (Items, Columns)]
+        self._most_items = max((len(part.values) if type(part) is Items else part.room for part in lists), default=0)
+        firsts = accumulate((numbers_in(node.dtype) for node in inputs), initial=0)
+        self._places = dict(zip(inputs, firsts, strict=False))
+        """Where each input's numbers begin."""
 
     def sets(self) -> list[np.ndarray]:
         """Return the places of each set's numbers in the state, with a row for each member."""
-        places = {node: place for place, node in enumerate(self._inputs)}
+
+        def places(nodes: Iterable[Node], member: int = 0) -> list[int]:
+            return [self._places[node] + member for node in nodes if node in self._places]
+
         sets = (
-            [[places[node] for node in inputs_of(member) if node in places] for member in members.values]
+            [places((memory.node for memory in members.memories), member) for member in range(members.room)]
+            if isinstance(members, Columns)
+            else [places(inputs_of(member)) for member in members.values]
             for members in self._state.sets()
         )
         return [np.array(rows) for rows in sets if len(set(map(len, rows))) == 1 and rows[0]]
@@ -104,7 +117,10 @@ class StateReader:
             if not array.keeps_its_constants(self._rounding):
                 raise self._misfit(array.inputs)
             numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies], strict=True))
-        return list(map(numbers.get, self._inputs))
+        state: list[Any] = []
+        for node in self._inputs:
+            state += (numbers.get(node) or [None] * numbers_in(node.dtype)) if node.dtype.shape else [numbers.get(node)]
+        return state
 
     def _packed(self, locations: list[Location]) -> dict[Node, Any]:
         packing = Packing(self._rounding)
@@ -115,11 +131,19 @@ class StateReader:
                     packing.add(template := self._state.templates[location], value)
                 except Misfit:
                     raise self._misfit(inputs_of(template)) from None
-        return {node: value.constant for node, value in packing.values.items()}
+        return {
+            node: _elements(packing, node) if node.dtype.shape else x.constant for node, x in packing.values.items()
+        }
 
     def _misfit(self, inputs: Iterable[Node]) -> Misfit:
         own = set(inputs)
-        return Misfit(next(place for place, node in enumerate(self._inputs) if node in own))
+        return Misfit(next(place for node, place in self._places.items() if node in own))
+
+
+def _elements(packing: Packing, memory: Node) -> list[Any] | None:
+    if (entries := known_entries(packing.values[memory])) is None:
+        return None
+    return np.where(packing.unused.get(memory, False), np.array(None), entries).tolist()
 
 
 class SharedDraws:

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toddle.lanes.operations import INT32
+from toddle.lanes.memory import read_table, tabulate
+from toddle.lanes.operations import INT32, INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.objects.arrays import memory_owner
-from toddle.tracing.objects.copies import form_of
 from toddle.tracing.objects.plain import is_constant
 from toddle.tracing.objects.tables import Row, row_entries
-from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location, constant_lanes, real_value
-from toddle.tracing.paths.merging import pick, read_table, structure
+from toddle.tracing.paths.cells import MANY, Cells, constant_lanes, is_compact
+from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location, form_of, real_value
+from toddle.tracing.paths.merging import pick, structure
 from toddle.tracing.paths.values import (
     LOST,
     NUMBER_KINDS,
-    Cells,
     Copy,
     Entries,
     Items,
@@ -97,7 +97,7 @@ class Keeper:
         return Copy(form, part(real_value(value, CONTENTS) if is_container else Heap().attributes(value)))
 
 
-class Columns:
+class Merger:
     """Merges what each of `count` resets left into one value, which is that of the reset with the number `number`."""
 
     def __init__(self, count: int, number: Lane) -> None:
@@ -157,12 +157,24 @@ class Columns:
             merged.append(self.merged([lists[x].values[place] for x in longer], [rows[x] for x in longer]))
         return merged
 
+    def memory(self, arrays: np.ndarray, rows: Sequence[int] | None = None) -> Lane:
+        """Return this reset's row of the arrays, in memory. Equal rows are kept once."""
+        places: dict[bytes, int] = {}
+        chosen = np.array([places.setdefault(row.tobytes(), len(places)) for row in arrays], INT64)
+        distinct, size = np.frombuffer(b"".join(places), arrays.dtype), arrays.shape[1]
+        first = self.table(chosen * size, rows)
+        return tabulate(size, arrays.dtype, lambda i: read_table(distinct, first + i))
+
     def _cells(self, arrays: Sequence[Numbers], rows: Sequence[int]) -> Cells:
         places = {numbers: place for place, numbers in enumerate(dict.fromkeys(arrays))}
-        lanes = constant_lanes(np.frombuffer(*arrays[0]))
         distinct = np.stack([np.frombuffer(*numbers) for numbers in places])
         chosen, bits = np.array([places[numbers] for numbers in arrays]), distinct.view(f"u{distinct.itemsize}")
-        for column in np.flatnonzero((bits != bits[0]).any(axis=0)):
+        if not len(varying := np.flatnonzero((bits != bits[0]).any(axis=0))):
+            return Cells(distinct[0])
+        if len(varying) > MANY and is_compact.get():
+            return Cells(self.memory(distinct[chosen], rows))
+        lanes = constant_lanes(distinct[0])
+        for column in varying:
             lanes[column] = self.table(distinct[chosen, column], rows)
         return Cells(lanes)
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import MethodType
 from typing import Any
 
 import gymnasium
@@ -18,22 +17,23 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import StepResult
 from toddle.tasks.events import Event
 from toddle.tasks.task import Task
-from toddle.tracing.episodes.state import Packing, StateShape, objects_in
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import Interpreter
 from toddle.tracing.language.lines import Origins
-from toddle.tracing.objects.arrays import array_or_number, as_lanes, new_array
+from toddle.tracing.objects.arrays import array_or_number, as_lanes, cells_of, merged_arrays, new_array
 from toddle.tracing.objects.containers import entries_of, read_item
 from toddle.tracing.objects.copies import Copier, remade
-from toddle.tracing.objects.lists import LIST_LENGTH
 from toddle.tracing.objects.operators import truth
+from toddle.tracing.objects.records import Lessons, outlasts
+from toddle.tracing.objects.shapes import StateShape
 from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.cells import FEW, MOST_CELLS, Cells
 from toddle.tracing.paths.heap import Location
 from toddle.tracing.paths.merging import choose
-from toddle.tracing.paths.trace import FIRST_LIMIT, PathEnded
+from toddle.tracing.paths.templates import Packing, objects_in
+from toddle.tracing.paths.trace import PathEnded, Rooms
 from toddle.tracing.paths.values import TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
 
-LIST_EVENT = Event("limit", *LIST_LENGTH)
 _MOST_PASSES, _CAREFUL_PASSES = 12, 3
 
 
@@ -46,7 +46,7 @@ class Transition:
     left: dict[Location, Any]
     """What the run left in each location of the state."""
     observation: list[Lane]
-    """The observation is flat, with one int32 for each discrete part."""
+    """The observation is flat, with one int32 for each discrete part. A memory stands for all its elements."""
     result: StepResult[Lane]
     metrics: dict[str, Lane]
 
@@ -73,10 +73,10 @@ class Transitions:
         self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
         self.number = Lane(new(INT32))
         self.action = [Lane(new(FLOAT32)) for _ in range(math.prod(self._actions.shape))]
-        self.state, self._budget = StateShape(limits.get(LIST_EVENT, FIRST_LIMIT)), budget
+        self.state, self._budget = StateShape(Rooms.under(limits)), budget
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
-        self.origins = Origins()
+        self._lessons, self.origins = Lessons(), Origins()
         """The lines behind the nodes of all passes, since a later pass uses the nodes of an earlier one again."""
 
     @property
@@ -127,9 +127,12 @@ class Transitions:
     def _run(self, step: Lane, play: Callable[[Interpreter], tuple[Any, ...]]) -> Transition:
         trace = Interpreter(self._limits, self._budget, self.whole_seed, step)
         trace.owners |= self.state.owners
-        trace.origins = self.origins
+        trace.origins, trace.lessons = self.origins, self._lessons
         for location, template in self.state.templates.items():
             trace.note_real(objects_in(template))
+            if trace.resets and type(template) is Cells and template.size <= MOST_CELLS:
+                # Only number by number does it show that a reset which writes in parts leaves nothing of the past.
+                template = Cells(template.lanes())
             trace.store[location] = remade(trace, template, location)
         try:
             observation, reward, terminated, truncated, info = play(trace)
@@ -141,10 +144,11 @@ class Transitions:
             raise Untraceable(f"on every path {error.what}", error.place) from None
         finally:
             self.real_reads |= {location: trace.owners[location[0]] for location in trace.real_reads}
-        copier = Copier(trace, partial(_lasts, trace))
+        copier = Copier(trace, partial(outlasts, trace))
         written = {location: value for location, value in trace.store.items() if location[0] not in trace.made}
         left = {location: copier.copy(value, location) for location, value in written.items()}
-        observed, result = list(map(lane_of, observed)), StepResult(lane_of(reward, FLOAT64), *ends)
+        observed = [x.memory() if type(x) is Cells else lane_of(x) for x in observed]
+        result = StepResult(lane_of(reward, FLOAT64), *ends)
         return Transition(trace, copier, left, observed, result, metrics)
 
     def _widen(self, transition: Transition, number: int) -> bool:
@@ -152,25 +156,21 @@ class Transitions:
         for location, value in transition.left.items():
             owner = trace.owners[location[0]]
             if location not in self.state.templates and not first:
-                before = Copier(trace, partial(_lasts, trace)).copy(trace.first_value(location), location)
+                before = Copier(trace, partial(outlasts, trace)).copy(trace.first_value(location), location)
                 self.state.widen(location, owner, before)
                 changed = True
             changed |= self.state.widen(location, owner, value, boldly=number >= _CAREFUL_PASSES)
         return changed
 
 
-def _lasts(trace: Interpreter, value: Any) -> bool:
-    """Tell whether the object was there before. A view that the interpreter took was not, though its memory was."""
-    derived = isinstance(getattr(value, "base", None) if type(value) is np.ndarray else None, np.ndarray)
-    if derived or type(value) in (MethodType, slice) or type(value).__module__.startswith(("toddle.tracing", "pandas")):
-        return trace.was_read(value)
-    return id(value) not in trace.made
-
-
 def _flat(trace: Interpreter, space: Space, observation: Any) -> tuple[Any, ...]:
     if isinstance(space, Group):
         parts = zip(space.names or range(len(space.parts)), space.parts, strict=True)
         return tuple(x for key, part in parts for x in trace.do(_flat, part, trace.do(read_item, observation, key)))
+    observation = merged_arrays(trace, observation)
+    is_long = isinstance(space, Box) and type(observation) is np.ndarray and FEW < observation.size == space.size
+    if is_long and ((cells := cells_of(trace, observation)).in_memory or cells.size > MOST_CELLS):
+        return (cells,)
     lanes, _ = as_lanes(trace, observation, INT32 if isinstance(space, Choices) else FLOAT32)
     trace.require(lanes.size == math.prod(space.shape), "an observation had another size than its space")
     if isinstance(space, Choices):

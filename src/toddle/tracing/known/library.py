@@ -100,6 +100,10 @@ def item_of(container: Any, key: Any) -> Any:
     return container[key]
 
 
+def listed(items: Any) -> list[Any]:
+    return [item for item in items]  # noqa: C416 (`list` itself comes here)
+
+
 def append_to(items: Any, item: Any) -> None:
     items.append(item)
 
@@ -110,7 +114,10 @@ def add_each(add: Callable[[Any, Any], None], target: Any, items: Any) -> None:
 
 
 def contains(items: Any, wanted: Any) -> bool:
-    return any_of([item == wanted for item in items])
+    found = False
+    for item in items:
+        found |= bool(item == wanted)
+    return found
 
 
 def equal_items(a: Any, b: Any) -> bool:

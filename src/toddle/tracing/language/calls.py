@@ -157,7 +157,7 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
     if function is np.std and len(arguments) == 1 and type(arguments[0]) is Rows:
         values = _as_argument(trace, arguments[0], function)
         return trace.call(library.deviation_of_series, values, **{"ddof": 0} | keywords)
-    if function not in (zip, enumerate, list):
+    if function not in (zip, enumerate, list, library.listed):
         arguments = tuple(_as_argument(trace, argument, function) for argument in arguments)
     try:
         if function in PURE or (is_ufunc and len(arguments) == function.nin):

@@ -19,8 +19,9 @@ from toddle.tracing.objects.attributes import Super, attribute_or_default
 from toddle.tracing.objects.containers import entries_of, read_item, write_item
 from toddle.tracing.objects.lists import fixed_values, insert_item, new_list
 from toddle.tracing.objects.plain import is_plain, run
+from toddle.tracing.objects.records import Records
 from toddle.tracing.paths.trace import Effects, Exits, Trace
-from toddle.tracing.paths.values import TEXT, Choice, Items
+from toddle.tracing.paths.values import TEXT, Choice, Items, Record, Symbol
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -41,10 +42,12 @@ def _is_among(function: Any, functions: Iterable[Any]) -> bool:
     return any(function is own for own in functions)
 
 
-class Expressions(Trace):
+class Expressions(Records):
     """It has a method for each kind of node, named after the node's class."""
 
     frames: list[CallFrame]
+    varying = 0
+    """How many of the expressions so far have depended on the state."""
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Any) -> None: ...
@@ -61,10 +64,12 @@ class Expressions(Trace):
         if (method := getattr(self, type(node).__name__, None)) is None:
             raise Untraceable(f"it uses Python's `{type(node).__name__.lower()}`")
         try:
-            return method(node)
+            value = method(node)
         except Untraceable as refusal:
             refusal.place = refusal.place or self._place_of(node)
             raise
+        self.varying += type(value) in (Symbol, Choice, Record)
+        return value
 
     def _place_of(self, node: Any) -> Place | None:
         """Return the node's own line, if it is in the user's code. A statement may have many lines."""

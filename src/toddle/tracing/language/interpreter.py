@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from enum import EnumType
 from functools import partial
 from pathlib import Path
@@ -71,6 +72,10 @@ class Interpreter(Statements):
         users = [place for place in places if not place.file.startswith(_GYMNASIUMS_FOLDER)]
         return (users or places)[-1] if places else None
 
+    def checkpoint(self) -> Callable[[], None]:
+        before = Coverage(*map(copy, vars(self.coverage).values()))
+        return partial(setattr, self, "coverage", before)
+
     def reach(self, statement: ast.stmt) -> None:
         super().reach(statement)
         if not (frame := self.frames[-1]).is_toddles:
@@ -135,6 +140,8 @@ class Interpreter(Statements):
         if kind is partial:
             return self._call(function.func, (*function.args, *arguments), function.keywords | keywords)
         if kind is simulations.Named or simulations.is_mujocos(function):
+            if self.turns and kind is not simulations.Named:
+                raise Untraceable("a loop calls MuJoCo")
             self.uses_physics = True
             return simulations.call_mujoco(self, function, *arguments, **keywords)
         if function is generators.unit:

@@ -54,7 +54,8 @@ def definition_of(owner: Any, name: str) -> Place | None:
 
 def own_line(statement: ast.stmt, file: str) -> Place | None:
     """Return the statement's place if it begins its line. Python then reports the line only when it runs."""
-    if _has_no_code(statement):
+    # A condition that begins on a later line may leave none of its code on the first.
+    if _has_no_code(statement) or getattr(statement, "test", statement).lineno != statement.lineno:
         return None
     before = linecache.getline(file, statement.lineno)[: statement.col_offset]
     return Place(file, statement.lineno) if before.isspace() else None

@@ -1,6 +1,7 @@
 """Running Python's statements."""
 
 import ast
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -10,17 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes.operations import BOOL
+from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.known.source import parse_function
 from toddle.tracing.language.expressions import OPERATORS, Expressions
+from toddle.tracing.language.liveness import assigned_names, read_after_a_turn
+from toddle.tracing.language.loops import RolledLoop
 from toddle.tracing.objects import operators
 from toddle.tracing.objects.attributes import attribute_or_default, write_attribute
 from toddle.tracing.objects.containers import read_item, write_item
 from toddle.tracing.objects.iteration import turns_of
 from toddle.tracing.objects.lists import fixed_values, new_list
+from toddle.tracing.paths.cells import is_compact
 from toddle.tracing.paths.trace import Exits, PathEnded
 from toddle.tracing.paths.values import ABSENT, is_tuple
+
+_WORK_OF_A_LONG_LOOP, _FEWEST_ROLLED_TURNS = 3000, 3
+_WORK_OF_A_LONG_CONSTANT_LOOP = 15_000
+"""A loop that computes only constants leaves no code, so it is worth following for longer."""
 
 
 class Statements(Expressions):
@@ -170,58 +179,103 @@ class Statements(Expressions):
     def For(self, node: ast.For) -> None:
         if _computes_lazily(node.iter):
             raise Untraceable("it loops over a generator, `map` or `filter`. Write `list(...)` around it")
-        self.for_each(node.target, self.evaluate(node.iter), partial(self.run, node.body), node.orelse)
+        self.for_each(node.target, self.evaluate(node.iter), partial(self.run, node.body), node)
 
-    def for_each(
-        self, target: ast.expr, items: Any, body: Callable[[], Any], orelse: list[ast.stmt] | None = None
-    ) -> None:
+    def for_each(self, target: ast.expr, items: Any, body: Callable[[], Any], node: ast.For | None = None) -> None:
         def loop() -> None:
             turns = turns_of(self, items)
 
-            def turn(number: int, end: Callable[[], None]) -> Callable[[], Any]:
-                exists, fetch = turns.at(number)
-                self.assign(target, self.branch(exists, fetch, end))
-                return body
+            def turn(number: Lane) -> None:
+                self.assign(target, self.deciding(turns.at(number)[1]))
+                body()
 
-            self._loop(turn, orelse or [])
+            self._loop(node or target, lambda number: turns.at(number)[0], turn, turns.most)
 
         self.using([items], partial(self.deciding, loop))
 
     def While(self, node: ast.While) -> None:
-        frame, guards = self.frames[-1], set()
-        most, event = self.limit("a loop's turns", self.place)
+        frame = self.frames[-1]
 
-        def turn(_: int, end: Callable[[], None]) -> Callable[[], Any]:
+        def exists(_: Lane) -> Lane:
             frame.line = node.lineno
-            self.branch(self.test(node.test), lambda: None, end)
-            # Only the turns that some episodes skip count toward the limit.
-            guards.add(self.guard.node)
-            if len(guards) > most:
-                self.report(event)
-                raise PathEnded
-            return partial(self.run, node.body)
+            return self.test(node.test)
 
-        self._loop(turn, node.orelse)
+        self._loop(node, exists, lambda _: self.run(node.body), lambda: None)
 
-    def _loop(self, turn: Callable[[int, Callable[[], None]], Callable[[], Any]], orelse: list[ast.stmt]) -> None:
-        """`turn(number, end)` begins a turn and gives its body. It calls `end` on the paths that have no more."""
-        loops, breaks, ends = self.frames[-1].loops, Exits(), Exits()
+    def _loop(
+        self,
+        node: ast.For | ast.While | ast.expr,
+        exists: Callable[[Lane], Lane],
+        turn: Callable[[Lane], None],
+        most: Callable[[], int | None],
+    ) -> None:
+        """Run a loop statement, or a comprehension's clause whose target is `node`. `most` is as in `Turns`.
+
+        Its turns are unrolled until the state decides how many there are, or until they would make too much code.
+        """
+        loops, breaks, ends, place = self.frames[-1].loops, Exits(), Exits(), self.place
+        most_unrolled, event = self.limit("a loop's turns", place)
+
+        def go_on(number: Lane) -> None:
+            self.branch(exists(number), lambda: None, partial(self.leave, ends))
+
+        def take(number: Lane) -> None:
+            loops.append((breaks, continues := Exits()))
+            try:
+                self.gather(continues, partial(turn, number))
+            finally:
+                loops.pop()
+
+        def take_and_go_on(number: Lane) -> None:
+            take(number)
+            go_on(number + 1)
 
         def all_turns() -> None:
+            guards, work, varied = {self.guard.node}, self.budget.work, self.varying
             for number in count():
                 self.budget.spend(1)
-                body = turn(number, partial(self.leave, ends))
-                loops.append((breaks, continues := Exits()))
-                try:
-                    self.gather(continues, body)
-                finally:
-                    loops.pop()
+                go_on(lane(number, INT64))
+                # Only the turns that some episodes skip count toward the limit.
+                if (bound := most()) is None:
+                    guards.add(self.guard.node)
+                ahead = (work - self.budget.work) * (1 if bound is None else (bound - number) / max(number, 1))
+                is_long = number and ahead > (
+                    _WORK_OF_A_LONG_LOOP if self.varying > varied else _WORK_OF_A_LONG_CONSTANT_LOOP
+                )
+                if len(guards) > 1 or (is_long and (bound is None or bound - number >= _FEWEST_ROLLED_TURNS)):
+                    allowance = ahead if len(guards) == 1 and bound else math.inf
+                    self._roll((node, place), take_and_go_on, number, bound, allowance)
+                if len(guards) > 1 + most_unrolled:
+                    self.report(event)
+                    raise PathEnded
+                take(lane(number, INT64))
 
         def whole() -> None:
             self.gather(ends, all_turns)
-            self.run(orelse)
+            self.run(getattr(node, "orelse", []) if isinstance(node, ast.stmt) else [])
 
         self.gather(breaks, whole)
+
+    def _roll(
+        self, site: tuple[Any, Any], turn: Callable[[Lane], None], first: int, most: int | None, allowance: float
+    ) -> None:
+        """Keep the rest of a loop as a loop. It returns only if that cannot be done, within the work allowed."""
+        if not is_compact.get() or site in self.lessons.unrolled:
+            return
+        frame, node = self.frames[-1], site[0]
+        if isinstance(node, ast.For | ast.While):
+            names = frame.local_names - read_after_a_turn(parse_function(frame.function).node, node)
+        else:
+            names = frozenset() if frame.captured else assigned_names(node)
+        loop = RolledLoop(self, turn, {(id(frame), f"${name}") for name in names})
+        try:
+            with self.budget.at_most(allowance):
+                loop.settle()
+        except Untraceable:
+            self.budget.spend(0)
+            self.lessons.unrolled.add(site)
+        else:
+            loop.run(first, most)
 
 
 def _computes_lazily(node: ast.expr) -> bool:

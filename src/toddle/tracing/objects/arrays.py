@@ -19,12 +19,12 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.objects.lists import fixed_values
 from toddle.tracing.objects.scalars import check_fit, convert
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.heap import CONTENTS, Heap, constant_lanes
+from toddle.tracing.paths.cells import Cells, check_is_numeric, constant_lanes
+from toddle.tracing.paths.heap import CONTENTS, Heap
 from toddle.tracing.paths.merging import choose, merged_numbers, pick, structure
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
     NUMBER_KINDS,
-    Cells,
     Choice,
     dtype_of,
     is_number,
@@ -42,7 +42,7 @@ def memory_owner(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
+def places_in(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """Return where each of the array's elements lies in its owner's memory."""
     if array.dtype != owner.dtype or owner.ravel("K").ctypes.data != owner.ctypes.data:
         raise Untraceable("it changes an array that shares its memory in an unusual way")
@@ -53,29 +53,40 @@ def _places(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return places // array.itemsize
 
 
+def cells_of(heap: Heap, array: np.ndarray) -> Cells:
+    """Return the array's numbers, flat and in the order of its indices."""
+    if heap.is_untouched(owner := memory_owner(array)):
+        check_is_numeric(array)
+        return Cells(array.flatten())
+    return heap.read(owner).taken(places_in(array, owner).ravel())
+
+
 def elements(heap: Heap, array: np.ndarray) -> np.ndarray:
     """Return the array's lane values, in its shape."""
     if heap.is_untouched(owner := memory_owner(array)):
         return constant_lanes(array)
-    return heap.read(owner).lanes[_places(array, owner).ravel()].reshape(array.shape)
+    return heap.read(owner).lanes(places_in(array, owner).ravel()).reshape(array.shape)
 
 
 def plain_array(heap: Heap, array: np.ndarray) -> np.ndarray | None:
     """Return the array as a real one with its present numbers, or None if they depend on the state."""
-    if heap.is_untouched(memory_owner(array)):
+    if heap.is_untouched(owner := memory_owner(array)):
         return array
-    numbers = [element.constant for element in elements(heap, array).flat]
-    return None if any(number is None for number in numbers) else np.array(numbers, array.dtype).reshape(array.shape)
+    numbers = heap.read(owner).numbers(places_in(array, owner).ravel())
+    return None if numbers is None else numbers.astype(array.dtype).reshape(array.shape)
 
 
 def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
+    set_cells(trace, array, slice(None), Cells(np.broadcast_to(values, array.shape).flatten()))
+
+
+def set_cells(trace: Trace, array: np.ndarray, part: Any, new: Cells, offset: Lane | None = None) -> None:
+    """Write to a part of the array's flat places. An `offset` moves them all, and counts in the owner's memory."""
     if not array.flags.writeable and id(memory_owner(array)) not in trace.read_only:
         trace.fail("it wrote to a read-only array")
     owner = memory_owner(array)
-    lanes = trace.read(owner).lanes.copy()
-    lanes[_places(array, owner).ravel()] = np.broadcast_to(values, array.shape).ravel()
-    trace.budget.spend(len(lanes) // 16)
-    trace.write(owner, CONTENTS, Cells(lanes))
+    places = places_in(array, owner).ravel()[part].ravel()
+    trace.write(owner, CONTENTS, trace.read(owner).replaced(places, new, trace.guard, offset))
 
 
 def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> np.ndarray:
@@ -83,12 +94,15 @@ def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None 
     values = objects(values)
     charge(values.size / 8)
     made = np.zeros(values.shape, dtype) if like is None else np.zeros_like(like, dtype)
-    in_memory = values.transpose(sorted(range(made.ndim), key=lambda axis: -made.strides[axis]))
-    lanes = np.fromiter((lane(value, dtype) for value in in_memory.flat), object, values.size)
-    if any(value.constant is None for value in lanes):
-        return heap.new(made, Cells(lanes))
-    made.ravel("K")[:] = [value.constant for value in lanes]
-    return heap.new(made)
+    return filled(heap, made, Cells(np.fromiter((lane(value, dtype) for value in values.flat), object, values.size)))
+
+
+def filled(heap: Heap, made: np.ndarray, cells: Cells) -> np.ndarray:
+    """Note a new real array as the interpreter's own, with these numbers in the order of its indices."""
+    if (numbers := cells.numbers()) is not None:
+        made[...] = numbers.reshape(made.shape)
+        return heap.new(made)
+    return heap.new(made, cells if made.flags.c_contiguous else cells.taken(np.argsort(places_in(made, made), None)))
 
 
 def array_or_number(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> Any:
@@ -108,11 +122,11 @@ def merged_arrays(heap: Heap, value: Any) -> Any:
             layout = option.strides if option.ndim > 1 and option.dtype.kind == "f" else ()
             alike.setdefault((option.shape, option.dtype, layout), []).append(option)
     replacements: dict[int, np.ndarray] = {}
-    for (shape, dtype, _), arrays in alike.items():
+    for arrays in alike.values():
         if len(arrays) > 1:
-            cells = {id(array): Cells(elements(heap, array).ravel()) for array in arrays}
+            cells = {id(array): cells_of(heap, array) for array in arrays}
             merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
-            copy = new_array(heap, merged.lanes.reshape(shape), dtype, arrays[0])
+            copy = filled(heap, np.zeros_like(arrays[0]), merged)
             heap.note_snapshot(copy, map(memory_owner, arrays))
             replacements |= dict.fromkeys(cells, copy)
     return pick([replacements.get(id(x), x) for x in value.options], value.index) if replacements else value

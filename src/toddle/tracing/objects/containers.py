@@ -9,18 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from toddle.lanes import maximum
+from toddle.lanes.memory import read_table
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import method_of
 from toddle.tracing.objects.arrays import memory_owner, merged_arrays
-from toddle.tracing.objects.indexing import read_part, window, write_part
-from toddle.tracing.objects.lists import contents, fixed_values, item_at, new_list, remove_item, replace_item
+from toddle.tracing.objects.indexing import ends_of, read_part, window, write_part
+from toddle.tracing.objects.lists import (
+    contents,
+    fixed_values,
+    held_items,
+    indexed,
+    item_at,
+    item_in_range,
+    new_list,
+    part_of,
+    remove_item,
+    replace_item,
+)
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, plain
 from toddle.tracing.objects.scalars import position, whole_lane
 from toddle.tracing.objects.tables import Row, Rows, read_rows
+from toddle.tracing.paths.cells import FEW
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
-from toddle.tracing.paths.merging import pick, read_table, structure
+from toddle.tracing.paths.merging import pick, structure
+from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
@@ -149,13 +164,15 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
         return tuple(fixed_values(trace, new_list(trace, part))) if is_tuple(container) else new_list(trace, part)
     if not is_number(key):
         trace.fail(f"an index was {type_name(key)}")
-    return item_at(trace, contents(trace, container), key)
+    return item_at(trace, indexed(trace, container, key), key)
 
 
 def _item_of_chosen_row(trace: Trace, rows: Any, key: Any) -> Any:
     """Return `rows[key]` for a choice of rows without a branch for each, or `ABSENT` where that cannot be done."""
     if _all_of_kind(rows, (list, tuple, deque)):
-        each = [contents(trace, row) for row in rows.options]
+        each = [items for row in rows.options if isinstance(items := held_items(trace, row), Items)]
+        if len(each) < len(rows.options):
+            return ABSENT
         trace.budget.spend(sum(len(items.values) for items in each) // 4)
         if type(key) is Symbol and all(type(x.length) is int and x.length == each[0].length for x in each):
             flat = [value for items in each for value in items.values[: items.length]]
@@ -169,7 +186,12 @@ def _item_of_chosen_row(trace: Trace, rows: Any, key: Any) -> Any:
     return ABSENT
 
 
-def _sliced(trace: Trace, sequence: Any, part: slice) -> Items:
+def _sliced(trace: Trace, sequence: Any, part: slice) -> Items | Columns:
+    if isinstance(long := held_items(trace, sequence), Columns) and part.step is None:
+        start, stop = ends_of(trace, part, long.length)
+        if (count := maximum(stop - start, 0)).constant is None or count.constant > FEW:
+            return part_of(trace, long, count, lambda i: start + i)
+        return Items(tuple(item_in_range(trace, long, start + i) for i in range(count.constant)), int(count.constant))
     items = contents(trace, sequence)
     if type(items.length) is int and is_plain(trace, part):
         values = attempt(trace, operator.getitem, items.values[: items.length], plain(trace, part))
@@ -207,6 +229,8 @@ def _write_entry(trace: Trace, mapping: dict[Any, Any], key: Any, value: Any) ->
     if value is ABSENT:
         trace.present(entry(trace, mapping, key), "a key was missing")
     if known is ABSENT:
+        if trace.turns:
+            raise Untraceable("a loop may give a dict new keys")
         place = place_among(trace, list(entries), as_hashed(trace, key))
         trace.require(place < len(entries), "it gave a dict a new key that is computed during the episode")
         trace.budget.spend(len(entries))
@@ -239,7 +263,7 @@ def or_default(value: Any, default: Any) -> Any:
 
 def _write_slice(trace: Trace, target: list[Any], part: slice, values: Any) -> None:
     if part.start is part.stop is part.step is None and values is not ABSENT:
-        trace.write(target, CONTENTS, contents(trace, trace.call(list, values)))
+        trace.write(target, CONTENTS, held_items(trace, trace.call(list, values)))
         return
     try:
         part, kept = plain(trace, part), list(fixed_values(trace, target))

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,27 +13,30 @@ from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.generators import stand_in_for
-from toddle.tracing.objects.arrays import elements, memory_owner, new_array
+from toddle.tracing.objects.arrays import cells_of, filled, memory_owner
 from toddle.tracing.objects.numpy_calls import make_array
 from toddle.tracing.objects.plain import is_constant
+from toddle.tracing.objects.records import Records, options_of
 from toddle.tracing.objects.tables import Row, row_entries
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location
+from toddle.tracing.paths.cells import Cells
+from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
+from toddle.tracing.paths.templates import Columns, mapped, objects_in
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
+    ABSENT,
     LOST,
     NUMBER_KINDS,
-    Cells,
     Choice,
     Copy,
     Entries,
     Items,
     Marker,
+    Record,
     Symbol,
     is_tuple,
     lane_of,
-    same_tuple,
     type_name,
 )
 
@@ -52,6 +55,10 @@ class Copier:
     """The objects that are views of memory which outlasts the episode."""
     most_items: int | None = None
     """A longer list keeps its length, and loses its last items."""
+    keeps_records: bool = False
+    """Whether the objects in the tables stay there. Otherwise they too are copied."""
+    holders: list[tuple[Record | Columns, Lane]] = field(default_factory=list)
+    """The records and the lists of records that were copied, each with where it is held."""
 
     def copy(self, value: Any, location: Location, held: Lane | None = None, depth: int = 0) -> Any:
         value, kind = stand_in_for(value), type(value)
@@ -72,12 +79,37 @@ class Copier:
                 return Items(tuple(map(part, value.values[: value.length][: self.most_items])), value.length)
             length = lane_of(value.length, INT64)
             return Items(tuple(part(item, length > i) for i, item in enumerate(value.values)), value.length)
-        if kind is Entries:
-            return value.mapped(part)
-        if is_tuple(value):
-            return same_tuple(value, map(part, value))
+        if kind is Entries or is_tuple(value):
+            return mapped(value, part)
+        if kind in (Record, Columns):
+            if self.keeps_records or not any(type(x) is Record for x in objects_in(value)):
+                return value
+            self.holders.append((value, held))
+            return self._by_value(value, location, depth)
         if self.lasts(value) or hasattr(kind, "stands_for") or kind is ModuleType:
             return value
+        if isinstance(self.heap, Records) and (record := self.heap.record_of(value)) is not ABSENT:
+            copies = [
+                self._object(value, location, here, depth) if own is ABSENT else self.copy(own, location, here, depth)
+                for own, here in options_of(record, held)
+            ]
+            return pick(copies, record.index) if type(record) is Choice else copies[0]
+        return self._object(value, location, held, depth)
+
+    def _by_value(self, value: Any, location: Location, depth: int) -> Any:
+        assert isinstance(self.heap, Records)
+        if depth > _DEEPEST:
+            raise Untraceable(f"the objects in {location[1]} refer to each other")
+        if type(value) is Columns:
+            length, empty = lane_of(value.length, INT64), Columns(value.room, value.length)
+            return empty.with_items(0, length, lambda i: self._by_value(value.item(i), location, depth))
+        if type(value) is Record:
+            return Copy(value.form[:-1], self._by_value(self.heap.contents_of(value), location, depth + 1))
+        value = mapped(value, lambda part: self._by_value(part, location, depth))
+        return pick(value.options, value.index) if type(value) is Choice else value
+
+    def _object(self, value: Any, location: Location, held: Lane, depth: int) -> Any:
+        kind = type(value)
         if (entries := row_entries(self.heap, value)) is not None:
             return Copy((Row,), entries)
         if (form := form_of(value)) is None:
@@ -91,68 +123,30 @@ class Copier:
                 self.sightings[id(source)].append((location, kind, held))
                 if self.lasts(source):
                     self.borrowed.add(id(source))
-            return Copy(form, Cells(elements(self.heap, value).ravel()))
-        return Copy(form, part(self.heap.read(value) if kind in SEQUENCES + MAPPINGS else self.heap.attributes(value)))
+            return Copy(form, cells_of(self.heap, value))
+        contents = self.heap.read(value) if kind in SEQUENCES + MAPPINGS else self.heap.attributes(value)
+        return Copy(form, self.copy(contents, location, held, depth + 1))
 
 
-def form_of(value: Any) -> tuple[Any, ...] | None:
-    """Return what it takes to make an object like this one, or None if that cannot be done."""
-    kind = type(value)
-    if kind is np.ndarray:
-        return (kind, value.shape, value.dtype, _axes_in_memory(value)) if value.dtype.type in NUMBER_KINDS else None
-    if kind in (deque, defaultdict):
-        return kind, value.maxlen if kind is deque else value.default_factory
-    ordinary = kind.__new__ is object.__new__ and kind not in (FunctionType, MethodType)
-    if kind in (*SEQUENCES, *MAPPINGS, SimpleNamespace) or (
-        ordinary and not getattr(kind, "__module__", "builtins").startswith(_FOREIGN)
-    ):
-        return (kind,)
-    return None
-
-
-def _axes_in_memory(array: np.ndarray) -> tuple[int, ...]:
-    """Order the axes from the outermost in. Only floats keep their order, since that of their sums follows it."""
-    if array.dtype.kind != "f" or array.flags.c_contiguous:
-        return tuple(range(array.ndim))
-    return tuple(np.argsort(np.negative(np.empty_like(array).strides), stable=True).tolist())
-
-
-_FOREIGN = ("toddle.tracing", "pandas", "builtins")
-
-
-def remade(heap: Heap, value: Any, location: Location) -> Any:
-    """The value with a new object in the place of each `Copy`."""
+def remade(trace: Records, value: Any, location: Location) -> Any:
+    """Return the value with a new object in the place of each `Copy`."""
     charge(0.25)
-    kind = type(value)
-    if kind is Choice:
-        return Choice([remade(heap, option, location) for option in value.options], value.index)
-    if kind is Items:
-        return Items(tuple(remade(heap, item, location) for item in value.values), value.length)
-    if kind is Entries:
-        return value.mapped(lambda item: remade(heap, item, location))
-    if is_tuple(value):
-        return same_tuple(value, [remade(heap, item, location) for item in value])
-    if kind is not Copy:
+    if type(value) is Columns:
+        return trace.restored(value)
+    value = mapped(value, lambda part: remade(trace, part, location))
+    if type(value) is not Copy:
         return value
-    (kind, *details), contents = value.form, remade(heap, value.contents, location)
+    kind, contents = value.form[0], value.contents
     if kind is np.ndarray:
-        shape, dtype, axes = details
-        like = np.empty([shape[axis] for axis in axes]).transpose(np.argsort(axes))
-        made = new_array(heap, contents.lanes.reshape(shape), dtype, like)
+        made = filled(trace, empty_like(value.form), contents)
     elif kind is Row:
-        made = heap.new(Row(contents))
+        made = trace.new(Row(contents))
     elif kind in SEQUENCES + MAPPINGS:
-        made = heap.new(empty_like(value.form), contents)
+        made = trace.new(empty_like(value.form), contents)
     else:
-        made = heap.new_instance(kind, contents)
-    heap.copied[id(made)] = location
+        made = trace.new_instance(kind, contents)
+    trace.copied[id(made)] = location
     return made
-
-
-def empty_like(form: tuple[Any, ...]) -> Any:
-    """An empty container of that form."""
-    kind, *details = form
-    return deque(maxlen=details[0]) if kind is deque else kind(*details)
 
 
 def reachable(root: Any, most: int = 300_000) -> dict[int, Any]:
@@ -207,12 +201,12 @@ def deep_copy(trace: Trace, value: Any) -> Any:
         trace.budget.spend(1)
         if type(part) is Choice:
             return pick([copy(option) for option in part.options], part.index)
-        if type(part) is Items:
-            return Items(tuple(map(copy, part.values)), part.length)
-        if type(part) is Entries:
-            return part.mapped(copy)
-        if is_tuple(part):
-            return same_tuple(part, map(copy, part))
+        if type(part) in (Items, Entries) or is_tuple(part):
+            return mapped(part, copy)
+        if type(part) in (Columns, Record):
+            if any(type(x) is Record or form_of(x) for x in objects_in(part)):
+                raise Untraceable("it copies the objects of a long list")
+            return part
         # An object that is held twice is copied once.
         if id(part) not in copies:
             made = copies[id(part)] = shallow_copy(trace, part)

@@ -1,5 +1,6 @@
 """Reading and writing parts of arrays, at places that may depend on the state."""
 
+import math
 import operator
 from itertools import product
 from typing import Any, NamedTuple
@@ -7,18 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.lanes import clip, maximum
-from toddle.lanes.arrays import objects
 from toddle.lanes.graph import Node
+from toddle.lanes.memory import read_table
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
-from toddle.tracing.objects.arrays import array_or_number, as_lanes, elements, memory_owner, plain_array, set_elements
+from toddle.tracing.objects.arrays import (
+    as_lanes,
+    elements,
+    filled,
+    memory_owner,
+    places_in,
+    plain_array,
+    set_cells,
+    set_elements,
+)
 from toddle.tracing.objects.plain import NotPlain, attempt, is_plain, plain, run
 from toddle.tracing.objects.scalars import position, whole_lane
-from toddle.tracing.paths.merging import pick, read_table
+from toddle.tracing.paths.cells import FEW, Cells, is_compact
+from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.trace import FIRST_LIMIT, Trace
-from toddle.tracing.paths.values import NUMBER_KINDS, TRUTH_KINDS, Symbol, is_tuple
+from toddle.tracing.paths.values import NUMBER_KINDS, TRUTH_KINDS, Symbol, is_tuple, lane_of, number_of
 
 _MOST_CHOSEN_ROWS = 64
 """Up to this many, a row that the state chooses is still a view, which can be written to."""
@@ -31,23 +42,35 @@ class _Selection(NamedTuple):
     offset: Lane
     offsets: list[range]
     """What each index that depends on the state may add."""
+    offset_in_memory: Lane | None
+    """The same offset, counted in the memory that the array is a view of, or None if no index varies."""
+
+    def suits_memory(self, cells: Cells) -> bool:
+        return cells.wants_memory or (is_compact.get() and math.prod(map(len, self.offsets)) > FEW)
 
     def each_offset(self) -> list[int]:
         return sorted({sum(parts) for parts in product(*self.offsets)})
+
+
+def _given_ends(trace: Trace, part: slice, size: Lane) -> list[Lane]:
+    ends = (trace.one(part.start), lane(0, INT64)), (trace.one(part.stop), size)
+    return [default if end is None else whole_lane(trace, end) for end, default in ends]
+
+
+def ends_of(trace: Trace, part: slice, size: Any) -> list[Lane]:
+    """Return where a slice without a step starts and stops, counted from the front and within the size."""
+    size = lane_of(size, INT64)
+    return [clip(select(end < 0, end + size, end), 0, size) for end in _given_ends(trace, part, size)]
 
 
 def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
     """Return the start and the length of a slice whose ends depend on the state."""
     if part.step is not None:
         raise Untraceable("it takes a slice with a step, whose ends depend on the state")
-    size = lane(size.lane if type(size) is Symbol else size, INT64)
-    first, last = (
-        default if end is None else whole_lane(trace, end)
-        for end, default in ((trace.one(part.start), lane(0, INT64)), (trace.one(part.stop), size))
-    )
-    start, stop = (clip(select(end < 0, end + size, end), 0, size) for end in (first, last))
+    (start, stop), size = ends_of(trace, part, size), lane_of(size, INT64)
+    first, last = _given_ends(trace, part, size)
     length, (most, event) = maximum(stop - start, 0), trace.limit("a slice's length", trace.place)
-    (base, shift), (other_base, other_shift) = _shifted(first.node), _shifted(last.node)
+    (base, shift), (other_base, other_shift) = split_constant(first.node), split_constant(last.node)
     if base is other_base and other_shift >= shift:
         # Such a window is usually whole. Shorter ones are compiled only once an episode has met one.
         if most == FIRST_LIMIT:
@@ -61,12 +84,12 @@ def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
     return start, trace.settle(length, most + 1)
 
 
-def _shifted(node: Node) -> tuple[Node | None, int]:
+def split_constant(node: Node) -> tuple[Node | None, int]:
     """Split the node into another node plus a constant."""
     if node.constant is not None:
         return None, int(node.constant)
     if node.operation in ("add", "subtract"):
-        (a, a_shift), (b, b_shift) = map(_shifted, node.operands)
+        (a, a_shift), (b, b_shift) = map(split_constant, node.operands)
         if b is None:
             return a, a_shift + (b_shift if node.operation == "add" else -b_shift)
         if a is None and node.operation == "add":
@@ -81,7 +104,7 @@ def _parts(trace: Trace, key: Any) -> list[Any]:
 
 def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
     strides = np.empty(array.shape, np.int8).strides
-    key, offset, offsets, axis = [], lane(0, INT64), [], 0
+    key, offset, in_memory, offsets, axis = [], lane(0, INT64), lane(0, INT64), [], 0
     for number, part in enumerate(parts):
         if part is Ellipsis:
             axis = array.ndim - sum(later is not None for later in parts[number + 1 :]) - 1
@@ -101,13 +124,16 @@ def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
             except NotPlain:
                 raise Untraceable("it indexes several dimensions with arrays that depend on the state") from None
         if first is not None:
-            offset += first * strides[axis]
+            offset, in_memory = (
+                offset + first * strides[axis],
+                in_memory + first * (array.strides[axis] // array.itemsize),
+            )
             offsets.append(range(0, (array.shape[axis] - max(length, 1) + 1) * strides[axis], strides[axis] or 1))
         key.append(part)
         axis += np.ndim(part) if type(part) is np.ndarray and part.dtype == bool else part is not None
     trace.budget.spend(array.size // 5000)
     places = attempt(trace, operator.getitem, np.arange(array.size).reshape(array.shape), tuple(key))
-    return _Selection(np.asarray(places), offset, offsets)
+    return _Selection(np.asarray(places), offset, offsets, in_memory if offsets else None)
 
 
 def _is_fancy(trace: Trace, parts: list[Any]) -> bool:
@@ -135,24 +161,23 @@ def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
         if selection.places.ndim:
             raise Untraceable(f"the state chooses a part of an array of type {array.dtype}")
         return pick(list(array.flat), selection.offset + int(selection.places))
-    result = array_or_number(trace, _gather(trace, array, selection), array.dtype)
+    cells, shape = _gather(trace, array, selection), selection.places.shape
+    result = filled(trace, np.zeros(shape, array.dtype), cells) if shape else number_of(cells.lanes()[0])
     if type(result) is np.ndarray and selection.offsets:
         trace.note_snapshot(result, [memory_owner(array)])
     return result
 
 
-def _gather(trace: Trace, array: np.ndarray, selection: _Selection) -> np.ndarray:
-    places, offset, _ = selection
-    if not selection.offsets:
-        return objects(elements(trace, array).ravel()[places])
+def _gather(trace: Trace, array: np.ndarray, selection: _Selection) -> Cells:
+    places, offset, owner = selection.places.ravel(), selection.offset, memory_owner(array)
     if (table := plain_array(trace, array)) is not None:
-        trace.budget.spend(places.size * (4 + table.size // 20_000))
-        values = [read_table(table.ravel(), offset + int(place)) for place in places.flat]
-    else:
-        flat, offsets = elements(trace, array).ravel(), selection.each_offset()
-        trace.budget.spend(places.size * len(offsets))
-        values = [_choose_at(flat[place + np.array(offsets)], offsets, offset) for place in places.flat]
-    return np.fromiter(values, object, places.size).reshape(places.shape)
+        trace.budget.spend(places.size * (4 + table.size // 10_000))
+        return Cells(np.fromiter((read_table(table.ravel(), offset + int(place)) for place in places), object))
+    if not selection.offsets or selection.suits_memory(trace.read(owner)):
+        return trace.read(owner).taken(places_in(array, owner).ravel()[places], selection.offset_in_memory)
+    flat, offsets = elements(trace, array).ravel(), selection.each_offset()
+    trace.budget.spend(places.size * len(offsets))
+    return Cells(np.fromiter((_choose_at(flat[x + np.array(offsets)], offsets, offset) for x in places), object))
 
 
 def _choose_at(candidates: np.ndarray, offsets: list[int], offset: Lane) -> Lane:
@@ -174,6 +199,9 @@ def write_part(trace: Trace, array: np.ndarray, key: Any, value: Any) -> None:
     selection, (new, _) = _select(trace, array, parts), as_lanes(trace, value, array.dtype)
     new = new.reshape(new.shape[-selection.places.ndim :] if selection.places.ndim else ()) if new.size == 1 else new
     new = attempt(trace, np.broadcast_to, new, selection.places.shape)
+    if not selection.offsets or selection.suits_memory(trace.read(memory_owner(array))):
+        set_cells(trace, array, selection.places.ravel(), Cells(new.flatten()), selection.offset_in_memory)
+        return
     flat, offsets = elements(trace, array).flatten(), selection.each_offset()
     trace.budget.spend(new.size * len(offsets))
     for offset in offsets:

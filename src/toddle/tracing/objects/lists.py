@@ -1,7 +1,11 @@
-"""Lists, deques and sets in the interpreter. Their lengths may depend on the state."""
+"""Lists, deques and sets in the interpreter. Their lengths may depend on the state.
+
+A short list has a value for each item. One that is long, or may grow long, moves to memory as `Columns`.
+"""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from enum import EnumType
 from itertools import pairwise
 from typing import Any
@@ -9,25 +13,35 @@ from typing import Any
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.objects.records import outlasts
 from toddle.tracing.objects.scalars import position
+from toddle.tracing.paths.cells import FEW, is_compact
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap
 from toddle.tracing.paths.merging import pick
-from toddle.tracing.paths.trace import Trace, is_absent
-from toddle.tracing.paths.values import ABSENT, Choice, Items, Symbol, is_tuple, lane_of, number_of, type_name
+from toddle.tracing.paths.templates import Columns, objects_in
+from toddle.tracing.paths.trace import LIST_LENGTH, LONG_LIST_LENGTH, Trace, is_absent
+from toddle.tracing.paths.values import (
+    ABSENT,
+    Choice,
+    Items,
+    Symbol,
+    is_tuple,
+    lane_of,
+    number_of,
+    type_name,
+)
 
-LIST_LENGTH = "a list's length", None
-"""The one limit that all growing lists share."""
 _MOST_ITEMS = 100_000
 
 
-def new_list(heap: Heap, values: Iterable[Any] | Items) -> list[Any]:
-    return heap.new([], values) if type(values) is Items else heap.new(list(values))
+def new_list(heap: Heap, values: Iterable[Any] | Items | Columns) -> list[Any]:
+    return heap.new([], values) if isinstance(values, Items | Columns) else heap.new(list(values))
 
 
-def contents(trace: Trace, value: Any) -> Items:
+def held_items(trace: Trace, value: Any) -> Items | Columns:
     """Return the items that iterating over a sequence, or over a dict's keys, gives."""
     if type(value) is Choice and all(is_tuple(x) or type(x) in (list, deque) for x in value.options):
-        return pick([contents(trace, option) for option in value.options], value.index)
+        return pick([held_items(trace, option) for option in value.options], value.index)
     value = trace.one(value)
     if type(value) in SEQUENCES:
         return trace.read(value)
@@ -46,10 +60,25 @@ def contents(trace: Trace, value: Any) -> Items:
     return Items(values, len(values))
 
 
-def check_room(trace: Trace, items: Items) -> None:
-    """A list that only its length is read from may be longer than the values that are kept of it."""
-    if type(items.length) is Symbol:
-        trace.report(trace.limit(*LIST_LENGTH)[1], items.length.lane > len(items.values))
+def contents(trace: Trace, value: Any) -> Items:
+    """Do what `held_items` does, with a value for each item. Of a list in memory, that may give only the first few."""
+    if isinstance(items := held_items(trace, value), Items):
+        return items
+    check_room(trace, items)
+    count = items.length if type(items.length) is int else trace.rooms.unrolled * (items.template is not ABSENT)
+    return Items(tuple(map(items.item, range(min(count, items.room)))), items.length)
+
+
+def check_room(trace: Trace, items: Items | Columns, place: Lane | None = None) -> None:
+    """Report a use of the items, or of the one at `place`, that are past those which are kept.
+
+    A list that only its length is read from may be longer than that.
+    """
+    last = lane_of(items.length, INT64) - 1 if place is None else place
+    if isinstance(items, Columns):
+        trace.report(LONG_LIST_LENGTH, last >= items.room)
+    elif type(items.length) is Symbol:
+        trace.report(LIST_LENGTH, last >= len(items.values))
 
 
 def fixed_values(trace: Trace, value: Any) -> tuple[Any, ...]:
@@ -62,48 +91,121 @@ def fixed_values(trace: Trace, value: Any) -> tuple[Any, ...]:
     return items.values[: trace.settle(items.length.lane, len(items.values) + 1)]
 
 
-def item_at(trace: Trace, items: Items, index: Any) -> Any:
-    place = position(trace, index, items.length)
-    return pick(items.values or [ABSENT], place)
+def in_memory(trace: Trace, target: Any) -> Columns:
+    """Move a list to memory, unless it is there, and return what it holds."""
+    if isinstance(items := trace.read(target), Items):
+        check_room(trace, items)
+        room = trace.rooms.of(len(items.values), getattr(target, "maxlen", None))
+        values = items.values if type(items.length) is Symbol else items.values[: items.length]
+        items = Columns.of(trace.as_item(Items(values, items.length)), room)
+        trace.write(target, CONTENTS, items)
+    return items
 
 
-def _resized(items: Items, change: int) -> Any:
+def indexed(trace: Trace, target: Any, index: Any, writing: bool = False) -> Items | Columns:
+    """Return what a list holds, after moving it to memory if that suits a read or a write at this index."""
+    items = held_items(trace, target)
+    if isinstance(items, Items) and type(index) is Symbol and type(target) in (list, deque) and len(items.values) > FEW:
+        # Constants are read from a table.
+        parts = (part for part in objects_in(items) if not is_tuple(part) and type(part) is not Items)
+        if is_compact.get() and (writing or any(not outlasts(trace, part) for part in parts)):
+            return in_memory(trace, target)
+    return items
+
+
+def item_at(trace: Trace, items: Items | Columns, index: Any) -> Any:
+    return item_in_range(trace, items, position(trace, index, items.length))
+
+
+def item_in_range(trace: Trace, items: Items | Columns, place: Lane) -> Any:
+    if isinstance(items, Items):
+        return pick(items.values or [ABSENT], place)
+    if items.template is ABSENT:
+        trace.fail("it took an item from an empty list")
+    if type(items.length) is Symbol or items.length > items.room:
+        check_room(trace, items, place)
+    return items.item(place)
+
+
+def part_of(trace: Trace, items: Columns, count: Lane, place: Callable[[Lane], Lane]) -> Columns:
+    """Return `count` of the items, from the places that their new ones give."""
+    check_room(trace, items)
+    empty = Columns(items.room, number_of(count, int))
+    return empty.with_items(0, count, lambda i: items.item(place(i)), trace.guard)
+
+
+def _resized(items: Items | Columns, change: int) -> Any:
     return number_of(lane_of(items.length, INT64) + change, int)
 
 
 def replace_item(trace: Trace, target: Any, index: Any, value: Any) -> None:
-    items = trace.read(target)
+    items = indexed(trace, target, index, writing=True)
     place = position(trace, index, items.length)
+    if isinstance(items, Columns):
+        trace.write(target, CONTENTS, items.with_item(place, trace.as_item(value), trace.guard))
+        return
     trace.budget.spend(len(items.values) // (1 if place.constant is None else 16))
     values = tuple(pick([old, value], place == i) for i, old in enumerate(items.values))
     trace.write(target, CONTENTS, Items(values, items.length))
 
 
+def _before_resizing(trace: Trace, target: Any, is_shifting: bool) -> Items | Columns:
+    """Return what a list holds, after moving it to memory if its length or its items' places will vary widely."""
+    items, most = trace.read(target), getattr(target, "maxlen", None)
+    if isinstance(items, Items) and is_compact.get() and not (most is not None and most <= FEW):
+        is_open = type(items.length) is Symbol or is_shifting
+        if trace.is_older_than_the_turn(target) or (is_open and len(items.values) > FEW):
+            return in_memory(trace, target)
+    return items
+
+
 def insert_item(trace: Trace, target: Any, place: Lane | None, value: Any) -> None:
     """Insert before `place`, which is at most the length, or else at the end."""
-    items = trace.read(target)
+    items, most = (
+        _before_resizing(trace, target, place is not None and place.constant is None),
+        getattr(target, "maxlen", None),
+    )
+    if place is not None and most is not None:
+        trace.require(lane_of(items.length, INT64) < most, "it inserted into a full deque")
+    if isinstance(items, Columns):
+        trace.write(target, CONTENTS, _with_new_item(trace, items, place, trace.as_item(value)))
+        return
     values = items.values if type(items.length) is Symbol else items.values[: items.length]
     if place is None and type(items.length) is int:
         values = (*values, value)
     elif place is None:
         values = (*(pick([old, value], items.length.lane == i) for i, old in enumerate(values)), value)
     else:
-        if (most := getattr(target, "maxlen", None)) is not None:
-            trace.require(lane_of(items.length, INT64) < most, "it inserted into a full deque")
         shifted = enumerate(zip((*values, value), (value, *values), strict=True))
         values = tuple(pick([pick([same, before], place < i), value], place == i) for i, (same, before) in shifted)
-    values = values[: getattr(target, "maxlen", None)]
+    values = values[:most]
     trace.budget.spend(len(values) // (16 if type(items.length) is int else 1))
     trace.write(target, CONTENTS, Items(values, _resized(items, 1)))
 
 
+def _with_new_item(trace: Trace, items: Columns, place: Lane | None, item: Any) -> Columns:
+    if type(items.length) is int and items.length == items.room:
+        items = items.laid_out(items.template, 2 * items.room)
+    if place is not None:
+        items = items.widened(item).shifted(place, True, trace.guard)
+    place = lane_of(items.length, INT64) if place is None else place
+    return replace(items.with_item(place, item, trace.guard), length=_resized(items, 1))
+
+
 def remove_item(trace: Trace, target: Any, index: Any = -1) -> Any:
-    items = trace.read(target)
+    items, is_last = _before_resizing(trace, target, type(index) is Symbol), type(index) is int and index == -1
     place = position(trace, index, items.length)
+    if isinstance(items, Columns):
+        item = item_in_range(trace, items, place)
+        if not is_last:
+            check_room(trace, items)
+            items = items.shifted(place, False, trace.guard)
+        trace.write(target, CONTENTS, replace(items, length=_resized(items, -1)))
+        return item
     values = items.values if type(items.length) is Symbol else items.values[: items.length]
     if not values:
         trace.fail("it took an item from an empty list")
-    if type(index) is int and index == -1:
+    if is_last:
         kept = values[:-1]
     else:
         kept = tuple(pick([same, after], place <= i) for i, (same, after) in enumerate(pairwise(values)))

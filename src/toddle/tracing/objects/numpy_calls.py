@@ -17,7 +17,9 @@ from toddle.tracing.known.maths import compute
 from toddle.tracing.objects.arrays import (
     array_or_number,
     as_lanes,
+    cells_of,
     checked_cast,
+    filled,
     memory_owner,
     merged_arrays,
     new_array,
@@ -218,6 +220,8 @@ def make_array(
             return like
     elif order not in ("K", "C"):
         raise Untraceable(f"it makes an array in the order {order}")
+    if like is not None and like.dtype == values.dtype and like.dtype.type in NUMBER_KINDS:
+        return filled(trace, np.zeros_like(like), cells_of(trace, values))
     if type(values) is not np.ndarray and is_plain(trace, values):
         return run(trace, np.array, values, dtype, ndmin=ndmin)
     lanes, found = as_lanes(trace, values, dtype)
@@ -240,7 +244,7 @@ def _may_all_be_whole(trace: Trace, value: Any) -> bool:
 
 def sum_of_list(trace: Trace, values: Any) -> Any:
     """Do `np.sum` of a list whose length depends on the state, with no branch for each length, or return `ABSENT`."""
-    items = trace.read(values) if type(values) in (list, deque) else None
+    items = contents(trace, values) if type(values) in (list, deque) else None
     if not (items and type(items.length) is Symbol and all(structure(x) == "number" for x in items.values)):
         return ABSENT
     check_room(trace, items)

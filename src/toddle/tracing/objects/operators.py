@@ -17,7 +17,7 @@ from toddle.tracing.known.source import method_of
 from toddle.tracing.objects.arrays import as_lanes, cast, elements, merged_arrays, set_elements
 from toddle.tracing.objects.containers import as_hashed, entries_of, entry, length_of, place_among, updated
 from toddle.tracing.objects.iteration import Turns
-from toddle.tracing.objects.lists import check_room, contents, fixed_values, new_list
+from toddle.tracing.objects.lists import check_room, fixed_values, new_list
 from toddle.tracing.objects.numpy_calls import call_ufunc, setting
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.objects.scalars import COMPARISONS, UFUNC_OF, operate
@@ -26,6 +26,7 @@ from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.paths.merging import choose
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
+    LOST,
     TEXT,
     Choice,
     Items,
@@ -199,6 +200,10 @@ def identical(trace: Trace, a: Any, b: Any) -> Any:
         if kinds_of(a) == kinds_of(b) and kinds_of(a) <= {bool, np.bool_} and len(kinds_of(a)) == 1:
             return number_of(lane_of(a) == lane_of(b), bool)
         raise Untraceable("it compares numbers with `is`. Use `==`")
+    if a is LOST and b is LOST:
+        raise Untraceable(f"it uses {type_name(a)}")
+    if a is not b and (same := trace.are_one_record(a, b)) is not None:
+        return number_of(same, bool)
     if a is not b and type(a) is type(b) and (id(a) in trace.copied or id(b) in trace.copied):
         raise Untraceable("it asks whether two objects of the state are the same one")
     return a is b
@@ -222,22 +227,25 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     if is_plain(trace, container) and not isinstance(container, str | bytes):
         keys = attempt(trace, list, plain(trace, container))
         return number_of(place_among(trace, keys, item) < len(keys), bool)
-    if type(container) in SEQUENCES and (found := is_among(trace, item, contents(trace, container))) is not None:
+    is_short = type(container) in SEQUENCES and type(trace.read(container)) is Items
+    if is_short and (found := is_among(trace, item, trace.read(container))) is not None:
         return number_of(found, bool)
     members = new_list(trace, trace.read(container)) if type(container) in SETS else container
     return trace.call(library.contains, members, item)
 
 
-def _pairs(a: Any, b: Any) -> list[tuple[Any, Any]] | None:
+def _pairs(trace: Trace, a: Any, b: Any) -> list[tuple[Any, Any]] | None:
     if is_number(a) and is_number(b):
         return [(a, b)]
+    if type(a) is type(b) is list and all(type(x) is Items and type(x.length) is int for x in map(trace.read, (a, b))):
+        a, b = fixed_values(trace, a), fixed_values(trace, b)
     if is_tuple(a) and is_tuple(b) and len(a) == len(b) and all(map(is_number, (*a, *b))):
         return list(zip(a, b, strict=True))
     return None
 
 
 def equal_numbers(trace: Trace, a: Any, b: Any) -> Lane | None:
-    if (pairs := _pairs(a, b)) is None:
+    if (pairs := _pairs(trace, a, b)) is None:
         return None
     trace.budget.spend(2 * len(pairs))
     equal = lane(True, BOOL)
@@ -247,7 +255,7 @@ def equal_numbers(trace: Trace, a: Any, b: Any) -> Lane | None:
 
 
 def precede_numbers(trace: Trace, a: Any, b: Any, or_equal: bool) -> Lane | None:
-    if (pairs := _pairs(a, b)) is None:
+    if (pairs := _pairs(trace, a, b)) is None:
         return None
     trace.budget.spend(4 * len(pairs))
     precedes = lane(or_equal, BOOL)

@@ -14,7 +14,7 @@ import numpy as np
 from toddle.tracing.objects.arrays import memory_owner, plain_array
 from toddle.tracing.paths.heap import MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.paths.trace import Trace
-from toddle.tracing.paths.values import Marker, Symbol, is_tuple, same_tuple
+from toddle.tracing.paths.values import Items, Marker, Symbol, is_tuple, same_tuple
 
 _CONSTANT_TYPES = frozenset((bool, int, float, str, bytes, NoneType, EllipsisType, range))
 """A subclass of one may run the user's own code, so it is no constant."""
@@ -48,7 +48,7 @@ def plain(trace: Trace, value: Any) -> Any:
         return slice(*(plain(trace, part) for part in (value.start, value.stop, value.step)))
     if is_tuple(value):
         return same_tuple(value, [plain(trace, part) for part in value])
-    if kind in SEQUENCES and type((items := trace.read(value)).length) is not Symbol:
+    if kind in SEQUENCES and type(items := trace.read(value)) is Items and type(items.length) is not Symbol:
         trace.budget.spend(items.length // 8)
         values = [plain(trace, item) for item in items.values[: items.length]]
         if len(values) == len(value) and all(a is b for a, b in zip(values, value, strict=True)):

@@ -195,6 +195,6 @@ def whole_lane(trace: Trace, number: Any) -> Lane:
 def position(trace: Trace, index: Any, length: Any) -> Lane:
     """Return an index as counted from the front, which must be below `length`."""
     place, size = whole_lane(trace, index), lane_of(length, INT64)
-    place = select(place < 0, place + size, place)
+    place = select(trace.known(place < 0), place + size, place)
     trace.require((place >= 0) & (place < size), "an index was out of range")
     return place

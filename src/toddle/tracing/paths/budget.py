@@ -18,6 +18,16 @@ class Budget:
             raise Untraceable("it has too many operations or branches to compile")
 
     @contextmanager
+    def at_most(self, work: float) -> Iterator[None]:
+        """Allow no more than this much work inside the block."""
+        kept = max(0, self.work - work)
+        self.work -= kept
+        try:
+            yield
+        finally:
+            self.work += kept
+
+    @contextmanager
     def charged(self) -> Iterator[None]:
         """Make `charge` spend from this budget, inside the block."""
         token = _charged.set(self)

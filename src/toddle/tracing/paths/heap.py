@@ -2,15 +2,15 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
-from types import CellType, MemberDescriptorType, SimpleNamespace
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from toddle.lanes.values import lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.values import ABSENT, NUMBER_KINDS, Cells, Entries, Items
+from toddle.tracing.paths.cells import Cells, check_is_numeric
+from toddle.tracing.paths.values import ABSENT, NUMBER_KINDS, Entries, Items
 
 Location = tuple[int, str]
 """An object's `id`, and an attribute's name or `CONTENTS`. A module's variables belong to its `__dict__`."""
@@ -19,8 +19,7 @@ SETS = (set, frozenset)
 SEQUENCES, MAPPINGS = (list, deque, *SETS), (dict, OrderedDict, defaultdict)
 HEAP_TYPE = 1 << 9
 """The flag of a class that was made at run time, whose attributes may change."""
-MOST_CELLS = 5000
-"""An array with more numbers can only be read, at a few places a step."""
+_FOREIGN = ("toddle.tracing", "pandas", "builtins")
 
 
 class Heap:
@@ -161,7 +160,8 @@ def real_value(owner: Any, name: str) -> Any:
     """Return what a location really holds now."""
     if name == CONTENTS:
         if isinstance(owner, np.ndarray):
-            return Cells(constant_lanes(owner.ravel("K")))
+            check_is_numeric(owner)
+            return Cells(owner.flatten("K"))
         return Entries(owner) if isinstance(owner, dict) else Items(tuple(owner), len(owner))
     if type(owner) is dict:
         return owner.get(name, ABSENT)
@@ -172,11 +172,32 @@ def real_value(owner: Any, name: str) -> Any:
     return getattr(owner, "__dict__", {}).get(name, ABSENT)
 
 
-def constant_lanes(array: np.ndarray) -> np.ndarray:
-    """Return an array's numbers as an object array of lane values."""
-    if array.dtype.type not in NUMBER_KINDS:
-        raise Untraceable(f"it computes with an array of type {array.dtype}")
-    if array.size > MOST_CELLS:
-        raise Untraceable(f"it computes with an array of {array.size:,} numbers, and the limit is {MOST_CELLS:,}")
-    charge(array.size / 8)
-    return np.fromiter((lane(number, array.dtype) for number in array.flat), object, array.size).reshape(array.shape)
+def form_of(value: Any) -> tuple[Any, ...] | None:
+    """Return what it takes to make an object like this one, or None if that cannot be done."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return (kind, value.shape, value.dtype, _axes_in_memory(value)) if value.dtype.type in NUMBER_KINDS else None
+    if kind in (deque, defaultdict):
+        return kind, value.maxlen if kind is deque else value.default_factory
+    ordinary = kind.__new__ is object.__new__ and kind not in (FunctionType, MethodType)
+    if kind in (*SEQUENCES, *MAPPINGS, SimpleNamespace) or (
+        ordinary and not getattr(kind, "__module__", "builtins").startswith(_FOREIGN)
+    ):
+        return (kind,)
+    return None
+
+
+def _axes_in_memory(array: np.ndarray) -> tuple[int, ...]:
+    """Order the axes from the outermost in. Only floats keep their order, since that of their sums follows it."""
+    if array.dtype.kind != "f" or array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    return tuple(np.argsort(np.negative(np.empty_like(array).strides), stable=True).tolist())
+
+
+def empty_like(form: tuple[Any, ...]) -> Any:
+    """Return an object of that form that holds nothing, or zeros."""
+    kind, *details = form
+    if kind is np.ndarray:
+        shape, dtype, axes = details
+        return np.zeros_like(np.empty([shape[axis] for axis in axes], bool).transpose(np.argsort(axes)), dtype)
+    return deque(maxlen=details[0]) if kind is deque else kind(*details) if details else kind.__new__(kind)

@@ -2,29 +2,29 @@
 
 from collections.abc import Hashable, Sequence
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from toddle.lanes.control import LookupTable, lookup
+from toddle.lanes.memory import read_table
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.paths.budget import charge
+from toddle.tracing.paths.cells import MOST_CELLS, Cells
 from toddle.tracing.paths.values import (
     ABSENT,
     WIDE_TYPES,
-    Cells,
     Choice,
     Copy,
     Entries,
     Items,
+    LongItems,
+    Record,
     Symbol,
     dtype_of,
     is_number,
     is_tuple,
     kinds_of,
-    lane_of,
     number_of,
     same_tuple,
 )
@@ -41,11 +41,13 @@ def structure(value: Any) -> Hashable:
     if is_number(value):
         dtype = value.lane.type if kind is Symbol else dtype_of(kinds_of(value))
         return "number" if dtype in WIDE_TYPES else dtype
-    if kind in (Items, Entries):
+    if kind is Entries:
         return kind
+    if kind is Items or isinstance(value, LongItems):
+        return Items
     if kind is Cells:
-        return kind, len(value.lanes)
-    if kind is Copy:
+        return kind, value.size
+    if kind in (Copy, Record):
         return kind, value.form
     if is_tuple(value):
         return kind, len(value)
@@ -113,7 +115,9 @@ def _merge(alike: Sequence[Any], index: Lane) -> Any:
         kinds = frozenset().union(*map(kinds_of, alike))
         numbers = [value.lane if type(value) is Symbol else value for value in alike]
         return number_of(choose(numbers, index, dtype_of(kinds)), *kinds)
-    if type(first) is Items:
+    if structure(first) is Items:
+        if long := next((items for items in alike if type(items) is not Items), None):
+            return long.merged(alike, index)
         longest = max((items.values for items in alike), key=len)
         padded = (items.values + longest[len(items.values) :] for items in alike)
         values = tuple(pick(column, index) for column in zip(*padded, strict=True))
@@ -123,13 +127,24 @@ def _merge(alike: Sequence[Any], index: Lane) -> Any:
         in_order = all(own.in_order and list(own) == [key for key in keys if key in own] for own in alike)
         return Entries({key: pick([own.get(key, ABSENT) for own in alike], index) for key in keys}, in_order)
     if type(first) is Cells:
-        columns = zip(*(cells.lanes for cells in alike), strict=True)
-        return Cells(np.fromiter((choose(column, index, column[0].type) for column in columns), object))
+        return _merge_cells(alike, index)
+    if type(first) is Record:
+        return Record(first.form, choose([record.index for record in alike], index, INT32))
     if type(first) is Copy:
         return Copy(first.form, pick([copy.contents for copy in alike], index))
     if is_tuple(first):
         return same_tuple(first, (pick(column, index) for column in zip(*alike, strict=True)))
     return first
+
+
+def _merge_cells(alike: Sequence[Cells], index: Lane) -> Cells:
+    first, *others = (cells.numbers() for cells in alike)
+    if first is not None and all(other is not None and other.tobytes() == first.tobytes() for other in others):
+        return alike[0]
+    if alike[0].size > MOST_CELLS or any(cells.wants_memory for cells in alike):
+        return Cells(choose([cells.memory() for cells in alike], index, alike[0].memory().type))
+    columns = zip(*(cells.lanes() for cells in alike), strict=True)
+    return Cells(np.fromiter((choose(column, index, column[0].type) for column in columns), object))
 
 
 def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
@@ -147,18 +162,3 @@ def choose(numbers: Sequence[Any], index: Lane, dtype: np.dtype) -> Lane:
         if other.node is not last.node:
             chosen = select(index == place, other, chosen)
     return chosen
-
-
-def read_table(entries: np.ndarray, index: Lane) -> Lane:
-    """Return `entries[index]`, where the entries are a flat array of constants."""
-    charge(entries.size / 10_000)
-    if (entries == entries[0]).all() and (np.signbit(entries) == np.signbit(entries[0])).all():
-        return lane_of(entries[0])
-    stored = entries.astype(INT32) if entries.itemsize < 4 else entries
-    return lookup(_table(stored.tobytes(), stored.dtype), index).astype(entries.dtype)
-
-
-@lru_cache(maxsize=256)
-def _table(data: bytes, dtype: np.dtype) -> LookupTable:
-    """Equal tables become one object, so that equal look-ups become one node."""
-    return LookupTable(np.frombuffer(data, dtype))

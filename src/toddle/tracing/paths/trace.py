@@ -12,9 +12,11 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.events import Event, Place
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.budget import Budget
-from toddle.tracing.paths.heap import Heap, Location
+from toddle.tracing.paths.cells import is_compact
+from toddle.tracing.paths.heap import CONTENTS, Heap, Location
 from toddle.tracing.paths.merging import kinds_apart, pick
 from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, dtype_of, may_be_absent
+from toddle.tracing.paths.versions import Versions
 
 FIRST_LIMIT = 4
 """A loop's turns or a list's length that compiled code first has room for. It grows when an episode needs more."""
@@ -22,6 +24,28 @@ _MOST_WAYS = 300
 
 
 TYPES_MATTER = Event("limit", "a result depends on the type of a number that has no one type", None)
+
+
+UNROLLED = Event("limit", "its loops and arrays cannot stay as they are", None)
+LIST_LENGTH, LONG_LIST_LENGTH = (Event("limit", f"a {kind}'s length", None) for kind in ("list", "long list"))
+"""All the lists that are taken item by item share the first limit, and all those in memory the second."""
+_ITEMS_IN_MEMORY = 16
+"""A list in memory has this many times the room of its limit."""
+
+
+class Rooms(NamedTuple):
+    """How many items the lists that grow have room for."""
+
+    unrolled: int
+    in_memory: int
+
+    @classmethod
+    def under(cls, limits: Mapping[Event, int]) -> Rooms:
+        return cls(limits.get(LIST_LENGTH, FIRST_LIMIT), _ITEMS_IN_MEMORY * limits.get(LONG_LIST_LENGTH, FIRST_LIMIT))
+
+    def of(self, length: int, most: int | None) -> int:
+        """Return the room in memory for a list that is known to reach `length`, and never passes `most`."""
+        return most if most and most <= _ITEMS_IN_MEMORY * self.in_memory else max(length, self.in_memory)
 
 
 class Path(NamedTuple):
@@ -54,7 +78,9 @@ class TypesNeeded(Exception):
     """Tracing must begin again with `TYPES_MATTER` among its limits, since nearly any episode would report it."""
 
 
-class _Undecided(Exception):
+class Undecided(Exception):
+    """The nearest `deciding` must do its work for each value of an index."""
+
     def __init__(self, index: Lane, count: int) -> None:
         self.index, self.count = index, count
 
@@ -63,7 +89,12 @@ class Trace(Heap, ABC):
     def __init__(self, limits: Mapping[Event, int], budget: Budget) -> None:
         super().__init__()
         self.guard, self.facts = lane(True, BOOL), dict[Node, Any]()
-        self.limits, self.budget = limits, budget
+        self.limits, self.budget, self.rooms = limits, budget, Rooms.under(limits)
+        is_compact.set(UNROLLED not in limits)
+        self.versions = Versions()
+        self.open_exits: list[Exits] = []
+        self.turns: list[set[int]] = []
+        """For each loop that stays a loop and is being traced, the objects that were made before its turn."""
         kinds_apart.set(TYPES_MATTER in limits)
         self.events: dict[Event, list[Lane]] = {}
         self.last_error: Event | None = None
@@ -83,6 +114,28 @@ class Trace(Heap, ABC):
     @abstractmethod
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Run any callable in the interpreter."""
+
+    @abstractmethod
+    def as_item(self, value: Any) -> Any:
+        """Return the value as a list in memory holds it, with a `Record` for each object that the episode made."""
+
+    @abstractmethod
+    def are_one_record(self, a: Any, b: Any) -> Lane | None:
+        """Return where two objects are the same one, or None unless lists in memory hold both."""
+
+    @abstractmethod
+    def checkpoint(self) -> Callable[[], None]:
+        """Return a function that forgets the lines which are reached from now on."""
+
+    def is_older_than_the_turn(self, value: Any) -> bool:
+        return bool(self.turns) and (id(value) in self.turns[-1] or id(value) not in self.made)
+
+    def read(self, owner: Any, name: str = CONTENTS) -> Any:
+        return self.versions.latest(super().read(owner, name), self.guard)
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        super().write(owner, name, value)
+        self.versions.note(value)
 
     def report(self, event: Event, happened: Any = True) -> None:
         if (guard := self.guard & happened).constant is None or guard.constant:
@@ -150,7 +203,7 @@ class Trace(Heap, ABC):
             return self.facts[index.node]
         if count > _MOST_WAYS:
             raise Untraceable(f"the state chooses among {count:,} different objects")
-        raise _Undecided(index, count)
+        raise Undecided(index, count)
 
     def one(self, value: Any) -> Any:
         """Return the value, or if it is a `Choice`, the option that this path settles on."""
@@ -160,7 +213,7 @@ class Trace(Heap, ABC):
         """Do work that may `settle` indices, which it must do before its first write."""
         try:
             return work()
-        except _Undecided as undecided:
+        except Undecided as undecided:
             index, count = undecided.index, undecided.count
         return self._fork([(index == i, {index.node: i}, lambda: self.deciding(work)) for i in range(count)])
 
@@ -171,8 +224,7 @@ class Trace(Heap, ABC):
         if not may_be_absent(value):
             return value
         self.require(~is_absent(value), error)
-        other = next(option for option in value.options if option is not ABSENT)
-        return pick([other if option is ABSENT else option for option in value.options], value.index)
+        return without_absent(value)
 
     def leave(self, exits: Exits, value: Any = None) -> NoReturn:
         exits.paths.append((Path(self.guard, self.store, self.facts), value))
@@ -181,6 +233,7 @@ class Trace(Heap, ABC):
     def gather(self, exits: Exits, work: Callable[[], Any]) -> Any:
         """Do work whose paths may leave by `exits`, and go on with all of them and the one that reaches its end."""
         facts = self.facts
+        self.open_exits.append(exits)
         try:
             value = work()
             if not exits.paths:
@@ -188,7 +241,9 @@ class Trace(Heap, ABC):
             self.leave(exits, value)
         except PathEnded:
             self.facts = facts
-        return self._meet([(path.guard, path, value) for path, value in exits.paths])
+        finally:
+            self.open_exits.pop()
+        return self.meet([(path.guard, path, value) for path, value in exits.paths])
 
     def _fork(self, ways: Iterable[tuple[Lane, dict[Node, Any], Callable[[], Any]]]) -> Any:
         start, ends, whole = Path(self.guard, self.store, self.facts), [], True
@@ -207,11 +262,11 @@ class Trace(Heap, ABC):
                 whole &= self.guard.node is guard.node
                 ends.append((condition, Path(self.guard, self.store, self.facts), value))
         self.facts = start.facts
-        result = self._meet(ends)
+        result = self.meet(ends)
         self.guard = start.guard if whole else self.guard
         return result
 
-    def _meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:
+    def meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:
         """Go on with the merger of these paths, of which each is taken where its condition holds."""
         if not ends:
             raise PathEnded
@@ -223,7 +278,9 @@ class Trace(Heap, ABC):
                 sides = [
                     side[location] if location in side else self.first_value(location) for side in (store, path.store)
                 ]
-                store[location] = pick(sides, condition)
+                store[location] = pick(
+                    list(map(self.versions.latest, sides, (guard, path.guard), strict=True)), condition
+                )
             self.budget.spend(len(changed) + len(store) // 32)
             guard, result = guard | path.guard, pick([result, value], condition)
         self.guard, self.store = guard, store
@@ -235,6 +292,14 @@ def is_absent(value: Any) -> Lane:
         places = [place for place, option in enumerate(value.options) if option is ABSENT]
         return value.index == places[0] if places else lane(False, BOOL)
     return lane(value is ABSENT, BOOL)
+
+
+def without_absent(value: Any) -> Any:
+    """Return the value, for a use in which it is not `ABSENT`."""
+    if type(value) is not Choice or not may_be_absent(value):
+        return value
+    other = next(option for option in value.options if option is not ABSENT)
+    return pick([other if option is ABSENT else option for option in value.options], value.index)
 
 
 def _implied(condition: Node, holds: bool) -> dict[Node, Any]:

@@ -1,6 +1,7 @@
 """What the interpreter computes with, besides ordinary Python objects."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -55,6 +56,14 @@ class Items(NamedTuple):
     length: Any
 
 
+class LongItems(ABC):
+    """What a list holds in memory, in the place of `Items`."""
+
+    @abstractmethod
+    def merged(self, alike: Sequence[Any], index: Lane) -> LongItems:
+        """Return `alike[index]`, of which this is one."""
+
+
 class Entries(dict[Any, Any]):
     """What a dict holds, or an object's attributes. It is never changed, and a value may be `ABSENT`."""
 
@@ -68,10 +77,11 @@ class Entries(dict[Any, Any]):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
-    """What an array's memory holds: a flat object array of lane values."""
+class Record:
+    """A mutable object that a long list holds. It is the one at `index` in the store of all objects of its `form`."""
 
-    lanes: np.ndarray
+    form: tuple[Any, ...]
+    index: Lane
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,265 @@
+"""The mutable objects that long lists hold, such as bullets or the cells of a grid.
+
+All the objects of one form lie in one table, and a list holds their places in it as `Record`s. An object moves there
+when it first enters a list in memory. From then on every read and write of it goes to the table, so all that hold it
+see the same object.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from toddle.lanes.memory import count_up, load, store, undefined_memory
+from toddle.lanes.operations import BOOL, INT32, INT64
+from toddle.lanes.values import Lane, lane
+from toddle.tracing.errors import Untraceable
+from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS, Heap, empty_like, form_of
+from toddle.tracing.paths.merging import pick
+from toddle.tracing.paths.templates import Columns, fits_columns, mapped, objects_in, parts_of, unknown
+from toddle.tracing.paths.trace import LONG_LIST_LENGTH, Trace
+from toddle.tracing.paths.values import (
+    ABSENT,
+    LOST,
+    Choice,
+    Copy,
+    Entries,
+    Items,
+    Marker,
+    Record,
+    Symbol,
+    is_tuple,
+    lane_of,
+    number_of,
+)
+
+Form = tuple[Any, ...]
+"""A record's form is what `form_of` gives, followed by the length of a list or else by None."""
+
+_RECORD = "\0record"
+"""Under this name the heap has an object's `Record`, on the paths where it has one."""
+_LISTS_IN_A_TABLE = 16
+
+
+def is_temporary(value: Any) -> bool:
+    """Tell whether the value is of a kind that the interpreter makes without noting it, as a view of an array is."""
+    is_view = type(value) is np.ndarray and isinstance(value.base, np.ndarray)
+    return (
+        is_view or type(value) in (MethodType, slice) or type(value).__module__.startswith(("toddle.tracing", "pandas"))
+    )
+
+
+def outlasts(heap: Heap, value: Any) -> bool:
+    """Tell whether the object was there before the interpreter began. A view that it took was not."""
+    return heap.was_read(value) if is_temporary(value) else id(value) not in heap.made
+
+
+def record_form(form: Form, contents: Any) -> Form:
+    return *form, contents.length if form == (list,) and type(contents) is Items and type(
+        contents.length
+    ) is int else None
+
+
+def _has_contents(kind: type) -> bool:
+    return kind in (*SEQUENCES, *MAPPINGS, np.ndarray)
+
+
+@dataclass
+class Lessons:
+    """What one run of the interpreter leaves for the next, which spares it work."""
+
+    templates: dict[Form, Any] = field(default_factory=dict)
+    """What the objects in each table look like."""
+    unrolled: set[Any] = field(default_factory=set)
+    """The loops that could not stay loops."""
+
+
+class Records(Trace):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.tables: dict[Form, list[Any]] = {}
+        self.lessons = Lessons()
+        self.shared_forms: set[Form] = set()
+        """The forms whose objects are changed, or compared by identity, so that it matters which are one object."""
+        self._recorded: set[int] = set()
+
+    def record_of(self, value: Any) -> Any:
+        """Return the object's `Record`, or `ABSENT`, or a choice among those."""
+        return super().read(value, _RECORD) if id(value) in self._recorded else ABSENT
+
+    def one(self, value: Any) -> Any:
+        if type(value := super().one(value)) is not Record:
+            return value
+        made = self.new(empty_like(value.form[:-1]))
+        self._first[id(made), _RECORD] = value
+        self._recorded.add(id(made))
+        return made
+
+    def read(self, owner: Any, name: str = CONTENTS) -> Any:
+        if id(owner) not in self._recorded:
+            return super().read(owner, name)
+
+        def from_table(record: Any) -> Any:
+            if record is ABSENT:
+                return super(Records, self).read(owner, name)
+            return self.contents_of(record) if name == CONTENTS else self.contents_of(record).get(name, ABSENT)
+
+        return _for_each_option(self.record_of(owner), from_table)
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        for record, where in options_of(self.record_of(owner), self.guard):
+            if record is ABSENT:
+                super().write(owner, name, value)
+            elif type(owner) is np.ndarray:
+                raise Untraceable("it changes an array that a long list holds")
+            else:
+                new = self.as_item(value)
+                self._put(record, new if name == CONTENTS else Entries(self.contents_of(record) | {name: new}), where)
+                self.shared_forms.add(record.form)
+
+    def attributes(self, instance: Any) -> Entries:
+        def from_table(record: Any) -> Any:
+            return super(Records, self).attributes(instance) if record is ABSENT else self.contents_of(record)
+
+        return _for_each_option(self.record_of(instance), from_table)
+
+    def is_untouched(self, container: Any) -> bool:
+        return id(container) not in self._recorded and super().is_untouched(container)
+
+    def are_one_record(self, a: Any, b: Any) -> Lane | None:
+        if id(a) not in self._recorded or id(b) not in self._recorded:
+            return None
+        same = lane(False, BOOL)
+        for one, here in options_of(self.record_of(a), lane(True, BOOL)):
+            for other, there in options_of(self.record_of(b), here):
+                if one is not ABSENT and other is not ABSENT and one.form == other.form:
+                    same |= there & (one.index == other.index)
+                    self.shared_forms.add(one.form)
+        return same
+
+    def contents_of(self, record: Record) -> Any:
+        return self.read(self._table(record.form)).item(record.index)
+
+    def as_item(self, value: Any) -> Any:
+        if type(value) is Choice:
+            return _for_each_option(value, self.as_item)
+        if type(value) in (Items, Entries) or is_tuple(value):
+            return mapped(value, self.as_item)
+        if type(value) in (Symbol, Record, Marker, Columns) or hasattr(value, "stands_for") or outlasts(self, value):
+            return value
+        return _for_each_option(self.record_of(value), lambda own: self._move(value) if own is ABSENT else own)
+
+    def _move(self, value: Any) -> Any:
+        """Move an object to its table. One that does not fit there is `LOST`, which matters only if it is used."""
+        if not (form := form_of(value)) or type(value) in SETS or is_temporary(value) or id(value) in self.read_only:
+            return LOST
+        contents = self.read(value) if _has_contents(type(value)) else self.attributes(value)
+        if not fits_columns(contents) or (type(value) is np.ndarray and not value.flags.c_contiguous):
+            return LOST
+        record = self._reserve(record_form(form, contents), 1)
+        before = self.record_of(value)
+        super().write(value, _RECORD, _for_each_option(before, lambda own: record if own is ABSENT else own))
+        self._recorded.add(id(value))
+        self._put(record, contents if type(value) is np.ndarray else self.as_item(contents), self.guard)
+        return record
+
+    def _table(self, form: Form) -> list[Any]:
+        if form not in self.tables:
+            empty = Columns(_LISTS_IN_A_TABLE * self.rooms.in_memory)
+            self.tables[form] = self.new([], empty.widened(self.lessons.templates.get(form, ABSENT)))
+        return self.tables[form]
+
+    def _reserve(self, form: Form, size: int) -> Record:
+        """Return the first of so many new places in a table."""
+        rows = self.read(self._table(form))
+        first = lane_of(rows.length, INT64)
+        self.report(LONG_LIST_LENGTH, first + size > rows.room)
+        self.write(self._table(form), CONTENTS, replace(rows, length=number_of(first + size, int)))
+        return Record(form, first.astype(INT32))
+
+    def _put(self, record: Record, contents: Any, where: Lane) -> None:
+        self._renew(record.form, self.read(self._table(record.form)).with_item(record.index, contents, where))
+
+    def _renew(self, form: Form, rows: Columns) -> None:
+        self.lessons.templates[form] = rows.template
+        self.write(self._table(form), CONTENTS, rows)
+
+    def restored(self, items: Columns) -> Columns:
+        """Return a list of the state, which holds its objects by value, with those objects moved to their tables."""
+        copies = [part for part in objects_in(items.template) if type(part) is Copy]
+        firsts = [self._reserve(record_form(copy.form, copy.contents), items.room) for copy in copies]
+
+        def taken_apart(number: int, i: Lane) -> Any:
+            """Return the contents of item `i`'s object of that number, or for -1 the item itself."""
+            numbers, found = count(), {}
+
+            def with_records(value: Any) -> Any:
+                if type(value) is not Copy:
+                    return mapped(value, with_records)
+                own = next(numbers)
+                found[own] = with_records(value.contents)
+                return Record(firsts[own].form, firsts[own].index + i.astype(INT32))
+
+            found[-1] = with_records(items.item(i))
+            return found[number]
+
+        length = lane_of(items.length, INT64)
+        for number, first in enumerate(firsts):
+            rows = self.read(self._table(first.form))
+            self._renew(first.form, rows.with_items(first.index, length, partial(taken_apart, number), most=items.room))
+        return Columns(items.room, items.length).with_items(0, length, partial(taken_apart, -1)) if copies else items
+
+    def held_twice(self, holders: list[tuple[Record | Columns, Lane]]) -> dict[Form, Lane]:
+        """Return where two places of the state hold the same object, for each form. Each holder counts where held."""
+        forms, tickets = list(self.tables), count(0, _LISTS_IN_A_TABLE * self.rooms.in_memory)
+
+        def held(holder: Record | Columns, where: Lane, i: Lane) -> list[tuple[Record, Lane]]:
+            return list(self._records_in(holder.item(i) if type(holder) is Columns else holder, where))
+
+        # Each place writes its own ticket beside its object. A place that then finds another's is not the only one.
+        def marking(holder: Any, where: Lane, own: list[int], i: Lane, *marks: Lane) -> list[Lane]:
+            written = dict(zip(forms, marks, strict=True))
+            for (record, here), ticket in zip(held(holder, where, i), own, strict=True):
+                written[record.form] = store(written[record.form], record.index, i + ticket, here)
+            return list(written.values())
+
+        def checking(holder: Any, where: Lane, own: list[int], i: Lane, *flags: Lane) -> list[Lane]:
+            found = dict(zip(forms, flags, strict=True))
+            for (record, here), ticket in zip(held(holder, where, i), own, strict=True):
+                found[record.form] |= here & (load(marks[forms.index(record.form)], record.index) != i + ticket)
+            return list(found.values())
+
+        def for_all(work: Any, values: list[Lane]) -> list[Lane]:
+            for (holder, where), own in zip(holders, owned, strict=True):
+                if type(holder) is Columns:
+                    length = lane_of(holder.length, INT64)
+                    values = count_up(length, partial(work, holder, where, own), values, most=holder.room)
+                else:
+                    values = work(holder, where, own, lane(0, INT64), *values)
+            return values
+
+        owned = [[next(tickets) for _ in held(holder, where, unknown(INT64))] for holder, where in holders]
+        marks = for_all(marking, [undefined_memory(INT64, self.read(self.tables[form]).room) for form in forms])
+        return dict(zip(forms, for_all(checking, [lane(False, BOOL)] * len(forms)), strict=True))
+
+    def _records_in(self, value: Any, where: Lane) -> Iterator[tuple[Record, Lane]]:
+        for option, here in options_of(value, where):
+            if type(option) is Record:
+                yield option, here
+            for part in [self.contents_of(option)] if type(option) is Record else parts_of(option):
+                yield from self._records_in(part, here)
+
+
+def options_of(value: Any, where: Lane) -> list[tuple[Any, Lane]]:
+    """List what the value may be, each with the part of `where` in which it is that."""
+    if type(value) is not Choice:
+        return [(value, where)]
+    return [(option, where & (value.index == number)) for number, option in enumerate(value.options)]
+
+
+def _for_each_option(value: Any, function: Any) -> Any:
+    return pick(list(map(function, value.options)), value.index) if type(value) is Choice else function(value)
