@@ -14,13 +14,14 @@ from toddle.core.mujoco_library import no_mujoco_log
 from toddle.lanes.graph import Graph, Node
 from toddle.lanes.memory import known_entries, numbers_in
 from toddle.tasks.global_random import globals_restored, seed_globals
+from toddle.tracing.episodes.quick_reading import Numbers, QuickReader
 from toddle.tracing.known.generators import stand_in_for, uniform_number, uniform_source
 from toddle.tracing.objects.copies import Copier, reachable
 from toddle.tracing.objects.shapes import StateShape
 from toddle.tracing.paths.cells import Cells
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
 from toddle.tracing.paths.templates import Columns, Misfit, Packing, inputs_of, objects_in
-from toddle.tracing.paths.values import Items, Symbol
+from toddle.tracing.paths.values import Items
 
 _DRAWS_AT_ONCE = 16
 
@@ -79,6 +80,7 @@ class StateReader:
         self._locations = [place for place in used if place not in singly]
         parts = [value for place in self._locations for value in objects_in(state.templates[place])]
         self._lasting, self._rounding = set(map(id, parts)), state.rounding
+        self._quick = QuickReader(self._lasting)
         lists = [part for part in parts if type(part) in (Items, Columns)]
         self._most_items = max((len(part.values) if type(part) is Items else part.room for part in lists), default=0)
         firsts = accumulate((numbers_in(node.dtype) for node in inputs), initial=0)
@@ -104,11 +106,11 @@ class StateReader:
 
         Raises `Misfit`, with the place in the state of a number of the variable that does not fit.
         """
-        numbers, others = {}, list[Location]()
+        numbers, others = Numbers(), list[Location]()
         for location in self._locations:
             own, value = self._state.templates[location], real_value(self._state.owners[location[0]], location[1])
-            if type(own) is Symbol and type(value) in own.kinds and own.lane.constant is None and abs(value) < 2**31:
-                numbers[own.lane.node] = own.lane.type.type(value)  # Most variables are so, and need no graph.
+            if self._quick.read(own, value, found := Numbers()):
+                numbers |= found
             else:
                 others.append(location)
         if others:
