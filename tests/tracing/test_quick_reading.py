@@ -46,17 +46,17 @@ def traced():
     return trace_environment(task, task.make_env(), {})
 
 
-def states(traced):
+def states(traced, actions=(0, 1, 1, 0, 1)):
     traced.env.reset(seed=0)
-    return [(traced.env.step(np.int64(action)), traced.read_state())[1] for action in (0, 1, 1, 0, 1)]
+    return [(traced.env.step(np.int64(action)), traced.read_state())[1] for action in actions]
 
 
 def test_both_ways_give_the_same_numbers(traced, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(StateReader, "_packed", lambda _, places: pytest.fail(f"It declined {places}."))
-        quick = states(traced)
+        quick = states(traced) + states(traced, [1] * 7)
     monkeypatch.setattr(QuickReader, "read", lambda *_: False)
-    assert quick == states(traced) and quick[0] != quick[1]
+    assert quick == states(traced) + states(traced, [1] * 7) and quick[0] != quick[1]
 
 
 @pytest.mark.parametrize(

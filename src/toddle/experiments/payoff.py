@@ -26,7 +26,7 @@ from toddle.experiments.costs import USUAL_STEP_LIMIT
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions, SearchOptions, TimedGuessOptions
 from toddle.experiments.setup import architecture_for
-from toddle.experiments.timing import Rate, start_up_seconds
+from toddle.experiments.timing import Rate, audit_seconds, start_up_seconds
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.runs.options import EngineChoice
@@ -47,6 +47,8 @@ _ENOUGH_LINES, _MOST_LINES = 100_000, 2_000_000
 """No episode begins after the first of these. Only the second cuts one short, since its length matters most."""
 _VAST_EPISODES, _VAST_STEPS = 1e5, 1e6
 """A job of this size is large however long its episodes are, so it need not wait for that to be found."""
+_LONGEST_GUESS = 10_000
+"""A step limit far beyond this says little of an episode whose end was not seen."""
 _MODEL_DEPTH = 5
 _USUAL_GENERATION = 32
 """The genomes that a generation of the user's own searcher is taken to have."""
@@ -72,8 +74,11 @@ def _weighed(task: Task, runs: Sequence[tuple[SearchOptions, int]], seconds: flo
     sizes = [(Size.of(task, options), repeats) for options, repeats in runs]
     is_vast = all(size.episodes >= _VAST_EPISODES and size.steps >= _VAST_STEPS for size, _ in sizes)
     payoff = Payoff.of(task, _FEWEST_STEPS if is_vast else _MOST_STEPS)
-    spared = sum(repeats * payoff.spared_seconds(size) for size, repeats in sizes)
-    spared = min(spared, _PATIENCE * (seconds or math.inf))
+    spared = min(
+        sum(repeats * payoff.spared_seconds(size) for size, repeats in sizes) - payoff.audit_seconds,
+        sum(repeats * min(payoff.spared_seconds(size), _PATIENCE * size.seconds) for size, repeats in sizes),
+        _PATIENCE * (seconds or math.inf),
+    )
     networks = len({options.model_dump_json(include=set(Architecture.model_fields)) for options, _ in runs})
     if spared < payoff.start_up_seconds(False, networks):
         return Worth.NOTHING
@@ -134,19 +139,25 @@ class Payoff:
     def smallest_job(self, pooled: bool) -> tuple[float, float]:
         """Return the episodes of guessing from which compiling pays, and the `--seconds`."""
         start_up = self.start_up_seconds(pooled)
-        return max(1, start_up / self.episode_seconds() - Engine.fresh_episodes), start_up / _PATIENCE
+        return max(
+            1, (start_up + self.audit_seconds) / self.episode_seconds() - Engine.fresh_episodes
+        ), start_up / _PATIENCE
 
     def episode_seconds(self, steps: float | None = None) -> float:
         """Return the time of a real episode with so many steps, or else with as many as random actions last."""
         return Rate.of_real_environment(self.pace, _USUAL_WORKERS).episode_seconds(steps or self.usual_steps)
 
     def spared_seconds(self, size: Size) -> float:
-        """Return the start-up that one run would repay, which is the time of the real episodes that it would spare."""
+        """Return the time of the real episodes that compiling would spare one run, if no clock stopped it."""
         steps = self.usual_steps
         if size.learns:  # Episodes grow as policies learn to last.
             steps = math.sqrt(steps * (self.task.spec.max_steps or steps))
         episodes = min(size.episodes, size.steps / steps) + size.selection_episodes
-        return min(episodes * self.episode_seconds(steps), _PATIENCE * size.seconds)
+        return episodes * self.episode_seconds(steps)
+
+    @property
+    def audit_seconds(self) -> float:
+        return audit_seconds(self.pace, min(self.usual_steps, _LONGEST_GUESS))
 
     @property
     def usual_steps(self) -> float:

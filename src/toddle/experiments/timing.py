@@ -43,6 +43,13 @@ _PHYSICS_SECONDS = 0.025
 """Recording and compiling a MuJoCo model take about this long, times the square of its degrees of freedom."""
 _POOLING_SECONDS = 4e-4
 """About what it takes to read the state that a real reset left."""
+_AUDITED_EPISODES, _REPLAYED_EPISODES, _COMPARING_SECONDS = 30, 8, 2.5e-4
+"""Even a short run plays so many real episodes for its audits. Some have each step compared, which takes this long."""
+
+
+def audit_seconds(pace: Pace, steps: float) -> float:
+    """Return about what a short run's audits take beyond start-up, if its episodes have so many steps."""
+    return steps * (_AUDITED_EPISODES * pace.step_seconds + _REPLAYED_EPISODES * _COMPARING_SECONDS)
 
 
 def start_up_seconds(networks: int, freedoms: int, pooled_reset_seconds: float | None) -> float:

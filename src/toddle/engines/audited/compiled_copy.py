@@ -21,7 +21,7 @@ from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.lines import definition_of
-from toddle.tracing.paths.trace import FIRST_LIMIT
+from toddle.tracing.paths.trace import FIRST_LIMIT, LONG_LIST_LENGTH, Rooms
 
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
 
@@ -103,7 +103,8 @@ class CompiledCopy:
         for event in limits:
             self._limits[event] = _LIMIT_GROWTH * self._limits.get(event, FIRST_LIMIT)
             if self._limits[event] > _LARGEST_LIMIT:
-                raise Untraceable(f"{event.what} passed {_LARGEST_LIMIT}", event.place or self._definition("step"))
+                room = Rooms.under({event: _LARGEST_LIMIT}).in_memory if event == LONG_LIST_LENGTH else _LARGEST_LIMIT
+                raise Untraceable(f"{event.what} passed {room:,}", event.place or self._definition("step"))
         assert self.traced.trace_again
         self.traced = self.traced.trace_again(self._limits)
         self.compile()

@@ -20,6 +20,8 @@ _FALSE_ALARMS = 2e-5
 _RIVALS = 31
 _MOST_RESETS, _MOST_STEPS, _MOST_NUMBERS, _MOST_OPERATIONS = 128, 500, 20_000, 1e7
 """What one audit of resets or of steps may take: real numbers, and operations of one rival for each."""
+_MOST_CELLS = 300_000
+"""With its absent numbers, a table of real rows has at most this size, which bounds the memory of their rivals."""
 
 
 class _Ranks:
@@ -36,10 +38,14 @@ class _Ranks:
         """Return the columns that differ. `rivals` has a row for each of a real row's rivals, one after another."""
         # Where a number can be absent, rivals hold junk in its place.
         self._is_ranked &= ~absent.any(axis=0)
-        rows = rows_of(real, rivals.reshape(len(real), _RIVALS, -1).swapaxes(1, 2))
+        columns = np.flatnonzero(self._is_ranked)
+        rows = rows_of(real[:, columns], rivals[:, columns].reshape(len(real), _RIVALS, -1).swapaxes(1, 2))
         tied = self._tolerance.allowed(np.median(np.abs(rows), axis=-1))[..., None]
-        self._logarithms = self._logarithms + [bet for sign in (1, -1) for bet in bets_on_ranks(sign * rows, tied)]
-        self._totals, self._count = self._totals + rows[..., :2].sum(axis=0).T, self._count + len(real)
+        bets = [bet for sign in (1, -1) for bet in bets_on_ranks(sign * rows, tied)]
+        self._logarithms = self._logarithms + np.zeros((len(bets), len(self._is_ranked)))
+        self._logarithms[:, columns] += bets
+        self._totals[:, columns] += rows[..., :2].sum(axis=0).T
+        self._count += len(real)
         ranked = np.where(self._is_ranked, self._logarithms, -np.inf)
         return ranked.max(axis=0) > ranked.max() / 2 if is_decisive(ranked, _FALSE_ALARMS) else np.zeros(1, bool)
 
@@ -56,7 +62,10 @@ class DistributionAuditor:
         columns, sets = len(replays.names), replays.sets
         self._resets = _Ranks(tolerance, columns - len(replays.dynamics.metric_names), sets)
         self._steps = _Ranks(tolerance, columns + len(self._traced.arms), sets)
-        self.steps_left = self._affordable(_MOST_STEPS, replays.dynamics.operations)
+
+    @cached_property
+    def steps_left(self) -> int:
+        return self._affordable(_MOST_STEPS, self._replays.dynamics.operations)
 
     def audit_resets(self, key: int) -> list[Event]:
         replays = self._replays
@@ -109,7 +118,14 @@ class DistributionAuditor:
         return moments
 
     def _affordable(self, most: int, operations: float) -> int:
-        return max(16, int(min(most, _MOST_NUMBERS / len(self._replays.names), _MOST_OPERATIONS / (1 + operations))))
+        columns = len(self._replays.names)
+        by_size = min(_MOST_NUMBERS / (columns - self._absent), _MOST_CELLS / columns)
+        return max(16, int(min(most, by_size, _MOST_OPERATIONS / (1 + operations))))
+
+    @cached_property
+    def _absent(self) -> int:
+        """How many of the state's numbers a reset leaves undefined, as in lists' spare room. They are not ranked."""
+        return self._replays.play(lambda *_: None, 0, own_draws=True, steps=0)[0].state.count(None)
 
     def _disagreement(self, ranks: _Ranks, column: int, is_step: bool) -> Disagreement:
         names = self._replays.names

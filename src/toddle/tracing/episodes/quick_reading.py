@@ -5,6 +5,8 @@ every value that does not fit, so that those two still decide what is a `Misfit`
 """
 
 from collections.abc import Collection, Hashable
+from enum import Enum
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,8 @@ class QuickReader:
         """`lasting` has the `id` of each object that the templates hold by its identity."""
         self._lasting = lasting
         self._options: dict[tuple[Choice, Hashable], int | None] = {}
+        self._last: dict[Columns, tuple[tuple[Any, ...], Numbers]] = {}
+        """What each long list held when it was last read, and its numbers."""
 
     def read(self, template: Any, value: Any, numbers: Numbers) -> bool:
         """Add the value's numbers, and return True. After False, those that were added mean nothing."""
@@ -82,11 +86,18 @@ class QuickReader:
         return all(self.read(own, value, numbers) for own, value in zip(templates, values, strict=False))
 
     def _columns(self, template: Columns, items: Items, numbers: Numbers) -> bool:
-        rows: list[Numbers] = [{} for _ in items.values[: template.room]]
-        if not all(self.read(template.template, item, row) for item, row in zip(items.values, rows, strict=False)):
+        values, (last, columns) = items.values[: template.room], self._last.pop(template, ((), {}))
+        # A history only grows, so the items that it began with need not be read again.
+        first = len(last) if len(values) >= len(last) and all(map(is_, last, values, strict=False)) else 0
+        rows: list[Numbers] = [{} for _ in values[first:]]
+        if not all(self.read(template.template, item, row) for item, row in zip(values[first:], rows, strict=True)):
             return False
+        spare, new = [None] * (template.room - len(values)), Numbers()
         for memory, node in zip(template.memories, inputs_of(template.template), strict=True):
-            numbers[memory.node] = [row.get(node) for row in rows] + [None] * (template.room - len(rows))
+            new[memory.node] = (columns[memory.node][:first] if first else []) + [row.get(node) for row in rows] + spare
+        if all(map(_is_immutable, values[first:])):
+            self._last[template] = values, new
+        numbers |= new
         return True
 
     def _option(self, choice: Choice, value: Any) -> int | None:
@@ -101,6 +112,12 @@ class QuickReader:
             )
             self._options[choice, key] = None if any(map(has_either_precision, choice.options)) else place
         return self._options[choice, key]
+
+
+def _is_immutable(value: Any) -> bool:
+    if is_tuple(value):
+        return all(map(_is_immutable, value))
+    return type(value) in NUMBER_KINDS or value is None or isinstance(value, str | Enum)
 
 
 def _contents(value: Any) -> Any:
