@@ -61,10 +61,13 @@ class OpenLoop:
     def closed(self, used: Iterable[int]) -> tuple[InnerProgram, list[Node], list[int]]:
         """Return the body and the operands that give the results of these numbers, and the numbers that it carries."""
         needed = reduce(or_, (self._needs[0][number] for number in used))
-        kept = [number for number in range(len(self.inputs)) if needed >> number & 1]
-        inputs, outputs = [self.inputs[i] for i in kept], [*(self.following[i] for i in kept), self.again]
+        numbers = [number for number in range(len(self.inputs)) if needed >> number & 1]
+        # A value that no turn changes is borrowed, which spares a copy if it is a memory.
+        kept = [number for number in numbers if self.following[number] is not self.inputs[number]]
+        numbers = kept + [number for number in numbers if self.following[number] is self.inputs[number]]
+        inputs, outputs = [self.inputs[i] for i in numbers], [*(self.following[i] for i in kept), self.again]
         program, borrowed = Program.of(self.graph, inputs, outputs)
-        operands = [self.start, *(self.first[i] for i in kept), *borrowed]
+        operands = [self.start, *(self.first[i] for i in numbers), *borrowed]
         return InnerProgram(program, self.turns, self.usual_turns), operands, kept
 
     def _operands(self, number: int) -> tuple[Node, ...]:

@@ -13,7 +13,6 @@ from toddle.tasks.events import Event
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.objects.copies import Copier, remade
 from toddle.tracing.objects.indexing import split_constant
-from toddle.tracing.objects.lists import in_memory
 from toddle.tracing.objects.records import Records, is_temporary
 from toddle.tracing.objects.shapes import StateShape
 from toddle.tracing.paths.heap import Location
@@ -108,7 +107,7 @@ class RolledLoop:
         trace.store, trace.events, trace.caught = dict(trace.store), {}, []
         trace.facts, trace.versions = (
             trace.facts | {(self._number < 0).node: False},
-            Versions(dict(outer[-1].following)),
+            Versions(dict(outer[-1].following), outer[-1].implied),
         )
         trace.turns.append(self._made)
         for exits in trace.open_exits:
@@ -195,7 +194,7 @@ class RolledLoop:
         for location, template in list(templates.items()):
             if type(template) is Columns and type(items := self._at_first(location)) is Items:
                 before = set(trace.store)
-                in_memory(trace, trace.owners[location[0]])
+                trace.in_memory(trace.owners[location[0]])
                 if items.values and set(trace.store) != before | {location}:
                     templates.clear()
 

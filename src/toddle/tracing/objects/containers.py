@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from toddle.lanes import maximum
+from toddle.lanes import clip, maximum
 from toddle.lanes.memory import read_table
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import method_of
 from toddle.tracing.objects.arrays import memory_owner, merged_arrays
-from toddle.tracing.objects.indexing import ends_of, read_part, window, write_part
+from toddle.tracing.objects.indexing import read_part, window, write_part
 from toddle.tracing.objects.lists import (
     contents,
     fixed_values,
@@ -187,11 +187,14 @@ def _item_of_chosen_row(trace: Trace, rows: Any, key: Any) -> Any:
 
 
 def _sliced(trace: Trace, sequence: Any, part: slice) -> Items | Columns:
-    if isinstance(long := held_items(trace, sequence), Columns) and part.step is None:
-        start, stop = ends_of(trace, part, long.length)
-        if (count := maximum(stop - start, 0)).constant is None or count.constant > FEW:
-            return part_of(trace, long, count, lambda i: start + i)
-        return Items(tuple(item_in_range(trace, long, start + i) for i in range(count.constant)), int(count.constant))
+    varying = next((end for end in (part.start, part.stop) if type(end) is Symbol), None)
+    if isinstance(long := indexed(trace, sequence, varying), Columns) and is_plain(trace, part.step):
+        start, step, count = _steps_of(trace, part, lane_of(long.length, INT64))
+        if count.constant is None or count.constant > FEW:
+            return part_of(trace, long, count, lambda i: start + i * step)
+        return Items(
+            values := tuple(item_in_range(trace, long, start + i * step) for i in range(count.constant)), len(values)
+        )
     items = contents(trace, sequence)
     if type(items.length) is int and is_plain(trace, part):
         values = attempt(trace, operator.getitem, items.values[: items.length], plain(trace, part))
@@ -201,6 +204,20 @@ def _sliced(trace: Trace, sequence: Any, part: slice) -> Items | Columns:
         start, length = window(trace, part, items.length)
         values = tuple(pick(items.values or [None], start + offset) for offset in range(length))
     return Items(values, len(values))
+
+
+def _steps_of(trace: Trace, part: slice, size: Lane) -> tuple[Lane, int, Lane]:
+    """Return a slice's first place, its step, which is a constant, and its length."""
+    step = attempt(trace, slice(None, None, part.step).indices, 0)[2]
+    first, last = (lane(0, INT64), size) if step > 0 else (lane(-1, INT64), size - 1)
+
+    def place(end: Any, default: Lane) -> Lane:
+        if (end := trace.one(end)) is None:
+            return default
+        return clip(select(trace.known((own := whole_lane(trace, end)) < 0), own + size, own), first, last)
+
+    start, stop = place(part.start, first if step > 0 else last), place(part.stop, last if step > 0 else first)
+    return start, step, maximum((stop - start) * (1 if step > 0 else -1) + (abs(step) - 1), 0) // abs(step)
 
 
 def write_item(trace: Trace, container: Any, key: Any, value: Any) -> None:

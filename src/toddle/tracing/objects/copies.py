@@ -82,6 +82,8 @@ class Copier:
         if kind is Entries or is_tuple(value):
             return mapped(value, part)
         if kind in (Record, Columns):
+            if kind is Columns and any(form_of(x) and not self.lasts(x) for x in objects_in(value)):
+                raise Untraceable("it chooses between a long list and a short one of new objects")
             if self.keeps_records or not any(type(x) is Record for x in objects_in(value)):
                 return value
             self.holders.append((value, held))

@@ -91,17 +91,6 @@ def fixed_values(trace: Trace, value: Any) -> tuple[Any, ...]:
     return items.values[: trace.settle(items.length.lane, len(items.values) + 1)]
 
 
-def in_memory(trace: Trace, target: Any) -> Columns:
-    """Move a list to memory, unless it is there, and return what it holds."""
-    if isinstance(items := trace.read(target), Items):
-        check_room(trace, items)
-        room = trace.rooms.of(len(items.values), getattr(target, "maxlen", None))
-        values = items.values if type(items.length) is Symbol else items.values[: items.length]
-        items = Columns.of(trace.as_item(Items(values, items.length)), room)
-        trace.write(target, CONTENTS, items)
-    return items
-
-
 def indexed(trace: Trace, target: Any, index: Any, writing: bool = False) -> Items | Columns:
     """Return what a list holds, after moving it to memory if that suits a read or a write at this index."""
     items = held_items(trace, target)
@@ -109,7 +98,7 @@ def indexed(trace: Trace, target: Any, index: Any, writing: bool = False) -> Ite
         # Constants are read from a table.
         parts = (part for part in objects_in(items) if not is_tuple(part) and type(part) is not Items)
         if is_compact.get() and (writing or any(not outlasts(trace, part) for part in parts)):
-            return in_memory(trace, target)
+            return trace.in_memory(target)
     return items
 
 
@@ -155,7 +144,7 @@ def _before_resizing(trace: Trace, target: Any, is_shifting: bool) -> Items | Co
     if isinstance(items, Items) and is_compact.get() and not (most is not None and most <= FEW):
         is_open = type(items.length) is Symbol or is_shifting
         if trace.is_older_than_the_turn(target) or (is_open and len(items.values) > FEW):
-            return in_memory(trace, target)
+            return trace.in_memory(target)
     return items
 
 

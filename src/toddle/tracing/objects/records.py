@@ -5,6 +5,7 @@ when it first enters a list in memory. From then on every read and write of it g
 see the same object.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,10 +19,10 @@ from toddle.lanes.memory import count_up, load, store, undefined_memory
 from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS, Heap, empty_like, form_of
+from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns, fits_columns, mapped, objects_in, parts_of, unknown
-from toddle.tracing.paths.trace import LONG_LIST_LENGTH, Trace
+from toddle.tracing.paths.trace import LIST_LENGTH, LONG_LIST_LENGTH, Path, Trace
 from toddle.tracing.paths.values import (
     ABSENT,
     LOST,
@@ -86,6 +87,11 @@ class Records(Trace):
         self.shared_forms: set[Form] = set()
         """The forms whose objects are changed, or compared by identity, so that it matters which are one object."""
         self._recorded: set[int] = set()
+        self._moved: dict[Location, None] = {}
+
+    @property
+    @abstractmethod
+    def resets(self) -> bool: ...
 
     def record_of(self, value: Any) -> Any:
         """Return the object's `Record`, or `ABSENT`, or a choice among those."""
@@ -144,6 +150,25 @@ class Records(Trace):
     def contents_of(self, record: Record) -> Any:
         return self.read(self._table(record.form)).item(record.index)
 
+    def in_memory(self, target: Any) -> Columns:
+        if isinstance(items := self.read(target), Items):
+            values = items.values if type(items.length) is Symbol else items.values[: items.length]
+            self.report(LIST_LENGTH, lane_of(items.length, INT64) > len(values))
+            room = self.rooms.of(len(values), getattr(target, "maxlen", None))
+            self.write(target, CONTENTS, items := Columns.of(self.as_item(Items(values, items.length)), room))
+            self._moved[id(target), CONTENTS] = None
+        return items
+
+    def meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:
+        """A list that one path has moved to memory moves there on the others too, so that its objects become records."""
+        for location in list(self._moved):
+            if any(type(path.store.get(location)) is Columns for _, path, _ in ends):
+                facts = self.facts
+                for _, (self.guard, self.store, self.facts), _ in ends:
+                    self.in_memory(self.owners[location[0]])
+                self.facts = facts
+        return super().meet(ends)
+
     def as_item(self, value: Any) -> Any:
         if type(value) is Choice:
             return _for_each_option(value, self.as_item)
@@ -190,8 +215,9 @@ class Records(Trace):
 
     def restored(self, items: Columns) -> Columns:
         """Return a list of the state, which holds its objects by value, with those objects moved to their tables."""
-        copies = [part for part in objects_in(items.template) if type(part) is Copy]
-        firsts = [self._reserve(record_form(copy.form, copy.contents), items.room) for copy in copies]
+        forms = [record_form(part.form, part.contents) for part in objects_in(items.template) if type(part) is Copy]
+        # In a reset they have tables of their own, or its new objects would seem to depend on the episode before.
+        firsts = [self._reserve((*form[:-1], (form[-1], "old")) if self.resets else form, items.room) for form in forms]
 
         def taken_apart(number: int, i: Lane) -> Any:
             """Return the contents of item `i`'s object of that number, or for -1 the item itself."""
@@ -211,7 +237,7 @@ class Records(Trace):
         for number, first in enumerate(firsts):
             rows = self.read(self._table(first.form))
             self._renew(first.form, rows.with_items(first.index, length, partial(taken_apart, number), most=items.room))
-        return Columns(items.room, items.length).with_items(0, length, partial(taken_apart, -1)) if copies else items
+        return Columns(items.room, items.length).with_items(0, length, partial(taken_apart, -1)) if forms else items
 
     def held_twice(self, holders: list[tuple[Record | Columns, Lane]]) -> dict[Form, Lane]:
         """Return where two places of the state hold the same object, for each form. Each holder counts where held."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple, NoReturn
@@ -15,6 +16,7 @@ from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.cells import is_compact
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location
 from toddle.tracing.paths.merging import kinds_apart, pick
+from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, dtype_of, may_be_absent
 from toddle.tracing.paths.versions import Versions
 
@@ -118,6 +120,10 @@ class Trace(Heap, ABC):
     @abstractmethod
     def as_item(self, value: Any) -> Any:
         """Return the value as a list in memory holds it, with a `Record` for each object that the episode made."""
+
+    @abstractmethod
+    def in_memory(self, target: Any) -> Columns:
+        """Move a list to memory, unless it is there, and return what it holds."""
 
     @abstractmethod
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
@@ -232,7 +238,7 @@ class Trace(Heap, ABC):
 
     def gather(self, exits: Exits, work: Callable[[], Any]) -> Any:
         """Do work whose paths may leave by `exits`, and go on with all of them and the one that reaches its end."""
-        facts = self.facts
+        start, waiting = Path(self.guard, self.store, self.facts), self._waiting_paths()
         self.open_exits.append(exits)
         try:
             value = work()
@@ -240,30 +246,34 @@ class Trace(Heap, ABC):
                 return value
             self.leave(exits, value)
         except PathEnded:
-            self.facts = facts
+            self.facts = start.facts
         finally:
             self.open_exits.pop()
-        return self.meet([(path.guard, path, value) for path, value in exits.paths])
+        return self._rejoin([(path.guard, path, value) for path, value in exits.paths], start, waiting)
 
     def _fork(self, ways: Iterable[tuple[Lane, dict[Node, Any], Callable[[], Any]]]) -> Any:
-        start, ends, whole = Path(self.guard, self.store, self.facts), [], True
+        start, ends, waiting = Path(self.guard, self.store, self.facts), [], self._waiting_paths()
         for condition, facts, work in ways:
             self.facts = start.facts
             if (condition := self.known(condition)).constant is not None and not condition.constant:
                 continue
             self.budget.spend(4 + len(start.store) // 32)
-            self.guard = guard = start.guard & condition
+            self.guard = start.guard & condition
             self.store, self.facts = dict(start.store), start.facts | facts | _implied(condition.node, True)
-            try:
+            with suppress(PathEnded):
                 value = work()
-            except PathEnded:
-                whole = False
-            else:
-                whole &= self.guard.node is guard.node
                 ends.append((condition, Path(self.guard, self.store, self.facts), value))
         self.facts = start.facts
+        return self._rejoin(ends, start, waiting)
+
+    def _waiting_paths(self) -> int:
+        return sum([len(exits.paths) for exits in self.open_exits])
+
+    def _rejoin(self, ends: list[tuple[Lane, Path, Any]], start: Path, waiting: int) -> Any:
+        """If no path has left for an outer exit, all go on. One that met an error has reported it, and may too."""
         result = self.meet(ends)
-        self.guard = start.guard if whole else self.guard
+        if self._waiting_paths() == waiting:
+            self.guard = start.guard
         return result
 
     def meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:

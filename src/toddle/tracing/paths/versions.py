@@ -13,19 +13,25 @@ from toddle.tracing.paths.cells import Cells
 from toddle.tracing.paths.templates import Columns
 
 _DEEPEST_PROOF = 100
+_LOGIC = "bitwise_and", "bitwise_or", "invert"
+_Truths = dict[Node, bool | None]
 
 
 @dataclass
 class Versions:
-    following: dict[Node, tuple[Node, dict[Node, bool | None]]] = field(default_factory=dict)
+    following: dict[Node, tuple[Node, _Truths]] = field(default_factory=dict)
     """The write that follows each memory, with what is known of the conditions wherever that write changes anything."""
+    implied: dict[tuple[Node, bool], _Truths] = field(default_factory=dict)
 
     def note(self, value: Any) -> None:
         """Learn of the writes that led to the memories in a location's value."""
         for memory in value.memories if type(value) is Columns else [value.held] if _is_memory(value) else ():
             node = memory.node
             while (write := _write_of(node)) and self.following.get(write[0], (None,))[0] is not node:
-                self.following[write[0]], node = (node, _implied(write[1])), write[0]
+                self.following[write[0]], node = (
+                    (node, dict(_implied(write[1], True, self.implied, _DEEPEST_PROOF))),
+                    write[0],
+                )
 
     def latest(self, value: Any, guard: Lane) -> Any:
         """Return a location's value, after all the writes that cannot have changed it where the guard holds."""
@@ -57,24 +63,26 @@ def _write_of(node: Node) -> tuple[Node, Node] | None:
     return None
 
 
-def _implied(condition: Node) -> dict[Node, bool | None]:
-    """Return the truths that follow plainly from the condition."""
-    known, waiting = dict[Node, bool | None](), [(condition, True)]
-    while waiting:
-        node, holds = waiting.pop()
-        if node not in known:
-            known[node] = holds
-            if node.operation in ("invert", "bitwise_and" if holds else "bitwise_or"):
-                waiting += [(operand, holds != (node.operation == "invert")) for operand in node.operands]
-    return known
+def _implied(condition: Node, holds: bool, found: dict[tuple[Node, bool], _Truths], depth: int) -> _Truths:
+    """Return the truths that follow plainly from the condition. `found` keeps those of the conditions met so far."""
+    if (condition, holds) not in found:
+        operation, known = condition.operation, dict[Node, Any]()
+        if depth and operation in _LOGIC:
+            first, *others = (
+                _implied(x, holds != (operation == "invert"), found, depth - 1) for x in condition.operands
+            )
+            is_either = operation == ("bitwise_or" if holds else "bitwise_and")
+            known = dict(first.items() & others[0].items()) if is_either else first | (others[0] if others else {})
+        found[condition, holds] = known | {condition: holds}
+    return found[condition, holds]
 
 
-def _truth(node: Node, known: dict[Node, bool | None], depth: int) -> bool | None:
+def _truth(node: Node, known: _Truths, depth: int) -> bool | None:
     """Work out a condition from the known ones, and add it to them. None means that they do not decide it."""
     if node in known or not depth:
         return known.get(node)
     truth = None
-    if node.operation in ("bitwise_and", "bitwise_or", "invert"):
+    if node.operation in _LOGIC:
         parts, decisive = (
             [_truth(operand, known, depth - 1) for operand in node.operands],
             node.operation != "bitwise_and",
