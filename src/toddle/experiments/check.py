@@ -18,7 +18,7 @@ from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.randomness import derive
 from toddle.engines.audited.engine import AuditedEngine
-from toddle.engines.base import AuditFailure, Batch
+from toddle.engines.base import AuditFailure, Batch, Engine
 from toddle.engines.choose import open_engine
 from toddle.engines.compiled.environments import step_on_lanes
 from toddle.engines.gym.player import GymPlayer
@@ -30,7 +30,7 @@ from toddle.experiments.guess import guess
 from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.experiments.payoff import Payoff
 from toddle.experiments.setup import Setup, architecture_for, settle
-from toddle.experiments.timing import Timing, measure
+from toddle.experiments.timing import measure_rate
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.runs.store import Store
@@ -162,9 +162,9 @@ def check_compiling(task: Task) -> Iterator[Check]:
         if not isinstance(engine, AuditedEngine):
             yield Check("Compiles", False, f"{engine.reason} It runs on the {engine.name} engine")
             return
-        failure = timing = None
+        failure = speed = None
         try:
-            timing = _search_briefly(engine, payoff)
+            speed = _speed(_search_briefly(engine, payoff), engine.real)
         except AuditFailure as error:
             failure = error
         traced, audit = engine.traced, engine.audit
@@ -177,17 +177,17 @@ def check_compiling(task: Task) -> Iterator[Check]:
     else:
         yield Check("Its reset compiles", True, "every episode has an initial state of its own")
     agrees = "Agrees with the real environment"
-    if timing is None:
+    if speed is None:
         yield Check(agrees, False, f"{failure} A run would start again in the real environment")
         return
     yield Check(agrees, True, f"in steps and returns, on {audit.episodes:,} episodes of a brief guess and evolve run")
-    yield Check("Speed", True, _speeds(timing))
+    yield Check("Speed", True, speed)
     episodes, seconds = payoff.smallest_job(pooled=traced.untraced_reset is not None)
     yield Check("auto compiles it", True, f"from about {_about(episodes)} episodes, or --seconds {math.ceil(seconds)}")
 
 
-def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Timing:
-    """Play the default runs of guess and evolve for a few seconds each. Then time the engine, and the real one.
+def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Setup:
+    """Play the default runs of guess and evolve for a few seconds each. Return the setup of the first.
 
     A search meets deals, states and branches that the audit before it does not.
     """
@@ -206,13 +206,16 @@ def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Timing:
     evolving = set_up(EvolveOptions(budget=_EVOLVING_EPISODES, budget_steps=steps))
     evolving = resolve(evolving.with_options(threshold=None))
     engine.follow(evolve(open_search(evolving, lean=True), Store(evolving.record("evolve"), None)))
-    return measure(guessing)
+    return guessing
 
 
-def _speeds(timing: Timing) -> str:
-    compiled, real = 1 / timing.search.step_seconds, 1 / timing.scoring.step_seconds
-    ratio = f"{_about(compiled / real)}x the real environment's {_about(real)}"
-    return f"random linear networks play about {_about(compiled)} steps a second, which is {ratio}"
+def _speed(guessing: Setup, real_engine: Engine) -> str:
+    compiled, real = (
+        measure_rate(setup, setup.costs.affordable(1, 16), real=False)[0].step_seconds
+        for setup in (guessing, replace(guessing, engine=real_engine))
+    )
+    ratio = f"{_about(real / compiled)}x the real environment's {_about(1 / real)}"
+    return f"random linear networks play about {_about(1 / compiled)} steps a second, which is {ratio}"
 
 
 def _about(value: float) -> str:

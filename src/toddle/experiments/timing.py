@@ -110,13 +110,13 @@ def trial_batch(setup: Setup, genomes: int, episodes: int) -> Batch:
 
 def measure(setup: Setup) -> Timing:
     """Time some random networks on the setup's engine."""
-    search, outcome = _measure_rate(setup, setup.costs.affordable(1, 16), real=False)
+    search, outcome = measure_rate(setup, setup.costs.affordable(1, 16), real=False)
     scores, steps = network_scores(outcome.returns), _episode_steps(outcome)
-    scoring = _measure_rate(setup, 1, real=True)[0] if setup.costs.audited else search
+    scoring = measure_rate(setup, 1, real=True)[0] if setup.costs.audited else search
     return Timing(search, scoring, steps.mean(), steps[scores.argmax()], scores.mean(), scores.max())
 
 
-def _measure_rate(setup: Setup, episodes: int, real: bool) -> tuple[Rate, Outcome]:
+def measure_rate(setup: Setup, episodes: int, real: bool) -> tuple[Rate, Outcome]:
     """Play ever larger batches until one takes long enough to time. Return its rate and its outcome."""
     engine, genomes = setup.engine, 2 * setup.engine.workers
     enough = TRIAL_SECONDS if setup.costs.scores_are_compiled else _REAL_TRIAL_SECONDS

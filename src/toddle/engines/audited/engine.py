@@ -70,6 +70,11 @@ class AuditedEngine(Engine):
     def traced(self) -> Traced:
         return self._copy.traced
 
+    @property
+    def real(self) -> Engine:
+        """The engine of the real environment. What is played on it directly is not compared."""
+        return self._real
+
     def admit(self, architecture: Architecture) -> None:
         self._copy.engine.admit(architecture)
 
