@@ -1,11 +1,12 @@
 """Keeping a loop as a loop: its body is traced for a turn of any number, from variables that cover every turn."""
 
+import math
 from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 from toddle.lanes.control import USUAL_TURNS, carried
-from toddle.lanes.graph import Graph, current_graph
+from toddle.lanes.graph import Graph, Node, current_graph
 from toddle.lanes.memory import unknown_like
 from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane, lane
@@ -15,16 +16,17 @@ from toddle.tracing.objects.copies import Copier, remade
 from toddle.tracing.objects.indexing import split_constant
 from toddle.tracing.objects.records import Records, is_temporary
 from toddle.tracing.objects.shapes import StateShape
-from toddle.tracing.paths.heap import Location
+from toddle.tracing.paths.heap import CONTENTS, Location
 from toddle.tracing.paths.templates import Columns, Packing, inputs_of, objects_in, rebuilt, unknown
 from toddle.tracing.paths.trace import Path, PathEnded, Undecided, without_absent
-from toddle.tracing.paths.values import Copy, Entries, Items, lane_of
+from toddle.tracing.paths.values import Copy, Entries, Items, Symbol, lane_of
 from toddle.tracing.paths.versions import Versions
 
 MOST_TURNS = 100_000
 ENDLESS_LOOP = f"a loop took more than {MOST_TURNS:,} turns"
 _MOST_PASSES, _CAREFUL_PASSES = 10, 1
 _GOES_ON = -1
+_LARGEST_FORESEEN_ROOM = 10_000
 
 
 class _Turn(NamedTuple):
@@ -40,9 +42,14 @@ class _Turn(NamedTuple):
 
 
 class RolledLoop:
-    def __init__(self, trace: Records, turn: Callable[[Lane], None], dead: Collection[Location]) -> None:
-        """`turn(number)` leaves by an open exit, or returns to go on. Nothing reads what it leaves at `dead`."""
-        self._trace, self._turn, self._dead = trace, turn, dead
+    def __init__(
+        self, trace: Records, turn: Callable[[Lane], None], first: int, end: int | None, dead: Collection[Location]
+    ) -> None:
+        """`turn(number)` leaves by an open exit, or returns to go on. Nothing reads what it leaves at `dead`.
+
+        The turns' numbers run from `first`, and stay below `end` if that is known.
+        """
+        self._trace, self._turn, self._first, self._end, self._dead = trace, turn, first, end, dead
         self._graph, self._shape = Graph(current_graph().float_type, current_graph()), StateShape(trace.rooms)
         self._results = id(trace.scratch), f"the results of loop {len(trace.turns)}"
 
@@ -56,7 +63,7 @@ class RolledLoop:
             try:
                 with self._graph.recording():
                     self._last = self._pass()
-                    if not self._widen(boldly=number > _CAREFUL_PASSES):
+                    if not (self._widen(boldly=number > _CAREFUL_PASSES) or self._cramped()):
                         return
             except Untraceable:
                 forget()
@@ -65,9 +72,9 @@ class RolledLoop:
             self._move_lists()
         raise Untraceable("the lists, dicts or arrays that a loop keeps change their shapes in too many ways")
 
-    def run(self, first: int, most: int | None) -> NoReturn:
-        """Record the loop from the turn of that number on, and leave by the exits that it leaves by."""
-        trace, templates, last = self._trace, self._shape.templates, self._last
+    def run(self) -> NoReturn:
+        """Record the loop, and leave by the exits that it leaves by."""
+        trace, templates, last, first, end = self._trace, self._shape.templates, self._last, self._first, self._end
         before, after = Packing(), Packing()
         for location, template in templates.items():
             before.add(template, self._at_first(location))
@@ -79,17 +86,17 @@ class RolledLoop:
             rows += [(self._number, lane(first, INT64), self._number + 1)]
             rows += [(unknown(x.type), lane(0, x.type), x) for x in (last.again, last.way)]
             rows += [(flag := unknown(BOOL), lane(False, BOOL), flag | x) for x in last.flags.values()]
-            is_counted = most is not None and last.again.node is (trace.guard & (self._number + 1 < most)).node
-        turns = most - first if most and is_counted else None
-        finals = carried(self._graph, rows, last.again, trace.guard, turns or MOST_TURNS, turns or USUAL_TURNS)
-        results = (_after(turns, *row, final) for row, final in zip(rows, finals, strict=True))
+            is_counted = end is not None and last.again.node is (trace.guard & (self._number + 1 < end)).node
+        most = MOST_TURNS if end is None else end - first
+        finals = carried(self._graph, rows, last.again, trace.guard, most, most if is_counted else USUAL_TURNS)
+        results = (_after(most if is_counted else 0, *row, final) for row, final in zip(rows, finals, strict=True))
         for location, template in templates.items():
             trace.store[location] = value = remade(trace, rebuilt(template, lambda _: next(results)), location)
             trace.versions.note(value)
         _, again, way, *flags = results
         for event, flag in zip(last.flags, flags, strict=True):
             (trace.events.setdefault(event, []) if event else trace.caught).append(flag)
-        trace.report(Event("error", ENDLESS_LOOP, trace.place), not turns and again)
+        trace.report(Event("error", ENDLESS_LOOP, trace.place), end is None and again)
         values = trace.store.pop(self._results, Entries())
         for number in last.exits:
 
@@ -188,9 +195,25 @@ class RolledLoop:
                     raise Untraceable("a loop makes lists of new objects")
         return changed
 
+    def _cramped(self) -> dict[Location, int]:
+        """Find the lists that may outgrow their room in a bounded number of turns, with the room that is enough."""
+        rooms = {}
+        for location, template in self._shape.templates.items() if self._end else ():
+            if type(template) is Columns and type(template.length) is Symbol:
+                before = _most_above(lane_of(self._at_first(location).length).node, None, {})
+                growth = _most_above(lane_of(self._last.left[location].length).node, template.length.lane.node, {})
+                needed = before + max(growth, 0) * ((self._end or 0) - self._first)
+                if before <= template.room < needed <= _LARGEST_FORESEEN_ROOM:
+                    rooms[location] = int(needed)
+        return rooms
+
     def _move_lists(self) -> None:
         """A list that the body moves to memory moves there before the loop, so that its objects become records once."""
         trace, templates = self._trace, self._shape.templates
+        for location, room in self._cramped().items():
+            items = trace.in_memory(owner := trace.owners[location[0]])
+            trace.write(owner, CONTENTS, items.laid_out(items.template, room))
+            del templates[location]
         for location, template in list(templates.items()):
             if type(template) is Columns and type(items := self._at_first(location)) is Items:
                 before = set(trace.store)
@@ -199,11 +222,27 @@ class RolledLoop:
                     templates.clear()
 
 
-def _after(turns: int | None, own: Lane, first: Lane, following: Lane, final: Lane) -> Lane:
+def _after(turns: int, own: Lane, first: Lane, following: Lane, final: Lane) -> Lane:
     """Return a value's result. That of a count, such as a list's length, is known if the number of turns is."""
     if turns and own.type == INT64 and (split := split_constant(following.node))[0] is own.node:
         return first + turns * split[1]
     return final
+
+
+def _most_above(count: Node, base: Node | None, found: dict[Node, float]) -> float:
+    """Return a bound on how far a count lies above another, or above zero. It is infinite if none is plain."""
+    rest, shift = split_constant(count)
+    if rest is base or rest is None:
+        return shift if rest is base else math.inf
+    if rest not in found:
+        found[rest] = math.inf
+        if rest.operation == "where":
+            found[rest] = max(_most_above(arm, base, found) for arm in rest.operands[1:])
+        elif rest.operation == "carried":
+            loop, number = rest.detail
+            growth = max(0, _most_above(loop.following[number], loop.inputs[number], {}))
+            found[rest] = _most_above(loop.first[number], base, found) + growth * loop.turns
+    return found[rest] + shift
 
 
 def _any_of(conditions: list[Lane]) -> Lane:

@@ -267,7 +267,7 @@ class Statements(Expressions):
             names = frame.local_names - read_after_a_turn(parse_function(frame.function).node, node)
         else:
             names = frozenset() if frame.captured else assigned_names(node)
-        loop = RolledLoop(self, turn, {(id(frame), f"${name}") for name in names})
+        loop = RolledLoop(self, turn, first, most, {(id(frame), f"${name}") for name in names})
         try:
             with self.budget.at_most(allowance):
                 loop.settle()
@@ -275,7 +275,7 @@ class Statements(Expressions):
             self.budget.spend(0)
             self.lessons.unrolled.add(site)
         else:
-            loop.run(first, most)
+            loop.run()
 
 
 def _computes_lazily(node: ast.expr) -> bool:

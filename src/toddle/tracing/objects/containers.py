@@ -24,6 +24,7 @@ from toddle.tracing.objects.lists import (
     indexed,
     item_at,
     item_in_range,
+    item_of,
     new_list,
     part_of,
     remove_item,
@@ -164,7 +165,7 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
         return tuple(fixed_values(trace, new_list(trace, part))) if is_tuple(container) else new_list(trace, part)
     if not is_number(key):
         trace.fail(f"an index was {type_name(key)}")
-    return item_at(trace, indexed(trace, container, key), key)
+    return item_of(trace, container, key)
 
 
 def _item_of_chosen_row(trace: Trace, rows: Any, key: Any) -> Any:

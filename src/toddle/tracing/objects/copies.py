@@ -104,7 +104,7 @@ class Copier:
             raise Untraceable(f"the objects in {location[1]} refer to each other")
         if type(value) is Columns:
             length, empty = lane_of(value.length, INT64), Columns(value.room, value.length)
-            return empty.with_items(0, length, lambda i: self._by_value(value.item(i), location, depth))
+            return empty.with_items(length, lambda i: [(i, self._by_value(value.item(i), location, depth))])
         if type(value) is Record:
             return Copy(value.form[:-1], self._by_value(self.heap.contents_of(value), location, depth + 1))
         value = mapped(value, lambda part: self._by_value(part, location, depth))

@@ -13,7 +13,7 @@ from typing import Any
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.objects.records import outlasts
+from toddle.tracing.objects.records import outlasts, row_width
 from toddle.tracing.objects.scalars import position
 from toddle.tracing.paths.cells import FEW, is_compact
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap
@@ -65,6 +65,8 @@ def contents(trace: Trace, value: Any) -> Items:
     if isinstance(items := held_items(trace, value), Items):
         return items
     check_room(trace, items)
+    if type(items.length) is int and items.length > items.room:
+        raise Untraceable(f"a long list has more than {items.room:,} items")
     count = items.length if type(items.length) is int else trace.rooms.unrolled * (items.template is not ABSENT)
     return Items(tuple(map(items.item, range(min(count, items.room)))), items.length)
 
@@ -97,9 +99,19 @@ def indexed(trace: Trace, target: Any, index: Any, writing: bool = False) -> Ite
     if isinstance(items, Items) and type(index) is Symbol and type(target) in (list, deque) and len(items.values) > FEW:
         # Constants are read from a table.
         parts = (part for part in objects_in(items) if not is_tuple(part) and type(part) is not Items)
-        if is_compact.get() and (writing or any(not outlasts(trace, part) for part in parts)):
+        if (
+            is_compact.get()
+            and not trace.is_recorded(target)
+            and (writing or any(not outlasts(trace, part) for part in parts))
+        ):
             return trace.in_memory(target)
     return items
+
+
+def item_of(trace: Trace, sequence: Any, index: Any) -> Any:
+    if row := trace.row_of(sequence):
+        return trace.item_of_row(row, position(trace, index, row_width(row.form)))
+    return item_at(trace, indexed(trace, sequence, index), index)
 
 
 def item_at(trace: Trace, items: Items | Columns, index: Any) -> Any:
@@ -120,7 +132,7 @@ def part_of(trace: Trace, items: Columns, count: Lane, place: Callable[[Lane], L
     """Return `count` of the items, from the places that their new ones give."""
     check_room(trace, items)
     empty = Columns(items.room, number_of(count, int))
-    return empty.with_items(0, count, lambda i: items.item(place(i)), trace.guard)
+    return empty.with_items(count, lambda i: [(i, items.item(place(i)))], trace.guard)
 
 
 def _resized(items: Items | Columns, change: int) -> Any:
@@ -128,6 +140,9 @@ def _resized(items: Items | Columns, change: int) -> Any:
 
 
 def replace_item(trace: Trace, target: Any, index: Any, value: Any) -> None:
+    if row := trace.row_of(target):
+        trace.replace_in_row(row, position(trace, index, row_width(row.form)), value)
+        return
     items = indexed(trace, target, index, writing=True)
     place = position(trace, index, items.length)
     if isinstance(items, Columns):
@@ -141,7 +156,12 @@ def replace_item(trace: Trace, target: Any, index: Any, value: Any) -> None:
 def _before_resizing(trace: Trace, target: Any, is_shifting: bool) -> Items | Columns:
     """Return what a list holds, after moving it to memory if its length or its items' places will vary widely."""
     items, most = trace.read(target), getattr(target, "maxlen", None)
-    if isinstance(items, Items) and is_compact.get() and not (most is not None and most <= FEW):
+    if (
+        isinstance(items, Items)
+        and is_compact.get()
+        and not (most is not None and most <= FEW)
+        and not trace.is_recorded(target)
+    ):
         is_open = type(items.length) is Symbol or is_shifting
         if trace.is_older_than_the_turn(target) or (is_open and len(items.values) > FEW):
             return trace.in_memory(target)

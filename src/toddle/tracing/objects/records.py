@@ -19,6 +19,7 @@ from toddle.lanes.memory import count_up, load, store, undefined_memory
 from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.paths.cells import Cells
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns, fits_columns, mapped, objects_in, parts_of, unknown
@@ -43,7 +44,10 @@ Form = tuple[Any, ...]
 
 _RECORD = "\0record"
 """Under this name the heap has an object's `Record`, on the paths where it has one."""
-_LISTS_IN_A_TABLE = 16
+_LISTS_IN_A_TABLE, _LISTS_OF_ROWS = 16, 4
+"""A table has room for the objects of so many full lists."""
+_LONGEST_RECORD = 8
+"""A longer list is a row. Its items lie side by side in its table, where the state may choose among them."""
 
 
 def is_temporary(value: Any) -> bool:
@@ -63,6 +67,21 @@ def record_form(form: Form, contents: Any) -> Form:
     return *form, contents.length if form == (list,) and type(contents) is Items and type(
         contents.length
     ) is int else None
+
+
+def row_width(form: Form) -> int:
+    """Return the length of a list that is a row, and otherwise 0."""
+    length = form[-1][0] if type(form[-1]) is tuple else form[-1]
+    return length if length and length > _LONGEST_RECORD else 0
+
+
+def _cells_of(record: Record, contents: Any) -> list[tuple[Lane, Any]]:
+    """List the places in its table that an object takes, each with what goes there."""
+    if not (width := row_width(record.form)):
+        return [(record.index, contents)]
+    if type(contents) is not Items or contents.length != width:
+        raise Untraceable("a long list holds other lists whose lengths vary")
+    return [(record.index * width + place, item) for place, item in enumerate(contents.values[:width])]
 
 
 def _has_contents(kind: type) -> bool:
@@ -120,8 +139,6 @@ class Records(Trace):
         for record, where in options_of(self.record_of(owner), self.guard):
             if record is ABSENT:
                 super().write(owner, name, value)
-            elif type(owner) is np.ndarray:
-                raise Untraceable("it changes an array that a long list holds")
             else:
                 new = self.as_item(value)
                 self._put(record, new if name == CONTENTS else Entries(self.contents_of(record) | {name: new}), where)
@@ -136,6 +153,13 @@ class Records(Trace):
     def is_untouched(self, container: Any) -> bool:
         return id(container) not in self._recorded and super().is_untouched(container)
 
+    def versions_of(self, owner: np.ndarray) -> list[Any]:
+        tables = [own for form, own in self.tables.items() if form[0] is np.ndarray and id(owner) in self._recorded]
+        return [version for own in (owner, *tables) for version in super().versions_of(own)]
+
+    def is_recorded(self, value: Any) -> bool:
+        return id(value) in self._recorded
+
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
         if id(a) not in self._recorded or id(b) not in self._recorded:
             return None
@@ -148,7 +172,22 @@ class Records(Trace):
         return same
 
     def contents_of(self, record: Record) -> Any:
-        return self.read(self._table(record.form)).item(record.index)
+        rows = self.read(self._table(record.form))
+        if width := row_width(record.form):
+            return Items(tuple(rows.item(record.index * width + place) for place in range(width)), width)
+        return rows.item(record.index)
+
+    def row_of(self, value: Any) -> Record | None:
+        is_row = type(record := self.record_of(value)) is Record and row_width(record.form)
+        return record if is_row else None
+
+    def item_of_row(self, row: Record, place: Lane) -> Any:
+        return self.read(self._table(row.form)).item(row.index * row_width(row.form) + place.astype(INT32))
+
+    def replace_in_row(self, row: Record, place: Lane, value: Any) -> None:
+        item, index = self.as_item(value), row.index * row_width(row.form) + place.astype(INT32)
+        self._renew(row.form, self.read(self._table(row.form)).with_item(index, item, self.guard))
+        self.shared_forms.add(row.form)
 
     def in_memory(self, target: Any) -> Columns:
         if isinstance(items := self.read(target), Items):
@@ -160,7 +199,7 @@ class Records(Trace):
         return items
 
     def meet(self, ends: list[tuple[Lane, Path, Any]]) -> Any:
-        """A list that one path has moved to memory moves there on the others too, so that its objects become records."""
+        """A list that one path has moved to memory moves there on all, so that its objects become records."""
         for location in list(self._moved):
             if any(type(path.store.get(location)) is Columns for _, path, _ in ends):
                 facts = self.facts
@@ -174,7 +213,11 @@ class Records(Trace):
             return _for_each_option(value, self.as_item)
         if type(value) in (Items, Entries) or is_tuple(value):
             return mapped(value, self.as_item)
-        if type(value) in (Symbol, Record, Marker, Columns) or hasattr(value, "stands_for") or outlasts(self, value):
+        if (
+            type(value) in (Symbol, Record, Marker, Cells, Columns)
+            or hasattr(value, "stands_for")
+            or outlasts(self, value)
+        ):
             return value
         return _for_each_option(self.record_of(value), lambda own: self._move(value) if own is ABSENT else own)
 
@@ -189,25 +232,31 @@ class Records(Trace):
         before = self.record_of(value)
         super().write(value, _RECORD, _for_each_option(before, lambda own: record if own is ABSENT else own))
         self._recorded.add(id(value))
-        self._put(record, contents if type(value) is np.ndarray else self.as_item(contents), self.guard)
+        self._put(record, self.as_item(contents), self.guard)
         return record
 
     def _table(self, form: Form) -> list[Any]:
         if form not in self.tables:
-            empty = Columns(_LISTS_IN_A_TABLE * self.rooms.in_memory)
+            empty = Columns(self._room(form) * (row_width(form) or 1))
             self.tables[form] = self.new([], empty.widened(self.lessons.templates.get(form, ABSENT)))
         return self.tables[form]
+
+    def _room(self, form: Form) -> int:
+        return self.rooms.in_memory * (_LISTS_OF_ROWS if row_width(form) else _LISTS_IN_A_TABLE)
 
     def _reserve(self, form: Form, size: int) -> Record:
         """Return the first of so many new places in a table."""
         rows = self.read(self._table(form))
         first = lane_of(rows.length, INT64)
-        self.report(LONG_LIST_LENGTH, first + size > rows.room)
+        self.report(LONG_LIST_LENGTH, first + size > self._room(form))
         self.write(self._table(form), CONTENTS, replace(rows, length=number_of(first + size, int)))
         return Record(form, first.astype(INT32))
 
     def _put(self, record: Record, contents: Any, where: Lane) -> None:
-        self._renew(record.form, self.read(self._table(record.form)).with_item(record.index, contents, where))
+        rows = self.read(self._table(record.form))
+        for index, item in _cells_of(record, contents):
+            rows = rows.with_item(index, item, where)
+        self._renew(record.form, rows)
 
     def _renew(self, form: Form, rows: Columns) -> None:
         self.lessons.templates[form] = rows.template
@@ -233,11 +282,19 @@ class Records(Trace):
             found[-1] = with_records(items.item(i))
             return found[number]
 
+        def cells(number: int, i: Lane) -> list[tuple[Lane, Any]]:
+            return _cells_of(
+                Record(firsts[number].form, firsts[number].index + i.astype(INT32)), taken_apart(number, i)
+            )
+
+        if not forms:
+            return items
         length = lane_of(items.length, INT64)
         for number, first in enumerate(firsts):
             rows = self.read(self._table(first.form))
-            self._renew(first.form, rows.with_items(first.index, length, partial(taken_apart, number), most=items.room))
-        return Columns(items.room, items.length).with_items(0, length, partial(taken_apart, -1)) if forms else items
+            self._renew(first.form, rows.with_items(length, partial(cells, number), most=items.room))
+        own = Columns(items.room, items.length).with_items(length, lambda i: [(i, taken_apart(-1, i))])
+        return replace(own, formula=(own.memories, partial(taken_apart, -1)))
 
     def held_twice(self, holders: list[tuple[Record | Columns, Lane]]) -> dict[Form, Lane]:
         """Return where two places of the state hold the same object, for each form. Each holder counts where held."""
@@ -269,7 +326,7 @@ class Records(Trace):
             return values
 
         owned = [[next(tickets) for _ in held(holder, where, unknown(INT64))] for holder, where in holders]
-        marks = for_all(marking, [undefined_memory(INT64, self.read(self.tables[form]).room) for form in forms])
+        marks = for_all(marking, [undefined_memory(INT64, self._room(form)) for form in forms])
         return dict(zip(forms, for_all(checking, [lane(False, BOOL)] * len(forms)), strict=True))
 
     def _records_in(self, value: Any, where: Lane) -> Iterator[tuple[Record, Lane]]:

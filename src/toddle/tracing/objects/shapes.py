@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from toddle.lanes.graph import Node
 from toddle.lanes.memory import memory_type
 from toddle.lanes.operations import INT32
+from toddle.tracing.objects.indexing import split_constant
 from toddle.tracing.objects.simulations import is_mujocos
 from toddle.tracing.paths.budget import charge
 from toddle.tracing.paths.cells import FEW, MANY, Cells, is_compact
@@ -31,6 +33,8 @@ from toddle.tracing.paths.trace import Rooms
 from toddle.tracing.paths.values import Choice, Copy, Entries, Items, Record, Symbol, is_tuple, same_tuple
 
 _MOST_DEQUE_ITEMS = 256
+_MOST_BOUNDED_ITEMS = 8
+"""A list that takes only a few short lengths, and does not grow from one to the next, needs no memory."""
 _PHYSICS_ROUNDING = 1e-5
 
 
@@ -103,9 +107,16 @@ class StateShape:
             values = (covering(*values),) * len(values) if alike else values
         elif values:
             most, item = details[0] if holder is deque else None, covering(*values)
-            if is_compact.get() and not (most and most <= FEW) and fits_columns(item):
+            is_bounded = not (boldly or _grows(value.length.lane.node) or len(values) > _MOST_BOUNDED_ITEMS)
+            if most and most <= FEW:
+                size = most
+            elif is_compact.get() and is_bounded:
+                size = len(values)
+            elif is_compact.get() and fits_columns(item):
                 return part(replace(Columns(self._rooms.of(longest, most)).widened(item), length=value.length))
-            values = (item,) * (most if most and most <= _MOST_DEQUE_ITEMS else max(longest, self._rooms.unrolled))
+            else:
+                size = most if most and most <= _MOST_DEQUE_ITEMS else max(longest, self._rooms.unrolled)
+            values = (item,) * size
         return Items(tuple(map(part, values)), part(value.length))
 
     def _renewed_cells(self, cells: Cells, boldly: bool) -> Cells:
@@ -119,3 +130,16 @@ class StateShape:
                 lanes = (unknown(x.type) if own else x for x, own in zip(cells.lanes(), varies, strict=True))
                 return Cells(np.fromiter(lanes, object, cells.size))
         return Cells(unknown(memory_type(cells.dtype, cells.size)))
+
+
+def _grows(length: Node) -> bool:
+    """Tell whether a list's length may be more than one that varies."""
+    seen, waiting = set[Node](), [length]
+    while waiting:
+        rest, shift = split_constant(waiting.pop())
+        if rest and shift > 0:
+            return True
+        if rest and rest.operation == "where" and rest not in seen:
+            seen.add(rest)
+            waiting += rest.operands[1:]
+    return False

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
+from operator import is_
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -117,18 +118,22 @@ class Heap:
         values = {name: self.read(instance, name) for name in sorted(set(names))}
         return Entries({name: value for name, value in values.items() if value is not ABSENT})
 
+    def versions_of(self, owner: np.ndarray) -> list[Any]:
+        """Return objects of which at least one is replaced whenever the array changes."""
+        return [self.store.get((id(owner), CONTENTS))]
+
     def note_snapshot(self, copy: np.ndarray, owners: Iterable[np.ndarray]) -> None:
         """The copy stands for a view whose place depends on the state. It is right until that memory changes."""
         sources = {id(owner): owner for owner in owners}
         sources |= {id(source): source for key in sources for source, _ in self.snapshots.get(key, ())}
-        self.snapshots[id(copy)] = [(owner, self.store.get((key, CONTENTS))) for key, owner in sources.items()]
+        self.snapshots[id(copy)] = [(owner, self.versions_of(owner)) for owner in sources.values()]
         self.read_only[id(copy)] = "a view of an array, whose place varies"
 
     def is_untouched(self, container: Any) -> bool:
         """Return whether a list, dict or array holds just what the real one does."""
         location = id(container), CONTENTS
         for owner, held in self.snapshots.get(id(container), ()):
-            if self.store.get((id(owner), CONTENTS)) is not held:
+            if len(now := self.versions_of(owner)) != len(held) or not all(map(is_, now, held, strict=True)):
                 raise Untraceable("it changes an array while it uses a view of it whose place varies. Copy the view")
         if type(container) is np.ndarray and container.base is not None:
             self._check_is_not_aliased(container)

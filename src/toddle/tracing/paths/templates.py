@@ -168,6 +168,8 @@ class Columns(LongItems):
     template: Any = ABSENT
     """It covers every item. It is `ABSENT` until there has been one."""
     memories: tuple[Lane, ...] = ()
+    formula: tuple[tuple[Lane, ...], Callable[[Lane], Any]] | None = None
+    """Memories, and a quicker way to the items for as long as those are the list's."""
 
     @classmethod
     def of(cls, items: Items, room: int) -> Columns:
@@ -183,6 +185,8 @@ class Columns(LongItems):
 
     def item(self, index: Any) -> Any:
         charge(1 + len(self.memories))
+        if self.formula and all(a.node is b.node for a, b in zip(self.formula[0], self.memories, strict=True)):
+            return self.formula[1](lane(index, INT64))
         memories = iter(self.memories)
         return rebuilt(self.template, lambda _: load(next(memories), index))
 
@@ -213,13 +217,16 @@ class Columns(LongItems):
         return replace(own, memories=tuple(x if new is None else store(x, index, new, where) for x, new in numbers))
 
     def with_items(
-        self, first: Any, count: Any, item: Callable[[Lane], Any], where: Any = True, most: int | None = None
+        self, count: Any, items: Callable[[Lane], list[tuple[Lane, Any]]], where: Any = True, most: int | None = None
     ) -> Columns:
-        """Return the list with `item(i)` at `first + i`, for each `i` below `count`, and below `most` or the room."""
-        own = self.widened(item(unknown(INT64)))
+        """Put each of `items(i)` in its place, for each `i` below `count`, and below `most` or the room."""
+        own = self.widened(*(item for _, item in items(unknown(INT64))))
 
         def turn(i: Lane, *memories: Lane) -> Sequence[Lane]:
-            return replace(own, memories=memories).with_item(first + i, item(i), True).memories
+            changed = replace(own, memories=memories)
+            for index, item in items(i):
+                changed = changed.with_item(index, item, True)
+            return changed.memories
 
         return replace(own, memories=tuple(count_up(count, turn, own.memories, where, most or self.room)))
 

@@ -129,6 +129,11 @@ class Trace(Heap, ABC):
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
         """Return where two objects are the same one, or None unless lists in memory hold both."""
 
+    is_recorded: Callable[..., bool]
+    row_of: Callable[..., Any]
+    item_of_row: Callable[..., Any]
+    replace_in_row: Callable[..., None]
+
     @abstractmethod
     def checkpoint(self) -> Callable[[], None]:
         """Return a function that forgets the lines which are reached from now on."""
