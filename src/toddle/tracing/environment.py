@@ -32,6 +32,8 @@ _WORK = 130_000
 """This much work is about a second and a half of tracing."""
 _WORK_OF_A_RESET = 40_000
 """A reset that needs more is run for real."""
+_MORE_FOR_LOOPS = 3
+"""Loops that stay loops are followed several times over, and leave less code for their work."""
 
 
 @dataclass(frozen=True)
@@ -125,19 +127,19 @@ class _Tracer:
         env.step(first_allowed(env, observation) if task.spec.mask else env.action_space.sample())
         if not untraced_reset:
             return self._with_traced_reset(limits)
-        self._untraced_reset, transitions = untraced_reset, self._transitions(limits, Budget(_WORK))
+        self._untraced_reset, transitions = untraced_reset, self._transitions(limits, Budget(_scaled(_WORK, limits)))
         reset, step = self._pool.traced(transitions)
         return self._assembled(transitions, reset, Coverage(), step)
 
     def _with_traced_reset(self, limits: Mapping[Event, int]) -> Traced:
-        budget, first = Budget(_WORK_OF_A_RESET), None
+        budget, first = Budget(_scaled(_WORK_OF_A_RESET, limits)), None
         transitions = self._transitions(limits, budget)
         try:
             candidate = transitions.reset()
             if kinds_with_twins(self._env):
                 raise Untraceable("it gives two generators the same seed")
             first = candidate
-            budget.work += _WORK - _WORK_OF_A_RESET
+            budget.work += _scaled(_WORK - _WORK_OF_A_RESET, limits)
             reset, step = transitions.settled(first)
         except Untraceable as refusal:
             if self._task.independence is Independence.NONE or (first and not isinstance(refusal, Misseeded)):
@@ -171,6 +173,10 @@ class _Tracer:
             lines_of,
             self.trace,
         )
+
+
+def _scaled(work: int, limits: Mapping[Event, int]) -> int:
+    return work if UNROLLED in limits else work * _MORE_FOR_LOOPS
 
 
 def _refusal_for(error: Exception) -> Untraceable:

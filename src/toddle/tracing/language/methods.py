@@ -16,7 +16,7 @@ from toddle.tracing.objects.arrays import elements, merged_arrays
 from toddle.tracing.objects.containers import entries_of, updated, write_item
 from toddle.tracing.objects.copies import shallow_copy
 from toddle.tracing.objects.iteration import dict_view
-from toddle.tracing.objects.lists import insert_item, new_list, remove_item
+from toddle.tracing.objects.lists import extend, insert_item, new_list, remove_item
 from toddle.tracing.objects.numbers import as_kind
 from toddle.tracing.objects.numpy_calls import REDUCTIONS, make_array, setting
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, run
@@ -76,6 +76,8 @@ def _text(name: str) -> Any:
 def _of_sequence(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
     if name == "append" and not (type(owner) is deque and owner.maxlen is not None):
         return insert_item(trace, owner, None, *arguments)
+    if name == "extend" and type(owner) in (list, deque):
+        return extend(trace, owner, *arguments)
     if name == "insert":
         if type(owner) is deque and owner.maxlen is not None:
             trace.require(lane_of(trace.read(owner).length) < owner.maxlen, "it inserted into a full deque")

@@ -29,7 +29,6 @@ from toddle.tracing.paths.values import ABSENT, is_tuple
 
 _WORK_OF_A_LONG_LOOP, _FEWEST_ROLLED_TURNS = 3000, 3
 _WORK_OF_A_LONG_CONSTANT_LOOP = 15_000
-"""A loop that computes only constants leaves no code, so it is worth following for longer."""
 
 
 class Statements(Expressions):
@@ -231,20 +230,20 @@ class Statements(Expressions):
             go_on(number + 1)
 
         def all_turns() -> None:
-            guards, work, varied = {self.guard.node}, self.budget.work, self.varying
+            guards, work, varied, site = {self.guard.node}, self.budget.work, self.varying, (node, place)
             for number in count():
                 self.budget.spend(1)
                 go_on(lane(number, INT64))
-                # Only the turns that some episodes skip count toward the limit.
-                if (bound := most()) is None:
-                    guards.add(self.guard.node)
-                ahead = (work - self.budget.work) * (1 if bound is None else (bound - number) / max(number, 1))
-                is_long = number and ahead > (
-                    _WORK_OF_A_LONG_LOOP if self.varying > varied else _WORK_OF_A_LONG_CONSTANT_LOOP
-                )
-                if len(guards) > 1 or (is_long and (bound is None or bound - number >= _FEWEST_ROLLED_TURNS)):
-                    allowance = ahead if len(guards) == 1 and bound else math.inf
-                    self._roll((node, place), take_and_go_on, number, bound, allowance)
+                if (end := most()) is None:
+                    guards.add(self.guard.node)  # Only the turns that some episodes skip count toward the limit.
+                if len(guards) > 1:
+                    self._roll(site, take_and_go_on, number, None, math.inf)
+                elif end is None or end - number >= _FEWEST_ROLLED_TURNS:
+                    turns = 1 if end is None else (end - number) / max(number, 1)
+                    ahead = (work - self.budget.work) * turns if number else self.lessons.long.get((site, end), 0)
+                    if ahead > self._work_of_a_long_loop(self.varying > varied or not number):
+                        self.lessons.long[site, end] = ahead
+                        self._roll(site, take_and_go_on, number, end, math.inf if end is None else ahead)
                 if len(guards) > 1 + most_unrolled:
                     self.report(event)
                     raise PathEnded
@@ -256,11 +255,15 @@ class Statements(Expressions):
 
         self.gather(breaks, whole)
 
+    def _work_of_a_long_loop(self, varies: bool) -> int:
+        """A loop of constants leaves no code. One inside a kept loop has little to gain from being unrolled."""
+        return _WORK_OF_A_LONG_CONSTANT_LOOP if not varies else _WORK_OF_A_LONG_LOOP // (3 if self.turns else 1)
+
     def _roll(
         self, site: tuple[Any, Any], turn: Callable[[Lane], None], first: int, most: int | None, allowance: float
     ) -> None:
         """Keep the rest of a loop as a loop. It returns only if that cannot be done, within the work allowed."""
-        if not is_compact.get() or site in self.lessons.unrolled:
+        if not is_compact.get() or (site, not first) in self.lessons.unrolled:
             return
         frame, node = self.frames[-1], site[0]
         if isinstance(node, ast.For | ast.While):
@@ -273,7 +276,7 @@ class Statements(Expressions):
                 loop.settle()
         except Untraceable:
             self.budget.spend(0)
-            self.lessons.unrolled.add(site)
+            self.lessons.unrolled.add((site, not first))
         else:
             loop.run()
 

@@ -42,7 +42,11 @@ class Turns:
 
 
 def _counted(length: int, item: Callable[[Any], Any]) -> Turns:
-    return Turns(lambda number: (number < length, lambda: item(number_of(number, int))), lambda: length)
+    def at(number: Lane) -> Turn:
+        own = number_of(number, int)
+        return lane(own < length, BOOL) if type(own) is int else number < length, partial(item, own)
+
+    return Turns(at, lambda: length)
 
 
 def _over_items(trace: Trace, items: Callable[[], Items | Columns], target: Any = None) -> Turns:
@@ -50,6 +54,8 @@ def _over_items(trace: Trace, items: Callable[[], Items | Columns], target: Any 
 
     def at(number: Lane) -> Turn:
         held = items()
+        if isinstance(held, Items) and type(held.length) is int and (place := number.constant) is not None:
+            return lane(place < held.length, BOOL), lambda: held.values[place]
         exists = lane_of(held.length, INT64) > number
         if isinstance(held, Columns):
             exists &= held.template is not ABSENT
@@ -79,10 +85,14 @@ def turns_of(trace: Trace, value: Any) -> Turns:
     if type(value) is np.ndarray:
         return _counted(attempt(trace, len, value), partial(read_part, trace, value))
     if type(value) is range:
-        return _counted(len(value), lambda number: number_of(lane_of(number) * value.step + value.start, int))
+        return _counted(len(value), partial(_item_of_range, value))
     items = _in_sets_order(trace, value) if type(value) in SETS else held_items(trace, value)
     turns = _over_items(trace, lambda: items)
     return _of_fixed_size(trace, value, turns) if type(value) in SETS + MAPPINGS else turns
+
+
+def _item_of_range(numbers: range, place: Any) -> Any:
+    return numbers[place] if type(place) is int else number_of(place.lane * numbers.step + numbers.start, int)
 
 
 def _of_chosen_sequence(trace: Trace, choice: Choice) -> Turns:

@@ -13,6 +13,7 @@ from typing import Any
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.known import library
 from toddle.tracing.objects.records import outlasts, row_width
 from toddle.tracing.objects.scalars import position
 from toddle.tracing.paths.cells import FEW, is_compact
@@ -190,6 +191,26 @@ def insert_item(trace: Trace, target: Any, place: Lane | None, value: Any) -> No
     values = values[:most]
     trace.budget.spend(len(values) // (16 if type(items.length) is int else 1))
     trace.write(target, CONTENTS, Items(values, _resized(items, 1)))
+
+
+def extend(trace: Trace, target: Any, source: Any) -> None:
+    """Do `target.extend(source)`, in one plain loop if both are lists and the source is in memory."""
+    source = trace.one(source)
+    if not (
+        type(target) is type(source) is list and isinstance(new := trace.read(source), Columns)
+    ) or trace.is_recorded(target):
+        trace.call(library.Sequences.extend, target, source)
+        return
+    check_room(trace, new)
+    if new.template is ABSENT:
+        return
+    items = trace.in_memory(target)
+    first, count = lane_of(items.length, INT64), lane_of(new.length, INT64)
+    if type(items.length) is int:
+        needed = items.length + new.length if type(new.length) is int else new.room
+        items = items.laid_out(items.template, max(items.room, needed))
+    items = items.with_items(count, lambda i: [(first + i, new.item(i))], trace.guard, new.room)
+    trace.write(target, CONTENTS, replace(items, length=number_of(first + count, int)))
 
 
 def _with_new_item(trace: Trace, items: Columns, place: Lane | None, item: Any) -> Columns:

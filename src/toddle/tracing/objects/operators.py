@@ -17,7 +17,7 @@ from toddle.tracing.known.source import method_of
 from toddle.tracing.objects.arrays import as_lanes, cast, elements, merged_arrays, set_elements
 from toddle.tracing.objects.containers import as_hashed, entries_of, entry, length_of, place_among, updated
 from toddle.tracing.objects.iteration import Turns
-from toddle.tracing.objects.lists import check_room, fixed_values, new_list
+from toddle.tracing.objects.lists import check_room, extend, fixed_values, new_list
 from toddle.tracing.objects.numpy_calls import call_ufunc, setting
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.objects.scalars import COMPARISONS, UFUNC_OF, operate
@@ -31,6 +31,7 @@ from toddle.tracing.paths.values import (
     Choice,
     Items,
     Marker,
+    Record,
     Symbol,
     is_number,
     is_tuple,
@@ -48,9 +49,16 @@ _ONLY_EQUAL_TO_THEIR_LIKE = (tuple, list, deque, dict, set, Symbol, slice)
 def truth(trace: Trace, value: Any) -> Lane:
     if is_number(value):
         return lane_of(value, BOOL)
-    if type(value) is Choice and all(is_number(option) or is_constant(option) for option in value.options):
+    if type(value) is Choice and all(map(_has_plain_truth, value.options)):
         return choose([truth(trace, option) for option in value.options], value.index, BOOL)
     return lane_of(trace.deciding(lambda: _truth_of_object(trace, trace.one(value))), BOOL)
+
+
+def _has_plain_truth(value: Any) -> bool:
+    """Tell whether finding the value's truth runs no code, and so needs no branch."""
+    if type(value) is Record:
+        return not (hasattr(value.form[0], "__bool__") or hasattr(value.form[0], "__len__"))
+    return is_number(value) or is_constant(value)
 
 
 def _truth_of_object(trace: Trace, value: Any) -> Any:
@@ -155,8 +163,11 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
         if function is operator.add and families[0] is tuple:
             return (*values[0], *values[1])
         if function is operator.add:
-            joined = trace.call(list, values[0])
-            trace.call(library.Sequences.extend, joined, values[1])
+            # A copy of a list in memory would take all its room, and not only its items.
+            is_short = type(trace.read(values[0])) is Items
+            joined = new_list(trace, trace.read(values[0]) if is_short else [])
+            for part in values[is_short:]:
+                extend(trace, joined, part)
             return joined
     if function is operator.mul and (place := next((i for i, x in enumerate(families) if x in (tuple, list)), -1)) >= 0:
         repeated = attempt(trace, operator.mul, fixed_values(trace, values[place]), setting(trace, values[1 - place]))
@@ -177,7 +188,7 @@ def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, valu
         trace.require(fits, "a result did not fit the array that took it in place")
         set_elements(trace, target, cast(lanes, target.dtype))
     elif type(target) in (list, deque) and function is operator.add:
-        trace.call(library.Sequences.extend, target, value)
+        extend(trace, target, value)
     elif type(target) in MAPPINGS and function is operator.or_:
         trace.write(target, CONTENTS, updated(trace.read(target), entries_of(trace, value)))
     elif type(target) in (list, deque, set):

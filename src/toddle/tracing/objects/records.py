@@ -96,6 +96,8 @@ class Lessons:
     """What the objects in each table look like."""
     unrolled: set[Any] = field(default_factory=set)
     """The loops that could not stay loops."""
+    long: dict[Any, float] = field(default_factory=dict)
+    """The loops that were found too long to unroll, each with the work that this would take."""
 
 
 class Records(Trace):
@@ -233,6 +235,10 @@ class Records(Trace):
         super().write(value, _RECORD, _for_each_option(before, lambda own: record if own is ABSENT else own))
         self._recorded.add(id(value))
         self._put(record, self.as_item(contents), self.guard)
+        # On this path its own attributes are not read again, so later branches need not carry them.
+        if not self.is_older_than_the_turn(value):
+            for name in [CONTENTS] if _has_contents(type(value)) else contents:
+                self.store.pop((id(value), name), None)
         return record
 
     def _table(self, form: Form) -> list[Any]:
