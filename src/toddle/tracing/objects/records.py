@@ -156,7 +156,9 @@ class Records(Trace):
         return id(container) not in self._recorded and super().is_untouched(container)
 
     def versions_of(self, owner: np.ndarray) -> list[Any]:
-        tables = [own for form, own in self.tables.items() if form[0] is np.ndarray and id(owner) in self._recorded]
+        tables: list[Any] = [
+            own for form, own in self.tables.items() if form[0] is np.ndarray and id(owner) in self._recorded
+        ]
         return [version for own in (owner, *tables) for version in super().versions_of(own)]
 
     def is_recorded(self, value: Any) -> bool:
