@@ -20,7 +20,7 @@ from toddle.lanes.memory import all_alike, numbers_in, stored_type
 from toddle.lanes.operations import BOOL, INT32, INT64, UINT32
 from toddle.lanes.program import Instruction, Program
 
-_LINE_BYTES = 64
+_LINE_BYTES, _MOVED_A_TURN = 64, 4
 
 
 def rows_of(dtype: np.dtype) -> int:
@@ -198,16 +198,19 @@ class Buffers:
         target = replace(target, dtype=dtype, changing=self._vectors.both(where, target.changing))
         source = replace(source, dtype=dtype)
 
-        def move(i: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
-            self._store(target, i, self._load(source, i), None)
+        def move(first: ir.Value, _: list[ir.Value], count: int = _MOVED_A_TURN) -> list[ir.Value]:
+            for i in range(count):
+                self._store(target, place := self._builder.add(first, index(i)), self._load(source, place), None)
             return []
 
-        fold(self._builder, range(dtype.shape[0]), [], move)
+        turns, rest = divmod(numbers_in(dtype), _MOVED_A_TURN)
+        fold(self._builder, range(0, turns * _MOVED_A_TURN, _MOVED_A_TURN), [], move)
+        move(index(turns * _MOVED_A_TURN), [], rest)
 
     def _inside(self, memory: Memory, place: ir.Value) -> ir.Value:
         """The graph's places have 32 bits and may lie anywhere. Those of a copy have 64, and lie inside."""
         if (place := self._vectors.unsplat(place)).type == INDEX:
-            return self._builder.trunc(place, WORD)
+            return place
         last = self._vectors.like(place).constant(memory.dtype.shape[0] - 1, UINT32)
         if isinstance(place, ir.Constant):
             return WORD(min(place.constant, last.constant))

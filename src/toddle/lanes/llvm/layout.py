@@ -45,7 +45,8 @@ class Layout:
     @cached_property
     def first_rows(self) -> list[int]:
         """The row where each value starts, and then the row after the last."""
-        return list(accumulate(map(rows_of, self.types), initial=0))
+        # A spare row keeps memories of round sizes from sharing the same few sets of the cache.
+        return list(accumulate((rows_of(dtype) + bool(dtype.shape) for dtype in self.types), initial=0))
 
     @property
     def row_count(self) -> int:
@@ -85,8 +86,8 @@ class Tables:
             function(table)
 
     def _view(self, layout: Layout, number: int) -> np.ndarray:
-        dtype, start, stop = layout.types[number], *layout.first_rows[number : number + 2]
-        rows = self._floats[:, start * self.width : stop * self.width]
+        dtype, start = layout.types[number], layout.first_rows[number]
+        rows = self._floats[:, start * self.width : (start + rows_of(dtype)) * self.width]
         if dtype.shape:
             return rows.view(stored_type(dtype.base)).reshape(len(rows), -1, self.width).swapaxes(0, 1)
         return rows.view(INT32 if dtype == BOOL else dtype)[:, : self.width]
