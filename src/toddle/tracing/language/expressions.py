@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from toddle.lanes.values import Lane
 from toddle.tasks.events import Place
 from toddle.tracing.errors import Untraceable
@@ -20,8 +22,9 @@ from toddle.tracing.objects.containers import entries_of, read_item, write_item
 from toddle.tracing.objects.lists import fixed_values, insert_item, new_list
 from toddle.tracing.objects.plain import is_plain, run
 from toddle.tracing.objects.records import Records
+from toddle.tracing.paths.cells import is_compact
 from toddle.tracing.paths.trace import Effects, Exits, Trace
-from toddle.tracing.paths.values import TEXT, Choice, Items, Record, Symbol
+from toddle.tracing.paths.values import TEXT, Choice, Items, Record, Symbol, is_number, is_tuple, lane_of
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -40,6 +43,11 @@ _ADVICE = "Write `list(...)` around it"
 def _is_among(function: Any, functions: Iterable[Any]) -> bool:
     """Whatever is called may have no hash, or an equality of its own."""
     return any(function is own for own in functions)
+
+
+def _chooses_rows(container: Any, key: tuple[Any, ...]) -> bool:
+    are_whole = all(is_number(part) and lane_of(part).type.kind in "iu" for part in key)
+    return type(container) is np.ndarray and len(key) < container.ndim and are_whole and Symbol in map(type, key)
 
 
 class Expressions(Records):
@@ -96,9 +104,25 @@ class Expressions(Records):
         return self.do(attribute_or_default, self.evaluate(node.value), self.frames[-1].private(node.attr))
 
     def Subscript(self, node: ast.Subscript) -> Any:
-        item = self.do(read_item, self.evaluate(node.value), self.evaluate(node.slice))
-        self.check_is_kept_rightly(item)
+        return self._item(*self.container_and_key(node))
+
+    def _item(self, container: Any, key: Any) -> Any:
+        self.check_is_kept_rightly(item := self.do(read_item, container, key))
         return item
+
+    def container_and_key(self, node: ast.Subscript) -> tuple[Any, Any]:
+        """For an array, `board[y][x]` becomes `board[y, x]`, which needs no view of a row that the state chooses."""
+        if not isinstance(node.value, ast.Subscript):
+            return self.evaluate(node.value), self.evaluate(node.slice)
+        container, first = self.container_and_key(node.value)
+        parts = first if is_tuple(first) else (first,)
+        if not (is_compact.get() and _chooses_rows(container, parts)):
+            return self._item(container, first), self.evaluate(node.slice)
+        key = self.evaluate(node.slice)
+        more = key if is_tuple(key) else (key,)
+        if all(is_number(part) or type(part) is slice for part in more):
+            return container, (*parts, *more)
+        return self._item(container, first), key
 
     def Slice(self, node: ast.Slice) -> slice:
         return slice(*(end and self.evaluate(end) for end in (node.lower, node.upper, node.step)))

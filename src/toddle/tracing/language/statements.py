@@ -80,7 +80,10 @@ class Statements(Expressions):
 
     def AugAssign(self, node: ast.AugAssign) -> None:
         read, write = self._accessors(node.target)
-        operands = read(), self.evaluate(node.value)
+        old = read()
+        if isinstance(node.target, ast.Subscript) and id(old) in self.snapshots:
+            old = self.call(np.array, old)  # It stands for a view whose place varies, and is written back below.
+        operands = old, self.evaluate(node.value)
         write(self.using(operands, partial(self.do, operators.apply_in_place, OPERATORS[type(node.op)], *operands)))
 
     def assign(self, target: ast.expr, value: Any) -> None:
@@ -109,7 +112,7 @@ class Statements(Expressions):
             parts = self.evaluate(target.value), frame.private(target.attr)
             return partial(self.do, attribute_or_default, *parts), partial(self.do, write_attribute, *parts)
         assert isinstance(target, ast.Subscript)
-        parts = self.evaluate(target.value), self.evaluate(target.slice)
+        parts = self.container_and_key(target)
         return partial(self.do, read_item, *parts), partial(self.do, write_item, *parts)
 
     def Match(self, node: ast.Match) -> None:
