@@ -28,7 +28,7 @@ from toddle.tracing.objects.arrays import elements, new_array
 from toddle.tracing.objects.lists import check_room, contents
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import TYPES_MATTER, PathEnded, TypesNeeded
-from toddle.tracing.paths.values import Choice, Items, Symbol
+from toddle.tracing.paths.values import Choice, Cropped, Items, Symbol
 
 KINDS = [float, int, bool, *(np.dtype(code).type for code in "dflBbhHiIL?")]
 IMPORTS = """
@@ -145,6 +145,9 @@ class Comparison:
         if type(value) is np.ndarray:
             places = [self._output(x) for x in elements(trace, value).flat]
             return lambda i: np.array([self._values[place][i] for place in places], value.dtype).reshape(value.shape)
+        if type(value) is Cropped:
+            whole, places = self._reader(trace, value.whole), list(map(self._output, value.lengths))
+            return lambda i: whole(i)[tuple(slice(self._values[place][i]) for place in places)]
         if type(value) is Choice:
             place, options = self._output(value.index), [self._reader(trace, option) for option in value.options]
             return lambda i: options[self._values[place][i]](i)

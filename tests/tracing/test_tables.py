@@ -115,7 +115,7 @@ _CONTAINERS = (
 """What a call may have changed is compared too."""
 WITHOUT_A_NUMBER = {*calls.SILENT, print, str, repr, format, generators.is_known}
 WITHOUT_A_NUMBER |= {sums.add_compensated, sums.compensated_total, attributes.has_own, attributes.read_own}
-WITHOUT_A_NUMBER |= {attributes.write_own}
+WITHOUT_A_NUMBER |= {library.as_index, library.rows_at, library.put_rows, attributes.write_own}
 """Messages, text that compiled code cannot read, and what only the stand-ins call."""
 
 ULPS = {

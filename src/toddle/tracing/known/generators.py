@@ -20,6 +20,9 @@ from toddle.core.randomness import mix, unit_interval
 uniform_source: ContextVar[Callable[[], float]] = ContextVar("uniform_source")
 _WIDEST_RANGE = 2**36
 """One uniform number has 52 bits, which choose evenly among up to this many whole numbers."""
+_FEW_DISTINCT, _LONGEST_SHUFFLE = 8, 10_000
+_FEW_DRAWS = 32
+"""More are written into an array, which can stay in memory."""
 
 
 def uniform_number(seed: Any, step: Any, draw: Any) -> Any:
@@ -170,8 +173,13 @@ def _weighted(totals: Any) -> int:
 
 
 def _distinct(count: int, wanted: int) -> list[int]:
-    """Each draw counts among the places that are left, which `taken` keeps in order."""
+    """Draw different numbers below the count. Many are the start of a shuffle, and few need no list of them all."""
     assert wanted >= 0, "it drew a negative number of items"
+    if wanted > _FEW_DISTINCT and count <= _LONGEST_SHUFFLE:
+        order = np.arange(count) if is_known(count) else list(range(count))
+        _swap_forward(order, wanted)
+        return np.array(order[:wanted], int).tolist()
+    # Each draw counts among the places that are left, which `taken` keeps in order.
     chosen: list[int] = []
     taken: list[int] = []
     for number in range(wanted):
@@ -183,9 +191,19 @@ def _distinct(count: int, wanted: int) -> list[int]:
     return chosen
 
 
+def _swap_forward(items: Any, wanted: int) -> None:
+    """Give each of the first places one of the items that are left (Fisher and Yates)."""
+    for place in range(wanted):
+        other = place + _below(len(items) - place)
+        items[place], items[other] = items[other], items[place]
+
+
 def _shuffle(items: Any) -> None:
-    order = _distinct(len(items), len(items))
-    items[:] = items[np.array(order)] if isinstance(items, np.ndarray) else [items[place] for place in order]
+    if isinstance(items, np.ndarray) and items.ndim > 1:
+        _swap_forward(order := np.arange(len(items)), len(items) - 1)
+        items[:] = items[order]
+    else:
+        _swap_forward(items, len(items) - 1)
 
 
 def _drawn(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = None) -> Any:
@@ -194,8 +212,13 @@ def _drawn(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = N
     shape = np.broadcast_shapes(() if size is None else size, *[np.shape(parameter) for parameter in parameters])
     assert size is None or shape == np.broadcast_shapes(size), "a draw's parameters did not fit its size"
     columns = [np.broadcast_to(parameter, shape).ravel() for parameter in parameters]
-    values = [draw(*[column[i] for column in columns]) for i in range(math.prod(shape))]
-    return np.array(values, dtype).reshape(shape)
+    count = math.prod(shape)
+    if count <= _FEW_DRAWS:
+        return np.array([draw(*[column[i] for column in columns]) for i in range(count)], dtype).reshape(shape)
+    values = np.zeros(count, dtype)
+    for i in range(count):
+        values[i] = draw(*[column[i] for column in columns])
+    return values.reshape(shape)
 
 
 class _NumPyGenerator:

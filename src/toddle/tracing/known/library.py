@@ -10,6 +10,9 @@ import numpy as np
 from toddle.tracing.known.sums import add_compensated, compensated_total
 
 _NOTHING: Any = object()
+FEW_CHOICES = 8
+"""A mask with up to this many elements takes a branch for each number of them that may be true."""
+_FEW_TO_SORT = 16
 
 
 def _extreme(arguments: Any, key: Any, default: Any, largest: bool) -> Any:
@@ -223,8 +226,60 @@ def put(array: Any, index: Any, values: Any) -> None:
             array[...] = np.where(index, values[places].reshape(array.shape), array)
 
 
+def as_index(index: Any) -> Any:
+    """The interpreter has its own versions of this function and of the next two."""
+    return np.asarray(index)
+
+
+def rows_at(array: Any, axes: int, places: Any) -> Any:
+    """Index the array, with so many of its first axes taken as one."""
+    return array[np.unravel_index(places, array.shape[:axes])]
+
+
+def put_rows(array: Any, axes: int, places: Any, values: Any) -> None:
+    array[np.unravel_index(places, array.shape[:axes])] = values
+
+
+def _flat_places(shape: Any, indices: Any) -> tuple[int, Any]:
+    """Return how many axes the arrays, masks and numbers index, and the places that they give in those."""
+    axes, places = 0, None
+    for given in indices:
+        index = as_index(given)
+        if index.dtype == bool:
+            assert index.ndim and index.shape == shape[axes : axes + index.ndim], "a mask had the wrong shape"
+            axes, size, index = axes + index.ndim, index.size, np.flatnonzero(index)
+        else:
+            assert axes < len(shape), "an array had too few dimensions"
+            assert index.dtype.kind != "f" or not index.size, "a float was used as an index"
+            axes, size, index = axes + 1, shape[axes], index.astype(int)
+            assert np.all((index >= -size) & (index < size)), "an index was out of range"
+            index = np.where(index < 0, index + size, index)
+        places = index if places is None else places * size + index
+    return axes, places
+
+
+def take_at(array: Any, indices: Any) -> Any:
+    axes, places = _flat_places(array.shape, indices)
+    return rows_at(array, axes, places)
+
+
+def put_at(array: Any, indices: Any, values: Any) -> None:
+    axes, places = _flat_places(array.shape, indices)
+    put_rows(array, axes, places, values)
+
+
+def flat_nonzero(array: Any) -> Any:
+    return take(np.arange(np.size(array)), np.ravel(array) != 0)
+
+
 def nonzero(array: Any) -> tuple[Any, ...]:
-    return tuple([places[np.asarray(array) != 0] for places in np.indices(np.shape(array))])
+    array = np.asarray(array)
+    if array.ndim == 1:
+        return (np.flatnonzero(array),)
+    if array.size <= FEW_CHOICES:
+        return tuple([places[array != 0] for places in np.indices(array.shape)])
+    shape, flat = array.shape, np.flatnonzero(array)
+    return tuple([flat // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))])
 
 
 def _averaging_type(a: Any, dtype: Any) -> Any:
@@ -346,16 +401,29 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     return tuple([indices // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))])
 
 
+def _order_by_counting(a: Any) -> Any:
+    """Each number's place in order is the count of those that come before it. That needs no indexed reads."""
+    order, places = np.zeros(len(a), int), np.arange(len(a))
+    for place, number in enumerate(a):
+        order[np.sum(_sorts_before(a, number) | (~_sorts_before(number, a) & (places < place)))] = place
+    return order
+
+
 def sorted_vector(a: Any) -> Any:
     a = np.asarray(a)
     assert a.ndim == 1, "it sorted an array of several dimensions"
-    return np.array(_by_insertion(a, None, _sorts_before), a.dtype)
+    return (
+        a[_order_by_counting(a)] if len(a) > _FEW_TO_SORT else np.array(_by_insertion(a, None, _sorts_before), a.dtype)
+    )
 
 
 def sorting_order(a: Any, *, kind: str | None = None) -> Any:
     a = np.asarray(a)
     assert a.ndim == 1, "it sorted an array of several dimensions"
-    order = np.array(_by_insertion(range(len(a)), a.__getitem__, _sorts_before), int)
+    if len(a) > _FEW_TO_SORT:
+        order = _order_by_counting(a)
+    else:
+        order = np.array(_by_insertion(range(len(a)), a.__getitem__, _sorts_before), int)
     if kind not in ("stable", "mergesort"):
         # NumPy's order of equal numbers depends on the processor.
         assert np.all(_sorts_before(a[order][:-1], a[order][1:])), (
@@ -389,9 +457,8 @@ WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
     np.argsort: sorting_order, np.average: average, np.linalg.norm: norm, np.round: round_to, np.around: round_to,
     np.copyto: copy_to, np.unravel_index: unravel_index,
     np.trace: lambda a, offset=0: np.sum(np.diagonal(a, offset), -1),
-    np.argwhere: lambda a: np.indices(np.shape(a)).reshape(np.ndim(a), -1).T[np.ravel(a) != 0],
-    np.flatnonzero: lambda a: nonzero(np.ravel(a))[0],
-    np.count_nonzero: lambda a: np.sum(np.not_equal(a, 0)),
+    np.argwhere: lambda a: np.stack(nonzero(a), 1),
+    np.count_nonzero: lambda a, axis=None: np.sum(np.not_equal(a, 0), axis),
     np.std: lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(variance(a, axis, ddof=ddof, keepdims=keepdims)),
     np.ptp: lambda a, axis=None: np.subtract(np.max(a, axis), np.min(a, axis)),
     np.allclose: lambda *pair, **bounds: bool(np.all(is_close(*pair, **bounds))),

@@ -12,10 +12,12 @@ from numpy.lib.stride_tricks import as_strided
 
 from toddle.lanes import floor, maximum, sqrt, where
 from toddle.lanes.control import call, when
+from toddle.lanes.memory import count_up, load, store
 from toddle.lanes.operations import FLOAT64
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, apply, lane, select
 from toddle.tracing.known.maths import compute
+from toddle.tracing.paths.cells import Cells, place_at
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import PYTHON_KINDS, is_number, kinds_of, lane_of, number_of
 
@@ -46,6 +48,67 @@ def pairwise_sum(terms: Sequence[Lane], count: Any) -> Lane:
         return sum((where((i >= rest) & (i < stop), term, nothing) for i, term in enumerate(terms)), sums[0])
 
     return part(0, count, len(terms))
+
+
+def pairwise_sum_in_loops(terms: Cells, count: Lane) -> Lane:
+    """Do what `pairwise_sum` does, with code only for each block."""
+    nothing = lane(_NO_TERM, terms.dtype)
+
+    def part(start: Any, length: Lane, most: int) -> Lane:
+        if most > _BLOCK:
+            half = select(length > _BLOCK, length // (2 * _ACCUMULATORS) * _ACCUMULATORS, length)
+            most = max(_BLOCK, most // 2 + _ACCUMULATORS)
+            return part(start, half, most) + part(start + half, length - half, most)
+        rows = length // _ACCUMULATORS
+
+        def row(i: Lane, *sums: Lane) -> list[Lane]:
+            return [x + terms.at(i * _ACCUMULATORS + column + start) for column, x in enumerate(sums)]
+
+        sums = count_up(rows, row, [nothing] * _ACCUMULATORS, most=_BLOCK)
+        while len(sums) > 1:
+            sums = [a + b for a, b in zip(sums[::2], sums[1::2], strict=True)]
+        rest = rows * _ACCUMULATORS
+        return count_up(length - rest, lambda i, x: [x + terms.at(start + rest + i)], sums, most=_ACCUMULATORS)[0]
+
+    return part(0, count, terms.size)
+
+
+def reduced_in_a_loop(ufunc: np.ufunc, array: np.ndarray, terms: Cells, axis: Any) -> Cells:
+    """Do what `reduced` does, by a loop over a table that says which term to take into which, in NumPy's order."""
+    steps: list[tuple[int, int]] = []
+    totals: dict[int, int] = {}
+
+    def in_turn(places: Sequence[int]) -> int:
+        steps.extend((places[0], place) for place in places[1:])
+        return places[0]
+
+    def pairwise(run: list[int]) -> int:
+        if len(run) > _BLOCK:
+            middle = len(run) // 2 // _ACCUMULATORS * _ACCUMULATORS
+            return in_turn([pairwise(run[:middle]), pairwise(run[middle:])])
+        rest = len(run) - len(run) % _ACCUMULATORS
+        steps.extend((run[i % _ACCUMULATORS], run[i]) for i in range(_ACCUMULATORS, rest))
+        sums = run[: min(rest, _ACCUMULATORS)]
+        while len(sums) > 1:
+            sums = list(map(in_turn, zip(sums[::2], sums[1::2], strict=True)))
+        return in_turn(sums + run[rest:])
+
+    for place, run in _runs(array, terms.dtype, axis):
+        parts = [pairwise(run)] if ufunc is np.add else run
+        totals[place] = in_turn([totals[place], *parts] if place in totals else parts)
+    if steps:
+        targets, sources = np.array(steps).T.copy()
+
+        def turn(i: Lane, memory: Lane) -> list[Lane]:
+            target, term = place_at(targets, i), load(memory, place_at(sources, i))
+            return [store(memory, target, compute(ufunc, terms.dtype, load(memory, target), term))]
+
+        terms = Cells(count_up(len(steps), turn, [terms.memory()])[0])
+    results = terms.moved(np.array([totals[place] for place in sorted(totals)]))
+    # NumPy's sums start at 0, which leaves no -0.
+    return (
+        Cells.computed(results.size, terms.dtype, lambda i: results.at(i) + 0, results) if ufunc is np.add else results
+    )
 
 
 def reduced(

@@ -21,7 +21,17 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import generators, library, sums
 from toddle.tracing.known.attributes import has_own, read_own, write_own
 from toddle.tracing.language import stand_ins
-from toddle.tracing.objects import attributes, copies, iteration, numbers, numpy_calls, operators, tables
+from toddle.tracing.objects import (
+    attributes,
+    copies,
+    cropped,
+    indexing,
+    iteration,
+    numbers,
+    numpy_calls,
+    operators,
+    tables,
+)
 from toddle.tracing.objects.containers import length_of
 from toddle.tracing.objects.lists import fixed_values, insert_item, new_list
 from toddle.tracing.objects.plain import NotPlain, is_constant, is_plain, plain, run
@@ -49,7 +59,7 @@ PURE = frozenset(
         *numpy_calls.DATA_ARGUMENTS,
         *numpy_calls.JOINING,
         *NUMBER_KINDS,
-        *(np.array, np.linalg.inv, np.linalg.solve, np.linalg.det, generators.poisson_table),
+        *(np.array, np.flatnonzero, np.linalg.inv, np.linalg.solve, np.linalg.det, generators.poisson_table),
         *(round, divmod, pow, ord, chr, issubclass, str, repr, format, slice),
     )
 ) - {np.copyto}
@@ -87,6 +97,11 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     **{kind: partial(stand_ins.new_dict, kind) for kind in (dict, OrderedDict)},
     np.array: numpy_calls.make_array,
     np.where: stand_ins.where,
+    np.roll: numpy_calls.roll,
+    np.flatnonzero: cropped.flat_nonzero,
+    library.as_index: indexing.as_index,
+    library.rows_at: indexing.rows_at,
+    library.put_rows: indexing.put_rows,
     np.sum: stand_ins.array_sum,
     np.mean: stand_ins.array_mean,
     copy.copy: copies.shallow_copy,
@@ -159,6 +174,8 @@ def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) ->
         return trace.call(library.deviation_of_series, values, **{"ddof": 0} | keywords)
     if function not in (zip, enumerate, list, library.listed):
         arguments = tuple(_as_argument(trace, argument, function) for argument in arguments)
+    if (result := cropped.call_on_cropped(trace, function, *arguments, **keywords)) is not ABSENT:
+        return result
     try:
         if function in PURE or (is_ufunc and len(arguments) == function.nin):
             return run(trace, function, *arguments, **keywords)

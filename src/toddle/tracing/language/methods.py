@@ -12,7 +12,7 @@ from toddle.lanes.values import select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
 from toddle.tracing.objects import tables
-from toddle.tracing.objects.arrays import elements, merged_arrays
+from toddle.tracing.objects.arrays import cells_of, elements, merged_arrays
 from toddle.tracing.objects.containers import entries_of, updated, write_item
 from toddle.tracing.objects.copies import shallow_copy
 from toddle.tracing.objects.iteration import dict_view
@@ -21,9 +21,23 @@ from toddle.tracing.objects.numbers import as_kind
 from toddle.tracing.objects.numpy_calls import REDUCTIONS, make_array, setting
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_pandas, is_plain, run
 from toddle.tracing.objects.scalars import whole_lane
+from toddle.tracing.paths.cells import FEW
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
+from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import Trace
-from toddle.tracing.paths.values import TEXT, Choice, Entries, Items, Symbol, is_tuple, lane_of, number_of, type_name
+from toddle.tracing.paths.values import (
+    TEXT,
+    Choice,
+    Cropped,
+    Entries,
+    Items,
+    Symbol,
+    is_tuple,
+    lane_of,
+    may_be_cropped,
+    number_of,
+    type_name,
+)
 
 AS_FUNCTIONS = frozenset(
     "sum prod mean std var max min any all argmax argmin cumsum cumprod clip round dot ravel squeeze repeat take "
@@ -37,7 +51,7 @@ def call_method(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords
     kind = type(owner)
     if name == "__getitem__":
         return trace.call(library.item_of, owner, *arguments)
-    if kind in (np.ndarray, Symbol, Choice):
+    if kind in (np.ndarray, Symbol, Choice, Cropped):
         return _of_array(trace, owner, name, *arguments, **keywords)
     if kind in MAPPINGS + SEQUENCES and name == "copy":
         return shallow_copy(trace, owner)
@@ -138,11 +152,26 @@ def _of_array(trace: Trace, owner: Any, name: str, *arguments: Any, **keywords: 
     if name == "fill":
         return write_item(trace, owner, ..., *arguments)
     if name in ("item", "tolist") and not arguments:
-        array = make_array(trace, owner)
+        if name == "tolist" and (items := _long_list_of(trace, owner)):
+            return new_list(trace, items)
+        array = make_array(trace, trace.one(owner) if may_be_cropped(owner) else owner)
         trace.require(name == "tolist" or array.size == 1, "it took the item of a whole array")
         lanes = elements(trace, array)
         return _as_python(trace, lanes.item() if name == "item" or not array.ndim else lanes.tolist())
     raise Untraceable(f"it calls {name} of an array or a number")
+
+
+def _long_list_of(trace: Trace, array: Any) -> Columns | None:
+    """Return the items of a vector that is in memory or whose length varies, and None of any other value."""
+    whole = array.whole if type(array) is Cropped else array
+    if type(whole) is not np.ndarray or whole.ndim != 1 or not whole.size or whole.dtype.char not in "?bhilqBHIfd":
+        return None
+    cells = cells_of(trace, whole)
+    if whole is array and not (cells.size > FEW and cells.in_memory):
+        return None
+    length, source = array.lengths[0] if type(array) is Cropped else lane_of(cells.size), cells.for_loops(cells.size)
+    empty = Columns(trace.rooms.of(cells.size, None), number_of(length, int))
+    return empty.with_items(length, lambda i: [(i, _as_python(trace, source.at(i)))])
 
 
 def _as_python(trace: Trace, lanes: Any) -> Any:

@@ -24,8 +24,8 @@ from toddle.tracing.objects.containers import read_item, write_item
 from toddle.tracing.objects.iteration import turns_of
 from toddle.tracing.objects.lists import fixed_values, new_list
 from toddle.tracing.paths.cells import is_compact
-from toddle.tracing.paths.trace import Exits, PathEnded
-from toddle.tracing.paths.values import ABSENT, is_tuple
+from toddle.tracing.paths.trace import Exits, PathEnded, Trace
+from toddle.tracing.paths.values import ABSENT, Cropped, is_tuple
 
 _WORK_OF_A_LONG_LOOP, _FEWEST_ROLLED_TURNS = 3000, 3
 _WORK_OF_A_LONG_CONSTANT_LOOP = 15_000
@@ -113,7 +113,7 @@ class Statements(Expressions):
             return partial(self.do, attribute_or_default, *parts), partial(self.do, write_attribute, *parts)
         assert isinstance(target, ast.Subscript)
         parts = self.container_and_key(target)
-        return partial(self.do, read_item, *parts), partial(self.do, write_item, *parts)
+        return partial(self.do, _item_to_update, *parts), partial(self.do, write_item, *parts)
 
     def Match(self, node: ast.Match) -> None:
         subject = self.evaluate(node.subject)
@@ -282,6 +282,20 @@ class Statements(Expressions):
             self.lessons.unrolled.add((site, not first))
         else:
             loop.run()
+
+
+def _item_to_update(trace: Trace, container: Any, key: Any) -> Any:
+    """Read the target of `+=` or its like. A copy of an array's part may then change, since it is written back."""
+    item = read_item(trace, container, key)
+    part = item.whole if type(item) is Cropped else item
+    if (
+        type(container) is np.ndarray
+        and container.dtype != object
+        and id(part) in trace.snapshots
+        and part is not container
+    ):
+        del trace.read_only[id(part)], trace.snapshots[id(part)]
+    return item
 
 
 def _computes_lazily(node: ast.expr) -> bool:

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.arrays import objects
-from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.objects.lists import fixed_values
 from toddle.tracing.objects.scalars import check_fit, convert
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.cells import Cells, check_is_numeric, constant_lanes
+from toddle.tracing.paths.cells import LONG, MANY, MOST_IN_MEMORY, Cells, check_is_numeric, constant_lanes, is_compact
 from toddle.tracing.paths.heap import CONTENTS, Heap
 from toddle.tracing.paths.merging import choose, merged_numbers, pick, structure
 from toddle.tracing.paths.trace import Trace
@@ -82,11 +82,17 @@ def set_elements(trace: Trace, array: np.ndarray, values: np.ndarray) -> None:
 
 def set_cells(trace: Trace, array: np.ndarray, part: Any, new: Cells, offset: Lane | None = None) -> None:
     """Write to a part of the array's flat places. An `offset` moves them all, and counts in the owner's memory."""
+    owner = writable_owner(trace, array)
+    places = places_in(array, owner).ravel()[part].ravel()
+    if owner.base is not None and new.in_memory and new.size <= LONG:
+        new = Cells(new.lanes())  # A library's memory, such as MuJoCo's, is read number by number.
+    trace.write(owner, CONTENTS, trace.read(owner).replaced(places, new, trace.guard, offset))
+
+
+def writable_owner(trace: Trace, array: np.ndarray) -> np.ndarray:
     if not array.flags.writeable and id(memory_owner(array)) not in trace.read_only:
         trace.fail("it wrote to a read-only array")
-    owner = memory_owner(array)
-    places = places_in(array, owner).ravel()[part].ravel()
-    trace.write(owner, CONTENTS, trace.read(owner).replaced(places, new, trace.guard, offset))
+    return memory_owner(array)
 
 
 def new_array(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray | None = None) -> np.ndarray:
@@ -111,10 +117,41 @@ def array_or_number(heap: Heap, values: Any, dtype: np.dtype, like: np.ndarray |
     return new_array(heap, values, dtype, like) if values.ndim else number_of(lane(values[()], dtype))
 
 
+def chosen_rows(choice: Choice) -> np.ndarray | None:
+    """If the options are evenly spaced vectors in one long array, return the view whose rows they are."""
+    rows, first = choice.options, choice.options[0]
+    if type(first) is not np.ndarray or first.ndim != 1 or len(rows) * first.size <= MANY or not is_compact.get():
+        return None
+    owner, form = memory_owner(first), (first.shape, first.strides, first.dtype, first.flags.writeable)
+    if not all(
+        type(x) is np.ndarray and x.base is owner and (x.shape, x.strides, x.dtype, x.flags.writeable) == form
+        for x in rows
+    ):
+        return None
+    steps = set(np.diff([row.ctypes.data for row in rows]).tolist())
+    if (
+        len(steps) > 1
+        or first.dtype != owner.dtype
+        or first.dtype.type not in NUMBER_KINDS
+        or not owner.flags.c_contiguous
+    ):
+        return None
+    view = np.ndarray(
+        (len(rows), first.size), first.dtype, owner, first.ctypes.data - owner.ctypes.data, (*steps, *first.strides)
+    )
+    view.flags.writeable = first.flags.writeable
+    return view
+
+
 def merged_arrays(heap: Heap, value: Any) -> Any:
     """Merge a choice among arrays of one shape and type into one array to read from, which spares branches."""
     if type(value) is not Choice:
         return value
+    if (rows := chosen_rows(value)) is not None and memory_owner(rows).size <= MOST_IN_MEMORY:
+        owner, offset = memory_owner(value.options[0]), value.index.astype(INT64) * (rows.strides[0] // rows.itemsize)
+        row = filled(heap, np.zeros_like(rows[0]), heap.read(owner).taken(places_in(rows[0], owner), offset))
+        heap.note_snapshot(row, [owner])
+        return row
     alike: dict[Any, list[np.ndarray]] = {}
     for option in value.options:
         if type(option) is np.ndarray and option.dtype.type in NUMBER_KINDS and option.size:

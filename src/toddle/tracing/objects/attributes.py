@@ -12,14 +12,25 @@ from toddle.tracing.errors import Misseeded, Untraceable
 from toddle.tracing.known.attributes import OwnAttributes
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.known.source import is_interpreted, method_of
-from toddle.tracing.objects import simulations, tables
+from toddle.tracing.objects import cropped, simulations, tables
 from toddle.tracing.objects.arrays import merged_arrays
 from toddle.tracing.objects.containers import or_default
 from toddle.tracing.objects.indexing import write_part
 from toddle.tracing.objects.plain import is_constant, is_pandas, run
 from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, MAPPINGS, SEQUENCES
 from toddle.tracing.paths.trace import Trace, is_absent
-from toddle.tracing.paths.values import ABSENT, MISSEEDED, TEXT, Choice, Marker, Symbol, is_tuple, type_name
+from toddle.tracing.paths.values import (
+    ABSENT,
+    MISSEEDED,
+    TEXT,
+    Choice,
+    Cropped,
+    Marker,
+    Symbol,
+    is_tuple,
+    may_be_cropped,
+    type_name,
+)
 
 _OF_ARRAYS = frozenset(("shape", "dtype", "ndim", "size"))
 
@@ -46,6 +57,11 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
         and name not in ("T", "flat", "fill")
     ):
         return _of_array(trace, owner, name)
+    if may_be_cropped(owner) and type(owner := trace.one_or_cropped(owner)) is Cropped:
+        if callable(getattr(np.ndarray, name, None)):
+            return Method(owner, name)
+        if (found := cropped.attribute(owner, name)) is not ABSENT:
+            return found
     owner = stand_in_for(trace.one(owner))
     kind = type(owner)
     if name == "__dict__" and isinstance(owner, ModuleType | type):

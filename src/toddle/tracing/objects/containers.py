@@ -15,8 +15,8 @@ from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import method_of
-from toddle.tracing.objects.arrays import memory_owner, merged_arrays
-from toddle.tracing.objects.indexing import read_part, window, write_part
+from toddle.tracing.objects.arrays import chosen_rows, memory_owner, merged_arrays
+from toddle.tracing.objects.indexing import in_whole, read_part, window, write_part
 from toddle.tracing.objects.lists import (
     contents,
     fixed_values,
@@ -41,6 +41,7 @@ from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
     Choice,
+    Cropped,
     Entries,
     Items,
     Marker,
@@ -49,6 +50,7 @@ from toddle.tracing.paths.values import (
     is_tuple,
     lane_of,
     may_be_absent,
+    may_be_cropped,
     number_of,
     same_tuple,
     type_name,
@@ -131,7 +133,20 @@ def entry(trace: Trace, mapping: Any, key: Any) -> Any:
     return pick([*entries.values(), ABSENT], place_among(trace, list(entries), as_hashed(trace, key)))
 
 
+def _in_array(trace: Trace, container: Any, key: Any) -> tuple[np.ndarray, Any] | None:
+    """Return a real array and a key that stand for these, where the state decides a shape or chooses a row."""
+    if may_be_cropped(container) or may_be_cropped(key):
+        if type(container := trace.one_or_cropped(container)) is Cropped:
+            return in_whole(trace, container, key)
+        return (container, key) if type(container) is np.ndarray else None
+    if type(container) is Choice and is_number(key) and (rows := chosen_rows(container)) is not None:
+        return rows, (number_of(container.index), key)
+    return None
+
+
 def read_item(trace: Trace, container: Any, key: Any) -> Any:
+    if found := _in_array(trace, container, key):
+        return read_part(trace, *found)
     if _all_of_kind(container, (dict,)) and not any(type(option) is defaultdict for option in container.options):
         return trace.present(entry(trace, container, key), "a key was missing")
     key = trace.one(key) if type(key) is not Choice or not isinstance(container, dict) else key
@@ -223,6 +238,9 @@ def _steps_of(trace: Trace, part: slice, size: Lane) -> tuple[Lane, int, Lane]:
 
 def write_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
     """A value that is `ABSENT` deletes the item."""
+    if value is not ABSENT and (found := _in_array(trace, container, key)):
+        write_part(trace, *found, value)
+        return
     container, key = trace.one(container), trace.one(key)
     kind = type(container)
     if kind is np.ndarray and value is not ABSENT:
@@ -297,7 +315,8 @@ def _write_slice(trace: Trace, target: list[Any], part: slice, values: Any) -> N
 def length_of(trace: Trace, value: Any) -> Any:
     if _all_of_kind(value, (list, tuple, deque)):
         return pick([length_of(trace, option) for option in value.options], value.index)
-    value = trace.one(merged_arrays(trace, value))
+    if type(value := trace.one_or_cropped(merged_arrays(trace, value))) is Cropped:
+        return number_of(value.lengths[0], int)
     if type(value) in SEQUENCES:
         return trace.read(value).length
     if type(value) in MAPPINGS:

@@ -19,7 +19,7 @@ from toddle.tracing.objects.plain import is_constant
 from toddle.tracing.objects.records import Records, options_of
 from toddle.tracing.objects.tables import Row, row_entries
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.cells import Cells
+from toddle.tracing.paths.cells import FEW, Cells
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns, mapped, objects_in
@@ -30,6 +30,7 @@ from toddle.tracing.paths.values import (
     NUMBER_KINDS,
     Choice,
     Copy,
+    Cropped,
     Entries,
     Items,
     Marker,
@@ -72,6 +73,11 @@ class Copier:
         def part(inner: Any, present: Any = True) -> Any:
             return self.copy(inner, location, held if present is True else held & present, depth + 1)
 
+        if kind is Cropped and value.whole.ndim == 1 and value.whole.size <= FEW and value.whole.base is None:
+            # A short vector passes on as one of its shapes.
+            own, cells = self._object(value.whole, location, held, depth), cells_of(self.heap, value.whole)
+            forms = ((np.ndarray, (size,), *own.form[2:]) for size in range(cells.size + 1))
+            return pick([Copy(form, Cells(cells.lanes(slice(n)))) for n, form in enumerate(forms)], value.lengths[0])
         if kind is Choice:
             return pick([part(option, value.index == i) for i, option in enumerate(value.options)], value.index)
         if kind is Items:

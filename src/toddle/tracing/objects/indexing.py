@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -9,13 +10,13 @@ import numpy as np
 
 from toddle.lanes import clip, maximum
 from toddle.lanes.graph import Node
-from toddle.lanes.memory import read_table
+from toddle.lanes.memory import count_up, read_table, store
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
 from toddle.tracing.objects.arrays import (
-    as_lanes,
+    cells_of,
     elements,
     filled,
     memory_owner,
@@ -23,14 +24,41 @@ from toddle.tracing.objects.arrays import (
     plain_array,
     set_cells,
     set_elements,
+    writable_owner,
+)
+from toddle.tracing.objects.long_arrays import (
+    as_cells,
+    cropped,
+    from_long_list,
+    over,
+    place_of,
+    places_of,
+    spread,
+    varying_lengths,
 )
 from toddle.tracing.objects.plain import NotPlain, attempt, is_plain, plain, run
 from toddle.tracing.objects.scalars import position, whole_lane
-from toddle.tracing.paths.cells import FEW, Cells, is_compact
+from toddle.tracing.paths.cells import FEW, MOST_IN_MEMORY, Cells, is_compact, place_at, suits_a_loop
+from toddle.tracing.paths.heap import CONTENTS
 from toddle.tracing.paths.merging import pick
+from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import FIRST_LIMIT, Trace
-from toddle.tracing.paths.values import NUMBER_KINDS, TRUTH_KINDS, Symbol, is_tuple, lane_of, number_of
+from toddle.tracing.paths.values import (
+    ABSENT,
+    NUMBER_KINDS,
+    TRUTH_KINDS,
+    Choice,
+    Cropped,
+    Symbol,
+    is_number,
+    is_tuple,
+    kinds_of,
+    lane_of,
+    may_be_cropped,
+    number_of,
+)
 
+_SLICE_LENGTH = "a slice's length"
 _MOST_CHOSEN_ROWS = 64
 """Up to this many, a row that the state chooses is still a view, which can be written to."""
 
@@ -44,9 +72,15 @@ class _Selection(NamedTuple):
     """What each index that depends on the state may add."""
     offset_in_memory: Lane | None
     """The same offset, counted in the memory that the array is a view of, or None if no index varies."""
+    lengths: dict[int, Lane]
+    """How many of the places count, along each of their axes that a slice of varying length gives."""
+    key: tuple[Any, ...]
+    """The constant key that gives `places`."""
 
     def suits_memory(self, cells: Cells) -> bool:
-        return cells.wants_memory or (is_compact.get() and math.prod(map(len, self.offsets)) > FEW)
+        return (
+            cells.wants_memory or bool(self.lengths) or (is_compact.get() and math.prod(map(len, self.offsets)) > FEW)
+        )
 
     def each_offset(self) -> list[int]:
         return sorted({sum(parts) for parts in product(*self.offsets)})
@@ -63,20 +97,25 @@ def ends_of(trace: Trace, part: slice, size: Any) -> list[Lane]:
     return [clip(select(end < 0, end + size, end), 0, size) for end in _given_ends(trace, part, size)]
 
 
+def _width(trace: Trace, part: slice, size: Any) -> int | None:
+    """Return how far apart a slice's ends lie, if that is a constant."""
+    ends = _given_ends(trace, part, lane_of(size, INT64))
+    (base, shift), (other_base, other_shift) = (split_constant(end.node) for end in ends)
+    return other_shift - shift if base is other_base and other_shift >= shift else None
+
+
 def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
     """Return the start and the length of a slice whose ends depend on the state."""
     if part.step is not None:
         raise Untraceable("it takes a slice with a step, whose ends depend on the state")
     (start, stop), size = ends_of(trace, part, size), lane_of(size, INT64)
-    first, last = _given_ends(trace, part, size)
-    length, (most, event) = maximum(stop - start, 0), trace.limit("a slice's length", trace.place)
-    (base, shift), (other_base, other_shift) = split_constant(first.node), split_constant(last.node)
-    if base is other_base and other_shift >= shift:
+    length, (most, event) = maximum(stop - start, 0), trace.limit(_SLICE_LENGTH, trace.place)
+    if (width := _width(trace, part, size)) is not None:
         # Such a window is usually whole. Shorter ones are compiled only once an episode has met one.
         if most == FIRST_LIMIT:
-            trace.report(event, length != other_shift - shift)
-            return start, other_shift - shift
-        most = other_shift - shift
+            trace.report(event, length != width)
+            return start, width
+        most = width
     elif size.constant is not None and size.constant <= _MOST_CHOSEN_ROWS:
         most = int(size.constant)
     if length.node not in trace.facts:
@@ -98,13 +137,52 @@ def split_constant(node: Node) -> tuple[Node | None, int]:
 
 
 def _parts(trace: Trace, key: Any) -> list[Any]:
-    key = trace.one(key)
-    return [trace.one(part) for part in key] if is_tuple(key) else [key]
+    key = trace.one_or_cropped(key)
+    return [trace.one_or_cropped(part) for part in key] if is_tuple(key) else [key]
 
 
-def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
+def in_whole(trace: Trace, array: Cropped, key: Any) -> tuple[Any, Any] | None:
+    """Return an array and a key that give `array[key]`, or None if that needs one shape."""
+    parts, lengths = _parts(trace, key), varying_lengths(array)
+    if lengths.keys() == {0} and len(parts) == 1 and (type(parts[0]) in (np.ndarray, list, Cropped)):
+        return array, key
+    if len(parts) > array.whole.ndim or not all(_is_basic(part) for part in parts):
+        return None
+    parts += [slice(None)] * (max(lengths) + 1 - len(parts))
+    for axis, length in lengths.items():
+        if type(part := parts[axis]) is not slice:
+            parts[axis] = number_of(position(trace, part, number_of(length)))
+        elif part.step is None:
+            parts[axis] = slice(*(number_of(end) for end in ends_of(trace, part, number_of(length))))
+        else:
+            return None
+    return array.whole, tuple(parts)
+
+
+def _is_basic(part: Any) -> bool:
+    return type(part) is slice or (is_number(part) and not kinds_of(part) & TRUTH_KINDS)
+
+
+def _crops(trace: Trace, array: np.ndarray, parts: list[Any], is_filling: bool = False) -> bool:
+    """Tell whether slices of varying length are to stay so. A window that is usually whole is quicker if fixed."""
+    if not (is_compact.get() and 0 < array.size <= MOST_IN_MEMORY and array.dtype.type in NUMBER_KINDS):
+        return False
+    if len(parts) > array.ndim or not all(map(_is_basic, parts)) or (array.size <= FEW and array.base is None):
+        return False
+    slices = [
+        (x, size) for x, size in zip(parts, array.shape, strict=False) if type(x) is slice and not is_plain(trace, x)
+    ]
+    if not slices or any(part.step is not None for part, _ in slices):
+        return False
+    is_sure = is_filling or trace.limit(_SLICE_LENGTH, trace.place)[0] > FIRST_LIMIT
+    return is_sure or any(_width(trace, *own) is None for own in slices)
+
+
+def _select(trace: Trace, array: np.ndarray, parts: list[Any], crops: bool = False) -> _Selection:
+    lengths: dict[int, Lane] = {}
+    first: Lane | None
     strides = np.empty(array.shape, np.int8).strides
-    key, offset, in_memory, offsets, axis = [], lane(0, INT64), lane(0, INT64), [], 0
+    key, offset, in_memory, offsets, axis = list[Any](), lane(0, INT64), lane(0, INT64), [], 0
     for number, part in enumerate(parts):
         if part is Ellipsis:
             axis = array.ndim - sum(later is not None for later in parts[number + 1 :]) - 1
@@ -114,6 +192,15 @@ def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
             if part.kinds & TRUTH_KINDS:
                 raise Untraceable("it uses a truth as an array's index. Write `int(...)` around it")
             first, length, part = position(trace, part, array.shape[axis]), 1, 0
+        elif type(part) is slice and crops and not is_plain(trace, part):
+            (first, stop), width = ends_of(trace, part, array.shape[axis]), _width(trace, part, array.shape[axis])
+            if (count := maximum(stop - first, 0)).constant is None:
+                lengths[sum(type(earlier) is slice for earlier in key)] = count
+            length = (
+                int(count.constant) if count.constant is not None else array.shape[axis] if width is None else width
+            )
+            start, first = (0, first) if first.constant is None else (int(first.constant), None)
+            part = slice(start, start + length)
         elif type(part) is slice and not is_plain(trace, part):
             first, length = window(trace, part, array.shape[axis])
             part = slice(0, length)
@@ -133,19 +220,120 @@ def _select(trace: Trace, array: np.ndarray, parts: list[Any]) -> _Selection:
         axis += np.ndim(part) if type(part) is np.ndarray and part.dtype == bool else part is not None
     trace.budget.spend(array.size // 5000)
     places = attempt(trace, operator.getitem, np.arange(array.size).reshape(array.shape), tuple(key))
-    return _Selection(np.asarray(places), offset, offsets, in_memory if offsets else None)
+    return _Selection(np.asarray(places), offset, offsets, in_memory if offsets else None, lengths, tuple(key))
 
 
 def _is_fancy(trace: Trace, parts: list[Any]) -> bool:
-    return len(parts) == 1 and type(parts[0]) in (np.ndarray, list) and not is_plain(trace, parts[0])
+    return len(parts) == 1 and type(parts[0]) in (np.ndarray, list, Cropped) and not is_plain(trace, parts[0])
+
+
+def _arrays_among(trace: Trace, array: Any, parts: list[Any]) -> tuple[Any, ...] | None:
+    """Return the indices for `library.take_at`, if varying arrays among them are several, long or of varying length."""
+    while len(parts) > 1 and type(parts[-1]) is slice and parts[-1] == slice(None):
+        parts = parts[:-1]
+    arrays = [part for part in parts if type(part) in (np.ndarray, list, Cropped)]
+    if type(array) is Cropped:
+        return tuple(parts)
+    if array.dtype.type not in NUMBER_KINDS or len(arrays) + sum(map(_is_whole, parts)) < len(parts):
+        return None
+    if all(is_plain(trace, part) for part in arrays):
+        return None
+    if len(parts) > 1 or type(index := parts[0]) is Cropped:
+        return tuple(parts)
+    if type(index) is list:
+        return (index,) if type(trace.read(index)) is Columns else None
+    return (index,) if is_compact.get() and index.size > (library.FEW_CHOICES if index.dtype == bool else FEW) else None
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is not slice and _is_basic(value)
+
+
+def as_index(trace: Trace, index: Any) -> Any:
+    """An empty list is an index of whole numbers."""
+    index = trace.one_or_cropped(index)
+    if type(index) is list and type(items := trace.read(index)) is Columns:
+        if items.template is ABSENT:
+            trace.require(lane_of(items.length) == 0, "an index was out of range")
+            return trace.new(np.zeros(0, int))
+        if _is_whole(items.template) and lane_of(items.template).type.kind != "f":
+            return from_long_list(trace, index, INT64)
+    return trace.call(np.asarray, index)
+
+
+def _flat_places(trace: Trace, places: np.ndarray, row: int) -> Cells:
+    """Return the place of each element in the rows of that size."""
+    starts = cells_of(trace, places)
+    if row == 1:
+        return starts
+    starts, columns = spread(starts, (starts.size, 1), (starts.size, row)), np.tile(np.arange(row), starts.size)
+    source = starts.for_loops(starts.size)
+    return Cells.computed(starts.size, INT64, lambda i: source.at(i) * row + place_at(columns, i), starts)
+
+
+def rows_at(trace: Trace, array: Any, axes: int, places: Any) -> Any:
+    array, places = getattr(array, "whole", array), trace.one_or_cropped(places)
+    whole = places.whole if type(places) is Cropped else places
+    made = np.zeros(whole.shape + array.shape[axes:], array.dtype)
+    if not (made.size and array.size):
+        trace.new(made)
+    else:
+        flat = _flat_places(trace, whole, made.size // whole.size)
+        if (table := plain_array(trace, array)) is None:
+            read = cells_of(trace, array).for_loops(array.size).at
+        else:
+            read = partial(read_table, table.flatten())
+        source = flat.for_loops(flat.size)
+        filled(trace, made, Cells.computed(made.size, array.dtype, lambda i: read(source.at(i)), flat))
+    return cropped(trace, made, varying_lengths(places) if type(places) is Cropped else {})
+
+
+def put_rows(trace: Trace, array: Any, axes: int, places: Any, values: Any) -> None:
+    array, places = getattr(array, "whole", array), trace.one_or_cropped(places)
+    rest, values = array.shape[axes:], trace.one_or_cropped(values) if may_be_cropped(values) else values
+    if type(places) is Cropped and places.whole.ndim > 1:
+        places = trace.one(places)
+    whole, count = (places.whole, places.lengths[0]) if type(places) is Cropped else (places, places.size)
+    is_row_by_row = (
+        type(values) is Cropped and varying_lengths(values).keys() == {0} and values.whole.ndim == 1 + len(rest)
+    )
+    if is_row_by_row and whole.ndim == 1 and (array.dtype.kind in "bf" or values.whole.dtype.kind != "f"):
+        (cells, shape), given = as_cells(trace, values.whole, array.dtype), values.lengths[0]
+    else:
+        cells, shape = as_cells(trace, values, array.dtype)
+        given = lane(shape[0] if len(shape) == 1 + len(rest) else 1, INT64)
+    # A vector of places takes a row of values for each, or one for all.
+    rows = (shape[0] if len(shape) == 1 + len(rest) else 1,) if whole.ndim == 1 else whole.shape
+    sources, row = _broadcast_places(trace, shape, rows + rest), math.prod(rest)
+    is_single = (given == 1) & (whole.ndim == 1)
+    if whole.ndim == 1:
+        trace.require(is_single | (given == count), "it assigned the wrong number of values")
+    if not (sources.size and whole.size):
+        return
+    owner, new = writable_owner(trace, array), cells.moved(sources).for_loops(sources.size)
+    flat, inside = (
+        _flat_places(trace, whole, row).for_loops(whole.size * row),
+        places_in(array, memory_owner(array)).ravel(),
+    )
+
+    def turn(i: Lane, memory: Lane) -> list[Lane]:
+        source = (
+            i % row if is_single.constant else i if is_single.constant is not None else select(is_single, i % row, i)
+        )
+        return [store(memory, place_at(inside, flat.at(i)), new.at(source))]
+
+    (memory,) = count_up(count * row, turn, [trace.read(owner).memory()], trace.guard, whole.size * row)
+    trace.write(owner, CONTENTS, Cells(memory))
 
 
 def _is_whole_symbol(value: Any) -> bool:
     return type(value) is Symbol and not value.kinds & TRUTH_KINDS
 
 
-def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
+def read_part(trace: Trace, array: Any, key: Any) -> Any:
     parts = _parts(trace, key)
+    if indices := _arrays_among(trace, array, parts):
+        return trace.call(library.take_at, array, indices)
     if _is_fancy(trace, parts):
         return trace.call(library.take, array, parts[0])
     if is_plain(trace, tuple(parts)):
@@ -156,7 +344,9 @@ def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
             return view
     elif len(parts) == 1 and _is_whole_symbol(parts[0]) and array.ndim > 1 and len(array) <= _MOST_CHOSEN_ROWS:
         return pick(list(array), position(trace, parts[0], len(array)))
-    selection = _select(trace, array, parts)
+    selection = _select(trace, array, parts, _crops(trace, array, parts))
+    if selection.lengths and not selection.offsets:
+        return cropped(trace, array[selection.key], selection.lengths)
     if array.dtype.type not in NUMBER_KINDS:
         if selection.places.ndim:
             raise Untraceable(f"the state chooses a part of an array of type {array.dtype}")
@@ -165,12 +355,15 @@ def read_part(trace: Trace, array: np.ndarray, key: Any) -> Any:
     result = filled(trace, np.zeros(shape, array.dtype), cells) if shape else number_of(cells.lanes()[0])
     if type(result) is np.ndarray and selection.offsets:
         trace.note_snapshot(result, [memory_owner(array)])
-    return result
+    return cropped(trace, result, selection.lengths)
 
 
 def _gather(trace: Trace, array: np.ndarray, selection: _Selection) -> Cells:
     places, offset, owner = selection.places.ravel(), selection.offset, memory_owner(array)
     if (table := plain_array(trace, array)) is not None:
+        if suits_a_loop(places.size) or selection.lengths:
+            flat = table.flatten()
+            return Cells.computed(places.size, array.dtype, lambda i: read_table(flat, offset + place_at(places, i)))
         trace.budget.spend(places.size * (4 + table.size // 10_000))
         return Cells(np.fromiter((read_table(table.ravel(), offset + int(place)) for place in places), object))
     if not selection.offsets or selection.suits_memory(trace.read(owner)):
@@ -187,22 +380,80 @@ def _choose_at(candidates: np.ndarray, offsets: list[int], offset: Lane) -> Lane
     return chosen
 
 
-def write_part(trace: Trace, array: np.ndarray, key: Any, value: Any) -> None:
+def _broadcast_places(trace: Trace, shape: tuple[int, ...], wanted: tuple[int, ...]) -> np.ndarray:
+    """Return which element of an assigned value goes to each place. The value may have extra first axes of size 1."""
+    while len(shape) > len(wanted) and shape[0] == 1:
+        shape = shape[1:]
+    return attempt(trace, np.broadcast_to, places_of(shape), wanted).ravel()
+
+
+def _fill(trace: Trace, array: np.ndarray, selection: _Selection, value: Any) -> bool:
+    """Write to slices of varying length. It is false, and writes nothing, if the value needs one shape for them."""
+    region, value = (
+        cropped(trace, selection.places, selection.lengths),
+        trace.one_or_cropped(value) if may_be_cropped(value) else value,
+    )
+    if type(region) is not Cropped or not selection.places.size:
+        return False
+    shape, own = selection.places.shape, {}
+    if type(value) is Cropped:
+        own = {axis + len(shape) - value.whole.ndim: length.node for axis, length in varying_lengths(value).items()}
+        if array.dtype.kind in "iu" and value.whole.dtype.kind == "f":
+            return False
+        value = value.whole
+    cells, given = as_cells(trace, value, array.dtype)
+    given = (1,) * (len(shape) - len(given)) + given
+    if len(given) > len(shape) or own.keys() - selection.lengths.keys():
+        return False
+    for axis, length in selection.lengths.items():
+        if not (own[axis] is length.node and given[axis] == shape[axis] if axis in own else given[axis] == 1):
+            return False
+    sources, owner = _broadcast_places(trace, given, shape).reshape(shape), writable_owner(trace, array)
+    targets, offset = places_in(array, owner).ravel()[selection.places], selection.offset_in_memory
+    new = cells.for_loops(cells.size)
+
+    def turn(indices: list[Lane], memory: Lane) -> list[Lane]:
+        place = place_of(indices, targets) + (0 if offset is None else offset)
+        return [store(memory, place, new.at(place_of(indices, sources)))]
+
+    trace.write(owner, CONTENTS, Cells(over(region, turn, [trace.read(owner).memory()], trace.guard)[0]))
+    return True
+
+
+def write_part(trace: Trace, array: Any, key: Any, value: Any) -> None:
     parts = _parts(trace, key)
+    if type(array) is Cropped:
+        trace.call(library.put_at, array, tuple(parts), value)
+        return
     if not array.size:
         return
     if array.dtype.type not in NUMBER_KINDS:
         raise Untraceable(f"it changes an array of type {array.dtype}")
+    is_filling = all(map(is_number, value.options if type(value) is Choice else [value]))
+    is_masking = is_filling and len(parts) == 1 and type(parts[0]) is np.ndarray and parts[0].dtype == bool
+    if not is_masking and (indices := _arrays_among(trace, array, parts)):
+        trace.call(library.put_at, array, indices, value)
+        return
     if _is_fancy(trace, parts):
         trace.call(library.put, array, parts[0], value)
         return
-    selection, (new, _) = _select(trace, array, parts), as_lanes(trace, value, array.dtype)
-    new = new.reshape(new.shape[-selection.places.ndim :] if selection.places.ndim else ()) if new.size == 1 else new
-    new = attempt(trace, np.broadcast_to, new, selection.places.shape)
-    if not selection.offsets or selection.suits_memory(trace.read(memory_owner(array))):
-        set_cells(trace, array, selection.places.ravel(), Cells(new.flatten()), selection.offset_in_memory)
+    if _crops(trace, array, parts, is_filling) and _fill(trace, array, _select(trace, array, parts, True), value):
         return
-    flat, offsets = elements(trace, array).flatten(), selection.each_offset()
+    selection, (cells, shape) = _select(trace, array, parts), as_cells(trace, value, array.dtype)
+    sources = _broadcast_places(trace, shape, selection.places.shape)
+    if not sources.size:
+        return
+    old = trace.read(memory_owner(array))
+    if not selection.offsets or selection.suits_memory(old):
+        is_long = suits_a_loop(sources.size, cells, *[old] * old.wants_memory) or (
+            selection.offsets and sources.size > FEW
+        )
+        if (numbers := cells.numbers()) is not None:
+            cells = Cells(numbers)
+        cells = cells.moved(sources) if is_long else cells.taken(sources)
+        set_cells(trace, array, selection.places.ravel(), cells, selection.offset_in_memory)
+        return
+    flat, offsets, new = elements(trace, array).flatten(), selection.each_offset(), cells.lanes(sources)
     trace.budget.spend(new.size * len(offsets))
     for offset in offsets:
         for place, element in zip((selection.places + offset).flat, new.flat, strict=True):

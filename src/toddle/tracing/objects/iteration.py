@@ -25,7 +25,7 @@ from toddle.tracing.paths.heap import MAPPINGS, SETS
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import Trace
-from toddle.tracing.paths.values import ABSENT, Choice, Items, Record, Symbol, is_tuple, lane_of, number_of
+from toddle.tracing.paths.values import ABSENT, Choice, Cropped, Items, Record, Symbol, is_tuple, lane_of, number_of
 
 Turn = tuple[Lane, Callable[[], Any]]
 """A loop's turn: whether there is such a turn, and a function that fetches its item."""
@@ -78,7 +78,11 @@ def turns_of(trace: Trace, value: Any) -> Turns:
     if type(value) is Choice and all(is_tuple(option) or type(option) is list for option in value.options):
         return _of_chosen_sequence(trace, value)
     if type(value) in (Choice, Record):
-        return turns_of(trace, trace.one(merged_arrays(trace, value)))
+        return turns_of(trace, trace.one_or_cropped(merged_arrays(trace, value)))
+    if type(value) is Cropped:
+        length, fetch = value.lengths[0], partial(read_item, trace, value)
+        most = None if length.constant is None else int(length.constant)
+        return Turns(lambda number: (number < length, lambda: fetch(number_of(number, int))), lambda: most)
     if type(value) in (list, deque):
         turns = _over_items(trace, partial(trace.read, value), value)
         return turns if type(value) is list else _of_fixed_size(trace, value, turns)

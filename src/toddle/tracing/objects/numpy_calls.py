@@ -1,9 +1,10 @@
 """NumPy's functions in the interpreter. A real call on stand-in arrays gives each result's shape and type."""
 
 import inspect
+import math
 from collections import deque
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from toddle.lanes.values import lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import sums
 from toddle.tracing.known.maths import compute
+from toddle.tracing.objects import long_arrays
 from toddle.tracing.objects.arrays import (
     array_or_number,
     as_lanes,
@@ -25,8 +27,17 @@ from toddle.tracing.objects.arrays import (
     new_array,
 )
 from toddle.tracing.objects.lists import check_room, contents, fixed_values
+from toddle.tracing.objects.long_arrays import (
+    converted,
+    from_long_list,
+    places_of,
+    result_like,
+    spread,
+    varying_lengths,
+)
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.objects.scalars import check_whole_operands, comparing_type, convert, whole_lane
+from toddle.tracing.paths.cells import FEW, Cells, suits_a_loop
 from toddle.tracing.paths.merging import structure
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
@@ -34,6 +45,7 @@ from toddle.tracing.paths.values import (
     NUMBER_KINDS,
     PYTHON_KINDS,
     Choice,
+    Cropped,
     Symbol,
     dtype_of,
     is_number,
@@ -68,6 +80,11 @@ REDUCTIONS: dict[Callable[..., Any], np.ufunc] = {
 }  # fmt: skip
 _INDICES = frozenset(_named("argmax argmin"))
 _PRODUCTS = frozenset(_named("dot inner matmul"))
+_MOVING = JOINING | {*_named("reshape ravel copy roll tile repeat delete take diag append")}
+"""The elements of their results are those of their arguments."""
+_RUNNING: dict[Callable[..., Any], np.ufunc] = {np.cumsum: np.add, np.cumprod: np.multiply}
+_LONGEST_FOLLOWED_DOT = 32
+"""BLAS adds up to this many products in an order that `sums.dot_product` may find."""
 
 
 def whole_setting(trace: Trace, number: Symbol) -> int:
@@ -93,16 +110,37 @@ class _Operand:
     """An array or a number, with a real stand-in of its shape and type."""
 
     def __init__(self, trace: Trace, value: Any) -> None:
-        self.value = value = trace.one(merged_arrays(trace, value))
+        self._trace = trace
+        self.value = value = from_long_list(trace, trace.one(merged_arrays(trace, value)), fixed=True)
         is_large = type(value) is int and abs(value) >= 2**63
-        self.lanes, self.dtype = as_lanes(
-            trace, value, (UINT64 if 0 < value < 2**64 else FLOAT64) if is_large else None
-        )
+        if type(value) is np.ndarray and value.dtype.type in NUMBER_KINDS:
+            self.shape, self.dtype = value.shape, value.dtype
+        else:
+            wide = (UINT64 if 0 < value < 2**64 else FLOAT64) if is_large else None
+            self.lanes, self.dtype = as_lanes(trace, value, wide)
+            self.shape = self.lanes.shape
+        self.size = math.prod(self.shape)
         self.kinds = kinds_of(value) if is_number(value) else frozenset((self.dtype.type,))
         weak = self.kinds <= PYTHON_KINDS
-        self.stand_in: Any = value if type(value) is np.ndarray else np.ones(self.lanes.shape, self.dtype)
+        self.stand_in: Any = value if type(value) is np.ndarray else np.ones(self.shape, self.dtype)
         if is_number(value):
             self.stand_in = value if is_large else self.stand_in.item() if weak else self.stand_in[()]
+
+    @cached_property
+    def lanes(self) -> np.ndarray:
+        return as_lanes(self._trace, self.value)[0]
+
+    @cached_property
+    def cells(self) -> Cells:
+        return cells_of(self._trace, self.value) if type(self.value) is np.ndarray else Cells(self.lanes.ravel())
+
+    def as_cells(self, dtype: np.dtype, shape: tuple[int, ...] | None = None) -> Cells:
+        """Return its numbers in that type, and broadcast to the shape if one is given."""
+        is_single = is_number(self.value)
+        cells = (
+            Cells(self.as_type(self._trace, dtype).ravel()) if is_single else converted(self._trace, self.cells, dtype)
+        )
+        return cells if shape is None else spread(cells, self.shape, shape)
 
     def as_type(self, trace: Trace, dtype: np.dtype) -> np.ndarray:
         return (
@@ -110,6 +148,11 @@ class _Operand:
             if is_number(self.value)
             else checked_cast(trace, self.lanes, dtype)
         )
+
+
+def _suit_a_loop(operands: list[_Operand], example: Any) -> bool:
+    size = max(np.size(example), *(operand.size for operand in operands))
+    return size > FEW and np.size(example) > 0 and suits_a_loop(size, *(operand.cells for operand in operands))
 
 
 def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None) -> Any:
@@ -126,6 +169,12 @@ def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None
         types = [comparing_type(operand.dtype) for operand in operands]
     if unknown := [kind for kind in (*types, result) if kind.type not in NUMBER_KINDS]:
         raise Untraceable(f"np.{ufunc.__name__} of these numbers is computed in {unknown[0]}")
+    if _suit_a_loop(operands, example):
+        cells = [operand.as_cells(kind, example.shape) for operand, kind in zip(operands, types, strict=True)]
+        long_arrays.require_of_each(
+            trace, example.size, lambda own, i: check_whole_operands(own, ufunc, [x.at(i) for x in cells])
+        )
+        return result_like(trace, example, long_arrays.each(result, partial(compute, ufunc, result), *cells))
     trace.budget.spend(example.size)
 
     def element(*numbers: Any) -> Any:
@@ -163,15 +212,17 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
     if type(example) in (list, tuple):
         raise Untraceable(f"it calls np.{function.__name__} for several results")
 
-    if not any(operand.lanes.size for operand in operands if operand):
-        return trace.new(example) if type(example) is np.ndarray else example
-    trace.budget.spend(sum(x.lanes.size for x in operands if x) * (4 if function in _PRODUCTS else 1))
     given = [operand for operand in operands if operand]
+    if not any(operand.size for operand in given):
+        return trace.new(example) if type(example) is np.ndarray else example
+    named.pop("dtype", None)
+    if _suit_a_loop(given, example) and (cells := _in_loops(function, operands, example, call, settings, named)):
+        return result_like(trace, example, cells)
+    trace.budget.spend(sum(x.size for x in given) * (4 if function in _PRODUCTS else 1))
     types = [given[0].dtype if function in _INDICES else example.dtype] * len(operands)
     if function is np.where:
         types[0] = BOOL
     lanes: Any = [x and x.as_type(trace, dtype).view(LaneArray) for x, dtype in zip(operands, types, strict=True)]
-    named.pop("dtype", None)
     try:
         if function in REDUCTIONS:
             result = _reduce(REDUCTIONS[function], given[0], objects(lanes[0]), *settings, **named)
@@ -187,6 +238,81 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
         raise Untraceable(f"it calls np.{function.__name__} with options that cannot be compiled") from error
     result = result.reshape(np.shape(example))
     return (new_array if type(example) is np.ndarray else array_or_number)(trace, result, example.dtype, example)
+
+
+def _in_loops(
+    function: Any,
+    operands: list[Any],
+    example: Any,
+    call: Callable[..., Any],
+    settings: list[Any],
+    named: dict[str, Any],
+) -> Cells | None:
+    """Return the numbers of a call's result, or None if only code for each of them can compute them."""
+    first, dtype, shape = operands[0], example.dtype, np.shape(example)
+    if function in _MOVING:
+        starts = np.cumsum([1, *(operand.size for operand in operands)])
+        numbered = [places_of(x.shape) + start for x, start in zip(operands, starts, strict=False)]
+        if len(operands) == 1 and {"K", "A"} & {x for x in (*settings, *named.values()) if type(x) is str}:
+            return None
+        return long_arrays.rearranged([x.as_cells(dtype) for x in operands], call(numbered, **named).ravel(), dtype)
+    if function is np.where:
+        return long_arrays.each(
+            dtype, select, first.as_cells(BOOL, shape), *(x.as_cells(dtype, shape) for x in operands[1:])
+        )
+    if function is np.clip:
+        cells = first.as_cells(dtype, shape)
+        for ufunc, end in zip((np.maximum, np.minimum), operands[1:], strict=True):
+            cells = (
+                long_arrays.each(dtype, partial(compute, ufunc, dtype), end.as_cells(dtype, shape), cells)
+                if end
+                else cells
+            )
+        return cells
+    if function is np.outer:
+        a, b = (
+            spread(x.as_cells(dtype), own, shape) for x, own in zip(operands, [(shape[0], 1), shape[1:]], strict=True)
+        )
+        return long_arrays.each(dtype, partial(compute, np.multiply, dtype), a, b)
+    if function in _PRODUCTS and all(len(x.shape) in (1, 2) for x in operands) and not named:
+        rows, columns = (places_of(x.shape) for x in operands)
+        if not shape and dtype.kind == "f" and first.size <= _LONGEST_FOLLOWED_DOT:
+            return None
+        rows, columns = np.atleast_2d(rows, columns if function is np.inner else columns.T)
+        return long_arrays.product(first.as_cells(dtype), rows, operands[1].as_cells(dtype), columns)
+    if function is np.diff and not settings and named.keys() <= {"axis"}:
+        cells, places = first.as_cells(dtype), places_of(first.shape)
+        later, earlier = (cells.moved(np.delete(places, end, named.get("axis", -1)).ravel()) for end in (0, -1))
+        return long_arrays.each(
+            dtype, partial(compute, np.not_equal if dtype == BOOL else np.subtract, dtype), later, earlier
+        )
+    if len(settings) > 1 or named.keys() - {"axis", "keepdims"}:
+        return None
+    axis = (*settings, named.get("axis"))[0]
+    if function in _INDICES:
+        return long_arrays.place_of_best(function is np.argmax, first.cells, first.shape, axis)
+    if function in _RUNNING:
+        return long_arrays.accumulated(_RUNNING[function], first.as_cells(dtype), first.shape, axis)
+    if function in (np.sum, np.prod) and dtype.kind == "f":
+        return sums.reduced_in_a_loop(REDUCTIONS[function], np.asarray(first.stand_in), first.as_cells(dtype), axis)
+    return (
+        long_arrays.reduced(REDUCTIONS[function], first.as_cells(dtype), first.shape, axis)
+        if function in REDUCTIONS
+        else None
+    )
+
+
+def roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
+    """Do what `np.roll` does. A shift may vary."""
+    shifts = [trace.one(x) for x in fixed_values(trace, shift)] if is_tuple(shift := trace.one(shift)) else [shift]
+    if not any(type(x) is Symbol for x in shifts) or not (operand := _Operand(trace, a)).size:
+        return call_function(trace, np.roll, a, shift, axis)
+    axis, cells = setting(trace, axis), operand.cells
+    example = attempt(trace, np.roll, operand.stand_in, [0] * len(shifts), axis)
+    shape = (operand.size,) if axis is None else operand.shape
+    for number, along in np.broadcast(range(len(shifts)), 0 if axis is None else axis):
+        cells = long_arrays.rolled(cells, shape, whole_lane(trace, shifts[number]), int(along) % len(shape))
+    return result_like(trace, example, cells)
 
 
 def _reduce(ufunc: np.ufunc, operand: _Operand, terms: np.ndarray, axis: Any = None, **options: Any) -> np.ndarray:
@@ -212,7 +338,17 @@ def make_array(
 ) -> Any:
     """Do what `np.array` does."""
     dtype = None if dtype is None else np.dtype(setting(trace, dtype))
-    values = trace.one(values if not copy else merged_arrays(trace, values))
+    values = trace.one_or_cropped(values if not copy else merged_arrays(trace, values))
+    if type(values) is Cropped:
+        # A float that is cropped away may not fit a whole type.
+        if (
+            not ndmin
+            and order in ("K", "C")
+            and (dtype is None or dtype.kind in "bf" or values.whole.dtype.kind != "f")
+        ):
+            whole = make_array(trace, values.whole, dtype, copy=copy, order=order)
+            return values if whole is values.whole else long_arrays.cropped(trace, whole, varying_lengths(values))
+        values = trace.one(values)
     like = None
     if type(values) is np.ndarray:
         like = attempt(trace, np.array, values, dtype, copy=copy or None, ndmin=ndmin, order=order)
@@ -220,15 +356,16 @@ def make_array(
             return like
     elif order not in ("K", "C"):
         raise Untraceable(f"it makes an array in the order {order}")
-    if like is not None and like.dtype == values.dtype and like.dtype.type in NUMBER_KINDS:
-        return filled(trace, np.zeros_like(like), cells_of(trace, values))
+    if like is not None and {like.dtype.type, values.dtype.type} <= NUMBER_KINDS:
+        return filled(trace, np.zeros_like(like), converted(trace, cells_of(trace, values), like.dtype))
+    if like is None and not ndmin and (made := from_long_list(trace, values, dtype)) is not values:
+        return made
     if type(values) is not np.ndarray and is_plain(trace, values):
         return run(trace, np.array, values, dtype, ndmin=ndmin)
     lanes, found = as_lanes(trace, values, dtype)
     made = new_array(trace, lanes.reshape((1,) * (ndmin - lanes.ndim) + lanes.shape), found, like)
     if dtype is None and found.kind == "f" and made.size and _may_all_be_whole(trace, values):
-        # A write to the real array would be cut to a whole number only in some steps.
-        trace.read_only[id(made)] = "an array of numbers that may all be whole numbers. Give it a dtype"
+        trace.read_only[id(made)] = long_arrays.MAY_BE_WHOLE
     return made
 
 

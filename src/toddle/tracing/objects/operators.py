@@ -14,11 +14,13 @@ from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
 from toddle.tracing.known.source import method_of
-from toddle.tracing.objects.arrays import as_lanes, cast, elements, merged_arrays, set_elements
+from toddle.tracing.objects.arrays import cells_of, elements, merged_arrays, set_cells
 from toddle.tracing.objects.containers import as_hashed, entries_of, entry, length_of, place_among, updated
+from toddle.tracing.objects.cropped import call_on_cropped
 from toddle.tracing.objects.iteration import Turns
 from toddle.tracing.objects.lists import check_room, extend, fixed_values, new_list
-from toddle.tracing.objects.numpy_calls import call_ufunc, setting
+from toddle.tracing.objects.long_arrays import converted
+from toddle.tracing.objects.numpy_calls import call_ufunc, make_array, setting
 from toddle.tracing.objects.plain import NotPlain, attempt, is_constant, is_plain, plain, run
 from toddle.tracing.objects.scalars import COMPARISONS, UFUNC_OF, operate
 from toddle.tracing.objects.tables import Row, Rows
@@ -26,9 +28,11 @@ from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS
 from toddle.tracing.paths.merging import choose
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
+    ABSENT,
     LOST,
     TEXT,
     Choice,
+    Cropped,
     Items,
     Marker,
     Record,
@@ -37,6 +41,7 @@ from toddle.tracing.paths.values import (
     is_tuple,
     kinds_of,
     lane_of,
+    may_be_cropped,
     number_of,
     type_name,
 )
@@ -82,6 +87,8 @@ def negated(trace: Trace, value: Any) -> Any:
 
 
 def apply_operator(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
+    if any(map(may_be_cropped, operands)) and (result := call_on_cropped(trace, function, *operands)) is not ABSENT:
+        return result
     values = [trace.one(merged_arrays(trace, operand)) for operand in operands]
     if all(map(is_constant, values)):
         return attempt(trace, function, *values)
@@ -181,12 +188,17 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
 
 def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, value: Any) -> Any:
     """Do `target += value` or its like, and return what the target's name is then bound to."""
-    target = trace.one(target)
-    if type(target) is np.ndarray:
-        lanes, dtype = as_lanes(trace, apply_operator(trace, function, target, value))
-        fits = np.can_cast(dtype, target.dtype, "same_kind") and lanes.shape == target.shape
+    target = trace.one_or_cropped(target)
+    if type(target) is Cropped and target.whole.base is None and is_number(value) and function is not operator.pow:
+        # Nothing reads what is cropped away from an array that is no view.
+        apply_in_place(trace, function, target.whole, value)
+        return target
+    if type(target := trace.one(target)) is np.ndarray:
+        value = trace.one(value) if may_be_cropped(value) else value
+        result = make_array(trace, apply_operator(trace, function, target, value), copy=False)
+        fits = np.can_cast(result.dtype, target.dtype, "same_kind") and result.shape == target.shape
         trace.require(fits, "a result did not fit the array that took it in place")
-        set_elements(trace, target, cast(lanes, target.dtype))
+        set_cells(trace, target, slice(None), converted(trace, cells_of(trace, result), target.dtype))
     elif type(target) in (list, deque) and function is operator.add:
         extend(trace, target, value)
     elif type(target) in MAPPINGS and function is operator.or_:
@@ -204,6 +216,8 @@ def identical(trace: Trace, a: Any, b: Any) -> Any:
     """Return `a is b`."""
     if type(a) is Choice and b is None:
         return number_of(choose([option is None for option in a.options], a.index, BOOL), bool)
+    if type(a) is Cropped and b is None:
+        return False
     a, b = trace.one(a), trace.one(b)
     if is_number(a) and is_number(b) and (type(a) is Symbol or type(b) is Symbol):
         if not kinds_of(a) & kinds_of(b):

@@ -10,7 +10,7 @@ from toddle.lanes.memory import read_table
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.paths.budget import charge
-from toddle.tracing.paths.cells import MOST_CELLS, Cells
+from toddle.tracing.paths.cells import Cells, is_too_long
 from toddle.tracing.paths.values import (
     ABSENT,
     WIDE_TYPES,
@@ -141,7 +141,7 @@ def _merge_cells(alike: Sequence[Cells], index: Lane) -> Cells:
     first, *others = (cells.numbers() for cells in alike)
     if first is not None and all(other is not None and other.tobytes() == first.tobytes() for other in others):
         return alike[0]
-    if alike[0].size > MOST_CELLS or any(cells.wants_memory for cells in alike):
+    if is_too_long(alike[0].size) or any(cells.wants_memory for cells in alike):
         return Cells(choose([cells.memory() for cells in alike], index, alike[0].memory().type))
     columns = zip(*(cells.lanes() for cells in alike), strict=True)
     return Cells(np.fromiter((choose(column, index, column[0].type) for column in columns), object))

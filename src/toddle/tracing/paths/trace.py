@@ -13,11 +13,11 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.events import Event, Place
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.budget import Budget
-from toddle.tracing.paths.cells import is_compact
+from toddle.tracing.paths.cells import FEW, is_compact
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location
 from toddle.tracing.paths.merging import kinds_apart, pick
 from toddle.tracing.paths.templates import Columns
-from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, dtype_of, may_be_absent
+from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, Cropped, dtype_of, may_be_absent
 from toddle.tracing.paths.versions import Versions
 
 FIRST_LIMIT = 4
@@ -217,8 +217,23 @@ class Trace(Heap, ABC):
         raise Undecided(index, count)
 
     def one(self, value: Any) -> Any:
-        """Return the value, or if it is a `Choice`, the option that this path settles on."""
+        """Return the value as this path settles on it: one option of a `Choice`, or one shape of a `Cropped`."""
+        if type(value := self._option(value)) is not Cropped:
+            return value
+        return value.view(tuple(map(self._settle_length, value.lengths, value.whole.shape, strict=True)))
+
+    def one_or_cropped(self, value: Any) -> Any:
+        """Do what `one` does, but leave a `Cropped` as it is."""
+        return value if type(value := self._option(value)) is Cropped else self.one(value)
+
+    def _option(self, value: Any) -> Any:
         return value.options[self.settle(value.index, len(value.options))] if type(value) is Choice else value
+
+    def _settle_length(self, length: Lane, most: int) -> int:
+        if most > FEW and length.constant is None and length.node not in self.facts:
+            room, event = self.limit("an array's length", self.place)
+            self.report(event, length > (most := min(most, room)))
+        return self.settle(length, most + 1)
 
     def deciding(self, work: Callable[[], Any]) -> Any:
         """Do work that may `settle` indices, which it must do before its first write."""

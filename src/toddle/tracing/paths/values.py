@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
@@ -47,6 +47,20 @@ class Choice:
 
     options: list[Any]
     index: Lane
+
+
+@dataclass(frozen=True, eq=False)
+class Cropped:
+    """An array whose shape the state decides: the first `lengths` elements of `whole`, along each axis."""
+
+    whole: np.ndarray
+    lengths: tuple[Lane, ...]
+    """They are int64. One that is a constant is the whole's own."""
+    views: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
+
+    def view(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return the real array that this is, on a path where it has that shape."""
+        return self.views.setdefault(shape, self.whole[tuple(map(slice, shape))])
 
 
 class Items(NamedTuple):
@@ -94,6 +108,10 @@ class Copy:
 
 def is_number(value: Any) -> bool:
     return type(value) is Symbol or type(value) in NUMBER_KINDS
+
+
+def may_be_cropped(value: Any) -> bool:
+    return type(value) is Cropped or (type(value) is Choice and any(type(x) is Cropped for x in value.options))
 
 
 def may_be_absent(value: Any) -> bool:

@@ -50,7 +50,7 @@ class Versions:
 
 
 def _is_memory(value: Any) -> bool:
-    return type(value) is Cells and value.in_memory
+    return type(value) is Cells and value.in_memory and not value.is_formula
 
 
 def _write_of(node: Node) -> tuple[Node, Node] | None:
