@@ -57,12 +57,9 @@ PACKAGES = {
         **unchanged("Blackjack-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4"),
         **{name: {"max_steps": 200} for name in ("CliffWalking-v1", "CliffWalkingSlippery-v1")},
     },
-    ("MinAtar", "minatar.gym"): {f"MinAtar/{game}-v1": {"max_steps": steps} for game, steps in MINATAR.items()},
+    ("MinAtar", "minatar"): {f"MinAtar/{game}-v1": {"max_steps": steps} for game, steps in MINATAR.items()},
     ("POPGym", "popgym"): unchanged(*(f"popgym-{name}Easy-v0" for name in POPGYM.split())),
-    ("MiniGrid", "minigrid"): {
-        f"MiniGrid-{name}-v0": {"wrappers": ["minigrid.wrappers:ImgObsWrapper"]}
-        for name in ("Empty-8x8", "DoorKey-8x8", "FourRooms")
-    },
+    ("MiniGrid", "minigrid"): unchanged("MiniGrid-Empty-8x8-v0", "MiniGrid-DoorKey-8x8-v0", "MiniGrid-FourRooms-v0"),
     ("Gymnasium-Robotics", "gymnasium_robotics"): unchanged("PointMaze_UMaze-v3"),
     ("gym-anytrading", "gym_anytrading"): unchanged("forex-v0", "stocks-v0"),
     ("gym-trading-env", "gym_trading_env"): {"TradingEnv": {"task": trading}},
@@ -114,11 +111,9 @@ def measure(options):
 
 
 def load(module):
-    """Import a package, which registers its tasks. MinAtar has to be asked."""
+    """Import a package, which registers its tasks."""
     with warnings.catch_warnings():  # gym-trading-env turns every warning into an error.
-        package = import_module(module)
-    if module == "minatar.gym":
-        package.register_envs()
+        import_module(module)
 
 
 def summarise(name, results):

@@ -114,7 +114,7 @@ class _BurstWriter:
         starting = self.less(length, vectors.constant(1, INT32))
         carried = [self.carried.load(i) for i in range(len(episode.types))] if self.in_registers else []
         begin = partial(lower, vectors, episode.begin, self.seed.__getitem__)
-        carried = self.update(starting, carried, lambda _, write: begin(write))
+        carried = self.update(starting, carried, lambda _, write: begin(write, active=starting))
         _, length, limit, *carried = repeat(builder, [index(0), length, limit, *carried], self.step)
 
         def read(i: int) -> ir.Value:
@@ -149,7 +149,7 @@ class _BurstWriter:
         if dynamics.settles:
             return width // 2
         stopping = _STOPPING_OPERATIONS + dynamics.reset.operations + dynamics.finish.operations
-        return width // 4 - 1 if not self.wide and stopping > self.operations / 8 else 0
+        return width // 4 - 1 if (self.sparse or not self.wide) and stopping > self.operations / 8 else 0
 
     def step(self, values: list[ir.Value]) -> tuple[list[ir.Value], ir.Value]:
         builder, vectors, (count, length, limit, *carried) = self.builder, self.vectors, values
@@ -163,7 +163,10 @@ class _BurstWriter:
                     return old(i) if i < size else others[i - size]
                 return self.load(rows.SCALING + i - size - len(others))
 
-            lower(vectors, program, read, lambda i, value: write(i, value) if i < size else ended.append(value))
+            def write_any(i: int, value: ir.Value) -> None:
+                write(i, value) if i < size else ended.append(value)
+
+            lower(vectors, program, read, write_any, active=alive)
 
         # Lanes that wait stand still, so they keep their results and cannot drift to slow or huge values.
         carried = self.update(alive, carried, write_step)
