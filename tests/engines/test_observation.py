@@ -15,7 +15,7 @@ from toddle.engines.base import Batch
 from toddle.engines.compiled import burst, subroutines
 from toddle.engines.compiled.episode import Variant
 from toddle.engines.compiled.native import NativeEngine
-from toddle.engines.compiled.observation import is_sparse
+from toddle.engines.compiled.observation import StoredObservation, is_sparse
 from toddle.lanes import where
 from toddle.lanes.memory import load, memory_of
 from toddle.lanes.program import Program
@@ -29,7 +29,8 @@ from toddle.tasks.resolve import resolve_task
 COUNTS = {"uint32": 1, "int32": 3, "bool": 37, "int8": 2, "float32": 33, "float64": 2}
 TYPES = [np.dtype(name) for name, count in COUNTS.items() for _ in range(count)]
 INPUTS = len(TYPES) - 4 + 2 * 50 + 5 + 2
-SPACES = {"sparse": Box(0, 9, (INPUTS,), np.int8), "dense": Box(-np.inf, np.inf, (INPUTS,))}
+SPACES = {"sparse": Box(0, 1, (INPUTS,), np.int8), "dense": Box(-np.inf, np.inf, (INPUTS,))}
+"""A space only chooses the method. Numbers that lie outside it must still be read rightly."""
 
 
 def state_of(word):
@@ -143,6 +144,7 @@ def test_no_bit_depends_on_skipping_zeros_on_drawing_late_or_on_other_lanes(monk
     for kind, width in [("dense", 8), ("sparse", 8), ("sparse", 16)]:
         monkeypatch.setattr(burst, "_width", lambda *_, width=width: width)
         batch = guesses(task := task_with(SPACES[kind]), hidden=(5,), activation="relu")
+        monkeypatch.setattr(StoredObservation, "usual_length", INPUTS if width == 8 else 0.01)  # drawn whole, or late
         with NativeEngine(task, 1) as engine:
             outcomes += [engine.play(batch).returns, engine.play(replace(batch, genomes=batch.drawn())).returns]
             outcomes.append(np.concatenate([engine.play(batch[k : k + 1]).returns for k in range(len(batch))]))

@@ -49,6 +49,8 @@ class Places(NamedTuple):
     sparse_units: int
     """The units of the first layer if that skips zeros, and otherwise 0. It then has biases, and does no scaling."""
     first_bias: int
+    lazy_steps: int
+    """A guess that plays more steps than this is drawn whole, which costs less than looking for missing rows."""
     notes: int
     """Where a slot's notes start. Until there it holds a genome, and then zeros."""
 
@@ -137,6 +139,7 @@ class _BurstWriter:
             self.architecture.inputs,
             sparse_units=first.units * self.sparse,
             first_bias=first.biases.start,
+            lazy_steps=int(first.fan_in * first.units / self.observation.usual_length) if self.observation else 0,
             notes=wide.notes if wide else self.copied_genes,
         )
         floats = (wide.stride, wide.scratch_floats) if wide else (self.copied_genes, 0)

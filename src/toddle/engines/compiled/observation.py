@@ -36,14 +36,16 @@ whole numbers up to this size."""
 
 
 def is_sparse(space: Space, variant: Variant) -> bool:
-    """Tell whether to skip the inputs that are zero. Scaling leaves none, unless it can be folded into the weights."""
-    parts, architecture = list(_leaves(space)), variant.architecture
+    """Tell whether to skip the inputs that are zero, which pays where most are flags or one-hots.
+
+    Scaling leaves no zeros, unless it can be folded into the weights.
+    """
+    boxes, architecture = [part for part in _leaves(space) if isinstance(part, Box)], variant.architecture
     if architecture.inputs < _FEWEST_INPUTS or architecture.mirror:
         return False
-    boxes = [part for part in parts if isinstance(part, Box)]
-    if variant.scaled:
-        return all(not box.dtype.startswith("float") and np.abs(box.bounds()).max() <= _MOST_FOLDED for box in boxes)
-    return 2 * sum(box.size - box.low.count(0) for box in boxes) < architecture.inputs
+    largest = [np.inf if box.dtype.startswith("float") else np.abs(box.bounds()).max() for box in boxes]
+    others = sum(box.size for box, most in zip(boxes, largest, strict=True) if most > 1)
+    return 2 * others < architecture.inputs and not (variant.scaled and max(largest, default=0) > _MOST_FOLDED)
 
 
 def is_read_in_place(dynamics: Dynamics, variant: Variant) -> bool:
@@ -146,6 +148,11 @@ class StoredObservation:
             return self.subroutines(program, arguments)
         results = self.subroutines(self._rest, arguments) if self._rest.outputs else []
         return [(results or arguments)[0]] * self._size + results[self._computed :]
+
+    @property
+    def usual_length(self) -> float:
+        """Guess the length of the list: a row for each one-hot, and for a tenth of the other inputs."""
+        return sum(run.length if run.options else run.length / 10 for run in self._runs)
 
     def write_all(self, inputs: ir.Value, alive: ir.Value) -> None:
         """Write every input, scaled, as a row from the address `inputs` on."""

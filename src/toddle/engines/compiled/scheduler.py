@@ -85,11 +85,14 @@ def _fold(places: Places, scaling: Floats, slot: Floats) -> None:
 
 
 @_inner
-def _load(places: Places, networks: Networks, scaling: Floats, part: range, slots: Floats, slot: int) -> None:
-    """Put these genomes in the slots from `slot` on. A sparse network's burst draws a guess's first weights itself."""
+def _load(
+    places: Places, networks: Networks, scaling: Floats, part: range, is_brief: bool, slots: Floats, slot: int
+) -> None:
+    """Put these genomes in the slots from `slot` on. A sparse network's burst draws a brief guess's first weights."""
     genomes, key, first_sample, quantiles, spreads = networks
     size, units = np.uint64(len(spreads) or genomes.shape[1]), places.sparse_units
-    is_lazy, notes = units and not (len(genomes) or scaling.shape[1]), slots.view(np.int32)
+    needs_folding, notes = len(genomes) + scaling.shape[1] > 0, slots.view(np.int32)
+    is_lazy = units > 0 and is_brief and not needs_folding
     for genome in part:
         own_key = _mix(key, np.uint64(first_sample + genome))
         if len(genomes):
@@ -106,7 +109,7 @@ def _load(places: Places, networks: Networks, scaling: Floats, part: range, slot
                     notes[slot, places.notes + place] = number
                     notes[slot, places.notes + place + 1] = number >> np.uint64(32)
                 slots[slot, places.notes + SPREAD] = spreads[0]
-            else:
+            elif needs_folding:
                 _fold(places, scaling[min(genome, len(scaling) - 1)], slots[slot])
         slot += 1
 
@@ -177,7 +180,7 @@ def play(
     copied_scaling, moments = 0 if places.sparse_units else scaling.shape[1], 2 * (len(totals) + (len(totals) > 0))
     held, playing, run_end = np.full(width, -1), np.full(width, -1), np.full(width, -1)
     next_genome, next_episode, unassigned = 0, first_episode, len(keys) * episodes
-    loaded, slot = 0, 0
+    loaded, slot, total_steps = 0, 0, 0
     busy, ended = width, ~np.uint64(0) >> np.uint64(64 - width)
     in_use = ended
     words[GENOME] = 0
@@ -189,6 +192,7 @@ def play(
             if genome >= 0:
                 returns[genome, episode] = score = table[result_row, lane]
                 steps[genome] += words[LENGTH, lane]
+                total_steps += words[LENGTH, lane]
                 if moments:
                     _move_totals(totals, lane, words[LENGTH, lane], score != score, extras[genome, episode])
                 for i in range(extras.shape[2] - moments):
@@ -205,7 +209,8 @@ def play(
                     if next_genome == loaded:
                         slot = _free_slot(words[GENOME], lane) if loaded and not copied_genes else 0
                         loaded = min(loaded + (len(slots) if copied_genes else 1), len(keys))
-                        _load(places, networks, scaling, range(next_genome, loaded), slots, slot)
+                        is_brief = total_steps <= places.lazy_steps * next_genome
+                        _load(places, networks, scaling, range(next_genome, loaded), is_brief, slots, slot)
                     elif next_episode == first_episode:
                         slot += 1
                     for i in range(copied_scaling if genome < 0 or len(scaling) > 1 else 0):
