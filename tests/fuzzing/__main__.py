@@ -2,7 +2,8 @@
 
     PYTHONPATH=tests .venv/bin/python -m fuzzing --minutes 30 --first-seed 1000
 
-It prints each fault with its seed and its code, and then its counts.
+It prints each fault with its seed and its code, and then its counts. Three seeds in five have loops, growing lists and
+large arrays. Every third seed is traced with low thresholds, so that short loops and small arrays count as long.
 """
 
 import argparse
@@ -13,25 +14,31 @@ import sys
 import time
 import warnings
 from collections import Counter
+from contextlib import nullcontext
 from itertools import count
+from traceback import extract_tb
 
 from fuzzing.grammar import generate
-from fuzzing.oracle import check
+from fuzzing.oracle import check, fallbacks, low_thresholds
 
 from toddle.tracing.errors import Untraceable
 
 
 def verdict(generated, bursts):
-    """Gives "compiled", "refused" or "fault", and the reason."""
+    """Gives "compact", "partly unrolled", "unrolled", "refused" or "fault", and the reason."""
     try:
-        check(generated.source, bursts)
+        with fallbacks() as reasons:
+            check(generated.source, bursts)
     except SyntaxError:
         return "refused", "Python does not take it"
     except Untraceable as refusal:
         return "refused", refusal.reason
     except Exception as fault:
-        return "fault", str(fault) if type(fault) is AssertionError else f"crash: {fault!r}"
-    return "compiled", ""
+        last = extract_tb(fault.__traceback__)[-1]
+        return "fault", str(fault) if "oracle" in last.filename else f"crash in {last.name}: {fault!r}"
+    if whole := [reason for reason in reasons if reason.startswith("all")]:
+        return "unrolled", whole[-1].removeprefix("all: ")
+    return ("partly unrolled", reasons[0].removeprefix("a loop: ")) if reasons else ("compact", "")
 
 
 def simpler(code):
@@ -73,19 +80,21 @@ def main():
     faulthandler.enable()
     warnings.simplefilter("ignore")
     for seed in count(options.first_seed):
-        result, reason = verdict(generated := generate(seed), bursts=seed % 4 == 0)
+        with low_thresholds() if seed % 3 == 0 else nullcontext():
+            result, reason = verdict(generated := generate(seed, is_long=seed % 5 < 3), bursts=seed % 4 == 0)
+            if result == "fault" and options.shrink:
+                generated, reason = shrunk(generated, reason)
         results[result] += 1
-        if result == "refused":
-            refusals[re.sub(r"-?\d[\d,]*", "N", reason)] += 1
+        if result not in ("compact", "fault"):
+            refusals[f"{result}: " + re.sub(r"-?\d[\d,]*", "N", reason)] += 1
         elif result == "fault":
-            generated, reason = shrunk(generated, reason) if options.shrink else (generated, reason)
             reset = generated.reset.strip() and f"# in reset\n{generated.reset}\n# in step\n"
             print(
                 f"Seed {seed}, with U, V = {generated.types}: {reason}\n{reset}{generated.step.strip()}\n", flush=True
             )
         if (minutes := (time.monotonic() - began) / 60) >= options.minutes:
             break
-    print(*(f"{times:6} refused: {reason}" for reason, times in refusals.most_common(20)), sep="\n")
+    print(*(f"{times:6} {reason}" for reason, times in refusals.most_common(30)), sep="\n")
     print(f"{results.total()} environments in {minutes:.1f} minutes, up to seed {seed}: {dict(results)}")
     return bool(results["fault"])
 

@@ -10,6 +10,8 @@ import re
 from textwrap import indent
 from typing import NamedTuple
 
+from fuzzing import long_grammar
+
 WHOLE_TYPES = "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"
 
 _SOURCE = """
@@ -65,7 +67,7 @@ def tick():
     global count
     count = (count + 1) % 7
     return count
-
+{module}
 class Generated(gym.Env):
     observation_space, action_space = gym.spaces.Box(-9, 9, (3,)), gym.spaces.Discrete(3)
 
@@ -77,6 +79,7 @@ class Generated(gym.Env):
         super().reset(seed=seed)
         self.t = count = a = t = 0
         n, x = 1, 0.25
+{locals}
 {state}
 {reset}
         return self.observe(), {{}}
@@ -97,8 +100,9 @@ class Generated(gym.Env):
 
     def play(self, a, t):
         n, x = 1, 0.25
+{locals}
 {step}
-        return float(x) + int(n)
+        return float(x) + int(n){shown_locals}
 """
 
 _STATE = {
@@ -293,49 +297,68 @@ _TEMPLATES = {
 _LARGE_STEP = "for _ in range(6): self.board[self.np_random.integers(70)] += 50"
 """It takes a step past the size at which it becomes a subroutine."""
 _IN_LOOPS = ["if $c: break", "if $c: continue"]
-_CHOICES = {
-    name: [template.strip().replace(r"\n", "\n") for template in re.split(r"¦|\n", templates.strip())]
-    for name, templates in _TEMPLATES.items()
-}
+_SHARE_OF_LONG_TEMPLATES = 0.7
 
 
 class Generated(NamedTuple):
     types: tuple[str, str]
     reset: str
     step: str
+    is_long: bool = False
+    """Whether it may use what `long_grammar` defines."""
 
     @property
     def source(self):
         named = set(re.findall(r"self\.(\w+)", f"{self.reset} {self.step}"))
-        state = {name: parts for name, parts in _STATE.items() if name in named}
+        state = {name: parts for name, parts in (_STATE | long_grammar.STATE).items() if name in named}
         first = "\n".join(f"self.{name} = {value}" for name, (value, _) in state.items())
-        blocks = {"state": first, "reset": self.reset, "step": self.step}
-        shown = ", ".join(shown for _, shown in state.values())
-        return _SOURCE.format(types=self.types, shown=shown, **{k: indent(text, " " * 8) for k, text in blocks.items()})
+        blocks = {"state": first, "reset": self.reset, "step": self.step, "locals": long_grammar.LOCALS * self.is_long}
+        return _SOURCE.format(
+            types=self.types,
+            module=long_grammar.MODULE,
+            shown=", ".join(shown for _, shown in state.values()),
+            shown_locals=long_grammar.SHOWN_LOCALS * self.is_long,
+            **{name: indent(text, " " * 8) for name, text in blocks.items()},
+        )
 
 
-def generate(seed):
-    writer = _Writer(seed)
+def generate(seed, is_long=False):
+    writer = _Writer(seed, is_long)
     step = writer.block(writer.random.choice([0, 1, 1, 2]), [], writer.random.randint(2, 5))
     if seed % 8 == 0:
         step = f"{_LARGE_STEP}\n{step}"
     reset = writer.block(1, [], 1) if seed % 4 == 1 else ""
-    return Generated(tuple(writer.random.choices(WHOLE_TYPES, k=2)), "" if "return" in reset else reset, step)
+    return Generated(tuple(writer.random.choices(WHOLE_TYPES, k=2)), "" if "return" in reset else reset, step, is_long)
+
+
+def _choices(templates, attributes):
+    """The templates of each name that use only these attributes."""
+    return {
+        name: [
+            template.strip().replace(r"\n", "\n")
+            for template in re.split(r"¦|\n", text.strip())
+            if attributes.issuperset(re.findall(r"self\.(\w+)", template))
+        ]
+        for name, text in templates.items()
+    }
 
 
 class _Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, is_long):
         """Each environment uses a few of the attributes, so that its statements often meet in them."""
         self.random = random.Random(seed)
-        unused = set(_STATE) - set(self.random.sample(sorted(_STATE), 7))
-        self.choices = {
-            name: [template for template in templates if unused.isdisjoint(re.findall(r"self\.(\w+)", template))]
-            for name, templates in _CHOICES.items()
-        }
+        used = {"t", "rng", "np_random", *self.random.sample(sorted(_STATE), 2 if is_long else 7)}
+        used |= set(self.random.sample(sorted(long_grammar.STATE), 4) if is_long else ())
+        self.short, self.long = _choices(_TEMPLATES, used), _choices(long_grammar.TEMPLATES if is_long else {}, used)
+
+    def choices(self, name):
+        is_long = name in self.long and (name not in self.short or self.random.random() < _SHARE_OF_LONG_TEMPLATES)
+        return (self.long if is_long else self.short)[name]
 
     def expression(self, name, depth):
-        is_leaf = depth <= 0 or self.random.random() < 0.3
-        template = self.random.choice([x for x in self.choices[name] if not is_leaf or "$" not in x])
+        is_leaf = depth <= 0 or self.random.random() < (0.5 if self.long else 0.3)
+        templates = [x for x in self.choices(name) if not is_leaf or "$" not in x]
+        template = self.random.choice(templates or [x for x in self.short[name] if "$" not in x])
         return re.sub(r"\$(\w+)", lambda field: self.expression(field[1], depth - 1), template)
 
     def block(self, depth, exits, length):
@@ -351,5 +374,5 @@ class _Writer:
             return indent(self.block(depth - 1, inner, self.random.randint(1, 2)), " " * (8 if name == "cases" else 4))
 
         is_compound = depth > 0 and self.random.random() < 0.5
-        templates = self.choices["compound"] if is_compound else self.choices["statement"] + exits
+        templates = self.choices("compound") if is_compound else self.choices("statement") + exits
         return re.sub(r"\$(\w+)", fill, self.random.choice(templates))

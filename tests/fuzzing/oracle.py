@@ -1,11 +1,14 @@
 """An environment's machine code beside plain Python, which plays the same episodes with the same random numbers."""
 
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from traceback import extract_tb
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from fuzzing.grammar import Generated
 from guards import guarded
 from small_envs import small_module
@@ -16,11 +19,12 @@ from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.compiled.native import NativeEngine
 from toddle.policy.architecture import Architecture
 from toddle.tasks.resolve import resolve_task
-from toddle.tasks.task import Independence
-from toddle.tracing.environment import trace_environment
+from toddle.tracing.environment import _Tracer, trace_environment
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.paths.trace import FIRST_LIMIT
+from toddle.tracing.language.loops import RolledLoop
+from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.trace import FIRST_LIMIT, LONG_LIST_LENGTH, UNROLLED
 
 STEPS, EPISODES = 8, 11
 _NETWORK = Architecture(inputs=3, outputs=3)
@@ -28,9 +32,16 @@ _GENOMES = np.random.default_rng(0).integers(-3, 4, (EPISODES, _NETWORK.size)).a
 """Observations are whole numbers too, so every way of computing a network gives the same actions."""
 _KEYS = derive(0, range(EPISODES))
 _SEEDS = np.array([derive(key, 0)[0] for key in _KEYS])
-_MOST_ROOM = 16
-_DOCUMENTED_LIMITS = "outgrew 64 bits", "a new key", "inside a `try`"
+_MOST_ROOM, _MOST_ROOM_IN_MEMORY = 16, 256
+_DOCUMENTED_LIMITS = "outgrew 64 bits", "a new key", "inside a `try`", "held elsewhere"
 """Compiled episodes report these as errors, though Python has none."""
+_LOW_THRESHOLDS = {
+    "FEW": 2,
+    "MANY": 4,
+    "_ITEMS_IN_MEMORY": 2,
+    "_WORK_OF_A_LONG_LOOP": 20,
+    "_WORK_OF_A_LONG_CONSTANT_LOOP": 200,
+}
 
 
 class Moment(NamedTuple):
@@ -45,30 +56,73 @@ class Moment(NamedTuple):
 
 @cache
 def _task():
-    """A `reset` that cannot be traced is then refused, and no time goes on a pool of real ones."""
-    task = resolve_task(small_module(Generated(("uint8", "int8"), "", "").source).Generated, max_steps=STEPS)
-    return replace(task, independence=Independence.NONE)
+    return resolve_task(small_module(Generated(("uint8", "int8"), "", "").source).Generated, max_steps=STEPS)
+
+
+@contextmanager
+def low_thresholds(patience=4):
+    """Inside, even short loops stay loops, and small arrays and lists lie in memory, with little room.
+
+    Keeping a loop may take `patience` times the work that is usually allowed.
+    """
+    at_most = Budget.at_most
+    modules = [module for name, module in sys.modules.items() if name.startswith("toddle.tracing.")]
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in _LOW_THRESHOLDS.items():
+            holders = [module for module in modules if hasattr(module, name)]
+            assert holders, f"the tracer has no {name}"
+            for module in holders:
+                patch.setattr(module, name, value)
+        patch.setattr(Budget, "at_most", lambda budget, work: at_most(budget, patience * work))
+        yield
+
+
+@contextmanager
+def fallbacks():
+    """Gives a list of the reasons why a loop, or a whole environment, was unrolled. A crash is no reason."""
+    reasons, crashes = [], []
+
+    def watched(method, scope):
+        def call(self, *arguments):
+            try:
+                return method(self, *arguments)
+            except Untraceable as refusal:
+                crashes.extend(filter(None, [_crash_behind(refusal)]))
+                if not (arguments and UNROLLED in arguments[0]):
+                    reasons.append(f"{scope}: {refusal.reason}")
+                raise
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(RolledLoop, "settle", watched(RolledLoop.settle, "a loop"))
+        patch.setattr(_Tracer, "_attempt", watched(_Tracer._attempt, "all"))
+        try:
+            yield reasons
+        finally:
+            if crashes:
+                raise crashes[0] from None
+
+
+def _crash_behind(refusal):
+    """The tracer's own exception, if a refusal hides one."""
+    crash = refusal.__cause__
+    if crash and not any(frame.filename.startswith("small_module") for frame in extract_tb(crash.__traceback__)):
+        return crash
+    return None
 
 
 def check(source, bursts=True):
     """Gives the traced environment. Raises `Untraceable` if it is refused. Any other error is a fault of toddle's."""
     env, limits = small_module(source).Generated(), {}
-    with guarded():
-        while short := _compare(traced := _trace(env, limits), bursts):
-            limits |= {event: 4 * limits.get(event, FIRST_LIMIT) for event in short}
-            if max(limits.values()) > _MOST_ROOM:
-                raise Untraceable(f"{short[0].what} passed {_MOST_ROOM}")
+    with guarded(), fallbacks():
+        # No time goes on a pool of real resets.
+        while short := _compare(traced := trace_environment(_task(), env, limits, may_pool=False), bursts):
+            for event in short:
+                limits[event] = 4 * limits.get(event, FIRST_LIMIT)
+                if limits[event] > (most := _MOST_ROOM_IN_MEMORY if event == LONG_LIST_LENGTH else _MOST_ROOM):
+                    raise Untraceable(f"{event.what} passed {most}")
     return traced
-
-
-def _trace(env, limits):
-    try:
-        return trace_environment(_task(), env, limits)
-    except Untraceable as refusal:
-        crash = refusal.__cause__
-        if crash and not any(frame.filename.startswith("small_module") for frame in extract_tb(crash.__traceback__)):
-            raise crash from None
-        raise
 
 
 def _action(episode, observation):
