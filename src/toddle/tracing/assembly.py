@@ -197,7 +197,7 @@ def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
 
 def _shared_forms(step: Records) -> set[Form]:
     """Return the forms whose objects a step changes in place, or tells apart. Long lists know theirs only by form."""
-    copies = [step.owners[key] for key in step.written & step.copied.keys()]
+    copies = [step.owners[key] for key in (step.written | step.compared) & step.copied.keys()]
     contents = [step.first_value((id(copy), CONTENTS)) if type(copy) is list else None for copy in copies]
     return step.shared_forms | {record_form(form_of(x) or (), own) for x, own in zip(copies, contents, strict=True)}
 
@@ -212,23 +212,27 @@ def _shared_item(ending: Ending, step: Transition) -> Lane:
 
 
 def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) -> Happenings:
-    """The state holds objects by value, which is wrong where one is held twice and is changed in place."""
+    """The state holds objects by value, which is wrong where one is held twice and is changed or compared."""
     trace, happenings = step.trace, Happenings()
-    changed = {(trace.copied[key], type(trace.owners[key])) for key in trace.written & trace.copied.keys()}
+    changed, compared = (
+        {(trace.copied[key], type(trace.owners[key])) for key in keys & trace.copied.keys()}
+        for keys in (trace.written, trace.compared - trace.written)
+    )
     changed |= {(place, np.ndarray) for place, held in transitions.state.templates.items() if type(held) is Cells}
     forms = _shared_forms(trace)
     for place, held in transitions.state.templates.items():
         inside = (part for own in objects_in(held) if type(own) is Columns for part in objects_in(own))
         changed |= {(place, x.form[0]) for x in inside if type(x) is Copy and record_form(x.form, x.contents) in forms}
+    mattering = changed | compared
     for key, sightings in ending.copier.sightings.items():
         lasting = [((key, CONTENTS), np.ndarray, lane(True, BOOL))] if key in ending.copier.borrowed else []
         holders = [*sightings, *lasting]
-        if not any((place, kind) in changed for place, kind, _ in holders):
+        if not any((place, kind) in mattering for place, kind, _ in holders):
             continue
         for (one, kind, here), (other, _, there) in permutations(holders, 2):
-            if (one, kind) in changed and (other in trace.reads or other[0] == key):
-                what = f"it changes `{name_of(one, trace)}` in place, which is also held elsewhere"
-                event = Event("error", what, None)
+            if (one, kind) in mattering and (other in trace.reads or other[0] == key):
+                use = "changes `{}` in place" if (one, kind) in changed else "compares `{}` by identity"
+                event = Event("error", f"it {use.format(name_of(one, trace))}, which is also held elsewhere", None)
                 if (both := here & there).constant:
                     raise Untraceable(event.what)
                 happenings[event] = both | happenings.get(event, False)

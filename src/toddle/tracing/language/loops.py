@@ -34,6 +34,8 @@ class _Turn(NamedTuple):
 
     left: dict[Location, Any]
     again: Lane
+    end: int | None
+    """The turns' numbers stay below it. It is None if that is unknown, as when a loop lengthens its own list."""
     way: Lane
     """The number of the open exit that the turn left by."""
     exits: list[int]
@@ -47,7 +49,7 @@ class RolledLoop:
     ) -> None:
         """`turn(number)` leaves by an open exit, or returns to go on. Nothing reads what it leaves at `dead`.
 
-        The turns' numbers run from `first`, and stay below `end` if that is known.
+        The turns' numbers run from `first`. Before the loop, they seem to stay below `end`.
         """
         self._trace, self._turn, self._first, self._end, self._dead = trace, turn, first, end, dead
         self._graph, self._shape = Graph(current_graph().float_type, current_graph()), StateShape(trace.rooms)
@@ -55,6 +57,14 @@ class RolledLoop:
 
     def settle(self) -> None:
         """Trace the body until its variables' templates cover what it leaves. `Untraceable` changes no result."""
+        before = dict(self._trace.store)
+        try:
+            self._settle()
+        except Untraceable:
+            self._trace.store = before  # A list may have been half moved to memory.
+            raise
+
+    def _settle(self) -> None:
         trace = self._trace
         with self._graph.recording():
             self._number = unknown(INT64)
@@ -74,7 +84,7 @@ class RolledLoop:
 
     def run(self) -> NoReturn:
         """Record the loop, and leave by the exits that it leaves by."""
-        trace, templates, last, first, end = self._trace, self._shape.templates, self._last, self._first, self._end
+        trace, templates, last, first, end = self._trace, self._shape.templates, self._last, self._first, self._last.end
         before, after = Packing(), Packing()
         for location, template in templates.items():
             before.add(template, self._at_first(location))
@@ -133,10 +143,11 @@ class RolledLoop:
         trace, self._entry = self._trace, self._trace.store.copy()
         for location, template in self._shape.templates.items():
             trace.store[location] = remade(trace, template, location)
-        start, ends = dict(trace.store), list[tuple[Path, Any]]()
+        start, ends, end = dict(trace.store), list[tuple[Path, Any]](), self._end
         try:
             self._turn(self._number)
             ends.append((Path(trace.guard, trace.store, trace.facts), (_GOES_ON, Entries())))
+            end = end if end and trace.known(self._number + 1 < end).constant else None
         except PathEnded:
             pass
         again = ends[0][0].guard if ends else lane(False, BOOL)
@@ -150,7 +161,7 @@ class RolledLoop:
         way, results = trace.meet([(path.guard, path, value) for path, value in ends])
         trace.store[self._results] = results
         anywhere = {event: _any_of(x) for event, x in [*trace.events.items(), (None, trace.caught)] if x}
-        return _Turn(self._copies(start), again, lane_of(way, INT32), exits, anywhere)
+        return _Turn(self._copies(start), again, end, lane_of(way, INT32), exits, anywhere)
 
     def _copies(self, start: dict[Location, Any]) -> dict[Location, Any]:
         """Return what the turn left in the objects that outlast it. Those that it made pass on by value."""
@@ -198,11 +209,11 @@ class RolledLoop:
     def _cramped(self) -> dict[Location, int]:
         """Find the lists that may outgrow their room in a bounded number of turns, with the room that is enough."""
         rooms = {}
-        for location, template in self._shape.templates.items() if self._end else ():
+        for location, template in self._shape.templates.items() if self._last.end else ():
             if type(template) is Columns and type(template.length) is Symbol:
                 before = _most_above(lane_of(self._at_first(location).length).node, None, {})
                 growth = _most_above(lane_of(self._last.left[location].length).node, template.length.lane.node, {})
-                needed = before + max(growth, 0) * ((self._end or 0) - self._first)
+                needed = before + max(growth, 0) * ((self._last.end or 0) - self._first)
                 if before <= template.room < needed <= _LARGEST_FORESEEN_ROOM:
                     rooms[location] = int(needed)
         return rooms

@@ -22,7 +22,7 @@ from toddle.tracing.paths.budget import charge
 from toddle.tracing.paths.cells import FEW, Cells
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
-from toddle.tracing.paths.templates import Columns, mapped, objects_in
+from toddle.tracing.paths.templates import Columns, mapped, objects_in, spelled_out
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
     ABSENT,
@@ -82,7 +82,9 @@ class Copier:
             return pick([part(option, value.index == i) for i, option in enumerate(value.options)], value.index)
         if kind is Items:
             if type(value.length) is not Symbol:
-                return Items(tuple(map(part, value.values[: value.length][: self.most_items])), value.length)
+                values = map(part, value.values[: value.length][: self.most_items])
+                # The rows of a board stay alike, though one of them may have moved to memory.
+                return Items(tuple(mapped(x, spelled_out) if value.length > FEW else x for x in values), value.length)
             length = lane_of(value.length, INT64)
             return Items(tuple(part(item, length > i) for i, item in enumerate(value.values)), value.length)
         if kind is Entries or is_tuple(value):

@@ -17,7 +17,7 @@ from toddle.tracing.known import library
 from toddle.tracing.objects.records import outlasts, row_width
 from toddle.tracing.objects.scalars import position
 from toddle.tracing.paths.cells import FEW, is_compact
-from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, Heap
+from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns, objects_in
 from toddle.tracing.paths.trace import LIST_LENGTH, LONG_LIST_LENGTH, Trace, is_absent
@@ -35,8 +35,11 @@ from toddle.tracing.paths.values import (
 _MOST_ITEMS = 100_000
 
 
-def new_list(heap: Heap, values: Iterable[Any] | Items | Columns) -> list[Any]:
-    return heap.new([], values) if isinstance(values, Items | Columns) else heap.new(list(values))
+def new_list(trace: Trace, values: Iterable[Any] | Items | Columns) -> list[Any]:
+    if isinstance(values, Columns):
+        # A deque has room only for its `maxlen`, which a list of its items may outgrow.
+        values = values.laid_out(values.template, max(values.room, trace.rooms.in_memory))
+    return trace.new([], values) if isinstance(values, Items | Columns) else trace.new(list(values))
 
 
 def held_items(trace: Trace, value: Any) -> Items | Columns:

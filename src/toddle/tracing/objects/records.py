@@ -22,7 +22,7 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.cells import Cells
 from toddle.tracing.paths.heap import CONTENTS, MAPPINGS, SEQUENCES, SETS, Heap, Location, empty_like, form_of
 from toddle.tracing.paths.merging import pick
-from toddle.tracing.paths.templates import Columns, fits_columns, mapped, objects_in, parts_of, unknown
+from toddle.tracing.paths.templates import Columns, fits_columns, mapped, objects_in, parts_of, spelled_out, unknown
 from toddle.tracing.paths.trace import LIST_LENGTH, LONG_LIST_LENGTH, Path, Trace
 from toddle.tracing.paths.values import (
     ABSENT,
@@ -107,6 +107,8 @@ class Records(Trace):
         self.lessons = Lessons()
         self.shared_forms: set[Form] = set()
         """The forms whose objects are changed, or compared by identity, so that it matters which are one object."""
+        self.compared: set[int] = set()
+        """The objects that were compared by identity."""
         self._recorded: set[int] = set()
         self._moved: dict[Location, None] = {}
 
@@ -148,7 +150,9 @@ class Records(Trace):
 
     def attributes(self, instance: Any) -> Entries:
         def from_table(record: Any) -> Any:
-            return super(Records, self).attributes(instance) if record is ABSENT else self.contents_of(record)
+            if record is not ABSENT:
+                return self.contents_of(record)
+            return Entries({k: x for k, x in super(Records, self).attributes(instance).items() if k != _RECORD})
 
         return _for_each_option(self.record_of(instance), from_table)
 
@@ -165,8 +169,9 @@ class Records(Trace):
         return id(value) in self._recorded
 
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
-        if id(a) not in self._recorded or id(b) not in self._recorded:
+        if type(a) is not type(b):
             return None
+        self.compared |= {id(a), id(b)}
         same = lane(False, BOOL)
         for one, here in options_of(self.record_of(a), lane(True, BOOL)):
             for other, there in options_of(self.record_of(b), here):
@@ -229,7 +234,7 @@ class Records(Trace):
         """Move an object to its table. One that does not fit there is `LOST`, which matters only if it is used."""
         if not (form := form_of(value)) or type(value) in SETS or is_temporary(value) or id(value) in self.read_only:
             return LOST
-        contents = self.read(value) if _has_contents(type(value)) else self.attributes(value)
+        contents = spelled_out(self.read(value)) if _has_contents(type(value)) else self.attributes(value)
         if not fits_columns(contents) or (type(value) is np.ndarray and not value.flags.c_contiguous):
             return LOST
         record = self._reserve(record_form(form, contents), 1)

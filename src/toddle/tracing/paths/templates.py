@@ -141,6 +141,8 @@ def outline(value: Any) -> Hashable:
             return value.size
         numbers = value.numbers()
         return numbers.tobytes() if numbers is not None else tuple(outline(number_of(x)) for x in value.lanes())
+    if kind is Record:
+        return structure(value), value.index.constant
     details = (*value, value.in_order) if kind is Entries else value.room if kind is Columns else ()
     return Choice if kind is Choice else structure(value), details, tuple(map(outline, parts_of(value)))
 
@@ -251,9 +253,9 @@ class Columns(LongItems):
         return replace(self, memories=tuple(moved))
 
     def merged(self, alike: Sequence[Any], index: Lane) -> Columns:
-        # A list whose length varies may have lost items, which more room must not seem to bring back.
+        # More room must not seem to bring back the items that a list may have lost.
         long = [own for own in alike if type(own) is Columns]
-        rooms = [own.room for own in long if type(own.length) is Symbol]
+        rooms = [own.room for own in long if type(own.length) is Symbol or own.length > own.room]
         sizes = (own.room if type(own) is Columns else len(own.values) for own in alike)
         room = min(rooms) if rooms else max(sizes)
         each = [own if type(own) is Columns else Columns.of(own, room) for own in alike]
@@ -261,6 +263,13 @@ class Columns(LongItems):
         columns = zip(*(own.laid_out(template, room).memories for own in each), strict=True)
         memories = tuple(choose(column, index, column[0].type) for column in columns)
         return Columns(room, pick([own.length for own in alike], index), template, memories)
+
+
+def spelled_out(items: Any) -> Any:
+    """Return what a list holds with a value for each item, if it is in memory and could be a long list's item."""
+    if type(items) is Columns and type(items.length) is int and items.length <= min(items.room, _MOST_COLUMNS):
+        return Items(tuple(map(items.item, range(items.length))), items.length)
+    return items
 
 
 def numbers_of(template: Any, value: Any) -> list[Lane | None]:

@@ -127,7 +127,7 @@ class Trace(Heap, ABC):
 
     @abstractmethod
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
-        """Return where two objects are the same one, or None unless lists in memory hold both."""
+        """Return where two objects are the same one, or None if they are of different types."""
 
     is_recorded: Callable[..., bool]
     row_of: Callable[..., Any]
