@@ -85,18 +85,18 @@ class Result(NamedTuple):
         return self.rate / self.gym_rate
 
 
-def gym_rate(task, network, seconds=0.3):
-    """Play ever larger batches, until one takes long enough to time."""
+def gym_rate(task, network, seconds=0.6):
+    """Play ever larger batches until the rate stops rising. The engine makes its environments during the first few."""
     with open_engine(task, "gym", None) as engine:
-        count, rate = 2 * engine.workers, None
-        while True:
+        count, rates = 2 * engine.workers, []
+        while len(rates) < 3 or rates[-1] > 1.15 * max(rates[:-1]):
             batch = Batch(network, Guesses(network, "normal", 1.0, 1, range(count)), derive(1, range(count)), 1)
+            engine.prepare(batch)
             began = time.perf_counter()
             steps, elapsed = engine.play(batch).steps.sum(), time.perf_counter() - began
-            # The first batch starts the workers.
-            if rate and elapsed > seconds:
-                return steps / elapsed
-            count, rate = int(count * np.clip(1.5 * seconds / elapsed, 1, 30)), steps / elapsed
+            rates += [steps / elapsed] * (elapsed > seconds)
+            count = int(count * np.clip(1.4 * seconds / elapsed, 1, 30))
+    return max(rates)
 
 
 def measure(options):
