@@ -32,6 +32,7 @@ row.astype(int) | row.astype(np.uint8) | board.T.astype(np.float32).ravel('K') |
 np.clip(board, 0, b) | np.clip(row, long[::-1], None) | row *= 2; row | row[1:] += row[:-1]; row | row[2:] = c; row
 row[row > 0.4] = b; row | board[:] = board[::-1]; board | board[None] = w[0]; board | np.full((5, 5), c) + row[0]
 np.roll(board, -1, 0) | np.roll(board, n, 1) | np.roll(board, (k, j), (0, 1)) | np.roll(board, n) | np.roll(v, -k)
+np.rot90(board, n)
 np.concatenate([row, u, [1]]) | np.stack([board, board * 2], -1) | np.array([row, long]) | np.tile(board, 2)
 np.repeat(board, 2, 0) | np.diag(row)[:3] | board.T.flatten() | np.delete(row, 3) | np.append(row, c) | np.diff(board)
 np.sum(row) | board.sum(0) | board.T.sum(1, keepdims=True) | np.sum(board, dtype=np.float32) | np.prod(board, 1)
@@ -53,6 +54,8 @@ row[row > 0.4] = v; row | some = row[row > 0]; some[some < 1] | [y for y in row[
 np.array(items) | np.array(items, np.uint8) | np.array(items)[-2:] | np.sum(items) | np.mean(items) | np.max(items)
 np.stack([np.array(items, float), np.array(items, float) * 2])[1, -1] | np.cumsum(row[: 2 * k]) | row[places]
 row[places] = c; row | row[places] = long[places]; row | board[places] | np.where(row[:n] > 0, row[:n], c)
+board[k : k + n, : j % 4] * m | board[k : k + n, j : j + k] += m[:1]; board | board[:n, j : j + k] = m; board
+board[: j % 3, :k] += m; board | np.vstack([np.zeros((k, 5)), cube[0, :, :5][cube[0, :, 0] > 0]])
 np.array([(y, 1) for y in items]) | isinstance(row[:n], np.ndarray), row[:n] is None
 """
 

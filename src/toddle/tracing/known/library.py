@@ -10,7 +10,7 @@ import numpy as np
 from toddle.tracing.known.sums import add_compensated, compensated_total
 
 _NOTHING: Any = object()
-FEW_CHOICES = 8
+FEW_CHOICES = 3
 """A mask with up to this many elements takes a branch for each number of them that may be true."""
 _FEW_TO_SORT = 16
 
@@ -276,8 +276,7 @@ def nonzero(array: Any) -> tuple[Any, ...]:
     array = np.asarray(array)
     if array.ndim == 1:
         return (np.flatnonzero(array),)
-    if array.size <= FEW_CHOICES:
-        return tuple([places[array != 0] for places in np.indices(array.shape)])
+    assert array.ndim, "it looked for the places in a single number"
     shape, flat = array.shape, np.flatnonzero(array)
     return tuple([flat // math.prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))])
 

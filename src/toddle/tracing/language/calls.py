@@ -98,6 +98,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     np.array: numpy_calls.make_array,
     np.where: stand_ins.where,
     np.roll: numpy_calls.roll,
+    np.rot90: numpy_calls.rot90,
     np.flatnonzero: cropped.flat_nonzero,
     library.as_index: indexing.as_index,
     library.rows_at: indexing.rows_at,

@@ -46,6 +46,7 @@ def places_in(array: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """Return where each of the array's elements lies in its owner's memory."""
     if array.dtype != owner.dtype or owner.ravel("K").ctypes.data != owner.ctypes.data:
         raise Untraceable("it changes an array that shares its memory in an unusual way")
+    charge(array.size / 200)
     places = np.full(array.shape, array.ctypes.data - owner.ctypes.data)
     indices: Any = np.indices(array.shape, sparse=True)
     for steps, stride in zip(indices, array.strides, strict=True):

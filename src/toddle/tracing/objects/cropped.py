@@ -14,11 +14,12 @@ from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.known import library, sums
 from toddle.tracing.known.maths import compute
-from toddle.tracing.objects.arrays import cells_of
+from toddle.tracing.objects.arrays import cells_of, merged_arrays
 from toddle.tracing.objects.long_arrays import (
     best_so_far,
     converted,
     cropped,
+    fitted,
     from_long_list,
     over,
     place_of,
@@ -56,9 +57,11 @@ def call_on_cropped(trace: Trace, function: Any, *arguments: Any, **keywords: An
             return ABSENT
         is_square = function is operator.pow and type(arguments[1]) is int and arguments[1] == 2
         return ABSENT if function in _CHECKING and not is_square else _by_element(trace, function, arguments)
-    if not arguments or not (function in _OF_ONE or function in _COMPOSED):
+    if not arguments or not (function in _OF_ONE or function in _COMPOSED or function in _REFILLING):
         return ABSENT
     first = trace.one_or_cropped(arguments[0]) if may_be_cropped(arguments[0]) else arguments[0]
+    if function in _REFILLING:
+        return _refilled(trace, function, *arguments, **keywords)
     if function not in (isinstance, np.stack):
         first = _as_array(trace, first)
     if function in _OF_ONE and (type(first) is Cropped or function is np.stack):
@@ -74,7 +77,9 @@ def _as_array(trace: Trace, value: Any) -> Any:
 
 
 def _by_element(trace: Trace, function: Any, arguments: Sequence[Any]) -> Any:
-    operands = list(map(trace.one_or_cropped, arguments))
+    operands = [trace.one_or_cropped(merged_arrays(trace, argument)) for argument in arguments]
+    for other in [x for x in operands if type(x) is np.ndarray]:
+        operands = [fitted(trace, x, other.shape) if type(x) is Cropped else x for x in operands]
     arrays = [x.whole if type(x) is Cropped else x for x in operands]
     if not all(type(x) is np.ndarray or is_number(x) or (x is None and function is np.clip) for x in arrays):
         return ABSENT
@@ -89,7 +94,7 @@ def _by_element(trace: Trace, function: Any, arguments: Sequence[Any]) -> Any:
             elif type(array) is np.ndarray and array.ndim >= -axis and array.shape[axis] != 1:
                 return ABSENT
     if not lengths:
-        return ABSENT
+        return trace.call(function, *arrays)
     whole = trace.call(function, *arrays)
     return cropped(trace, whole, {axis % whole.ndim: length for axis, (length, _) in lengths.items()})
 
@@ -100,10 +105,7 @@ def _from_the_last(value: Any) -> dict[int, tuple[Lane, int]]:
 
 
 def _stack(trace: Trace, arrays: Any, axis: Any = 0, **options: Any) -> Any:
-    items = Items(arrays, len(arrays)) if is_tuple(arrays) else trace.read(arrays) if type(arrays) is list else None
-    if options or type(items) is not Items or type(items.length) is not int or not items.length:
-        return ABSENT
-    if not all(map(may_be_cropped, values := items.values[: items.length])):
+    if options or not (values := _values(trace, arrays)) or not all(map(may_be_cropped, values)):
         return ABSENT
     parts = list(map(trace.one_or_cropped, values))
     shapes = {(x.whole.shape, *(n.node for n in x.lengths)) if type(x) is Cropped else None for x in parts}
@@ -112,6 +114,48 @@ def _stack(trace: Trace, arrays: Any, axis: Any = 0, **options: Any) -> Any:
     whole = trace.call(np.stack, tuple(x.whole for x in parts), axis := setting(trace, axis))
     lengths = varying_lengths(parts[0]).items()
     return cropped(trace, whole, {own + (own >= axis % whole.ndim): length for own, length in lengths})
+
+
+def _refilled(trace: Trace, function: Any, arrays: Any, axis: Any = 0, **options: Any) -> Any:
+    """Rows that a mask has left are usually joined with as many new ones as it took, as when a line is cleared.
+
+    Any other length is compiled only once an episode has met it.
+    """
+    most, event = trace.limit("an array's shape", trace.place)
+    values = _values(trace, arrays)
+    if most > FIRST_LIMIT or options or not (type(axis) is int and axis == 0) or sum(map(may_be_cropped, values)) != 1:
+        return ABSENT
+    parts = list(map(trace.one_or_cropped, values))
+    rows = [x for x in parts if type(x) is np.ndarray and x.ndim]
+    kept = next((x for x in parts if type(x) is Cropped), None)
+    if not kept or len(rows) < len(parts) - 1 or varying_lengths(kept).keys() != {0}:
+        return ABSENT
+    wanted, is_counted = len(kept.whole) - sum(map(len, rows)), kept.lengths[0].node.operation == "carried"
+    if not is_counted or wanted < 0 or (function is np.hstack and kept.whole.ndim > 1):
+        return ABSENT
+    trace.report(event, kept.lengths[0] != wanted)
+    return trace.call(function, tuple(kept.whole[:wanted] if x is kept else x for x in parts))
+
+
+def in_place(trace: Trace, function: Any, target: Cropped, value: Any) -> np.ndarray | None:
+    """Return a real array such that `array += value` or its like does that to the target, if there is one."""
+    if type(value) is np.ndarray and type(part := fitted(trace, target, value.shape)) is np.ndarray:
+        return part
+    # Nothing reads what is cropped away from an array that is no view.
+    if target.whole.base is not None or function in _CHECKING:
+        return None
+    if type(value) is not np.ndarray:
+        return target.whole if is_number(value) else None
+    is_spread = all(value.ndim < -axis or value.shape[axis] == 1 for axis in _from_the_last(part))
+    return part.whole if is_spread else None
+
+
+def _values(trace: Trace, sequence: Any) -> Sequence[Any]:
+    """Return the items of a tuple or of a short list of one length, and none of any other value."""
+    if is_tuple(sequence):
+        return sequence
+    items = trace.read(sequence) if type(sequence) is list else None
+    return items.values[: items.length] if type(items) is Items and type(items.length) is int else ()
 
 
 def _is_whole(array: Cropped, axis: Any) -> bool:
@@ -219,5 +263,6 @@ _OF_ONE: dict[Any, Callable[..., Any]] = {
     isinstance: lambda trace, array, classes: trace.call(isinstance, array.whole, classes),
 }
 """Each takes the trace, a `Cropped`, and the function's other arguments."""
+_REFILLING = frozenset((np.concatenate, np.vstack, np.hstack))
 _COMPOSED = frozenset((np.mean, np.var, np.std, np.ptp, np.count_nonzero))
 """These are written out in terms of the others."""

@@ -29,6 +29,7 @@ from toddle.tracing.objects.arrays import (
 from toddle.tracing.objects.long_arrays import (
     as_cells,
     cropped,
+    fitted,
     from_long_list,
     over,
     place_of,
@@ -389,27 +390,27 @@ def _broadcast_places(trace: Trace, shape: tuple[int, ...], wanted: tuple[int, .
 
 def _fill(trace: Trace, array: np.ndarray, selection: _Selection, value: Any) -> bool:
     """Write to slices of varying length. It is false, and writes nothing, if the value needs one shape for them."""
-    region, value = (
-        cropped(trace, selection.places, selection.lengths),
-        trace.one_or_cropped(value) if may_be_cropped(value) else value,
-    )
-    if type(region) is not Cropped or not selection.places.size:
+    value = trace.one_or_cropped(value) if may_be_cropped(value) else value
+    if not (selection.lengths and selection.places.size):
         return False
-    shape, own = selection.places.shape, {}
+    region, own = cropped(trace, selection.places[...], selection.lengths), {}
     if type(value) is Cropped:
-        own = {axis + len(shape) - value.whole.ndim: length.node for axis, length in varying_lengths(value).items()}
         if array.dtype.kind in "iu" and value.whole.dtype.kind == "f":
             return False
-        value = value.whole
-    cells, given = as_cells(trace, value, array.dtype)
-    given = (1,) * (len(shape) - len(given)) + given
-    if len(given) > len(shape) or own.keys() - selection.lengths.keys():
+        own = {axis + region.whole.ndim - value.whole.ndim: x.node for axis, x in varying_lengths(value).items()}
+    cells, given = as_cells(trace, value.whole if own else value, array.dtype)
+    given = (1,) * (region.whole.ndim - len(given)) + given
+    region = fitted(trace, region, tuple(1 if axis in own else size for axis, size in enumerate(given)))
+    if type(region) is not Cropped:
+        region = Cropped(region, tuple(lane(size, INT64) for size in region.shape))
+    shape, lengths = region.whole.shape, varying_lengths(region)
+    if len(given) > len(shape) or own.keys() - lengths.keys() or not region.whole.size:
         return False
-    for axis, length in selection.lengths.items():
+    for axis, length in lengths.items():
         if not (own[axis] is length.node and given[axis] == shape[axis] if axis in own else given[axis] == 1):
             return False
     sources, owner = _broadcast_places(trace, given, shape).reshape(shape), writable_owner(trace, array)
-    targets, offset = places_in(array, owner).ravel()[selection.places], selection.offset_in_memory
+    targets, offset = places_in(array, owner).ravel()[region.whole], selection.offset_in_memory
     new = cells.for_loops(cells.size)
 
     def turn(indices: list[Lane], memory: Lane) -> list[Lane]:

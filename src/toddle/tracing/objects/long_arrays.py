@@ -17,7 +17,7 @@ from toddle.tracing.objects.lists import check_room
 from toddle.tracing.objects.scalars import check_fit, convert
 from toddle.tracing.paths.cells import FEW, Cells, is_compact, place_at, suits_a_loop
 from toddle.tracing.paths.templates import Columns, unknown
-from toddle.tracing.paths.trace import Trace
+from toddle.tracing.paths.trace import FIRST_LIMIT, Trace
 from toddle.tracing.paths.values import (
     NUMBER_KINDS,
     Cropped,
@@ -194,6 +194,22 @@ def cropped(trace: Trace, whole: np.ndarray, lengths: dict[int, Lane]) -> Any:
         # The real array has no gaps between its rows, so it has views where this one would give copies.
         trace.read_only.setdefault(id(whole), "an array whose shape varies")
     return Cropped(whole, tuple(lengths.get(axis, lane(size, INT64)) for axis, size in enumerate(whole.shape)))
+
+
+def fitted(trace: Trace, array: Cropped, shape: Shape) -> Any:
+    """Return the array as it must be to meet one of that shape: as long, along each axis that is not broadcast.
+
+    A length of 1 would be broadcast too. That is compiled only once an episode has met it.
+    """
+    most, event = trace.limit("an array's shape", trace.place)
+    whole, lengths = array.whole, varying_lengths(array)
+    sizes = dict(zip(range(whole.ndim - 1, -1, -1), reversed(shape), strict=False))
+    sizes = {axis: size for axis, size in sizes.items() if axis in lengths and size != 1 and size <= whole.shape[axis]}
+    if most > FIRST_LIMIT or not sizes:
+        return array
+    for axis, size in sizes.items():
+        trace.report(event, lengths.pop(axis) != size)
+    return cropped(trace, whole[tuple(slice(sizes.get(axis)) for axis in range(whole.ndim))], lengths)
 
 
 def over(

@@ -315,6 +315,13 @@ def roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
     return result_like(trace, example, cells)
 
 
+def rot90(trace: Trace, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    """Do what `np.rot90` does. Any number of quarter turns is one of four."""
+    if type(k := trace.one(k)) is Symbol:
+        k = trace.settle(whole_lane(trace, k) & 3, 4)
+    return call_function(trace, np.rot90, m, k, axes)
+
+
 def _reduce(ufunc: np.ufunc, operand: _Operand, terms: np.ndarray, axis: Any = None, **options: Any) -> np.ndarray:
     if options.keys() - {"keepdims", "initial"}:
         raise TypeError

@@ -16,7 +16,7 @@ from toddle.tracing.known import library
 from toddle.tracing.known.source import method_of
 from toddle.tracing.objects.arrays import cells_of, elements, merged_arrays, set_cells
 from toddle.tracing.objects.containers import as_hashed, entries_of, entry, length_of, place_among, updated
-from toddle.tracing.objects.cropped import call_on_cropped
+from toddle.tracing.objects.cropped import call_on_cropped, in_place
 from toddle.tracing.objects.iteration import Turns
 from toddle.tracing.objects.lists import check_room, extend, fixed_values, new_list
 from toddle.tracing.objects.long_arrays import converted
@@ -189,10 +189,11 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
 def apply_in_place(trace: Trace, function: Callable[..., Any], target: Any, value: Any) -> Any:
     """Do `target += value` or its like, and return what the target's name is then bound to."""
     target = trace.one_or_cropped(target)
-    if type(target) is Cropped and target.whole.base is None and is_number(value) and function is not operator.pow:
-        # Nothing reads what is cropped away from an array that is no view.
-        apply_in_place(trace, function, target.whole, value)
-        return target
+    if type(target) is Cropped:
+        value = trace.one(merged_arrays(trace, value))
+        if (part := in_place(trace, function, target, value)) is not None:
+            apply_in_place(trace, function, part, value)
+            return target
     if type(target := trace.one(target)) is np.ndarray:
         value = trace.one(value) if may_be_cropped(value) else value
         result = make_array(trace, apply_operator(trace, function, target, value), copy=False)
