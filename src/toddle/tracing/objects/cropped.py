@@ -163,10 +163,14 @@ def _is_whole(array: Cropped, axis: Any) -> bool:
     return array.whole.size > 0 and (axis is None or (array.whole.ndim == 1 and type(axis) is int and axis in (0, -1)))
 
 
-def _fold(array: Cropped, cells: Cells, turn: Callable[..., Sequence[Lane]], first: Sequence[Lane]) -> Sequence[Lane]:
+def _fold(
+    trace: Trace, array: Cropped, cells: Cells, turn: Callable[..., Sequence[Lane]], first: Sequence[Lane]
+) -> Sequence[Lane]:
     """Do `values = turn(place, element, *values)` for each element."""
     places, source = places_of(array.whole.shape), cells.for_loops(cells.size)
-    return over(array, lambda at, *values: turn(place := place_of(at, places), source.at(place), *values), first)
+    return over(
+        array, lambda at, *values: turn(place := place_of(at, places), source.at(place), *values), first, trace.guard
+    )
 
 
 def _reduce(
@@ -195,7 +199,7 @@ def _reduce(
         if ufunc.identity is None:
             trace.require(_size(array) > 0, "it took the least or the largest of nothing")
         first = cells.lanes(slice(1))[0] if ufunc.identity is None else lane(ufunc.identity, dtype)
-        (total,) = _fold(array, cells, lambda _, x, total: [compute(ufunc, dtype, total, x)], [first])
+        (total,) = _fold(trace, array, cells, lambda _, x, total: [compute(ufunc, dtype, total, x)], [first])
     if setting(trace, keepdims):
         return make_array(trace, number_of(total), ndmin=array.whole.ndim)
     return number_of(total)
@@ -212,7 +216,7 @@ def _sum_of_floats(trace: Trace, array: Cropped, cells: Cells) -> Lane | None:
     def turn(_: Lane, x: Lane, total: Lane, is_exact: Lane) -> list[Lane]:
         return [total + x, is_exact & (x == floor(x)) & (abs(x) < _EXACT_IN_FLOAT32 / cells.size)]
 
-    total, is_exact = _fold(array, cells, turn, [lane(0, cells.dtype), lane(True, BOOL)])
+    total, is_exact = _fold(trace, array, cells, turn, [lane(0, cells.dtype), lane(True, BOOL)])
     trace.report(event, ~is_exact)
     return total
 
@@ -222,7 +226,9 @@ def _place_of_best(is_largest: bool, trace: Trace, array: Cropped, axis: Any = N
         return ABSENT
     trace.require(_size(array) > 0, "it took the least or the largest of nothing")
     cells = cells_of(trace, array.whole)
-    return number_of(_fold(array, cells, partial(best_so_far, is_largest), [lane(0, INT64), *cells.lanes(slice(1))])[0])
+    return number_of(
+        _fold(trace, array, cells, partial(best_so_far, is_largest), [lane(0, INT64), *cells.lanes(slice(1))])[0]
+    )
 
 
 def _size(array: Cropped) -> Lane:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from toddle.lanes.memory import count_up, store, tabulate, undefined_memory
+from toddle.lanes.memory import count_up, store, undefined_memory
 from toddle.lanes.operations import BOOL, INT32, INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.known.maths import compute
@@ -244,29 +244,29 @@ def _rows(shape: Shape, axis: Any) -> np.ndarray:
     return moved.reshape(-1, math.prod(shape[own] for own in axes))
 
 
-def _results(count: int, dtype: np.dtype, result: Callable[[Lane], Lane]) -> Cells:
-    """Each result takes a loop, so none is computed twice."""
+def _results(trace: Trace, count: int, dtype: np.dtype, result: Callable[[Lane, Any], Lane]) -> Cells:
+    """Compute each `result(i, where)` once, since that is costly, and only if an episode is on this path."""
     if count == 1:
-        return Cells(np.fromiter([result(lane(0, INT64))], object))
-    cells = Cells(tabulate(count, dtype, result))
+        return Cells(np.fromiter([result(lane(0, INT64), trace.guard)], object))
+    empty = undefined_memory(dtype, count)
+    cells = Cells(count_up(count, lambda i, memory: [store(memory, i, result(i, True))], [empty], trace.guard)[0])
     return Cells(cells.lanes()) if count <= FEW else cells
 
 
-def reduced(ufunc: np.ufunc, cells: Cells, shape: Shape, axis: Any) -> Cells:
+def reduced(trace: Trace, ufunc: np.ufunc, cells: Cells, shape: Shape, axis: Any) -> Cells:
     """Do `ufunc.reduce`, where the order of the terms does not matter."""
     rows, dtype = _rows(shape, axis), cells.dtype
 
-    def result(row: Lane) -> Lane:
+    def result(row: Lane, where: Any) -> Lane:
         start = place_at(rows[:, 0], row)
 
         def turn(i: Lane, total: Lane) -> list[Lane]:
             return [compute(ufunc, dtype, total, cells.at(start + place_at(rows[0], i)))]
 
-        return count_up(
-            rows.shape[1], turn, [cells.at(start) if ufunc.identity is None else lane(ufunc.identity, dtype)]
-        )[0]
+        first = cells.at(start) if ufunc.identity is None else lane(ufunc.identity, dtype)
+        return count_up(rows.shape[1], turn, [first], where)[0]
 
-    return _results(len(rows), dtype, result)
+    return _results(trace, len(rows), dtype, result)
 
 
 def best_so_far(is_largest: bool, i: Lane, x: Lane, place: Lane, best: Lane) -> list[Lane]:
@@ -275,21 +275,21 @@ def best_so_far(is_largest: bool, i: Lane, x: Lane, place: Lane, best: Lane) -> 
     return [select(wins, i, place), select(wins, x, best)]
 
 
-def place_of_best(is_largest: bool, cells: Cells, shape: Shape, axis: Any) -> Cells:
+def place_of_best(trace: Trace, is_largest: bool, cells: Cells, shape: Shape, axis: Any) -> Cells:
     rows = _rows(shape, axis)
 
-    def result(row: Lane) -> Lane:
+    def result(row: Lane, where: Any) -> Lane:
         start = place_at(rows[:, 0], row)
 
         def turn(i: Lane, *before: Lane) -> list[Lane]:
             return best_so_far(is_largest, i, cells.at(start + place_at(rows[0], i)), *before)
 
-        return count_up(rows.shape[1], turn, [lane(0, INT64), cells.at(start)])[0]
+        return count_up(rows.shape[1], turn, [lane(0, INT64), cells.at(start)], where)[0]
 
-    return _results(len(rows), INT64, result)
+    return _results(trace, len(rows), INT64, result)
 
 
-def accumulated(ufunc: np.ufunc, cells: Cells, shape: Shape, axis: Any) -> Cells:
+def accumulated(trace: Trace, ufunc: np.ufunc, cells: Cells, shape: Shape, axis: Any) -> Cells:
     """Do `ufunc.accumulate`."""
     rows, dtype = _rows(shape, axis), cells.dtype
 
@@ -298,37 +298,37 @@ def accumulated(ufunc: np.ufunc, cells: Cells, shape: Shape, axis: Any) -> Cells
         total = select(i % rows.shape[1] == 0, term, compute(ufunc, dtype, total, term))
         return [store(memory, place, total), total]
 
-    return Cells(count_up(cells.size, turn, [undefined_memory(dtype, cells.size), lane(0, dtype)])[0])
+    return Cells(count_up(cells.size, turn, [undefined_memory(dtype, cells.size), lane(0, dtype)], trace.guard)[0])
 
 
-def product(a: Cells, rows: np.ndarray, b: Cells, columns: np.ndarray) -> Cells:
+def product(trace: Trace, a: Cells, rows: np.ndarray, b: Cells, columns: np.ndarray) -> Cells:
     """Multiply two matrices, whose places in `a` and `b` are given by rows and by columns. Terms are added in turn."""
     count, dtype = len(rows) * len(columns), a.dtype
     a, b = a.for_loops(count * rows.shape[1]), b.for_loops(count * rows.shape[1])
     starts = np.repeat(rows[:, 0], len(columns)), np.tile(columns[:, 0], len(rows))
 
-    def result(number: Lane) -> Lane:
+    def result(number: Lane, where: Any) -> Lane:
         left, right = (place_at(own, number) for own in starts)
 
         def turn(i: Lane, total: Lane) -> list[Lane]:
             factors = a.at(left + place_at(rows[0], i)), b.at(right + place_at(columns[0], i))
             return [compute(np.add, dtype, total, compute(np.multiply, dtype, *factors))]
 
-        return count_up(rows.shape[1], turn, [lane(0, dtype)])[0]
+        return count_up(rows.shape[1], turn, [lane(0, dtype)], where)[0]
 
-    return _results(count, dtype, result)
+    return _results(trace, count, dtype, result)
 
 
-def rolled(cells: Cells, shape: Shape, shift: Lane, axis: int) -> Cells:
+def rolled(trace: Trace, cells: Cells, shape: Shape, shift: Lane, axis: int) -> Cells:
     """Do `np.roll` by a shift that varies."""
     size, stride, source = shape[axis], math.prod(shape[axis + 1 :]), cells.for_loops(cells.size + 1)
     positions, shift = np.arange(cells.size) // stride % size, shift % size
     near, far = -shift * stride, (size - shift) * stride
 
-    def element(i: Lane) -> Lane:
+    def element(i: Lane, _: Any) -> Lane:
         return source.at(i + select(place_at(positions, i) < shift, far, near))
 
-    return _results(cells.size, cells.dtype, element)
+    return _results(trace, cells.size, cells.dtype, element)
 
 
 def true_places(trace: Trace, cells: Cells, length: Any) -> Any:
@@ -339,5 +339,7 @@ def true_places(trace: Trace, cells: Cells, length: Any) -> Any:
         # A place that is not wanted is overwritten by the next one.
         return [store(memory, count, i), count + source.at(i).astype(BOOL)]
 
-    memory, count = count_up(length, turn, [undefined_memory(INT64, cells.size), lane(0, INT64)], most=cells.size)
+    memory, count = count_up(
+        length, turn, [undefined_memory(INT64, cells.size), lane(0, INT64)], trace.guard, cells.size
+    )
     return cropped(trace, filled(trace, np.zeros(cells.size, INT64), Cells(memory)), {0: count})

@@ -216,7 +216,7 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
     if not any(operand.size for operand in given):
         return trace.new(example) if type(example) is np.ndarray else example
     named.pop("dtype", None)
-    if _suit_a_loop(given, example) and (cells := _in_loops(function, operands, example, call, settings, named)):
+    if _suit_a_loop(given, example) and (cells := _in_loops(trace, function, operands, example, call, settings, named)):
         return result_like(trace, example, cells)
     trace.budget.spend(sum(x.size for x in given) * (4 if function in _PRODUCTS else 1))
     types = [given[0].dtype if function in _INDICES else example.dtype] * len(operands)
@@ -241,6 +241,7 @@ def call_function(trace: Trace, function: Callable[..., Any], *arguments: Any, *
 
 
 def _in_loops(
+    trace: Trace,
     function: Any,
     operands: list[Any],
     example: Any,
@@ -279,7 +280,7 @@ def _in_loops(
         if not shape and dtype.kind == "f" and first.size <= _LONGEST_FOLLOWED_DOT:
             return None
         rows, columns = np.atleast_2d(rows, columns if function is np.inner else columns.T)
-        return long_arrays.product(first.as_cells(dtype), rows, operands[1].as_cells(dtype), columns)
+        return long_arrays.product(trace, first.as_cells(dtype), rows, operands[1].as_cells(dtype), columns)
     if function is np.diff and not settings and named.keys() <= {"axis"}:
         cells, places = first.as_cells(dtype), places_of(first.shape)
         later, earlier = (cells.moved(np.delete(places, end, named.get("axis", -1)).ravel()) for end in (0, -1))
@@ -290,13 +291,13 @@ def _in_loops(
         return None
     axis = (*settings, named.get("axis"))[0]
     if function in _INDICES:
-        return long_arrays.place_of_best(function is np.argmax, first.cells, first.shape, axis)
+        return long_arrays.place_of_best(trace, function is np.argmax, first.cells, first.shape, axis)
     if function in _RUNNING:
-        return long_arrays.accumulated(_RUNNING[function], first.as_cells(dtype), first.shape, axis)
+        return long_arrays.accumulated(trace, _RUNNING[function], first.as_cells(dtype), first.shape, axis)
     if function in (np.sum, np.prod) and dtype.kind == "f":
         return sums.reduced_in_a_loop(REDUCTIONS[function], np.asarray(first.stand_in), first.as_cells(dtype), axis)
     return (
-        long_arrays.reduced(REDUCTIONS[function], first.as_cells(dtype), first.shape, axis)
+        long_arrays.reduced(trace, REDUCTIONS[function], first.as_cells(dtype), first.shape, axis)
         if function in REDUCTIONS
         else None
     )
@@ -311,7 +312,7 @@ def roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
     example = attempt(trace, np.roll, operand.stand_in, [0] * len(shifts), axis)
     shape = (operand.size,) if axis is None else operand.shape
     for number, along in np.broadcast(range(len(shifts)), 0 if axis is None else axis):
-        cells = long_arrays.rolled(cells, shape, whole_lane(trace, shifts[number]), int(along) % len(shape))
+        cells = long_arrays.rolled(trace, cells, shape, whole_lane(trace, shifts[number]), int(along) % len(shape))
     return result_like(trace, example, cells)
 
 
