@@ -22,7 +22,7 @@ geometric(0.3); geometric(1); geometric(0); geometric(1.5);
 choice(4); choice(np.int8(3), p=[0.5, 0, 0.5]); choice([4, 7, 9], p=[0.1, 0.6, 0.3]); choice([1, 2.5], 2); choice(0);
 choice([]); choice(2, p=[NAN, 1]); choice(2, p=[0.5, 0.6]); choice(2, p=[1.5, -0.5]); choice(3, p=[0.5, 0.5]);
 choice(2, p=np.float32([0.5, 0.5001])); choice(2, p=[0.5, 0.5001]); choice(2, p=[0.5, 0.5 + 1e-9]); choice(3, 0);
-choice(5, 3, replace=False) @ [25, 5, 1]; choice(2, 3, replace=False);
+choice(5, 3, replace=False) @ [25, 5, 1]; choice(2, 3, replace=False); choice(10, 9, replace=False);
 permutation(4) @ [64, 16, 4, 1]; permutation([[1, 2], [3, 4]]); shuffle(b := [1, 2, 3]) or b
 """
 WHOLE = """

@@ -345,8 +345,8 @@ def read_part(trace: Trace, array: Any, key: Any) -> Any:
             return view
     elif len(parts) == 1 and _is_whole_symbol(parts[0]) and array.ndim > 1 and len(array) <= _MOST_CHOSEN_ROWS:
         return pick(list(array), position(trace, parts[0], len(array)))
-    selection = _select(trace, array, parts, _crops(trace, array, parts))
-    if selection.lengths and not selection.offsets:
+    selection = _select(trace, array, parts, crops := _crops(trace, array, parts))
+    if crops and not selection.offsets:
         return cropped(trace, array[selection.key], selection.lengths)
     if array.dtype.type not in NUMBER_KINDS:
         if selection.places.ndim:
