@@ -13,6 +13,8 @@ from small_envs import assert_agrees, small_env, trace
 from stand_ins import KINDS
 from tracing.test_tables import SWEEP, differences
 
+from toddle.tracing.errors import Untraceable
+
 _MADE = {
     "row|board": "row = long.copy(); row[k] = a; board = row.reshape(4, 5)",
     "cube": "cube = big.copy(); cube[0, k, k] = a",
@@ -86,6 +88,27 @@ def test_long_sums_keep_numpys_order(kind):
     totals = [f"np.sum({view}, {axis})" for view in views for axis in (None, -1, (0, 1))]
     given = {"n": [0, 7, 8, 128, 129, 200, 257, 270]}
     assert not wrong(", ".join([*totals, "np.sum(cube.ravel()[:n])"]), kind, lanes=8, given=given)
+
+
+def test_a_refusal_names_the_line_that_makes_an_array():
+    with pytest.raises(Untraceable, match=r"np\.spacing.*b = "):
+        trace(small_env("b = np.spacing(np.arange(400.0) + t)\nreturn b.max()"))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "total = self.few.sum()\nself.few = np.flatnonzero(self.board[0] > 0.3 * a)\nreturn total",
+        "total = self.few.sum()\nself.few = np.flatnonzero(self.board[:3] > 0.4 * a)\nreturn total",
+        "for i in range(t):\n b = self.board[self.board > 0.1 * i]\n self.board[i, :a] += b.max()\nreturn b[-1]",
+        "b = self.board[self.board > 0.1]\nwhile b.max() > 1 - t / 80:\n b = b[b < b.max()]\nreturn b.sum()",
+        "row = self.board.ravel()[: 20 + a]\nself.board *= 2\nreturn row[t] + row.min()",
+        "old = self.board + 1\nself.board[a, : t % 5] = t\nreturn (old - self.board).sum()",
+        "part = self.board[: a + 1, :t]\npart += 1\nreturn self.board.sum() + part.sum() + part.size",
+    ],
+)
+def test_views_and_arrays_that_outlast_a_turn_or_a_step(step):
+    assert_agrees(small_env(step, "self.board, self.few = self.np_random.random((9, 6)), np.zeros(1, int)"))
 
 
 GAMES = {

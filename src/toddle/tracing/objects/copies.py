@@ -14,6 +14,7 @@ from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.objects.arrays import cells_of, filled, memory_owner
+from toddle.tracing.objects.long_arrays import varying_lengths
 from toddle.tracing.objects.numpy_calls import make_array
 from toddle.tracing.objects.plain import is_constant
 from toddle.tracing.objects.records import Records, options_of
@@ -38,6 +39,7 @@ from toddle.tracing.paths.values import (
     Symbol,
     is_tuple,
     lane_of,
+    number_of,
     type_name,
 )
 
@@ -73,8 +75,11 @@ class Copier:
         def part(inner: Any, present: Any = True) -> Any:
             return self.copy(inner, location, held if present is True else held & present, depth + 1)
 
+        if kind is Cropped and self.keeps_records:
+            form = Cropped, value.whole.shape, value.whole.dtype, *varying_lengths(value)
+            return Copy(form, (self._object(value.whole, location, held, depth), *map(number_of, value.lengths)))
         if kind is Cropped and value.whole.ndim == 1 and value.whole.size <= FEW and value.whole.base is None:
-            # A short vector passes on as one of its shapes.
+            # The state is compared with real arrays, so a short vector passes on as one of its shapes.
             own, cells = self._object(value.whole, location, held, depth), cells_of(self.heap, value.whole)
             forms = ((np.ndarray, (size,), *own.form[2:]) for size in range(cells.size + 1))
             return pick([Copy(form, Cells(cells.lanes(slice(n)))) for n, form in enumerate(forms)], value.lengths[0])
@@ -149,6 +154,8 @@ def remade(trace: Records, value: Any, location: Location) -> Any:
     kind, contents = value.form[0], value.contents
     if kind is np.ndarray:
         made = filled(trace, empty_like(value.form), contents)
+    elif kind is Cropped:
+        made = trace.new(Cropped(contents[0], tuple(map(lane_of, contents[1:]))))
     elif kind is Row:
         made = trace.new(Row(contents))
     elif kind in SEQUENCES + MAPPINGS:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,13 +9,12 @@ import numpy as np
 
 from toddle.lanes import clip, maximum
 from toddle.lanes.graph import Node
-from toddle.lanes.memory import count_up, read_table, store
+from toddle.lanes.memory import read_table, store
 from toddle.lanes.operations import INT64
 from toddle.lanes.values import Lane, lane, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known import library
 from toddle.tracing.objects.arrays import (
-    cells_of,
     elements,
     filled,
     memory_owner,
@@ -26,15 +24,13 @@ from toddle.tracing.objects.arrays import (
     set_elements,
     writable_owner,
 )
+from toddle.tracing.objects.index_arrays import arrays_among, broadcast_places, is_whole
 from toddle.tracing.objects.long_arrays import (
     as_cells,
     cropped,
     fitted,
-    from_long_list,
     over,
     place_of,
-    places_of,
-    spread,
     varying_lengths,
 )
 from toddle.tracing.objects.plain import NotPlain, attempt, is_plain, plain, run
@@ -42,10 +38,8 @@ from toddle.tracing.objects.scalars import position, whole_lane
 from toddle.tracing.paths.cells import FEW, MOST_IN_MEMORY, Cells, is_compact, place_at, suits_a_loop
 from toddle.tracing.paths.heap import CONTENTS
 from toddle.tracing.paths.merging import pick
-from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import FIRST_LIMIT, Trace
 from toddle.tracing.paths.values import (
-    ABSENT,
     NUMBER_KINDS,
     TRUTH_KINDS,
     Choice,
@@ -53,7 +47,6 @@ from toddle.tracing.paths.values import (
     Symbol,
     is_number,
     is_tuple,
-    kinds_of,
     lane_of,
     may_be_cropped,
     number_of,
@@ -161,7 +154,7 @@ def in_whole(trace: Trace, array: Cropped, key: Any) -> tuple[Any, Any] | None:
 
 
 def _is_basic(part: Any) -> bool:
-    return type(part) is slice or (is_number(part) and not kinds_of(part) & TRUTH_KINDS)
+    return type(part) is slice or is_whole(part)
 
 
 def _crops(trace: Trace, array: np.ndarray, parts: list[Any], is_filling: bool = False) -> bool:
@@ -228,112 +221,13 @@ def _is_fancy(trace: Trace, parts: list[Any]) -> bool:
     return len(parts) == 1 and type(parts[0]) in (np.ndarray, list, Cropped) and not is_plain(trace, parts[0])
 
 
-def _arrays_among(trace: Trace, array: Any, parts: list[Any]) -> tuple[Any, ...] | None:
-    """Return the indices for `library.take_at`, if varying arrays among them are several, long or of varying length."""
-    while len(parts) > 1 and type(parts[-1]) is slice and parts[-1] == slice(None):
-        parts = parts[:-1]
-    arrays = [part for part in parts if type(part) in (np.ndarray, list, Cropped)]
-    if type(array) is Cropped:
-        return tuple(parts)
-    if array.dtype.type not in NUMBER_KINDS or len(arrays) + sum(map(_is_whole, parts)) < len(parts):
-        return None
-    if all(is_plain(trace, part) for part in arrays):
-        return None
-    if len(parts) > 1 or type(index := parts[0]) is Cropped:
-        return tuple(parts)
-    if type(index) is list:
-        return (index,) if type(trace.read(index)) is Columns else None
-    return (index,) if is_compact.get() and index.size > (library.FEW_CHOICES if index.dtype == bool else FEW) else None
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is not slice and _is_basic(value)
-
-
-def as_index(trace: Trace, index: Any) -> Any:
-    """An empty list is an index of whole numbers."""
-    index = trace.one_or_cropped(index)
-    if type(index) is list and type(items := trace.read(index)) is Columns:
-        if items.template is ABSENT:
-            trace.require(lane_of(items.length) == 0, "an index was out of range")
-            return trace.new(np.zeros(0, int))
-        if _is_whole(items.template) and lane_of(items.template).type.kind != "f":
-            return from_long_list(trace, index, INT64)
-    return trace.call(np.asarray, index)
-
-
-def _flat_places(trace: Trace, places: np.ndarray, row: int) -> Cells:
-    """Return the place of each element in the rows of that size."""
-    starts = cells_of(trace, places)
-    if row == 1:
-        return starts
-    starts, columns = spread(starts, (starts.size, 1), (starts.size, row)), np.tile(np.arange(row), starts.size)
-    source = starts.for_loops(starts.size)
-    return Cells.computed(starts.size, INT64, lambda i: source.at(i) * row + place_at(columns, i), starts)
-
-
-def rows_at(trace: Trace, array: Any, axes: int, places: Any) -> Any:
-    array, places = getattr(array, "whole", array), trace.one_or_cropped(places)
-    whole = places.whole if type(places) is Cropped else places
-    made = np.zeros(whole.shape + array.shape[axes:], array.dtype)
-    if not (made.size and array.size):
-        trace.new(made)
-    else:
-        flat = _flat_places(trace, whole, made.size // whole.size)
-        if (table := plain_array(trace, array)) is None:
-            read = cells_of(trace, array).for_loops(array.size).at
-        else:
-            read = partial(read_table, table.flatten())
-        source = flat.for_loops(flat.size)
-        filled(trace, made, Cells.computed(made.size, array.dtype, lambda i: read(source.at(i)), flat))
-    return cropped(trace, made, varying_lengths(places) if type(places) is Cropped else {})
-
-
-def put_rows(trace: Trace, array: Any, axes: int, places: Any, values: Any) -> None:
-    array, places = getattr(array, "whole", array), trace.one_or_cropped(places)
-    rest, values = array.shape[axes:], trace.one_or_cropped(values) if may_be_cropped(values) else values
-    if type(places) is Cropped and places.whole.ndim > 1:
-        places = trace.one(places)
-    whole, count = (places.whole, places.lengths[0]) if type(places) is Cropped else (places, places.size)
-    is_row_by_row = (
-        type(values) is Cropped and varying_lengths(values).keys() == {0} and values.whole.ndim == 1 + len(rest)
-    )
-    if is_row_by_row and whole.ndim == 1 and (array.dtype.kind in "bf" or values.whole.dtype.kind != "f"):
-        (cells, shape), given = as_cells(trace, values.whole, array.dtype), values.lengths[0]
-    else:
-        cells, shape = as_cells(trace, values, array.dtype)
-        given = lane(shape[0] if len(shape) == 1 + len(rest) else 1, INT64)
-    # A vector of places takes a row of values for each, or one for all.
-    rows = (shape[0] if len(shape) == 1 + len(rest) else 1,) if whole.ndim == 1 else whole.shape
-    sources, row = _broadcast_places(trace, shape, rows + rest), math.prod(rest)
-    is_single = (given == 1) & (whole.ndim == 1)
-    if whole.ndim == 1:
-        trace.require(is_single | (given == count), "it assigned the wrong number of values")
-    if not (sources.size and whole.size):
-        return
-    owner, new = writable_owner(trace, array), cells.moved(sources).for_loops(sources.size)
-    flat, inside = (
-        _flat_places(trace, whole, row).for_loops(whole.size * row),
-        places_in(array, memory_owner(array)).ravel(),
-    )
-
-    def turn(i: Lane, memory: Lane) -> list[Lane]:
-        source = (
-            i % row if is_single.constant else i if is_single.constant is not None else select(is_single, i % row, i)
-        )
-        return [store(memory, place_at(inside, flat.at(i)), new.at(source))]
-
-    (memory,) = count_up(count * row, turn, [trace.read(owner).memory()], trace.guard, whole.size * row)
-    trace.write(owner, CONTENTS, Cells(memory))
-
-
 def _is_whole_symbol(value: Any) -> bool:
     return type(value) is Symbol and not value.kinds & TRUTH_KINDS
 
 
 def read_part(trace: Trace, array: Any, key: Any) -> Any:
     parts = _parts(trace, key)
-    if indices := _arrays_among(trace, array, parts):
+    if indices := arrays_among(trace, array, parts):
         return trace.call(library.take_at, array, indices)
     if _is_fancy(trace, parts):
         return trace.call(library.take, array, parts[0])
@@ -381,13 +275,6 @@ def _choose_at(candidates: np.ndarray, offsets: list[int], offset: Lane) -> Lane
     return chosen
 
 
-def _broadcast_places(trace: Trace, shape: tuple[int, ...], wanted: tuple[int, ...]) -> np.ndarray:
-    """Return which element of an assigned value goes to each place. The value may have extra first axes of size 1."""
-    while len(shape) > len(wanted) and shape[0] == 1:
-        shape = shape[1:]
-    return attempt(trace, np.broadcast_to, places_of(shape), wanted).ravel()
-
-
 def _fill(trace: Trace, array: np.ndarray, selection: _Selection, value: Any) -> bool:
     """Write to slices of varying length. It is false, and writes nothing, if the value needs one shape for them."""
     value = trace.one_or_cropped(value) if may_be_cropped(value) else value
@@ -409,7 +296,7 @@ def _fill(trace: Trace, array: np.ndarray, selection: _Selection, value: Any) ->
     for axis, length in lengths.items():
         if not (own[axis] is length.node and given[axis] == shape[axis] if axis in own else given[axis] == 1):
             return False
-    sources, owner = _broadcast_places(trace, given, shape).reshape(shape), writable_owner(trace, array)
+    sources, owner = broadcast_places(trace, given, shape).reshape(shape), writable_owner(trace, array)
     targets, offset = places_in(array, owner).ravel()[region.whole], selection.offset_in_memory
     new = cells.for_loops(cells.size)
 
@@ -432,7 +319,7 @@ def write_part(trace: Trace, array: Any, key: Any, value: Any) -> None:
         raise Untraceable(f"it changes an array of type {array.dtype}")
     is_filling = all(map(is_number, value.options if type(value) is Choice else [value]))
     is_masking = is_filling and len(parts) == 1 and type(parts[0]) is np.ndarray and parts[0].dtype == bool
-    if not is_masking and (indices := _arrays_among(trace, array, parts)):
+    if not is_masking and (indices := arrays_among(trace, array, parts)):
         trace.call(library.put_at, array, indices, value)
         return
     if _is_fancy(trace, parts):
@@ -441,7 +328,7 @@ def write_part(trace: Trace, array: Any, key: Any, value: Any) -> None:
     if _crops(trace, array, parts, is_filling) and _fill(trace, array, _select(trace, array, parts, True), value):
         return
     selection, (cells, shape) = _select(trace, array, parts), as_cells(trace, value, array.dtype)
-    sources = _broadcast_places(trace, shape, selection.places.shape)
+    sources = broadcast_places(trace, shape, selection.places.shape)
     if not sources.size:
         return
     old = trace.read(memory_owner(array))

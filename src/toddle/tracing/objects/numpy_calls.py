@@ -174,7 +174,9 @@ def call_ufunc(trace: Trace, ufunc: np.ufunc, *arguments: Any, dtype: Any = None
         long_arrays.require_of_each(
             trace, example.size, lambda own, i: check_whole_operands(own, ufunc, [x.at(i) for x in cells])
         )
-        return result_like(trace, example, long_arrays.each(result, partial(compute, ufunc, result), *cells))
+        computed = long_arrays.each(result, partial(compute, ufunc, result), *cells)
+        computed.lanes(slice(1))  # A ufunc that cannot be compiled is refused on its own line, not where it is read.
+        return result_like(trace, example, computed)
     trace.budget.spend(example.size)
 
     def element(*numbers: Any) -> Any:
