@@ -1,8 +1,9 @@
 """More templates for `grammar.py`: loops that stay loops, lists that grow, the objects in them, and large arrays.
 
 `$list` is a list of whole numbers that may have other names, `$shot` a `Shot` that may be held elsewhere, `$shots` a
-list of those, `$pair` a tuple, `$big` a new array of 24 floats, and `$map` a new array of 5 by 6 whole numbers.
-A list grows only while it is short, so that a loop which lengthens its own list ends.
+list of those, `$pair` a tuple, `$big` a new array of 24 floats, `$map` a new array of 5 by 6 whole numbers,
+and `$some` an array of floats whose length varies. A list grows only while it is short, so that a loop which
+lengthens its own list ends.
 """
 
 MODULE = """
@@ -72,12 +73,15 @@ TEMPLATES = {
         len(np.flatnonzero(self.lit)) ¦ (self.history[-1] if self.history else 0) ¦ mixed(self.history[-3:])
         mixed(self.window) ¦ (self.line[$i % len(self.line)] if self.line else 0) ¦ min(self.visited, default=(0, 0))[1]
         sum(random.randrange(3) for _ in range($i % 7)) ¦ (random.choice($list + [1]))
-        int(self.map[a : a + 2, 1:4].sum())
+        int(self.map[a : a + 2, 1:4].sum()) ¦ len($some) ¦ mixed($some) ¦ int($map[: $i % 6, $i % 3 :].sum())
+        int($map[max(0, $i - 1) : $i + 2].sum()) ¦ int(np.argmax(b) if len(b := $some) else 0) ¦ int(($some > $f).sum())
+        int(self.np_random.choice(b) if len(b := np.flatnonzero($map)) else 0) ¦ int(($map @ $map.T)[a, $i % 5])
     """,
     "f": r"""
         self.prices[-1] ¦ sum(self.prices) ¦ max(self.prices) ¦ float(np.mean(self.prices)) ¦ $big.sum() ¦ $big[$i % 24]
         $big.max() ¦ $big.mean() ¦ $big.std() ¦ $map.mean() ¦ $big.reshape(4, 6).sum(axis=$axis)[$i % 4]
-        float($big.astype(np.float32).sum()) ¦ sum(k / 10 for k in $list)
+        float($big.astype(np.float32).sum()) ¦ sum(k / 10 for k in $list) ¦ $some.sum() ¦ sum($some)
+        (b.mean() + b.max() + b[-1] if len(b := $some) else 0.5) ¦ np.sort($big)[$i % 24] ¦ ($big / 3)[$i % 5 :].sum()
     """,
     "c": r"""
         shot.hot ¦ (y > 2) ¦ ($i in $list) ¦ ($pair in self.trail) ¦ ($pair in self.visited) ¦ ($shot is $shot)
@@ -115,6 +119,13 @@ TEMPLATES = {
         (($map + $map) % 7) ¦ ($map * ($i % 3)) ¦ np.roll($map, $i, axis=$axis) ¦ $map[::-1] ¦ np.maximum($map, $map[a])
         np.where(self.lit, $map, $i % 9) ¦ ($map if $c else $map) ¦ np.flip($map, $axis) ¦ ($map - $map[:, :1])
     """,
+    "some": r"""
+        self.field[: a + t] ¦ np.array(self.prices) ¦ np.array(own, float) ¦ np.arange(24.0)[a : 3 * t]
+        $big[$big > $f] ¦ $big[$i :] ¦ $big[: $i % 24] ¦ np.array($list, float) ¦ ($some * $f) ¦ np.abs($some)
+        $some[1:] ¦ $some[::-1]
+        ($map[$map > $i] / 2) ¦ (np.flatnonzero($map) / 2) ¦ (self.map[self.lit] / 2) ¦ np.clip($some, 0, $f)
+        $big[np.flatnonzero($big > $f)] ¦ (np.argwhere($map == $i)[:, 1] / 2) ¦ $some.astype(int).astype(float)
+    """,
     "most": "5 ¦ 9 ¦ 24",
     "statement": r"""
         y = $i % 9 ¦ y = (y + $i) % 50 ¦ y = (y + n) % 50 ¦ x += y ¦ pair = $pair ¦ shot = $shot ¦ own = $l
@@ -151,6 +162,9 @@ TEMPLATES = {
         old = self.map.copy(); self.map[a, $i % 6] += 1; y = int(old[a].sum() % 9) ¦ self.lit = $map > $i
         old = self.map; self.map = $map; old[a] = 3; y = int(old.sum() % 9) ¦ self.lit[$i % 5, $i % 6] ^= True
         self.lit[:, a] = $c ¦ self.lit |= $map == $i ¦ self.np_random.shuffle(self.field)
+        self.field[$i :] = $f ¦ self.map[: $i % 6, a:] += 1 ¦ self.map[$map > $i] -= 1 ¦ self.map[np.nonzero($map)] = y
+        self.map[$i % 5] += $map[a] ¦ self.field[np.flatnonzero($big > $f)] *= 0.5 ¦ self.map[$i % 5, ::2] = y
+        self.field[self.np_random.choice(24, 5, replace=False)] += 1 ¦ self.map[self.lit] = $map[self.lit]
     """,
     "compound": r"""
         for n in $list:\n$body ¦ for n in $list:\n$body\nelse:\n$block ¦ for y, n in enumerate($list):\n$body
@@ -163,6 +177,7 @@ TEMPLATES = {
         for job in self.jobs:\n    job['left'] //= 2\n$body ¦ for row in self.cells:\n    row[$i % 5] = n % 9\n$body
         for n, slot in enumerate(self.slots):\n    if slot is None: continue\n    slot[0] = (slot[0] + 1) % 9\n$body
         for row in self.map:\n    y = int(row[a] % 9)\n$body ¦ for n in range(5):\n    self.map[n, $i % 6] = y\n$body
+        for x in $some:\n$body ¦ for n, y in np.argwhere($map == $i):\n$body
         for x in self.prices:\n$body ¦ $k = $i % 9\nwhile $k > 0:\n    $k -= 1 + a\n$body\nelse:\n$block
         $k = 0\nwhile $k < 6 and $list:\n    $k += 1\n$body ¦ while random.random() < 0.6:\n$body
         $k = 0\nwhile $k < len(own) < 9:\n    $k += 1\n$body

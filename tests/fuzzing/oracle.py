@@ -38,6 +38,7 @@ _DOCUMENTED_LIMITS = "outgrew 64 bits", "a new key", "inside a `try`", "held els
 _LOW_THRESHOLDS = {
     "FEW": 2,
     "MANY": 4,
+    "LONG": 8,
     "_ITEMS_IN_MEMORY": 2,
     "_WORK_OF_A_LONG_LOOP": 20,
     "_WORK_OF_A_LONG_CONSTANT_LOOP": 200,

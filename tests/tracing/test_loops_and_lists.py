@@ -73,6 +73,7 @@ COMPACT = {
 }
 WITH_LOW_THRESHOLDS = {
     "a loop that is given up while its list moves to memory": "x = sum([s.x for s in [s for s in self.fleet if a]])",
+    "an item that memory cannot hold": "b, s = [], {t}\nfor k in range(a + 1): b.append(s)\nx = b[-1] is s",
     "a copy of an object that only some paths put in a list": (
         "if a: own = [shot] * 3; own[a] = shot\nshot = copy.copy(shot); self.shots.append(shot); own = []"
     ),
@@ -96,6 +97,12 @@ def test_it_gives_pythons_numbers(name):
         agrees(WITH_LOW_THRESHOLDS[name])
 
 
+def test_a_wide_board_of_objects_fits_their_table():
+    with low_thresholds(), fallbacks() as reasons:
+        agrees("self.b[a][t] = Shot(t); x = self.b[t % 3][t - 1] is None", "self.b = [[None] * 17 for _ in range(3)]")
+    assert not reasons
+
+
 def test_an_object_that_is_held_twice_and_compared_is_refused():
     with pytest.raises(Untraceable, match="by identity, which is also held elsewhere"):
         agrees(
@@ -113,6 +120,7 @@ def test_an_item_that_is_held_twice_and_changed_is_refused(held):
 
 SIZED = {
     "a loop": ("x = 0\nfor k in range({size} ** 2): x += (k * a + t) % 7\nreturn x", ""),
+    "a while": ("x = k = 0\nwhile k < {size} ** 2: x += (k * a + t) % 7; k += 1\nreturn x", ""),
     "an array": (
         "self.b[t, a] += 1; self.b[1:] = self.b[:-1]; return self.b[t + a].sum()",
         "self.b = np.zeros(({size}, {size}), int)",

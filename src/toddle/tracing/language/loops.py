@@ -17,7 +17,7 @@ from toddle.tracing.objects.indexing import split_constant
 from toddle.tracing.objects.records import Records, is_temporary
 from toddle.tracing.objects.shapes import StateShape
 from toddle.tracing.paths.heap import CONTENTS, Location
-from toddle.tracing.paths.templates import Columns, Packing, inputs_of, objects_in, rebuilt, unknown
+from toddle.tracing.paths.templates import Columns, Packing, fits_columns, inputs_of, objects_in, rebuilt, unknown
 from toddle.tracing.paths.trace import Path, PathEnded, Undecided, without_absent
 from toddle.tracing.paths.values import Copy, Entries, Items, Symbol, lane_of
 from toddle.tracing.paths.versions import Versions
@@ -74,6 +74,8 @@ class RolledLoop:
                 with self._graph.recording():
                     self._last = self._pass()
                     if not (self._widen(boldly=number > _CAREFUL_PASSES) or self._cramped()):
+                        if not self._last.exits:
+                            raise Untraceable("a loop never ends")
                         return
             except Untraceable:
                 forget()
@@ -153,8 +155,8 @@ class RolledLoop:
         again = ends[0][0].guard if ends else lane(False, BOOL)
         exits = [number for number, own in enumerate(trace.open_exits) if own.paths]
         ends += [(path, (n, Entries({n: value}))) for n in exits for path, value in trace.open_exits[n].paths]
-        if not exits:
-            raise Untraceable("a loop never ends")
+        if not ends:
+            raise Untraceable("every turn of a loop meets an error")
         for path, _ in ends:
             for location in self._dead:
                 path.store.pop(location, None)
@@ -204,6 +206,8 @@ class RolledLoop:
             for part in objects_in(template):
                 if type(part) is Columns and any(type(x) is Copy for x in objects_in(part.template)):
                     raise Untraceable("a loop makes lists of new objects")
+                if type(part) is Items and type(part.length) is Symbol and not all(map(fits_columns, part.values)):
+                    raise Untraceable("a loop makes lists of long lists")  # Such a template may drop items.
         return changed
 
     def _cramped(self) -> dict[Location, int]:

@@ -169,6 +169,8 @@ class Records(Trace):
         return id(value) in self._recorded
 
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
+        if any(one is LOST and other is not None for one, other in ((a, b), (b, a))):
+            raise Untraceable(f"it uses {LOST.value}")
         if type(a) is not type(b):
             return None
         self.compared |= {id(a), id(b)}
@@ -278,8 +280,9 @@ class Records(Trace):
     def restored(self, items: Columns) -> Columns:
         """Return a list of the state, which holds its objects by value, with those objects moved to their tables."""
         forms = [record_form(part.form, part.contents) for part in objects_in(items.template) if type(part) is Copy]
+        size = min(items.length, items.room) if type(items.length) is int else items.room
         # In a reset they have tables of their own, or its new objects would seem to depend on the episode before.
-        firsts = [self._reserve((*form[:-1], (form[-1], "old")) if self.resets else form, items.room) for form in forms]
+        firsts = [self._reserve((*form[:-1], (form[-1], "old")) if self.resets else form, size) for form in forms]
 
         def taken_apart(number: int, i: Lane) -> Any:
             """Return the contents of item `i`'s object of that number, or for -1 the item itself."""
