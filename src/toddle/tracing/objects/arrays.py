@@ -163,7 +163,10 @@ def merged_arrays(heap: Heap, value: Any) -> Any:
     for arrays in alike.values():
         if len(arrays) > 1:
             cells = {id(array): cells_of(heap, array) for array in arrays}
-            merged = pick([cells.get(id(option), cells[id(arrays[0])]) for option in value.options], value.index)
+            numbers, index = {key: number for number, key in enumerate(cells)}, value.index
+            if len(cells) < len(value.options):
+                index = choose([numbers.get(id(option), 0) for option in value.options], index, INT32)
+            merged = pick(list(cells.values()), index)
             copy = filled(heap, np.zeros_like(arrays[0]), merged)
             heap.note_snapshot(copy, map(memory_owner, arrays))
             replacements |= dict.fromkeys(cells, copy)
