@@ -18,7 +18,8 @@ gamma(0.4, 2); gamma(3); gamma(0); gamma(-1); gamma(1, -1); beta(2, 5); beta(0.0
 triangular(0, 1, 4); triangular(0, 0, 1); triangular(4, 1, 0); triangular(1, 1, 1); triangular(0, 5, 4);
 poisson(3.5); poisson(0); poisson(-1); poisson(NAN); poisson(2, 0);
 binomial(7, 0.3); binomial(0, 0.5, 2); binomial(-1, 0.5); binomial(3, 1.1); binomial(3, NAN);
-geometric(0.3); geometric(1); geometric(0); geometric(1.5);
+standard_exponential(2); standard_gamma(2.5); laplace(1, 2); laplace(0, -1); negative_binomial(3, 0.4);
+negative_binomial(0, 0.5); geometric(0.3); geometric(1); geometric(0); geometric(1.5);
 choice(4); choice(np.int8(3), p=[0.5, 0, 0.5]); choice([4, 7, 9], p=[0.1, 0.6, 0.3]); choice([1, 2.5], 2); choice(0);
 choice([]); choice(2, p=[NAN, 1]); choice(2, p=[0.5, 0.6]); choice(2, p=[1.5, -0.5]); choice(3, p=[0.5, 0.5]);
 choice(2, p=np.float32([0.5, 0.5001])); choice(2, p=[0.5, 0.5001]); choice(2, p=[0.5, 0.5 + 1e-9]); choice(3, 0);
@@ -74,7 +75,7 @@ def test_a_draw_has_the_real_generators_type_distribution_and_errors(make, call)
 def test_every_method_has_a_case():
     for make, calls in CALLS.items():
         stand_in = generators.stand_in_for(make(0))
-        methods = {name for name in dir(stand_in) if name[0] != "_"} - {"seed", "stands_for", "whole"}
+        methods = {name for name in dir(type(stand_in)) if name[0] != "_"} - {"seed", "stands_for", "whole"}
         assert [name for name in methods if f"{name}(" not in calls] == []
 
 

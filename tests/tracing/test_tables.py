@@ -66,6 +66,9 @@ ARGUMENTS = {
     "a, [0, 0.5, 1] | v, [0, 0.5, 1], True | a, [2, 1, 0.5] | a, [2, 1, 0.5], right=True": "np.digitize",
     "a, [0, 0.5, 1], [1, 5, 2] | x, [0, 0, 1, 1], [y, 1, z, 2] | v, [0, 1], u[:2], -1, 7 | x, [1], [y]": "np.interp",
     "2, a | 2, a, int | (1, 2), a, np.float32": "np.full",
+    "v, 1 | m, [(0, 1), (2, 0)], constant_values=3 | m.T, (1, 2), constant_values=c | m, 1, 'edge' | v, k, 'wrap'": (
+        "np.pad"
+    ),
     "v, c | v, n": "np.full_like",
     "n, (2, 3) | v, (5, 7)": "np.unravel_index",
     "k": "np.zeros np.ones np.arange np.eye",
@@ -115,7 +118,7 @@ _CONTAINERS = (
 """What a call may have changed is compared too."""
 WITHOUT_A_NUMBER = {*calls.SILENT, print, str, repr, format, generators.is_known}
 WITHOUT_A_NUMBER |= {sums.add_compensated, sums.compensated_total, attributes.has_own, attributes.read_own}
-WITHOUT_A_NUMBER |= {library.as_index, library.rows_at, library.put_rows, attributes.write_own}
+WITHOUT_A_NUMBER |= {library.as_index, library.rows_at, library.put_rows, attributes.write_own, next}
 """Messages, text that compiled code cannot read, and what only the stand-ins call."""
 
 ULPS = {
@@ -125,7 +128,7 @@ ULPS = {
 """The series are within a few last bits, and a square or a root is rounded rightly where C's `pow` may not be."""
 STOPS = {
     "": ["computed in float16"],
-    r"astype|dtype=|array\(|where|full|copyto|fill|\] = |np\.u?(int|long)": ["did not fit"],
+    r"astype|dtype=|array\(|where|full|pad|copyto|fill|\] = |np\.u?(int|long)": ["did not fit"],
     r"\b(int|round|floor|ceil|trunc)\(": ["did not fit int64"],
     "tolist|item": ["did not fit int64"],
     "sorted|sort": ["sorted NaN", "argsort met equal numbers"],

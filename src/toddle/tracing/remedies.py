@@ -18,7 +18,7 @@ _REMEDIES = {
     ),
     "long list": "Keep its items as tuples of numbers, or as the rows of a NumPy array",
     "^a loop": "Let the loop change only numbers, and the items of lists and arrays",
-    "on every path|^it raised": "Mend that error, or avoid it with an `if`",
+    "on every path|meets an error|^it raised": "Mend that error, or avoid it with an `if`",
     "a `try`": "Test for that case with an `if`",
     "held elsewhere|share|same one|writes to (?!a file)|refer to each other": "Give each name its own copy",
     "a file|imports": "Do that in the constructor",

@@ -125,7 +125,7 @@ def _contents(value: Any) -> Any:
     kind = type(value)
     if kind in SEQUENCES + MAPPINGS or (kind is np.ndarray and value.flags.c_contiguous):
         return real_value(value, CONTENTS)
-    if kind is np.ndarray or hasattr(kind, "__slots__"):
+    if kind is np.ndarray or hasattr(kind, "__slots__") or not hasattr(value, "__dict__"):
         return None
     return Entries({name: real_value(value, name) for name in vars(value)})
 

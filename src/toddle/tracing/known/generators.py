@@ -132,6 +132,11 @@ def _binomial(n: Any, p: Any) -> int:
     return sum([unit() < chance for _ in range(int(n))])
 
 
+def _negative_binomial(n: Any, p: Any) -> int:
+    assert (n > 0) & (p > 0), "a negative binomial distribution's parameter was not positive"
+    return _poisson(np.exp(_log_gamma(n)) * (1 - _chance(p)) / p)
+
+
 def _geometric(p: Any) -> int:
     assert p > 0, "a geometric distribution's probability was not positive"
     return 1 + int(-_exponential() / np.log(1 - _chance(p)))
@@ -221,7 +226,16 @@ def _drawn(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = N
     return values.reshape(shape)
 
 
-class _NumPyGenerator:
+class _StandIn:
+    stands_for: type
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` then takes it for the real generator, as SciPy demands."""
+        return self.stands_for
+
+
+class _NumPyGenerator(_StandIn):
     whole: Any
     """The type of a single whole number."""
 
@@ -250,6 +264,15 @@ class _NumPyGenerator:
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         return _drawn(lambda scale: _spread(scale) * _exponential(), size, scale)
 
+    def standard_exponential(self, size: Any = None) -> Any:
+        return self.exponential(1.0, size)
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return _drawn(lambda x, y: float(x) + _spread(y) * (_exponential() - _exponential()), size, loc, scale)
+
+    def standard_gamma(self, shape: Any, size: Any = None) -> Any:
+        return self.gamma(shape, 1.0, size)
+
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
         return _drawn(lambda shape, scale: _spread(scale) * float(np.exp(_log_gamma(shape))), size, shape, scale)
 
@@ -264,6 +287,9 @@ class _NumPyGenerator:
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         return _drawn(_binomial, size, n, p, dtype=int)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        return _drawn(_negative_binomial, size, n, p, dtype=int)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
         return _drawn(_geometric, size, p, dtype=int)
@@ -335,7 +361,7 @@ class RandomState(_NumPyGenerator):
     random_sample = _NumPyGenerator.random
 
 
-class Random:
+class Random(_StandIn):
     stands_for = random.Random
 
     def seed(self, a: Any = None) -> None:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from toddle.tracing.known.generators import is_known
 from toddle.tracing.known.sums import add_compensated, compensated_total
+from toddle.tracing.known.texts import texts_of
 
 _NOTHING: Any = object()
 FEW_CHOICES = 3
@@ -204,6 +206,8 @@ class Mappings:
 
 def take(array: Any, index: Any) -> Any:
     index = np.asarray(index)
+    if array.dtype.kind == "U":
+        return texts_of(array)[index]
     if index.dtype != bool:
         return np.array([array[i] for i in index.ravel()], array.dtype).reshape(index.shape + array.shape[1:])
     rows = array.reshape((-1, *array.shape[index.ndim :]))
@@ -384,6 +388,21 @@ def nan_to_number(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
 def filled(array: Any, value: Any) -> Any:
     array[...] = value
     return array
+
+
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    array, is_fixed = np.asarray(array), is_known(constant_values)
+    padded = np.pad(np.zeros_like(array), pad_width, constant_values=constant_values if is_fixed else 0)
+    if mode != "constant":
+        assert mode in ("edge", "wrap", "reflect", "symmetric"), "np.pad was asked to compute its border"
+        places = np.pad(np.arange(array.size).reshape(array.shape), pad_width, mode)  # type: ignore[call-overload]
+        return filled(padded, array.ravel()[places])
+    if not is_fixed:
+        assert not np.ndim(constant_values), "np.pad was given several values that vary"
+        filled(padded, constant_values)
+    starts = np.broadcast_to(pad_width, (array.ndim, 2))[:, 0]
+    padded[tuple([slice(start, start + size) for start, size in zip(starts, array.shape, strict=True)])] = array
+    return padded
 
 
 def copy_to(dst: Any, src: Any) -> None:

@@ -10,6 +10,9 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.known.distributions import INTERPRETED, WRITTEN_OUT, scipys_name
+from toddle.tracing.known.rectangles import Rect
+from toddle.tracing.paths.heap import fields_of
 
 Definition = ast.FunctionDef | ast.Lambda
 _CLOSED_PACKAGES = frozenset(("numpy", "pandas", "scipy", "torch", "jax", "matplotlib", "pygame", "numba", "mujoco"))
@@ -29,12 +32,19 @@ def is_interpreted(function: Any) -> bool:
         return False
     package = (function.__globals__.get("__name__") or "").partition(".")[0]
     standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((sys.base_prefix, "<"))
-    return not standard and package not in _CLOSED_PACKAGES
+    return (not standard and package not in _CLOSED_PACKAGES) or scipys_name(function).endswith(INTERPRETED)
+
+
+def python_class(value: Any) -> type:
+    """Return the value's class, or the Python that is written out for it."""
+    return Rect if fields_of(type(value)) else type(value)
 
 
 def method_of(value: Any, name: str) -> FunctionType | None:
     """Return the special method of the value's class, if that is Python for the interpreter to run."""
-    method: Any = getattr(type(value), name, None)
+    method: Any = getattr(python_class(value), name, None)
+    if scipys_name(method) in WRITTEN_OUT:
+        return method
     own = type(value).__module__.startswith("toddle.tracing") and not hasattr(type(value), "imitates")
     return method if not own and is_interpreted(method) and not method.__code__.co_filename.startswith("<") else None
 

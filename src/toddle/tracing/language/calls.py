@@ -18,7 +18,7 @@ import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker
 
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.known import generators, library, sums
+from toddle.tracing.known import distributions, generators, library, sums
 from toddle.tracing.known.attributes import has_own, read_own, write_own
 from toddle.tracing.language import stand_ins
 from toddle.tracing.objects import (
@@ -103,6 +103,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     library.as_index: index_arrays.as_index,
     library.rows_at: index_arrays.rows_at,
     library.put_rows: index_arrays.put_rows,
+    np.pad: stand_ins.padded,
     np.sum: stand_ins.array_sum,
     np.mean: stand_ins.array_mean,
     copy.copy: copies.shallow_copy,
@@ -134,6 +135,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     read_own: stand_ins.read_own,
     write_own: stand_ins.write_own,
     callable: lambda trace, value: type(value := trace.one(value)) is attributes.Method or callable(value),
+    next: stand_ins.next_item,
     print: stand_ins.print_nothing,
     typing.cast: lambda trace, _, value: value,
     generators.is_known: is_plain,
@@ -162,6 +164,9 @@ def _only_constant_items(trace: Trace, arguments: tuple[Any, ...]) -> bool:
 
 def call_known(trace: Trace, function: Any, *arguments: Any, **keywords: Any) -> Any:
     """Call a function through the tables, or return `ABSENT` if it is in none."""
+    if name := distributions.scipys_name(function):
+        own = distributions.WRITTEN_OUT.get(name)
+        return trace.call(own, *arguments, **keywords) if own else ABSENT
     is_ufunc = type(function) is np.ufunc
     if is_ufunc or function in PURE:
         arguments, keywords = _with_output_by_name(function, arguments, keywords)

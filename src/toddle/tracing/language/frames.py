@@ -34,8 +34,8 @@ class CallFrame:
 
     @property
     def is_toddles(self) -> bool:
-        """Whether the function is one of the stand-ins that are written out in Python."""
-        return (self.function.__module__ or "").startswith("toddle.tracing.")
+        """Whether the function is one of the stand-ins that are written out in Python, or SciPy's part of one."""
+        return (self.function.__module__ or "").startswith(("toddle.tracing.", "scipy."))
 
     def private(self, name: str) -> str:
         """Return an attribute's name as Python rewrites it inside a class."""

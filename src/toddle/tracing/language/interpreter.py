@@ -18,7 +18,7 @@ from toddle.lanes.values import Lane
 from toddle.tasks.events import Event, Place
 from toddle.tracing.errors import UNKNOWN, Untraceable
 from toddle.tracing.known import generators
-from toddle.tracing.known.source import Parsed, is_interpreted, method_of, parse_function
+from toddle.tracing.known.source import Parsed, is_interpreted, method_of, parse_function, python_class
 from toddle.tracing.language import calls
 from toddle.tracing.language.frames import CallFrame, Closure
 from toddle.tracing.language.lines import Coverage, Origins, own_line
@@ -29,6 +29,7 @@ from toddle.tracing.objects.attributes import Method
 from toddle.tracing.objects.containers import place_among
 from toddle.tracing.objects.plain import attempt
 from toddle.tracing.paths.budget import Budget
+from toddle.tracing.paths.heap import fields_of
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.trace import Trace
 from toddle.tracing.paths.values import (
@@ -249,6 +250,10 @@ def construct(trace: Trace, kind: type, *arguments: Any, **keywords: Any) -> Any
         return attempt(trace, kind, *arguments, **keywords)
     if kind is SimpleNamespace:
         return trace.new_instance(kind, keywords)
+    if fields_of(kind):
+        made = trace.new_instance(kind, {})
+        trace.call(vars(python_class(made))["__init__"], made, *arguments, **keywords)
+        return made
     if kind.__new__ is not object.__new__ or hasattr(kind, "__del__") or type(kind).__call__ is not type.__call__:
         raise Untraceable(f"it makes a {kind.__name__}")
     initialise: Any = kind.__init__  # type: ignore[misc]

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from toddle.tracing.errors import Untraceable
-from toddle.tracing.known import library
+from toddle.tracing.known import library, texts
 from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.objects import iteration, numpy_calls, tables
+from toddle.tracing.objects.arrays import merged_arrays
 from toddle.tracing.objects.attributes import own_location
 from toddle.tracing.objects.containers import entries_of, length_of, updated, write_item
 from toddle.tracing.objects.lists import fixed_values, new_list
@@ -22,6 +23,7 @@ from toddle.tracing.paths.heap import MAPPINGS
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
+    LOST,
     TEXT,
     Entries,
     Items,
@@ -110,7 +112,31 @@ def combinations(function: Callable[..., Any], trace: Trace, *arguments: Any, **
 
 
 def of_arrays(function: Callable[..., Any], trace: Trace, *arguments: Any, **keywords: Any) -> Any:
+    if function in numpy_calls.JOINING and _holds_texts(trace, arguments[0]):
+        return trace.call(texts.joined, function, *arguments, **keywords)
     return numpy_calls.call_function(trace, function, *arguments, **keywords)
+
+
+def _holds_texts(trace: Trace, arrays: Any) -> bool:
+    return type(arrays) is texts.Texts or any(type(part) is texts.Texts for part in fixed_values(trace, arrays))
+
+
+def padded(trace: Trace, array: Any, pad_width: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Each shape of the array, and each width, is compiled apart."""
+
+    def settled(widths: Any) -> Any:
+        if type(widths := trace.one(widths)) is list or is_tuple(widths):
+            return tuple(map(settled, fixed_values(trace, widths)))
+        return numpy_calls.setting(trace, widths)
+
+    return trace.call(library.pad, trace.one(merged_arrays(trace, array)), settled(pad_width), *arguments, **keywords)
+
+
+def next_item(trace: Trace, iterator: Any, *default: Any) -> Any:
+    """A cycle, as of an animation's frames, hides its place. Its items may be kept, but not used."""
+    if type(trace.one(iterator)) is not itertools.cycle:
+        raise Untraceable("it calls next")
+    return LOST
 
 
 def array_sum(trace: Trace, values: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -11,13 +11,13 @@ import numpy as np
 from toddle.tracing.errors import Misseeded, Untraceable
 from toddle.tracing.known.attributes import OwnAttributes
 from toddle.tracing.known.generators import stand_in_for
-from toddle.tracing.known.source import is_interpreted, method_of
+from toddle.tracing.known.source import is_interpreted, method_of, python_class
 from toddle.tracing.objects import cropped, simulations, tables
 from toddle.tracing.objects.arrays import merged_arrays
 from toddle.tracing.objects.containers import or_default
 from toddle.tracing.objects.indexing import write_part
 from toddle.tracing.objects.plain import is_constant, is_pandas, run
-from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, MAPPINGS, SEQUENCES
+from toddle.tracing.paths.heap import CONTENTS, HEAP_TYPE, MAPPINGS, SEQUENCES, fields_of
 from toddle.tracing.paths.trace import Trace, is_absent
 from toddle.tracing.paths.values import (
     ABSENT,
@@ -140,6 +140,8 @@ def _of_instance(trace: Trace, instance: Any, name: str) -> Any:
         return kind
     if method_of(instance, "__getattribute__"):
         raise Untraceable(f"it reaches into the attributes of {type_name(instance)}")
+    if fields_of(kind) and name in (*fields_of(kind), *vars(own_class := python_class(instance))):
+        return trace.read(instance, name) if name in fields_of(kind) else _bound(trace, vars(own_class)[name], instance)
     if name == "__dict__":
         return trace.call(OwnAttributes, instance) if hasattr(instance, name) else ABSENT
     inherited = _inherited(trace, kind.__mro__, name)
@@ -232,7 +234,10 @@ def write_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
         return
     if owner is None:
         trace.fail("it set an attribute of None")
-    inherited = ABSENT if isinstance(owner, type) else _inherited(trace, kind.__mro__, name)
+    if name in fields_of(kind):
+        trace.write(owner, name, trace.call(int, value))
+        return
+    inherited = ABSENT if isinstance(owner, type) else _inherited(trace, (python_class(owner), *kind.__mro__), name)
     if type(inherited) is property:
         trace.call(inherited.fset, owner, value) if inherited.fset else trace.fail("it set a read-only property")
         return

@@ -112,7 +112,7 @@ class Heap:
         return made
 
     def attributes(self, instance: Any) -> Entries:
-        names = [*getattr(instance, "__dict__", ()), *_slots(type(instance))]
+        names = [*getattr(instance, "__dict__", ()), *_slots(type(instance)), *fields_of(type(instance))]
         charge((len(self._first) + len(self.store)) / 200)
         names += [name for owner, name in (*self._first, *self.store) if owner == id(instance)]
         values = {name: self.read(instance, name) for name in sorted(set(names))}
@@ -153,6 +153,11 @@ class Heap:
                 raise Untraceable(f"{names} share their memory. Take the view anew each time that it is used")
 
 
+def fields_of(kind: type) -> tuple[str, ...]:
+    """Return the attributes that are the whole state of a compiled class whose methods are written out in Python."""
+    return ("x", "y", "w", "h") if kind.__name__ == "Rect" and kind.__module__.startswith("pygame") else ()
+
+
 def _slots(kind: type) -> list[str]:
     return [name for base in kind.__mro__[:-1] for name, x in vars(base).items() if _is_slot(name, x)]
 
@@ -174,7 +179,7 @@ def real_value(owner: Any, name: str) -> Any:
         return owner.cell_contents
     if not isinstance(owner, type) and isinstance(getattr(type(owner), name, None), MemberDescriptorType | property):
         return getattr(owner, name, ABSENT)
-    return getattr(owner, "__dict__", {}).get(name, ABSENT)
+    return getattr(owner, name) if name in fields_of(type(owner)) else getattr(owner, "__dict__", {}).get(name, ABSENT)
 
 
 def form_of(value: Any) -> tuple[Any, ...] | None:
@@ -185,8 +190,10 @@ def form_of(value: Any) -> tuple[Any, ...] | None:
     if kind in (deque, defaultdict):
         return kind, value.maxlen if kind is deque else value.default_factory
     ordinary = kind.__new__ is object.__new__ and kind not in (FunctionType, MethodType)
-    if kind in (*SEQUENCES, *MAPPINGS, SimpleNamespace) or (
-        ordinary and not getattr(kind, "__module__", "builtins").startswith(_FOREIGN)
+    if (
+        kind in (*SEQUENCES, *MAPPINGS, SimpleNamespace)
+        or fields_of(kind)
+        or (ordinary and not getattr(kind, "__module__", "builtins").startswith(_FOREIGN))
     ):
         return (kind,)
     return None
