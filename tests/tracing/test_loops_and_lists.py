@@ -67,6 +67,14 @@ COMPACT = {
         " x += s.x\nreturn x",
         "self.b = []",
     ),
+    "a history that holds an array twice, which never changes": (
+        "self.v += a\nif a: self.p = self.p + self.v\nself.b.append(self.p); return self.b[t // 2][0]",
+        "self.b, self.p, self.v = [], np.zeros(2), np.zeros(2)",
+    ),
+    "a long list with two names, which never changes": (
+        "return self.b[t + a] - self.c[t]",
+        "self.b = self.c = [random.randrange(9) for _ in range(20)]",
+    ),
     "one object in two lists": (
         "b = [Shot(k) for k in range(a + t)]; c = b[::2]\nfor s in c: s.x += 9\nreturn sum([s.x for s in b])",
     ),
@@ -103,6 +111,11 @@ def test_a_wide_board_of_objects_fits_their_table():
     assert not reasons
 
 
+def test_an_item_may_be_held_twice_while_others_of_its_class_change():
+    step = "if t < 3: self.b += [shot, shot]; self.c.append(Shot(t))\nfor s in self.c: s.move()\nx = self.b[-1].x + s.x"
+    agrees(step, "self.b, self.c = [], []")
+
+
 def test_an_object_that_is_held_twice_and_compared_is_refused():
     with pytest.raises(Untraceable, match="by identity, which is also held elsewhere"):
         agrees(
@@ -116,6 +129,14 @@ def test_an_item_that_is_held_twice_and_changed_is_refused(held):
     step = f"if a: {held}\nif self.b: self.b[0][0] += 1\nreturn self.p[0] + sum([k[0] for k in self.b])"
     with pytest.raises(Untraceable, match="held elsewhere"):
         agrees(step, "self.b, self.p = [], [0]")
+
+
+@pytest.mark.parametrize(
+    "change", ["self.p[0] += 1", "x = self.p is self.b[0]", "ours = [self.p] * 20; ours[t][0] += 1"]
+)
+def test_an_object_that_a_long_list_holds_too_is_refused_where_that_matters(change):
+    with pytest.raises(Untraceable, match="held elsewhere"):
+        agrees(f"self.b.append(self.p if a else [t])\n{change}\nx += self.b[0][0]", "self.b, self.p = [], [0]")
 
 
 SIZED = {
@@ -195,10 +216,10 @@ def lose_stores(store):
 FAULTS = {
     "a store reaches every lane": (Buffers, "_store", lose_stores),
     "a gap is not closed": (Columns, "shifted", lambda _: lambda self, *_: self),
-    "objects share a place": (
+    "an object is read from its neighbour's place": (
         Records,
-        "_reserve",
-        lambda reserve: lambda self, form, size: replace(own := reserve(self, form, size), index=own.index // 2 * 2),
+        "contents_of",
+        lambda contents_of: lambda self, record: contents_of(self, replace(record, index=record.index // 2 * 2)),
     ),
 }
 

@@ -25,11 +25,11 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import EDGE
 from toddle.tracing.language.loops import ENDLESS_LOOP
 from toddle.tracing.objects.copies import name_of
-from toddle.tracing.objects.records import Form, Records, record_form
+from toddle.tracing.objects.records import Holder, Records, record_form
 from toddle.tracing.paths.cells import MOST_IN_MEMORY, Cells
 from toddle.tracing.paths.heap import CONTENTS, form_of
 from toddle.tracing.paths.templates import Columns, inputs_of, objects_in
-from toddle.tracing.paths.trace import LIST_LENGTH
+from toddle.tracing.paths.trace import LIST_LENGTH, SHARED_ITEM
 from toddle.tracing.paths.values import Copy
 
 MOST_STATE, _MOST_BRANCHES = 3000, 800
@@ -38,7 +38,6 @@ _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
 _ENDLESS = Event(
     "error", f"it ran {LONGEST_UNLIMITED_EPISODE:,} steps without ending. Give a limit with --max-steps", None
 )
-_SHARED_ITEM = Event("error", "it changes an item of a long list in place, which is also held elsewhere", None)
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
             step.result.terminated | step.result.truncated
         )
-    in_reset[_SHARED_ITEM], in_step[_SHARED_ITEM] = _shared_item(reset, step), _shared_item(after, step)
+    in_reset[SHARED_ITEM], in_step[SHARED_ITEM] = _shared_item(reset, step.trace), _shared_item(after, step.trace)
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
     for happenings, ending in ((in_reset, reset), (in_step, after)):
         overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
@@ -195,20 +194,24 @@ def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
     return Program.closed(current_graph(), [value.node for value in inputs], results)
 
 
-def _shared_forms(step: Records) -> set[Form]:
-    """Return the forms whose objects a step changes in place, or tells apart. Long lists know theirs only by form."""
-    copies = [step.owners[key] for key in (step.written | step.compared) & step.copied.keys()]
-    contents = [step.first_value((id(copy), CONTENTS)) if type(copy) is list else None for copy in copies]
-    return step.shared_forms | {record_form(form_of(x) or (), own) for x, own in zip(copies, contents, strict=True)}
+def _shared_item(ending: Ending, step: Records) -> Lane:
+    """Return where a long list holds an object that the state holds elsewhere too, if that may matter.
 
-
-def _shared_item(ending: Ending, step: Transition) -> Lane:
-    """Return where a long list holds an object that the state holds elsewhere too, if that matters."""
-    if not ending.copier.holders:
+    Of the objects that long lists held when the step began, only the forms of the changed ones are known.
+    """
+    heap, holders, twice = ending.copier.heap, ending.copier.holders, []
+    if not isinstance(heap, Records):
         return lane(False, BOOL)
-    assert isinstance(ending.copier.heap, Records)
-    twice = ending.copier.heap.held_twice(ending.copier.holders)
-    return _any_of(where for form, where in twice.items() if form in _shared_forms(step.trace))
+    copies = (step.changed_copies() | step.compared) & step.copied.keys()
+    mattering = {(step.copied[key], form_of(step.owners[key])) for key in copies}
+    for form in list(heap.tables):
+        suspects, others = list[Holder](), list[Holder]()
+        for holder in holders:
+            matters = form in step.shared_forms or (holder.location, form[:-1]) in mattering
+            (suspects if matters else others).append(holder)
+        if suspects:
+            twice.append(heap.held_twice(form, suspects, others))
+    return _any_of(twice)
 
 
 def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) -> Happenings:
@@ -216,13 +219,16 @@ def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) 
     trace, happenings = step.trace, Happenings()
     changed, compared = (
         {(trace.copied[key], type(trace.owners[key])) for key in keys & trace.copied.keys()}
-        for keys in (trace.written, trace.compared - trace.written)
+        for keys in (trace.changed_copies(), trace.compared)
     )
     changed |= {(place, np.ndarray) for place, held in transitions.state.templates.items() if type(held) is Cells}
-    forms = _shared_forms(trace)
     for place, held in transitions.state.templates.items():
         inside = (part for own in objects_in(held) if type(own) is Columns for part in objects_in(own))
-        changed |= {(place, x.form[0]) for x in inside if type(x) is Copy and record_form(x.form, x.contents) in forms}
+        changed |= {
+            (place, x.form[0])
+            for x in inside
+            if type(x) is Copy and record_form(x.form, x.contents) in trace.shared_forms
+        }
     mattering = changed | compared
     for key, sightings in ending.copier.sightings.items():
         lasting = [((key, CONTENTS), np.ndarray, lane(True, BOOL))] if key in ending.copier.borrowed else []

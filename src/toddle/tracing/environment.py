@@ -26,7 +26,7 @@ from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, Untraceable
 from toddle.tracing.language.lines import Coverage, Origins, definition_of
 from toddle.tracing.paths.budget import Budget
-from toddle.tracing.paths.trace import FIRST_LIMIT, TYPES_MATTER, UNROLLED, TypesNeeded
+from toddle.tracing.paths.trace import FIRST_LIMIT, SHARED_ITEM, TYPES_MATTER, UNROLLED, TypesNeeded
 
 _WORK = 130_000
 """This much work is about a second and a half of tracing."""
@@ -84,7 +84,9 @@ class _Tracer:
     def trace(self, limits: Mapping[Event, int]) -> Traced:
         """Loops and arrays stay as they are if they can, and are unrolled otherwise. A pool is the last resort."""
         ways, refusals = [limits, {**limits, UNROLLED: FIRST_LIMIT}], dict[int, Untraceable]()
-        attempts = [(way, self._untraced_reset) for way in range(len(ways))]
+        if SHARED_ITEM in limits:
+            refusals[0] = self._give_place(Untraceable(SHARED_ITEM.what))
+        attempts = [(way, self._untraced_reset) for way in range(len(ways)) if way not in refusals]
         for way, untraced_reset in attempts:
             try:
                 return self._attempt(ways[way], untraced_reset)

@@ -20,7 +20,7 @@ _REMEDIES = {
     "^a loop": "Let the loop change only numbers, and the items of lists and arrays",
     "on every path|meets an error|^it raised": "Mend that error, or avoid it with an `if`",
     "a `try`": "Test for that case with an `if`",
-    "held elsewhere|share|same one|writes to (?!a file)|refer to each other": "Give each name its own copy",
+    "held elsewhere|share|writes to (?!a file)|refer to each other": "Give each name its own copy",
     "a file|imports": "Do that in the constructor",
     "a generator, `map`": "Write `list(...)` around it",
     "is a generator": "Return a list, in place of `yield`",

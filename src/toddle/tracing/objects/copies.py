@@ -17,7 +17,7 @@ from toddle.tracing.objects.arrays import cells_of, filled, memory_owner
 from toddle.tracing.objects.long_arrays import varying_lengths
 from toddle.tracing.objects.numpy_calls import make_array
 from toddle.tracing.objects.plain import is_constant
-from toddle.tracing.objects.records import Records, options_of
+from toddle.tracing.objects.records import Holder, Records, options_of
 from toddle.tracing.objects.tables import Row, row_entries
 from toddle.tracing.paths.budget import charge
 from toddle.tracing.paths.cells import FEW, Cells
@@ -60,8 +60,8 @@ class Copier:
     """A longer list keeps its length, and loses its last items."""
     keeps_records: bool = False
     """Whether the objects in the tables stay there. Otherwise they too are copied."""
-    holders: list[tuple[Record | Columns, Lane]] = field(default_factory=list)
-    """The records and the lists of records that were copied, each with where it is held."""
+    holders: list[Holder] = field(default_factory=list)
+    """The records and the lists of records that were copied."""
 
     def copy(self, value: Any, location: Location, held: Lane | None = None, depth: int = 0) -> Any:
         value, kind = stand_in_for(value), type(value)
@@ -99,7 +99,7 @@ class Copier:
                 raise Untraceable("it chooses between a long list and a short one of new objects")
             if self.keeps_records or not any(type(x) is Record for x in objects_in(value)):
                 return value
-            self.holders.append((value, held))
+            self.holders.append(Holder(value, location, held))
             return self._by_value(value, location, depth)
         if self.lasts(value) or hasattr(kind, "stands_for") or kind is ModuleType:
             return value

@@ -230,8 +230,6 @@ def identical(trace: Trace, a: Any, b: Any) -> Any:
         raise Untraceable(f"it uses {type_name(a)}")
     if a is not b and (same := trace.are_one_record(a, b)) is not None:
         return number_of(same, bool)
-    if a is not b and type(a) is type(b) and (id(a) in trace.copied or id(b) in trace.copied):
-        raise Untraceable("it asks whether two objects of the state are the same one")
     return a is b
 
 

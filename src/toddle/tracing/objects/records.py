@@ -7,11 +7,12 @@ see the same object.
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +99,14 @@ class Lessons:
     """The loops that could not stay loops."""
     long: dict[Any, float] = field(default_factory=dict)
     """The loops that were found too long to unroll, each with the work that this would take."""
+
+
+class Holder(NamedTuple):
+    """A record or a list of records that the state holds."""
+
+    value: Record | Columns
+    location: Location
+    where: Lane
 
 
 class Records(Trace):
@@ -205,7 +214,8 @@ class Records(Trace):
             values = items.values if type(items.length) is Symbol else items.values[: items.length]
             self.report(LIST_LENGTH, lane_of(items.length, INT64) > len(values))
             room = self.rooms.of(len(values), getattr(target, "maxlen", None))
-            self.write(target, CONTENTS, items := Columns.of(self.as_item(Items(values, items.length)), room))
+            with self._unchanged(target):
+                self.write(target, CONTENTS, items := Columns.of(self.as_item(Items(values, items.length)), room))
             self._moved[id(target), CONTENTS] = None
         return items
 
@@ -241,7 +251,8 @@ class Records(Trace):
             return LOST
         record = self._reserve(record_form(form, contents), 1)
         before = self.record_of(value)
-        super().write(value, _RECORD, _for_each_option(before, lambda own: record if own is ABSENT else own))
+        with self._unchanged(value):
+            super().write(value, _RECORD, _for_each_option(before, lambda own: record if own is ABSENT else own))
         self._recorded.add(id(value))
         self._put(record, self.as_item(contents), self.guard)
         # On this path its own attributes are not read again, so later branches need not carry them.
@@ -312,38 +323,55 @@ class Records(Trace):
         own = Columns(items.room, items.length).with_items(length, lambda i: [(i, taken_apart(-1, i))])
         return replace(own, formula=(own.memories, partial(taken_apart, -1)))
 
-    def held_twice(self, holders: list[tuple[Record | Columns, Lane]]) -> dict[Form, Lane]:
-        """Return where two places of the state hold the same object, for each form. Each holder counts where held."""
-        forms, tickets = list(self.tables), count(0, _LISTS_IN_A_TABLE * self.rooms.in_memory)
+    def held_twice(self, form: Form, suspects: list[Holder], others: list[Holder]) -> Lane:
+        """Return where an object of this form that a suspect holds is in a second place too."""
+        tickets = count(0, _LISTS_IN_A_TABLE * self.rooms.in_memory)
 
-        def held(holder: Record | Columns, where: Lane, i: Lane) -> list[tuple[Record, Lane]]:
-            return list(self._records_in(holder.item(i) if type(holder) is Columns else holder, where))
+        def held(holder: Holder, i: Lane) -> list[tuple[Record, Lane]]:
+            value = holder.value.item(i) if type(holder.value) is Columns else holder.value
+            return [(record, here) for record, here in self._records_in(value, holder.where) if record.form == form]
 
         # Each place writes its own ticket beside its object. A place that then finds another's is not the only one.
-        def marking(holder: Any, where: Lane, own: list[int], i: Lane, *marks: Lane) -> list[Lane]:
-            written = dict(zip(forms, marks, strict=True))
-            for (record, here), ticket in zip(held(holder, where, i), own, strict=True):
-                written[record.form] = store(written[record.form], record.index, i + ticket, here)
-            return list(written.values())
+        def marking(holder: Holder, own: list[int], i: Lane, marks: Lane) -> list[Lane]:
+            for (record, here), ticket in zip(held(holder, i), own, strict=True):
+                marks = store(marks, record.index, i + ticket, here)
+            return [marks]
 
-        def checking(holder: Any, where: Lane, own: list[int], i: Lane, *flags: Lane) -> list[Lane]:
-            found = dict(zip(forms, flags, strict=True))
-            for (record, here), ticket in zip(held(holder, where, i), own, strict=True):
-                found[record.form] |= here & (load(marks[forms.index(record.form)], record.index) != i + ticket)
-            return list(found.values())
+        def checking(holder: Holder, own: list[int], i: Lane, found: Lane) -> list[Lane]:
+            for (record, here), ticket in zip(held(holder, i), own, strict=True):
+                found |= here & (load(marks, record.index) != i + ticket)
+            return [found]
 
-        def for_all(work: Any, values: list[Lane]) -> list[Lane]:
-            for (holder, where), own in zip(holders, owned, strict=True):
-                if type(holder) is Columns:
-                    length = lane_of(holder.length, INT64)
-                    values = count_up(length, partial(work, holder, where, own), values, most=holder.room)
-                else:
-                    values = work(holder, where, own, lane(0, INT64), *values)
-            return values
+        def for_all(holders: list[Holder], work: Any, value: Lane) -> Lane:
+            for holder, own in zip(holders, owned, strict=False):
+                if own and type(items := holder.value) is Columns:
+                    (value,) = count_up(
+                        lane_of(items.length, INT64), partial(work, holder, own), [value], most=items.room
+                    )
+                elif own:
+                    (value,) = work(holder, own, lane(0, INT64), value)
+            return value
 
-        owned = [[next(tickets) for _ in held(holder, where, unknown(INT64))] for holder, where in holders]
-        marks = for_all(marking, [undefined_memory(INT64, self._room(form)) for form in forms])
-        return dict(zip(forms, for_all(checking, [lane(False, BOOL)] * len(forms)), strict=True))
+        owned = [[next(tickets) for _ in held(holder, unknown(INT64))] for holder in suspects + others]
+        marks = for_all(suspects + others, marking, undefined_memory(INT64, self._room(form)))
+        return for_all(suspects, checking, lane(False, BOOL))
+
+    def changed_copies(self) -> set[int]:
+        """Return the objects of the state that may have been changed, though only by way of a list that holds them."""
+        kinds = {form[:-1] for form in self.shared_forms}
+        return {
+            key
+            for key in self.copied
+            if key in self.written or (key in self._recorded and form_of(self.owners[key]) in kinds)
+        }
+
+    @contextmanager
+    def _unchanged(self, owner: Any) -> Iterator[None]:
+        """The writes inside only move what the object holds, so they do not count as changes."""
+        was_written = id(owner) in self.written
+        yield
+        if not was_written:
+            self.written.discard(id(owner))
 
     def _records_in(self, value: Any, where: Lane) -> Iterator[tuple[Record, Lane]]:
         for option, here in options_of(value, where):

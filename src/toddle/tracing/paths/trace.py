@@ -29,6 +29,8 @@ TYPES_MATTER = Event("limit", "a result depends on the type of a number that has
 
 
 UNROLLED = Event("limit", "its loops and arrays cannot stay as they are", None)
+SHARED_ITEM = Event("limit", "it changes an item of a long list in place, which is also held elsewhere", None)
+"""Unrolled code knows better which objects are changed, so it is tried before the environment is refused."""
 LIST_LENGTH, LONG_LIST_LENGTH = (Event("limit", f"a {kind}'s length", None) for kind in ("list", "long list"))
 """All the lists that are taken item by item share the first limit, and all those in memory the second."""
 _ITEMS_IN_MEMORY = 16
