@@ -142,7 +142,7 @@ def _real_episode(traced, episode):
                     observation, reward, ended, _, info = env.step(_action(episode, observation))  # noqa: F821
                     results = float(reward), bool(ended), info["digest"]
                 else:
-                    observation, results = env.reset()[0], ()  # Its task plays in order, and so has no seeds.
+                    observation, results = env.reset(seed=seed)[0], ()
             except Exception as error:
                 return [*moments, error]
             try:
