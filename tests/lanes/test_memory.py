@@ -9,6 +9,7 @@ from toddle.lanes import memory
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.llvm.machine import Compiled
 from toddle.lanes.program import Program
+from toddle.lanes.skipping import with_loops_skipped
 from toddle.lanes.values import lane, select
 
 SIZE, LANES = 7, 19
@@ -101,3 +102,15 @@ def test_a_loop_leaves_out_the_values_that_nothing_needs():
     (loop,) = [each.detail.program for each in program.instructions if each.operation == "loop"]
     assert "sin" not in [each.operation for each in loop.instructions]
     assert interpret(program, [2, 3])[0].tolist() == [12]
+
+
+def test_a_loop_starts_only_where_its_result_is_chosen():
+    def chosen(x):
+        is_even, squares = x % 2 == 0, memory.tabulate(SIZE, np.dtype(int), lambda i: i * i + x)
+        return [select(is_even, -1, memory.load(squares, x % SIZE))]
+
+    program, x = Program.trace(chosen, [np.int64]), np.arange(LANES)
+    instructions = with_loops_skipped(program).instructions
+    (loop,) = [each for each in instructions if each.operation == "loop"]
+    assert instructions[loop.operands[0]].operation == "invert"
+    np.testing.assert_array_equal(Compiled(program, 4)([x])[0], np.where(x % 2, (x % SIZE) ** 2 + x, -1))

@@ -19,6 +19,7 @@ from toddle.lanes.llvm.expansions import expanded
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import BOOL, DERIVED_FUNCTIONS, FLOAT32
 from toddle.lanes.program import InnerProgram, Instruction, Program
+from toddle.lanes.skipping import with_loops_skipped
 from toddle.lanes.values import Lane
 
 _OF_FLOATS = {"add": "fadd", "subtract": "fsub"}
@@ -79,7 +80,7 @@ def inline(vectors: Vectors, function: Callable[..., Iterable[Any]], *floats: ir
 class _Lowering:
     def __init__(self, vectors: Vectors, program: Program, cut: bool, scratch: Scratch, active: Any) -> None:
         self._vectors, self._builder, self._cut = vectors, vectors.builder, cut
-        self._program = with_reads_first(program) if program.has_memory else program
+        self._program = with_reads_first(with_loops_skipped(program)) if program.has_memory else program
         self._scratch, self._active, self._has_uniforms = scratch, active, False
 
     def run(self, read: Callable[[int], Any], write: Any = None, homes: Mapping[int, Buffer] = {}) -> list[Any]:
@@ -223,9 +224,12 @@ class _Lowering:
         program, count = body.program, len(body.program.outputs) - 1
         test, borrowed = program.instructions[program.outputs[-1]], list(map(_borrowed, operands[1 + count :]))
         # A loop that just counts has the same turns in every lane.
-        counted = test.operation == "constant" and bool(test.detail) and not vectors.both(operands[0])
+        just_counts = test.operation == "constant" and bool(test.detail)
+        counted = just_counts and not vectors.both(operands[0])
         memories = [i for i in range(count) if program.input_types[i].shape]
         buffers = {i: self._buffers.writable(instruction, operands, 1 + i) for i in memories}
+        # The lanes that take no turn have nothing to keep in an undefined memory.
+        free = [i for i in memories if just_counts and getattr(operands[1 + i], "table", True) is None]
         first = {i: vectors.splat(operands[1 + i]) for i in range(count) if i not in buffers}
         counters = {i: (vectors.unsplat(operands[1 + i]), step) for i, step in _steps_of_counters(program).items()}
         counters = {i: (start, step) for i, (start, step) in counters.items() if vectors.is_uniform(start)}
@@ -234,7 +238,8 @@ class _Lowering:
             turns, active, *rest = carried
             values, counts = dict(zip(first, rest, strict=False)), dict(zip(counters, rest[len(first) :], strict=True))
             changing = None if counted else active
-            homes = {i: replace(x, changing=vectors.both(x.changing, changing)) for i, x in buffers.items()}
+            masks = {i: vectors.both(x.changing, None if i in free else changing) for i, x in buffers.items()}
+            homes = {i: replace(x, changing=masks[i]) for i, x in buffers.items()}
             own = values | counts | homes
             inputs = [*(own[i] for i in range(count)), *borrowed]
             *following, again = self._inner(body, inputs, changing or self._active, homes)
