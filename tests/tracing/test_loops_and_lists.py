@@ -139,6 +139,19 @@ def test_an_object_that_a_long_list_holds_too_is_refused_where_that_matters(chan
         agrees(f"self.b.append(self.p if a else [t])\n{change}\nx += self.b[0][0]", "self.b, self.p = [], [0]")
 
 
+PASSED_ON = {
+    "from name to name": "if t == 1: self.b = [self.q]\nself.p.x += t > 3\nif t == 2: self.p, self.q = self.q, shot",
+    "from a long list": "self.b += [shot, shot]\nself.p.x += t > 3\nif t == 2: self.p = self.b.pop(0)",
+    "by a swap": "if a == 1: self.b.append(self.p)\nself.p, self.q = self.q, self.p\nself.q.x += t > 4",
+}
+
+
+@pytest.mark.parametrize("name", PASSED_ON)
+def test_a_shared_object_that_is_changed_only_after_it_is_passed_on_is_refused(name):
+    with pytest.raises(Untraceable, match="held elsewhere"):
+        agrees(f"{PASSED_ON[name]}\nif self.b: x = self.b[0].x", "self.b, self.p, self.q = [], Shot(0), Shot(1)")
+
+
 SIZED = {
     "a loop": ("x = 0\nfor k in range({size} ** 2): x += (k * a + t) % 7\nreturn x", ""),
     "a while": ("x = k = 0\nwhile k < {size} ** 2: x += (k * a + t) % 7; k += 1\nreturn x", ""),

@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice, permutations
+from itertools import islice
 from operator import or_
 from typing import Any
-
-import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.graph import Node, current_graph
@@ -20,17 +18,15 @@ from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.events import Event, EventBits, Happenings, Place
 from toddle.tasks.task import Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
+from toddle.tracing.episodes.sharing import Sharing
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import EDGE
 from toddle.tracing.language.loops import ENDLESS_LOOP
 from toddle.tracing.objects.copies import name_of
-from toddle.tracing.objects.records import Holder, Records, record_form
-from toddle.tracing.paths.cells import MOST_IN_MEMORY, Cells
-from toddle.tracing.paths.heap import CONTENTS, form_of
-from toddle.tracing.paths.templates import Columns, inputs_of, objects_in
+from toddle.tracing.paths.cells import MOST_IN_MEMORY
+from toddle.tracing.paths.templates import inputs_of
 from toddle.tracing.paths.trace import LIST_LENGTH, SHARED_ITEM
-from toddle.tracing.paths.values import Copy
 
 MOST_STATE, _MOST_BRANCHES = 3000, 800
 _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
@@ -81,12 +77,13 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
             step.result.terminated | step.result.truncated
         )
-    in_reset[SHARED_ITEM], in_step[SHARED_ITEM] = _shared_item(reset, step.trace), _shared_item(after, step.trace)
+    sharing = Sharing(transitions.state, step.trace, after.copier)
+    in_reset[SHARED_ITEM], in_step[SHARED_ITEM] = (sharing.in_long_lists(x.copier) for x in (reset, after))
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
     for happenings, ending in ((in_reset, reset), (in_step, after)):
         overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
         happenings[LIST_LENGTH] = _any_of([*overflows, happenings.get(LIST_LENGTH, lane(False, BOOL))])
-        happenings |= _shared_objects(transitions, ending, step)
+        happenings |= sharing.errors(ending.copier)
     # A branch that nothing depends on needs no audit.
     in_step = {event: where for event, where in in_step.items() if not uses.of([where]) & ~live}
 
@@ -192,57 +189,6 @@ def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:
 def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
     results = [(value if isinstance(value, Lane) else lane(value, FLOAT32)).node for value in outputs]
     return Program.closed(current_graph(), [value.node for value in inputs], results)
-
-
-def _shared_item(ending: Ending, step: Records) -> Lane:
-    """Return where a long list holds an object that the state holds elsewhere too, if that may matter.
-
-    Of the objects that long lists held when the step began, only the forms of the changed ones are known.
-    """
-    heap, holders, twice = ending.copier.heap, ending.copier.holders, []
-    if not isinstance(heap, Records):
-        return lane(False, BOOL)
-    copies = (step.changed_copies() | step.compared) & step.copied.keys()
-    mattering = {(step.copied[key], form_of(step.owners[key])) for key in copies}
-    for form in list(heap.tables):
-        suspects, others = list[Holder](), list[Holder]()
-        for holder in holders:
-            matters = form in step.shared_forms or (holder.location, form[:-1]) in mattering
-            (suspects if matters else others).append(holder)
-        if suspects:
-            twice.append(heap.held_twice(form, suspects, others))
-    return _any_of(twice)
-
-
-def _shared_objects(transitions: Transitions, ending: Ending, step: Transition) -> Happenings:
-    """The state holds objects by value, which is wrong where one is held twice and is changed or compared."""
-    trace, happenings = step.trace, Happenings()
-    changed, compared = (
-        {(trace.copied[key], type(trace.owners[key])) for key in keys & trace.copied.keys()}
-        for keys in (trace.changed_copies(), trace.compared)
-    )
-    changed |= {(place, np.ndarray) for place, held in transitions.state.templates.items() if type(held) is Cells}
-    for place, held in transitions.state.templates.items():
-        inside = (part for own in objects_in(held) if type(own) is Columns for part in objects_in(own))
-        changed |= {
-            (place, x.form[0])
-            for x in inside
-            if type(x) is Copy and record_form(x.form, x.contents) in trace.shared_forms
-        }
-    mattering = changed | compared
-    for key, sightings in ending.copier.sightings.items():
-        lasting = [((key, CONTENTS), np.ndarray, lane(True, BOOL))] if key in ending.copier.borrowed else []
-        holders = [*sightings, *lasting]
-        if not any((place, kind) in mattering for place, kind, _ in holders):
-            continue
-        for (one, kind, here), (other, _, there) in permutations(holders, 2):
-            if (one, kind) in mattering and (other in trace.reads or other[0] == key):
-                use = "changes `{}` in place" if (one, kind) in changed else "compares `{}` by identity"
-                event = Event("error", f"it {use.format(name_of(one, trace))}, which is also held elsewhere", None)
-                if (both := here & there).constant:
-                    raise Untraceable(event.what)
-                happenings[event] = both | happenings.get(event, False)
-    return happenings
 
 
 def _one_hot(space: Space, numbers: Iterator[Lane]) -> Iterator[Lane]:

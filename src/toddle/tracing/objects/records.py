@@ -323,8 +323,8 @@ class Records(Trace):
         own = Columns(items.room, items.length).with_items(length, lambda i: [(i, taken_apart(-1, i))])
         return replace(own, formula=(own.memories, partial(taken_apart, -1)))
 
-    def held_twice(self, form: Form, suspects: list[Holder], others: list[Holder]) -> Lane:
-        """Return where an object of this form that a suspect holds is in a second place too."""
+    def held_twice(self, form: Form, holders: list[Holder]) -> Lane:
+        """Return where two places of the state hold the same object of this form."""
         tickets = count(0, _LISTS_IN_A_TABLE * self.rooms.in_memory)
 
         def held(holder: Holder, i: Lane) -> list[tuple[Record, Lane]]:
@@ -342,8 +342,8 @@ class Records(Trace):
                 found |= here & (load(marks, record.index) != i + ticket)
             return [found]
 
-        def for_all(holders: list[Holder], work: Any, value: Lane) -> Lane:
-            for holder, own in zip(holders, owned, strict=False):
+        def for_all(work: Any, value: Lane) -> Lane:
+            for holder, own in zip(holders, owned, strict=True):
                 if own and type(items := holder.value) is Columns:
                     (value,) = count_up(
                         lane_of(items.length, INT64), partial(work, holder, own), [value], most=items.room
@@ -352,18 +352,9 @@ class Records(Trace):
                     (value,) = work(holder, own, lane(0, INT64), value)
             return value
 
-        owned = [[next(tickets) for _ in held(holder, unknown(INT64))] for holder in suspects + others]
-        marks = for_all(suspects + others, marking, undefined_memory(INT64, self._room(form)))
-        return for_all(suspects, checking, lane(False, BOOL))
-
-    def changed_copies(self) -> set[int]:
-        """Return the objects of the state that may have been changed, though only by way of a list that holds them."""
-        kinds = {form[:-1] for form in self.shared_forms}
-        return {
-            key
-            for key in self.copied
-            if key in self.written or (key in self._recorded and form_of(self.owners[key]) in kinds)
-        }
+        owned = [[next(tickets) for _ in held(holder, unknown(INT64))] for holder in holders]
+        marks = for_all(marking, undefined_memory(INT64, self._room(form)))
+        return for_all(checking, lane(False, BOOL))
 
     @contextmanager
     def _unchanged(self, owner: Any) -> Iterator[None]:
