@@ -17,7 +17,7 @@ from toddle.tracing.paths.cells import FEW, is_compact
 from toddle.tracing.paths.heap import CONTENTS, Heap, Location
 from toddle.tracing.paths.merging import kinds_apart, pick
 from toddle.tracing.paths.templates import Columns
-from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, Cropped, dtype_of, may_be_absent
+from toddle.tracing.paths.values import ABSENT, WIDE_TYPES, Choice, Cropped, Record, dtype_of, may_be_absent
 from toddle.tracing.paths.versions import Versions
 
 FIRST_LIMIT = 4
@@ -131,10 +131,19 @@ class Trace(Heap, ABC):
     def are_one_record(self, a: Any, b: Any) -> Lane | None:
         """Return where two objects are the same one, or None if they are of different types."""
 
-    is_recorded: Callable[..., bool]
-    row_of: Callable[..., Any]
-    item_of_row: Callable[..., Any]
-    replace_in_row: Callable[..., None]
+    @abstractmethod
+    def is_recorded(self, value: Any) -> bool:
+        """Tell whether a list in memory has held the object, on any path."""
+
+    @abstractmethod
+    def row_of(self, value: Any) -> Record | None:
+        """Return the list's record, if its items lie side by side in a table, as those of a board's row do."""
+
+    @abstractmethod
+    def item_of_row(self, row: Record, place: Lane) -> Any: ...
+
+    @abstractmethod
+    def replace_in_row(self, row: Record, place: Lane, value: Any) -> None: ...
 
     @abstractmethod
     def checkpoint(self) -> Callable[[], None]:
