@@ -32,7 +32,7 @@ _GENOMES = np.random.default_rng(0).integers(-3, 4, (EPISODES, _NETWORK.size)).a
 """Observations are whole numbers too, so every way of computing a network gives the same actions."""
 _KEYS = derive(0, range(EPISODES))
 _SEEDS = np.array([derive(key, 0)[0] for key in _KEYS])
-_MOST_ROOM, _MOST_ROOM_IN_MEMORY = 16, 256
+_MOST_ROOM, _MOST_ROOM_IN_MEMORY = 64, 256
 _DOCUMENTED_LIMITS = "outgrew 64 bits", "a new key", "inside a `try`", "held elsewhere"
 """Compiled episodes report these as errors, though Python has none."""
 _LOW_THRESHOLDS = {

@@ -75,6 +75,7 @@ COMPACT = {
         "return self.b[t + a] - self.c[t]",
         "self.b = self.c = [random.randrange(9) for _ in range(20)]",
     ),
+    "a mask that is never true": ("b = np.arange(400) * t; b[b * 0 > 0] -= 1; return len(b[b * 0 > 0]) + b[a]",),
     "one object in two lists": (
         "b = [Shot(k) for k in range(a + t)]; c = b[::2]\nfor s in c: s.x += 9\nreturn sum([s.x for s in b])",
     ),

@@ -193,6 +193,12 @@ def cropped(trace: Trace, whole: np.ndarray, lengths: dict[int, Lane]) -> Any:
     if whole.base is None and max(lengths):
         # The real array has no gaps between its rows, so it has views where this one would give copies.
         trace.read_only.setdefault(id(whole), "an array whose shape varies")
+    # A length may turn out to be constant, and the whole array must then be just that long.
+    ends = [lengths[axis].constant if axis in lengths else None for axis in range(whole.ndim)]
+    if any(end is not None and end != size for end, size in zip(ends, whole.shape, strict=True)):
+        whole = whole[tuple(map(slice, ends))]
+    if all(length.constant is not None for length in lengths.values()):
+        return whole
     return Cropped(whole, tuple(lengths.get(axis, lane(size, INT64)) for axis, size in enumerate(whole.shape)))
 
 
