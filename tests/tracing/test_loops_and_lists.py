@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from fuzzing.grammar import Generated
 from fuzzing.oracle import check, fallbacks, low_thresholds
-from small_envs import small_env, trace
+from small_envs import assert_agrees, small_env, trace
 
 import toddle
 from toddle.core.randomness import derive
@@ -104,6 +104,10 @@ def test_it_gives_pythons_rewards_and_is_not_unrolled(name):
 def test_it_gives_pythons_numbers(name):
     with low_thresholds(patience=1):
         agrees(WITH_LOW_THRESHOLDS[name])
+
+
+def test_a_long_loop_may_compute_powers_past_64_bits():
+    assert_agrees(small_env("x = 0\nfor k in range(200): x += 2**k % 7 * (a + t) + t * k % 3\nreturn x"))
 
 
 def test_a_wide_board_of_objects_fits_their_table():

@@ -95,6 +95,9 @@ def check_whole_operands(trace: Trace, ufunc: np.ufunc, operands: list[Lane]) ->
 
 def _power_of_int(trace: Trace, kinds: frozenset[type], base: Lane, exponent: Lane) -> Any:
     """An int's power is a float where the exponent is negative."""
+    if trace.turns and exponent.constant is None and base.constant is not None:
+        # Unrolled, its exponent may be a constant, and Python then computes a power of any size.
+        raise Untraceable("a loop raises a whole number to a power that varies")
     most, event = trace.limit("a negative power", trace.place)
     negative, floats = trace.known(exponent < 0), [base.astype(FLOAT64), exponent.astype(FLOAT64)]
     estimate = compute(np.power, FLOAT64, *floats)
