@@ -101,7 +101,7 @@ REFUSED = {
     "a caught error": ("cannot catch", "try: return {}[t]\nexcept KeyError: return 0"),
     "a fixed seed": ("same way", "return np.random.random()", "np.random.seed(3)"),
     "a long program": ("instructions", "b = np.arange(3500.0) + t; return np.einsum('i,i', np.sin(b), b)"),
-    "endless work": ("too many operations", "if t > 99:\n while True: np.zeros(4000)[a] = t\nreturn 0"),
+    "endless work": ("never ends", "if t > 99:\n while True: np.zeros(4000)[a] = t\nreturn 0"),
     "text as a key": ("key is text", "d = {f'{a}': 1}; return d.get(f'{t}', 0)"),
     "a window changes": ("view", "b = np.arange(9.0); w = b[a : a + 2]; b += t; return w[0]"),
     "a chosen row changes": ("view", "b = np.ones((3, 2)); w = b[a].reshape(-1); b += t; return w[0]"),

@@ -248,3 +248,12 @@ def test_the_audit_catches_a_planted_fault(name, monkeypatch):
     monkeypatch.setattr(owner, method, spoiled(getattr(owner, method)))
     with pytest.raises(toddle.InputError, match="failed the audit"):
         play("native")
+
+
+def test_tracing_stops_when_its_work_is_spent(monkeypatch):
+    env = small_env("x = 0\nfor k in range(200): x += len(str(k)) * a\nreturn x")
+    assert_agrees(env)
+    monkeypatch.setattr(environment, "_WORK", 300)
+    monkeypatch.setattr(environment, "_WORK_OF_A_RESET", 200)
+    with pytest.raises(Untraceable, match="too many operations"):
+        trace(env)

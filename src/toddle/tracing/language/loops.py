@@ -24,6 +24,7 @@ from toddle.tracing.paths.versions import Versions
 
 MOST_TURNS = 100_000
 ENDLESS_LOOP = f"a loop took more than {MOST_TURNS:,} turns"
+NO_WAY_OUT = "a loop never ends. Give it a condition or a `break` that ends it"
 _MOST_PASSES, _CAREFUL_PASSES = 10, 1
 _GOES_ON = -1
 _LARGEST_FORESEEN_ROOM = 10_000
@@ -75,7 +76,7 @@ class RolledLoop:
                     self._last = self._pass()
                     if not (self._widen(boldly=number > _CAREFUL_PASSES) or self._cramped()):
                         if not self._last.exits:
-                            raise Untraceable("a loop never ends")
+                            raise Untraceable(NO_WAY_OUT)
                         return
             except Untraceable:
                 forget()
