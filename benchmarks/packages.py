@@ -156,7 +156,8 @@ def main():
                 load(module)
             own = results.setdefault(package, {})
             try:
-                own[name] = result = measure(TimedGuessOptions(**{"task": name, **arguments, **options}))
+                with warnings.catch_warnings():  # gym-trading-env sets its filter again when its task is made.
+                    own[name] = result = measure(TimedGuessOptions(**{"task": name, **arguments, **options}))
             except (InputError, RunError) as refusal:
                 own[name] = None
                 row(name, *[""] * 5, one_line(str(refusal)).replace("|", r"\|"))
