@@ -2,8 +2,8 @@
 
 python -m benchmarks.packages [--seconds 2] [--episodes 20] [--hidden none] [PACKAGE or TASK ...]
 
-Each task has a real guess run, so its speed includes the audits that fall due in the search. A name may be any part of
-a package's or a task's.
+Each task has a real guess run, so its speed includes the audits that fall due in the search. They weigh less in a
+longer one. A name may be any part of a package's or a task's.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def beside_gymnax(results, episodes):
         "MinAtar beside gymnax's ports: millions of steps a second", "Game", "toddle", "gymnax", "Its batch", "Ratio"
     )
     for game, result in results.items():
-        port = peer.Gymnax(f"{game}-MinAtar", noisy=game not in ("Breakout", "SpaceInvaders"))
+        port = peer.Gymnax(f"{game}-MinAtar", noisy=game != "Breakout")
         theirs, batch = peer.steps_per_second(port, result.sizes, MINATAR[game], GYMNAX_BATCHES, episodes)
         row(game, figure(result.rate / 1e6), figure(theirs / 1e6), batch, f"{figure(result.rate / theirs)}x")
 
@@ -170,6 +170,7 @@ def main():
         summarise(package, own.values())
     summarise("All", [result for own in results.values() for result in own.values()])
     games = {game: result for game in MINATAR if (result := results.get("MinAtar", {}).get(f"MinAtar/{game}-v1"))}
+    games.pop("SpaceInvaders", None)  # JAX's compiler ends the process on gymnax's port of it.
     if games and find_spec("gymnax"):
         beside_gymnax(games, arguments["episodes"])
 
