@@ -125,6 +125,11 @@ def wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
         env = env.env
 
 
+def layers(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """Return the wrappers, outermost first, and then the environment itself."""
+    return [*wrappers(env), env.unwrapped]
+
+
 def time_limits(env: gymnasium.Env) -> list[TimeLimit]:
     return [wrapper for wrapper in wrappers(env) if isinstance(wrapper, TimeLimit)]
 

@@ -21,7 +21,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.objects import GENERATORS, entries, walk
 from toddle.tasks.global_random import seed_globals
-from toddle.tasks.loading.maker import wrappers
+from toddle.tasks.loading.maker import layers
 from toddle.tasks.trial.episodes import Trial
 
 _SHORT = 10
@@ -136,24 +136,24 @@ class Attribute(NamedTuple):
 
 def generator_states(env: gymnasium.Env) -> dict[str, bytes]:
     """Return the state of each random generator, by a name such as `MyEnv.rng`."""
-    found = _attributes([*wrappers(env), env.unwrapped])
+    found = _attributes(layers(env))
     return {name: pickle.dumps(held.value) for name, held in found if type(held.value) in GENERATORS}
 
 
 def numbers(env: gymnasium.Env) -> dict[str, Attribute]:
     """Return each single number by its name. Gymnasium's wrappers count only to keep records, and are left out."""
-    layers = [layer for layer in (*wrappers(env), env.unwrapped) if not _from_library(type(layer))]
-    return {name: held for name, held in _attributes(layers) if type(held.value) in _NUMBERS}
+    own = [layer for layer in layers(env) if not _from_library(type(layer))]
+    return {name: held for name, held in _attributes(own) if type(held.value) in _NUMBERS}
 
 
 def _from_library(kind: type) -> bool:
     return kind.__module__.partition(".")[0] in _LIBRARIES
 
 
-def _attributes(layers: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
+def _attributes(searched: list[gymnasium.Env]) -> Iterator[tuple[str, Attribute]]:
     """Yield each attribute under a name of its own. Instances and classes share names, so repeats are numbered."""
     times, seen = Counter[str](), dict[int, Any]()
-    for start, owner in {id(owner): (start, owner) for layer in layers for start, owner in _owners(layer)}.values():
+    for start, owner in {id(owner): (start, owner) for layer in searched for start, owner in _owners(layer)}.values():
         for keys, contents in walk(vars(owner), contents_of, seen, DEPTH):
             assign = partial(setattr, owner) if isinstance(owner, type) and not keys else contents.__setitem__
             for key, value in list(entries(contents)):

@@ -17,7 +17,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from toddle.core.errors import InputError, suggest
 from toddle.tasks.global_random import seed_globals
-from toddle.tasks.loading.maker import wrappers
+from toddle.tasks.loading.maker import layers, wrappers
 from toddle.tasks.masks import first_allowed
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial import carried_state
@@ -141,10 +141,9 @@ def refuse_other_learners(make_env: Callable[[], gymnasium.Env], masked: bool = 
         return _passed_on(layer, env) if masked else _observations(layer)
 
     with closing(make_env()) as env:
-        layers = [*wrappers(env), env.unwrapped]
         first, generators = shown_by(env), generator_states(env)
-        repeats = [data_equivalence(shown_by(layer), shown_by(layer), exact=True) for layer in layers]
-        learners = [layer for layer, own, inner in zip(layers, repeats, repeats[1:], strict=False) if inner and not own]
+        repeats = [data_equivalence(shown_by(layer), shown_by(layer), exact=True) for layer in layers(env)]
+        learners = [x for x, own, inner in zip(layers(env), repeats, repeats[1:], strict=False) if inner and not own]
         shown_by(env)
         if not learners or generators != generator_states(env):
             return

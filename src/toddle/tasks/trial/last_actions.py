@@ -16,7 +16,7 @@ import numpy as np
 
 from toddle.core.objects import walk
 from toddle.tasks.global_random import seed_globals
-from toddle.tasks.loading.maker import wrappers
+from toddle.tasks.loading.maker import layers
 from toddle.tasks.task import Task
 from toddle.tasks.trial.carried_state import DEPTH, contents_of
 from toddle.tasks.trial.episodes import Trial
@@ -38,11 +38,7 @@ class Path(NamedTuple):
     names: tuple[str, ...]
 
     def owner(self, env: gymnasium.Env) -> Any:
-        return reduce(getattr, self.names[:-1], _layers(env)[self.layer])
-
-
-def _layers(env: gymnasium.Env) -> list[gymnasium.Env]:
-    return [*wrappers(env), env.unwrapped][::-1]
+        return reduce(getattr, self.names[:-1], layers(env)[-1 - self.layer])
 
 
 class ForgetLastActions(gymnasium.Wrapper):
@@ -74,7 +70,7 @@ def small_values(env: gymnasium.Env) -> dict[Path, Any]:
 
     return {
         Path(number, (*names, name)): copy(value)
-        for number, layer in enumerate(_layers(env))
+        for number, layer in enumerate(reversed(layers(env)))
         for names, contents in walk(vars(layer), attributes, seen, DEPTH)
         for name, value in contents.items()
         if value is None
