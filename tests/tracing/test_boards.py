@@ -3,6 +3,8 @@
 import pytest
 from small_envs import assert_agrees, small_env, trace
 
+from toddle.tracing.errors import Untraceable
+
 CASES = {
     "an array, row by row": ("np.zeros((N, N, 2))", "b[y][x][a % 2] += t", "b[x][y][0] + b[y][x][1]"),
     "a window of an array": ("np.ones((N, N))", "b[y % 3 : y % 3 + 2, 1:3] *= t", "b[a, 1] + b[3, a]"),
@@ -29,3 +31,10 @@ def test_a_board_gives_the_real_rewards(name):
 def test_an_arrays_code_does_not_grow_with_it():
     small, large = (trace(board("an array, row by row", size)).dynamics for size in (20, 100))
     assert large.step.size <= small.step.size + 5 and large.reset.size <= small.reset.size + 5
+
+
+@pytest.mark.parametrize("holder", ["[window]", "{0: window}"])
+def test_a_window_that_a_container_holds_is_not_changed_as_a_copy(holder):
+    step = f"window = self.b[a : a + 2]; held = {holder}; held[0] += t; return self.b.sum()"
+    with pytest.raises(Untraceable, match="writes to a view"):
+        assert_agrees(small_env(step, "self.b = np.ones(5)"))

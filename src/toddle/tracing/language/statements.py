@@ -80,10 +80,7 @@ class Statements(Expressions):
 
     def AugAssign(self, node: ast.AugAssign) -> None:
         read, write = self._accessors(node.target)
-        old = read()
-        if isinstance(node.target, ast.Subscript) and id(old) in self.snapshots:
-            old = self.call(np.array, old)  # It stands for a view whose place varies, and is written back below.
-        operands = old, self.evaluate(node.value)
+        operands = read(), self.evaluate(node.value)
         write(self.using(operands, partial(self.do, operators.apply_in_place, OPERATORS[type(node.op)], *operands)))
 
     def assign(self, target: ast.expr, value: Any) -> None:
