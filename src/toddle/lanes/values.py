@@ -1,6 +1,6 @@
 """A lane value: one number in each of many episodes. Arithmetic on it computes nothing, and records a node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from numbers import Real
 from typing import Any, ClassVar
@@ -182,6 +182,12 @@ def apply(operation: str, *values: Any) -> Lane:
 def select(condition: Lane, a: Any, b: Any) -> Lane:
     dtype = a.type if isinstance(a, Lane) and a.type.shape else common_type(a, b)
     return Lane(record("where", dtype, (condition.astype(BOOL).node, lane(a, dtype).node, lane(b, dtype).node)))
+
+
+def any_of(conditions: Iterable[Lane]) -> Lane:
+    """Return where any condition holds. They are joined in a balanced tree, which keeps the graph shallow."""
+    first, *others = own = list(conditions) or [lane(False, BOOL)]
+    return any_of(own[: len(own) // 2]) | any_of(own[len(own) // 2 :]) if others else first
 
 
 def _known(value: Any) -> Any:

@@ -1,13 +1,11 @@
 """The state holds objects by value, which is wrong where one is held twice and is later changed or compared."""
 
-from functools import reduce
 from itertools import permutations
-from operator import or_
 
 import numpy as np
 
 from toddle.lanes.operations import BOOL
-from toddle.lanes.values import Lane, lane
+from toddle.lanes.values import Lane, any_of, lane
 from toddle.tasks.events import Event, Happenings
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.objects.copies import Copier, name_of
@@ -63,7 +61,7 @@ class Sharing:
             return lane(False, BOOL)
         kept = self._kept_singly(left)
         forms = [form for form in heap.tables if self._matters_in_lists(form) or form[0] in kept]
-        return reduce(or_, (heap.held_twice(form, left.holders) for form in forms), lane(False, BOOL))
+        return any_of(heap.held_twice(form, left.holders) for form in forms)
 
     def errors(self, left: Copier) -> Happenings:
         """Return where a reset or a step leaves any other object that matters in two places."""

@@ -15,7 +15,7 @@ from toddle.lanes.control import call, when
 from toddle.lanes.memory import count_up, load, store
 from toddle.lanes.operations import FLOAT64
 from toddle.lanes.program import Program
-from toddle.lanes.values import Lane, apply, lane, select
+from toddle.lanes.values import Lane, any_of, apply, lane, select
 from toddle.tracing.known.maths import compute
 from toddle.tracing.paths.cells import Cells, place_at
 from toddle.tracing.paths.trace import Trace
@@ -239,7 +239,7 @@ def _hypotenuse_of(count: int) -> Program:
         # A power of two keeps the squares in range, and loses nothing.
         scale = select(reduce(maximum, map(abs, sides)) > 1, 2.0**-600, lane(2.0**600, FLOAT64))
         root = _corrected_root([side * scale for side in sides]) / scale
-        return [select(reduce(operator.or_, [abs(side) == math.inf for side in sides]), math.inf, root)]
+        return [select(any_of(abs(side) == math.inf for side in sides), math.inf, root)]
 
     def function(*sides: Lane) -> list[Lane]:
         root = _corrected_root(sides)

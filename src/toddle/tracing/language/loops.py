@@ -9,7 +9,7 @@ from toddle.lanes.control import USUAL_TURNS, carried
 from toddle.lanes.graph import Graph, Node, current_graph
 from toddle.lanes.memory import unknown_like
 from toddle.lanes.operations import BOOL, INT32, INT64
-from toddle.lanes.values import Lane, lane
+from toddle.lanes.values import Lane, any_of, lane
 from toddle.tasks.events import Event
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.objects.copies import Copier, remade
@@ -24,10 +24,13 @@ from toddle.tracing.paths.versions import Versions
 
 MOST_TURNS = 100_000
 ENDLESS_LOOP = f"a loop took more than {MOST_TURNS:,} turns"
-NO_WAY_OUT = "a loop never ends. Give it a condition or a `break` that ends it"
 _MOST_PASSES, _CAREFUL_PASSES = 10, 1
 _GOES_ON = -1
 _LARGEST_FORESEEN_ROOM = 10_000
+
+
+class NeverEnds(Untraceable):
+    """A loop has no way out, so unrolling it would only spend the whole budget."""
 
 
 class _Turn(NamedTuple):
@@ -76,7 +79,7 @@ class RolledLoop:
                     self._last = self._pass()
                     if not (self._widen(boldly=number > _CAREFUL_PASSES) or self._cramped()):
                         if not self._last.exits:
-                            raise Untraceable(NO_WAY_OUT)
+                            raise NeverEnds("a loop never ends. Give it a condition or a `break` that ends it")
                         return
             except Untraceable:
                 forget()
@@ -163,7 +166,7 @@ class RolledLoop:
                 path.store.pop(location, None)
         way, results = trace.meet([(path.guard, path, value) for path, value in ends])
         trace.store[self._results] = results
-        anywhere = {event: _any_of(x) for event, x in [*trace.events.items(), (None, trace.caught)] if x}
+        anywhere = {event: any_of(x) for event, x in [*trace.events.items(), (None, trace.caught)] if x}
         return _Turn(self._copies(start), again, end, lane_of(way, INT32), exits, anywhere)
 
     def _copies(self, start: dict[Location, Any]) -> dict[Location, Any]:
@@ -259,7 +262,3 @@ def _most_above(count: Node, base: Node | None, found: dict[Node, float]) -> flo
             growth = max(0, _most_above(loop.following[number], loop.inputs[number], {}))
             found[rest] = _most_above(loop.first[number], base, found) + growth * loop.turns
     return found[rest] + shift
-
-
-def _any_of(conditions: list[Lane]) -> Lane:
-    return conditions[0] if len(conditions) == 1 else _any_of(conditions[::2]) | _any_of(conditions[1::2])

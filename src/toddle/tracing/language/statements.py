@@ -17,7 +17,7 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.source import parse_function
 from toddle.tracing.language.expressions import OPERATORS, Expressions
 from toddle.tracing.language.liveness import assigned_names, read_after_a_turn
-from toddle.tracing.language.loops import NO_WAY_OUT, RolledLoop
+from toddle.tracing.language.loops import NeverEnds, RolledLoop
 from toddle.tracing.objects import operators
 from toddle.tracing.objects.attributes import attribute_or_default, write_attribute
 from toddle.tracing.objects.containers import read_item, write_item
@@ -274,9 +274,9 @@ class Statements(Expressions):
         try:
             with self.budget.at_most(allowance):
                 loop.settle()
-        except Untraceable as refusal:
-            if refusal.reason == NO_WAY_OUT:  # Unrolling it would only spend the whole budget.
-                raise
+        except NeverEnds:
+            raise
+        except Untraceable:
             self.budget.spend(0)
             self.lessons.unrolled.add((site, not first))
         else:

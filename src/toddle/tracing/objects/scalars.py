@@ -3,14 +3,14 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from itertools import permutations, product
 from typing import Any
 
 import numpy as np
 
 from toddle.lanes.operations import BOOL, FLOAT64, INT64, UINT64
-from toddle.lanes.values import Lane, select
+from toddle.lanes.values import Lane, any_of, select
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.known.maths import compute
 from toddle.tracing.paths.trace import FIRST_LIMIT, Trace
@@ -122,7 +122,8 @@ def _result_kinds(function: Callable[..., Any], given: tuple[frozenset[type], ..
     for combination in product(*given):
         try:
             with np.errstate(all="ignore"):
-                kinds.add(type(function(*(kind(1) for kind in combination))))
+                is_deprecated = function is operator.invert and combination == (bool,)
+                kinds.add(int if is_deprecated else type(function(*(kind(1) for kind in combination))))
         except TypeError:
             return frozenset()
     return frozenset(kinds)
@@ -155,8 +156,8 @@ def _is_small(x: Lane) -> bool:
 
 def check_domain(trace: Trace, operands: list[Lane], result: Lane) -> None:
     """Python raises an error where NumPy would give NaN of numbers, or an infinity of finite numbers."""
-    of_nan = reduce(operator.or_, [operand != operand for operand in operands])
-    of_infinity = reduce(operator.or_, [abs(operand) == math.inf for operand in operands])
+    of_nan = any_of(operand != operand for operand in operands)
+    of_infinity = any_of(abs(operand) == math.inf for operand in operands)
     fine = (abs(result) < math.inf) | of_nan | (of_infinity & (result == result))
     trace.require(fine, "a function was given a number outside its range")
 
