@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from itertools import islice
-from operator import or_
 from typing import Any
 
 from toddle.core.spaces import Choices, Group, Space
@@ -13,7 +11,7 @@ from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.memory import count_up, each_number, load, memory_of, numbers_in, tabulate, unknown_like
 from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
 from toddle.lanes.program import Program
-from toddle.lanes.values import Lane, lane
+from toddle.lanes.values import Lane, any_of, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.events import Event, EventBits, Happenings, Place
 from toddle.tasks.task import Task
@@ -68,11 +66,11 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
 
     # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
     metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
-    in_reset = {event: _any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
+    in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
     in_reset = {event: where for event, where in in_reset.items() if event.what != EDGE}
     # Physics is never exact, so its edges tell nothing.
     reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what == EDGE)}
-    in_step = {event: _any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
+    in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
     if task.spec.max_steps is None:
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
             step.result.terminated | step.result.truncated
@@ -82,7 +80,7 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     live |= uses.through_time([*metrics.values(), *(x for event, x in in_step.items() if event.kind != "branch")])
     for happenings, ending in ((in_reset, reset), (in_step, after)):
         overflows = [beyond for beyond, items in ending.state.overflows if uses.bits(items) & live]
-        happenings[LIST_LENGTH] = _any_of([*overflows, happenings.get(LIST_LENGTH, lane(False, BOOL))])
+        happenings[LIST_LENGTH] = any_of([*overflows, happenings.get(LIST_LENGTH, lane(False, BOOL))])
         happenings |= sharing.errors(ending.copier)
     # A branch that nothing depends on needs no audit.
     in_step = {event: where for event, where in in_step.items() if not uses.of([where]) & ~live}
@@ -101,7 +99,7 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     following = [*_own(after, inputs), *metrics.values(), *events.marked(words, in_step)]
     failure = nan_unless_finite(lane(0, FLOAT32), [_failure(x) for x in seen if x.type.base.kind == "f"])
     # An episode that has met an endless loop would meet it again in every step.
-    endless = _any_of(where for event, where in in_step.items() if event.what == ENDLESS_LOOP)
+    endless = any_of(where for event, where in in_step.items() if event.what == ENDLESS_LOOP)
     result = step.result._replace(truncated=step.result.truncated | endless)
     given = [*state, *transitions.seed, transitions.number, *transitions.action]
     dynamics = Dynamics(
@@ -163,10 +161,6 @@ def _failure(seen: Lane) -> Lane:
 
 def _for_each_number(values: list[Lane]) -> Iterator[Lane]:
     return (value for value in values for _ in range(numbers_in(value.type)))
-
-
-def _any_of(conditions: Iterable[Lane]) -> Lane:
-    return reduce(or_, conditions, lane(False, BOOL))
 
 
 def _event_bits(*happenings: Happenings) -> EventBits:
