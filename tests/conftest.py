@@ -79,7 +79,7 @@ def forkserver():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["forked_workers"])
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in gym_engine._ONE_THREAD.items():
+        for name, value in gym_engine.ONE_THREAD.items():
             patch.setenv(name, value)
         multiprocessing.forkserver.ensure_running()
     return context

@@ -1,6 +1,6 @@
 """The gym engine: lasting worker processes, given ever smaller shares of a batch so that they finish together."""
 
-import os
+import re
 import subprocess
 import sys
 import time
@@ -23,7 +23,7 @@ from toddle.engines.shares import factored
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import flags_in
 
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _NEVER_REPLACED = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
@@ -33,7 +33,7 @@ _FORWARD_SECONDS = 20e-6
 _SMALLEST_SHARE_SECONDS = 0.02
 """Each share ends with its slots running empty. Below this, that costs more than the balance it brings."""
 _MOST_SLOTS = 128
-_WAIT_SECONDS = 0.2
+WAIT_SECONDS = 0.2
 """On Windows, Ctrl-C is heard only when a wait ends."""
 FIRST_STEP_SECONDS = 1e-4
 """What a step is taken to cost until one has been timed."""
@@ -44,6 +44,30 @@ def slots_for(step_seconds: float) -> int:
     return int(np.clip(50 * _FORWARD_SECONDS / step_seconds, 1, _MOST_SLOTS))
 
 
+class WorkersFolder(ExitStack):
+    """The folder in which each worker keeps its file, and the guardian that ends them if this process dies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enter_context(no_mujoco_log())
+        self.path = self.enter_context(TemporaryDirectory(prefix="toddle-", ignore_cleanup_errors=True))
+        self._guardian: subprocess.Popen[bytes] | None = None
+
+    def guard(self) -> None:
+        if self._guardian is None:
+            command = [sys.executable, "-I", "-S", guardian.__file__, self.path]
+            self._guardian = self.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            )
+            self.callback(self._guardian.kill)
+
+    def crashes(self) -> list[str]:
+        """Return the lines that crashed workers left, as far as they are about the task's own code."""
+        texts = [file.read_text(encoding="utf-8") for file in Path(self.path).iterdir()]
+        crashes = [re.split(r"toddle[/\\](?:engines|vector)", text)[0] for text in texts]
+        return [line for crash in crashes for line in crash.splitlines()[:-1] if line]
+
+
 class GymEngine(Engine):
     name = "gym"
 
@@ -51,13 +75,10 @@ class GymEngine(Engine):
         # Copies of an environment whose episodes follow from earlier ones would each play the same sequence.
         in_order = task.independence is Independence.NONE
         super().__init__(task, 1 if in_order else workers)
-        pickled, self._open = cloudpickle.dumps(task), ExitStack()
-        self._open.enter_context(no_mujoco_log())
-        self._folder = self._open.enter_context(TemporaryDirectory(prefix="toddle-", ignore_cleanup_errors=True))
-        setup, variables = (pickled, self._folder), _ONE_THREAD | (_NEVER_REPLACED if in_order else {})
+        pickled, self._folder = cloudpickle.dumps(task), WorkersFolder()
+        setup, variables = (pickled, self._folder.path), ONE_THREAD | (_NEVER_REPLACED if in_order else {})
         # loky's workers start clean on every platform, and a script that uses them needs no `__main__` guard.
         self._pool = ProcessPoolExecutor(self.workers, initializer=worker.start, initargs=setup, env=variables)
-        self._guardian: subprocess.Popen[bytes] | None = None
         self._ready = self._playing = False
         self._step_seconds, self._episode_seconds = FIRST_STEP_SECONDS, np.inf
 
@@ -86,23 +107,15 @@ class GymEngine(Engine):
         return outcome
 
     def close(self) -> None:
-        with self._open:
+        with self._folder:
             if self._playing:
-                guardian.ask_to_close(self._folder)
+                guardian.ask_to_close(self._folder.path)
             self._pool.shutdown(kill_workers=self._playing)
             self._playing = False
 
-    def _start_guardian(self) -> None:
-        command = [sys.executable, "-I", "-S", guardian.__file__, self._folder]
-        self._guardian = self._open.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        )
-        self._open.callback(self._guardian.kill)
-
     def _submit(self, calls: list[Any]) -> list[Future[Any]]:
         self._playing = True
-        if self._guardian is None:
-            self._start_guardian()
+        self._folder.guard()
         return [self._pool.submit(worker.play, *call) for call in calls]
 
     def _gather(self, calls: list[Any]) -> list[Any]:
@@ -110,10 +123,7 @@ class GymEngine(Engine):
             results = _results(self._submit(calls))
         except BrokenProcessPool as error:
             codes = [line for line in str(error).splitlines() if "exit codes" in line]
-            texts = [file.read_text(encoding="utf-8") for file in Path(self._folder).iterdir()]
-            crashes = [text.partition(os.path.join("toddle", "engines"))[0] for text in texts]
-            lines = [line for crash in crashes for line in crash.splitlines()[:-1] if line]
-            cause = "\n".join(lines + [line[line.index("The exit") :] for line in codes]) or str(error)
+            cause = "\n".join(self._folder.crashes() + [line[line.index("The exit") :] for line in codes]) or str(error)
             self._playing = False  # The pool has killed the others.
             raise RunError(f"A worker died while playing {self.task.spec.name}.\n{cause}") from None
         self._playing = False
@@ -123,7 +133,7 @@ class GymEngine(Engine):
 def _results(jobs: list[Future[Any]]) -> list[Any]:
     """Wait for the jobs' results, but raise the first error at once."""
     while True:
-        done, waiting = wait(jobs, _WAIT_SECONDS, FIRST_EXCEPTION)
+        done, waiting = wait(jobs, WAIT_SECONDS, FIRST_EXCEPTION)
         for job in done:
             job.result()
         if not waiting:

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +25,8 @@ _LINGER_SECONDS = 1.0
 _pickled_task, _file = b"", Path()
 _messages = -1
 _player: GymPlayer | None = None
+opened = ExitStack()
+"""What the worker closes before it leaves."""
 
 
 def start(pickled_task: bytes, folder: str) -> None:
@@ -33,36 +35,36 @@ def start(pickled_task: bytes, folder: str) -> None:
     _pickled_task, _file = pickled_task, Path(folder, str(os.getpid()))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     signal.signal(signal.SIGTERM, _close_and_leave)
-    atexit.register(_close)
+    atexit.register(close)
     gc.freeze()  # Otherwise loky would search all the libraries for cycles, and Python again as it leaves.
     _messages = os.dup(sys.stderr.fileno())
     _send_output_to(_messages)
     faulthandler.enable(os.open(_file, os.O_WRONLY | os.O_CREAT), all_threads=False)
 
 
-def _close() -> None:
-    if _player:
-        _player.close()
+def close() -> None:
+    opened.close()
     with suppress(OSError):
         _file.unlink()
 
 
 def _close_and_leave(*_: object) -> None:
     try:
-        _close()
+        close()
         time.sleep(_LINGER_SECONDS)
     finally:
         os._exit(1)
 
 
-def _quieted(task: Task) -> Task:
-    """Return the task with environments that are made in silence, since the parent has shown what they print."""
+def own_task() -> Task:
+    """Return the task, with environments that are made in silence, since the parent has shown what they print."""
+    task = cloudpickle.loads(_pickled_task)
 
-    def make_env() -> gymnasium.Env:
+    def make_env(render_mode: str | None = None) -> gymnasium.Env:
         with open(os.devnull, "w") as nowhere:
             _send_output_to(nowhere.fileno())
             try:
-                return task.make_env()
+                return task.make_env(render_mode=render_mode) if render_mode else task.make_env()
             finally:
                 _send_output_to(_messages)
 
@@ -80,5 +82,5 @@ def play(batch: Batch | None, jobs: range = range(0), slots: int = 1) -> Episode
     """Play some of a batch's episodes. Without a batch, only get ready."""
     global _player
     with blaming_the_environment():
-        _player = _player or GymPlayer(_quieted(cloudpickle.loads(_pickled_task)))
+        _player = _player or opened.enter_context(closing(GymPlayer(own_task())))
         return None if batch is None else _player.play(batch, jobs, slots)

@@ -1,0 +1,1 @@
+"""Tasks as Gymnasium vector environments, which any learner can step."""

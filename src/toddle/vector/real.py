@@ -1,0 +1,240 @@
+"""Real environments as one vector environment. Each worker steps a slice of them in Gymnasium's `SyncVectorEnv`."""
+
+import random
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from itertools import chain, pairwise
+from multiprocessing.util import Finalize
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
+
+from toddle.core.errors import InputError
+from toddle.core.randomness import draw_seed
+from toddle.engines.camera import headless_opengl
+from toddle.engines.gym.hosts import Hosts, InlineHosts, WorkerHosts
+from toddle.engines.shares import usable_cores
+from toddle.tasks.global_random import globals_restored, seed_globals
+from toddle.tasks.task import Independence, Task
+from toddle.tasks.trial.episodes import Recordings, Trial
+from toddle.tasks.trial.independence import DECLARATION
+from toddle.vector.base import Info, TaskVectorEnv, Transition
+
+_SLICE_SECONDS = 5e-4
+"""A worker's part of a step should take this long, or the messages cost about as much as the worker saves."""
+_NATIVE_STEP_SECONDS, _OWN_STEP_SECONDS = 2e-5, 2e-4
+"""About what a step costs in a native task and in toddle's other tasks, which no trial has timed."""
+_MOST_SOLITARY = 64
+"""The most processes for environments that each need their own, unless `workers` allows more."""
+
+type Entries = list[tuple[int, Info]]
+"""The `info` dicts that single environments gave, each with its environment's number."""
+
+
+class RealVectorEnv(TaskVectorEnv):
+    """Gives what `SyncVectorEnv` gives for the same seeds and actions, whatever the number of workers."""
+
+    engine = "gym"
+
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int,
+        workers: int | None,
+        autoreset_mode: AutoresetMode,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(task, num_envs, autoreset_mode, render_mode)
+        solitary = task.independence is Independence.ONE_PER_PROCESS and not _can_share_a_process(task)
+        if solitary and num_envs > (most := max(workers or 0, _MOST_SOLITARY)):
+            raise InputError(
+                f"Each copy of {task.spec.name} needs a process of its own. "
+                f"Ask for at most {most} environments, or allow that many processes with workers={num_envs}."
+            )
+        self.workers = num_envs if solitary else min(num_envs, workers or _paying_workers(task, num_envs))
+        edges = [num_envs * worker // self.workers for worker in range(self.workers + 1)]
+        self._rows = [slice(*ends) for ends in pairwise(edges)]
+        makers = [partial(_Slice, rows=rows, render_mode=render_mode) for rows in self._rows]
+        self._hosts: Hosts = (WorkerHosts if solitary or self.workers > 1 else InlineHosts)(task, makers)
+        # Unlike a `weakref.finalize`, this runs before Python waits for its child processes as it exits.
+        self._release = Finalize(self, self._hosts.close, exitpriority=0)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._release()
+
+    def _reset(self, seeds: list[int | None], chosen: np.ndarray, options: Info | None) -> tuple[Any, Info]:
+        self._running = False  # A call that fails leaves some environments ahead of the others.
+        calls = [(seeds[rows], chosen[rows], options, self.autoreset_mode) for rows in self._rows]
+        observations, entries = zip(*self._hosts.call("restart", calls), strict=True)
+        return _joined(self.single_observation_space, observations), self._batched(entries)
+
+    def _step(self, actions: Any) -> Transition:
+        self._running = False
+        calls = [(_copy_of_rows(actions, rows),) for rows in self._rows]
+        observations, *columns, entries = zip(*self._hosts.call("advance", calls), strict=True)
+        rewards, terminations, truncations = map(np.concatenate, columns)
+        info, self._running = self._batched(entries), True
+        return _joined(self.single_observation_space, observations), rewards, terminations, truncations, info
+
+    def _render(self) -> Any:
+        return self._hosts.call("render_first", [()])[0]
+
+    def _call(self, name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]:
+        return tuple(chain(*self._hosts.call("call_each", [(name, args, kwargs)] * self.workers)))
+
+    def _set_attr(self, name: str, values: list[Any]) -> None:
+        self._hosts.call("set_attr", [(name, values[rows]) for rows in self._rows])
+
+    def _batched(self, entries: tuple[Entries, ...]) -> Info:
+        info: Info = {}
+        for index, entry in chain(*entries):
+            info = self._add_info(info, entry, index)
+        return info
+
+
+class _Slice(SyncVectorEnv):
+    """Some of the environments.
+
+    It leaves `info` unbatched, since the first environment with an entry decides its dtype, and may be in another
+    slice. Its observations are copied as they are joined.
+    """
+
+    def __init__(self, task: Task, rows: slice, render_mode: str | None) -> None:
+        self._first, self._entries = rows.start, list[tuple[int, Info]]()
+        with ExitStack() as made:
+            modes = [render_mode if index == 0 else None for index in range(rows.start, rows.stop)]
+            super().__init__([partial(made.enter_context, _opened(task, mode)) for mode in modes], copy=False)
+            self._made = made.pop_all()
+
+    def restart(
+        self, seeds: list[int | None], chosen: np.ndarray, options: Info | None, mode: AutoresetMode
+    ) -> tuple[Any, Entries]:
+        self.autoreset_mode, self._entries = mode, []
+        if chosen.all():
+            self.reset(seed=seeds, options=options)
+        elif chosen.any():
+            self.reset(seed=seeds, options={**(options or {}), "reset_mask": chosen})
+        return self._observations, self._entries
+
+    def advance(self, actions: Any) -> tuple[Any, ...]:
+        self._entries = []
+        return *self.step(actions)[:4], self._entries
+
+    def render_first(self) -> Any:
+        with headless_opengl(self.envs[0]):
+            return _kept(self.envs[0].render())
+
+    def call_each(self, name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]:
+        if not all(env.has_wrapper_attr(name) for env in self.envs):
+            raise MissingAttribute(f'The environments have no attribute "{name}".')
+        return _kept(self.call(name, *args, **kwargs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._made.close()
+
+    def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
+        self._entries.append((self._first + env_num, _kept(env_info)))
+        return vector_infos
+
+
+class MissingAttribute(InputError, AttributeError):
+    """Other libraries look for an attribute by catching `AttributeError`."""
+
+
+@contextmanager
+def _opened(task: Task, render_mode: str | None) -> Iterator[gymnasium.Env]:
+    """Make one environment. It lasts, even for a `single_use` task, since its generator has to outlive a reset."""
+    env = task.make_env(render_mode=render_mode)
+    try:
+        if task.spec.mask:  # Gymnasium batches a mask only in its space's dtype.
+            env = TransformObservation(env, lambda pair: (pair[0], pair[1].astype(np.int8)), None)
+        yield env if task.independence is Independence.FULL else _PrivateGlobals(env)
+    finally:
+        with suppress(Exception):  # The others have to be closed too.
+            env.close()
+
+
+class _PrivateGlobals(gymnasium.Wrapper):
+    """Gives an environment its own state of the global generators, which the seed of a reset decides."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self._seed(draw_seed())
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        if seed is not None:
+            self._seed(seed)
+        return self._privately(partial(self.env.reset, seed=seed, options=options))
+
+    def step(self, action: Any) -> Any:
+        return self._privately(partial(self.env.step, action))
+
+    def _seed(self, seed: int) -> None:
+        with globals_restored():
+            seed_globals(seed)
+            self._globals = random.getstate(), np.random.get_state()
+
+    def _privately[T](self, work: Callable[[], T]) -> T:
+        with globals_restored():
+            random.setstate(self._globals[0])
+            np.random.set_state(self._globals[1])
+            result = work()
+            self._globals = random.getstate(), np.random.get_state()
+        return result
+
+
+def _can_share_a_process(task: Task) -> bool:
+    """Return whether copies of a task that is one per process share nothing but the global generators."""
+    with suppress(Exception, SystemExit), globals_restored(), closing(task.make_lasting_env()) as first:
+        if not first.has_wrapper_attr(DECLARATION):
+            recordings = Recordings(trial := Trial(task), first)
+            if trial.used_globals:
+                with closing(task.make_lasting_env()) as second:
+                    return recordings.replay_interleaved(first, second, private_globals=True)
+    return False
+
+
+def _paying_workers(task: Task, num_envs: int) -> int:
+    """Return how many workers repay their messages. One means this process, which needs no task that can be sent."""
+    own_seconds = _NATIVE_STEP_SECONDS if task.native else _OWN_STEP_SECONDS
+    workers = min(
+        usable_cores(), int(num_envs * (task.pace.step_seconds if task.pace else own_seconds) / _SLICE_SECONDS)
+    )
+    if workers > 1:
+        with suppress(InputError):
+            cloudpickle.dumps(task)
+            return workers
+    return 1
+
+
+def _kept(value: Any) -> Any:
+    """Copy the arrays and plain containers in a value, since an environment may write into them again."""
+    if type(value) in (dict, OrderedDict):
+        return type(value)({key: _kept(part) for key, part in value.items()})
+    if type(value) in (list, tuple):
+        return type(value)(map(_kept, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _copy_of_rows(actions: Any, rows: slice) -> Any:
+    """Copy a slice's actions, since an environment may keep or change what it is given."""
+    if isinstance(actions, dict):
+        return {key: _copy_of_rows(part, rows) for key, part in actions.items()}
+    return tuple(_copy_of_rows(part, rows) for part in actions) if isinstance(actions, tuple) else actions[rows].copy()
+
+
+def _joined(space: Space, parts: tuple[Any, ...]) -> Any:
+    """Join the slices' batches of observations from a single environment's `space`."""
+    if isinstance(space, spaces.Dict):
+        return {key: _joined(inner, tuple(part[key] for part in parts)) for key, inner in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_joined, space, zip(*parts, strict=True), strict=True))
+    # Gymnasium batches what is no array, such as text, in a tuple.
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else tuple(chain(*parts))
