@@ -7,13 +7,18 @@ BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics o
 # Without cached bytecode, every worker that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lowest bench
+.PHONY: demo test test-sb3 lint lowest bench
 
 demo: .venv/core-installed
 	$(BIN)/toddle guess CartPole-v0
 
 test: .venv/test-installed
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# PyTorch takes minutes to install, so `test` skips these unless it is there already.
+test-sb3: .venv/test-installed
+	$(INSTALL) --editable ".[sb3]"
+	$(BIN)/python -m pytest -m sb3
 
 lint: .venv/test-installed
 	$(BIN)/ruff check .

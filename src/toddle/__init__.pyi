@@ -16,6 +16,7 @@ from .api.study import plan_study as plan_study
 from .api.study import study as study
 from .api.study_run import Study as Study
 from .api.vector import make_vec as make_vec
+from .api.vector import to_sb3 as to_sb3
 from .biped.commands.calibrate import calibrate_robot as calibrate_robot
 from .biped.commands.check import check_robot as check_robot
 from .core.errors import InputError as InputError

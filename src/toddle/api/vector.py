@@ -1,12 +1,13 @@
-"""`toddle.make_vec`, which gives a task to any learner."""
+"""`toddle.make_vec` and `toddle.to_sb3`, which give a task to any learner."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from pydantic import Field
 
 from toddle.analysis.wording import one_line
 from toddle.core.console import say, silenced
+from toddle.core.errors import require
 from toddle.core.limits import MAX_ENVS, MAX_STEPS
 from toddle.core.validation import Count, parse
 from toddle.core.wrapper_call import Wrappers
@@ -14,6 +15,9 @@ from toddle.experiments.options import Assignments, PlayOptions, Quiet, TakesWra
 from toddle.tasks.resolve import resolve_task
 from toddle.vector.base import TaskVectorEnv
 from toddle.vector.choose import open_vector
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
 
 
 class VectorOptions(TakesWrappers):
@@ -44,3 +48,14 @@ def make_vec(task: Any, num_envs: int = 1, **options: Any) -> TaskVectorEnv:
         if envs.engine_reason:
             say(f"{found.spec.label} runs on real environments. {one_line(envs.engine_reason)}")
     return envs
+
+
+def to_sb3(envs: VectorEnv) -> VecEnv:
+    """Return what `make_vec` made as a Stable-Baselines3 `VecEnv`, which also reports episodes as `Monitor` does.
+
+    From then on, step only the result: environments in the default autoreset mode are switched to the same-step one.
+    """
+    require("stable_baselines3", "sb3")
+    from toddle.vector.sb3 import SB3VecEnv
+
+    return SB3VecEnv(envs)

@@ -1,24 +1,28 @@
 """What every vector environment of toddle's shares: Gymnasium's interface, and the checks of what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from toddle.core.errors import InputError, suggest
 from toddle.tasks.global_random import globals_restored
-from toddle.tasks.loading.maker import blaming
+from toddle.tasks.loading.maker import blaming, wrappers
 from toddle.tasks.task import Task
 
 type Info = dict[str, Any]
 type Transition = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 """Observations, rewards, terminations, truncations and info, each with a row for every environment."""
+
+
+class MissingAttribute(InputError, AttributeError):
+    """Other libraries look for an attribute by catching `AttributeError`."""
 
 
 class TaskVectorEnv(VectorEnv, ABC):
@@ -37,6 +41,7 @@ class TaskVectorEnv(VectorEnv, ABC):
         with blaming(InputError, "The task could not be made"), globals_restored(), closing(task.make_env()) as env:
             self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
             self.metadata, self.spec, self.render_mode = dict(env.metadata), env.spec, render_mode or env.render_mode
+            self.wrapper_classes = [type(wrapper) for wrapper in wrappers(env)]
         if render_mode and render_mode not in (modes := self.metadata.get("render_modes", ())):
             raise InputError(f'{task.spec.name} has no render mode "{render_mode}". {suggest(render_mode, modes)}')
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -81,7 +86,7 @@ class TaskVectorEnv(VectorEnv, ABC):
                 f"The episode of environment {self._ended.argmax()} has ended, and autoreset is disabled. "
                 'Call reset(options={"reset_mask": terminated | truncated}) before the next step.'
             )
-        result = self._step(_checked(self.action_space, actions, "The actions"))
+        result = self._step(_checked(self.action_space, actions))
         if by_hand:
             self._ended = result[2] | result[3]
         return result
@@ -96,8 +101,15 @@ class TaskVectorEnv(VectorEnv, ABC):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each environment, or read an attribute."""
+        return self.call_some(range(self.num_envs), name, *args, **kwargs)
+
+    def call_some(self, indices: Sequence[int], name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """As `call`, for only the environments with these numbers."""
         self._check_open()
-        return self._call(name, args, kwargs)
+        return self._call(indices, name, args, kwargs)
+
+    def has_attr(self, name: str) -> bool:
+        return self.call_some([0], "has_wrapper_attr", name)[0]
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -121,15 +133,15 @@ class TaskVectorEnv(VectorEnv, ABC):
         """Reset the `chosen` environments. Return the observations of all, and the info of those."""
 
     @abstractmethod
-    def _step(self, actions: Any) -> Transition:
-        """Step in the present `autoreset_mode`. The actions are arrays of the right shapes, in the user's dtypes."""
+    def _step(self, actions: np.ndarray) -> Transition:
+        """Step in the present `autoreset_mode`. The actions have the right shape, and the user's own dtype."""
 
     @abstractmethod
     def _render(self) -> Any:
         """Return what environment 0 renders."""
 
     @abstractmethod
-    def _call(self, name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]: ...
+    def _call(self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]: ...
 
     @abstractmethod
     def _set_attr(self, name: str, values: list[Any]) -> None: ...
@@ -164,24 +176,15 @@ class TaskVectorEnv(VectorEnv, ABC):
         return mask
 
 
-def _checked(space: Space, actions: Any, name: str) -> Any:
-    """Return the actions as NumPy arrays, in the structure and the shapes of the batched space."""
-    if isinstance(space, spaces.Dict):
-        if not isinstance(actions, Mapping) or set(actions) != set(space.spaces):
-            raise InputError(f"{name} should be a dict with the keys {list(space.spaces)}, each for all environments.")
-        return {key: _checked(part, actions[key], f"{name}[{key!r}]") for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        if not isinstance(actions, tuple | list) or len(actions) != len(space):
-            raise InputError(f"{name} should be a tuple of {len(space)} parts, each for all environments.")
-        return tuple(_checked(part, actions[index], f"{name}[{index}]") for index, part in enumerate(space))
+def _checked(space: Space, actions: Any) -> np.ndarray:
     try:
         array = np.asarray(actions)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{name} should be an array of shape {space.shape}: {error}") from None
+        raise InputError(f"The actions should be an array of shape {space.shape}: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} should be numbers, not {actions!r:.60}.")
+        raise InputError(f"The actions should be numbers, not {actions!r:.60}.")
     if array.shape != space.shape:
-        raise InputError(f"{name} should have shape {space.shape}, with a row for each environment, not {array.shape}.")
+        raise InputError(f"The actions should have shape {space.shape}, a row for each environment, not {array.shape}.")
     return array
 
 

@@ -1,8 +1,8 @@
 """Real environments as one vector environment. Each worker steps a slice of them in Gymnasium's `SyncVectorEnv`."""
 
 import random
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections import ChainMap, OrderedDict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import chain, pairwise
@@ -25,7 +25,7 @@ from toddle.tasks.global_random import globals_restored, seed_globals
 from toddle.tasks.task import Independence, Task
 from toddle.tasks.trial.episodes import Recordings, Trial
 from toddle.tasks.trial.independence import DECLARATION
-from toddle.vector.base import Info, TaskVectorEnv, Transition
+from toddle.vector.base import Info, MissingAttribute, TaskVectorEnv, Transition
 
 _SLICE_SECONDS = 5e-4
 """A worker's part of a step should take this long, or the messages cost about as much as the worker saves."""
@@ -75,9 +75,9 @@ class RealVectorEnv(TaskVectorEnv):
         observations, entries = zip(*self._hosts.call("restart", calls), strict=True)
         return _joined(self.single_observation_space, observations), self._batched(entries)
 
-    def _step(self, actions: Any) -> Transition:
+    def _step(self, actions: np.ndarray) -> Transition:
         self._running = False
-        calls = [(_copy_of_rows(actions, rows),) for rows in self._rows]
+        calls = [(actions[rows].copy(),) for rows in self._rows]  # An environment may keep or change its action.
         observations, *columns, entries = zip(*self._hosts.call("advance", calls), strict=True)
         rewards, terminations, truncations = map(np.concatenate, columns)
         info, self._running = self._batched(entries), True
@@ -86,8 +86,9 @@ class RealVectorEnv(TaskVectorEnv):
     def _render(self) -> Any:
         return self._hosts.call("render_first", [()])[0]
 
-    def _call(self, name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]:
-        return tuple(chain(*self._hosts.call("call_each", [(name, args, kwargs)] * self.workers)))
+    def _call(self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]:
+        results = ChainMap(*self._hosts.call("call_some", [(set(indices), name, args, kwargs)] * self.workers))
+        return tuple(results[index] for index in indices)
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
         self._hosts.call("set_attr", [(name, values[rows]) for rows in self._rows])
@@ -131,10 +132,12 @@ class _Slice(SyncVectorEnv):
         with headless_opengl(self.envs[0]):
             return _kept(self.envs[0].render())
 
-    def call_each(self, name: str, args: tuple[Any, ...], kwargs: Info) -> tuple[Any, ...]:
-        if not all(env.has_wrapper_attr(name) for env in self.envs):
+    def call_some(self, indices: set[int], name: str, args: tuple[Any, ...], kwargs: Info) -> dict[int, Any]:
+        envs = {index: env for index, env in enumerate(self.envs, self._first) if index in indices}
+        if not all(env.has_wrapper_attr(name) for env in envs.values()):
             raise MissingAttribute(f'The environments have no attribute "{name}".')
-        return _kept(self.call(name, *args, **kwargs))
+        found = {index: env.get_wrapper_attr(name) for index, env in envs.items()}
+        return {index: _kept(value(*args, **kwargs) if callable(value) else value) for index, value in found.items()}
 
     def close_extras(self, **kwargs: Any) -> None:
         self._made.close()
@@ -144,14 +147,10 @@ class _Slice(SyncVectorEnv):
         return vector_infos
 
 
-class MissingAttribute(InputError, AttributeError):
-    """Other libraries look for an attribute by catching `AttributeError`."""
-
-
 @contextmanager
 def _opened(task: Task, render_mode: str | None) -> Iterator[gymnasium.Env]:
     """Make one environment. It lasts, even for a `single_use` task, since its generator has to outlive a reset."""
-    env = task.make_env(render_mode=render_mode)
+    env = task.make_env(render_mode=render_mode) if render_mode else task.make_env()
     try:
         if task.spec.mask:  # Gymnasium batches a mask only in its space's dtype.
             env = TransformObservation(env, lambda pair: (pair[0], pair[1].astype(np.int8)), None)
@@ -221,13 +220,6 @@ def _kept(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_kept, value))
     return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _copy_of_rows(actions: Any, rows: slice) -> Any:
-    """Copy a slice's actions, since an environment may keep or change what it is given."""
-    if isinstance(actions, dict):
-        return {key: _copy_of_rows(part, rows) for key, part in actions.items()}
-    return tuple(_copy_of_rows(part, rows) for part in actions) if isinstance(actions, tuple) else actions[rows].copy()
 
 
 def _joined(space: Space, parts: tuple[Any, ...]) -> Any:
