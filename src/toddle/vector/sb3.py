@@ -38,7 +38,7 @@ class SB3VecEnv(VecEnv):
         self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         self._began = time.time()
         super().__init__(envs.num_envs, self._inputs(space), envs.single_action_space)
-        self.metadata = dict(envs.metadata) | self.metadata
+        self.metadata["render_fps"] = envs.metadata.get("render_fps", 30)
 
     def reset(self) -> Any:
         if not all(data_equivalence(options, self._options[0], exact=True) for options in self._options):
@@ -69,7 +69,7 @@ class SB3VecEnv(VecEnv):
         """Leave the ended environments reset, with their last step in `infos` and their reset in `reset_infos`."""
         ended = np.flatnonzero(dones)
         if self._inner.autoreset_mode is AutoresetMode.DISABLED:
-            last_observations = {index: _row(self._observations, index) for index in ended}
+            last_observations = {index: _row(self._observations, index) for index in ended.tolist()}
             self._observations, first_info = self.envs.reset(options={"reset_mask": dones})
             firsts, lasts = _dicts(first_info, ended), [infos[index] for index in ended]
         else:
