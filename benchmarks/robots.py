@@ -25,10 +25,10 @@ from toddle.engines.audited.returns import distance
 from toddle.engines.choose import open_engine
 from toddle.engines.shares import usable_cores
 from toddle.experiments.champion import fresh_batch
-from toddle.experiments.evolve.loop import run_search
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
-from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.generations.loop import run_search
+from toddle.experiments.generations.plan import search_to_end
 from toddle.experiments.guess import guess
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import architecture_for, settle
@@ -77,7 +77,7 @@ def guessing_rate(task, engine, seconds):
 
 def evolved_champion(task, engine, seconds):
     setup = resolve(set_up(EvolveOptions, task, engine, seconds=seconds))
-    engine.follow(evolve(open_search(setup, lean=True), store := Store(setup.record("evolve"), None)))
+    engine.follow(search_to_end(open_search(setup, lean=True), store := Store(setup.record("evolve"), None)))
     return store.policy
 
 

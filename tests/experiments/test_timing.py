@@ -14,7 +14,7 @@ import toddle
 from toddle.core import console
 from toddle.engines.base import Audit, Engine, Outcome
 from toddle.experiments import champion, guess, setup, timing
-from toddle.experiments.evolve import loop
+from toddle.experiments.generations import loop
 from toddle.studies.playing import engines, forecast
 from toddle.tasks.task import Pace
 

@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, cast
 
-from toddle.api.evolve import evolving
 from toddle.api.guess import guessing
 from toddle.api.job import Job
 from toddle.api.load import as_run
 from toddle.api.report import write_report
 from toddle.api.robot import adapting_again, evolving_on_the_floor
 from toddle.api.run import Run
+from toddle.api.searching import searching
 from toddle.api.study import studying
 from toddle.biped.commands.adapt import is_adaptation
 from toddle.biped.commands.evolve import back_on_the_floor
@@ -23,7 +24,8 @@ from toddle.core.validation import parse
 from toddle.experiments import guess
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.generations.options import GenerationOptions
+from toddle.experiments.generations.state import SearchState
 from toddle.experiments.limits import default_budget
 from toddle.experiments.options import TimedGuessOptions
 from toddle.experiments.payoff import is_outgrown
@@ -92,18 +94,26 @@ def _guess(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 
 
 @contextmanager
-def _evolve(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
-    with reopened(store, EvolveOptions, asked, _evolve_changes(store, totals)) as setup:
+def _search[Options: GenerationOptions](
+    model: type[Options],
+    open_state: Callable[[Setup[Options], Store], SearchState],
+    store: Store,
+    asked: ResumeOptions,
+    totals: Totals,
+) -> Iterator[Job]:
+    """Reopen an evolve or train run."""
+    with reopened(store, model, asked, _search_changes(store, totals)) as setup:
         budget = {} if setup.options.limited else _further_budget(setup, store)
         if budget:
             setup = setup.with_default_budget(budget)
         elif asked.limited:
             setup = replace(setup, choice=setup.choice.changed(default_budget=False))
         if totals and is_outgrown(setup.task, setup.choice, [(setup.options, 1)]):
-            anew = f"toddle evolve --from {shlex.quote(str(store.folder))}"
+            anew = f"toddle {store.record.command} --from {shlex.quote(str(store.folder))}"
             say(_OUTGROWN.format(setup.task.spec.label, setup.engine.name, anew))
-        job = evolving(_reopened_search(setup, store), asked.callback)
-        yield replace(job, decided=budget, choice=setup.choice)
+        with closing(open_state(setup, store)) as search:
+            _check_target_is_ahead(search, store)
+            yield replace(searching(search, asked.callback), decided=budget, choice=setup.choice)
 
 
 @contextmanager
@@ -113,25 +123,25 @@ def _floor(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
         with adapting_again(store, asked, totals) as job:
             yield job
         return
-    with back_on_the_floor(store, asked, _evolve_changes(store, totals)) as setup:
-        yield evolving_on_the_floor(_reopened_search(setup, store), asked.callback)
+    with back_on_the_floor(store, asked, _search_changes(store, totals)) as setup:
+        search = open_search(setup, store)
+        _check_target_is_ahead(search, store)
+        yield evolving_on_the_floor(search, asked.callback)
 
 
-def _evolve_changes(store: Store, totals: Totals) -> Totals:
+def _search_changes(store: Store, totals: Totals) -> Totals:
     """A checkpoint holds all that the search needs of the policy that it began from."""
     return totals | {"start_from": None} if "checkpoint" in store.names else totals
 
 
-def _further_budget(setup: Setup[EvolveOptions], store: Store) -> dict[str, int]:
+def _further_budget(setup: Setup[GenerationOptions], store: Store) -> dict[str, int]:
     """A search for a target with no limit gets the default one, beyond what it has spent."""
     return {name: limit + int(spent_toward(name, store.record) or 0) for name, limit in default_budget(setup).items()}
 
 
-def _reopened_search(setup: Setup[EvolveOptions], store: Store) -> SearchState:
-    search = open_search(setup, store)
+def _check_target_is_ahead(search: SearchState, store: Store) -> None:
     if search.target.reached and store.record.finished:
-        raise InputError(f"This run has reached the target of {setup.options.target:g}. Give a higher --target.")
-    return search
+        raise InputError(f"This run has reached the target of {search.target.value:g}. Give a higher --target.")
 
 
 @contextmanager
@@ -150,6 +160,6 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 
 _REOPEN: dict[str, Callable[[Store, ResumeOptions, Totals], AbstractContextManager[Job]]] = {
     "guess": _guess,
-    "evolve": _evolve,
+    "evolve": partial(_search, EvolveOptions, open_search),
     "study": _study,
 }

@@ -9,10 +9,10 @@ from os import PathLike
 from typing import Any
 
 from toddle.analysis.records import EvolveSummary
-from toddle.api.evolve import finish
 from toddle.api.job import Job
 from toddle.api.load import as_archive, as_policy
 from toddle.api.run import Run
+from toddle.api.searching import finish
 from toddle.biped.commands.adapt import GAITS, IN_MEMORY, AdaptSummary, adaptation, stored_adaptation
 from toddle.biped.commands.evolve import begin, check_budget, on_the_floor
 from toddle.biped.commands.options import AdaptOptions, FloorOptions, WalkOptions
@@ -21,10 +21,10 @@ from toddle.biped.commands.run import WalkSummary, walk
 from toddle.core.console import silenced
 from toddle.core.validation import parse
 from toddle.experiments.archive import Archive
-from toddle.experiments.evolve.loop import Callback
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import resolve
-from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.evolve.state import Evolution
+from toddle.experiments.generations.loop import Callback
 from toddle.experiments.resume.reopen import ResumeOptions
 from toddle.policy.policy import Policy
 from toddle.runs.folder import check_unused
@@ -81,7 +81,7 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run[Evolve
         return run.with_report(chosen.report)
 
 
-def evolving_on_the_floor(search: SearchState, callback: Callback | None) -> Job:
+def evolving_on_the_floor(search: Evolution, callback: Callback | None) -> Job:
     def play(store: Store) -> None:
         begin(search, store)
         finish(search, store, callback)

@@ -1,4 +1,4 @@
-"""Setting up a run, guessing, evolving and resuming; scoring a policy, and checking a task.
+"""Setting up a run, guessing, evolving, training and resuming; scoring a policy, and checking a task.
 
-Only `evolve` knows of searchers. Its limits, target, champion and fallback lie here, for any way of learning to use.
+Only `evolve` knows of searchers, and only `train` of gradients. `generations` has all that the two share.
 """

@@ -25,7 +25,7 @@ from toddle.engines.gym.player import GymPlayer
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
-from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.generations.plan import search_to_end
 from toddle.experiments.guess import guess
 from toddle.experiments.options import GuessOptions, SearchOptions
 from toddle.experiments.payoff import Payoff
@@ -205,7 +205,7 @@ def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Setup:
     # With no threshold, it plays no further real episodes to show that the task is solved.
     evolving = set_up(EvolveOptions(budget=_EVOLVING_EPISODES, budget_steps=steps))
     evolving = resolve(evolving.with_options(threshold=None))
-    engine.follow(evolve(open_search(evolving, lean=True), Store(evolving.record("evolve"), None)))
+    engine.follow(search_to_end(open_search(evolving, lean=True), Store(evolving.record("evolve"), None)))
     return guessing
 
 

@@ -84,8 +84,8 @@ class Tally(Stateful):
         self.episode_length = 0.0
         """The mean steps of an episode in the last batch."""
 
-    def add(self, outcome: Outcome, total_seconds: float) -> None:
-        episodes, steps, self.seconds = outcome.returns.size, int(outcome.steps.sum()), total_seconds
+    def add(self, outcome: Outcome) -> None:
+        episodes, steps = outcome.returns.size, int(outcome.steps.sum())
         self.episodes += episodes
         self.steps += steps
         self.episode_length = steps / episodes
@@ -95,11 +95,11 @@ class Tally(Stateful):
         spent = zip((self.episodes, self.steps, self.generations, self.seconds), options.limits, strict=True)
         return max((amount / limit for amount, limit in spent if limit), default=None)
 
-    def limit_met(self, options: LimitedOptions, coming: int) -> str | None:
-        """Return the option that forbids playing `coming` more episodes, if any does."""
-        if options.budget and self.episodes + coming > options.budget:
+    def limit_met(self, options: LimitedOptions, episodes: int, steps: float) -> str | None:
+        """Return the option that forbids playing so many more episodes and steps, if any does."""
+        if options.budget and self.episodes + episodes > options.budget:
             return "budget"
-        if options.budget_steps and self.steps + coming * self.episode_length > options.budget_steps:
+        if options.budget_steps and self.steps + steps > options.budget_steps:
             return "budget_steps"
         if options.generations and self.generations >= options.generations:
             return "generations"

@@ -18,6 +18,11 @@ class Scaling(NamedTuple):
     mean: Floats
     gain: Floats
 
+    @classmethod
+    def none(cls, inputs: int) -> Scaling:
+        """Return the scaling that changes nothing."""
+        return cls(np.zeros(inputs, np.float32), np.ones(inputs, np.float32))
+
 
 @dataclass(frozen=True)
 class Moments:

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toddle.experiments.evolve.history import BestOfIntervals, Snapshots, best_of_intervals
+from toddle.experiments.generations.history import BestOfIntervals, Snapshots, best_of_intervals
 from toddle.policy.architecture import Architecture
 
 

@@ -116,7 +116,7 @@ def test_equal_scores_do_not_stop_the_search_or_solve_a_shortened_task():
 
 
 def test_memory_is_flat_in_generations(tmp_path, monkeypatch):
-    monkeypatch.setattr("toddle.experiments.evolve.history._CHUNK_ROWS", 1024)
+    monkeypatch.setattr("toddle.experiments.generations.history._CHUNK_ROWS", 1024)
     sizes = {}
 
     def watch(generation):

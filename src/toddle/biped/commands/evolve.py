@@ -16,8 +16,8 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import Stream
 from toddle.core.task_spec import TaskSpec
 from toddle.experiments.champion import fresh_batch
-from toddle.experiments.evolve.selection import round_episodes
-from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.evolve.state import Evolution
+from toddle.experiments.generations.selection import round_episodes
 from toddle.experiments.resume.reopen import ResumeOptions, stored_options, stored_task, with_stored_network
 from toddle.experiments.resume.unchanged import check_same_task
 from toddle.experiments.setup import Setup, architecture_for, settle
@@ -60,7 +60,7 @@ def back_on_the_floor(store: Store, asked: ResumeOptions, changes: Mapping[str, 
         yield with_stored_network(setup, store)
 
 
-def check_budget(search: SearchState) -> None:
+def check_budget(search: Evolution) -> None:
     """Refuse a budget that is too small.
 
     A first generation is always played, and on the floor each trial past the budget costs someone's time.
@@ -72,7 +72,7 @@ def check_budget(search: SearchState) -> None:
         )
 
 
-def begin(search: SearchState, store: Store) -> None:
+def begin(search: Evolution, store: Store) -> None:
     """Have the engine keep its trials in the run, say how long the rest will take, and score any `--from` policy."""
     engine = search.setup.engine
     assert isinstance(engine, FloorEngine)
@@ -106,7 +106,7 @@ def _setup(
         yield settle(options, task, architecture, FloorEngine(task, trials))
 
 
-def _trials_left(search: SearchState, trial_seconds: float) -> int:
+def _trials_left(search: Evolution, trial_seconds: float) -> int:
     """Return the trials of the rest of the search, the choice of champion and its score."""
     options, tally = search.setup.options, search.tally
     left = []

@@ -16,7 +16,7 @@ from toddle.biped.simulation.gait import LIFTED_MM, Footwork, Gait
 from toddle.biped.stored import walking_of
 from toddle.core.arrays import Arrays, Floats
 from toddle.engines.rollout import Rollout, roll_out
-from toddle.experiments.evolve.history import scaling_in
+from toddle.experiments.generations.history import scaling_in
 from toddle.policy.policy import Policy
 from toddle.report.drawing import BLUE, GREY, INK, ORANGE, WIDE, legend_above, new_axes, new_figure
 from toddle.report.page import Note, Page, Part, Plot, Section, Table

@@ -1,1 +1,1 @@
-"""Evolution: a searcher proposes genomes, an engine plays them, and the best is scored on fresh episodes."""
+"""Evolution: in each generation a searcher proposes genomes, and is told their scores."""

@@ -1,5 +1,7 @@
 """Quality diversity in the loop: the measures that a searcher is told, and the archive that a run ends with."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from toddle.analysis.scores import network_scores
@@ -9,16 +11,18 @@ from toddle.core.randomness import Stream
 from toddle.engines.base import Batch, Outcome, Plan
 from toddle.experiments.archive import ARCHIVE, archive_arrays
 from toddle.experiments.champion import shared_keys
-from toddle.experiments.evolve.state import SearchState
 from toddle.runs.store import Store
 from toddle.search.methods import checked_archive
+
+if TYPE_CHECKING:
+    from toddle.experiments.evolve.state import Evolution
 
 _MOST_CHAMPIONS = 200
 """Scoring the archive takes at most as many episodes as scoring so many champions, and a tenth of the search's."""
 _FEWEST_EPISODES = 4
 
 
-def told_measures(search: SearchState, outcome: Outcome) -> Floats | None:
+def told_measures(search: Evolution, outcome: Outcome) -> Floats | None:
     """Return each genome's mean of the metrics that the searcher names, or None if it names none."""
     if not (names := search.searcher.measure_names):
         return None
@@ -28,7 +32,7 @@ def told_measures(search: SearchState, outcome: Outcome) -> Floats | None:
     return _measures(outcome, names)
 
 
-def store_archive(search: SearchState, store: Store) -> Plan[None]:
+def store_archive(search: Evolution, store: Store) -> Plan[None]:
     """Play the elites of the searcher's archive on fresh episodes, and store them with those scores and measures.
 
     Where two now share a cell, the search's own scores choose, so that the fresh ones stay free of selection.

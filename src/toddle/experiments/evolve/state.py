@@ -1,26 +1,32 @@
-"""The state of a search, which is what a checkpoint holds, and the batches that follow from it."""
+"""The state of an evolve run: its searcher, and the generation that it has asked for."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
-from toddle.analysis.solved import Losses
+from toddle.analysis.scores import network_scores
+from toddle.core import limits
 from toddle.core.arrays import Floats, Integers, Keys
-from toddle.core.randomness import Stream, derive, stream_key
+from toddle.core.errors import InputError
+from toddle.core.randomness import Stream, derive, generator, stream_key
 from toddle.engines.base import Batch, Engine, Outcome, Plan
-from toddle.experiments.evolve.history import BestOfIntervals, Rows, Snapshots, scaling_in
+from toddle.experiments.evolve.archive import store_archive, told_measures
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.limits import Tally
+from toddle.experiments.generations.history import Snapshots, by_column
+from toddle.experiments.generations.loop import run_search
+from toddle.experiments.generations.options import GenerationOptions
+from toddle.experiments.generations.selection import first_round
+from toddle.experiments.generations.state import Origin, Played, SearchState
+from toddle.experiments.limits import LIMITS
 from toddle.experiments.setup import Setup
-from toddle.experiments.target import Target
-from toddle.policy.policy import Policy
 from toddle.policy.priors import Guesses
 from toddle.policy.scaling import Scaling
-from toddle.search.base import Searcher, growth
-from toddle.search.methods import checked_episodes, checked_scaling
+from toddle.runs.store import Store
+from toddle.search.base import PlayedGeneration, Start, growth
+from toddle.search.methods import checked_episodes, checked_genomes, checked_scaling, make_searcher
 from toddle.search.state import Stateful, fields
 
 
@@ -69,64 +75,120 @@ _NOTHING = Outcome(np.empty(0), np.empty(0, int))
 _SCALING_EPISODES = 10
 _EPISODE_GROWTH, _MOST_EPISODES = 8000, 64
 _KEY_BLOCK = 64
+_SNAPSHOT_GENOMES = 32
+_GUESSING_OPERATIONS, _MOST_GUESSING_STEPS = 2e10, 10**8
+"""What the comparison with guessing may take: about a second of a compiled engine."""
 
 
-@dataclass(eq=False)
-class SearchState(Stateful):
-    """`opening.open_search` makes one, and `loop.run_search` advances it."""
+class Evolution(SearchState):
+    """A search by ask and tell. Whatever cannot work is refused as it is made, before any play."""
 
-    checkpoint_fields = fields(
-        "origin", "random", "searcher", "genomes", "partial", "scaling_mean", "scaling_gain",
-        "tally", "target", "losses", "snapshots", leader="best", leaders="past_bests",
-    )  # fmt: skip
-
+    checkpoint_fields = SearchState.checkpoint_fields | fields("random", "searcher", "genomes", "partial")
+    activity = "Evolving"
     setup: Setup[EvolveOptions]
-    origin: Floats
-    """The genome of the `--from` policy, shape (size,), or else empty."""
-    random: np.random.Generator
-    """The generator that the searcher was given."""
-    searcher: Searcher
-    genomes: Floats
-    """The generation that has been asked for and not yet told, shape (genomes, size)."""
-    partial: PartialGeneration
-    scaling_mean: Floats
-    scaling_gain: Floats
-    tally: Tally
-    target: Target
-    losses: Losses | None
-    """The shortfalls from the task's threshold, if the champion will be judged by one."""
-    best: Rows
-    """The latest generation's best, as one row: the searcher's centre if it has one, or else its best genome."""
-    past_bests: BestOfIntervals
-    snapshots: Snapshots | None
-    """None in a lean search, of which only the result is kept."""
+
+    def __init__(self, setup: Setup[EvolveOptions], origin: Origin, lean: bool) -> None:
+        options, network = setup.options, setup.architecture
+        self.random = generator(setup.seed, Stream.SEARCHER)
+        prior = Guesses(network, options.prior, options.prior_scale, setup.seed, range(0)).draw
+        genome = origin.genome if len(origin.genome) else None
+        start = Start(network.size, self.random, prior, genome, network, options.scale_observations)
+        self.searcher = searcher = make_searcher(options.method, options.settings, start)
+        self.genomes = checked_genomes(searcher.ask(), network.size)
+        """The generation that has been asked for and not yet told, shape (genomes, size)."""
+        if not len(self.genomes):
+            raise InputError("The searcher's first ask() gave no genomes.")
+        if len(self.genomes) * (options.episodes or 1) > limits.MAX_GENERATION_NUMBERS:
+            raise InputError(
+                f"A generation is limited to {limits.MAX_GENERATION_NUMBERS:,} episodes. Give fewer --episodes."
+            )
+        self.partial = PartialGeneration()
+        running, members = options.scale_observations and type(searcher).adapts_scaling(searcher), searcher.members()
+        super().__init__(setup, origin, running, lean)
+        if not lean:
+            self.snapshots = Snapshots(network, len(members[0]) if members else _SNAPSHOT_GENOMES, running)
+
+    @property
+    def plays_candidates(self) -> bool:
+        """A searcher's centre is never played, and its row holds the score of the best genome beside it."""
+        return not self.searcher.has_centre
 
     @property
     def scaling(self) -> Scaling | None:
-        """The observation scaling of the next generation."""
-        if not self.setup.options.scale_observations:
-            return None
-        if (running := type(self.searcher).observation_scaling(self.searcher)) is not None:
+        if (first := super().scaling) and (
+            running := type(self.searcher).observation_scaling(self.searcher)
+        ) is not None:
             return checked_scaling(running, self.setup.architecture.inputs)
-        return Scaling(self.scaling_mean, self.scaling_gain)
+        return first
 
-    @property
-    def scaling_column(self) -> tuple[Scaling | None, ...]:
-        """What a row of past bests or snapshots must also hold: the scaling if it is running, and else nothing."""
-        adapts = type(self.searcher).adapts_scaling(self.searcher)
-        return (self.scaling,) if self.setup.options.scale_observations and adapts else ()
+    def restarted(self, setup: Setup[GenerationOptions]) -> Self:
+        return type(self)(setup.narrowed(EvolveOptions), self.same_origin, self.lean)
 
-    def policy(self, row: Rows) -> Policy:
-        """Return the policy of one row."""
-        scaling = scaling_in(row, 0, self.scaling)
-        return self.setup.task.policy(self.setup.architecture, row["genome"][0].copy(), scaling)
+    def prepare(self) -> None:
+        for batch in filter(None, [self.scaling_batch(), self.generation_batch()]):
+            self.setup.engine.prepare(batch)
 
-    def origin_policy(self) -> Policy:
-        return self.setup.task.policy(self.setup.architecture, self.origin, self.scaling)
+    def begin(self) -> Plan[None]:
+        if batch := self.scaling_batch():
+            outcome = yield batch
+            self.tally.add(outcome)
+            self.scaling_mean, self.scaling_gain = outcome.moments().scaling()
 
-    def rows_batch(self, rows: Rows, keys: Keys, episodes: int, real: bool = False) -> Batch:
-        scaling = scaling_in(rows, slice(None) if len(rows) > 1 else 0, self.scaling)
-        return Batch(self.setup.architecture, rows["genome"].copy(), keys, episodes, scaling, real=real)
+    def limit_met(self, screening: int) -> str | None:
+        if not (coming := screening or len(self.genomes) * self.episodes_each()):
+            return "exhausted"
+        return self.tally.limit_met(self.setup.options, coming, coming * self.tally.episode_length)
+
+    def first_excess(self) -> str | None:
+        budget, least = self.setup.options.budget, self.episodes_to_next_generation()
+        return f"{least:,} episodes" if budget and least > budget else None
+
+    def play_generation(self, between_slices: Callable[[], None] | None) -> Plan[Played]:
+        batch, searcher = self.generation_batch(), self.searcher
+        if between_slices:
+            outcome = yield from self.partial.play(batch, self.setup.engine, between_slices)
+        else:
+            outcome = yield batch
+        self.tally.add(outcome)
+        scores = network_scores(outcome.returns)
+        top = len(scores) - 1 - int(scores[::-1].argmax())
+        best, mean, failures = scores.item(top), float(np.add.reduce(scores)) / len(scores), 0
+        if mean == -np.inf:
+            failures, played = int(np.isnan(outcome.returns).sum()), scores[scores > -np.inf]
+            mean = float(played.mean()) if len(played) else np.nan
+        played_scaling = self.scaling_column
+        totals = None if outcome.observed is None else outcome.observed.sum(axis=0)
+        measures = told_measures(self, outcome)
+        type(searcher).tell_generation(
+            searcher, PlayedGeneration(scores, outcome.returns, outcome.steps, measures, totals)
+        )
+
+        centre, population = searcher.centre(), None
+        if self.snapshots:
+            population, their_scores = searcher.members() or (self.genomes, scores)
+            self.snapshots.take(self.tally.generations + 1, population, their_scores, *played_scaling)
+        candidate = self.genomes[top] if centre is None else centre
+        return Played(best, mean, candidate, best, outcome.returns, failures, population)
+
+    def plan_next(self) -> None:
+        self.genomes = checked_genomes(self.searcher.ask(), self.setup.architecture.size)
+
+    def store_findings(self, store: Store) -> Plan[None]:
+        setup = self.setup
+        if self.snapshots:
+            store.put("snapshots", **by_column(self.snapshots.kept()))
+            yield from store_archive(self, store)
+        if store.folder and setup.options.report and setup.costs.search_is_compiled and setup.options.method != "guess":
+            yield from self._compare_with_guessing(store)
+
+    def _compare_with_guessing(self, store: Store) -> Plan[None]:
+        """Store the fresh curve that guessing reaches on the same budget, or on as much of it as is cheap."""
+        steps = max(1, min(_MOST_GUESSING_STEPS, self.setup.costs.steps_within(_GUESSING_OPERATIONS)))
+        changes = dict.fromkeys((*LIMITS, "target", "threshold", "start_from")) | {"method": "guess", "settings": {}}
+        setup = self.setup.with_options(**changes | {"budget": self.tally.episodes, "budget_steps": steps})
+        guessing = Evolution(setup, Origin.of(setup.options, None), lean=True)
+        yield from run_search(guessing, Store(setup.record("evolve"), None))
+        store.put("guessing", **(yield from first_round(guessing)).curve())
 
     def episodes_each(self) -> int:
         """Return the episodes that each genome of the next generation plays.
@@ -165,15 +227,6 @@ class SearchState(Stateful):
             keys = derive(keys, np.arange(len(keys)))
         moments, metrics = bool(self.searcher.wants_observation_totals), bool(self.searcher.measure_names)
         return Batch(self.setup.architecture, self.genomes, keys, self.episodes_each(), self.scaling, moments, metrics)
-
-    def target_batch(self, number: int, episodes: int) -> Batch:
-        """Return the batch that plays the generation's best on fresh episodes.
-
-        Each batch of a run has its own `number`. A test makes a claim, so it is played in the real environment. A
-        screen claims nothing.
-        """
-        key = derive(stream_key(self.setup.seed, Stream.CONFIRMATION), number)
-        return self.rows_batch(self.best, key, episodes, real=self.target.testing)
 
 
 @lru_cache(maxsize=512)

@@ -14,11 +14,11 @@ from toddle.core.arrays import Floats
 from toddle.core.files import plain
 from toddle.core.randomness import derive
 from toddle.engines.base import Batch
-from toddle.experiments.evolve.loop import Generation, run_search
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.selection import round_episodes
-from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.evolve.state import Evolution
+from toddle.experiments.generations.loop import Generation, run_search
+from toddle.experiments.generations.selection import round_episodes
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.experiments.timing import GUESS_SCORES, TRIAL_SECONDS, GuessCost, Timing, measure, trial_batch
@@ -171,7 +171,7 @@ def _claim_episodes(setup: Setup[EvolveOptions], best: float) -> int:
     return sum(max(0, fewest - played) for goal, played in goals if goal is not None and reaches(best, goal))
 
 
-def _try_search(search: SearchState, runs: int, allowance: float) -> _Course:
+def _try_search(search: Evolution, runs: int, allowance: float) -> _Course:
     """Search until the allowance is spent, or a small share of what the cell will take."""
     setup, rows, between = search.setup, [], []
 
@@ -200,7 +200,7 @@ def _later_lengths(course: _Course, max_steps: int | None) -> list[float]:
     return [recent, recent if course.finished else min(recent * recent / first, max_steps or math.inf)]
 
 
-def _step_seconds(search: SearchState, together: int, guessed: float, allowance: float) -> float:
+def _step_seconds(search: Evolution, together: int, guessed: float, allowance: float) -> float:
     """Return the engine's time for a step, when so many repeats at the trial's stage play together."""
     batch, engine = search.generation_batch(), search.setup.engine
     if not len(batch):

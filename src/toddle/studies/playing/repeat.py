@@ -17,7 +17,7 @@ from toddle.engines.base import Plan
 from toddle.experiments.champion import fresh_batch, play_until_decided
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.evolve.plan import evolve
+from toddle.experiments.generations.plan import search_to_end
 from toddle.experiments.guess import guess
 from toddle.experiments.guess_checks import play_baselines
 from toddle.experiments.options import GuessOptions
@@ -40,7 +40,7 @@ def repeat(setup: Setup, store: Store, cells: int = 1, decide: bool = True) -> P
     A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
     """
     if isinstance(setup.options, EvolveOptions):
-        evolved = yield from evolve(open_search(setup.narrowed(EvolveOptions), store, lean=True), store)
+        evolved = yield from search_to_end(open_search(setup.narrowed(EvolveOptions), store, lean=True), store)
         return _champion(evolved, store) | _evolved(evolved, store)
     setup = setup.narrowed(GuessOptions)
     guessed = yield from guess(setup, store, decide=decide)

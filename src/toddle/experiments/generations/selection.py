@@ -12,8 +12,8 @@ from toddle.core.arrays import Arrays, Floats
 from toddle.core.randomness import Stream
 from toddle.engines.base import Plan
 from toddle.experiments.champion import ranking, shared_keys
-from toddle.experiments.evolve.history import Rows, best_of_intervals
-from toddle.experiments.evolve.state import SearchState
+from toddle.experiments.generations.history import Rows, best_of_intervals
+from toddle.experiments.generations.state import SearchState
 
 _MOST_FINALISTS = 128
 
