@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 INSTALL := $(UV) pip install --python $(BIN)/python --constraint constraints.txt
-BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
+BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics vector vector_ppo own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
 # Without cached bytecode, every worker that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,9 +13,9 @@ demo: .venv/core-installed
 	$(BIN)/toddle guess CartPole-v0
 
 test: .venv/test-installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not sb3"
 
-# PyTorch takes minutes to install, so `test` skips these unless it is there already.
+# PyTorch takes minutes to install, so `test` leaves these out.
 test-sb3: .venv/test-installed
 	$(INSTALL) --editable ".[sb3]"
 	$(BIN)/python -m pytest -m sb3

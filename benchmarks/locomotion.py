@@ -2,7 +2,7 @@
 
 python -m benchmarks.locomotion [TASK ...] [--seeds N] [--seconds S] [--peer PPO SAC]
 
-Every score is the mean of 100 fresh episodes of real MuJoCo. The peers need `pip install stable-baselines3`.
+Every score is the mean of 100 fresh episodes of real MuJoCo. The peers need the `sb3` extra.
 """
 
 import argparse

@@ -9,7 +9,7 @@ SCRIPT = r"""
 import importlib, pathlib, re, sys, unittest.mock
 
 for file in pathlib.Path("benchmarks").rglob("*.py"):
-    for peer in re.findall(r"^(?:from|import) ((?:jax|stable_baselines3)\S*)", file.read_text("utf-8"), re.M):
+    for peer in re.findall(r"^(?:from|import) ((?:jax|stable_baselines3|torch)\S*)", file.read_text("utf-8"), re.M):
         sys.modules[peer] = unittest.mock.MagicMock()
     print(importlib.import_module(".".join(file.with_suffix("").parts)))
 """

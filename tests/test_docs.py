@@ -19,8 +19,17 @@ def blocks(page, *languages):
     return re.findall(rf"^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if blocks(page, "python")])
+def needs_sb3(name):
+    return any("stable_baselines3" in block for block in blocks(PAGES[name], "python"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.sb3] * needs_sb3(name)) for name in PAGES if blocks(PAGES[name], "python")],
+)
 def test_python_examples_run(name, tmp_path, monkeypatch):
+    if needs_sb3(name):
+        pytest.importorskip("stable_baselines3")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in blocks(PAGES[name], "python"):
