@@ -12,7 +12,7 @@ from toddle.core.limits import MAX_ENVS, MAX_STEPS
 from toddle.core.validation import Count, parse
 from toddle.core.wrapper_call import Wrappers
 from toddle.experiments.options import Assignments, PlayOptions, Quiet, TakesWrappers, Workers
-from toddle.tasks.resolve import resolve_task
+from toddle.tasks.resolve import resolve_task, text_notes
 from toddle.vector.base import TaskVectorEnv
 from toddle.vector.choose import open_vector
 
@@ -45,6 +45,9 @@ def make_vec(task: Any, num_envs: int = 1, **options: Any) -> TaskVectorEnv:
         envs = open_vector(
             found, chosen.num_envs, chosen.engine, chosen.workers, chosen.autoreset_mode, chosen.render_mode
         )
+        for note in found.notes:
+            if note not in text_notes(envs.single_observation_space):  # Those are about toddle's own networks.
+                say(note)
         if envs.engine_reason:
             say(f"{found.spec.label} runs on real environments. {one_line(envs.engine_reason)}")
     return envs

@@ -103,11 +103,11 @@ def resolve_task(
                 observations = Group(parts=(observations, Switches(shape=(actions.size,))))
             env = played.limited(env)
             constructed = small_values(env)
-            task = Task(spec, observations, actions, played, native, notes=_text_notes(own_observations))
+            task = Task(spec, observations, actions, played, native, notes=text_notes(own_observations))
             return _tried(with_metric_found(task, env), env, constructed, opened.close)
 
 
-def _text_notes(observations: gymnasium.Space) -> tuple[str, ...]:
+def text_notes(observations: gymnasium.Space) -> tuple[str, ...]:
     note = 'Networks do not read the text "{}" in its observations. If it matters, turn it into numbers with --wrapper.'
     return tuple(map(note.format, texts(observations)))
 

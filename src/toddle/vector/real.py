@@ -1,11 +1,12 @@
 """Real environments as one vector environment. Each worker steps a slice of them in Gymnasium's `SyncVectorEnv`."""
 
 import random
+import secrets
 from collections import ChainMap, OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -16,8 +17,8 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
+from toddle.core.console import signs_of_life
 from toddle.core.errors import InputError
-from toddle.core.randomness import draw_seed
 from toddle.engines.camera import headless_opengl
 from toddle.engines.gym.hosts import Hosts, InlineHosts, WorkerHosts
 from toddle.engines.shares import usable_cores
@@ -34,7 +35,9 @@ _NATIVE_STEP_SECONDS, _OWN_STEP_SECONDS = 2e-5, 2e-4
 _MOST_SOLITARY = 64
 """The most processes for environments that each need their own, unless `workers` allows more."""
 
-type Entries = list[tuple[int, Info]]
+_NUMBERS = frozenset({bool, int, float, np.int32, np.int64, np.float32, np.float64})
+
+type Entries = list[tuple[Any, Info]]
 """The `info` dicts that single environments gave, each with its environment's number."""
 
 
@@ -62,7 +65,8 @@ class RealVectorEnv(TaskVectorEnv):
         edges = [num_envs * worker // self.workers for worker in range(self.workers + 1)]
         self._rows = [slice(*ends) for ends in pairwise(edges)]
         makers = [partial(_Slice, rows=rows, render_mode=render_mode) for rows in self._rows]
-        self._hosts: Hosts = (WorkerHosts if solitary or self.workers > 1 else InlineHosts)(task, makers)
+        with signs_of_life("Making the environments"):
+            self._hosts: Hosts = (WorkerHosts if solitary or self.workers > 1 else InlineHosts)(task, makers)
         # Unlike a `weakref.finalize`, this runs before Python waits for its child processes as it exits.
         self._release = Finalize(self, self._hosts.close, exitpriority=0)
 
@@ -126,7 +130,7 @@ class _Slice(SyncVectorEnv):
 
     def advance(self, actions: Any) -> tuple[Any, ...]:
         self._entries = []
-        return *self.step(actions)[:4], self._entries
+        return *self.step(actions)[:4], _in_columns(self._entries)
 
     def render_first(self) -> Any:
         with headless_opengl(self.envs[0]):
@@ -165,7 +169,7 @@ class _PrivateGlobals(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        self._seed(draw_seed())
+        self._seed(secrets.randbits(64))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         if seed is not None:
@@ -211,6 +215,21 @@ def _paying_workers(task: Task, num_envs: int) -> int:
             cloudpickle.dumps(task)
             return workers
     return 1
+
+
+def _in_columns(entries: Entries) -> Entries:
+    """Join runs of entries that hold the same kinds of numbers, which are then far quicker to send and to batch.
+
+    The first of each run stays as it is, for Gymnasium to take the dtypes from.
+    """
+    joined: Entries = []
+    for (names, types), run in groupby(entries, lambda entry: (list(entry[1]), list(map(type, entry[1].values())))):
+        first, *others = run
+        if others and _NUMBERS.issuperset(types):
+            indices, infos = zip(*others, strict=True)
+            others = [(np.array(indices), {name: np.array([info[name] for info in infos]) for name in names})]
+        joined += [first, *others]
+    return joined
 
 
 def _kept(value: Any) -> Any:

@@ -76,7 +76,9 @@ class WorkerHosts:
             if self._busy and self._workers:
                 guardian.ask_to_close(self._folder.path)
             for pipe in self._workers:
-                pipe.close()
+                with suppress(OSError), pipe:  # A forked process may hold a copy, so closing is not enough.
+                    if not self._busy and not self._broken:
+                        pipe.send_bytes(b"")
             while self._workers:
                 _, process = self._workers.popitem()
                 process.join(0 if self._busy else _CLOSING_SECONDS)
@@ -135,7 +137,7 @@ def _start_process(*arguments: Any) -> Any:
 
 
 def _serve(pipe: Connection, pickled_task: bytes, folder: str) -> None:
-    """Run a worker until its pipe closes. The first message makes its object, and each later one calls that."""
+    """Run a worker until an empty message. The first message makes its object, and each later one calls that."""
     worker.start(pickled_task, folder)
     held = None
     with closing(worker), suppress(EOFError, OSError):
@@ -154,6 +156,8 @@ def _serve(pipe: Connection, pickled_task: bytes, folder: str) -> None:
 
 
 def _pickled(result: Any) -> bytes:
+    with suppress(Exception):  # This is quicker, but fails on a class of the user's script.
+        return pickle.dumps(result)
     try:
         return cloudpickle.dumps(result)
     except Exception as error:
