@@ -106,4 +106,6 @@ def assert_same(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     else:
+        # A final observation is as the environment gave it, but compiled it has its space's type.
+        ours, theirs = (np.int64(x) if type(x) is int else x for x in (ours, theirs))
         assert data_equivalence(ours, theirs, exact=True), f"{ours!r} is not {theirs!r}"

@@ -13,7 +13,7 @@ from vector_envs import WALKS, DictWalk, Walk, assert_same, exact_actions, play
 
 import toddle
 
-ENGINES = ["gym"]
+ENGINES = ["gym", "native"]
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 COUNT = 5
 

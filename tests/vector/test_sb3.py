@@ -11,7 +11,7 @@ from vector_envs import CellWalk, DictWalk, Walk
 
 import toddle
 
-ENGINES = ["gym"]
+ENGINES = ["gym", "native"]
 needs_sb3 = [pytest.mark.sb3, pytest.mark.skipif(not find_spec("stable_baselines3"), reason="needs the sb3 extra")]
 
 
@@ -130,8 +130,17 @@ def test_ppo_learns_and_its_episodes_are_logged_and_scored(engine):
     from stable_baselines3 import PPO
     from stable_baselines3.common.evaluation import evaluate_policy
 
+    class FromZero(CellWalk):
+        """Stable-Baselines3 takes no notice of where a `Discrete` starts."""
+
+        observation_space, action_space = Walk.observation_space, gymnasium.spaces.Discrete(3)
+        observe = Walk.observe
+
+        def push(self, action):
+            return action - 1.0
+
     torch.set_num_threads(1)
-    envs = toddle.to_sb3(toddle.make_vec(CellWalk, 64, engine=engine))
+    envs = toddle.to_sb3(toddle.make_vec(FromZero, 64, engine=engine))
     model = PPO("MlpPolicy", envs, n_steps=8, batch_size=512, learning_rate=0.01, gamma=0.9, seed=0, device="cpu")
     model.learn(4096)
     # The best play steps forward, waits there, and steps over the edge last.

@@ -18,6 +18,7 @@ from toddle.lanes.program import Program
 from toddle.lanes.random import LaneRandom
 from toddle.lanes.values import Lane, apply, lane
 from toddle.tasks.events import EventBits
+from toddle.tasks.interface import Interface
 from toddle.tasks.native import NativeTask, same_kind
 
 SEED_TYPES = (UINT32, UINT32)
@@ -50,7 +51,7 @@ class Dynamics:
     observe: Program
     """The state gives the flat observation, in float32. It ends with any action mask."""
     step: Program
-    """The state, the seed, the step's number from 1, and the flat action in float32 give the next state and then a
+    """The state, the seed, the step's number from 1, and the flat action give the next state and then a
     `StepResult`. Whoever runs it also truncates episodes at the task's step limit."""
     finish: Program
     """A state gives 0, or NaN if the episode has failed, then the words of events, then the metrics, all in float32."""
@@ -58,6 +59,8 @@ class Dynamics:
     events: EventBits = field(default_factory=EventBits)
     settles: bool = False
     """Whether an episode begins with a step of number 0 and action 0, whose `StepResult` is ignored."""
+    interface: Interface | None = None
+    """What a learner is given. Only with one may the action be float64, and not float32."""
 
     def first_state(self, run: Callable[[Program, Any], list[Any]], seed: Sequence[Any]) -> list[Any]:
         """Return the state in which the policy first acts. `run(program, inputs)` gives a program's outputs."""
@@ -75,6 +78,10 @@ class Dynamics:
     def number_types(self) -> list[np.dtype]:
         """The type of each number of the state, in which a memory has many."""
         return [dtype.base for dtype in self.state_types for _ in range(numbers_in(dtype))]
+
+    @property
+    def action_type(self) -> np.dtype:
+        return self.step.input_types[-1]
 
     @property
     def reward_type(self) -> np.dtype:

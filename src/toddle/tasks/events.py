@@ -1,7 +1,7 @@
 """What compiled episodes report besides their results: the branches they took, and the limits and errors they met."""
 
 import linecache
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -68,6 +68,11 @@ class EventBits:
         """Return the events that happened in any episode. `words` has shape (episodes, `word_count`)."""
         bits = sum(int(np.bitwise_or.reduce(word)) << (_EVENTS_A_WORD * place) for place, word in enumerate(words.T))
         return [event for number, event in enumerate(self.events) if bits >> number & 1]
+
+    def words_of(self, events: Container[Event]) -> list[int]:
+        """Return the words in which only these events' bits are set."""
+        bits = sum(1 << number for number, event in enumerate(self.events) if event in events)
+        return [bits >> (_EVENTS_A_WORD * word) & (2**_EVENTS_A_WORD - 1) for word in range(self.word_count)]
 
     def _place(self, event: Event) -> tuple[int, int]:
         word, bit = divmod(self.events.index(event), _EVENTS_A_WORD)

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.memory import count_up, each_number, load, memory_of, numbers_in, tabulate, unknown_like
-from toddle.lanes.operations import BOOL, FLOAT32, INT32, UINT32
+from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, UINT32
 from toddle.lanes.program import Program
 from toddle.lanes.values import Lane, any_of, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.events import Event, EventBits, Happenings, Place
+from toddle.tasks.interface import Interface
 from toddle.tasks.task import Task
 from toddle.tasks.trial.episodes import LONGEST_UNLIMITED_EPISODE
+from toddle.tracing.episodes.info import whole_info
 from toddle.tracing.episodes.sharing import Sharing
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
@@ -50,7 +55,8 @@ class Assembly:
 
 def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transition) -> Assembly:
     after = transitions.ending(step)
-    reset.observation, after.observation = _laid_out_alike(reset.observation, after.observation)
+    common = FLOAT64 if transitions.for_learner else FLOAT32
+    reset.observation, after.observation = _laid_out_alike(reset.observation, after.observation, common)
     homes = {node: place for place, template in transitions.state.templates.items() for node in inputs_of(template)}
     uses = Dependencies(list(homes), reset.state.values, after.state.values)
     live, inherited = (
@@ -66,12 +72,17 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
 
     # Counts over an environment's whole life have no part in a return, and are left out with what depends on them.
     metrics = {name: value for name, value in sorted(step.metrics.items()) if is_fresh(value)}
+    first_metrics: list[Any] = [0.0] * len(metrics)
+    if transitions.for_learner:
+        info = whole_info(reset.info, after.info, lambda value: not uses.of([value]), is_fresh)
+        columns = [name for entry in info.entries for name in entry.column_names]
+        metrics, first_metrics = dict(zip(columns, info.in_step, strict=True)), info.in_reset
     in_reset = {event: any_of(x for x in guards if not uses.of([x])) for event, guards in reset.events.items()}
     in_reset = {event: where for event, where in in_reset.items() if event.what != EDGE}
     # Physics is never exact, so its edges tell nothing.
     reported = {event: x for event, x in after.events.items() if not (step.trace.uses_physics and event.what == EDGE)}
     in_step = {event: any_of(filter(is_fresh, guards)) for event, guards in reported.items()}
-    if task.spec.max_steps is None:
+    if task.spec.max_steps is None and not transitions.for_learner:
         in_step[_ENDLESS] = (transitions.number >= LONGEST_UNLIMITED_EPISODE) & ~(
             step.result.terminated | step.result.truncated
         )
@@ -93,9 +104,9 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
 
     new = current_graph().input
     words = [Lane(new(UINT32)) for _ in range(events.word_count)]
-    seen, measured = [Lane(new(x.type)) for x in after.observation], [Lane(new(FLOAT32)) for _ in metrics]
+    seen, measured = ([Lane(new(x.type)) for x in own] for own in (after.observation, metrics.values()))
     state = [*map(Lane, inputs), *seen, *measured, *words]
-    first = [*_own(reset, inputs), *[0.0] * len(metrics), *events.marked([lane(0, UINT32)] * len(words), in_reset)]
+    first = [*_own(reset, inputs), *first_metrics, *events.marked([lane(0, UINT32)] * len(words), in_reset)]
     following = [*_own(after, inputs), *metrics.values(), *events.marked(words, in_step)]
     failure = nan_unless_finite(lane(0, FLOAT32), [_failure(x) for x in seen if x.type.base.kind == "f"])
     # An episode that has met an endless loop would meet it again in every step.
@@ -106,10 +117,14 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
         reset=_program(transitions.seed, first),
         observe=_program(state, [lane(x, FLOAT32) for x in _one_hot(task.observation_space, each_number(seen))]),
         step=_program(given, [*following, *result]),
-        finish=_program(state, [failure, *(word.astype(INT32).astype(FLOAT32) for word in words), *measured]),
+        finish=_program(state, [lane(x, FLOAT32) for x in (failure, *(x.astype(INT32) for x in words), *measured)]),
         metric_names=list(metrics),
         events=events,
     )
+    if transitions.for_learner:
+        middle = len(inputs) + len(seen)
+        places = range(len(inputs), middle), range(middle, middle + len(measured))
+        dynamics = replace(dynamics, interface=Interface(*places, info.entries, info.left_out))
     most = _MOST_WITH_PHYSICS if step.trace.uses_physics else _MOST_INSTRUCTIONS
     if (length := max(len(dynamics.step.instructions), len(dynamics.reset.instructions))) > most:
         raise Untraceable(f"compiled, it has {length:,} instructions, and the limit is {most:,}")
@@ -127,25 +142,25 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     return Assembly(dynamics, inputs, names, (results(reset), results(after)), arms)
 
 
-def _laid_out_alike(first: list[Lane], following: list[Lane]) -> tuple[list[Lane], list[Lane]]:
-    """Give a reset's observation the memories that a step's has. Where their types differ, both become float32."""
+def _laid_out_alike(first: list[Lane], following: list[Lane], common: np.dtype) -> tuple[list[Lane], list[Lane]]:
+    """Give a reset's observation the memories that a step's has. Where their types differ, both take `common`."""
     waiting, pairs = first[::-1], []
     for like in following:
         if not waiting[-1].type.shape or waiting[-1].type.shape != like.type.shape:
             while (count := numbers_in(like.type)) and any(x.type.shape for x in waiting[-count:]):
                 place = max(place for place, x in enumerate(waiting) if x.type.shape)
-                waiting[place : place + 1] = [lane(x, FLOAT32) for x in each_number([waiting[place]])][::-1]
+                waiting[place : place + 1] = [lane(x, common) for x in each_number([waiting[place]])][::-1]
             own = [waiting.pop() for _ in range(count)]
             fits = all(x.constant is not None and x.astype(like.type.base).constant == x.constant for x in own)
-            dtype = like.type.base if fits else FLOAT32
+            dtype = like.type.base if fits else common
             waiting.append(memory_of([x.astype(dtype) for x in own], dtype, count) if like.type.shape else own[0])
         pair = waiting.pop(), like
-        pairs.append(pair if pair[0].type == like.type else tuple(map(_in_float32, pair)))
+        pairs.append(pair if pair[0].type == like.type else tuple(_converted(x, common) for x in pair))
     return [own for own, _ in pairs], [like for _, like in pairs]
 
 
-def _in_float32(memory: Lane) -> Lane:
-    return tabulate(numbers_in(memory.type), FLOAT32, lambda i: load(memory, i))
+def _converted(value: Lane, dtype: np.dtype) -> Lane:
+    return tabulate(numbers_in(value.type), dtype, partial(load, value)) if value.type.shape else value.astype(dtype)
 
 
 def _failure(seen: Lane) -> Lane:

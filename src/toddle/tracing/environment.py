@@ -25,6 +25,7 @@ from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, Untraceable
 from toddle.tracing.language.lines import Coverage, Origins, definition_of
+from toddle.tracing.objects.copies import reachable
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.trace import FIRST_LIMIT, SHARED_ITEM, TYPES_MATTER, UNROLLED, TypesNeeded
 
@@ -62,21 +63,25 @@ class Traced:
     """The user's lines behind one of the `Assembly.results`."""
     trace_again: Callable[[Mapping[Event, int]], Traced] | None = None
     """Traces the environment with other limits, and keeps its pool. It is None where there are no limits."""
+    pose: Callable[[list[Any]], None] = lambda state: None
+    """Puts the real simulation in the pose of a compiled state, for a picture."""
 
 
-def trace_environment(task: Task, env: gymnasium.Env, limits: Mapping[Event, int], may_pool: bool = True) -> Traced:
+def trace_environment(
+    task: Task, env: gymnasium.Env, limits: Mapping[Event, int], may_pool: bool = True, for_learner: bool = False
+) -> Traced:
     """Trace `env`, or raise `Untraceable`. It is played a little, so it must be the caller's own.
 
-    Unless it `may_pool`, a `reset` that cannot be traced raises `PoolNeeded`.
+    Unless it `may_pool`, a `reset` that cannot be traced raises `PoolNeeded`. `for_learner` gives an `Interface`.
     """
-    return _Tracer(task, env, may_pool).trace(limits)
+    return _Tracer(task, env, may_pool, for_learner).trace(limits)
 
 
 class _Tracer:
     """Traces one environment, as often as its limits grow. It fills a pool only once."""
 
-    def __init__(self, task: Task, env: gymnasium.Env, may_pool: bool) -> None:
-        self._task, self._env, self._may_pool = task, env, may_pool
+    def __init__(self, task: Task, env: gymnasium.Env, may_pool: bool, for_learner: bool) -> None:
+        self._task, self._env, self._may_pool, self._for_learner = task, env, may_pool, for_learner
         self._pool = Pool(env, task.observation_space, partial(_say_on, sys.stderr))
         self._untraced_reset: Untraceable | None = None
         self._origins = Origins()
@@ -117,7 +122,7 @@ class _Tracer:
         return refusal
 
     def _transitions(self, limits: Mapping[Event, int], budget: Budget) -> Transitions:
-        transitions = Transitions(self._task, self._env, limits, budget)
+        transitions = Transitions(self._task, self._env, limits, budget, self._for_learner)
         transitions.origins.seeding, self._origins = self._origins.seeding, transitions.origins
         return transitions
 
@@ -174,7 +179,17 @@ class _Tracer:
             whole.arms,
             lines_of,
             self.trace,
+            partial(_pose, env, reader),
         )
+
+
+def _pose(env: gymnasium.Env, reader: StateReader, state: list[Any]) -> None:
+    import mujoco
+
+    reader.write_arrays(state)
+    for data in reachable(env).values():
+        if isinstance(data, mujoco.MjData):
+            mujoco.mj_forward(data.model, data)
 
 
 def _scaled(work: int, limits: Mapping[Event, int]) -> int:

@@ -122,8 +122,11 @@ def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> 
     def read_state() -> list[Any]:
         return np.concatenate(list(real_state(biped).values())).tolist()
 
+    def pose(state: list[Any]) -> None:
+        biped.body.poses[0, -1] = state[: biped.body.model.nq]
+
     names = [name for name, part in real_state(biped).items() for _ in part]
-    return Traced(dynamics, env, read_state, names, _same_draws, untraced_reset=None, has_physics=True)
+    return Traced(dynamics, env, read_state, names, _same_draws, untraced_reset=None, has_physics=True, pose=pose)
 
 
 def _same_draws(seed: int, search: bool) -> AbstractContextManager[Callable[[int], None]]:

@@ -1,4 +1,4 @@
-"""A traced environment on its compiled engine. It is compiled again whenever a loop or a list needs more room."""
+"""The compiled copy of an environment. It is compiled again whenever a loop or a list needs more room."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -41,19 +41,15 @@ class Branches(NamedTuple):
         return part.start + np.flatnonzero(self.bits.happened(branch, self.words[part]))
 
 
-class CompiledCopy:
-    def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer, open_engine: Opener) -> None:
-        """Trace `env`, or raise `Untraceable`. `compile` then opens the engine."""
-        self._task, self._trace, self._open_engine = task, trace, open_engine
+class TracedCopy:
+    """The copy with its auditors."""
+
+    def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer) -> None:
+        """Trace `env`, or raise `Untraceable`. `compile` then makes it ready for use."""
+        self._task, self._trace = task, trace
         self._limits: dict[Event, int] = {}
-        self._engine: Engine | None = None
         self.traced = trace(task, env, self._limits)
         self._check_against_another()
-
-    @property
-    def engine(self) -> Engine:
-        assert self._engine, "the copy has not been compiled"
-        return self._engine
 
     def compile(self) -> None:
         self.replays = Replays(self._task, self.traced)
@@ -61,35 +57,14 @@ class CompiledCopy:
         self.distributions = DistributionAuditor(self.replays, self.steps.tolerance)
         if self.traced.has_physics:
             say(f"Compiling the physics of {self._task.spec.name}.")
-        self.close()
-        limited = self._task.with_spec(max_steps=self._task.spec.max_steps or LONGEST_UNLIMITED_EPISODE)
-        self._engine = self._open_engine(replace(limited, traced=self.traced.dynamics))
-
-    def close(self) -> None:
-        engine, self._engine = self._engine, None
-        if engine:
-            engine.close()
-
-    def play(self, batch: Batch, played: Outcome | None = None) -> tuple[Outcome, Branches]:
-        """Play a batch on compiled code, unless the present engine has `played` it.
-
-        Raises `Disagreement` if an episode met an error.
-        """
-        while True:
-            outcome, bits, played = played or self.engine.play(batch), self.traced.dynamics.events, None
-            words = np.reshape(
-                () if outcome.event_words is None else outcome.event_words, (outcome.returns.size, bits.word_count)
-            )
-            if not self._make_room(happened := bits.found_in(words)):
-                return replace(outcome, event_words=None), Branches(happened, bits, words)
 
     def with_room(self, audit: Callable[[], list[Event]]) -> list[Event]:
         """Repeat an audit until compiled code has room for it, and give the branches that it took."""
-        while self._make_room(happened := audit()):
+        while self.make_room(happened := audit()):
             pass
         return happened
 
-    def _make_room(self, happened: list[Event]) -> bool:
+    def make_room(self, happened: list[Event]) -> bool:
         """Return whether the copy had to be compiled again. That changes no episode which had room enough.
 
         Raises `Untraceable` if that much room cannot be compiled.
@@ -128,3 +103,41 @@ class CompiledCopy:
                     raise Untraceable(
                         "each copy of it is another task, as when its constructor draws a map", constructor
                     )
+
+
+class CompiledCopy(TracedCopy):
+    """The copy with an engine that plays networks on it."""
+
+    def __init__(self, task: Task, env: gymnasium.Env, trace: Tracer, open_engine: Opener) -> None:
+        self._open_engine = open_engine
+        self._engine: Engine | None = None
+        super().__init__(task, env, trace)
+
+    @property
+    def engine(self) -> Engine:
+        assert self._engine, "the copy has not been compiled"
+        return self._engine
+
+    def compile(self) -> None:
+        super().compile()
+        self.close()
+        limited = self._task.with_spec(max_steps=self._task.spec.max_steps or LONGEST_UNLIMITED_EPISODE)
+        self._engine = self._open_engine(replace(limited, traced=self.traced.dynamics))
+
+    def close(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
+
+    def play(self, batch: Batch, played: Outcome | None = None) -> tuple[Outcome, Branches]:
+        """Play a batch on compiled code, unless the present engine has `played` it.
+
+        Raises `Disagreement` if an episode met an error.
+        """
+        while True:
+            outcome, bits, played = played or self.engine.play(batch), self.traced.dynamics.events, None
+            words = np.reshape(
+                () if outcome.event_words is None else outcome.event_words, (outcome.returns.size, bits.word_count)
+            )
+            if not self.make_room(happened := bits.found_in(words)):
+                return replace(outcome, event_words=None), Branches(happened, bits, words)

@@ -60,7 +60,7 @@ class DistributionAuditor:
     def __init__(self, replays: Replays, tolerance: Tolerance) -> None:
         self._replays, self._traced = replays, replays.traced
         columns, sets = len(replays.names), replays.sets
-        self._resets = _Ranks(tolerance, columns - len(replays.dynamics.metric_names), sets)
+        self._resets = _Ranks(tolerance, replays.reset_columns, sets)
         self._steps = _Ranks(tolerance, columns + len(self._traced.arms), sets)
 
     @cached_property

@@ -50,7 +50,8 @@ class Moment(NamedTuple):
     seen: Floats
     action: Floats
     result: StepResult[float]
-    info: dict[Any, Any]
+    metrics: list[Any]
+    """None stands for one that is missing."""
     lines: frozenset[Place]
     """The user's lines that ran. They are watched only while the environment's own generators draw."""
 
@@ -88,6 +89,8 @@ class Replays:
         self.names = ["the reward", "`terminated`", "`truncated`", *seen]
         self.first_state = len(self.names)
         self.names += [*traced.state_names, *self.dynamics.metric_names]
+        self.reset_columns = len(self.names) - len(self.dynamics.metric_names) * (not self.dynamics.interface)
+        """So many columns are compared after a reset."""
         self.sets = [self.first_state + places for places in traced.sets]
         """Columns whose rows are a set's members, in any order."""
         self.draws_in_reset = _reads_the_seed(self.dynamics.reset, 0)
@@ -122,53 +125,57 @@ class Replays:
 
     def _play(self, actor: Actor, seed: int, own_draws: bool, steps: int, stack: ExitStack) -> Iterator[Moment]:
         traced, watched = self.traced, self.traced.coverage if own_draws else None
-        observation, begin_draws, ran = self._reset(seed, own_draws, stack)
-        yield (moment := Moment([], self._seen(observation), np.empty(0), StepResult(0.0, False, False), {}, ran))
+        (observation, info), begin_draws, ran = self._reset(seed, own_draws, stack)
+        result, metrics = StepResult(0.0, False, False), self._metrics(info) if self.dynamics.interface else []
+        yield (moment := Moment([], self._seen(observation), np.empty(0), result, metrics, ran))
         if traced.has_physics:
             stack.enter_context(converging(traced.env))
         lines = stack.enter_context(watched[1].watching()) if watched and steps else set()
         for number in range(1, steps + 1):
             if moment.result.terminated or moment.result.truncated or (action := actor(number, moment.seen)) is None:
                 return
-            # Compiled steps take their actions in float32.
-            numbers = np.asarray(action, np.float32)[None]
+            numbers = np.asarray(action, self.dynamics.action_type)[None]
             action = one_by_one(self.task.action_space, numbers.astype(action.dtype))[0]
             begin_draws(number)
             lines.clear()
             observation, reward, terminated, truncated, info = traced.env.step(action)
             ran = frozenset(lines)
             result = StepResult(np.asarray(reward, float).item(), bool(terminated), bool(truncated))
-            yield (moment := Moment([], self._seen(observation), numbers.ravel(), result, dict(info), ran))
+            yield (moment := Moment([], self._seen(observation), numbers.ravel(), result, self._metrics(info), ran))
 
     def _reset(
         self, seed: int, own_draws: bool, stack: ExitStack
     ) -> tuple[Any, Callable[[int], None], frozenset[Place]]:
-        """Return the observation, a function that begins a step's draws, and the lines that were seen to run."""
+        """Return what `reset` gave, a function that begins a step's draws, and the lines that were seen to run."""
         traced, pooled = self.traced, self.traced.untraced_reset is not None
         if own_draws:
             # The real engine seeds this episode in the same way.
             seed_globals(seed)
             with traced.coverage[0].watching() if traced.coverage else nullcontext(set[Place]()) as ran:
-                observation = traced.env.reset(seed=self.task.reset_seeds(np.array([seed], np.uint64))[0])[0]
-            return observation, lambda step: None, frozenset(ran)
+                first = traced.env.reset(seed=self.task.reset_seeds(np.array([seed], np.uint64))[0])
+            return first, lambda step: None, frozenset(ran)
         if pooled:
-            observation = reset_for_pool(traced.env, int(pool_number(np.array([seed], np.uint64))[0]))
+            first = reset_for_pool(traced.env, int(pool_number(np.array([seed], np.uint64))[0]))
         begin_draws = stack.enter_context(traced.shared_draws(seed, search=pooled))
         if not pooled:
             begin_draws(0)
-            observation = traced.env.reset(seed=seed % 2**self.task.seed_bits if self.task.reproducible else None)[0]
-        return observation, begin_draws, frozenset()
+            first = traced.env.reset(seed=seed % 2**self.task.seed_bits if self.task.reproducible else None)
+        return first, begin_draws, frozenset()
 
     def _seen(self, observation: Any) -> Floats:
         return np.array(self._flatten(observation), np.float32)
+
+    def _metrics(self, info: Any) -> list[Any]:
+        if interface := self.dynamics.interface:
+            return [number for entry in interface.info for number in entry.columns(info)]
+        found = (info.get(name) for name in self.dynamics.metric_names)
+        return [x if isinstance(x, int | float | np.number | np.bool_) else None for x in found]
 
     def real_rows(self, moments: list[Moment], is_step: bool) -> tuple[Floats, np.ndarray]:
         """Return a row for each moment, and where the real environment has no such number."""
 
         def row(moment: Moment) -> list[Any]:
-            metrics = [moment.info.get(name) for name in self.dynamics.metric_names if is_step]
-            numbers = [x if isinstance(x, int | float | np.number | np.bool_) else None for x in metrics]
-            return [*moment.result, *moment.state, *numbers]
+            return [*moment.result, *moment.state, *moment.metrics]
 
         # NumPy makes NaN of None, so only those numbers need be looked at again.
         listed, first = list(map(row, moments)), len(StepResult._fields)
@@ -203,8 +210,9 @@ class Replays:
 
     def _rows(self, environments: CompiledEnvironments, result: Iterable[np.ndarray], is_step: bool) -> CompiledRows:
         report, state = environments.report(), environments.state(len(self.traced.state_names))
-        columns = [*result, environments.observations(), *state, *[report.metrics] * is_step]
-        return CompiledRows(np.column_stack(columns).astype(float), report.event_words)
+        columns = [*result, environments.observations(), *state, report.metrics]
+        rows = np.column_stack(columns).astype(float)
+        return CompiledRows(rows if is_step else rows[:, : self.reset_columns], report.event_words)
 
     def events(self, compiled: CompiledRows, rows: Any = slice(None)) -> list[Event]:
         return self.dynamics.events.found_in(compiled.event_words[rows])

@@ -19,6 +19,8 @@ from toddle.tasks.dynamics import Dynamics, StepResult, seed_halves
 class Report(NamedTuple):
     """What the environments say of their episodes so far. Each array has a row for each environment."""
 
+    failed: np.ndarray
+    """Whether the state is no longer finite."""
     event_words: Integers
     """`Dynamics.events` reads them."""
     metrics: Floats
@@ -36,7 +38,7 @@ class CompiledEnvironments:
         self._dynamics, self._max_steps = dynamics, max_steps
         self._state = Layout(tuple(dynamics.state_types))
         self._places, row_count = places_in_table(dynamics)
-        self._tables = Tables(row_count, register_floats(), count)
+        self.tables = Tables(row_count, register_floats(), count)
         self._seeds, self._lengths = np.zeros(count, np.uint64), np.zeros(count, np.int32)
 
     def reset(self, seeds: ArrayLike, chosen: ArrayLike = True) -> None:
@@ -51,7 +53,7 @@ class CompiledEnvironments:
         numbers = iter(state)
         for place, dtype in enumerate(self._state.types):
             own: Any = list(islice(numbers, numbers_in(dtype)))
-            self._tables.write(self._state, place, 0 if not own else own if dtype.shape else own[0])
+            self.tables.write(self._state, place, 0 if not own else own if dtype.shape else own[0])
 
     def step(self, actions: Floats) -> StepResult[np.ndarray]:
         """Step every environment. `actions` has a flat action in each row."""
@@ -66,16 +68,16 @@ class CompiledEnvironments:
 
     def state(self, count: int) -> list[np.ndarray]:
         """Return the state's first numbers, each for all environments."""
-        values = (np.atleast_2d(self._tables.read(self._state, place)) for place in range(len(self._state.types)))
+        values = (np.atleast_2d(self.tables.read(self._state, place)) for place in range(len(self._state.types)))
         return list(islice(chain.from_iterable(values), count))
 
     def report(self) -> Report:
         results, words = np.column_stack(self._run(self._dynamics.finish)), self._dynamics.events.word_count
-        return Report(results[:, 1 : 1 + words].astype(np.int32), results[:, 1 + words :])
+        return Report(results[:, 0] != 0, results[:, 1 : 1 + words].astype(np.int32), results[:, 1 + words :])
 
     def _run(self, program: Program, inputs: Sequence[Any] = (), chosen: ArrayLike = True) -> list[np.ndarray]:
         """The state stays in the tables, so it is among neither the inputs nor the outputs."""
-        tables, places = self._tables, self._places[program]
+        tables, places = self.tables, self._places[program]
         numbers = [*places.inputs[places.read :], places.changing]
         for number, values in zip(numbers, [*inputs, chosen], strict=True):
             tables.write(places.layout, number, values)

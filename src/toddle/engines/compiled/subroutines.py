@@ -55,23 +55,23 @@ class Subroutines:
         """The lanes whose state the next call may change."""
 
     def __call__(self, program: Program, arguments: Sequence[Lane]) -> list[Lane]:
-        vectors, places = self._vectors, self._places[program]
-        table = Stored(places.layout, vectors, self._floats)
-
-        def write(operands: list[ir.Value]) -> list[ir.Value]:
-            code = compile_subroutine(program, vectors.width, places)
-            link = vectors.builder.module.link(code)
-            table.store(places.changing, self.changing)
-            for number, value in zip(places.inputs[read:], operands[bool(read) :], strict=True):
-                table.store(number, value)
-            address = vectors.builder.inttoptr(vectors.builder.load(link), _SIGNATURE.as_pointer())
-            # A program that writes the state has no work when no lane may change.
-            with vectors.builder.if_then(vectors.any(self.changing)) if written else nullcontext():
-                vectors.builder.call(address, [self._floats])
-            return token + [table.load(number) for number in places.outputs[written:]]
-
-        read, written = places.read, places.written
-        token = [vectors.constant(True, BOOL)] * bool(written)
+        read, written = self._places[program].read, self._places[program].written
+        token = [self._vectors.constant(True, BOOL)] * bool(written)
         types = [BOOL] * len(token) + program.output_types[written:]
         given_types = [BOOL] * bool(read) + list(program.input_types[read:])
-        return Handwritten(write, types)(*map(lane, arguments, given_types, strict=True))
+        written_call = Handwritten(lambda operands: token + self.call(program, operands[bool(read) :]), types)
+        return written_call(*map(lane, arguments, given_types, strict=True))
+
+    def call(self, program: Program, inputs: Sequence[ir.Value]) -> list[ir.Value]:
+        """Write a call where the builder stands. The state is among neither the inputs nor the outputs."""
+        vectors, places = self._vectors, self._places[program]
+        table = Stored(places.layout, vectors, self._floats)
+        link = vectors.builder.module.link(compile_subroutine(program, vectors.width, places))
+        table.store(places.changing, self.changing)
+        for number, value in zip(places.inputs[places.read :], inputs, strict=True):
+            table.store(number, value)
+        address = vectors.builder.inttoptr(vectors.builder.load(link), _SIGNATURE.as_pointer())
+        # A program that writes the state has no work when no lane may change.
+        with vectors.builder.if_then(vectors.any(self.changing)) if places.written else nullcontext():
+            vectors.builder.call(address, [self._floats])
+        return [table.load(number) for number in places.outputs[places.written :]]

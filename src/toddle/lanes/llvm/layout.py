@@ -70,6 +70,10 @@ class Tables:
         self.width, self._lanes = width, lanes
         self._floats = aligned_zeros(-(-lanes // width), row_count * width)
 
+    @property
+    def address(self) -> int:
+        return self._floats.ctypes.data
+
     def write(self, layout: Layout, number: int, values: ArrayLike) -> None:
         """Spare lanes in the last table repeat the first ones, so that they too compute on sound numbers."""
         values, tables = np.atleast_1d(values), np.arange(len(self._floats) * self.width).reshape(-1, self.width)
@@ -81,7 +85,7 @@ class Tables:
 
     def run(self, address: int) -> None:
         """Call `void f(float *table)` on each table."""
-        function, first = _TAKES_A_TABLE(address), self._floats.ctypes.data
+        function, first = _TAKES_A_TABLE(address), self.address
         for table in range(first, first + self._floats.nbytes, self._floats[0].nbytes):
             function(table)
 

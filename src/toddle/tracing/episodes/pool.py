@@ -91,7 +91,7 @@ class Pool:
             _announce_if_slow(self._seconds * POOL_SIZE / played, self._announce)
         began = time.perf_counter()
         for number in range(len(self._observations), count):
-            self._observations.append(_flat(self._space, reset_for_pool(self._env, number)))
+            self._observations.append(_flat(self._space, reset_for_pool(self._env, number)[0]))
             if self._fresh_draws:
                 self._fresh_draws.check()
             for location, before in self._watch.look().items():
@@ -186,7 +186,7 @@ def _seen(merger: Merger, numbers: np.ndarray, like: Lane) -> Lane:
     if not like.type.shape:
         return merger.table(numbers[:, 0].astype(like.type))
     same = numbers.astype(like.type.base)
-    return merger.memory(same if np.array_equal(same, numbers) else numbers.astype(FLOAT32))
+    return merger.memory(same if np.array_equal(same, numbers) else numbers.astype(np.result_type(same, FLOAT32)))
 
 
 def _announce_if_slow(seconds: float, announce: Callable[[str], None]) -> None:

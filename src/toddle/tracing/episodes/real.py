@@ -40,10 +40,10 @@ def unnoticed() -> Iterator[None]:
         yield
 
 
-def reset_for_pool(env: gymnasium.Env, number: int) -> Any:
-    """Reset to the pool's initial state of that number, and return the observation."""
+def reset_for_pool(env: gymnasium.Env, number: int) -> tuple[Any, dict[str, Any]]:
+    """Reset to the pool's initial state of that number, and return the observation and the info."""
     seed_globals(number)
-    return env.reset(seed=number)[0]
+    return env.reset(seed=number)
 
 
 def copied_now(
@@ -123,6 +123,13 @@ class StateReader:
         for node in self._inputs:
             state += (numbers.get(node) or [None] * numbers_in(node.dtype)) if node.dtype.shape else [numbers.get(node)]
         return state
+
+    def write_arrays(self, state: list[Any]) -> None:
+        """Put a compiled state's numbers in the real arrays that are changed in place."""
+        for array in self._arrays:
+            for place, node in zip(np.flatnonzero(array.varies), array.inputs, strict=True):
+                if node in self._places:
+                    array.real.ravel("K")[place] = state[self._places[node]]
 
     def _packed(self, locations: list[Location]) -> dict[Node, Any]:
         packing = Packing(self._rounding)

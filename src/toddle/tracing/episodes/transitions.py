@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,11 +17,12 @@ from toddle.lanes.values import Lane, lane
 from toddle.tasks.dynamics import StepResult
 from toddle.tasks.events import Event
 from toddle.tasks.task import Task
+from toddle.tracing.episodes.info import Readings, metrics_in, readings_in
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import Interpreter
 from toddle.tracing.language.lines import Origins
 from toddle.tracing.objects.arrays import array_or_number, as_lanes, cells_of, merged_arrays, new_array
-from toddle.tracing.objects.containers import entries_of, read_item
+from toddle.tracing.objects.containers import read_item
 from toddle.tracing.objects.copies import Copier, remade
 from toddle.tracing.objects.operators import truth
 from toddle.tracing.objects.records import Lessons, outlasts
@@ -29,10 +30,9 @@ from toddle.tracing.objects.shapes import StateShape
 from toddle.tracing.paths.budget import Budget
 from toddle.tracing.paths.cells import FEW, MOST_CELLS, Cells
 from toddle.tracing.paths.heap import Location
-from toddle.tracing.paths.merging import choose
 from toddle.tracing.paths.templates import Packing, objects_in
 from toddle.tracing.paths.trace import PathEnded, Rooms
-from toddle.tracing.paths.values import TRUTH_KINDS, Choice, is_number, kinds_of, lane_of, number_of
+from toddle.tracing.paths.values import lane_of, number_of
 
 _MOST_PASSES, _CAREFUL_PASSES = 12, 3
 
@@ -49,6 +49,8 @@ class Transition:
     """The observation is flat, with one int32 for each discrete part. A memory stands for all its elements."""
     result: StepResult[Lane]
     metrics: dict[str, Lane]
+    info: Readings
+    """A trace for a learner has `info`, and any other has `metrics`."""
 
 
 @dataclass
@@ -59,20 +61,24 @@ class Ending:
     observation: list[Lane]
     events: dict[Event, list[Lane]]
     copier: Copier
+    info: Readings = field(default_factory=dict)
 
 
 class Transitions:
     """Runs `reset` and `step` on one set of inputs. It must be made while a graph records."""
 
-    def __init__(self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget) -> None:
-        self.env, self._limits = env, limits
+    def __init__(
+        self, task: Task, env: gymnasium.Env, limits: Mapping[Event, int], budget: Budget, for_learner: bool = False
+    ) -> None:
+        """`for_learner` keeps every digit of actions and observations, and all the numbers in `info`."""
+        self.env, self._limits, self.for_learner = env, limits, for_learner
         self._observations, self._actions = task.observation_space, task.action_space
         # An environment that plays its episodes in order is given no seed after its first.
         self._seed_bits = task.seed_bits if task.reproducible else 0
         new = current_graph().input
         self.seed = [Lane(new(UINT32)), Lane(new(UINT32))]
         self.number = Lane(new(INT32))
-        self.action = [Lane(new(FLOAT32)) for _ in range(math.prod(self._actions.shape))]
+        self.action = [Lane(new(self._float_type(self._actions))) for _ in range(math.prod(self._actions.shape))]
         self.state, self._budget = StateShape(Rooms.under(limits)), budget
         self.real_reads: dict[Location, Any] = {}
         """Each real location that was read, with its owner."""
@@ -102,12 +108,13 @@ class Transitions:
         packing = Packing()
         for location, template in self.state.templates.items():
             packing.add(template, transition.left[location])
-        return Ending(packing, transition.observation, transition.trace.events, transition.copier)
+        return Ending(packing, transition.observation, transition.trace.events, transition.copier, transition.info)
 
     def reset(self) -> Transition:
         def play(trace: Interpreter) -> tuple[Any, ...]:
             result = trace.call(self.env.reset, seed=trace.reset_seed(self._seed_bits) if self._seed_bits else None)
-            return trace.do(read_item, result, 0), 0.0, False, False, {}
+            observation = trace.do(read_item, result, 0)
+            return observation, 0.0, False, False, trace.do(read_item, result, 1) if self.for_learner else {}
 
         with self._budget.charged():
             return self._run(lane(0, UINT64), play)
@@ -136,9 +143,9 @@ class Transitions:
             trace.store[location] = remade(trace, template, location)
         try:
             observation, reward, terminated, truncated, info = play(trace)
-            observed = trace.do(_flat, self._observations, observation)
+            observed = trace.do(self._flat, self._observations, observation)
             reward, ends = trace.do(_reward, reward), (truth(trace, terminated), truth(trace, truncated))
-            metrics = _metrics(trace, info)
+            metrics, readings = ({}, readings_in(trace, info)) if self.for_learner else (metrics_in(trace, info), {})
         except PathEnded:
             error = trace.last_error or Event("error", "it never returns", None)
             raise Untraceable(f"on every path {error.what}", error.place) from None
@@ -149,7 +156,7 @@ class Transitions:
         left = {location: copier.copy(value, location) for location, value in written.items()}
         observed = [x.memory() if type(x) is Cells else lane_of(x) for x in observed]
         result = StepResult(lane_of(reward, FLOAT64), *ends)
-        return Transition(trace, copier, left, observed, result, metrics)
+        return Transition(trace, copier, left, observed, result, metrics, readings)
 
     def _widen(self, transition: Transition, number: int) -> bool:
         trace, changed, first = transition.trace, False, not self.state.templates and transition.trace.resets
@@ -162,40 +169,32 @@ class Transitions:
             changed |= self.state.widen(location, owner, value, boldly=number >= _CAREFUL_PASSES)
         return changed
 
+    def _flat(self, trace: Interpreter, space: Space, observation: Any) -> tuple[Any, ...]:
+        if isinstance(space, Group):
+            parts = zip(space.names or range(len(space.parts)), space.parts, strict=True)
+            return tuple(
+                x for key, part in parts for x in trace.do(self._flat, part, trace.do(read_item, observation, key))
+            )
+        observation = merged_arrays(trace, observation)
+        is_long = isinstance(space, Box) and type(observation) is np.ndarray and FEW < observation.size == space.size
+        if is_long and ((cells := cells_of(trace, observation)).in_memory or cells.size > MOST_CELLS):
+            return (cells,)
+        lanes, _ = as_lanes(trace, observation, INT32 if isinstance(space, Choices) else self._float_type(space))
+        trace.require(lanes.size == math.prod(space.shape), "an observation had another size than its space")
+        if isinstance(space, Choices):
+            places = [value - start for value, start in zip(lanes.flat, space.starts, strict=True)]
+            for place, count in zip(places, space.counts, strict=True):
+                trace.require((place >= 0) & (place < count), "an observation was outside its space")
+            return tuple(map(number_of, places))
+        return tuple(map(number_of, lanes.flat))
 
-def _flat(trace: Interpreter, space: Space, observation: Any) -> tuple[Any, ...]:
-    if isinstance(space, Group):
-        parts = zip(space.names or range(len(space.parts)), space.parts, strict=True)
-        return tuple(x for key, part in parts for x in trace.do(_flat, part, trace.do(read_item, observation, key)))
-    observation = merged_arrays(trace, observation)
-    is_long = isinstance(space, Box) and type(observation) is np.ndarray and FEW < observation.size == space.size
-    if is_long and ((cells := cells_of(trace, observation)).in_memory or cells.size > MOST_CELLS):
-        return (cells,)
-    lanes, _ = as_lanes(trace, observation, INT32 if isinstance(space, Choices) else FLOAT32)
-    trace.require(lanes.size == math.prod(space.shape), "an observation had another size than its space")
-    if isinstance(space, Choices):
-        places = [value - start for value, start in zip(lanes.flat, space.starts, strict=True)]
-        for place, count in zip(places, space.counts, strict=True):
-            trace.require((place >= 0) & (place < count), "an observation was outside its space")
-        return tuple(map(number_of, places))
-    return tuple(map(number_of, lanes.flat))
+    def _float_type(self, space: Space) -> np.dtype:
+        """Networks compute in float32."""
+        needs_more = isinstance(space, Box) and not np.can_cast(space.dtype, FLOAT32)
+        return FLOAT64 if self.for_learner and needs_more else FLOAT32
 
 
 def _reward(trace: Interpreter, reward: Any) -> Any:
     lanes, _ = as_lanes(trace, reward, FLOAT64)
     trace.require(lanes.size == 1, "a reward was not one number")
     return number_of(lanes.item())
-
-
-def _metrics(trace: Interpreter, info: Any) -> dict[str, Lane]:
-    """As on the gym engine, a flag that is missing was not raised, and any other missing number is NaN."""
-    metrics = {}
-    if not all(isinstance(option, dict) for option in getattr(info, "options", [info])):
-        return {}
-    for name, value in entries_of(trace, info).items():
-        options = value.options if type(value) is Choice else [value]
-        if numbers := [option for option in options if is_number(option)]:
-            missing = 0.0 if any(kinds_of(number) & TRUTH_KINDS for number in numbers) else math.nan
-            each = [lane_of(option, FLOAT32) if is_number(option) else missing for option in options]
-            metrics[str(name)] = choose(each, value.index, FLOAT32) if type(value) is Choice else lane(each[0], FLOAT32)
-    return metrics
