@@ -1,6 +1,8 @@
 """What every engine's vector environment does, beside Gymnasium's `SyncVectorEnv`."""
 
+import runpy
 from functools import cache
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -191,3 +193,9 @@ def test_calls_out_of_order_are_refused(engine):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(toddle.InputError, match=message):
         toddle.make_vec("CartPole-v1", **arguments)
+
+
+def test_the_example_learns(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "policy_gradient.py"), run_name="__main__")
+    first, *_, last = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert first < 30 and last > 475

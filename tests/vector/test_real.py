@@ -84,7 +84,7 @@ class Fragile(Walk):
             os.kill(os.getpid(), signal.SIGSEGV)
         if self.trouble == "interrupt":
             os.kill(self.parent, signal.SIGINT)
-            time.sleep(0.1)
+            time.sleep(0.3)
         return super().step(action)
 
     def process(self):

@@ -15,6 +15,13 @@ ENGINES = ["gym", "native"]
 needs_sb3 = [pytest.mark.sb3, pytest.mark.skipif(not find_spec("stable_baselines3"), reason="needs the sb3 extra")]
 
 
+class FromZero(Walk):
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def push(self, action):
+        return action - 1.0
+
+
 def with_sb3(test):
     return needs_sb3[0](needs_sb3[1](test))
 
@@ -55,7 +62,7 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
 
 @with_sb3
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize(("kind", "mode"), [(Walk, "NextStep"), (CellWalk, "SameStep"), (DictWalk, "Disabled")])
+@pytest.mark.parametrize(("kind", "mode"), [(Walk, "NextStep"), (FromZero, "SameStep"), (DictWalk, "Disabled")])
 def test_it_steps_as_a_dummy_vec_env_of_monitors(kind, mode, engine):
     ours = toddle.to_sb3(toddle.make_vec(kind, 3, engine=engine, autoreset_mode=mode))
     last = assert_same_steps(ours, dummy(kind, 3))
@@ -89,6 +96,8 @@ def test_what_cannot_be_right_is_refused():
         toddle.to_sb3(vector_wrappers.RecordEpisodeStatistics(envs))
     with pytest.raises(toddle.InputError, match=r"what toddle\.make_vec returns"):
         toddle.to_sb3(Walk())
+    with pytest.raises(toddle.InputError, match=r"counts from 0, but the task has the space Discrete\(5, start=-2\)"):
+        toddle.to_sb3(toddle.make_vec(CellWalk, 2, engine="gym"))
     ours = toddle.to_sb3(envs)
     ours.set_options([{"a": 1}, {"a": 2}])
     with pytest.raises(toddle.InputError, match="same options"):
@@ -129,15 +138,6 @@ def test_ppo_learns_and_its_episodes_are_logged_and_scored(engine):
     import torch
     from stable_baselines3 import PPO
     from stable_baselines3.common.evaluation import evaluate_policy
-
-    class FromZero(CellWalk):
-        """Stable-Baselines3 takes no notice of where a `Discrete` starts."""
-
-        observation_space, action_space = Walk.observation_space, gymnasium.spaces.Discrete(3)
-        observe = Walk.observe
-
-        def push(self, action):
-            return action - 1.0
 
     torch.set_num_threads(1)
     envs = toddle.to_sb3(toddle.make_vec(FromZero, 64, engine=engine))

@@ -25,6 +25,8 @@ class SB3VecEnv(VecEnv):
     def __init__(self, envs: VectorEnv) -> None:
         if not isinstance(envs, VectorEnv) or not isinstance(inner := envs.unwrapped, TaskVectorEnv):
             raise InputError(f"to_sb3 takes what toddle.make_vec returns, not a {type(envs).__name__}.")
+        for space in (envs.single_observation_space, envs.single_action_space):
+            _check_starts_at_zero(space)
         if inner.autoreset_mode is AutoresetMode.NEXT_STEP:
             if envs is not inner:
                 raise InputError(
@@ -126,6 +128,15 @@ class SB3VecEnv(VecEnv):
     def _inputs(self, observed: Any) -> Any:
         """Return observations, or their space, without the mask."""
         return observed[0] if self._masked else observed
+
+
+def _check_starts_at_zero(space: spaces.Space) -> None:
+    """Stable-Baselines3 takes no notice of a space's `start`, and so would play other actions than the task's."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            _check_starts_at_zero(part)
+    elif np.any(getattr(space, "start", 0)):
+        raise InputError(f"Stable-Baselines3 counts from 0, but the task has the space {space}. Shift it in a wrapper.")
 
 
 def _dicts(info: Info, rows: np.ndarray) -> list[Info]:

@@ -4,8 +4,10 @@ A pool would give a call to any worker, and takes most of a millisecond to do so
 """
 
 import pickle
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NoReturn, Protocol
 
@@ -112,13 +114,14 @@ class WorkerHosts:
 
     def _transfer(self, pipe: Any, message: bytes | None = None) -> Any:
         """Send a message, or without one receive the reply."""
-        self._broken = "A message to a worker was interrupted. Make the environments again."
-        try:
-            reply = pipe.recv_bytes() if message is None else pipe.send_bytes(message)
-        except EOFError, OSError:
-            self._mourn(self._workers[pipe])
-        self._busy ^= {pipe}
-        self._broken = None
+        with _ctrl_c_put_off():
+            self._broken = "A message to a worker was cut short. Make the environments again."
+            try:
+                reply = pipe.recv_bytes() if message is None else pipe.send_bytes(message)
+            except EOFError, OSError:
+                self._mourn(self._workers[pipe])
+            self._busy ^= {pipe}
+            self._broken = None
         return reply
 
     def _mourn(self, process: Any) -> NoReturn:
@@ -127,6 +130,22 @@ class WorkerHosts:
         self._broken = f"A worker died while playing {self._name}.\n{cause}"
         self.close()
         raise RunError(self._broken) from None
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Half a message would spoil its pipe. Only the main thread hears Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    heard: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if heard:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _start_process(*arguments: Any) -> Any:
