@@ -12,6 +12,7 @@ from toddle.tracing.environment import trace_environment
 from toddle.tracing.episodes.quick_reading import QuickReader
 from toddle.tracing.episodes.real import StateReader
 from toddle.tracing.paths.templates import Misfit
+from toddle.tracing.paths.trace import LIST_LENGTH
 
 
 class Cupboard(gymnasium.Env):
@@ -57,6 +58,46 @@ def test_both_ways_give_the_same_numbers(traced, monkeypatch):
         quick = states(traced) + states(traced, [1] * 7)
     monkeypatch.setattr(QuickReader, "read", lambda *_: False)
     assert quick == states(traced) + states(traced, [1] * 7) and quick[0] != quick[1]
+
+
+class Gate:
+    def __init__(self):
+        self.is_open, self.height = False, 3
+
+
+class Yard(Cupboard):
+    """Its long lists hold objects that change in place, and one of them grows and shrinks."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.gates, self.balls = [Gate() if place % 3 else None for place in range(90)], []
+        return np.float32([0]), {}
+
+    def step(self, action):
+        if gate := self.gates[self.np_random.integers(90)]:
+            gate.is_open = not gate.is_open
+        for ball in self.balls:
+            ball[0] += 1
+        if action:
+            self.balls.append([0, self.np_random.random()])
+        elif self.balls:
+            self.balls.pop(0)
+        total = sum(ball[0] * ball[1] for ball in self.balls)
+        return np.float32([total]), float(gate.is_open * gate.height if gate else 0), False, False, {}
+
+
+def test_a_long_list_is_read_rightly_whatever_was_read_before(monkeypatch):
+    task, actions = resolve_task(Yard, max_steps=40), np.random.default_rng(0).random((2, 15)) < 0.6
+    yard = trace_environment(task, task.make_env(), {LIST_LENGTH: 256})
+    with monkeypatch.context() as patch:
+        patch.setattr(StateReader, "_packed", lambda _, places: pytest.fail(f"It declined {places}."))
+        quick = [states(yard, each) for each in actions]
+    yard.env.unwrapped.gates[1].rust = 0
+    for _ in range(2):
+        with pytest.raises(Misfit):
+            yard.read_state()
+    monkeypatch.setattr(QuickReader, "read", lambda *_: False)
+    assert quick == [states(yard, each) for each in actions]
 
 
 @pytest.mark.parametrize(

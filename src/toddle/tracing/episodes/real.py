@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import lru_cache
 from itertools import accumulate, count
 from types import CellType
 from typing import Any
@@ -23,7 +24,7 @@ from toddle.tracing.paths.heap import CONTENTS, Heap, Location, real_value
 from toddle.tracing.paths.templates import Columns, Misfit, Packing, inputs_of, objects_in
 from toddle.tracing.paths.values import Items
 
-_DRAWS_AT_ONCE = 16
+_DRAWS_AT_ONCE, _STEPS_AT_ONCE = 16, 32
 
 
 @contextmanager
@@ -73,7 +74,7 @@ class StateReader:
     """Reads the inputs of the graph that make up the compiled state from the real objects."""
 
     def __init__(self, state: StateShape, inputs: list[Node]) -> None:
-        self._state, self._inputs, wanted = state, inputs, set(inputs)
+        self._state, wanted = state, set(inputs)
         used = {place: own for place, own in state.templates.items() if wanted.intersection(inputs_of(own))}
         singly = {place for place, own in used.items() if type(own) is Cells and not own.in_memory}
         self._arrays = [_Array(state.owners[place[0]], own) for place, own in used.items() if place in singly]
@@ -86,6 +87,7 @@ class StateReader:
         firsts = accumulate((numbers_in(node.dtype) for node in inputs), initial=0)
         self._places = dict(zip(inputs, firsts, strict=False))
         """Where each input's numbers begin."""
+        self._undefined = [(node, [None] * numbers_in(node.dtype) if node.dtype.shape else None) for node in inputs]
 
     def sets(self) -> list[np.ndarray]:
         """Return the places of each set's numbers in the state, with a row for each member."""
@@ -118,10 +120,10 @@ class StateReader:
         for array in self._arrays:
             if not array.keeps_its_constants(self._rounding):
                 raise self._misfit(array.inputs)
-            numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies], strict=True))
+            numbers.update(zip(array.inputs, array.real.ravel("K")[array.varies].tolist(), strict=True))
         state: list[Any] = []
-        for node in self._inputs:
-            state += (numbers.get(node) or [None] * numbers_in(node.dtype)) if node.dtype.shape else [numbers.get(node)]
+        for node, undefined in self._undefined:
+            state += (numbers.get(node) or undefined) if undefined else [numbers.get(node)]
         return state
 
     def write_arrays(self, state: list[Any]) -> None:
@@ -183,9 +185,17 @@ class SharedDraws:
 
 
 def _draws(seed: int, step: int) -> Iterator[float]:
+    row = step % _STEPS_AT_ONCE
     for first in count(0, _DRAWS_AT_ONCE):
-        numbers = np.arange(first, first + _DRAWS_AT_ONCE, dtype=np.uint64)
-        yield from uniform_number(np.array([seed], np.uint64), np.array([step], np.uint64), numbers).tolist()
+        yield from _block_of_draws(seed, step - row, first)[row].tolist()
+
+
+@lru_cache(64)
+def _block_of_draws(seed: int, first_step: int, first_draw: int) -> np.ndarray:
+    """Return a row of draws for each of several steps, which takes NumPy hardly longer than one."""
+    steps = np.arange(first_step, first_step + _STEPS_AT_ONCE, dtype=np.uint64)
+    draws = np.arange(first_draw, first_draw + _DRAWS_AT_ONCE, dtype=np.uint64)
+    return uniform_number(np.array([seed], np.uint64), steps[:, None], draws)
 
 
 def _items(owner: Any) -> list[tuple[Any, Any]]:
