@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -119,10 +119,11 @@ class AuditedEngine(Engine):
         network = self.task.architecture()
         samples, copy = range(_FIRST_NETWORKS), self._copy
         batch = Batch(network, Guesses(network, "normal", 1.0, 0, samples), derive(0, samples), 1)
-        compiled, _ = copy.play(batch)
+        compiled, branches = copy.play(batch)
         for episode in range(_FIRST_REPLAYS):
             if copy.steps.steps < _FIRST_REPLAYED_STEPS:
                 self._schedule.audit(batch, episode)
+        self._schedule.audit_new_branches(batch, branches)
         if self.traced.coverage:
             self._audit_distributions(batch)
         work = np.cumsum(compiled.steps) * copy.engine.step_operations(network)
@@ -215,9 +216,9 @@ class AuditedEngine(Engine):
         self._episodes += len(batch) * batch.episodes
         return self._real.play(batch)
 
-    def _replay(self, batch: Batch, number: int) -> list[Event]:
+    def _replay(self, batch: Batch, number: int, until: Collection[Event]) -> list[Event]:
         # The copy has other auditors once it has been compiled again.
-        return self._audit(batch, number, lambda *episode: self._copy.steps.replay(*episode))
+        return self._audit(batch, number, lambda actor, seed: self._copy.steps.replay(actor, seed, until))
 
     def _audit(self, batch: Batch, number: int, audit: Callable[[Actor, int], list[Event]]) -> list[Event]:
         """Give one of a batch's episodes to an audit, as an actor and a seed."""
@@ -240,16 +241,16 @@ class Schedule:
     were cut into batches.
     """
 
-    def __init__(self, replay: Callable[[Batch, int], list[Event]]) -> None:
-        """`replay` audits an episode of a batch, and gives the branches that it took."""
+    def __init__(self, replay: Callable[[Batch, int, Collection[Event]], list[Event]]) -> None:
+        """`replay` audits an episode of a batch, as `StepAuditor.replay` does, and gives the branches that it took."""
         self._replay = replay
         self._covered: set[Event] = set()
         self._tries: Counter[Event] = Counter()
         self._best: _Best | None = None
         self._played, self._stretch_end = 0, _FIRST_STRETCH
 
-    def audit(self, batch: Batch, episode: int) -> None:
-        self._covered.update(self._replay(batch, episode))
+    def audit(self, batch: Batch, episode: int, until: Collection[Event] = ()) -> None:
+        self._covered.update(self._replay(batch, episode, until))
 
     def genomes_until_audit(self, batch: Batch) -> int:
         """Return how many genomes like the batch's would end the present stretch."""
@@ -278,7 +279,7 @@ class Schedule:
         for episode, branch in sorted(waiting, key=lambda pair: pair[0]):
             if branch not in self._covered and self._tries[branch] < _TRIES_A_BRANCH:
                 self._tries[branch] += 1
-                self.audit(batch, episode)
+                self.audit(batch, episode, set(branches.bits.found_in(branches.words[[episode]])) - self._covered)
 
     def _note_best(self, batch: Batch, scores: np.ndarray, number: int) -> None:
         if self._best is None or scores[number] > self._best.score:

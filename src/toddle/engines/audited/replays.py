@@ -102,17 +102,27 @@ class Replays:
         return f" ({'; '.join(map(str, lines))})" if lines else ""
 
     def play(
-        self, actor: Actor, seed: int, own_draws: bool = False, steps: int | None = None, reads_state: bool = True
+        self,
+        actor: Actor,
+        seed: int,
+        own_draws: bool = False,
+        steps: int | None = None,
+        reads_state: bool = True,
+        are_enough: Callable[[list[Moment]], bool] = lambda moments: False,
     ) -> list[Moment]:
-        """Play a real episode, or its first `steps`. Raises `Disagreement`.
+        """Play a real episode, or its first `steps`, or until its moments `are_enough`. Raises `Disagreement`.
 
         It draws the random numbers of the compiled episode with that seed, or with `own_draws` its own.
         """
         limit = self.task.spec.max_steps or LONGEST_UNLIMITED_EPISODE
         try:
             with unnoticed(), ExitStack() as stack:
-                moments = self._play(actor, seed, own_draws, limit if steps is None else min(steps, limit), stack)
-                return [x._replace(state=self.traced.read_state()) if reads_state else x for x in moments]
+                moments: list[Moment] = []
+                for moment in self._play(actor, seed, own_draws, limit if steps is None else min(steps, limit), stack):
+                    moments.append(moment._replace(state=self.traced.read_state()) if reads_state else moment)
+                    if are_enough(moments):
+                        break
+                return moments
         except Misfit as misfit:
             column = self.first_state + misfit.args[0]
             what = f"the real {self.names[column]} took a value or a shape that tracing did not foresee"
@@ -177,12 +187,11 @@ class Replays:
         def row(moment: Moment) -> list[Any]:
             return [*moment.result, *moment.state, *moment.metrics]
 
-        # NumPy makes NaN of None, so only those numbers need be looked at again.
-        listed, first = list(map(row, moments)), len(StepResult._fields)
-        rows = np.array(listed, float)
+        columns, first = list(zip(*map(row, moments), strict=True)), len(StepResult._fields)
+        rows = np.array([_filled(column, np.nan) for column in columns], float).T
         absent = np.isnan(rows)
-        for column in np.flatnonzero(absent.any(axis=0)).tolist():
-            absent[:, column] = [numbers[column] is None for numbers in listed]
+        for place in np.flatnonzero(absent.any(axis=0)).tolist():
+            absent[:, place] = _is_absent(columns[place]) or [number is None for number in columns[place]]
         guesses = [first + place for place, name in enumerate(self.traced.state_names) if name == _GUESSES]
         rows[:, guesses], absent[:, guesses] = np.nan, True
         seen = np.array([moment.seen for moment in moments])
@@ -194,7 +203,7 @@ class Replays:
     def starts(self, moments: list[Moment], seed: int) -> Starts:
         """Return what compiled code needs to repeat each of the real steps."""
         columns = zip(*(moment.state for moment in moments[:-1]), strict=True)
-        state = [np.array([0 if number is None else number for number in column]) for column in columns]
+        state = [_filled(column, 0) for column in columns]
         actions = np.array([moment.action for moment in moments[1:]])
         return Starts(state, np.full(len(actions), seed, np.uint64), np.arange(len(actions)), actions)
 
@@ -220,6 +229,17 @@ class Replays:
     def telling_column(self, wrong: np.ndarray) -> int:
         """Choose a wrong column to name. A variable of the state says more than what is computed from it."""
         return int(np.argmax(wrong * (1 + (np.arange(len(wrong)) >= self.first_state))))
+
+
+def _is_absent(column: tuple[Any, ...]) -> bool:
+    """Most of a large state is lists' spare room, where no moment has a number."""
+    return column[0] is None and column.count(None) == len(column)
+
+
+def _filled(column: tuple[Any, ...], filler: float) -> np.ndarray:
+    if _is_absent(column):
+        return np.full(len(column), filler)
+    return np.array([filler if number is None else number for number in column])
 
 
 def _reads_the_seed(program: Program, first_input: int) -> bool:

@@ -1,6 +1,7 @@
 """Playing a compiled episode again in the real environment, with the same random numbers, and comparing each step."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,25 @@ _NUDGE, _NUDGES = 2e-6, 32
 """A state within rounding of a wall or a goal may fall on either side, so a step that differs is tried from nearby."""
 _ALWAYS_ALLOWED = 2
 """How often a difference is taken for rounding from the start, when chance alone could exceed any share."""
+_FEWEST_STEPS, _FEWEST_OPERATIONS = 20, 1e6
+"""No episode is cut shorter than this. So one of cheap steps is compared to its end."""
+
+
+class _Lookout:
+    """Tells when a real episode has taken some branches. It looks each time that the episode has doubled in length."""
+
+    def __init__(self, replays: Replays, seed: int, branches: set[Event]) -> None:
+        self._replays, self._seed, self._waiting = replays, seed, branches
+        self._seen, self._next = 0, max(_FEWEST_STEPS, int(_FEWEST_OPERATIONS / (1 + replays.dynamics.operations)))
+
+    def __call__(self, moments: list[Moment]) -> bool:
+        if len(moments) <= self._next:
+            return False
+        replays, starts = self._replays, self._replays.starts(moments[self._seen :], self._seed)
+        compiled = replays.compiled_steps(starts._replace(lengths=self._seen + starts.lengths))
+        self._waiting -= set(replays.events(compiled))
+        self._seen, self._next = self._next, 2 * self._next
+        return not self._waiting
 
 
 class StepAuditor:
@@ -49,14 +69,20 @@ class StepAuditor:
         self._leanings: Counter[tuple[int, int, bool]] = Counter()
         """The count of episodes for each column that leaned, by its direction and by whether that was in steps."""
 
-    def replay(self, actor: Actor, seed: int) -> list[Event]:
+    def replay(self, actor: Actor, seed: int, until: Collection[Event] = ()) -> list[Event]:
         """Audit an episode, and return the events that compiled code met in the real states.
 
         If a difference had to be excused it gives none, so that other episodes with these branches are audited too.
+        An episode of costly steps ends soon after it has taken all the branches in `until`, if there are any.
         """
         replays, excused = self._replays, self._at_edges
-        moments, compiled = replays.play(actor, seed), replays.compiled_resets(np.array([seed], np.uint64))
-        if is_sound(events := replays.events(compiled)):
+        events = replays.events(compiled := replays.compiled_resets(np.array([seed], np.uint64)))
+        # Physics is judged by shares of steps, which the beginnings of episodes would not show fairly.
+        if until and not replays.traced.has_physics:
+            moments = replays.play(actor, seed, are_enough=_Lookout(replays, seed, set(until) - set(events)))
+        else:
+            moments = replays.play(actor, seed)
+        if is_sound(events):
             self._compare(moments[:1], compiled, None)
         if is_sound(events) and len(moments) > 1:
             compiled = replays.compiled_steps(starts := replays.starts(moments, seed))
@@ -69,6 +95,9 @@ class StepAuditor:
         """Compare real moments with compiled rows, or raise `Disagreement`. `starts` is None for a reset."""
         replays, is_step = self._replays, starts is not None
         real, absent = replays.real_rows(moments, is_step)
+        if ((compiled.rows == real) | absent).all():
+            self._agreed.update(replays.events(compiled))
+            return
         expected = _with_sorted_members(real, replays.sets)
         allowed = self.tolerance.allowed(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)))
 
