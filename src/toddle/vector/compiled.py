@@ -1,7 +1,6 @@
 """The vector environment of a compiled task."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
@@ -12,12 +11,12 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from toddle.core.errors import InputError, RunError
-from toddle.core.spaces import Box, Choices
 from toddle.engines.audited.replays import Disagreement
 from toddle.engines.base import Audit, AuditFailure
 from toddle.engines.compiled.stepper import AUTORESET, RESET, STEP
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
+from toddle.vector.actions import ActionCheck
 from toddle.vector.base import Info, MissingAttribute, TaskVectorEnv, Transition
 from toddle.vector.episodes import Episodes
 from toddle.vector.original import Original
@@ -51,7 +50,7 @@ class CompiledVectorEnv(TaskVectorEnv):
         if bare:
             self.single_observation_space = spaces.Box(-np.inf, np.inf, (task.observation_space.size,), np.float32)
             self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._check_actions = _action_check(task)
+        self._checked = ActionCheck(task.action_space, num_envs, original.dynamics.action_type)
         self._episodes = Episodes(
             task, num_envs, workers, self.single_observation_space, None if bare else original.first_info
         )
@@ -99,9 +98,11 @@ class CompiledVectorEnv(TaskVectorEnv):
 
     def _step(self, actions: np.ndarray) -> Transition:
         began, episodes, audit, mode = perf_counter(), self._episodes, self._audit, self.metadata["autoreset_mode"]
-        stepper = episodes.stepper
-        episodes.give(self._check_actions(actions.reshape(self.num_envs, -1), stepper.actions.dtype))
-        if stepper.advance(STEP | AUTORESET):
+        actions = self._checked(actions)
+        # A step that is cut short, as by Ctrl-C, may leave the environments and their actions out of line.
+        self._running = False
+        episodes.give(actions)
+        if episodes.stepper.advance(STEP | AUTORESET):
             self._answer_alarm()
         if audit and audit.is_due:
             with self._auditing():
@@ -117,6 +118,7 @@ class CompiledVectorEnv(TaskVectorEnv):
         transition = episodes.results.observations(), rewards, terminated, truncated, episodes.results.info() | final
         if audit:
             audit.earn(perf_counter() - began)
+        self._running = True
         return transition
 
     def _render(self) -> Any:
@@ -187,31 +189,3 @@ class CompiledVectorEnv(TaskVectorEnv):
         if self._audit:
             stepper = self._episodes.stepper
             stepper.watched[:] = self._stops_divergence, *stepper.dynamics.events.words_of(self._audit.watched())
-
-
-def _action_check(task: Task) -> Callable[[np.ndarray, np.dtype], np.ndarray]:
-    """Return a function that copies flat actions into a type, or refuses them.
-
-    A real number may lie outside its `Box`, since compiled code then does what the real environment does.
-    """
-    space = task.action_space
-    if isinstance(space, Box):
-        low, high = space.bounds()
-    elif isinstance(space, Choices):
-        low, high = np.array(space.starts), np.add(space.starts, space.counts) - 1
-    else:
-        low, high = np.zeros(math.prod(space.shape)), np.ones(math.prod(space.shape))
-    is_whole = not getattr(space, "dtype", "").startswith("float")
-
-    def checked(actions: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        own = actions.astype(dtype)
-        are_sound = (actions >= low) & (actions <= high) if is_whole else np.isfinite(own)
-        if is_whole and actions.dtype.kind == "f":
-            are_sound &= actions == np.rint(actions)
-        if np.count_nonzero(are_sound) < own.size:
-            number, place = np.argwhere(~are_sound)[0]
-            wanted = f"a whole number from {low[place]:g} to {high[place]:g}" if is_whole else f"a finite {dtype}"
-            raise InputError(f"The action of environment {number} holds {actions[number, place]}, and not {wanted}.")
-        return own
-
-    return checked
