@@ -1,9 +1,11 @@
 """`auto` compiles only a job that repays it. A stand-in is the compiled engine wherever its speed is not the point."""
 
+import math
 import re
 import shlex
 import time
 from dataclasses import replace
+from enum import IntEnum
 
 import gymnasium
 import numpy as np
@@ -14,8 +16,9 @@ import toddle
 from toddle.engines.choose import Worth, open_engine
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import TimedGuessOptions
-from toddle.experiments.payoff import Payoff, worth_of_run
+from toddle.experiments.payoff import Payoff, is_outgrown, worth_of_run
 from toddle.report.study import page
+from toddle.runs.options import EngineChoice
 from toddle.studies.design.file import read_study
 from toddle.studies.design.stored import Design
 from toddle.studies.playing.prepare import prepare
@@ -61,12 +64,22 @@ def no_tracing(monkeypatch):
     monkeypatch.setattr("toddle.engines.audited.engine.AuditedEngine", lambda *_: pytest.fail("It was traced."))
 
 
+class Repaid(IntEnum):
+    NOTHING = 0
+    COMPILING = 1
+    A_POOL = 2
+
+
+def repaid(worth):
+    return Repaid((worth.work > 0) + worth.pool)
+
+
 def guessing(task, samples=10_000, episodes=20, **options):
-    return worth_of_run(task, TimedGuessOptions(samples=samples, episodes=episodes, **options))
+    return repaid(worth_of_run(task, TimedGuessOptions(samples=samples, episodes=episodes, **options)))
 
 
 def evolving(task, **options):
-    return worth_of_run(task, EvolveOptions(**options))
+    return repaid(worth_of_run(task, EvolveOptions(**options)))
 
 
 def test_the_choice_follows_the_size_of_the_job_however_it_is_given():
@@ -74,16 +87,16 @@ def test_the_choice_follows_the_size_of_the_job_however_it_is_given():
     small = [guessing(task, 100, 1), guessing(task, seconds=0.5), guessing(task, 100, 1, seconds=600)]
     small += [evolving(task, **{limit: 100}) for limit in ("budget", "budget_steps", "generations")]
     small += [evolving(task, seconds=0.5), evolving(task, generations=20_000, method="hill-climb", budget=1000)]
-    assert set(small) == {Worth.NOTHING}
+    assert set(small) == {Repaid.NOTHING}
     large = [guessing(task), guessing(task, seconds=10), evolving(task), evolving(task, target=0)]
     large += [evolving(task, seconds=10), evolving(task, budget=10**6), evolving(task, budget_steps=10**7)]
     large += [evolving(task, generations=100, episodes=10, settings={"population": 1000})]
-    assert set(large) == {Worth.A_POOL}
+    assert set(large) == {Repaid.A_POOL}
 
 
 def test_longer_episodes_and_dearer_steps_repay_sooner():
     worths = [guessing(resolve_task(Walk, arguments), 200) for arguments in ({}, {"length": 400}, {"work": 2000})]
-    assert worths == [Worth.NOTHING, Worth.A_POOL, Worth.A_POOL]
+    assert worths == [Repaid.NOTHING, Repaid.A_POOL, Repaid.A_POOL]
 
 
 def test_an_episode_of_dear_steps_is_played_to_its_end():
@@ -95,7 +108,7 @@ def test_a_large_robot_needs_a_larger_job():
     hopper, humanoid = resolve_task("Hopper-v5"), resolve_task("Humanoid-v5")
     assert (Payoff.of(hopper).freedoms, Payoff.of(humanoid).freedoms) == (6, 23)
     assert guessing(hopper, seconds=3) and guessing(humanoid, seconds=60) and guessing(humanoid)
-    assert guessing(humanoid, seconds=3) == guessing(humanoid, 100, 1) == Worth.NOTHING
+    assert guessing(humanoid, seconds=3) == guessing(humanoid, 100, 1) == Repaid.NOTHING
 
 
 def test_neither_the_machines_speed_nor_the_trials_length_changes_the_choice():
@@ -108,8 +121,8 @@ def test_neither_the_machines_speed_nor_the_trials_length_changes_the_choice():
 def test_a_reset_that_waits_is_timed():
     task = resolve_task(Walk)
     slow = replace(task, pace=task.pace._replace(reset_seconds=0.002))
-    assert [guessing(task, seconds=5), guessing(slow, seconds=5)] == [Worth.A_POOL, Worth.COMPILING]
-    assert guessing(slow) == Worth.A_POOL
+    assert [guessing(task, seconds=5), guessing(slow, seconds=5)] == [Repaid.A_POOL, Repaid.COMPILING]
+    assert guessing(slow) == Repaid.A_POOL
 
 
 @pytest.mark.usefixtures("no_tracing")
@@ -141,18 +154,40 @@ def test_a_timed_run_names_its_engine_since_its_repeat_is_a_smaller_job(monkeypa
 
 def test_a_job_that_repays_compiling_but_not_a_pool_fills_none():
     task, Loads.resets = resolve_task(Loads), 0
-    with open_engine(task, "auto", 1, worth=Worth.COMPILING) as engine:
+    with open_engine(task, "auto", 1, worth=Worth(math.inf, pool=False)) as engine:
         assert engine.name == "gym" and Loads.resets < POOL_SIZE / 100
         assert "would not repay a pool" in engine.reason and "time.sleep(0)" in engine.reason
 
 
+@pytest.mark.usefixtures("narrow_lanes")
+def test_more_code_needs_a_larger_job_whose_size_check_task_can_give(monkeypatch):
+    monkeypatch.setattr("toddle.experiments.timing._SMALL_TASK_WORK", 1)
+    monkeypatch.setattr("toddle.experiments.timing._WORK_SECONDS", 0.01)
+    task = resolve_task(Walk)
+
+    def engine_for(**size):
+        options = TimedGuessOptions(episodes=1, **{"samples": 10**7} | size)
+        with open_engine(task, "auto", 1, worth=worth_of_run(task, options)) as engine:
+            return engine
+
+    payoff = Payoff.of(task)
+    episodes, seconds = payoff.smallest_job(False, engine_for().start_up_work)
+    assert episodes > 2 * payoff.smallest_job(False, 0)[0]
+    assert engine_for(samples=math.ceil(episodes)).name == engine_for(seconds=seconds + 1e-6).name == "native"
+    for small in engine_for(samples=math.floor(episodes)), engine_for(seconds=0.99 * seconds):
+        assert small.name == "gym" and "so much code" in small.reason
+    choice = EngineChoice(automatic=True, reason=small.reason)
+    runs = [[(TimedGuessOptions(samples=samples, episodes=1), 1)] for samples in (math.floor(episodes), 10**9)]
+    assert [is_outgrown(task, choice, each) for each in runs] == [False, True]
+
+
 @pytest.mark.parametrize(
-    ("seeds", "cells", "worth"), [(2, 1, Worth.NOTHING), (40, 1, Worth.NOTHING), (40, 9, Worth.A_POOL)]
+    ("seeds", "cells", "worth"), [(2, 1, Repaid.NOTHING), (40, 1, Repaid.NOTHING), (40, 9, Repaid.A_POOL)]
 )
 def test_a_studys_cells_and_repeats_are_weighed_together(monkeypatch, seeds, cells, worth):
     world, asked = World(), []
     opened = world.open_engine
-    world.open_engine = lambda *terms, worth: asked.append(worth) or opened(*terms)
+    world.open_engine = lambda *terms, worth: asked.append(repaid(worth)) or opened(*terms)
     world.install(monkeypatch)
     file = {"command": "guess", "seeds": seeds, "vary": {"prior_scale": list(range(1, cells + 1))}}
     with prepare(read_study(file), {"task": Walk, "samples": 20, "final_episodes": 2}):

@@ -1,9 +1,9 @@
 """Opening a task's engine. `auto` never means `cuda`, which repays its start-up only on some cards and jobs."""
 
-from dataclasses import replace
-from enum import IntEnum
+import math
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from toddle.engines.base import AuditFailure, Batch, Engine, EngineWrapper, Outc
 from toddle.engines.shares import usable_cores
 from toddle.lanes.llvm.symbols import MissingSymbolError
 from toddle.tasks.task import Task
-from toddle.tracing.errors import PoolNeeded, Untraceable
+from toddle.tracing.errors import OutOfWork, PoolNeeded, Untraceable
 
 if TYPE_CHECKING:
     from toddle.engines.audited.compiled_copy import Tracer
@@ -22,17 +22,23 @@ if TYPE_CHECKING:
 
 TOO_SMALL = "It is not compiled, since a job of this size would not repay"
 NO_POOL = f"{TOO_SMALL} a pool of real resets."
+MUCH_CODE = f"{TOO_SMALL} the start-up for so much code."
 """So begin the reasons of a run that was too small to compile. Runs store them, and `resume` reads them."""
 _INSISTING = "--engine native insists, and toddle check-task says from what size it pays."
 
 
-class Worth(IntEnum):
+@dataclass(frozen=True)
+class Worth:
     """How much of compiling's start-up a job repays."""
 
-    NOTHING = 0
-    COMPILING = 1
-    A_POOL = 2
-    """It also repays a pool of real resets, should `reset` need one."""
+    work: float
+    """The work that the tracer may do, in the units of its `Budget`. With none, it does not begin."""
+    pool: bool
+    """Whether the job repays a pool of real resets, should `reset` need one."""
+    A_POOL: ClassVar[Worth]
+
+
+Worth.A_POOL = Worth(math.inf, pool=True)
 
 
 def open_engine(
@@ -53,11 +59,14 @@ def open_engine(
             return opened(wanted, task)
         if real and name == "auto":
             return opened(_real_name(task), task)
-        if worth >= Worth.COMPILING:
+        if worth.work > 0:
             from toddle.engines.audited.engine import AuditedEngine
 
-            return AuditedEngine(task, partial(opened, wanted), partial(opened, _real_name(task)), _tracer(task, worth))
+            openers = partial(opened, wanted), partial(opened, _real_name(task))
+            return AuditedEngine(task, *openers, _tracer(task, worth), worth.work)
         reason = f"{TOO_SMALL} the start-up. {_INSISTING}"
+    except OutOfWork:
+        reason = f"{MUCH_CODE} {_INSISTING}"
     except PoolNeeded as refusal:
         reason = f"{NO_POOL} Its reset needs one, because {refusal}. {_INSISTING}"
     except (Untraceable, AuditFailure, MissingSymbolError) as error:
@@ -77,7 +86,7 @@ def _real_name(task: Task) -> str:
 def _tracer(task: Task, worth: Worth) -> Tracer:
     from toddle.tracing.environment import trace_environment
 
-    return kind_of(task.spec).tracer(task.spec) or partial(trace_environment, may_pool=worth >= Worth.A_POOL)
+    return kind_of(task.spec).tracer(task.spec) or partial(trace_environment, may_pool=worth.pool)
 
 
 def _open(name: str, task: Task, workers: int | None, ray: str | None) -> Engine:

@@ -167,7 +167,7 @@ def check_compiling(task: Task) -> Iterator[Check]:
             speed = _speed(_search_briefly(engine, payoff), engine.real)
         except AuditFailure as error:
             failure = error
-        traced, audit = engine.traced, engine.audit
+        traced, audit, work = engine.traced, engine.audit, engine.start_up_work
     names = ", ".join(dict.fromkeys(traced.state_names)) or "nothing"
     size = f"a step takes about {traced.dynamics.operations:,.0f} operations"
     yield Check("Compiles", True, f"{size}, on a state of {counted(len(traced.state_names), 'number')} in {names}")
@@ -182,7 +182,7 @@ def check_compiling(task: Task) -> Iterator[Check]:
         return
     yield Check(agrees, True, f"in steps and returns, on {audit.episodes:,} episodes of a brief guess and evolve run")
     yield Check("Speed", True, speed)
-    episodes, seconds = payoff.smallest_job(pooled=traced.untraced_reset is not None)
+    episodes, seconds = payoff.smallest_job(traced.untraced_reset is not None, work)
     yield Check("auto compiles it", True, f"from about {_about(episodes)} episodes, or --seconds {math.ceil(seconds)}")
 
 

@@ -1,4 +1,4 @@
-"""Whether a job repays compiling its environment, which `auto` must know before it traces anything.
+"""Whether a job repays compiling its environment, and how much work the tracer may do before it no longer would.
 
 The engine changes a seeded run's bits, so the answer may not follow the clock, the cache or `--workers`. It follows the
 job's size, the lines of Python that a few real episodes run, and the size of any MuJoCo model. Only an environment that
@@ -21,12 +21,12 @@ from toddle.core.errors import InputError
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.objects import walk
 from toddle.engines.base import Engine
-from toddle.engines.choose import NO_POOL, TOO_SMALL, Worth
+from toddle.engines.choose import MUCH_CODE, NO_POOL, TOO_SMALL, Worth
 from toddle.experiments.costs import USUAL_STEP_LIMIT
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions, SearchOptions, TimedGuessOptions
 from toddle.experiments.setup import architecture_for
-from toddle.experiments.timing import Rate, audit_seconds, start_up_seconds
+from toddle.experiments.timing import Rate, audit_seconds, start_up_seconds, tracing_seconds, tracing_work
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.runs.options import EngineChoice
@@ -50,6 +50,8 @@ _VAST_EPISODES, _VAST_STEPS = 1e5, 1e6
 _LONGEST_GUESS = 10_000
 """A step limit far beyond this says little of an episode whose end was not seen."""
 _MODEL_DEPTH = 5
+_AMPLE_WORK = 500_000
+"""The tracer needs less than this for nearly any task that compiles."""
 _USUAL_GENERATION = 32
 """The genomes that a generation of the user's own searcher is taken to have."""
 
@@ -62,7 +64,10 @@ def is_outgrown(task: Task, choice: EngineChoice, runs: Sequence[tuple[SearchOpt
     """Return whether runs that began as too small a job to compile would now, as a new job, repay it."""
     if not (choice.reason and choice.reason.startswith(TOO_SMALL)):
         return False
-    return worth_of(task, runs) >= (Worth.A_POOL if choice.reason.startswith(NO_POOL) else Worth.COMPILING)
+    worth = worth_of(task, runs)
+    if choice.reason.startswith(NO_POOL):
+        return worth.pool
+    return worth.work > (_AMPLE_WORK if choice.reason.startswith(MUCH_CODE) else 0)
 
 
 def worth_of(task: Task, runs: Sequence[tuple[SearchOptions, int]], seconds: float | None = None) -> Worth:
@@ -80,9 +85,8 @@ def _weighed(task: Task, runs: Sequence[tuple[SearchOptions, int]], seconds: flo
         _PATIENCE * (seconds or math.inf),
     )
     networks = len({options.model_dump_json(include=set(Architecture.model_fields)) for options, _ in runs})
-    if spared < payoff.start_up_seconds(False, networks):
-        return Worth.NOTHING
-    return Worth.COMPILING if spared < payoff.start_up_seconds(True, networks) else Worth.A_POOL
+    left = spared - payoff.start_up_seconds(False, networks)
+    return Worth(tracing_work(left) if left >= 0 else 0, pool=spared >= payoff.start_up_seconds(True, networks))
 
 
 class Size(NamedTuple):
@@ -136,9 +140,9 @@ class Payoff:
     def start_up_seconds(self, pooled: bool, networks: int = 1) -> float:
         return start_up_seconds(networks, self.freedoms, self.pace.reset_seconds if pooled else None)
 
-    def smallest_job(self, pooled: bool) -> tuple[float, float]:
-        """Return the episodes of guessing from which compiling pays, and the `--seconds`."""
-        start_up = self.start_up_seconds(pooled)
+    def smallest_job(self, pooled: bool, work: float) -> tuple[float, float]:
+        """Return the episodes of guessing from which compiling pays, and the `--seconds`. `work` is the tracer's."""
+        start_up = max(self.start_up_seconds(pooled), self.start_up_seconds(False) + tracing_seconds(work))
         return max(
             1, (start_up + self.audit_seconds) / self.episode_seconds() - Engine.fresh_episodes
         ), start_up / _PATIENCE

@@ -39,6 +39,8 @@ _FORWARD_SECONDS = 5e-6
 TRIAL_SECONDS, _REAL_TRIAL_SECONDS, _LONGEST_REPEATED_SECONDS = 0.02, 0.1, 30
 _START_UP_SECONDS, _NETWORK_SECONDS = 2.5, 0.3
 """About what it takes to load the compilers and to trace, compile and audit a small task, and to compile a network."""
+_SMALL_TASK_WORK, _WORK_SECONDS = 10_000, 6e-5
+"""The tracer's work on a small task, and about what each further unit adds to tracing and compiling."""
 _PHYSICS_SECONDS = 0.025
 """Recording and compiling a MuJoCo model take about this long, times the square of its degrees of freedom."""
 _POOLING_SECONDS = 4e-4
@@ -56,6 +58,16 @@ def start_up_seconds(networks: int, freedoms: int, pooled_reset_seconds: float |
     """Return about what compiling a task takes with nothing cached. The last argument is None if it needs no pool."""
     pool = 0 if pooled_reset_seconds is None else POOL_SIZE * (pooled_reset_seconds + _POOLING_SECONDS)
     return _START_UP_SECONDS + networks * _NETWORK_SECONDS + _PHYSICS_SECONDS * freedoms**2 + pool
+
+
+def tracing_seconds(work: float) -> float:
+    """Return about what a task adds to `start_up_seconds` by the size of its code, which takes the tracer this work."""
+    return _WORK_SECONDS * max(0, work - _SMALL_TASK_WORK)
+
+
+def tracing_work(seconds: float) -> float:
+    """Return the most work whose `tracing_seconds` are so many."""
+    return _SMALL_TASK_WORK + seconds / _WORK_SECONDS
 
 
 class Rate(NamedTuple):

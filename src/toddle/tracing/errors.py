@@ -28,5 +28,9 @@ class Misseeded(Untraceable):
     """It draws from a generator whose numbers may repeat. Real resets can show that they do not."""
 
 
+class OutOfWork(BaseException):
+    """Tracing has taken all the work that its caller allowed. No `except Exception` may try another way after this."""
+
+
 class PoolNeeded(Untraceable):
     """`reset` cannot be traced, and the caller did not allow a pool of real resets."""

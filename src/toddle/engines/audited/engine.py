@@ -24,6 +24,7 @@ from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
+from toddle.tracing.paths.budget import Meter
 
 _FIRST_NETWORKS, _FIRST_REPLAYS, _FIRST_REPLAYED_STEPS = 400, 20, 1000
 _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20
@@ -43,11 +44,16 @@ _TRIES_A_BRANCH = 3
 
 
 class AuditedEngine(Engine):
-    def __init__(self, task: Task, open_compiled: Opener, open_real: Opener, trace: Tracer) -> None:
-        """Raises `Untraceable`, or `AuditFailure` if the audit before the search fails."""
+    def __init__(
+        self, task: Task, open_compiled: Opener, open_real: Opener, trace: Tracer, most_work: float = math.inf
+    ) -> None:
+        """Raises `Untraceable`, or `AuditFailure` if the audit before the search fails.
+
+        Raises `OutOfWork` as soon as the tracer has done more than `most_work` for this start-up.
+        """
         self._episodes = self._policies = 0
         self._agrees, self._schedule = True, Schedule(self._replay)
-        with ExitStack() as stack:
+        with (meter := Meter(most_work)).running(), ExitStack() as stack:
             with unnoticed():
                 env = stack.enter_context(closing(task.make_env()))
             self._copy = CompiledCopy(task, env, trace, open_compiled)
@@ -61,6 +67,7 @@ class AuditedEngine(Engine):
                 self._audit_before_search()
             self._operations = self.traced.dynamics.operations
             self._open = stack.pop_all()
+        self.start_up_work = meter.spent
 
     @property
     def audit(self) -> Audit:
