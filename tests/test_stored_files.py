@@ -5,6 +5,7 @@ The samples were written by the release that defined each format. Never regenera
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -53,18 +54,19 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(("name", "version"), [*product(RUNS, range(1, 7)), ("train", 6)])
 def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     samples = shutil.copytree(SAMPLES.with_name(f"version-{version}"), tmp_path / "mes expériences")
     stored = json.loads((samples / name / "run.json").read_text())["summary"]
     run = toddle.load_run(samples / name)
     assert run.summary == {"run": str(samples / name), **stored}
     assert run.figures()
-    total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "study": {"seeds": 3}}[name]
+    total = {"guess": {"samples": 40}, "evolve": {"budget": 600}, "train": {"generations": 3}, "study": {"seeds": 3}}[
+        name
+    ]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
     record = json.loads((samples / name / "run.json").read_text())
-    assert (record["version"], record["first_version"]) == (5, version)
+    assert (record["version"], record["first_version"]) == (6, version)
 
 
 def test_a_newer_state_of_an_older_run_opens_with_its_champion(tmp_path):

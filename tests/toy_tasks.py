@@ -37,3 +37,23 @@ class Mirage(Aim):
 
     def reward(self, action):
         return np.inf if action > 0.8 else np.nan if action < -0.8 else super().reward(action)
+
+
+class Walk(gymnasium.Env):
+    """Episodes of uneven lengths, with noise at every step. A masked move is an error, and moving right pays."""
+
+    observation_space, action_space = gymnasium.spaces.Box(-99, 99, (2,)), gymnasium.spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.left = 0.0, int(self.np_random.integers(1, 30))
+        return np.float32([self.place, self.left]), {}
+
+    def action_masks(self):
+        return [True, self.left % 2 == 0, self.left % 3 > 0]
+
+    def step(self, action):
+        if (action == 0 and self.left % 2) or (action == 1 and self.left % 3 == 0):
+            raise ValueError("that move is masked")
+        self.place, self.left = self.place + action + self.np_random.normal(), self.left - 1
+        return np.float32([self.place, self.left]), float(action), self.left == 0, False, {}

@@ -15,6 +15,7 @@ from .api.run import Run as Run
 from .api.study import plan_study as plan_study
 from .api.study import study as study
 from .api.study_run import Study as Study
+from .api.train import train as train
 from .api.vector import make_vec as make_vec
 from .api.vector import to_sb3 as to_sb3
 from .biped.commands.calibrate import calibrate_robot as calibrate_robot

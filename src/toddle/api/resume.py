@@ -31,6 +31,7 @@ from toddle.experiments.options import TimedGuessOptions
 from toddle.experiments.payoff import is_outgrown
 from toddle.experiments.resume.reopen import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.setup import Setup
+from toddle.experiments.train.options import TrainOptions
 from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.studies.playing.resume import reopen_study
 from toddle.studies.playing.run import check_size, cluster_for
@@ -47,8 +48,8 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
 
     A run that the first release began says where it differs from one.
 
-    The options are those of `toddle resume`, as keywords. An evolve run also takes `callback`, and needs `method`
-    again if the searcher was your own.
+    The options are those of `toddle resume`, as keywords. An evolve or train run also takes `callback`, and needs
+    `method` again if the searcher was your own.
     """
     asked = parse(ResumeOptions, options)
     if (folder := run.folder if isinstance(run, Run) else run) is None:
@@ -116,6 +117,12 @@ def _search[Options: GenerationOptions](
             yield replace(searching(search, asked.callback), decided=budget, choice=setup.choice)
 
 
+def _train(store: Store, asked: ResumeOptions, totals: Totals) -> AbstractContextManager[Job]:
+    from toddle.experiments.train.state import open_training  # It loads LLVM, which a Raspberry Pi need not have.
+
+    return _search(TrainOptions, open_training, store, asked, totals)
+
+
 @contextmanager
 def _floor(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
     say("A robot's trials cannot be replayed, so toddle cannot tell whether the robot or its floor has changed.")
@@ -161,5 +168,6 @@ def _study(store: Store, asked: ResumeOptions, totals: Totals) -> Iterator[Job]:
 _REOPEN: dict[str, Callable[[Store, ResumeOptions, Totals], AbstractContextManager[Job]]] = {
     "guess": _guess,
     "evolve": partial(_search, EvolveOptions, open_search),
+    "train": _train,
     "study": _study,
 }

@@ -55,9 +55,9 @@ class Run[SummaryT: Mapping[str, object]]:
 
     @property
     def history(self) -> Arrays:
-        """An evolve run's table of generations, by column. docs/evolution.md names the columns."""
-        if self.store.record.command != "evolve":
-            raise AttributeError("Only an evolve run has `history`.")
+        """An evolve or train run's table of generations, by column. docs/evolution.md names the columns."""
+        if self.store.record.command not in ("evolve", "train"):
+            raise AttributeError("Only an evolve or train run has `history`.")
         return self.store.table("generations")
 
     @cached_property

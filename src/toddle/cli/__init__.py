@@ -18,6 +18,7 @@ COMMANDS = {
     "tasks": "List tasks, with engine, step limit and solved threshold.",
     "guess": "Random weight guessing: how hard is this task?",
     "evolve": "Search for a good policy.",
+    "train": "Train a policy with PPO.",
     "study": "Many runs, compared with intervals.",
     "resume": "Finish a stopped run, or extend it to a new total.",
     "eval": "Score a policy on fresh episodes.",

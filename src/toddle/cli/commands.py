@@ -69,6 +69,19 @@ def evolve_command() -> Command:
     return command
 
 
+def train_command() -> Command:
+    from toddle.api.train import train
+    from toddle.experiments.setup import new_folder
+    from toddle.experiments.train.options import REFUSED, TrainOptions
+
+    @with_flags(TrainOptions, hidden=REFUSED)
+    def command(task: TaskArgument, as_json: JsonFlag = False, **options: Any) -> None:
+        folder = options.setdefault("out", new_folder("train", task))
+        run_and_show(lambda: train(task, **options), folder, as_json)
+
+    return command
+
+
 def study_command() -> Command:
     from toddle.api.study import plan_study, study
     from toddle.experiments.evolve.options import EvolveOptions

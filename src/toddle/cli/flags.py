@@ -20,9 +20,12 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print only the summary, 
 
 
 def with_flags(
-    model: type[BaseModel], skip: Collection[str] = (), only: Collection[str] = ()
+    model: type[BaseModel], skip: Collection[str] = (), only: Collection[str] = (), hidden: Collection[str] = ()
 ) -> Callable[[Command], Command]:
-    """Give a command a flag for each of the model's fields. Its `**options` get those that the user typed."""
+    """Give a command a flag for each of the model's fields. Its `**options` get those that the user typed.
+
+    A `hidden` flag is left out of the help, but still reaches the model, which can say why it refuses it.
+    """
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
@@ -34,7 +37,8 @@ def with_flags(
             options = {n: _assignments(v) if get_origin(fields[n].annotation) is dict else v for n, v in typed.items()}
             command(**values, **options)
 
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own] + [_parameter(*field) for field in fields.items()]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
+        parameters += [_parameter(name, field, name in hidden) for name, field in fields.items()]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         run.__doc__ = command.__doc__
@@ -43,7 +47,7 @@ def with_flags(
     return decorate
 
 
-def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, hidden: bool) -> inspect.Parameter:
     """Values stay text here. The model converts them, so that every way in gives the same errors."""
     flag, text = flag_of(name, field), field.description or ""
     kind: Any
@@ -61,7 +65,9 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         if field.default is not None and "Default" not in text:
             shown = ",".join(map(str, field.default)) or "none" if isinstance(field.default, tuple) else field.default
             text += f" Default: {shown}."
-    annotation = Annotated[kind | None, typer.Option(flag, help=text, metavar=metavar, show_default=False)]
+    annotation = Annotated[
+        kind | None, typer.Option(flag, help=text, metavar=metavar, show_default=False, hidden=hidden)
+    ]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

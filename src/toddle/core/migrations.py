@@ -36,8 +36,8 @@ def _not_adaptive(options: Data) -> Data:
     return options | {"settings": options["settings"] | {"adaptive": False}}
 
 
-def _run_from_version_4(run: Data) -> Data:
-    """Version 5 only adds keys. A run's newer states carry their own version numbers."""
+def _with_successors(run: Data) -> Data:
+    """The next version only adds to the format. A run's newer states carry their own version numbers."""
     return run | {"successors": list(map(migrated, run.get("successors", [])))}
 
 
@@ -50,7 +50,8 @@ _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 1): _run_from_version_1,
     ("toddle-run", 2): _run_from_version_2,
     ("toddle-run", 3): _unchanged,
-    ("toddle-run", 4): _run_from_version_4,
+    ("toddle-run", 4): _with_successors,
+    ("toddle-run", 5): _with_successors,
     ("toddle-policy", 1): _unchanged,
     ("toddle-policy", 2): _unchanged,
 }

@@ -18,6 +18,8 @@ from toddle.engines.base import Outcome
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.options import SearchOptions, option
 from toddle.experiments.setup import Setup
+from toddle.learning.settings import PPO
+from toddle.policy.architecture import Architecture
 from toddle.runs.options import StoredOptions
 from toddle.search.state import Stateful, fields
 
@@ -30,8 +32,8 @@ _REASONS = {
     "budget": "The search spent its budget of episodes.",
     "budget_steps": "The search spent its budget of steps.",
     "generations": "The search played all its generations.",
-    "seconds": "The search ran out of time. The same seed with --budget {total_episodes}{engine} repeats it.",
-    "callback": "The callback stopped the search. The same seed with --budget {total_episodes}{engine} repeats it.",
+    "seconds": "The search ran out of time. The same seed with {limit}{engine} repeats it.",
+    "callback": "The callback stopped the search. The same seed with {limit}{engine} repeats it.",
     "exhausted": "The searcher had nothing left to try.",
 }
 
@@ -57,6 +59,10 @@ class LimitedOptions(SearchOptions):
         """Whether the search ends even if it never reaches a target."""
         return any(self.limits)
 
+    def learning_operations(self, architecture: Architecture) -> float:
+        """Return what learning from a step costs, beside playing it."""
+        return 0
+
 
 def default_budget(setup: Setup[LimitedOptions]) -> dict[str, int]:
     """Return the limits of a search that was given none.
@@ -64,7 +70,8 @@ def default_budget(setup: Setup[LimitedOptions]) -> dict[str, int]:
     That is a few seconds of a cheap compiled task, a minute of a dear one, or a minute or two of a real environment. A
     search for a target gets several times as much, since it stops as soon as it has reached the target.
     """
-    steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, setup.costs.steps_within(MINUTE_OF_OPERATIONS)))
+    operations = setup.costs.step_operations + setup.options.learning_operations(setup.architecture)
+    steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, int(MINUTE_OF_OPERATIONS / operations)))
     steps = int(float(f"{steps:.2g}"))
     if setup.options.target is not None:
         steps *= _TARGET_BUDGETS
@@ -122,7 +129,16 @@ def why_stopped(summary: EvolveSummary) -> str:
     if summary["stopped_by"] == "target":
         return _how_reached(summary)
     missed = "" if summary["target"] is None else " The target, {target:g}, was not confirmed."
-    return (_REASONS[summary["stopped_by"]] + missed).format_map({**summary, "engine": engine_to_repeat(summary)})
+    name, total = _repeating_limit(summary)
+    words = {"engine": engine_to_repeat(summary), "limit": f"--{name.replace('_', '-')} {total}"}
+    return (_REASONS[summary["stopped_by"]] + missed).format_map({**summary, **words})
+
+
+def _repeating_limit(summary: EvolveSummary) -> tuple[str, int]:
+    """Return the limit that stops a search where this one stopped. An update of PPO may end no episode."""
+    return (
+        ("budget_steps", summary["total_steps"]) if summary["method"] == PPO else ("budget", summary["total_episodes"])
+    )
 
 
 def engine_to_repeat(summary: RunSummary) -> str:
@@ -144,5 +160,5 @@ def _how_reached(summary: EvolveSummary) -> str:
 def repeating_options(options: Mapping[str, Any], summary: EvolveSummary | None) -> dict[str, Any]:
     """Return stored options, with a budget in place of a stop that would not fall at the same moment again."""
     if summary and (StoredOptions.of(options).seconds or summary["stopped_by"] == "callback"):
-        return dict(options) | dict.fromkeys(LIMITS) | {"budget": summary["total_episodes"]}
+        return dict(options) | dict.fromkeys(LIMITS) | dict([_repeating_limit(summary)])
     return dict(options)

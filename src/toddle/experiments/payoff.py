@@ -24,9 +24,11 @@ from toddle.engines.base import Engine
 from toddle.engines.choose import MUCH_CODE, NO_POOL, TOO_SMALL, Worth
 from toddle.experiments.costs import USUAL_STEP_LIMIT
 from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.limits import LimitedOptions
 from toddle.experiments.options import GuessOptions, SearchOptions, TimedGuessOptions
 from toddle.experiments.setup import architecture_for
 from toddle.experiments.timing import Rate, audit_seconds, start_up_seconds, tracing_seconds, tracing_work
+from toddle.experiments.train.options import TrainOptions
 from toddle.policy.architecture import Architecture
 from toddle.policy.priors import Guesses
 from toddle.runs.options import EngineChoice
@@ -102,10 +104,14 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, task: Task, options: SearchOptions) -> Self:
         """A search with no limit is infinite, since its budget will be as large as its engine allows."""
-        seconds = options.seconds if isinstance(options, TimedGuessOptions | EvolveOptions) else None
+        seconds = options.seconds if isinstance(options, TimedGuessOptions | LimitedOptions) else None
         selection = options.final_episodes or Engine.fresh_episodes
         if isinstance(options, GuessOptions):
             return cls(options.samples * options.episodes, math.inf, seconds or math.inf, selection, learns=False)
+        if isinstance(options, TrainOptions):
+            by_updates = (options.generations or math.inf) * options.parsed_settings().sizes(compiled=True).steps
+            steps = min(options.budget_steps or math.inf, by_updates)
+            return cls(options.budget or math.inf, steps, seconds or math.inf, selection, learns=True)
         assert isinstance(options, EvolveOptions)
         by_generations = options.generations and options.generations * _generation_episodes(task, options)
         episodes = min(options.budget or math.inf, by_generations or math.inf)

@@ -75,7 +75,7 @@ class Setup[Options: SearchOptions = SearchOptions]:
         """Return the setup with limits that toddle chose for this engine."""
         return replace(self.with_options(**budget), choice=self.choice.changed(default_budget=True))
 
-    def record(self, command: Literal["guess", "evolve"]) -> Record:
+    def record(self, command: Literal["guess", "evolve", "train"]) -> Record:
         """Return what a new run stores before it plays."""
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
         return Record(
@@ -87,7 +87,7 @@ class Setup[Options: SearchOptions = SearchOptions]:
         )
 
     def summary(self, episodes: int, steps: int, seconds: float) -> RunSummary:
-        """Return the keys that guess and evolve share, given what the search spent."""
+        """Return the keys that guess, evolve and train share, given what the search spent."""
         return RunSummary(
             **task_summary(self.task.spec),
             engine=self.engine.name,

@@ -14,7 +14,7 @@ from toddle.core.kinds import kind_of
 from toddle.export.blueprint import inert
 from toddle.runs.store import Store
 
-_MAIN_TABLES = {"guess": "returns", "evolve": "generations"}
+_MAIN_TABLES = {"guess": "returns", "evolve": "generations", "train": "generations"}
 _NUMBERS_AT_ONCE = 2**18
 
 

@@ -9,6 +9,7 @@ from gymnasium.spaces import flatten
 from numpy.typing import ArrayLike
 
 from toddle.core.arrays import Floats, Keys
+from toddle.core.errors import RunError
 from toddle.core.randomness import derive, unit_interval
 from toddle.core.spaces import ActionSpace, Box, Choices, Group, NumberType, Space, type_range
 
@@ -28,6 +29,28 @@ def flattener(space: Space) -> Flattener:
         return partial(_numbers, space.size)
     parts = list(zip(space.names or range(len(space.parts)), map(flattener, space.parts), strict=True))
     return lambda observation: np.concatenate([flatten_part(observation[key]) for key, flatten_part in parts])
+
+
+def batch_flattener(space: Space) -> Flattener:
+    """Return a function from a vector environment's observations to their numbers, shape (batch, space.size).
+
+    Each row is what `flattener` gives, as float32.
+    """
+    if isinstance(space, Choices):
+        return partial(_one_hot, space)
+    if not isinstance(space, Group):
+        return lambda batch: np.asarray(batch, np.float32).reshape(-1, space.size)
+    parts = list(zip(space.names or range(len(space.parts)), map(batch_flattener, space.parts), strict=True))
+    return lambda batch: np.hstack([flatten_part(batch[key]) for key, flatten_part in parts])
+
+
+def _one_hot(space: Choices, batch: Any) -> np.ndarray:
+    choices = np.asarray(batch, np.int64).reshape(-1, len(space.counts)) - space.starts
+    if ((choices < 0) | (choices >= space.counts)).any():
+        raise RunError(f"The task gave an observation that is outside its space, {space.build()}.")
+    numbers = np.zeros((len(choices), space.size), np.float32)
+    np.put_along_axis(numbers, choices + np.cumsum(space.counts) - space.counts, 1, axis=1)
+    return numbers
 
 
 def _numbers(size: int, observation: Any) -> np.ndarray:

@@ -31,6 +31,7 @@ _FINAL_ARRAYS = ("champion", "confirmation")
 _PAGES = {
     "guess": "toddle.report.guess.page:page",
     "evolve": "toddle.report.evolve.page:page",
+    "train": "toddle.report.evolve.page:page",
     "study": "toddle.report.study.page:page",
 }
 

@@ -48,10 +48,10 @@ class Record(Model):
     """`run.json`."""
 
     format: Literal["toddle-run"] = "toddle-run"
-    version: Literal[5] = 5
-    first_version: Literal[1, 2, 3, 4, 5] = 5
+    version: Literal[6] = 6
+    first_version: Literal[1, 2, 3, 4, 5, 6] = 6
     """The format in which the run began. It is kept when the run is resumed."""
-    command: Literal["guess", "evolve", "study"]
+    command: Literal["guess", "evolve", "train", "study"]
     options: dict[str, JsonValue]
     """Every option, resolved."""
     task: TaskSpec | None = None
@@ -224,7 +224,7 @@ class Store:
 
     @property
     def policy(self) -> Policy | None:
-        """The champion, once there is one. A finished guess or evolve run must have it."""
+        """The champion, once there is one. Any finished run but a study must have it."""
         expected = self.record.finished and self.record.command != "study"
         if self._policy is None and (waiting := self.get(_WAITING_POLICY)):
             self._policy = Policy.from_json(waiting["json"].tobytes())

@@ -67,7 +67,8 @@ def method_name(method: Any) -> str:
 def check_method(method: Any) -> Any:
     if isinstance(method, str):
         if (name := method.strip().lower().replace("_", "-")) not in METHODS:
-            raise ValueError(f'"{method}" is not known. {suggest(name, METHODS)}')
+            hint = "For PPO, use toddle train." if name == "ppo" else suggest(name, METHODS)
+            raise ValueError(f'"{method}" is not known. {hint}')
         return name
     if not (callable(method) or _asks_and_tells(method)):
         raise ValueError(f"should be a name, an object with ask and tell, or a function that makes one, not {method!r}")

@@ -78,6 +78,11 @@ class AuditedEngine(Engine):
         return self._copy.traced
 
     @property
+    def copy(self) -> CompiledCopy:
+        """The compiled copy, which a learner's vector environment can share."""
+        return self._copy
+
+    @property
     def real(self) -> Engine:
         """The engine of the real environment. What is played on it directly is not compared."""
         return self._real

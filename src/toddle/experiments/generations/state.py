@@ -87,10 +87,6 @@ class SearchState(Stateful, ABC):
         """Whether a candidate's score in the search is that of its own episodes."""
 
     @abstractmethod
-    def begin(self) -> Plan[None]:
-        """Do what must come before the next generation, however often the search has been stopped."""
-
-    @abstractmethod
     def play_generation(self, between_slices: Callable[[], None] | None) -> Plan[Played]:
         """Play a generation, learn from it, and add it to the tally.
 
@@ -111,6 +107,10 @@ class SearchState(Stateful, ABC):
 
     def prepare(self) -> None:
         """Start workers and compile, before the search's clock runs."""
+
+    def begin(self) -> Plan[None]:
+        """Play whatever is still owed before the first generation."""
+        yield from ()
 
     def plan_next(self) -> None:
         """Decide the next generation, once the last has been recorded."""

@@ -21,7 +21,8 @@ from toddle.runs.store import RUN_FILE, Record, Store
 from toddle.search.methods import OWN, method_name
 from toddle.tasks.task import Task
 
-_TOTALS = {"guess": ("samples", "seconds"), "evolve": (*LIMITS, "target"), "study": ("seeds",)}
+_SEARCH_TOTALS = (*LIMITS, "target")
+_TOTALS = {"guess": ("samples", "seconds"), "evolve": _SEARCH_TOTALS, "train": _SEARCH_TOTALS, "study": ("seeds",)}
 _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 """A total's counter in the record's progress, where that has another name."""
 
@@ -29,13 +30,15 @@ _SPENT = {"budget": "episodes", "budget_steps": "steps"}
 class ResumeOptions(SecretOptions):
     task: Any = option(None, "The run's task again, which is needed where it names Python code or a robot's file.")
     samples: Samples | None = option(None, "Guess: networks in all.")
-    budget: Budget | None = option(None, "Evolve: episodes in all. Any new limit takes the place of all the old ones.")
-    budget_steps: Budget | None = option(None, "Evolve: steps in all.")
-    generations: Budget | None = option(None, "Evolve: generations in all.")
-    seconds: Annotated[float, Field(gt=0)] | None = option(
-        None, "Guess and evolve: seconds in all, those of the search so far included."
+    budget: Budget | None = option(
+        None, "Evolve, train: episodes in all. Any new limit takes the place of all the old ones."
     )
-    target: float | None = option(None, "Evolve: a new mean return to stop at.")
+    budget_steps: Budget | None = option(None, "Evolve, train: steps in all.")
+    generations: Budget | None = option(None, "Evolve, train: generations in all.")
+    seconds: Annotated[float, Field(gt=0)] | None = option(
+        None, "Guess, evolve, train: seconds in all, those of the search so far included."
+    )
+    target: float | None = option(None, "Evolve, train: a new mean return to stop at.")
     seeds: Annotated[Count, Field(ge=1)] | None = option(None, "Study: repeats of each cell in all.")
     workers: Workers = None
     ray: Ray = None
@@ -46,7 +49,7 @@ class ResumeOptions(SecretOptions):
 
     @property
     def limited(self) -> bool:
-        """Whether a new limit of an evolve run is given."""
+        """Whether a new limit of an evolve or train run is given."""
         return bool(self.model_dump(include=set(LIMITS), exclude_none=True))
 
 
@@ -59,7 +62,7 @@ def new_totals(record: Record, asked: ResumeOptions) -> dict[str, Any]:
             raise InputError(f"This {record.command} run has no {_flag(name)}. Give {' or '.join(map(_flag, own))}.")
         if (spent := spent_toward(name, record)) is not None and total < spent:
             raise InputError(f"{_flag(name)} is the new total, and this run is at {spent:,.10g} already. Give more.")
-    if record.command == "evolve" and given:
+    if own is _SEARCH_TOTALS and given:
         given = dict.fromkeys(LIMITS) | given
     if record.command == "guess" and "samples" in given:
         if "seconds" not in given and record.summary.get("shortened"):
@@ -142,7 +145,7 @@ def with_stored_network[Options: SearchOptions](setup: Setup[Options], store: St
 def reopened[Options: SearchOptions](
     store: Store, model: type[Options], asked: ResumeOptions, changes: Mapping[str, Any]
 ) -> Iterator[Setup[Options]]:
-    """Give the setup of a stored guess or evolve run, on the engine that it began on."""
+    """Give the setup of a stored guess, evolve or train run, on the engine that it began on."""
     options = stored_options(store, model, asked, changes)
     task = resumed_task(store, stored_task(store), asked, [options.engine])
     if store.record.first_version == 1:

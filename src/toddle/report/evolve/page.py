@@ -1,4 +1,4 @@
-"""The page of an evolve run: how good the champion is, then how the search got there."""
+"""The page of an evolve or train run: how good the champion is, then how the search got there."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -14,6 +14,8 @@ from toddle.analysis.wording import beside, counted, exactly, number
 from toddle.core.arrays import Arrays
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.limits import repeating_options, why_stopped
+from toddle.experiments.train.options import TrainOptions
+from toddle.learning.settings import PPO
 from toddle.report import drawing
 from toddle.report.champion import champion_fact, champion_section
 from toddle.report.command import command_line
@@ -32,12 +34,13 @@ def page(subject: Subject) -> Page:
     options, stored = record.resolved, record.options | {"threshold": subject.threshold}
     summary, champion = finished_summary(record), champion_at(subject.store, subject.threshold)
     spent: Mapping[str, Any] = {"generations": 0, "episodes": 0, "steps": 0, "seconds": 0} | record.progress
-    round_name = "tournament" if options.method.startswith("microbial") else "generation"
+    trained = record.command == "train"
+    round_name = "update" if trained else "tournament" if options.method.startswith("microbial") else "generation"
     repeatable = not options.method.startswith(OWN)
     search, best = _search(subject, spent["generations"], round_name, summary), champion_section(subject, champion)
     archive = archive_sections(subject)
     return Page(
-        f"Evolution on {record.task.label if record.task else options.task}",
+        f"{'Training' if trained else 'Evolution'} on {record.task.label if record.task else options.task}",
         _verdict(champion if summary else None, subject.threshold),
         [
             champion_fact(champion),
@@ -49,7 +52,9 @@ def page(subject: Subject) -> Page:
             # An archive is the result, so it goes before the search. A robot's page leads with the first film.
             *([best, *archive, search] if archive else [search, best]),
         ],
-        command_line("evolve", EvolveOptions, repeating_options(stored, summary)) if repeatable else None,
+        command_line(record.command, TrainOptions if trained else EvolveOptions, repeating_options(stored, summary))
+        if repeatable
+        else None,
     )
 
 
@@ -86,10 +91,15 @@ def _setting(subject: Subject, summary: EvolveSummary | None) -> str:
         episodes += " each time that it was tried"
     elif not options.episodes:
         episodes += " at first, and more if the search ran long"
+    played = (
+        "It explored with noise, which the champion lacks"
+        if options.method == PPO
+        else f"Each genome played {episodes}"
+    )
     return (
         f"The method was {method}{f' ({settings})' if settings else ''}, on {network or 'a network'}"
         f"{' with standardised observations' if options.scale_observations else ''}"
-        f"{', from a stored policy' if options.start_from else ''}. Each genome played {episodes}. "
+        f"{', from a stored policy' if options.start_from else ''}. {played}. "
         f"{why_stopped(summary) if summary else ''} Ranges are 95% intervals."
     )
 
@@ -99,7 +109,11 @@ def _failures(summary: EvolveSummary | None) -> Note | None:
         return None
     return Note(
         f"{counted(summary['failures'], 'episode')} of the search failed: a state, output or return was not finite. "
-        "A genome with a failed episode ranks last."
+        + (
+            "The learner took that as the worst outcome."
+            if summary["method"] == PPO
+            else "A genome with a failed episode ranks last."
+        )
     )
 
 
@@ -108,6 +122,8 @@ def _search(subject: Subject, generations: int, round_name: str, summary: Evolve
         return Section("The search", [f"No {round_name} has been played to its end."])
     rows = history(subject.store, generations)
     champion = summary["champion"] if summary else None
+    if subject.store.record.command == "train":
+        return Section("The search", [training_curve(subject, rows, champion)])
     curves = [learning_curve(subject, rows, champion, against, round_name) for against in ("episodes", "steps")]
     comparison = None
     if summary and (guessing := subject.store.get("guessing")):
@@ -158,6 +174,24 @@ def learning_curve(subject: Subject, rows: Arrays, champion: Champion | None, ag
     if fresh:
         episodes = counted(fresh["returns"].shape[1], "episode")
         caption += f" Trust the fresh scores: the leader of the time, on {episodes} that the search never met."
+    return Plot("learning-curve", caption, figure)
+
+
+def training_curve(subject: Subject, rows: Arrays, champion: Champion | None) -> Plot:
+    """Draw the scores of a train run against steps. An unfinished run has no `champion`, and no fresh scores."""
+    figure, axes = new_axes("Steps played", subject.outcome_label, WIDE, 3.8)
+    axes.plot(rows["steps"], rows["mean"], color=ORANGE, linewidth=1.2, label="exploring")
+    caption = "Exploring is the mean of each environment's last whole episode, so it lags, and includes the noise."
+    if champion and (fresh := subject.store.get("fresh")):
+        _fresh_scores(axes, fresh, "steps")
+        caption += (
+            f" Fresh scores are of the policy of the time, on {counted(fresh['returns'].shape[1], 'new episode')}."
+        )
+    if champion and champion["score"] is not None:
+        axes.plot(rows["steps"][-1], champion["score"], "*", color=INK, markersize=10, label="champion", zorder=4)
+    drawing.count_axis(axes, 6)
+    drawing.mark_threshold(axes, subject.threshold)
+    drawing.legend_above(axes, 6)
     return Plot("learning-curve", caption, figure)
 
 

@@ -1,0 +1,1 @@
+"""Learning by gradients: PPO on vector environments, with its arithmetic compiled for this CPU."""

@@ -1,0 +1,416 @@
+"""A network's forward pass, loss, backward pass and Adam step, as machine code that runs without the GIL.
+
+Samples go through all the layers a tile at a time, so that their activations stay in the cache. In the layers, vectors
+run across units. In a *head*, which turns the outputs into a result or a loss, they run across samples.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from toddle.core.arrays import Integers
+from toddle.engines.compiled.network import ACTIVATIONS
+from toddle.lanes import minimum, sqrt, where
+from toddle.lanes.llvm.code import FLOATS, INDEX, fold, index, offset
+from toddle.lanes.llvm.layout import CACHE_LINE
+from toddle.lanes.llvm.lowering import inline, lower
+from toddle.lanes.llvm.machine import Function, register_floats
+from toddle.lanes.llvm.vectors import Vectors
+from toddle.lanes.operations import FLOAT32, INT64
+from toddle.lanes.program import Program
+from toddle.lanes.values import Lane
+from toddle.policy.architecture import Architecture
+
+TILE = 64
+MOMENTUM, SQUARES, EPSILON = 0.9, 0.999, 1e-8
+"""Adam's constants (Kingma and Ba 2015)."""
+_BLOCK_ROWS = 6
+"""A block of a matrix product has so many rows. Their sums fill three quarters of the CPU's registers."""
+_NEGLIGIBLE = 1e-30
+"""Adam's averages become zero below this, since arithmetic on denormal numbers is slow."""
+_SLOPES: dict[str, Callable[[Lane, Lane], Lane]] = {
+    "tanh": lambda gradient, output: gradient * (1 - output * output),
+    "relu": lambda gradient, output: where(output > 0, gradient, 0.0),
+    "linear": lambda gradient, _: gradient,
+}
+"""Each takes the gradient of an activation's output, and that output, and gives the gradient of its input."""
+
+
+class Head(NamedTuple):
+    """A function of one sample, written on lane values."""
+
+    function: Callable[[list[Lane], list[Lane], list[Lane]], list[Any]]
+    """It takes the network's outputs, its free parameters and the sample's own numbers.
+
+    A loss gives its gradient for each output and free parameter, and then one statistic to be summed.
+    """
+    given: int
+    """How many numbers of its own a sample has."""
+    results: int
+
+
+def _padded(floats: int, multiple: int = CACHE_LINE) -> int:
+    return -(-floats // multiple) * multiple
+
+
+def _stride(floats: int) -> int:
+    """Return the length of a row. With an odd number of cache lines, a column is spread over the whole cache."""
+    return _padded(floats) | CACHE_LINE
+
+
+class Dense(NamedTuple):
+    """A layer's shape, and where in memory its arrays begin."""
+
+    fan_in: int
+    units: int
+    weights: int
+    biases: int
+    transposed: int
+
+
+class Memory:
+    """Where a network's numbers lie. Rows are padded with zeros, whose gradients are zero too.
+
+    The first `size` floats are the layers' parameters, and then the free ones, which belong to no layer. A gradient has
+    the same layout, and then a line for the loss's statistic. The parameters are followed by the transposed weights.
+    """
+
+    def __init__(self, architecture: Architecture, free: int) -> None:
+        self.architecture, self.free = architecture, free
+        layers, places, end = [], np.empty(architecture.size + free, np.int64), 0
+        for layer in architecture.layers:
+            rows = end + _stride(layer.units) * np.arange(layer.fan_in + 1)[:, None] + np.arange(layer.units)
+            places[layer.weights], places[layer.biases] = rows[:-1].ravel(), rows[-1, : layer.units * architecture.bias]
+            layers.append(Dense(layer.fan_in, layer.units, end, int(rows[-1, 0]), 0))
+            end = layers[-1].biases + _stride(layer.units)
+        places[architecture.size :] = end + np.arange(free)
+        self.places: Integers = places
+        """The place of each gene, and then of each free parameter."""
+        self.first_free, self.size = end, end + _padded(free)
+        self.gradient_size, self.total_size = self.size + CACHE_LINE, self.size
+        self.layers = layers[:1]
+        for dense in layers[1:]:
+            self.layers.append(dense._replace(transposed=self.total_size))
+            self.total_size += dense.units * _stride(dense.fan_in)
+
+    def transposes(self, parameters: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return, for each layer after the first, a view of its transposed weights and a view to copy them from."""
+
+        def matrix(start: int, rows: int, columns: int) -> np.ndarray:
+            return parameters[start : start + rows * _stride(columns)].reshape(rows, -1)[:, :columns]
+
+        return [
+            (matrix(layer.transposed, layer.units, layer.fan_in), matrix(layer.weights, layer.fan_in, layer.units).T)
+            for layer in self.layers[1:]
+        ]
+
+
+class Kernel:
+    """A compiled function of addresses and whole numbers."""
+
+    def __init__(self, function: Function, scratch_floats: int = 0) -> None:
+        function.builder.ret_void()
+        self.scratch_floats = scratch_floats
+        """The size of the zeroed memory that each thread must give it, and keep for it alone."""
+        self._code = function.compile()
+        kinds = [ctypes.c_int64 if argument.type == INDEX else ctypes.c_void_p for argument in function.arguments]
+        self.call = ctypes.CFUNCTYPE(None, *kinds)(self._code.address)
+
+
+class _Matrix(NamedTuple):
+    """Its entry in a row and a column lies `row * down + column * across` floats after `start`."""
+
+    start: ir.Value
+    down: int
+    across: int = 1
+
+    def transposed(self) -> _Matrix:
+        return _Matrix(self.start, self.across, self.down)
+
+    def at(self, builder: ir.IRBuilder, row: ir.Value, column: ir.Value | int = 0) -> _Matrix:
+        """Return the part of the matrix that begins at this entry."""
+        column = index(column) if isinstance(column, int) else column
+        distance = builder.add(builder.mul(row, index(self.down)), builder.mul(column, index(self.across)))
+        return self._replace(start=offset(builder, self.start, distance))
+
+
+def _each(builder: ir.IRBuilder, counts: range | ir.Value, body: Callable[[ir.Value], object]) -> None:
+    def turn(i: ir.Value, _: list[Any]) -> list[Any]:
+        body(i)
+        return []
+
+    fold(builder, counts, [], turn)
+
+
+def _in_blocks(builder: ir.IRBuilder, count: int, sizes: Iterable[int], body: Callable[[ir.Value, int], None]) -> None:
+    """Cover `count` things with blocks of these sizes, as many of each as still fit. `body` takes a start and size."""
+    done = 0
+    for size in filter(None, sizes):
+        end = done + (count - done) // size * size
+        _each(builder, range(done, end, size), lambda first, size=size: body(first, size))  # type: ignore[misc]
+        done = end
+
+
+def _halves(largest: int) -> list[int]:
+    return [largest >> shift for shift in range(largest.bit_length())]
+
+
+def _copy_row(builder: ir.IRBuilder, source: _Matrix, target: _Matrix, columns: int) -> None:
+    def copy(first: ir.Value, count: int) -> None:
+        scalars, starts = Vectors(builder, 1), [x.at(builder, index(0), first).start for x in (source, target)]
+        for i in range(count):
+            scalars.store(scalars.load(starts[0], i * source.across), starts[1], i * target.across)
+
+    _in_blocks(builder, columns, (8, columns % 8), copy)
+
+
+def _multiply(
+    builder: ir.IRBuilder,
+    shape: tuple[int, int, int],
+    left: _Matrix | None,
+    right: _Matrix,
+    target: _Matrix,
+    plus: _Matrix | None = None,
+    finish: Callable[..., Lane] | None = None,
+    beside: Sequence[_Matrix] = (),
+) -> None:
+    """Write `target = finish(plus + left @ right, *beside)`, where `shape` is its rows, its terms and its columns.
+
+    Without `left`, that is all ones. The columns are rounded up to whole registers.
+    """
+    rows, terms, columns = shape
+    width, scalars = register_floats(), Vectors(builder, 1)
+
+    def block(row: ir.Value, height: int, column: ir.Value, vectors: Vectors) -> None:
+        def read(matrix: _Matrix) -> list[ir.Value]:
+            start = matrix.at(builder, row, column).start
+            return [vectors.load(start, i * matrix.down) for i in range(height)]
+
+        def add_term(term: ir.Value, sums: list[ir.Value]) -> list[ir.Value]:
+            factors = vectors.load(right.at(builder, term, column).start)
+            if left is None:
+                return [builder.fadd(total, factors) for total in sums]
+            start = left.at(builder, row, term).start
+            return [
+                vectors.intrinsic("fmuladd", vectors.splat(scalars.load(start, i * left.down)), factors, total)
+                for i, total in enumerate(sums)
+            ]
+
+        sums = fold(builder, range(terms), read(plus) if plus else [vectors.constant(0.0)] * height, add_term)
+        start = target.at(builder, row, column).start
+        for i, total in enumerate(sums):
+            vectors.store(total, start, i * target.down)
+
+    def panel(column: ir.Value, span: int) -> None:
+        vectors = Vectors(builder, span)
+
+        def finish_row(row: ir.Value) -> None:
+            starts = [matrix.at(builder, row, column).start for matrix in (target, *beside)]
+            vectors.store(inline(vectors, lambda *values: [finish(*values)], *map(vectors.load, starts))[0], starts[0])  # type: ignore[misc]
+
+        most = _BLOCK_ROWS if span > width else 8
+        _in_blocks(builder, rows, (most, rows % most), lambda row, height: block(row, height, column, vectors))
+        if finish:
+            _each(builder, range(rows), finish_row)
+
+    spans = _halves(width * (4 if width == 16 else 2))
+    _in_blocks(builder, _padded(columns, width), [span for span in spans if span >= width], panel)
+
+
+class _Pass:
+    """Writes the loop over tiles that `compile_pass` describes."""
+
+    def __init__(self, memory: Memory, head: Head, learns: bool) -> None:
+        self.function = Function(ir.VoidType(), [FLOATS] * 7 + [INDEX] * 4)
+        self._memory, self._head, self._learns, self._builder = memory, head, learns, self.function.builder
+        arguments = self.function.arguments
+        self._parameters, self._scaling, self._observations, self._given, self._results = arguments[:5]
+        self._scratch, self._order, self._first, self._stop, self._shard, self._row_floats = arguments[5:]
+        self.scratch_floats = 0
+        sizes = [memory.architecture.inputs, *(layer.units for layer in memory.layers)]
+        self._signals = list(map(self._tile, sizes))
+        # The outputs' gradients are followed by those of the free parameters and by the statistic, as in a gradient.
+        self._tail = memory.gradient_size - memory.layers[-1].biases
+        self._gradients = list(map(self._tile, [*sizes[1:-1], self._tail])) if learns else []
+        tiles = self._builder.sdiv(
+            self._builder.sub(self._stop, self._builder.sub(self._first, index(TILE - 1))), index(TILE)
+        )
+        _each(self._builder, tiles, self._write_tile)
+
+    def _tile(self, columns: int) -> _Matrix:
+        start = offset(self._builder, self._scratch, self.scratch_floats)
+        self.scratch_floats += TILE * _stride(columns)
+        return _Matrix(start, _stride(columns))
+
+    def _columns(self, count: int) -> _Matrix:
+        """Reserve a tile that is stored column by column, as a head reads and writes its numbers."""
+        return self._tile(count)._replace(down=1, across=TILE)
+
+    def _write_tile(self, tile: ir.Value) -> None:
+        builder, memory, head = self._builder, self._memory, self._head
+        first, outputs = builder.add(self._first, builder.mul(tile, index(TILE))), memory.layers[-1].units
+        reads = self._columns(outputs + head.given)
+        writes = self._columns(outputs + memory.free + 1 if self._learns else head.results)
+
+        def read_row(row: ir.Value) -> None:
+            given = _Matrix(self._given, head.given).at(builder, self._sample(first, row))
+            _copy_row(builder, self._signals[-1].at(builder, row), reads.at(builder, row), outputs)
+            _copy_row(builder, given, reads.at(builder, row, outputs), head.given)
+
+        def write_results(row: ir.Value) -> None:
+            results = _Matrix(self._results, head.results).at(builder, self._sample(first, row))
+            _copy_row(builder, writes.at(builder, row), results, head.results)
+
+        def write_gradients(row: ir.Value) -> None:
+            first_free = memory.first_free - memory.layers[-1].biases
+            parts = (
+                (0, 0, outputs),
+                (outputs, first_free, memory.free),
+                (outputs + memory.free, self._tail - CACHE_LINE, 1),
+            )
+            for source, target, count in parts:
+                _copy_row(builder, writes.at(builder, row, source), self._gradients[-1].at(builder, row, target), count)
+
+        _each(builder, range(TILE), lambda row: self._read_observation(first, row))
+        self._forward()
+        _each(builder, range(TILE), read_row)
+        _each(builder, range(0, TILE, register_floats()), lambda row: self._apply_head(first, row, reads, writes))
+        _each(builder, range(TILE), write_gradients if self._learns else write_results)
+        if self._learns:
+            shard = builder.sdiv(first, self._shard)
+            self._backward(offset(builder, self._results, builder.mul(shard, index(memory.gradient_size))))
+
+    def _sample(self, first: ir.Value, row: ir.Value) -> ir.Value:
+        """Return the number of the sample in a row of the tile. The last sample fills up its tile."""
+        builder = self._builder
+        position, last = builder.add(first, row), builder.sub(self._stop, index(1))
+        position = builder.select(builder.icmp_signed("<", position, last), position, last)
+        return Vectors(builder, 1).load(self._order, builder.mul(position, index(2)), INT64)
+
+    def _read_observation(self, first: ir.Value, row: ir.Value) -> None:
+        builder, inputs = self._builder, self._memory.architecture.inputs
+        observation = offset(builder, self._observations, builder.mul(self._sample(first, row), self._row_floats))
+        target, gains = self._signals[0].at(builder, row).start, offset(builder, self._scaling, inputs)
+
+        def scale(at: ir.Value, span: int) -> None:
+            vectors = Vectors(builder, span)
+            centred = builder.fsub(vectors.load(observation, at), vectors.load(self._scaling, at))
+            vectors.store(builder.fmul(centred, vectors.load(gains, at)), target, at)
+
+        _in_blocks(builder, inputs, _halves(register_floats()), scale)
+
+    def _forward(self) -> None:
+        network, layers = self._memory.architecture, self._memory.layers
+        for layer, source, target in zip(layers, self._signals, self._signals[1:], strict=False):
+            weights = self._matrix(self._parameters, layer.weights, _stride(layer.units))
+            biases = self._matrix(self._parameters, layer.biases, 0)
+            activate = None if layer is layers[-1] else ACTIVATIONS[network.activation]
+            _multiply(self._builder, (TILE, layer.fan_in, layer.units), source, weights, target, biases, activate)
+
+    def _apply_head(self, first: ir.Value, row: ir.Value, reads: _Matrix, writes: _Matrix) -> None:
+        """Take as many rows as a register holds. Those that only fill up the tile get no gradient."""
+        builder, memory, outputs = self._builder, self._memory, self._memory.layers[-1].units
+        vectors, scalars, count = Vectors(builder, register_floats()), Vectors(builder, 1), outputs + self._head.given
+        source, target = reads.at(builder, row).start, writes.at(builder, row).start
+        lanes = ir.Constant(vectors.type(INT64), list(range(vectors.width)))
+        real = builder.icmp_signed("<", lanes, vectors.splat(builder.sub(self._stop, builder.add(first, row))))
+
+        def function(*values: Lane) -> list[Any]:
+            return self._head.function(list(values[:outputs]), list(values[count:]), list(values[outputs:count]))
+
+        def read(i: int) -> ir.Value:
+            if i < count:
+                return vectors.load(source, i * TILE)
+            return vectors.splat(scalars.load(self._parameters, memory.first_free + i - count))
+
+        def write(i: int, value: ir.Value) -> None:
+            kept = builder.select(real, vectors.splat(value), vectors.constant(0.0)) if self._learns else value
+            vectors.store(vectors.splat(kept), target, i * TILE)
+
+        lower(vectors, Program.trace(function, [FLOAT32] * (count + memory.free)), read, write)
+
+    def _backward(self, gradient: ir.Value) -> None:
+        builder, network, layers = self._builder, self._memory.architecture, self._memory.layers
+        for depth, layer in reversed(list(enumerate(layers))):
+            source, above = self._signals[depth], self._gradients[depth]
+            weights = self._matrix(gradient, layer.weights, _stride(layer.units))
+            _multiply(builder, (layer.fan_in, TILE, layer.units), source.transposed(), above, weights, weights)
+            skipped = 0 if network.bias else _stride(layer.units)
+            if summed := max(0, (self._tail if layer is layers[-1] else layer.units) - skipped):
+                sums = self._matrix(gradient, layer.biases + skipped, 0)
+                _multiply(builder, (1, TILE, summed), None, self._matrix(above.start, skipped, above.down), sums, sums)
+            if depth:
+                transposed = self._matrix(self._parameters, layer.transposed, _stride(layer.fan_in))
+                shape, slope = (TILE, layer.units, layer.fan_in), _SLOPES[network.activation]
+                _multiply(builder, shape, above, transposed, self._gradients[depth - 1], None, slope, [source])
+
+    def _matrix(self, floats: ir.Value, start: int, down: int) -> _Matrix:
+        return _Matrix(offset(self._builder, floats, start), down)
+
+
+def compile_pass(memory: Memory, head: Head, learns: bool) -> Kernel:
+    """Compile `f(parameters, scaling, observations, given, results, scratch, order, first, stop, shard, row_floats)`.
+
+    It takes the samples `order[first:stop]`, of which there must be some. Each has a row of `observations`, which are
+    `row_floats` apart, and a row of `given`. `scaling` is the means and then the gains. The head's results go to the
+    sample's row of `results`. If it `learns`, then `results` has instead a gradient for each `shard` positions of the
+    order, to which the loss's gradient is added. `first` and `shard` are then multiples of `TILE`.
+    """
+    written = _Pass(memory, head, learns)
+    return Kernel(written.function, written.scratch_floats)
+
+
+@lru_cache(maxsize=16)
+def compile_adam(size: int) -> Kernel:
+    """Compile `f(parameters, averages, gradients, numbers, shards)`, which takes one step and zeroes the gradients.
+
+    The shards' gradients are summed in order. `averages` is Adam's two, each of `size` floats. `numbers` holds the
+    factor on the summed gradient, the largest norm of the result, the learning rate over the first average's bias
+    correction, and the inverse of the second's. The statistic is added to a fifth number.
+    """
+    function = Function(ir.VoidType(), [FLOATS] * 4 + [INDEX])
+    builder, (parameters, averages, gradients, numbers, shards) = function.builder, function.arguments
+    vectors, scalars = Vectors(builder, CACHE_LINE), Vectors(builder, 1)
+    zero = vectors.constant(0.0)
+
+    def take_sum(at: ir.Value) -> ir.Value:
+        def add(shard: ir.Value, total: list[ir.Value]) -> list[ir.Value]:
+            place = builder.add(builder.mul(shard, index(size + CACHE_LINE)), at)
+            part = vectors.load(gradients, place)
+            vectors.store(zero, gradients, place)
+            return [builder.fadd(total[0], part)]
+
+        return fold(builder, shards, [zero], add)[0]
+
+    def gather(at: ir.Value, squares: list[ir.Value]) -> list[ir.Value]:
+        gradient = builder.fmul(take_sum(at), vectors.splat(factor))
+        vectors.store(gradient, gradients, at)
+        return [vectors.intrinsic("fmuladd", gradient, gradient, squares[0])]
+
+    def step(at: ir.Value) -> None:
+        homes = [parameters, averages, offset(builder, averages, size), gradients]
+        values = [*(vectors.load(home, at) for home in homes), *map(vectors.splat, (shrink, rate, correction))]
+        for value, home in zip([*inline(vectors, _adam, *values), zero], homes, strict=True):
+            vectors.store(value, home, at)
+
+    factor, largest, rate, correction, statistic = (scalars.load(numbers, i) for i in range(5))
+    scalars.store(builder.fadd(statistic, builder.extract_element(take_sum(index(size)), index(0))), numbers, 4)
+    (squares,) = fold(builder, range(0, size, CACHE_LINE), [zero], gather)
+    parts = [builder.extract_element(squares, index(lane)) for lane in range(CACHE_LINE)]
+    (shrink,) = inline(scalars, lambda most, *parts: [minimum(1.0, most / (sqrt(sum(parts)) + 1e-6))], largest, *parts)
+    _each(builder, range(0, size, CACHE_LINE), step)
+    return Kernel(function)
+
+
+def _adam(
+    parameter: Lane, momentum: Lane, squares: Lane, gradient: Lane, shrink: Lane, rate: Lane, correction: Lane
+) -> list[Lane]:
+    gradient = gradient * shrink
+    momentum = momentum + (1 - MOMENTUM) * (gradient - momentum)
+    squares = squares + (1 - SQUARES) * (gradient * gradient - squares)
+    parameter = parameter - rate * momentum / (sqrt(squares * correction) + EPSILON)
+    return [parameter, *(where(abs(average) < _NEGLIGIBLE, 0.0, average) for average in (momentum, squares))]

@@ -1,0 +1,136 @@
+"""A network that is being trained. It computes the same function as a `Policy` with its genome and scaling."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from toddle.core.arrays import Floats, Integers
+from toddle.lanes.llvm.layout import aligned_zeros
+from toddle.learning.kernels import MOMENTUM, SQUARES, TILE, Head, Kernel, Memory, compile_adam, compile_pass
+from toddle.learning.threads import Threads
+from toddle.policy.architecture import Architecture
+from toddle.policy.scaling import Scaling
+from toddle.search.state import Stateful, fields
+
+_SMALLEST_SHARD, _MOST_SHARDS = 4 * TILE, 16
+_WORTH_A_THREAD = 4e6
+"""So many multiply-adds take a few times as long as waking a thread."""
+
+
+class Network(Stateful):
+    """A network with its optimiser. `head` makes its results, and `loss` its gradients.
+
+    A minibatch is cut into shards by its size alone, and their gradients are summed in order. So the number of threads
+    cannot change a result.
+    """
+
+    checkpoint_fields = fields("parameters", "averages", "steps")
+
+    def __init__(self, architecture: Architecture, parameters: Floats, head: Head, loss: Head) -> None:
+        """`parameters` is a genome, followed by any free parameters."""
+        self.architecture, self._head, self._loss = architecture, head, loss
+        self._memory = memory = Memory(architecture, len(parameters) - architecture.size)
+        self._parameters, self._averages = aligned_zeros(memory.total_size), aligned_zeros(2, memory.size)
+        self._transposes = memory.transposes(self._parameters)
+        self._forward, self._backward = compile_pass(memory, head, False), compile_pass(memory, loss, True)
+        self._adam = compile_adam(memory.size)
+        self._scratch: dict[tuple[Kernel, int], Floats] = {}
+        self.parameters, self.steps = parameters, 0
+
+    @property
+    def parameters(self) -> Floats:
+        return self._parameters[self._memory.places]
+
+    @parameters.setter
+    def parameters(self, values: Floats) -> None:
+        self._parameters[self._memory.places] = values
+        self._transpose()
+
+    @property
+    def averages(self) -> Floats:
+        """Adam's averages of the gradients and of their squares, shape (2, parameters)."""
+        return self._averages[:, self._memory.places]
+
+    @averages.setter
+    def averages(self, values: Floats) -> None:
+        self._averages[:, self._memory.places] = values
+
+    def apply(self, observations: Floats, scaling: Scaling, given: Floats, threads: Threads) -> Floats:
+        """Return the head's results, shape (samples, results). A row of `observations` may go on after the inputs."""
+        count = len(observations)
+        results = np.empty((count, self._head.results), np.float32)
+        samples = _Samples(self.architecture, observations, scaling, given, self._head)
+        workers = min(threads.workers, int(count * self.architecture.size / _WORTH_A_THREAD))
+        self._run(self._forward, samples, results, np.arange(count), TILE, threads, workers)
+        return results
+
+    def descend(
+        self,
+        observations: Floats,
+        scaling: Scaling,
+        given: Floats,
+        minibatches: Iterable[Integers],
+        learning_rate: float,
+        largest_norm: float,
+        threads: Threads,
+        workers: int,
+    ) -> Floats:
+        """Take a step of Adam down the mean loss of each minibatch of sample numbers. Return their mean statistics."""
+        samples = _Samples(self.architecture, observations, scaling, given, self._loss)
+        gradients, statistics = aligned_zeros(_MOST_SHARDS, self._memory.gradient_size), []
+        addresses = [array.ctypes.data for array in (self._parameters, self._averages, gradients)]
+        for minibatch in minibatches:
+            count = len(minibatch)
+            shard = max(_SMALLEST_SHARD, -(-count // (_MOST_SHARDS * TILE)) * TILE)
+            worth = int(3 * count * self.architecture.size / _WORTH_A_THREAD)
+            self._run(self._backward, samples, gradients, minibatch, shard, threads, min(workers, worth))
+            self.steps += 1
+            corrected = learning_rate / (1 - MOMENTUM**self.steps), 1 / (1 - SQUARES**self.steps)
+            numbers = np.array([1 / count, largest_norm, *corrected, 0], np.float32)
+            self._adam.call(*addresses, numbers.ctypes.data, -(-count // shard))
+            self._transpose()
+            statistics.append(numbers[-1] / count)
+        return np.array(statistics)
+
+    def _run(
+        self,
+        kernel: Kernel,
+        samples: _Samples,
+        results: Floats,
+        order: Integers,
+        shard: int,
+        threads: Threads,
+        most: int,
+    ) -> None:
+        """Share whole shards of the order among at most so many threads."""
+        order = np.ascontiguousarray(order, np.int64)
+        shards = -(-len(order) // shard)
+        parts = max(1, min(most, shards))
+        edges = [min(len(order), shards * part // parts * shard) for part in range(parts + 1)]
+        arrays = self._parameters.ctypes.data, *samples.addresses, results.ctypes.data
+
+        def work(part: int, first: int, stop: int) -> None:
+            if (scratch := self._scratch.get((kernel, part))) is None:
+                scratch = self._scratch[kernel, part] = aligned_zeros(kernel.scratch_floats)
+            kernel.call(*arrays, scratch.ctypes.data, order.ctypes.data, first, stop, shard, samples.row_floats)
+
+        threads.run([partial(work, part, *span) for part, span in enumerate(pairwise(edges)) if span[0] < span[1]])
+
+    def _transpose(self) -> None:
+        for target, source in self._transposes:
+            target[:] = source
+
+
+class _Samples:
+    """The arrays that a pass reads, checked and held for as long as machine code has their addresses."""
+
+    def __init__(
+        self, network: Architecture, observations: Floats, scaling: Scaling, given: Floats, head: Head
+    ) -> None:
+        self._arrays = [np.ascontiguousarray(array, np.float32) for array in (scaling, observations, given)]
+        assert self._arrays[0].shape == (2, network.inputs) and observations.shape[1] >= network.inputs
+        assert given.shape == (len(observations), head.given)
+        self.addresses = [array.ctypes.data for array in self._arrays]
+        self.row_floats = observations.shape[1]

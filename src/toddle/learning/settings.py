@@ -1,0 +1,76 @@
+"""The settings of PPO. Reading them loads no compiler."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from toddle.core import limits
+from toddle.core.errors import InputError
+from toddle.core.validation import Model, parse
+from toddle.policy.architecture import Architecture
+from toddle.search.base import Scale, Share, Size
+
+PPO = "ppo"
+
+
+class Sizes(NamedTuple):
+    """The size of an update."""
+
+    environments: int
+    horizon: int
+    epochs: int
+
+    @property
+    def steps(self) -> int:
+        return self.environments * self.horizon
+
+
+_COMPILED, _REAL = Sizes(512, 32, 4), Sizes(32, 64, 10)
+"""A real step costs far more than learning from it, so real environments get more updates from the same steps."""
+_LEAST_CRITIC_WIDTH = 64
+
+
+class PpoSettings(Model):
+    """docs/training.md says what each means. One that is None follows from the engine or the network."""
+
+    environments: Size | None = None
+    horizon: Size | None = None
+    epochs: Size | None = None
+    minibatches: Size = 8
+    learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 1e-3
+    target_kl: Share = 0.016
+    discount: Share = 0.99
+    gae_lambda: Share = 0.95
+    clip: Scale = 0.2
+    entropy: Share = 0.0
+    sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 0.6
+    max_grad_norm: Scale = 1.0
+    critic_width: Size | None = None
+
+    def sizes(self, compiled: bool) -> Sizes:
+        return (_COMPILED if compiled else _REAL)._replace(
+            **self.model_dump(include=set(Sizes._fields), exclude_none=True)
+        )
+
+    def critic(self, actor: Architecture) -> Architecture:
+        width = self.critic_width or min(512, max((_LEAST_CRITIC_WIDTH, *actor.hidden)))
+        return parse(Architecture, {"inputs": actor.inputs, "outputs": 1, "hidden": (width, width)}, "The critic")
+
+    def check(self, actor: Architecture, sizes: Sizes) -> None:
+        """Refuse sizes that cannot work."""
+        if (samples := sizes.steps) < max(2, self.minibatches):
+            raise InputError(
+                f"An update of environments × horizon = {samples} steps is too small for {self.minibatches} "
+                "minibatches. It needs a step for each, and at least two."
+            )
+        if samples * (actor.inputs + actor.outputs) > limits.MAX_GENERATION_NUMBERS:
+            raise InputError(
+                f"An update of {samples:,} steps is past the limit of {limits.MAX_GENERATION_NUMBERS:,} inputs and "
+                "outputs. Give fewer environments or a shorter horizon, with --set."
+            )
+        if actor.outputs > limits.MAX_TRAINED_OUTPUTS:
+            raise InputError(
+                f"PPO is limited to {limits.MAX_TRAINED_OUTPUTS:,} outputs, and these actions need {actor.outputs:,}. "
+                "Use toddle evolve."
+            )
+        self.critic(actor)
