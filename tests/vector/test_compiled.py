@@ -184,10 +184,10 @@ def test_the_audit_waits_until_stepping_has_earned_its_time(monkeypatch):
         now[0] += 1e-3
         return now[0]
 
-    def slow_replay(self, actor, seed, replay=audit.RunningAudit._replay):
+    def slow_replay(self, *episode, replay=audit.RunningAudit._replay):
         now[0] += 0.1
         spent.append(0.1)
-        replay(self, actor, seed)
+        replay(self, *episode)
         self.seconds += 0.1
 
     spent = []

@@ -129,6 +129,16 @@ def test_the_first_environment_is_rendered(engine, monkeypatch):
 
 
 @every_engine
+def test_every_frame_of_a_robot_has_a_picture(engine):
+    size = {"width": 32, "height": 32}
+    with toddle.make_vec("InvertedPendulum-v5", engine=engine, env_args=size, render_mode="rgb_array") as envs:
+        envs.reset(seed=0)
+        for _ in range(3):
+            envs.step(np.ones((1, 1)))
+            assert envs.render()[0].any()
+
+
+@every_engine
 def test_a_mask_is_the_second_part_of_an_observation(engine):
     real = gymnasium.make("Taxi-v4").unwrapped
     with toddle.make_vec("Taxi-v4", 3, engine=engine, mask=True) as envs:

@@ -45,8 +45,9 @@ def headless_opengl(env: gymnasium.Env) -> Iterator[None]:
         yield
         return
     with _defaults(MUJOCO_GL=headless_backend()):
-        if hasattr(env.unwrapped, "mujoco_renderer"):
+        if hasattr(env.unwrapped, "mujoco_renderer") and env.unwrapped.mujoco_renderer.viewer is None:
             # Tried here first, because a viewer that fails to open prints a traceback when it is collected.
+            # Tried later, it would take the context from the viewer, whose frames would then be black.
             import_module(f"mujoco.{os.environ['MUJOCO_GL']}").GLContext(1, 1).free()
         yield
 

@@ -11,6 +11,7 @@ _REMEDIES = {
     "second copy": "Let the constructor run while another copy is open",
     "the biped|camera": "Use one of the biped's own tasks, without a camera",
     "MuJoCo|mujoco|physics": "Keep to the parts of MuJoCo that docs/compiling.md lists",
+    "which is not Python": "Keep other libraries' objects out of `reset` and `step`, or stay with the real environment",
     "the source of|cannot be read as": "Keep the class in a .py file, and start again after editing it",
     "its reset cannot": "Make that once in the constructor, and let `reset` only choose or fill in numbers",
     "the limit is|too many|passed \\S+$|more than \\S+ deep|chooses among|over \\S+ items": (

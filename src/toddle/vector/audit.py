@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from toddle.core.arrays import Floats
 from toddle.core.randomness import derive
 from toddle.engines.audited.compiled_copy import TracedCopy
 from toddle.engines.audited.replays import Actor
+from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.compiled.stepper import AUTORESET
 from toddle.policy.inputs_outputs import decoder, perturb
 from toddle.tasks.events import Event
@@ -22,6 +24,8 @@ _FIRST_EPISODES, _FIRST_STEPS = 20, 1000
 _STEPS_A_START = 20
 """Starting an audit takes about as long as so many of its steps."""
 _TRIES_A_BRANCH = 3
+_STEPS_AN_AUDITOR = 100_000
+"""An auditor excuses only a few differences as rounding, which days of training would use up by chance."""
 
 
 def random_actions(task: Task, random: np.random.Generator, seen: Floats) -> np.ndarray:
@@ -107,10 +111,6 @@ class RunningAudit:
             if self.is_due:
                 self._audit_next()
 
-    def replay(self, episode: Episode) -> None:
-        actions = episode.actions
-        self._replay(lambda number, _: actions[number - 1, ...] if number <= len(actions) else None, episode.seed)
-
     def _cost(self, episode: Episode) -> float:
         so_far = self.steps + _STEPS_A_START * self.episodes
         return self.seconds * (len(episode.actions) + _STEPS_A_START) / so_far if so_far else 0.0
@@ -118,13 +118,18 @@ class RunningAudit:
     def _audit_next(self) -> None:
         episode, branches = self._waiting.popleft()
         if not (branches and self._covered.issuperset(branches)):
-            self.replay(episode)
+            actions = episode.actions
+            self._replay(
+                lambda step, _: actions[step - 1, ...] if step <= len(actions) else None, episode.seed, branches
+            )
 
-    def _replay(self, actor: Actor, seed: int) -> None:
+    def _replay(self, actor: Actor, seed: int, until: Collection[Event] = ()) -> None:
         copy, began = self.copy, time.perf_counter()
+        if copy.steps.steps > _STEPS_AN_AUDITOR:
+            copy.steps = StepAuditor(copy.replays)
 
         def once() -> list[Event]:
-            before, events = copy.steps.steps, copy.steps.replay(actor, seed)
+            before, events = copy.steps.steps, copy.steps.replay(actor, seed, until)
             self.steps += copy.steps.steps - before
             return events
 

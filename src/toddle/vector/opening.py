@@ -6,6 +6,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import RecordEpisodeStatistics
 
 from toddle.core.console import say
 from toddle.core.errors import RunError
@@ -15,6 +16,7 @@ from toddle.engines.audited.compiled_copy import TracedCopy
 from toddle.engines.audited.replays import Disagreement
 from toddle.engines.base import AuditFailure
 from toddle.tasks.interface import spelled
+from toddle.tasks.loading.maker import wrappers
 from toddle.tasks.native import NativeEnv
 from toddle.tasks.task import Task
 from toddle.tracing import POOL_SIZE
@@ -55,12 +57,17 @@ def open_bare(task: Task, copy: TracedCopy | None, num_envs: int, workers: int) 
 
 def _check_fits(env: gymnasium.Env) -> None:
     if (mode := env.render_mode) and (mode == "human" or mode.endswith("_list")):
-        raise Untraceable(f'the render mode "{mode}" draws in every step')
-    parts = (
-        env.observation_space if isinstance(env.observation_space, gymnasium.spaces.Tuple) else [env.observation_space]
-    )
-    if names := [name for part in parts for name in texts(part)]:
-        raise Untraceable(f"its observation holds the text {names[0]!r}, which a wrapper could leave out")
+        raise Untraceable(f'the render mode "{mode}" draws in every step. Use "rgb_array"')
+    if any(isinstance(wrapper, RecordEpisodeStatistics) for wrapper in wrappers(env)):
+        raise Untraceable("RecordEpisodeStatistics reads a clock. Use the vector wrapper of that name instead")
+    space = env.observation_space
+    for part in space if isinstance(space, gymnasium.spaces.Tuple) else [space]:
+        if names := texts(part):
+            others = [name for name in part if name not in names]  # type: ignore[attr-defined]
+            wrapper = f"gymnasium.wrappers:FilterObservation(filter_keys={others})"
+            raise Untraceable(
+                f'its observation holds the text {names[0]!r}. Give wrappers=["{wrapper}"] to leave it out'
+            )
 
 
 def _tried_out(task: Task, env: gymnasium.Env, workers: int) -> TracedOriginal:

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 
 from toddle.engines.audited.compiled_copy import TracedCopy
+from toddle.engines.camera import headless_opengl
 from toddle.lanes.numbers import Number
 from toddle.tasks.dynamics import Dynamics, native_dynamics
 from toddle.tasks.native import NativeEnv, same_kind
@@ -26,9 +27,15 @@ class Original(ABC):
             self.first_info = env.reset(seed=0)[1]
         self.forget_picture()
 
-    @abstractmethod
     def picture(self, episodes: Episodes) -> Any:
         """Render environment 0."""
+        self._follow(episodes)
+        with headless_opengl(self._env):
+            return self._env.render()
+
+    @abstractmethod
+    def _follow(self, episodes: Episodes) -> None:
+        """Bring the real environment to where environment 0 is."""
 
     def forget_picture(self) -> None:
         self._shown: tuple[int, int] | None = None
@@ -45,10 +52,9 @@ class NativeOriginal(Original):
         assert isinstance(env.unwrapped, NativeEnv)
         self._native, self.dynamics = env.unwrapped, native_dynamics(env.unwrapped.task)
 
-    def picture(self, episodes: Episodes) -> Any:
+    def _follow(self, episodes: Episodes) -> None:
         state = episodes.stepper.environments.state(len(self.dynamics.state_types))
         self._native.state = same_kind(self._native.state, [Number(numbers[0]) for numbers in state])
-        return self._env.render()
 
 
 class TracedOriginal(Original):
@@ -62,8 +68,8 @@ class TracedOriginal(Original):
     def dynamics(self) -> Dynamics:  # type: ignore[override]
         return self._copy.traced.dynamics
 
-    def picture(self, episodes: Episodes) -> Any:
-        """The real environment follows the episode's actions, from where the last picture or audit left it."""
+    def _follow(self, episodes: Episodes) -> None:
+        """It takes the episode's actions, from where the last picture or audit left it."""
         stepper, traced = episodes.stepper, self._copy.traced
         seed = int(stepper.seeds[0])
         if self._shown != (seed, self.audit.episodes):
@@ -77,4 +83,3 @@ class TracedOriginal(Original):
         if self.has_physics:
             # Rounding soon parts two runs of a simulation, and the picture must show the compiled one.
             traced.pose([numbers[0] for numbers in stepper.environments.state(len(traced.state_names))])
-        return self._env.render()
