@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -61,9 +62,10 @@ def _check_fits(env: gymnasium.Env) -> None:
     if any(isinstance(wrapper, RecordEpisodeStatistics) for wrapper in wrappers(env)):
         raise Untraceable("RecordEpisodeStatistics reads a clock. Use the vector wrapper of that name instead")
     space = env.observation_space
-    for part in space if isinstance(space, gymnasium.spaces.Tuple) else [space]:
+    parts: Any = space if isinstance(space, gymnasium.spaces.Tuple) else [space]
+    for part in parts:
         if names := texts(part):
-            others = [name for name in part if name not in names]  # type: ignore[attr-defined]
+            others = [name for name in part if name not in names]
             wrapper = f"gymnasium.wrappers:FilterObservation(filter_keys={others})"
             raise Untraceable(
                 f'its observation holds the text {names[0]!r}. Give wrappers=["{wrapper}"] to leave it out'
