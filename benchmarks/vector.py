@@ -9,12 +9,14 @@ its audit. Set TODDLE_NO_AVX512=1 to measure AVX2, with 8 lanes.
 import argparse
 import os
 import time
+import warnings
 from contextlib import closing
 from importlib.util import find_spec
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import gymnasium
+import mujoco
 import numpy as np
 import psutil
 
@@ -41,7 +43,7 @@ ROBOT_BYTES = 2**20
 
 
 def with_toddle(task, count):
-    return toddle.make_vec(task, count, engine="native")
+    return toddle.make_vec(task, count, engine="native", quiet=True)
 
 
 def with_envpool(task, count):
@@ -137,6 +139,8 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--seconds", type=float, default=0.8, help="the time for each figure")
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*precision lowered")  # The peers warn for each environment that they make.
+    mujoco.set_mju_user_warning(lambda message: None)
     cache = TemporaryDirectory()  # Compiling is not timed here, so each task is compiled once for all sizes.
     os.environ["TODDLE_CACHE"] = cache.name
     title = (

@@ -10,6 +10,7 @@ import time
 from statistics import mean
 
 import gymnasium
+import mujoco
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -32,7 +33,7 @@ SETTINGS = {
     "device": "cpu",
 }
 MAKERS = {
-    "toddle": lambda task: toddle.to_sb3(toddle.make_vec(task, ENVIRONMENTS, engine="native")),
+    "toddle": lambda task: toddle.to_sb3(toddle.make_vec(task, ENVIRONMENTS, engine="native", quiet=True)),
     "DummyVecEnv": lambda task: make_vec_env(lambda: gymnasium.make(task), ENVIRONMENTS),
     "toddle, real": lambda task: toddle.to_sb3(toddle.make_vec(task, ENVIRONMENTS, engine="gym")),
 }
@@ -58,6 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--on", nargs="+", choices=MAKERS, default=["toddle", "DummyVecEnv"])
     arguments = parser.parse_args()
+    mujoco.set_mju_user_warning(lambda message: None)  # It would warn for each environment.
     torch.set_num_threads(1)  # More threads slow so small a network.
     header(f"PPO on {arguments.task}, {arguments.steps:,} steps", "Environments", "Mean score", "Scores", "Seconds")
     for name in arguments.on:
