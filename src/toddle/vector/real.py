@@ -30,7 +30,7 @@ from toddle.vector.base import Info, MissingAttribute, TaskVectorEnv, Transition
 
 _SLICE_SECONDS = 5e-4
 """A worker's part of a step should take this long, or the messages cost about as much as the worker saves."""
-_NATIVE_STEP_SECONDS, _OWN_STEP_SECONDS = 2e-5, 2e-4
+_NATIVE_STEP_SECONDS, _OWN_STEP_SECONDS = 2e-5, 1e-3
 """About what a step costs in a native task and in toddle's other tasks, which no trial has timed."""
 _MOST_SOLITARY = 64
 """The most processes for environments that each need their own, unless `workers` allows more."""
