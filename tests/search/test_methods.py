@@ -27,6 +27,7 @@ def bowl(genomes):
         ("cma", {"diagonal": True}, 4000, 1e-6),
         ("es", {}, 10_000, 0.1),
         ("ars", {}, 5000, 0.2),
+        ("pgpe", {}, 10_000, 0.1),
         ("microbial", {"sigma": 0.05}, 6000, 0.2),
         ("microbial-harvey", {"sigma": 0.05}, 4000, 0.2),
         ("hill-climb", {"sigma": 0.05}, 2000, 0.05),
@@ -125,7 +126,7 @@ def test_every_setting_is_in_the_manual():
     rows = (docs / "evolution.md").read_text(encoding="utf-8").splitlines()
     texts = {method: next(row for row in rows if row.startswith(f"| `{method}` |")) for method in SCORE_METHODS}
     shared = [row for row in rows if row.startswith(tuple(f"| `{name}` |" for name in CentredSettings.model_fields))]
-    texts |= {method: texts[method] + "".join(shared) for method in ("cma", "es", "ars")}
+    texts |= {method: texts[method] + "".join(shared) for method in ("cma", "es", "ars", "pgpe")}
     texts["map-elites"] = (docs / "map-elites.md").read_text(encoding="utf-8")
     for method, kind in METHODS.items():
         assert [name for name in kind.Settings.model_fields if f"`{name}`" not in texts[method]] == []

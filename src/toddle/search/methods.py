@@ -20,11 +20,13 @@ from toddle.search.harvey import Harvey
 from toddle.search.hill_climb import HillClimb
 from toddle.search.map_elites import MapElites, MeasureGrid
 from toddle.search.microbial import Microbial
+from toddle.search.pgpe import Pgpe
 
 METHODS: dict[str, type[Searcher]] = {
     "cma": Cma,
     "es": Es,
     "ars": Ars,
+    "pgpe": Pgpe,
     "microbial": Microbial,
     "microbial-harvey": Harvey,
     "hill-climb": HillClimb,

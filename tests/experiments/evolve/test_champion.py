@@ -26,7 +26,7 @@ class Blind(Aim):
 @pytest.mark.parametrize("method", SCORE_METHODS)
 def test_the_search_score_is_the_champions_own_or_null(method):
     champion = toddle.evolve(Blind, method=method, generations=5, **SMALL).summary["champion"]
-    own = None if method in ("cma", "es", "ars") else pytest.approx(champion["score"])
+    own = None if method in ("cma", "es", "ars", "pgpe") else pytest.approx(champion["score"])
     assert champion["search_score"] == own
 
 

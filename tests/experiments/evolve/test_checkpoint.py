@@ -38,6 +38,7 @@ SEARCHER_FIELDS = {
         restarts.baseline restarts.medians restarts.record restarts.record_centre""",
     "es": f"{CENTRED} updates momentum squares",
     "ars": CENTRED,
+    "pgpe": f"{CENTRED} sigmas velocity max_speed genome_steps",
     "microbial": MICROBIAL,
     "microbial-harvey": MICROBIAL,
     "hill-climb": "parent tried",
