@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 INSTALL := $(UV) pip install --python $(BIN)/python --constraint constraints.txt
-BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics vector vector_ppo own_tasks gym commands evolve locomotion evolve_peers evolve_overhead study calibration biped robot floor adapt vision
+BENCHMARKS ?= guess guess_seconds start packages ordinary audit robots physics vector vector_ppo own_tasks gym commands evolve locomotion train evolve_peers evolve_overhead study calibration biped robot floor adapt vision
 
 # Without cached bytecode, every worker that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from toddle.analysis.wording import number
 from toddle.api.job import Job
@@ -15,8 +16,11 @@ from toddle.experiments.generations.plan import search_to_end
 from toddle.experiments.generations.state import SearchState
 from toddle.experiments.limits import LIMITS, describe_limits, why_stopped
 from toddle.experiments.setup import Setup
+from toddle.export.tensorboard import EventLog
 from toddle.runs.store import Store
 from toddle.search.methods import method_name
+
+_FULLY_LOGGED = 2048
 
 
 def check_callback(callback: object) -> None:
@@ -40,13 +44,15 @@ def finish(search: SearchState, store: Store, callback: Callback | None = None) 
     say(describe_limits(options, method_name(options.method)))
     if not search.tally.generations and (excess := search.first_excess()):
         say(f"One generation is always played, so the search will take {excess}.")
-    with progress_bar(search.activity, None if search.tally.share_spent(options) is None else 1) as show:
+    total = None if search.tally.share_spent(options) is None else 1
+    with progress_bar(search.activity, total) as show, _logging(search, store) as log:
 
         def watch(generation: Generation) -> object:
             note = f"{generation.episodes:,} episodes"
             if not math.isnan(generation.mean):
                 note += f", best {number(generation.best)}, mean {number(generation.mean)}"
             show(search.tally.share_spent(options) or 0, note)
+            log(generation)
             return callback and callback(generation)
 
         summary = search.setup.engine.follow(search_to_end(search, store, watch))
@@ -58,3 +64,21 @@ def finish(search: SearchState, store: Store, callback: Callback | None = None) 
         say(f"Testing the target took {search.target.test_episodes:,} episodes, beside the search's own.")
     if search.tally.failures:
         say(f"{search.tally.failures:,} of its episodes failed: a state, output or return was not finite.")
+
+
+@contextmanager
+def _logging(search: SearchState, store: Store) -> Iterator[Callable[[Generation], None]]:
+    """Yield a function that logs generations, if the run asks for that. In a long search it skips ever more of them."""
+    if not (search.setup.options.log and store.folder):
+        yield lambda _: None
+        return
+
+    def log(generation: Generation) -> None:
+        if not generation.number % 2 ** (generation.number // _FULLY_LOGGED).bit_length():
+            scores = {"score/best": generation.best, "score/mean": generation.mean}
+            events.add(
+                generation.steps, scores | {"spent/episodes": generation.episodes, "spent/seconds": generation.seconds}
+            )
+
+    with closing(EventLog(store.folder, search.tally.steps + 1)) as events:
+        yield log

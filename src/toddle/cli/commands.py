@@ -93,7 +93,7 @@ def study_command() -> Command:
     sources = f"A study file, or {', '.join(PRESETS)}."
 
     @with_flags(GuessOptions, only={"samples"})
-    @with_flags(EvolveOptions)
+    @with_flags(EvolveOptions, hidden={"log"})
     @with_flags(StudyFile, only=GIVEN_KEYS)
     def command(
         source: Annotated[str, typer.Argument(metavar="FILE|PRESET", help=sources)],

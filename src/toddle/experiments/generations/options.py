@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike, fspath
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_serializer, model_validator
 
@@ -27,6 +27,7 @@ class _MethodOptions(SearchOptions):
 
 class GenerationOptions(LimitedOptions, _MethodOptions):
     scale_observations: bool = option(True, "Standardise the inputs. The policy stores how.")
+    log: Literal["tensorboard"] | None = option(None, "Give tensorboard to write its event files in the run's folder.")
 
     @model_validator(mode="wrap")
     @classmethod
@@ -66,6 +67,8 @@ def decided[Options: GenerationOptions](
 ) -> Setup[Options]:
     """Take the network of the `--from` policy, and fill in the budget and the settings, some of which are given."""
     options, architecture = setup.options, setup.architecture
+    if options.log and not options.out:
+        raise InputError("log writes in the run's folder. Give one with out.")
     changes = {"settings": options.parsed_settings().model_dump(mode="json", exclude_none=True) | dict(settings)}
     if origin:
         setup.task.check_fits(origin)

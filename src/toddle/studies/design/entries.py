@@ -64,6 +64,8 @@ class EntryReader:
             name = _OTHER_NAMES.get(name := name.replace("-", "_"), name)
             if name not in self.model.model_fields or (dot and name not in TABLES):
                 raise self.error(place, f'has no option "{typed}". {self._hint(name)}')
+            if name == "log":
+                raise self.error(place, 'cannot set "log", which is for a single run. A study has its table of curves.')
             if name in WHOLE_STUDY and place not in ("[options]", GIVEN):
                 remedy = "For repeats, give seeds = N at the top." if name == "seed" else "Use [options]."
                 raise self.error(place, f'cannot set "{name}", which is one for the whole study. {remedy}')
