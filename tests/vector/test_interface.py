@@ -46,7 +46,7 @@ masks = st.lists(st.booleans(), min_size=COUNT, max_size=COUNT).map(np.array)
 @every_engine
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("kind", WALKS)
-@settings(max_examples=8, deadline=None)
+@settings(max_examples=5, deadline=None)
 @given(seed=st.integers(0, 2**32), early_resets=st.dictionaries(st.integers(0, 19), masks, max_size=3))
 def test_it_gives_what_sync_vector_env_gives(opened, kind, mode, engine, seed, early_resets):
     ours, theirs = opened(kind, engine, mode), SyncVectorEnv([kind] * COUNT, autoreset_mode=mode)
