@@ -12,11 +12,13 @@ from toddle.lanes.operations import BOOL, COMPARISONS, OPERATIONS
 
 def record(operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: Hashable = None) -> Node:
     """Return the node for an operation whose operands already have the right types."""
-    if all(operand.operation == "constant" for operand in operands) and (
-        meaning := meaning_of(operation, dtype, detail)
-    ):
-        with np.errstate(all="ignore"):
-            return constant(meaning(*(operand.detail for operand in operands)), dtype)
+    for operand in operands:
+        if operand.constant is None:
+            break
+    else:
+        if meaning := meaning_of(operation, dtype, detail):
+            with np.errstate(all="ignore"):
+                return constant(meaning(*[operand.detail for operand in operands]), dtype)
     rule = _RULES.get(operation)
     return (rule and rule(operation, dtype, detail, *operands)) or current_graph().node(
         operation, dtype, operands, detail

@@ -23,25 +23,22 @@ _recording: ContextVar[Graph] = ContextVar("graph")
 class Node:
     """One operation's value in each lane. `detail` is what else the operation needs: a constant's number, say."""
 
-    __slots__ = ("__weakref__", "detail", "dtype", "graph", "operands", "operation", "serial")
+    __slots__ = ("__weakref__", "constant", "detail", "dtype", "graph", "operands", "operation", "serial")
 
     def __init__(
         self, operation: str, dtype: np.dtype, operands: tuple[Node, ...], detail: Any, graph: Graph | None
     ) -> None:
         self.operation, self.dtype, self.operands, self.detail, self.graph = operation, dtype, operands, detail, graph
         self.serial = next(_serials)
-
-    @property
-    def constant(self) -> Any:
+        self.constant = detail if operation == "constant" else None
         """The NumPy scalar that every lane holds, or None."""
-        return self.detail if self.operation == "constant" else None
 
 
 def constant(number: Any, dtype: np.dtype) -> Node:
     """Return a constant's node. Constants belong to no graph, and equal ones are one node."""
     # Most numbers cannot overflow, and silencing NumPy would take longer than all the rest.
     # Comparing a NaN would raise a flag that an enclosing ufunc then warns of.
-    if type(number) is dtype.type or (type(number) is float and math.isfinite(number) and abs(number) < 1e4):
+    if type(number) is dtype.type or _is_small(number):
         scalar = dtype.type(number)
     else:
         with np.errstate(over="ignore"):
@@ -51,6 +48,10 @@ def constant(number: Any, dtype: np.dtype) -> Node:
         node = Node("constant", dtype, (), scalar, None)
         _constants[key] = ref(node)
     return node
+
+
+def _is_small(number: Any) -> bool:
+    return (type(number) in (int, bool) or (type(number) is float and math.isfinite(number))) and abs(number) < 1e4
 
 
 class Graph:

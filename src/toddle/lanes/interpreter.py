@@ -49,9 +49,9 @@ def _perform(instruction: Instruction, operands: list[Any]) -> Any:
 
 def _access(memory: np.ndarray, place: Any, *written: Any) -> np.ndarray:
     """Load an element, or store one if its value and its condition are given."""
-    lanes = np.broadcast_shapes(memory.shape[1:], *map(np.shape, (place, *written)))
-    memory = np.broadcast_to(memory, (len(memory), *lanes))
-    element = np.minimum(place, len(memory) - 1), np.arange(*lanes)
+    if (lanes := max(memory.shape[1], *map(np.size, (place, *written)))) > memory.shape[1]:
+        memory = memory.repeat(lanes, axis=1)
+    element = np.minimum(place, len(memory) - 1), np.arange(lanes)
     if not written:
         return memory[element]
     (value, where), changed = written, memory.copy()

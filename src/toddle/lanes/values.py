@@ -9,7 +9,7 @@ import numpy as np
 
 from toddle.lanes.folding import record
 from toddle.lanes.graph import Node, constant, current_graph
-from toddle.lanes.operations import BITWISE, BOOL, COMPARISONS, INT32, INT64, LOOSENED, OF_FLOATS
+from toddle.lanes.operations import BITWISE, BOOL, COMPARISONS, FLOAT64, INT32, INT64, LOOSENED, OF_FLOATS
 
 _NUMBERS = (float, int, np.bool_, Real)
 _LARGEST_MULTIPLIED_POWER = 16
@@ -152,9 +152,13 @@ def lane(value: Any, dtype: Any = None) -> Lane:
 
 def common_type(*values: Any) -> np.dtype:
     """Return the widest float type among the lane values, or else their integer type, or else bool."""
+    widest = None
+    for value in values:
+        if isinstance(value, Lane) and (dtype := value.node.dtype) is not widest and dtype.kind == "f":
+            widest = dtype if widest is None or widest == dtype else FLOAT64
+    if widest is not None:
+        return widest
     types = {value.node.dtype for value in values if isinstance(value, Lane)}
-    if floats := [dtype for dtype in types if dtype.kind == "f"]:
-        return floats[0] if len(floats) == 1 else np.dtype(np.float64)
     plain = [value for value in values if not isinstance(value, Lane | bool | np.bool_)]
     whole = reduce(np.promote_types, types, BOOL)
     if plain and (whole == BOOL or not all(isinstance(value, int | np.integer) for value in plain)):
@@ -174,7 +178,7 @@ def apply(operation: str, *values: Any) -> Lane:
         dtype = graph.float_type
     elif dtype.kind != "f" and operation in ("floor", "rint", "trunc"):
         return values[0]
-    operands = tuple([lane(value, dtype).node for value in values])
+    operands = tuple([x.node if type(x) is Lane and x.node.dtype is dtype else lane(x, dtype).node for x in values])
     fast = (graph.fast_math and dtype.kind == "f") if operation in LOOSENED else None
     return Lane(record(operation, BOOL if operation in COMPARISONS else dtype, operands, fast))
 

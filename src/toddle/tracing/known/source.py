@@ -59,17 +59,17 @@ def parse_function(function: FunctionType) -> Parsed:
 @lru_cache(maxsize=1024)
 def _parse(code: CodeType, text: str) -> Parsed:
     """The file may have been edited since it was loaded, so its text must compile to the same names and constants."""
-    tree, codes = _module(text, code.co_filename)
+    definitions, codes = _module(text, code.co_filename)
     if _outline(code) in {_outline(other) for other in codes if other.co_firstlineno == code.co_firstlineno}:
         spans = [span for span in code.co_positions() if span[0] is not None and span[2] != span[3]]
-        candidates = [node for node in ast.walk(tree) if isinstance(node, Definition) and _defines(node, code, spans)]
+        candidates = [node for node in definitions if _defines(node, code, spans)]
         if candidates:
             return parse_definition(candidates[-1])
     raise Untraceable(f"the source of {code.co_qualname} is not what Python is running. Was its file edited?")
 
 
 @lru_cache(maxsize=64)
-def _module(text: str, file: str) -> tuple[ast.Module, list[CodeType]]:
+def _module(text: str, file: str) -> tuple[list[Definition], list[CodeType]]:
     try:
         tree = ast.parse(text)
         codes = [compile(tree, file, "exec", dont_inherit=True)]
@@ -77,7 +77,7 @@ def _module(text: str, file: str) -> tuple[ast.Module, list[CodeType]]:
         raise Untraceable(f"{file} cannot be read as Python") from None
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return tree, codes
+    return [node for node in ast.walk(tree) if isinstance(node, Definition)], codes
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:
