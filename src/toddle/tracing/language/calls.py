@@ -82,19 +82,9 @@ SILENT = frozenset(
 """These print messages, which compiled episodes leave out."""
 
 
-STAND_INS: dict[Any, Callable[..., Any]] = {
-    **numbers.MATH,
-    **{kind: partial(numbers.as_kind, kind) for kind in NUMBER_KINDS},
-    **{function: lambda trace, *x, f=function: operators.apply_operator(trace, f, *x) for function in UFUNC_OF},
-    **{f: partial(stand_ins.of_arrays, f) for f in (*numpy_calls.DATA_ARGUMENTS, *numpy_calls.JOINING)},
-    **{f: numpy_calls.of_shape_and_type(f) for f in (np.zeros_like, np.ones_like, np.shape, np.ndim, np.size)},
-    **{f: partial(stand_ins.with_settings, f) for f in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.linspace)},
-    **{f: partial(stand_ins.combinations, f) for f in (itertools.product, itertools.combinations, itertools.chain)},
-    **dict.fromkeys((str, repr, format), stand_ins.unread_text),
+# mypy takes half a minute over these three tables if they are written as one.
+_FOR_NUMPY: dict[Any, Callable[..., Any]] = {
     np.ascontiguousarray: partial(numpy_calls.make_array, copy=False, ndmin=1, order="C"),
-    **dict.fromkeys((np.asarray, np.asanyarray), partial(numpy_calls.make_array, copy=False)),
-    **dict.fromkeys(SILENT, lambda trace, *_, **__: None),
-    **{kind: partial(stand_ins.new_dict, kind) for kind in (dict, OrderedDict)},
     np.array: numpy_calls.make_array,
     np.where: stand_ins.where,
     np.roll: numpy_calls.roll,
@@ -106,10 +96,12 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     np.pad: stand_ins.padded,
     np.sum: stand_ins.array_sum,
     np.mean: stand_ins.array_mean,
-    copy.copy: copies.shallow_copy,
-    copy.deepcopy: copies.deep_copy,
     np.empty_like: numpy_calls.of_shape_and_type(np.zeros_like),
     np.isscalar: stand_ins.is_scalar,
+}
+_FOR_PYTHON: dict[Any, Callable[..., Any]] = {
+    copy.copy: copies.shallow_copy,
+    copy.deepcopy: copies.deep_copy,
     abs: lambda trace, value: operators.apply_operator(trace, operator.abs, value),
     bool: lambda trace, value=False: number_of(operators.truth(trace, value), bool),
     round: numbers.rounded,
@@ -120,7 +112,6 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     reversed: iteration.backwards,
     list: lambda trace, items=(): iteration.as_list(trace, items),
     tuple: lambda trace, items=(): fixed_values(trace, iteration.as_list(trace, items)),
-    **{kind: partial(stand_ins.new_set, kind) for kind in SETS},
     deque: stand_ins.new_deque,
     defaultdict: stand_ins.new_default_dict,
     slice: lambda trace, *ends: slice(*ends),
@@ -139,7 +130,23 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     print: stand_ins.print_nothing,
     typing.cast: lambda trace, _, value: value,
     generators.is_known: is_plain,
+}
+STAND_INS: dict[Any, Callable[..., Any]] = {
+    **numbers.MATH,
+    **{kind: partial(numbers.as_kind, kind) for kind in NUMBER_KINDS},
+    **{function: lambda trace, *x, f=function: operators.apply_operator(trace, f, *x) for function in UFUNC_OF},
+    **{f: partial(stand_ins.of_arrays, f) for f in (*numpy_calls.DATA_ARGUMENTS, *numpy_calls.JOINING)},
+    **{f: numpy_calls.of_shape_and_type(f) for f in (np.zeros_like, np.ones_like, np.shape, np.ndim, np.size)},
+    **{f: partial(stand_ins.with_settings, f) for f in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.linspace)},
+    **{f: partial(stand_ins.combinations, f) for f in (itertools.product, itertools.combinations, itertools.chain)},
+    **dict.fromkeys((str, repr, format), stand_ins.unread_text),
+    **dict.fromkeys((np.asarray, np.asanyarray), partial(numpy_calls.make_array, copy=False)),
+    **dict.fromkeys(SILENT, lambda trace, *_, **__: None),
+    **{kind: partial(stand_ins.new_dict, kind) for kind in (dict, OrderedDict)},
+    **{kind: partial(stand_ins.new_set, kind) for kind in SETS},
     **{f: f for f in (sums.add_compensated, sums.compensated_total)},
+    **_FOR_NUMPY,
+    **_FOR_PYTHON,
 }  # fmt: skip
 """Each stand-in takes the trace, and then what the real function takes."""
 WRITTEN_OUT = library.WRITTEN_OUT | {
