@@ -144,7 +144,7 @@ def test_published_returns():
     assert summary["poic"] > summary["poic_shuffled"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:It looks like `register_random`")  # pyproject.toml says why.
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=6), elements=st.floats(-1e30, 1e30) | st.just(np.nan)),

@@ -28,15 +28,17 @@ from helper import GOAL
 
 class Logged(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
-    def __init__(self, log=None, pause=0.0, breaks=False):
-        self.log, self.pause, self.breaks = log, pause, breaks
+    def __init__(self, log=None, pause=0.0, breaks=False, victim=None):
+        self.log, self.pause, self.breaks, self.victim = log, pause, breaks, victim
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.node = os.environ.get("RAY_RAYLET_PID")
         if self.node and self.log:
-            with open(os.path.join(self.log, self.node), "a") as file:
+            with open(os.path.join(self.log, self.node), "a+") as file:
                 print(seed, file=file)
-            time.sleep(self.pause)
+                file.seek(0)
+                awaits_death = self.node == self.victim and len(file.readlines()) >= 40
+            time.sleep(60 if awaits_death else self.pause)
         return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
     def step(self, action):
         if self.node and self.breaks:
@@ -102,7 +104,7 @@ def test_a_study_on_the_cluster_equals_the_local_one_and_nothing_leaves_loopback
 
 
 def test_one_genomes_episodes_are_shared_out_and_a_tasks_error_comes_back(cluster, task):
-    ray.init(cluster.address)
+    ray.init(cluster.address, log_to_driver=False)  # To show logs, Ray would replace `print` for all later tests.
     batch = Batch(Architecture(inputs=1, outputs=1), np.ones((1, 2), np.float32), derive(0, 0), 9, metrics=True)
     for each in (batch, replace(batch, moments=True)):
         with (
@@ -138,7 +140,7 @@ def test_a_node_killed_in_mid_run_changes_no_result(cluster, task, tmp_path):
         "episodes": 2,
         "final_episodes": 4,
         "seed": 0,
-        "env_args": {"log": str(log), "pause": 0.01},
+        "env_args": {"log": str(log), "pause": 0.01, "victim": played_there.name},
     }
     finished = threading.Event()
 
