@@ -12,7 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/core-installed
 	$(BIN)/toddle guess CartPole-v0
 
+# Numba compiles the scheduler first, or each worker would.
 test: .venv/test-installed
+	$(BIN)/python -c "import toddle.engines.compiled.scheduler"
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not sb3"
 
 # PyTorch takes minutes to install, so `test` leaves these out.

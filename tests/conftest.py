@@ -4,10 +4,11 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Thread
+from threading import Thread, current_thread
 
 import pytest
 from hypothesis import settings
@@ -20,6 +21,8 @@ from toddle.tasks.trial import episodes
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle threads would spin in each process that a test starts.
 
 if "PYTEST_XDIST_WORKER" not in os.environ:
     # All of a run's processes share one new cache, which is removed as this process ends.
@@ -58,6 +61,29 @@ def always_worth_compiling(request):
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_disk(request):
+    """Nothing waits for the disk, and the cache that all tests share is trimmed only in modules about caching."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        if "cache" not in request.path.name:
+            patch.setattr("toddle.lanes.cache._trim", lambda _: None)
+        yield
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """A report's figures are built, but their files show nothing. Drawing takes most of a report's time."""
+    from matplotlib.figure import Figure
+
+    from toddle.report import build, files
+
+    def write_blank(plot, folder):
+        return files.write_plot(replace(plot, figure=Figure((1, 1))), folder)
+
+    monkeypatch.setattr(build, "write_plot", write_blank)
+
+
 @pytest.fixture
 def no_cache(monkeypatch):
     """Hundreds of programs that are each compiled once would push the others out of the cache."""
@@ -66,11 +92,28 @@ def no_cache(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def quick_simulator(request, monkeypatch):
-    """The CUDA simulator polls its threads in a busy loop, which starves them. Here it waits for each."""
-    if "cuda" in request.node.nodeid and find_spec("numba_cuda"):
-        from numba.cuda.simulator.kernel import BlockThread
+    """The CUDA simulator starts a Python thread for each of a block's, and polls them in a busy loop.
 
-        monkeypatch.setattr(BlockThread, "is_alive", lambda thread: thread.join(0.01) or Thread.is_alive(thread))
+    Only a warp's threads wait for one another. Here they are joined, and all others run one after another.
+    """
+    if "cuda" not in request.node.nodeid or not find_spec("numba_cuda"):
+        return
+    from numba.cuda.simulator.kernel import BlockManager, BlockThread, Dim3
+
+    from toddle.engines.compiled.warp import THREADS
+
+    def run(block, place, *arguments):
+        if block._block_dim[0] == THREADS:
+            return side_by_side(block, place, *arguments)
+        current_thread().blockIdx = Dim3(*place)
+        for number in range(block._block_dim[0]):
+            current_thread().threadIdx = Dim3(number, 0, 0)
+            block._f(*arguments)
+        return None
+
+    side_by_side = BlockManager.run
+    monkeypatch.setattr(BlockManager, "run", run)
+    monkeypatch.setattr(BlockThread, "is_alive", lambda thread: thread.join(0.01) or Thread.is_alive(thread))
 
 
 @pytest.fixture(scope="session")

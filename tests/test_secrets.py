@@ -68,6 +68,7 @@ def status(*words):
     return ended.value.code
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_every_command_takes_the_secret_again():
     again = ["--task", TASK, "--env-arg", f"API_KEY={KEY}"]
     assert status("guess", TASK, *again[2:], *SMALL, "--out", "run", "--no-report") == 0
@@ -112,11 +113,13 @@ def test_a_run_made_in_this_process_still_has_its_secret(without_workers):
     run.policy.save("policy.json")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_film_that_fails_leaves_no_secret_in_the_report(without_workers):
     assert status("guess", TASK, "--env-arg", f"API_KEY={KEY}", "--env-arg", "fault=drawing", *SMALL, "--out", "r") == 0
     assert "was refused" in Path("r/report.html").read_text()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_study_over_two_secrets_keeps_them_apart(without_workers):
     Path("two.toml").write_text(
         f'command = "guess"\nseeds = 1\n# API_KEY = "{KEY[:12]}-old"\n[options]\ntask = "{TASK}"\n'

@@ -47,6 +47,7 @@ def cli(capsys, monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_new_threshold_is_reported_and_the_pages_command_reproduces_it(cli, tmp_path):
     run = toddle.guess("CartPole-v1", hidden=(2,), bias=False, threshold=14, out="a", report=False, **SMALL)
     before = (tmp_path / "a/run.json").read_bytes()
@@ -68,6 +69,7 @@ def test_the_weights_figure_shows_the_networks_that_were_played():
     assert dots.get_xydata()[sample] == pytest.approx([run.returns[sample].mean(), np.mean(run.policy.genome**2)])
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_tasks_code_runs_only_when_repeated_and_its_film_is_kept(cli, tmp_path):
     toddle.guess("pole.py:Pole", out="a", **SMALL)
     film = (tmp_path / "a/figures/champion.gif").read_bytes()

@@ -87,7 +87,9 @@ def test_compiling_is_announced_and_happens_again_only_when_the_cache_is_damaged
             "Compiling" in subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
         )
 
-    assert [compiles(), compiles()] == [True, False]
-    for file in tmp_path.rglob("*play*.nb?"):
+    assert compiles()
+    files = list(tmp_path.rglob("*play*.nb?"))
+    assert files
+    for file in files:
         file.write_bytes(file.read_bytes()[:40])
     assert [compiles(), compiles()] == [True, False]

@@ -103,6 +103,7 @@ def test_scoring_on_the_bare_class_says_what_the_policy_knew(capsys):
     assert "Paid[pay=2], which may differ" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_report_repeats_a_bound_number_and_no_file_holds_bound_text(tmp_path):
     toddle.guess(partial(Paid, pay=2.5, password="open sesame"), samples=2, out=tmp_path, quiet=True)
     assert "toddle.guess(functools.partial(Paid, password=..., pay=2.5), " in (tmp_path / "report.html").read_text()

@@ -59,11 +59,12 @@ def test_float32_stays_close_to_mujoco(name):
     assert np.quantile(qacc, 0.99) < 0.01
 
 
-@pytest.mark.parametrize(("name", "width"), [("Hopper", 1), ("biped", 4)])
-def test_machine_code_is_right_whatever_its_neighbours_and_width(name, width):
+@pytest.mark.parametrize(("name", "width", "wider"), [("Hopper", 1, 16), ("biped", 4, None)])
+def test_machine_code_is_right_whatever_its_neighbours_and_width(name, width, wider):
+    """The biped has the width that the native engine gives it on this processor."""
     model, states = load(name)[0], states_of(name)
     program, columns = step_program(model, states, 1), columns_of(states)
-    wide = Compiled(program, 16)
+    wide = Compiled(program, wider)
     results, order = np.array(wide(columns)), np.random.default_rng(0).permutation(columns.shape[1])
     assert np.quantile(errors(model, states, results)[1], 0.99) < 0.01
     np.testing.assert_array_equal(Compiled(program, width)(columns[:, order]), results[:, order])

@@ -28,6 +28,7 @@ def names(folder):
     return {path.name for path in folder.iterdir()}
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_shows(store):
     folder = store.folder / "figures"
     shutil.copy(folder / "chance-to-solve.pdf", folder / "for-the-paper.pdf")
@@ -39,6 +40,7 @@ def test_a_new_report_removes_only_the_figures_that_toddle_drew_and_no_longer_sh
     assert before - names(folder) == {"chance-to-solve.pdf", "chance-to-solve.png"}
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_an_edited_page_or_figure_is_kept(store):
     edited = [store.folder / name for name in ("report.html", "figures/ranked.png", "figures/chance-to-solve.pdf")]
     for path in edited:
@@ -57,6 +59,7 @@ def test_many_panels_of_dots_make_one_bitmap(tmp_path):
     assert (tmp_path / "panels.pdf").read_bytes().count(b"/SMask ") == 1
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_an_earlier_film_is_kept_only_while_it_shows_the_champion(tmp_path):
     run = toddle.evolve("CartPole-v1", generations=1, max_steps=5, final_episodes=2, seed=0, out=tmp_path / "run")
     film = (run.folder / "figures/champion.gif").read_bytes()

@@ -52,6 +52,7 @@ def test_an_interrupted_extension_leaves_the_run_as_it_finished(run, monkeypatch
     assert not (run.folder / "report.html").exists()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_resume_writes_the_report_that_a_stop_prevented(tmp_path, monkeypatch):
     with monkeypatch.context() as stop, pytest.raises(KeyboardInterrupt):
         stop.setattr(build, "write_report", raising(KeyboardInterrupt))

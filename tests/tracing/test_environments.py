@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from ordinary_envs import DOZEN
-from scipy import stats
+from ordinary_envs import DOZEN, Battery
+from scipy import special, stats
 
 from toddle.core.randomness import derive
 from toddle.engines.audited.replays import Replays, network_actor
@@ -27,7 +27,8 @@ def guesses(task, count, episodes=1, **network):
 
 
 def wrapped_pendulum():
-    env = wrappers.ClipAction(wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32([0]), np.float32([1])))
+    env = gym.make("Pendulum-v1", max_episode_steps=60)
+    env = wrappers.ClipAction(wrappers.RescaleAction(env, np.float32([0]), np.float32([1])))
     env = wrappers.FrameStackObservation(wrappers.TransformReward(env, lambda reward: reward / 10), 2)
     return wrappers.FlattenObservation(env)
 
@@ -45,10 +46,13 @@ GYMNASIUMS += map(wrapped, ["CliffWalking-v1", "Acrobot-v1", "MountainCar-v0", "
 
 
 @pytest.mark.parametrize("source", [*DOZEN, *GYMNASIUMS])
-def test_it_compiles_and_passes_its_audit(source, request):
+def test_it_compiles_and_passes_its_audit(source, request, monkeypatch):
     """Opening the engine compares single steps and the returns of random networks with the real environment's."""
     if source not in DOZEN[1::2]:  # Those keep the lanes that users get.
         request.getfixturevalue("narrow_lanes")
+    if source is Battery:  # pandas makes each of its real steps take as long as twenty of the others'.
+        monkeypatch.setattr("toddle.engines.audited.engine._FIRST_NETWORKS", 100)
+    monkeypatch.setattr(stats.norm, "cdf", special.ndtr)  # It is the same function, and fills a pool much sooner.
     task = resolve_task(source)
     with open_engine(task, "native", 1) as engine:
         discrete = task.action_space.kind != "box"

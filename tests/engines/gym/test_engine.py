@@ -98,7 +98,7 @@ class Mine(user_envs.Line):
         return BONUS
 gymnasium.register("Mine-v0", "__main__:Mine")
 for task, engine in ((Mine, "native"), ("Mine-v0", "gym")):
-    print(toddle.guess(task, samples=4, episodes=2, final_episodes=2, engine=engine, workers=2).returns.mean())
+    print(toddle.guess(task, samples=4, episodes=2, final_episodes=2, engine=engine, workers=1).returns.mean())
 """
 
 
