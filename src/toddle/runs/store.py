@@ -8,6 +8,7 @@ import json
 import platform
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -39,6 +40,7 @@ _WAITING_POLICY = "policy"
 DataName = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
 
 
+@cache
 def _library_versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("toddle", "numpy", "numba", "llvmlite", "gymnasium")}
     return packages | {"python": platform.python_version()}
