@@ -73,14 +73,14 @@ def test_a_slippery_lake_moves_by_its_own_table_of_chances():
 class Exact(gymnasium.Env):
     """float32 would spoil each of its numbers, and its info has every shape."""
 
-    observation_space = spaces.Dict(x=spaces.Box(-9, 9, (2,), np.float64), n=spaces.Box(0, 2**40, (1,), np.int64))
+    observation_space = spaces.Dict(x=spaces.Box(-9, 9, (2,), np.float64), n=spaces.Box(0, 2**62, (1,), np.int64))
     action_space = spaces.Box(-1, 1, (1,), np.float64)
 
     def __init__(self):
         self.lifetime = 0
 
     def reset(self, *, seed=None, options=None):
-        self.x, self.n = np.array([0.1, 1 / 3]), 2**33 + 1
+        self.x, self.n = np.array([0.1, 1 / 3]), 2**60 + 1
         return self.observe(), {"first": 1, "parts": {"x": self.x}}
 
     def step(self, action):

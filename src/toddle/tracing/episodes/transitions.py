@@ -179,7 +179,11 @@ class Transitions:
         is_long = isinstance(space, Box) and type(observation) is np.ndarray and FEW < observation.size == space.size
         if is_long and ((cells := cells_of(trace, observation)).in_memory or cells.size > MOST_CELLS):
             return (cells,)
-        lanes, _ = as_lanes(trace, observation, INT32 if isinstance(space, Choices) else self._float_type(space))
+        dtype = INT32 if isinstance(space, Choices) else self._float_type(space)
+        # Not even float64 holds every whole number of 64 bits.
+        lanes, _ = as_lanes(
+            trace, observation, np.dtype(space.dtype) if isinstance(space, Box) and dtype == FLOAT64 else dtype
+        )
         trace.require(lanes.size == math.prod(space.shape), "an observation had another size than its space")
         if isinstance(space, Choices):
             places = [value - start for value, start in zip(lanes.flat, space.starts, strict=True)]
