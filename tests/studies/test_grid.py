@@ -163,11 +163,15 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, fill
         "shepherd2021": 10,
         "shepherd2021-distance": 10,
         "mujoco": 18,
+        "ladder": 3,
     }.items(),
 )
 def test_presets_are_valid(name, cells):
-    assert len(PRESETS) == 7
-    assert len(StudyGrid(read_study(name), {"task": "CartPole-v1"} if name == "difficulty" else {}).cells()) == cells
+    assert len(PRESETS) == 8
+    assert (
+        len(StudyGrid(read_study(name), {"task": "CartPole-v1"} if name in ("difficulty", "ladder") else {}).cells())
+        == cells
+    )
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,8 @@ class Overflows(toddle.NativeTask):
 
 
 def results(study):
-    return {key: value for key, value in study.summary.items() if key not in ("run", "seconds")}, study.table("repeats")
+    summary = {key: value for key, value in study.summary.items() if key not in ("run", "seconds")}
+    return summary | {"cells": [cell | {"search_seconds": None} for cell in summary["cells"]]}, study.table("repeats")
 
 
 @pytest.mark.parametrize(("file", "command"), [(EVOLVE, toddle.evolve), (GUESS, toddle.guess)], ids=["evolve", "guess"])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from toddle.analysis.records import EvolveSummary, GuessSummary
-from toddle.analysis.wording import percent
+from toddle.analysis.wording import briefly, number, percent
 from toddle.core.task_spec import TaskSpec
 
 RANDOM, CONSTANT = "Random actions", "Constant action"
@@ -22,6 +22,14 @@ class Result(NamedTuple):
     bold: bool = False
     scores: tuple[float, ...] = ()
     """The repeats behind the value."""
+    steps: float | None = None
+    seconds: float | None = None
+    """These two are what one search cost."""
+
+    @property
+    def costs(self) -> list[str]:
+        steps = [] if self.steps is None else [f"{briefly(self.steps)} steps"]
+        return steps + ([] if self.seconds is None else [f"{number(self.seconds, 3)} s"])
 
 
 class TaskResults(NamedTuple):
@@ -56,6 +64,7 @@ class ResultsTable(NamedTuple):
         marks = {
             "Brackets hold 95% intervals.": any(value.low != value.high for value in values),
             "Bold values lose to no other in a rank test with Holm's correction.": any(each.bold for each in values),
+            "Steps and seconds are those of one search.": any(each.costs for each in values),
             "A percentage is the share of random networks that reach the threshold.": any(_REACH in n for n in notes),
             "Solved means that further episodes confirmed one.": _SOLVED in notes,
         }
@@ -74,12 +83,14 @@ def guessing_notes(solving_share: float | None, solved: bool) -> tuple[str, ...]
 def of_guess(spec: TaskSpec, summary: GuessSummary) -> ResultsTable:
     share, champion = summary["solved"]["fraction"] if summary["solved"] else None, summary["champion"]
     best = _result(champion, guessing_notes(share, bool(champion.get("solved"))))
+    best = best._replace(steps=summary["total_steps"], seconds=summary["search_seconds"])
     values = (baseline_results(summary["baselines"]) if summary["baselines"] else {}) | {"Best guess": best}
     return _of_run(spec, values, f"the best of {summary['samples']:,} random networks")
 
 
 def of_evolve(spec: TaskSpec, summary: EvolveSummary) -> ResultsTable:
-    values = {summary["method"]: _result(summary["champion"])}
+    best = _result(summary["champion"])._replace(steps=summary["total_steps"], seconds=summary["search_seconds"])
+    values = {summary["method"]: best}
     return _of_run(spec, values, f"the best policy of one search of {summary['total_episodes']:,} episodes")
 
 

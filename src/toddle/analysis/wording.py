@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 
 _USUAL_DIGITS, _MOST_DIGITS = 4, 8
 """Returns are float32, so further digits would show only rounding."""
@@ -40,6 +41,17 @@ def percent(fraction: float) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def briefly(count: float) -> str:
+    """Write a large count to three digits, as in 1.25M."""
+    rounded = float(f"{count:.3g}")
+    size, unit = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if rounded >= pair[0]), (1, ""))
+    return f"{rounded / size:g}{unit}"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:

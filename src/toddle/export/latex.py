@@ -185,7 +185,7 @@ def _entry(result: Result | None, decimals: int, letters: int) -> _Entry:
     if result is None:
         return [_Line("–")]
     lines = [] if result.value is None else [_Line(_number(result.value, decimals), bold=result.bold)]
-    details = list(result.notes)
+    details = [*result.costs, *result.notes]
     if result.low is not None and result.high is not None and result.low < result.high:
         details.insert(0, f"[{_number(result.low, decimals)}, {_number(result.high, decimals)}]")
     return lines + [_Line(line, small=True) for text in details for line in wrap(text, letters, break_long_words=False)]

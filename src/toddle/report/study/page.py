@@ -6,6 +6,7 @@ from collections import defaultdict
 from toddle.analysis.comparisons import LEVEL, chances_of_winning
 from toddle.analysis.wording import counted, number, percent
 from toddle.core.randomness import Stream, generator
+from toddle.learning.settings import PPO
 from toddle.report.command import option_words
 from toddle.report.page import Code, Fact, Link, Note, Page, Part, Section, Table
 from toddle.report.study import curves, scores
@@ -69,7 +70,8 @@ def _facts(design: Design, summary: StudySummary) -> list[Fact]:
 
 
 def _method(design: Design) -> str:
-    text = f"Each repeat is a whole {design.command} run, whose champion is scored on fresh episodes."
+    commands = dict.fromkeys("train" if cell.resolved.method == PPO else design.command for cell in design.cells)
+    text = f"Each repeat is a whole {' or '.join(commands)} run, whose champion is scored on fresh episodes."
     if design.command == "guess" and len(sizes := {cell.resolved.samples for cell in design.cells}) == 1:
         text += f" It tries {counted(sizes.pop(), 'network')}."
     if design.seeds == 1:

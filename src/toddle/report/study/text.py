@@ -1,10 +1,11 @@
 """A study in words and one table, for terminals, notebooks and its page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from html import escape
 
 from toddle.analysis.comparisons import repeats_needed
-from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.analysis.wording import briefly, counted, number, percent, with_interval
 from toddle.studies.design.file import RETURN
 from toddle.studies.design.stored import Design
 from toddle.studies.results.records import Estimate, Forecast, StudySummary, TimeToSolve, rankings
@@ -23,8 +24,8 @@ def _scored(cell: Estimate, failed_champions: int) -> str:
     return with_interval(cell["iqm"], cell["low"], cell["high"]) if cell["scores"] else "no result"
 
 
-def _share(fraction: float | None) -> str:
-    return "" if fraction is None else percent(fraction)
+def _or_blank(value: float | None, write: Callable[[float], str]) -> str:
+    return "" if value is None else write(value)
 
 
 def _solved(time: TimeToSolve | None) -> str:
@@ -61,8 +62,10 @@ def cell_grid(design: Design, summary: StudySummary, indices: Sequence[int], nam
     if design.fitted:
         optional["Networks"] = ["" if cell.get("outside") else f"{cell['options']['samples']:,}" for cell in cells]
     if any(cell.get("failure_share") for cell in cells):
-        optional["Fresh episodes that fail"] = [_share(cell.get("failure_share")) for cell in cells]
-    optional["Networks that solve it"] = [_share(cell.get("solving_share")) for cell in cells]
+        optional["Fresh episodes that fail"] = [_or_blank(cell.get("failure_share"), percent) for cell in cells]
+    optional["Steps"] = [_or_blank(cell.get("search_steps"), briefly) for cell in cells]
+    optional["Seconds"] = [_or_blank(cell.get("search_seconds"), partial(number, digits=3)) for cell in cells]
+    optional["Networks that solve it"] = [_or_blank(cell.get("solving_share"), percent) for cell in cells]
     if repeated:
         optional["Repeats that solve it"] = [_solved(cell.get("time_to_solve")) for cell in cells]
         optional["Median episodes to solve"] = [_median(cell.get("time_to_solve")) for cell in cells]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toddle.core.files import plain
-from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.generations.options import GenerationOptions
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.setup import Setup
 from toddle.search.methods import method_name
@@ -55,7 +55,7 @@ def stored_cells(
 ) -> list[Cell]:
     labels = _distinct_within_tasks([cell_label(draft.varied) for draft in drafts], task_indices)
     headings = _distinct_within_tasks(_headings(drafts, task_indices), task_indices)
-    searchers = [draft.options.method if isinstance(draft.options, EvolveOptions) else "" for draft in drafts]
+    searchers = [draft.options.method if isinstance(draft.options, GenerationOptions) else "" for draft in drafts]
     methods = stored_names(searchers, method_name)
     tuning_runs = tune_seeds * max(len(draft.candidates) for draft in drafts)
     cells = []

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.core.errors import InputError, suggest
-from toddle.core.validation import parse
+from toddle.core.validation import Model, parse
 from toddle.core.wrapper_call import WrapperCall
 from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.options import GuessOptions, SearchOptions
+from toddle.experiments.train.options import TrainOptions
+from toddle.learning.settings import PPO, PpoSettings
 from toddle.search.methods import METHODS
 from toddle.studies.design.file import StudySource
 
@@ -21,6 +23,13 @@ WHOLE_STUDY = ("seed", "workers", "ray", "out", "report", "quiet")
 TABLES = ("settings", "env_args")
 GIVEN = "the options given"
 _OTHER_NAMES = {"from": "start_from", "set": "settings", "env_arg": "env_args", "wrapper": "wrappers"}
+
+
+def model_of(command: str, options: Mapping[str, Any]) -> type[SearchOptions]:
+    """Return the kind of a cell's options. In an evolve study, the method `ppo` trains."""
+    method = options.get("method")
+    trains = command == "evolve" and isinstance(method, str) and method.strip().lower() == PPO
+    return TrainOptions if trains else MODELS[command]
 
 
 class Entry(NamedTuple):
@@ -83,7 +92,8 @@ class EntryReader:
         for command, model in MODELS.items():
             if name in model.model_fields and model is not self.model:
                 return f'It needs command = "{command}".'
-        if self.model is EvolveOptions and any(name in kind.Settings.model_fields for kind in METHODS.values()):
+        settings: list[type[Model]] = [PpoSettings, *(kind.Settings for kind in METHODS.values())]
+        if self.model is EvolveOptions and any(name in each.model_fields for each in settings):
             return f'For the method\'s setting, write "settings.{name}".'
         return suggest(name, self.model.model_fields)
 
@@ -91,6 +101,8 @@ class EntryReader:
         """Return the entry with its value as the option parses it. A setting is checked later, with its method."""
         if "." in entry.key:
             return entry
+        if model_of(self.source.file.command, {entry.key: entry.value}) is TrainOptions:
+            return entry._replace(value=PPO)
         value = getattr(parse(self.model, {entry.key: entry.value}, f"{self.source.name}: {entry.place}"), entry.key)
         if entry.key == "wrappers":
             calls = map(WrapperCall.named, value)

@@ -42,6 +42,7 @@ class StudyFile(Model):
     seed: Seed | None = None
     metric: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1, max_length=8)] = [RETURN]
     baseline: Table | None = None
+    ladder: bool = False
     outside: Path | None = option(None, "A CSV file of others' results, with the columns task, method and score.")
     tune_seeds: Repeats = option(5, "Tuning runs for each candidate of the variant that has the most.")
     normalise: dict[str, tuple[float, float]] = {}

@@ -11,8 +11,9 @@ from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import SearchOptions
+from toddle.learning.settings import PPO
 from toddle.search.methods import METHODS
-from toddle.studies.design.entries import GIVEN, TABLES, WHOLE_STUDY, Entry, EntryReader, nested
+from toddle.studies.design.entries import GIVEN, TABLES, WHOLE_STUDY, Entry, EntryReader, model_of, nested
 from toddle.studies.design.file import StudySource
 from toddle.studies.design.labels import describe, sets_task
 
@@ -133,7 +134,12 @@ class StudyGrid:
         """Return the file's baseline if it names a method among the outside results, or else None."""
         baseline = self.source.file.baseline or {}
         method = baseline.get("method") if self.source.file.outside and len(baseline) == 1 else None
-        return method if isinstance(method, str) and method not in METHODS else None
+        if not isinstance(method, str):
+            return None
+        choices = (entry for axis in self._axes.values() for choice in axis for entry in choice)
+        entries = [*self._fixed, *choices, *(entry for each in self._tasks + self._variants for entry in each.entries)]
+        is_own = method in METHODS or (method == PPO and ("method", PPO) in (entry[1:] for entry in entries))
+        return None if is_own else method
 
     @property
     def narrowed(self) -> bool:
@@ -196,7 +202,8 @@ class StudyGrid:
     def _options(self, entries: Mapping[str, Entry]) -> SearchOptions:
         if "task" not in entries:
             raise self.error("names", "no task. Set task in [options], or give --task.")
-        return parse(self.reader.model, nested(entries.values()) | {"report": False}, self.where(entries, TABLES))
+        values = nested(entries.values()) | {"report": False}
+        return parse(model_of(self.source.file.command, values), values, self.where(entries, TABLES))
 
 
 def _value(options: SearchOptions, key: str) -> Any:

@@ -6,7 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from toddle.analysis.records import known
 from toddle.core import limits
+from toddle.core.arrays import Floats
 from toddle.core.console import say
 from toddle.core.errors import InputError, suggest
 from toddle.studies.design.file import RETURN
@@ -50,6 +54,7 @@ def outside_cells(grid: StudyGrid, design: Design) -> list[OutsideCell]:
     first, *others = (metric.removeprefix("-") for metric in design.metrics)
     columns = {name: sheet.numbers(name.casefold()) for name in others if name.casefold() in sheet.columns}
     columns[first] = sheet.numbers("score")
+    steps, seconds = (_costs(sheet, name, name in columns) for name in ("steps", "seconds"))
     taken = {name for index, cell in enumerate(design.cells) for name in (cell.label, design.heading(index))}
     cells = [
         OutsideCell(
@@ -59,6 +64,8 @@ def outside_cells(grid: StudyGrid, design: Design) -> list[OutsideCell]:
             baseline=method == grid.outside_baseline,
             method=method,
             scores={name: [values[row] for row in rows] for name, values in columns.items()},
+            steps=known(steps[rows].mean()),
+            seconds=known(seconds[rows].mean()),
         )
         for (task, method), rows in _rows_by_cell(sheet, design.tasks, grid.narrowed).items()
     ]
@@ -72,6 +79,16 @@ def outside_cells(grid: StudyGrid, design: Design) -> list[OutsideCell]:
     if (baseline := grid.outside_baseline) and not any(cell.baseline for cell in cells):
         raise grid.error("baseline", f"matches no cell. {suggest(baseline, {cell.method for cell in cells})}")
     return cells
+
+
+def _costs(sheet: Sheet, column: str, is_metric: bool) -> Floats:
+    """Return what each row cost, or NaN. No result rests on it, so a column that cannot be read stops nothing."""
+    try:
+        if not is_metric:
+            return np.array(sheet.given_numbers(column))
+    except InputError as error:
+        say(f"The column {column} is left out. {error}")
+    return np.full(len(sheet.lines), np.nan)
 
 
 def _plainly(method: str) -> str:

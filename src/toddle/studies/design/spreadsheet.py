@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from copy import copy
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -80,6 +81,13 @@ class Sheet:
                     problem = f'the {column}, "{text}", could be {one:.15g} or {other:.15g}.'
                     raise self.error(line.number, f"{problem} {_PLAIN_NUMBERS}")
         return fitting[0]
+
+    def given_numbers(self, column: str) -> list[float]:
+        """Return the values of a column that may have gaps, with NaN for each gap."""
+        filled = copy(self)
+        filled.lines = [line for line in self.lines if line.values.get(column)]
+        numbers = iter(filled.numbers(column))
+        return [next(numbers) if line.values.get(column) else math.nan for line in self.lines]
 
     def _header(self, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
         """Return the header's index among the lines, its delimiter and its names."""

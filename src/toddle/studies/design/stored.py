@@ -84,6 +84,9 @@ class OutsideCell(ComparedCell):
     method: str
     scores: dict[str, list[float]]
     """Each metric that the file gave, with one score for each seed."""
+    steps: float | None = None
+    seconds: float | None = None
+    """These two are the means of a seed, if the file gave them."""
 
 
 class Pilot(Model):
@@ -128,6 +131,8 @@ class Design(Model):
     """The options that were given in place of the file's."""
     given_keys: dict[str, Any] = {}
     """The top-level keys, such as `seeds`, that were given in place of the file's."""
+    ladder: bool = False
+    """Whether each task's cells are in order, from the simplest method."""
     fitted: bool = False
     """Whether the study was sized to a time."""
     fit_seconds: float | None = None

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from toddle.engines.base import AuditFailure
-from toddle.experiments.evolve.options import EvolveOptions
 from toddle.experiments.fallback import after_failure, say_starting_again, with_fallback
-from toddle.experiments.limits import default_budget
+from toddle.experiments.limits import LimitedOptions, default_budget
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup, settle
 from toddle.experiments.timing import measure
@@ -70,8 +69,8 @@ def _on_real_engine(study: Prepared, moving: list[int], failure: AuditFailure) -
 
 
 def _real_budget(setup: Setup, design: Design) -> dict[str, int]:
-    if isinstance(setup.options, EvolveOptions):
-        return default_budget(setup.narrowed(EvolveOptions).with_options(target=None))
+    if isinstance(setup.options, LimitedOptions):
+        return default_budget(setup.narrowed(LimitedOptions).with_options(target=None))
     # A guess cell's samples were sized to a time. A repeat's search gets half of its share of that.
     options = setup.narrowed(GuessOptions).options
     seconds = (design.fit_seconds or 0) / (2 * len(design.cells) * design.seeds)
@@ -87,6 +86,7 @@ def _begin_again(store: Store, design: Design, cells: list[int], failure: AuditF
     progress = Results(store).progress
     progress = progress.changed(
         audits={cell: audit for cell, audit in progress.audits.items() if cell not in cells},
+        timed={cell: timed for cell, timed in progress.timed.items() if cell not in cells},
         winners={cell: winner for cell, winner in progress.winners.items() if cell not in cells},
     )
     store.begin_again(names, str(failure), options=design.model_dump(mode="json"), progress=progress.model_dump())

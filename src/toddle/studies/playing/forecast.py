@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,11 +23,13 @@ from toddle.experiments.generations.selection import round_episodes
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
 from toddle.experiments.timing import GUESS_SCORES, TRIAL_SECONDS, GuessCost, Timing, measure, trial_batch
+from toddle.experiments.train.options import TrainOptions
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import play_study, playing_cell
 from toddle.studies.playing.prepare import Prepared
+from toddle.studies.playing.repeat import opened_search
 from toddle.studies.playing.run import stored_bytes
 from toddle.studies.results.records import CellForecast, Forecast
 
@@ -83,10 +86,12 @@ def _task_seconds(group: list[int], study: Prepared) -> tuple[Prepared, dict[int
             kind = setup.engine.name, setup.architecture if setup.costs.search_is_compiled else None
             timing = timings[kind] = timings.get(kind) or measure(setup)
             runs = [design.seeds, *(candidate.runs for candidate in design.cells[cell].candidates)]
+            allowance = _TRIALS_SECONDS / len(design.cells)
             if design.command == "guess":
                 each = _guess_seconds(GuessCost(setup.narrowed(GuessOptions), timing))
+            elif isinstance(setup.options, TrainOptions):
+                each = _train_seconds(setup.narrowed(TrainOptions), timing, allowance)
             else:
-                allowance = _TRIALS_SECONDS / len(design.cells)
                 each = _evolve_seconds(setup.narrowed(EvolveOptions), timing, round(np.mean(runs)), allowance)
         seconds[cell] = starting + sum(runs) * each
     return study, seconds
@@ -157,6 +162,30 @@ def _evolve_seconds(setup: Setup[EvolveOptions], timing: Timing, runs: int, allo
         choosing = length * (2 * round_episodes(search) * step_seconds + scored * scoring_step_seconds)
         seconds.append(_EVOLVE_SECONDS + searching + choosing)
     return np.sort(seconds)
+
+
+def _train_seconds(setup: Setup[TrainOptions], timing: Timing, allowance: float) -> Floats:
+    """Return the least and the most time of a repeat. Updates take the same time, however long the episodes become."""
+    options, updates = setup.options, list[Generation]()
+
+    def note(update: Generation) -> bool:
+        updates.append(update)
+        return update.seconds > allowance / 2 and len(updates) > 1
+
+    with closing(opened_search(setup.with_options(target=None))) as training:
+        setup.engine.follow(run_search(training, Store(setup.record("train"), None), note))
+    last, seconds = updates[-1], []
+    for length in timing.usual_steps, setup.task.spec.max_steps or timing.usual_steps:
+        limits = (
+            options.budget_steps,
+            (options.budget or 0) * length,
+            (options.generations or 0) * last.steps / last.number,
+        )
+        searching = min(filter(None, limits), default=math.inf) * last.seconds / last.steps
+        scoring = setup.final_episodes * length * timing.scoring.step_seconds
+        seconds.append(min(searching, options.seconds or math.inf) + scoring)
+    # A target may be met at once.
+    return np.sort(seconds) * [options.target is None, 1]
 
 
 def _likely_best(first: float, best: float) -> float:

@@ -20,12 +20,15 @@ from toddle.engines.choose import Worth
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
 from toddle.experiments.fallback import with_fallback
+from toddle.experiments.generations.options import GenerationOptions
 from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.payoff import worth_of
 from toddle.experiments.reference_episodes import record_reference
 from toddle.experiments.setup import Setup, architecture_for, settle
 from toddle.experiments.timing import trial_batch
+from toddle.experiments.train.options import TrainOptions
+from toddle.experiments.train.options import resolve as resolve_training
 from toddle.runs.folder import check_unused
 from toddle.runs.options import EngineChoice
 from toddle.studies.design.assembly import stored_cells, stored_overrides, stored_tasks
@@ -87,6 +90,8 @@ def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepa
         raise grid.error("fit_seconds", 'needs command = "guess". Give an evolve study a budget.')
     if (file.pilots or file.speeds) and not file.fit_seconds:
         raise grid.error("pilots" if file.pilots else "speeds", "needs fit_seconds, the time to share out.")
+    if file.ladder and (file.command != "evolve" or file.vary or not file.variant):
+        raise grid.error("ladder", "needs an evolve study with a [[variant]] for each method, and no [vary].")
     if shared.out:
         check_unused(shared.out)
     tasks, task_indices = _tasks(grid, drafts)
@@ -110,6 +115,7 @@ def prepare(source: StudySource, overrides: Mapping[str, Any]) -> Iterator[Prepa
             source=source.name if source.path else None,
             text=source.text(),
             overrides=stored_overrides(grid),
+            ladder=file.ladder,
             fit_seconds=file.fit_seconds,
             fitted=bool(file.fit_seconds),
             speeds=list(file.speeds or ()) if sizing else [],
@@ -205,15 +211,17 @@ def _checked_setups(grid: StudyGrid, draft: Draft, task: Task, engines: Engines)
 def _checked_setup(options: SearchOptions, task: Task, engines: Engines) -> Setup:
     architecture = architecture_for(task, options)
     engine = engines.get(task, options.engine)
-    if not isinstance(options, EvolveOptions):
+    if not isinstance(options, GenerationOptions):
         return settle(options, task, architecture, engine)
+    # A target does not raise the default budget here, since a study pays for every repeat that misses it.
+    setup = settle(options.changed(target=None), task, architecture, engine)
+    if not isinstance(options, EvolveOptions):
+        return resolve_training(setup.narrowed(TrainOptions)).with_options(target=options.target)
     if not options.can_restart:
         raise InputError("every repeat needs its own searcher. Give its class, or a function that makes one.")
-    # A target does not raise the default budget here, since a study pays for every repeat that misses it.
-    setup = resolve(settle(options.changed(target=None), task, architecture, engine))
-    setup = setup.with_options(target=options.target)
-    open_search(setup, lean=True)
-    return setup
+    evolving = resolve(setup.narrowed(EvolveOptions)).with_options(target=options.target)
+    open_search(evolving, lean=True)
+    return evolving
 
 
 def check_repeats(cells: int, seeds: int, tuning_runs: int = 0) -> None:
@@ -234,7 +242,7 @@ def check_comparisons(grid: StudyGrid, design: Design) -> None:
 def check_metrics(grid: StudyGrid, setup: Setup, engines: Engines, trial: bool) -> None:
     """Refuse a metric that the task lacks. With `trial`, some episodes are played to see which metrics the task has."""
     wanted = {name.removeprefix("-") for name in grid.source.file.metric} - {RETURN}
-    has_target = isinstance(setup.options, EvolveOptions) and setup.options.target is not None
+    has_target = isinstance(setup.options, GenerationOptions) and setup.options.target is not None
     if TIME_TO_SOLVE in wanted and setup.options.threshold is None and not has_target:
         raise grid.error("metric", f"{TIME_TO_SOLVE} needs a threshold or a target on {setup.task.spec.name}.")
     if trial and wanted - {TIME_TO_SOLVE}:

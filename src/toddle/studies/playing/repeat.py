@@ -1,7 +1,9 @@
-"""One repeat of a cell: an ordinary guess or evolve run, of which a study keeps one row."""
+"""One repeat of a cell: an ordinary guess, evolve or train run, of which a study keeps one row."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -17,16 +19,22 @@ from toddle.engines.base import Plan
 from toddle.experiments.champion import fresh_batch, play_until_decided
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions
+from toddle.experiments.generations.options import GenerationOptions
 from toddle.experiments.generations.plan import search_to_end
+from toddle.experiments.generations.state import SearchState
 from toddle.experiments.guess import guess
 from toddle.experiments.guess_checks import play_baselines
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.setup import Setup
+from toddle.experiments.train.options import TrainOptions
 from toddle.runs.store import Store
 from toddle.studies.results.rows import METRIC_EPISODES, Row
 
 CURVE_POINTS = 200
 FRESH_POINTS = 32
+_EPISODES_SPENT = "episodes", "solve_episodes", "curve_episodes", "fresh_episodes"
+SEARCH_SECONDS = "search_seconds"
+"""A repeat gives this with its row. It is not stored there, since it is not the same twice."""
 
 
 def with_seed(setup: Setup, seed: int) -> Setup:
@@ -34,14 +42,37 @@ def with_seed(setup: Setup, seed: int) -> Setup:
     return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
 
 
+def command_of(setup: Setup) -> Literal["guess", "evolve", "train"]:
+    options = setup.options
+    return "train" if isinstance(options, TrainOptions) else "evolve" if isinstance(options, EvolveOptions) else "guess"
+
+
+def episodes_under_way(setup: Setup) -> int:
+    """Training learns from episodes before they end. Beside other methods, it is charged for those too."""
+    if not isinstance(setup.options, TrainOptions):
+        return 0
+    return setup.options.parsed_settings().sizes(setup.costs.search_is_compiled).environments
+
+
+def opened_search(setup: Setup, store: Store | None = None) -> SearchState:
+    """Return the evolution or the training of a repeat. Close it."""
+    if isinstance(setup.options, EvolveOptions):
+        return open_search(setup.narrowed(EvolveOptions), store, lean=True)
+    from toddle.experiments.train.state import open_training
+
+    return open_training(setup.narrowed(TrainOptions), store, lean=True)
+
+
 def repeat(setup: Setup, store: Store, cells: int = 1, decide: bool = True) -> Plan[Row]:
     """Bring the run in `store` to its end, and give its row.
 
     A guess run that is to speak alone for one of several `cells` is replicated. `decide` is that of `guess`.
     """
-    if isinstance(setup.options, EvolveOptions):
-        evolved = yield from search_to_end(open_search(setup.narrowed(EvolveOptions), store, lean=True), store)
-        return _champion(evolved, store) | _evolved(evolved, store)
+    if isinstance(setup.options, GenerationOptions):
+        with closing(opened_search(setup, store)) as search:
+            evolved = yield from search_to_end(search, store)
+        row, begun = _champion(evolved, store) | _evolved(evolved, store), episodes_under_way(setup)
+        return row | {name: row[name] + begun for name in _EPISODES_SPENT if name in row}
     setup = setup.narrowed(GuessOptions)
     guessed = yield from guess(setup, store, decide=decide)
     replicated = (yield from replicate(setup, store, find(guessed), cells)) if cells > 1 and decide else np.nan
@@ -60,6 +91,7 @@ def _champion(summary: GuessSummary | EvolveSummary, store: Store) -> Row:
         "seed": summary["seed"],
         "episodes": summary["total_episodes"],
         "steps": summary["total_steps"],
+        SEARCH_SECONDS: summary["search_seconds"],
         "failures": champion["failures"],
         "champion_episodes": champion["episodes"],
         "genome": policy.genome,

@@ -17,7 +17,7 @@ from toddle.experiments.resume.unchanged import StoredReturns, check_same_episod
 from toddle.experiments.stored_task import check_same_arguments, same_wrappers
 from toddle.runs.store import RUN_FILE, Store
 from toddle.search.methods import OWN, method_name
-from toddle.studies.design.entries import MODELS
+from toddle.studies.design.entries import MODELS, model_of
 from toddle.studies.design.file import read_study
 from toddle.studies.design.grid import Draft, StudyGrid
 from toddle.studies.design.labels import given_again
@@ -50,7 +50,9 @@ def reopen_study(store: Store, asked: ResumeOptions, totals: Mapping[str, Any]) 
     for cell in design.cells:
         method = {"method": methods[name]} if (name := cell.resolved.method) in own else {}
         stored = [each.options for each in cell.candidates] or [cell.options]
-        options.append([parse(model, each | method | {"report": False}, RUN_FILE) for each in stored])
+        options.append(
+            [parse(model_of(design.command, each), each | method | {"report": False}, RUN_FILE) for each in stored]
+        )
     shared = parse(model, asked.model_dump(include={"workers", "ray", "report", "quiet"}) | {"out": store.folder})
     if store.record.first_version == 1:
         say_what_differs(store.record, {each[0].engine for each in options}, specs)

@@ -22,11 +22,12 @@ from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import playing_cell
 from toddle.studies.playing.lockstep import together
 from toddle.studies.playing.prepare import Prepared
-from toddle.studies.playing.repeat import repeat, with_seed
+from toddle.studies.playing.repeat import SEARCH_SECONDS, command_of, repeat, with_seed
 from toddle.studies.results.rows import (
     Results,
     Row,
     StudyProgress,
+    Timed,
     by_column,
     joint_ranks,
     read_table,
@@ -90,6 +91,7 @@ class _Runner:
         self._committed = time.perf_counter()
         self._began = self._committed - results.progress.seconds
         self._audits, self._winners = dict(results.progress.audits), dict(results.progress.winners)
+        self._timed = dict(results.progress.timed)
         self.errors: dict[int, str] = {}
 
     def finish(self, cell: int) -> None:
@@ -115,6 +117,7 @@ class _Runner:
             errors=self.errors,
             audits=self._audits,
             winners=self._winners,
+            timed=self._timed,
         )
         self._store.commit(finished=False, summary={}, progress=progress.model_dump())
 
@@ -138,7 +141,7 @@ class _Runner:
     def _play(self, table: str, seeds: list[int], cell: int, setup: Setup, long: bool) -> None:
         tuning, setups = table != table_name(cell), [with_seed(setup, seed) for seed in seeds]
         first = not (tuning or self._done[table])
-        record = setup.record(self._study.design.command)
+        record = setup.record(command_of(setup))
         records = [record.changed(options=record.options | {"seed": each.seed}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
@@ -148,6 +151,11 @@ class _Runner:
                 for number, (each, store) in enumerate(zip(setups, stores, strict=True))
             ]
             rows = setup.engine.follow(together(plans, self._watcher(cell, setup, len(seeds))))
+            # Repeats that advance together all count the same clock.
+            seconds = max([row.pop(SEARCH_SECONDS) for row in rows])
+            if not tuning:
+                before = self._timed.get(cell, Timed(0, 0))
+                self._timed[cell] = Timed(before.repeats + len(rows), before.seconds + seconds)
             self._replicated |= {cell for row in rows if row.get("replicated") == 1}
             if record.command == "guess" and first:
                 precision = next(stores[0].chunks("returns"))["returns"].dtype

@@ -7,6 +7,7 @@ import numpy as np
 from toddle.analysis.aggregate import Estimates, band, latest_points, shared_moments
 from toddle.core.arrays import Floats
 from toddle.core.randomness import Stream, generator
+from toddle.learning.settings import PPO
 from toddle.studies.results.rows import Results
 
 Unit = Literal["episodes", "steps"]
@@ -28,7 +29,7 @@ def units(results: Results, cell: int) -> list[Unit]:
 
 
 def budget_unit(results: Results, cells: list[int]) -> Unit:
-    """Return "steps" if those limit any of the cells, or else "episodes"."""
+    """Return "steps" if those limit any of the cells or if any trains, or else "episodes"."""
 
     def by_steps(cell: int) -> bool:
         table, limits = results.tables[cell], results.design.cells[cell].resolved
@@ -36,7 +37,8 @@ def budget_unit(results: Results, cells: list[int]) -> Unit:
         return share_of_steps > table["episodes"].mean() / (limits.budget or np.inf)
 
     have_steps = all("steps" in units(results, cell) for cell in cells)
-    return "steps" if have_steps and any(map(by_steps, cells)) else "episodes"
+    trains = any(results.design.cells[cell].resolved.method == PPO for cell in cells)
+    return "steps" if have_steps and (trains or any(map(by_steps, cells))) else "episodes"
 
 
 def learning_curve(results: Results, cell: int, unit: Unit) -> Curve:

@@ -13,6 +13,7 @@ from toddle.core.arrays import Floats
 from toddle.core.randomness import Stream, generator
 from toddle.studies.design.file import RETURN
 from toddle.studies.results import difficulty
+from toddle.studies.results.ladder import NEAR
 from toddle.studies.results.records import StudySummary, ahead_and_behind
 from toddle.studies.results.rows import Results
 
@@ -20,6 +21,7 @@ _LEVELS = 51
 _MOST_GUESS_COLUMNS = 4
 """A guess study with more kinds of cell shows only the best on each task."""
 _GUESSING = "Best guess"
+_ENOUGH = "enough"
 _AGGREGATE = "All tasks, normalised"
 
 
@@ -119,7 +121,10 @@ def _result(results: Results, summary: StudySummary, index: int, guessing: bool)
         notes = ("failed",) if cell.get("failed_champions") else ("no score",)
     if len(cell["scores"]) != results.design.seeds:
         notes = (*notes, counted(len(cell["scores"]), "seed"))
-    return result._replace(notes=notes)
+    if summary["tasks"][results.design.cell(index).task].get("enough") == index:
+        notes = (*notes, _ENOUGH)
+    steps, seconds = results.costs(index)
+    return result._replace(notes=notes, steps=steps, seconds=seconds)
 
 
 def _caption(
@@ -135,6 +140,9 @@ def _caption(
         sentences.append("A value of several seeds is their interquartile mean.")
     if best_only:
         sentences.append("Guessing is shown for the best of several networks and priors, which flatters it a little.")
+    if design.ladder:
+        rule = f"reaches the threshold or, if none does, comes within {NEAR:.0%} of the best"
+        sentences.append(f"“{_ENOUGH.capitalize()}” marks the simplest method that {rule}.")
     if design.tuning_runs:
         runs = max(sum(candidate.runs for candidate in cell.candidates) for cell in design.cells)
         sentences.append(f"Each tuned method had {runs:,} runs on other seeds to choose its settings.")

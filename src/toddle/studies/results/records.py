@@ -61,6 +61,9 @@ class CellSummary(Estimate, CellOutcome):
     outside: NotRequired[bool]
     tuned: NotRequired[str | None]
     """The candidate that won the cell's tuning."""
+    search_steps: NotRequired[float | None]
+    search_seconds: NotRequired[float | None]
+    """These two are the means of a repeat."""
 
 
 class ComparisonSummary(TypedDict):
@@ -126,6 +129,8 @@ class Difficulty(TypedDict, total=False):
 class StudyTaskSummary(TaskRanking, Difficulty):
     label: str
     cells: list[int]
+    enough: NotRequired[int | None]
+    """In a ladder, the simplest cell that is enough."""
     score_range: NotRequired[list[float]]
     """The scores that count as 0 and 1 in the study's `aggregate`, if it has one."""
 

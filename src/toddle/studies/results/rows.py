@@ -118,6 +118,13 @@ def tuning_sample(table: Arrays, metric: str) -> Sample:
     return Sample.of(table, metric, table.get("champion_episodes", np.empty(0)))
 
 
+class Timed(NamedTuple):
+    """The repeats of a cell that were timed, and the seconds of their searches together."""
+
+    repeats: int
+    seconds: float
+
+
 class StudyProgress(Model):
     """The `progress` of a study's run.json."""
 
@@ -130,6 +137,7 @@ class StudyProgress(Model):
     """The audit of each cell's engine, as it stood after the cell's latest repeat."""
     winners: dict[int, int] = {}
     """The candidate that won the tuning of each tuned cell."""
+    timed: dict[int, Timed] = {}
 
 
 class Results:
@@ -166,6 +174,13 @@ class Results:
             scores = np.array(stored.scores.get(metric.removeprefix("-"), ()), float)
             return Sample(scores, np.zeros(len(scores)), direction(metric))
         return Sample.of(self.tables[cell], metric, self.champion_episodes(cell))
+
+    def costs(self, cell: int) -> tuple[float | None, float | None]:
+        """Return the mean steps and seconds of a repeat's search, where they are known."""
+        if isinstance(stored := self.design.cell(cell), OutsideCell):
+            return stored.steps, stored.seconds
+        table, timed = self.tables[cell], self.progress.timed.get(cell)
+        return float(table["steps"].mean()) if table else None, timed.seconds / timed.repeats if timed else None
 
     def champion_episodes(self, cell: int) -> Floats:
         """Return the number of fresh episodes of each repeat's champion. Older rows do not store it."""

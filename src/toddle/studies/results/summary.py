@@ -16,7 +16,7 @@ from toddle.core.files import plain
 from toddle.core.randomness import Stream, generator
 from toddle.experiments.setup import audit_summary
 from toddle.studies.design.stored import OutsideCell
-from toddle.studies.results import difficulty, verdict
+from toddle.studies.results import difficulty, ladder, verdict
 from toddle.studies.results.overview import across_tasks
 from toddle.studies.results.records import (
     GUESS_MEANS,
@@ -56,6 +56,8 @@ def summarise(results: Results) -> StudySummary:
             if played := results.played(task["order"]):
                 task["baselines"] = difficulty.baseline_scores(results, played)
                 task["too_little"] = difficulty.too_little(results, played) is not None
+    if design.ladder:
+        ladder.judge(results, first, tasks)
     methods = []
     if summed := across_tasks(results):
         for task, scores in zip(tasks, summed.ranges, strict=True):
@@ -87,6 +89,7 @@ def summarise(results: Results) -> StudySummary:
 
 def _cell(results: Results, index: int, estimate: Estimate) -> CellSummary:
     cell, label = results.design.cell(index), results.design.name(index)
+    steps, seconds = results.costs(index)
     if isinstance(cell, OutsideCell):
         options: dict[str, Any] = {"task": results.design.task_of(index).spec.name, "method": cell.method}
         return {
@@ -96,6 +99,8 @@ def _cell(results: Results, index: int, estimate: Estimate) -> CellSummary:
             "error": None,
             "seeds": [],
             "outside": True,
+            "search_steps": steps,
+            "search_seconds": seconds,
             **estimate,
         }
     table, winner = results.tables[index], results.progress.winners.get(index)
@@ -108,6 +113,8 @@ def _cell(results: Results, index: int, estimate: Estimate) -> CellSummary:
         "engine_reason": cell.engine_choice.reason,
         "audit": audit_summary(results.audit(index)),
         "outside": False,
+        "search_steps": steps,
+        "search_seconds": seconds,
         "tuned": None if winner is None else cell.candidates[winner].label,
         **_outcome(results, index),
         **estimate,

@@ -43,6 +43,7 @@ def cell_rows(results: Results, summary: StudySummary) -> Rows:
         for place, ranking in enumerate(rankings(summary)):
             prefix = f"{ranking['metric'].removeprefix('-')}_" if place else ""
             row |= {prefix + name: ranking["cells"][index][name] for name in ("iqm", "low", "high")}
+        row |= dict(zip(("search_steps", "search_seconds"), results.costs(index), strict=True))
         if solving := cell.get("time_to_solve"):
             row |= {"solved": solving["solved"], "median_episodes_to_solve": solving["median"]}
         row |= {name: cell[name] for name in GUESS_MEANS if name in cell}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from toddle.analysis.wording import counted, number, percent, with_interval
+from toddle.analysis.wording import counted, listed, number, percent, with_interval
 from toddle.studies.design.file import RETURN
 from toddle.studies.results import difficulty
 from toddle.studies.results.records import (
@@ -106,9 +106,7 @@ def overall(results: Results, tasks: list[TaskRanking]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    if not 0 < len(names) <= _MOST_NAMED:
-        return ""
-    return ": " + " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f": {listed(names)}" if 0 < len(names) <= _MOST_NAMED else ""
 
 
 def _no_difference(cells: int, repeats: int, power: Power) -> str:
