@@ -90,9 +90,9 @@ class Stepper:
         self.rewards, self.terminated, self.truncated, *self.outputs = own
         addresses = [x.ctypes.data for x in (self._settings, self.watched)]
         self._context = np.array([*addresses, self.environments.tables.address, *(x.ctypes.data for x in self._arrays)])
-        self._is_brief = tables * dynamics.operations < _OPERATIONS_WORTH_A_HELPER
+        is_brief = tables * dynamics.operations < _OPERATIONS_WORTH_A_HELPER
         code, tickets = _compile(dynamics, tuple(outputs), width), -(-tables // math.ceil(each))
-        self._crew = Crew(code, self._context.ctypes.data, tickets, 1 if self._is_brief else workers)
+        self._crew = Crew(code, self._context.ctypes.data, tickets, 1 if is_brief else workers)
         # Spare lanes too must hold sound numbers.
         self._arrays[0][:] = RESET
         self.advance(RESET)

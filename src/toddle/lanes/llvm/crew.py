@@ -40,10 +40,8 @@ class Crew:
             helper.start()
         self.close = weakref.finalize(self, _dismiss, helpers, self._gates, dismissed)
 
-    def run(self, alone: bool = False) -> None:
-        """A call that is known to be brief is quicker `alone`."""
-        if not alone:
-            _wake(self._gates)
+    def run(self) -> None:
+        _wake(self._gates)
         try:
             self._serve(self._address, self._tickets)
         finally:
