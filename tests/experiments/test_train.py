@@ -141,6 +141,7 @@ def test_each_command_goes_on_from_the_others_policy(scaled, tmp_path):
     evolved = toddle.evolve(Aim, hidden=(8,), generations=2, scale_observations=scaled, **usual)
     unbroken = train(Aim, {"learning_rate": 1e-5}, start_from=evolved, generations=2)
     np.testing.assert_allclose(unbroken.policy.genome, evolved.policy.genome, atol=1e-3)
+    assert unbroken.options["settings"]["sigma"] == 0.2
     np.testing.assert_equal(unbroken.policy.scaling, evolved.policy.scaling)
     train(Aim, {"learning_rate": 1e-5}, start_from=evolved, generations=1, out=tmp_path / "run")
     assert result(toddle.resume(tmp_path / "run", task=Aim, generations=2, report=False)) == result(unbroken)

@@ -70,7 +70,7 @@ class Ppo(Stateful):
         self.critic = Network(critic, _first_genome(critic, random), VALUE, VALUE_LOSS)
         genome = _first_genome(architecture, random) if genome is None else genome
         parameters = np.concatenate([genome, distribution.first_parameters(settings.sigma)])
-        loss = clipped_loss(distribution, settings.clip, settings.entropy)
+        loss = clipped_loss(distribution, settings.clip, settings.entropy_bonus(distribution.space))
         self.actor = Network(architecture, parameters, exploring(distribution), loss)
         self.inputs, self.values = InputScale(architecture.inputs), ValueScale()
 

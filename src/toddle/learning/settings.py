@@ -1,11 +1,13 @@
 """The settings of PPO. Reading them loads no compiler."""
 
+import math
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from toddle.core import limits
 from toddle.core.errors import InputError
+from toddle.core.spaces import ActionSpace
 from toddle.core.validation import Model, parse
 from toddle.policy.architecture import Architecture
 from toddle.search.base import Scale, Share, Size
@@ -25,13 +27,15 @@ class Sizes(NamedTuple):
         return self.environments * self.horizon
 
 
-_COMPILED, _REAL = Sizes(512, 32, 4), Sizes(32, 64, 10)
+_COMPILED, _REAL = Sizes(256, 64, 4), Sizes(32, 64, 10)
 """A real step costs far more than learning from it, so real environments get more updates from the same steps."""
-_LEAST_CRITIC_WIDTH = 64
+_LEAST_CRITIC_WIDTH, _MOST_CRITIC_WIDTH = 64, 512
+_ENTROPY = 0.015
+"""The default bonus is shared among an action's numbers, since each of many has less effect on the reward."""
 
 
 class PpoSettings(Model):
-    """docs/training.md says what each means. One that is None follows from the engine or the network."""
+    """docs/training.md says what each means. One that is None follows from the engine, the actions or the network."""
 
     environments: Size | None = None
     horizon: Size | None = None
@@ -39,21 +43,23 @@ class PpoSettings(Model):
     minibatches: Size = 8
     learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 1e-3
     target_kl: Share = 0.016
-    discount: Share = 0.99
+    discount: Share = 0.995
     gae_lambda: Share = 0.95
     clip: Scale = 0.2
-    entropy: Share = 0.0
-    sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 0.6
+    entropy: Share | None = None
+    sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 0.8
     max_grad_norm: Scale = 1.0
     critic_width: Size | None = None
 
     def sizes(self, compiled: bool) -> Sizes:
-        return (_COMPILED if compiled else _REAL)._replace(
-            **self.model_dump(include=set(Sizes._fields), exclude_none=True)
-        )
+        given = self.model_dump(include=set(Sizes._fields), exclude_none=True)
+        return (_COMPILED if compiled else _REAL)._replace(**given)
+
+    def entropy_bonus(self, actions: ActionSpace) -> float:
+        return float(f"{_ENTROPY / math.prod(actions.shape):.2g}") if self.entropy is None else self.entropy
 
     def critic(self, actor: Architecture) -> Architecture:
-        width = self.critic_width or min(512, max((_LEAST_CRITIC_WIDTH, *actor.hidden)))
+        width = self.critic_width or min(_MOST_CRITIC_WIDTH, max((_LEAST_CRITIC_WIDTH, *actor.hidden)))
         return parse(Architecture, {"inputs": actor.inputs, "outputs": 1, "hidden": (width, width)}, "The critic")
 
     def check(self, actor: Architecture, sizes: Sizes) -> None:

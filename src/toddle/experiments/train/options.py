@@ -28,6 +28,8 @@ REFUSED = {
 """The options that must keep their defaults, each with the reason."""
 _MULTIPLY_ADDS_AN_OPERATION = 4
 """The learner's matrix products do about so many multiply-adds in the time of one of a task's operations."""
+_SIGMA_FROM_A_POLICY = 0.2
+"""The noise that suits a new network would topple a policy that has learnt to walk."""
 
 
 class TrainOptions(GenerationOptions):
@@ -59,15 +61,18 @@ class TrainOptions(GenerationOptions):
 
 def resolve(setup: Setup[TrainOptions]) -> Setup[TrainOptions]:
     """Take the network of the `--from` policy, and decide the settings and the budget."""
-    origin, task = setup.options.origin(), setup.task
+    origin, task, settings = setup.options.origin(), setup.task, setup.options.parsed_settings()
     if origin and (origin.architecture.recurrent != "none" or origin.architecture.mirror):
         raise InputError(
             f"train cannot fit the --from policy's {origin.architecture.label} network. Use toddle evolve."
         )
-    if task.independence is Independence.NONE and not setup.options.parsed_settings().environments:
+    if task.independence is Independence.NONE and not settings.environments:
         raise InputError(
             f"train plays many copies of a task at once, and {task.spec.name} may not allow that. If it does, say how "
             "many with --set environments=32. Otherwise use toddle evolve."
         )
-    critic = setup.options.parsed_settings().critic(origin.architecture if origin else setup.architecture)
-    return decided(setup, origin, {"critic_width": critic.hidden[0]})
+    critic = settings.critic(origin.architecture if origin else setup.architecture)
+    filled = {"entropy": settings.entropy_bonus(task.action_space), "critic_width": critic.hidden[0]}
+    if origin and "sigma" not in settings.model_fields_set:
+        filled["sigma"] = _SIGMA_FROM_A_POLICY
+    return decided(setup, origin, filled)
