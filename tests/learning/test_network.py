@@ -59,6 +59,7 @@ class Explored:
 def test_outputs_likelihoods_and_gradients(case, width, monkeypatch):
     if width:
         monkeypatch.setattr(kernels, "register_floats", lambda: width)
+        monkeypatch.setattr("toddle.learning.network.compile_pass", kernels.compile_pass.__wrapped__)
     space, _, masked = CASES[case]
     x = Explored(*CASES[case], count=400)
     masks, samples, old_logs = x.masks if masked else None, x.results[:, :-1], x.results[:, -1]

@@ -2,12 +2,13 @@
 
 Exploring adds noise to the raw outputs, and the policy's own decoder makes an action of the result. So the squashing of
 a continuous action counts as part of the environment, and without noise the network acts as its stored policy does.
+Equal arguments give the same head, so that it is compiled only once.
 """
 
 import math
 import operator
 from abc import ABC, abstractmethod
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,11 +129,13 @@ def _joined(parts: list[Likelihood]) -> Likelihood:
     return Likelihood(sum(totals), *([x for part in each for x in part] for each in (gradients, entropy_gradients)))
 
 
+@lru_cache(maxsize=16)
 def distribution_of(space: ActionSpace, masked: bool) -> Distribution:
     kind = Gaussian if isinstance(space, Box) else Categorical if isinstance(space, Choices) else Bernoulli
     return kind(space, masked)
 
 
+@lru_cache(maxsize=16)
 def exploring(distribution: Distribution) -> Head:
     """Return the head that is given the noise and any mask, and gives the sample and its log probability."""
     size = distribution.size
@@ -145,6 +148,7 @@ def exploring(distribution: Distribution) -> Head:
     return Head(explore, size + distribution.mask_size, size + 1)
 
 
+@lru_cache(maxsize=16)
 def clipped_loss(distribution: Distribution, clip: float, entropy: float) -> Head:
     """Return the clipped loss of Schulman et al. (2017), with a bonus for entropy.
 

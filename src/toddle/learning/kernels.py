@@ -352,7 +352,8 @@ class _Pass:
         return _Matrix(offset(self._builder, floats, start), down)
 
 
-def compile_pass(memory: Memory, head: Head, learns: bool) -> Kernel:
+@lru_cache(maxsize=32)
+def compile_pass(architecture: Architecture, free: int, head: Head, learns: bool) -> Kernel:
     """Compile `f(parameters, scaling, observations, given, results, scratch, order, first, stop, shard, row_floats)`.
 
     It takes the samples `order[first:stop]`, of which there must be some. Each has a row of `observations`, which are
@@ -360,7 +361,7 @@ def compile_pass(memory: Memory, head: Head, learns: bool) -> Kernel:
     sample's row of `results`. If it `learns`, then `results` has instead a gradient for each `shard` positions of the
     order, to which the loss's gradient is added. `first` and `shard` are then multiples of `TILE`.
     """
-    written = _Pass(memory, head, learns)
+    written = _Pass(Memory(architecture, free), head, learns)
     return Kernel(written.function, written.scratch_floats)
 
 

@@ -34,7 +34,8 @@ class Network(Stateful):
         self._memory = memory = Memory(architecture, len(parameters) - architecture.size)
         self._parameters, self._averages = aligned_zeros(memory.total_size), aligned_zeros(2, memory.size)
         self._transposes = memory.transposes(self._parameters)
-        self._forward, self._backward = compile_pass(memory, head, False), compile_pass(memory, loss, True)
+        self._forward = compile_pass(architecture, memory.free, head, learns=False)
+        self._backward = compile_pass(architecture, memory.free, loss, learns=True)
         self._adam = compile_adam(memory.size)
         self._scratch: dict[tuple[Kernel, int], Floats] = {}
         self.parameters, self.steps = parameters, 0
