@@ -152,6 +152,13 @@ def test_each_command_goes_on_from_the_others_policy(scaled, tmp_path):
     assert further.summary["champion"]["score"] >= trained.summary["champion"]["score"] - 0.01
 
 
+def test_a_task_with_a_real_engine_of_its_own():
+    pytest.importorskip("mujoco")
+    sizes = {"environments": 1, "horizon": 4}
+    summary = train("toddle/BipedWalk-v0", sizes, engine="mujoco", max_steps=2, generations=1, final_episodes=1).summary
+    assert (summary["engine"], summary["total_episodes"]) == ("mujoco", 2)
+
+
 def test_failed_episodes_are_counted_and_avoided():
     run = train(Mirage, generations=25)
     assert run.history["failures"][0] > run.history["failures"][-1] and not run.summary["champion"]["failures"]
@@ -167,7 +174,7 @@ def test_failed_episodes_are_counted_and_avoided():
         ({"ray": "local"}, "one machine"),
         ({"method": "cma"}, "use toddle evolve"),
         ({"episodes": 4}, "takes no --episodes"),
-        ({"engine": "cuda"}, "Choose from: auto, gym, native"),
+        ({"engine": "cuda"}, '"cuda" is not known'),
         ({"settings": {"horizn": 4}}, 'Did you mean "horizon"'),
         ({"settings": {"discount": 1.5}}, "less than or equal to 1"),
         ({"settings": {"minibatches": 129}}, "too small for 129 minibatches"),

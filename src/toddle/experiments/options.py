@@ -39,9 +39,11 @@ Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
 Assignments = Arguments
 Samples = Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)]
 if TYPE_CHECKING:
+    CpuEngineName = str
     EngineName = str
 else:
-    EngineName = Literal["auto", "native", "gym", *own_engines(), "cuda"]
+    CpuEngineName = Literal["auto", "native", "gym", *own_engines()]
+    EngineName = Literal[CpuEngineName, "cuda"]
 
 # Whole options, for commands whose models are otherwise unrelated.
 Workers = Annotated[

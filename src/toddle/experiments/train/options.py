@@ -1,6 +1,6 @@
 """The options of `train`, and those of a search that it refuses."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -8,7 +8,7 @@ from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.experiments.generations.options import GenerationOptions, decided
 from toddle.experiments.limits import Budget
-from toddle.experiments.options import Assignments, Hidden, option
+from toddle.experiments.options import Assignments, CpuEngineName, Hidden, option
 from toddle.experiments.setup import Setup
 from toddle.learning.settings import PPO, PpoSettings
 from toddle.policy.architecture import Architecture
@@ -37,7 +37,7 @@ class TrainOptions(GenerationOptions):
     settings: Assignments = option({}, "KEY=VALUE, a setting of PPO. Repeat it for more.", "--set")
     hidden: Hidden = option((64, 64), "Hidden layer sizes, such as 128,128, or none.")
     episodes: Any = None
-    engine: Literal["auto", "native", "gym"] = option("auto", "What plays the episodes.")
+    engine: CpuEngineName = option("auto", "What plays the episodes.")
     budget: Budget | None = option(
         None, "Stop once this many episodes have ended. Default, with no limit: by the task."
     )
