@@ -1,5 +1,8 @@
 """What only the compiled vector environment can get wrong."""
 
+from contextlib import ExitStack
+from functools import cache
+
 import gymnasium
 import numpy as np
 import pytest
@@ -19,6 +22,19 @@ from toddle.vector import audit, episodes
 
 def compiled(task, count, **options):
     return toddle.make_vec(task, count, engine="native", **options)
+
+
+@pytest.fixture(scope="module")
+def opened():
+    """Give `opened(task, count, mode)`, which compiles each task once."""
+    with ExitStack() as stack:
+        made = cache(lambda task, count: stack.enter_context(compiled(task, count)))
+
+        def in_mode(task, count, mode=AutoresetMode.NEXT_STEP):
+            made(task, count).autoreset_mode = mode
+            return made(task, count)
+
+        yield in_mode
 
 
 @pytest.fixture
@@ -76,9 +92,6 @@ class Exact(gymnasium.Env):
     observation_space = spaces.Dict(x=spaces.Box(-9, 9, (2,), np.float64), n=spaces.Box(0, 2**62, (1,), np.int64))
     action_space = spaces.Box(-1, 1, (1,), np.float64)
 
-    def __init__(self):
-        self.lifetime = 0
-
     def reset(self, *, seed=None, options=None):
         self.x, self.n = np.array([0.1, 1 / 3]), 2**60 + 1
         return self.observe(), {"first": 1, "parts": {"x": self.x}}
@@ -95,10 +108,10 @@ class Exact(gymnasium.Env):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-def test_every_digit_and_every_shape_of_info_is_kept(mode):
+def test_every_digit_and_every_shape_of_info_is_kept(opened, mode):
     actions = np.random.default_rng(0).choice([0.1, -0.3, 0.7, 0.2], (12, 3, 1))
-    with compiled(Exact, 3, autoreset_mode=mode) as envs:
-        assert_same(play(envs, 0, actions), play(SyncVectorEnv([Exact] * 3, autoreset_mode=mode), 0, actions))
+    theirs = SyncVectorEnv([Exact] * 3, autoreset_mode=mode)
+    assert_same(play(opened(Exact, 3, mode), 0, actions), play(theirs, 0, actions))
 
 
 def test_it_says_what_its_info_lacks(capsys):
@@ -228,14 +241,12 @@ def test_an_error_of_the_environments_own_names_its_line_and_a_reset_recovers():
         (CellWalk, [0, np.nan], "environment 1 holds nan"),
     ],
 )
-def test_bad_actions_are_refused_and_spoil_nothing(task, actions, message):
-    theirs = SyncVectorEnv([task] * 2)
-    theirs.reset()
-    with compiled(task, 2) as envs:
-        envs.reset()
-        with pytest.raises(toddle.InputError, match=message):
-            envs.step(actions)
-        assert_same(envs.step(good := exact_actions(theirs, 0, 1)[0]), theirs.step(good))
+def test_bad_actions_are_refused_and_spoil_nothing(opened, task, actions, message):
+    envs, theirs = opened(task, 2), SyncVectorEnv([task] * 2)
+    envs.reset(), theirs.reset()
+    with pytest.raises(toddle.InputError, match=message):
+        envs.step(actions)
+    assert_same(envs.step(good := exact_actions(theirs, 0, 1)[0]), theirs.step(good))
 
 
 def test_what_needs_real_environments_is_refused_with_the_way_round():
@@ -273,17 +284,19 @@ def test_threads_share_a_step_without_changing_it(monkeypatch):
         assert_same(play(shared, 0, actions), play(alone, 0, actions))
 
 
-@settings(max_examples=5, deadline=None)
-@given(st.integers(0, 40), st.sampled_from(AutoresetMode))
-def test_a_snapshot_goes_on_as_the_environments_would_have(steps, mode):
-    with pytest.MonkeyPatch.context() as patch, compiled("CartPole-v1", 11, autoreset_mode=mode) as envs:
+@settings(max_examples=15)
+@given(steps=st.integers(0, 40), mode=st.sampled_from(AutoresetMode))
+def test_a_snapshot_goes_on_as_the_environments_would_have(opened, steps, mode):
+    envs = opened("CartPole-v1", 11, mode)
+    actions = exact_actions(envs, steps, steps + 1)
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(episodes, "_STEPS_BETWEEN_TRIMS", 3)
-        actions = exact_actions(envs, steps, steps + 1)
+        envs._episodes._until_trim = 1
         seen = play(envs, steps, actions[:steps])[-1][0]
-        snapshot, following = envs.snapshot(), envs.step(actions[-1])
-        envs.reset(seed=99)
-        assert_same(envs.restore(snapshot), seen)
-        assert_same(envs.step(actions[-1]), following)
+    snapshot, following = envs.snapshot(), envs.step(actions[-1])
+    envs.reset(seed=99)
+    assert_same(envs.restore(snapshot), seen)
+    assert_same(envs.step(actions[-1]), following)
 
 
 def test_a_native_task_plays_as_its_own_environment_does():
