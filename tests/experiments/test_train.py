@@ -189,7 +189,13 @@ def test_what_it_cannot_do_is_refused_before_anything_is_written(options, messag
     assert not (tmp_path / "run").exists()
 
 
+class ManyActions(Aim):
+    action_space = spaces.Box(-1, 1, (257,))
+
+
 def test_refusals_that_point_to_the_other_command():
+    with pytest.raises(InputError, match="limited to 256 outputs"):
+        train(ManyActions)
     with pytest.raises(InputError, match="use toddle train"):
         toddle.evolve(Aim, method="ppo")
     recurrent = toddle.evolve(Aim, engine="gym", recurrent="output", hidden=(8,), generations=1, final_episodes=2)
