@@ -43,6 +43,7 @@ def start(pickled_task: bytes, folder: str) -> None:
 
 
 def close() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The guardian's request to close would cut this short.
     opened.close()
     with suppress(OSError):
         _file.unlink()
