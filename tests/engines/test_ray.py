@@ -72,7 +72,8 @@ def task(tmp_path):
 
 
 def untimed(run):
-    return {key: value for key, value in run.summary.items() if "seconds" not in key}
+    summary = {key: value for key, value in run.summary.items() if "seconds" not in key}
+    return summary | {"cells": [cell | {"search_seconds": None} for cell in summary.get("cells", ())]}
 
 
 @given(st.integers(0, 2**64 - 1), st.integers(0, 10**7))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -180,7 +181,11 @@ def test_an_error_shows_the_users_line_and_a_reset_recovers(workers):
         assert play(envs, 0, np.ones((1, 2, 2)))[1][0].tolist() == [[1.5, 1]] * 2
 
 
-def test_workers_outlive_ctrl_c_and_what_cannot_be_sent_but_not_a_crash():
+def test_workers_outlive_ctrl_c_and_what_cannot_be_sent_but_not_a_crash(request):
+    # A process that was started in the background ignores Ctrl-C.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     envs = real(Fragile, 2, 2)
     processes = envs.call("process")
     with pytest.raises(toddle.RunError, match="cannot leave its worker"):

@@ -50,6 +50,7 @@ def contents(folder):
     data |= {name: opened.store.get(name) for name in record.arrays.keys() - {"checkpoint", "policy"}}
     arrays = {(name, key): values.tobytes() for name in data for key, values in data[name].items() if key not in CLOCKS}
     summary = {key: value for key, value in opened.summary.items() if key not in CLOCKS}
+    summary["cells"] = [cell | {"search_seconds": None} for cell in summary.get("cells", ())]
     return summary, arrays, record.command == "study" or opened.policy.stored()
 
 
