@@ -5,7 +5,7 @@ run across units. In a *head*, which turns the outputs into a result or a loss, 
 """
 
 import ctypes
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ from llvmlite import ir
 from toddle.core.arrays import Integers
 from toddle.engines.compiled.network import ACTIVATIONS
 from toddle.lanes import minimum, sqrt, where
-from toddle.lanes.llvm.code import FLOATS, INDEX, fold, index, offset
-from toddle.lanes.llvm.layout import CACHE_LINE
+from toddle.lanes.llvm.code import FLOATS, INDEX, each, fold, in_blocks, index, offset
+from toddle.lanes.llvm.layout import CACHE_LINE, padded
 from toddle.lanes.llvm.lowering import inline, lower
 from toddle.lanes.llvm.machine import Function, register_floats
 from toddle.lanes.llvm.vectors import Vectors
@@ -53,13 +53,9 @@ class Head(NamedTuple):
     results: int
 
 
-def _padded(floats: int, multiple: int = CACHE_LINE) -> int:
-    return -(-floats // multiple) * multiple
-
-
 def _stride(floats: int) -> int:
     """Return the length of a row. With an odd number of cache lines, a column is spread over the whole cache."""
-    return _padded(floats) | CACHE_LINE
+    return padded(floats) | CACHE_LINE
 
 
 class Dense(NamedTuple):
@@ -90,7 +86,7 @@ class Memory:
         places[architecture.size :] = end + np.arange(free)
         self.places: Integers = places
         """The place of each gene, and then of each free parameter."""
-        self.first_free, self.size = end, end + _padded(free)
+        self.first_free, self.size = end, end + padded(free)
         self.gradient_size, self.total_size = self.size + CACHE_LINE, self.size
         self.layers = layers[:1]
         for dense in layers[1:]:
@@ -138,23 +134,6 @@ class _Matrix(NamedTuple):
         return self._replace(start=offset(builder, self.start, distance))
 
 
-def _each(builder: ir.IRBuilder, counts: range | ir.Value, body: Callable[[ir.Value], object]) -> None:
-    def turn(i: ir.Value, _: list[Any]) -> list[Any]:
-        body(i)
-        return []
-
-    fold(builder, counts, [], turn)
-
-
-def _in_blocks(builder: ir.IRBuilder, count: int, sizes: Iterable[int], body: Callable[[ir.Value, int], None]) -> None:
-    """Cover `count` things with blocks of these sizes, as many of each as still fit. `body` takes a start and size."""
-    done = 0
-    for size in filter(None, sizes):
-        end = done + (count - done) // size * size
-        _each(builder, range(done, end, size), lambda first, size=size: body(first, size))  # type: ignore[misc]
-        done = end
-
-
 def _halves(largest: int) -> list[int]:
     return [largest >> shift for shift in range(largest.bit_length())]
 
@@ -165,7 +144,7 @@ def _copy_row(builder: ir.IRBuilder, source: _Matrix, target: _Matrix, columns: 
         for i in range(count):
             scalars.store(scalars.load(starts[0], i * source.across), starts[1], i * target.across)
 
-    _in_blocks(builder, columns, (8, columns % 8), copy)
+    in_blocks(builder, columns, [8], copy)
 
 
 def _multiply(
@@ -213,12 +192,12 @@ def _multiply(
             vectors.store(inline(vectors, lambda *values: [finish(*values)], *map(vectors.load, starts))[0], starts[0])  # type: ignore[misc]
 
         most = _BLOCK_ROWS if span > width else 8
-        _in_blocks(builder, rows, (most, rows % most), lambda row, height: block(row, height, column, vectors))
+        in_blocks(builder, rows, [most], lambda row, height: block(row, height, column, vectors))
         if finish:
-            _each(builder, range(rows), finish_row)
+            each(builder, range(rows), finish_row)
 
     spans = _halves(width * (4 if width == 16 else 2))
-    _in_blocks(builder, _padded(columns, width), [span for span in spans if span >= width], panel)
+    in_blocks(builder, padded(columns, width), [span for span in spans if span >= width], panel)
 
 
 class _Pass:
@@ -239,7 +218,7 @@ class _Pass:
         tiles = self._builder.sdiv(
             self._builder.sub(self._stop, self._builder.sub(self._first, index(TILE - 1))), index(TILE)
         )
-        _each(self._builder, tiles, self._write_tile)
+        each(self._builder, tiles, self._write_tile)
 
     def _tile(self, columns: int) -> _Matrix:
         start = offset(self._builder, self._scratch, self.scratch_floats)
@@ -275,11 +254,11 @@ class _Pass:
             for source, target, count in parts:
                 _copy_row(builder, writes.at(builder, row, source), self._gradients[-1].at(builder, row, target), count)
 
-        _each(builder, range(TILE), lambda row: self._read_observation(first, row))
+        each(builder, range(TILE), lambda row: self._read_observation(first, row))
         self._forward()
-        _each(builder, range(TILE), read_row)
-        _each(builder, range(0, TILE, register_floats()), lambda row: self._apply_head(first, row, reads, writes))
-        _each(builder, range(TILE), write_gradients if self._learns else write_results)
+        each(builder, range(TILE), read_row)
+        each(builder, range(0, TILE, register_floats()), lambda row: self._apply_head(first, row, reads, writes))
+        each(builder, range(TILE), write_gradients if self._learns else write_results)
         if self._learns:
             shard = builder.sdiv(first, self._shard)
             self._backward(offset(builder, self._results, builder.mul(shard, index(memory.gradient_size))))
@@ -301,7 +280,7 @@ class _Pass:
             centred = builder.fsub(vectors.load(observation, at), vectors.load(self._scaling, at))
             vectors.store(builder.fmul(centred, vectors.load(gains, at)), target, at)
 
-        _in_blocks(builder, inputs, _halves(register_floats()), scale)
+        in_blocks(builder, inputs, _halves(register_floats()), scale)
 
     def _forward(self) -> None:
         network, layers = self._memory.architecture, self._memory.layers
@@ -403,7 +382,7 @@ def compile_adam(size: int) -> Kernel:
     (squares,) = fold(builder, range(0, size, CACHE_LINE), [zero], gather)
     parts = [builder.extract_element(squares, index(lane)) for lane in range(CACHE_LINE)]
     (shrink,) = inline(scalars, lambda most, *parts: [minimum(1.0, most / (sqrt(sum(parts)) + 1e-6))], largest, *parts)
-    _each(builder, range(0, size, CACHE_LINE), step)
+    each(builder, range(0, size, CACHE_LINE), step)
     return Kernel(function)
 
 

@@ -44,7 +44,7 @@ def split_step[T](outputs: Sequence[T]) -> tuple[list[T], StepResult[T]]:
     return state, StepResult(reward, terminated, truncated)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dynamics:
     reset: Program
     """The seed gives the state."""
@@ -67,8 +67,7 @@ class Dynamics:
         state = run(self.reset, seed)
         if not self.settles:
             return state
-        zeros = [0] * (len(self.step.input_types) - len(self.state_types) - len(seed))
-        return split_step(run(self.step, [*state, *seed, *zeros]))[0]
+        return split_step(run(self.step, [*state, *seed, 0, *[0] * self.action_size]))[0]
 
     @property
     def state_types(self) -> list[np.dtype]:
@@ -78,6 +77,10 @@ class Dynamics:
     def number_types(self) -> list[np.dtype]:
         """The type of each number of the state, in which a memory has many."""
         return [dtype.base for dtype in self.state_types for _ in range(numbers_in(dtype))]
+
+    @property
+    def action_size(self) -> int:
+        return len(self.step.input_types) - len(self.state_types) - len(SEED_TYPES) - 1
 
     @property
     def action_type(self) -> np.dtype:

@@ -76,7 +76,7 @@ def _observation_outputs(dynamics: Dynamics, leaves: list[Any]) -> Iterator[Outp
         while taken < len(starts):
             sources.append(Source(number := next(numbers), starts[taken]))
             taken += numbers_in(places.layout.types[number])
-        yield Output(leaf.dtype, leaf.shape, program, sources)
+        yield Output(leaf.dtype, leaf.shape, program, tuple(sources))
 
 
 def _info_outputs(dynamics: Dynamics, first_info: Info) -> tuple[Sequence[InfoEntry], list[Output]]:
@@ -87,8 +87,8 @@ def _info_outputs(dynamics: Dynamics, first_info: Info) -> tuple[Sequence[InfoEn
     entries, sources = (interface.info, interface.columns) if interface else (list(named), metrics)
     waiting, outputs = map(Source, sources), []
     for _, dtype, shape in entries:
-        outputs.append(Output(BOOL, (), program, list(islice(waiting, 1 if interface else 0))))
-        outputs.append(Output(dtype, shape, program, list(islice(waiting, math.prod(shape)))))
+        outputs.append(Output(BOOL, (), program, tuple(islice(waiting, 1 if interface else 0))))
+        outputs.append(Output(dtype, shape, program, tuple(islice(waiting, math.prod(shape)))))
     return entries, outputs
 
 

@@ -7,7 +7,7 @@ that are not zero, so that a one-hot costs one row of weights.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -18,7 +18,7 @@ from toddle.engines.compiled.episode import Variant
 from toddle.engines.compiled.subroutines import Subroutines, is_large, places_in_table
 from toddle.lanes import where
 from toddle.lanes.control import call
-from toddle.lanes.llvm.code import INDEX, WORD, fold, index, offset, repeat
+from toddle.lanes.llvm.code import INDEX, WORD, each, fold, index, offset, repeat
 from toddle.lanes.llvm.layout import Layout
 from toddle.lanes.llvm.lowering import lower
 from toddle.lanes.llvm.vectors import Vectors
@@ -158,7 +158,7 @@ class StoredObservation:
         """Write every input, scaled, as a row from the address `inputs` on."""
         vectors, builder = self._vectors, self._builder
 
-        def write(number: ir.Value, value: ir.Value) -> list[Any]:
+        def write(number: ir.Value, value: ir.Value) -> None:
             row = self._floats(number)
             if self._variant.moments:
                 seen = builder.fpext(builder.select(alive, value, vectors.constant(0.0)), vectors.type(FLOAT64))
@@ -167,19 +167,19 @@ class StoredObservation:
                 mean, gain = (vectors.load(self._row(rows.SCALING + k * self._size), row) for k in range(2))
                 value = builder.fmul(builder.fsub(value, mean), gain)
             vectors.store(value, inputs, row)
-            return []
 
-        def write_value(run: _Run, i: ir.Value, _: list[Any]) -> list[Any]:
-            def write_option(k: ir.Value, _: list[Any]) -> list[Any]:
+        def write_value(run: _Run, i: ir.Value) -> None:
+            def write_option(k: ir.Value) -> None:
                 chosen = builder.icmp_signed("==", self._choice(run, i), self._everywhere(k))
-                return write(builder.add(self._number(run, i), k), self._as_input(chosen, BOOL))
+                write(builder.add(self._number(run, i), k), self._as_input(chosen, BOOL))
 
             if run.options:
-                return fold(builder, range(len(run.options)), [], write_option)
-            return write(self._number(run, i), self._as_input(self._load(run, i), run.dtype))
+                each(builder, range(len(run.options)), write_option)
+            else:
+                write(self._number(run, i), self._as_input(self._load(run, i), run.dtype))
 
         for run in self._runs:
-            fold(builder, range(run.length), [], partial(write_value, run))
+            each(builder, range(run.length), partial(write_value, run))
 
     def write_list(self, values: ir.Value, numbers: ir.Value, alive: ir.Value) -> ir.Value:
         """List each lane's inputs that are not zero, in order, as rows of their values and rows of their numbers.
@@ -234,14 +234,13 @@ class StoredObservation:
     def _total_list(self, values: ir.Value, numbers: ir.Value, count: ir.Value) -> None:
         builder, width, scalars = self._builder, self._vectors.width, Vectors(self._builder, 1)
 
-        def add(i: ir.Value, _: list[Any]) -> list[Any]:
+        def add(i: ir.Value) -> None:
             row = self._floats(builder.sext(scalars.load(numbers, i, INT32), INDEX))
             place = builder.mul(builder.add(row, builder.urem(i, index(width))), index(2))
             value = scalars.load(values, i)
             self._add_to_totals(scalars, place, builder.fpext(value, scalars.type(FLOAT64)))
-            return []
 
-        fold(builder, self._floats(count), [], add)
+        each(builder, self._floats(count), add)
 
     def _add_to_totals(self, vectors: Vectors, place: ir.Value, value: ir.Value) -> None:
         for k, term in enumerate((value, self._builder.fmul(value, value))):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from toddle.core.randomness import mix
 from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.compiled.subroutines import Subroutines, places_in_table
 from toddle.lanes.llvm.buffers import rows_of
-from toddle.lanes.llvm.code import FLOATS, INDEX, fold, index
+from toddle.lanes.llvm.code import FLOATS, INDEX, each, in_blocks, index
 from toddle.lanes.llvm.crew import Crew
 from toddle.lanes.llvm.layout import Layout, aligned_zeros
 from toddle.lanes.llvm.lowering import lower
@@ -43,7 +44,7 @@ class Output(NamedTuple):
     dtype: np.dtype
     shape: tuple[int, ...]
     program: Program
-    sources: Sequence[Source]
+    sources: tuple[Source, ...]
 
 
 class _Arrays[T](NamedTuple):
@@ -77,10 +78,10 @@ class Stepper:
     ) -> None:
         width = register_floats()
         tables = -(-count // width)
-        lanes, action_size = tables * width, len(dynamics.step.input_types) - len(dynamics.state_types) - 3
+        lanes, action_size = tables * width, dynamics.action_size
         self.dynamics, self.environments = dynamics, CompiledEnvironments(dynamics, count)
-        each = max(_OPERATIONS_A_TICKET / (1 + dynamics.operations), tables / (workers * _TICKETS_A_WORKER))
-        self._settings = np.array([0, min(max_steps or math.inf, 2**31 - 1), math.ceil(each), tables, 0], INT64)
+        share = max(_OPERATIONS_A_TICKET / (1 + dynamics.operations), tables / (workers * _TICKETS_A_WORKER))
+        self._settings = np.array([0, min(max_steps or math.inf, 2**31 - 1), math.ceil(share), tables, 0], INT64)
         self.watched = np.zeros(1 + dynamics.events.word_count, INT32)
         """What raises the alarm: 1 for a state that is not finite, and then the bits of events."""
         types: Any = INT32, INT32, UINT64, UINT64, (dynamics.action_type, (action_size,)), FLOAT64, BOOL, BOOL
@@ -91,7 +92,7 @@ class Stepper:
         addresses = [x.ctypes.data for x in (self._settings, self.watched)]
         self._context = np.array([*addresses, self.environments.tables.address, *(x.ctypes.data for x in self._arrays)])
         is_brief = tables * dynamics.operations < _OPERATIONS_WORTH_A_HELPER
-        code, tickets = _compile(dynamics, tuple(outputs), width), -(-tables // math.ceil(each))
+        code, tickets = _compile(dynamics, tuple(outputs), width), -(-tables // math.ceil(share))
         self._crew = Crew(code, self._context.ctypes.data, tickets, 1 if is_brief else workers)
         # Spare lanes too must hold sound numbers.
         self._arrays[0][:] = RESET
@@ -114,7 +115,9 @@ def _zeros(rows: int, dtype: np.dtype) -> np.ndarray:
     return memory[: rows * dtype.itemsize].view(dtype.base).reshape(rows, *dtype.shape)
 
 
+@lru_cache(maxsize=2)
 def _compile(dynamics: Dynamics, outputs: tuple[Output, ...], width: int) -> MachineCode:
+    """The code serves any number of environments, so a trial's serves those that follow it."""
     function = Function(ir.VoidType(), [INDEX, INDEX])
     builder, (context, ticket) = function.builder, function.arguments
     scalars = Vectors(builder, 1)
@@ -124,16 +127,15 @@ def _compile(dynamics: Dynamics, outputs: tuple[Output, ...], width: int) -> Mac
 
     addresses = [word(context, place) for place in range(len(_Arrays._fields) + len(outputs))]
     arrays = _Arrays(*addresses[: len(_Arrays._fields)])
-    wanted, limit, each, count = (word(arrays.settings, place) for place in range(_ALARM))
-    first = builder.mul(ticket, each)
+    wanted, limit, share, count = (word(arrays.settings, place) for place in range(_ALARM))
+    first = builder.mul(ticket, share)
     left = builder.sub(count, first)
 
-    def turn(number: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+    def turn(number: ir.Value) -> None:
         table = _Table(dynamics, Vectors(builder, width), arrays, builder.add(first, number))
         table.advance(wanted, limit, list(zip(outputs, addresses[len(arrays) :], strict=True)))
-        return []
 
-    fold(builder, builder.select(builder.icmp_signed("<", left, each), left, each), [], turn)
+    each(builder, builder.select(builder.icmp_signed("<", left, share), left, share), turn)
     builder.ret_void()
     return function.compile()
 
@@ -171,7 +173,7 @@ class _Table:
         vectors, builder, arrays, dynamics = self._vectors, self._builder, self._arrays, self._dynamics
         lengths = builder.add(self._load(arrays.lengths, INT32), vectors.constant(1, INT32))
         seed = self._halves(self._load(arrays.seeds, UINT64))
-        dtype, size = dynamics.action_type, len(self._places[dynamics.step].inputs) - len(dynamics.state_types) - 3
+        dtype, size = dynamics.action_type, dynamics.action_size
         rows = self._at(arrays.actions, self._first, size * dtype.itemsize)
         starts = ir.Constant(vectors.type(INT64), [i * size * dtype.itemsize for i in range(vectors.width)])
         starts = builder.add(vectors.splat(builder.ptrtoint(rows, INDEX)), starts)
@@ -226,7 +228,7 @@ class _Table:
     def _copy_out(self, chosen: ir.Value, outputs: list[tuple[Output, ir.Value]]) -> None:
         builder, bits = self._builder, self._vectors.bits(chosen)
 
-        def turn(own: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+        def turn(own: ir.Value) -> None:
             with builder.if_then(builder.trunc(builder.lshr(bits, own), ir.IntType(1)), likely=True):
                 for output, address in outputs:
                     size = output.dtype.itemsize
@@ -234,9 +236,8 @@ class _Table:
                     for run in _runs(self._places[output.program].layout, output.sources):
                         self._copy_run(run, own, row, output.dtype)
                         row = self._at(row, index(run.count), size)
-            return []
 
-        fold(builder, range(self._vectors.width), [], turn)
+        each(builder, range(self._vectors.width), turn)
 
     def _copy_run(self, run: _Run, own: ir.Value, target: ir.Value, dtype: np.dtype) -> None:
         """Copy the numbers of the lane `own`, which lie a row or two apart, to neighbouring places."""
@@ -249,18 +250,15 @@ class _Table:
 
         program, stride = Program.trace(converted, [run.dtype]), rows_of(run.dtype) * width * FLOAT32.itemsize
 
-        def move(start: ir.Value, _: list[ir.Value], count: int = _COPIED_A_TURN) -> list[ir.Value]:
+        def move(start: ir.Value, count: int) -> None:
             for place in (builder.add(start, index(i)) for i in range(count)):
                 number = builder.load(self._at(first, place, stride), typ=scalars.type(run.dtype))
                 (number,) = lower(scalars, program, [number].__getitem__)
                 builder.store(
                     number, builder.bitcast(self._at(target, place, dtype.itemsize), number.type.as_pointer())
                 )
-            return []
 
-        turns, rest = divmod(run.count, _COPIED_A_TURN)
-        fold(builder, range(0, turns * _COPIED_A_TURN, _COPIED_A_TURN), [], move)
-        move(index(turns * _COPIED_A_TURN), [], rest)
+        in_blocks(builder, run.count, [_COPIED_A_TURN], move)
 
     def _halves(self, seeds: ir.Value) -> list[ir.Value]:
         return self._compute(lambda seed: [half.astype(UINT32) for half in seed_halves(seed)], (seeds, UINT64))

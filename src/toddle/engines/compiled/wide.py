@@ -7,7 +7,7 @@ gaps in a sparse observation's list, which add exact zeros.
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -16,8 +16,8 @@ from toddle.engines.compiled import rows
 from toddle.engines.compiled.episode import Forward
 from toddle.engines.compiled.network import ACTIVATIONS
 from toddle.engines.compiled.observation import StoredObservation
-from toddle.lanes.llvm.code import FLOAT, FLOATS, INDEX, WORD, branches, fold, index, offset
-from toddle.lanes.llvm.layout import CACHE_LINE
+from toddle.lanes.llvm.code import FLOAT, FLOATS, INDEX, WORD, branches, each, fold, index, offset
+from toddle.lanes.llvm.layout import CACHE_LINE, padded
 from toddle.lanes.llvm.lowering import Handwritten, inline, lower
 from toddle.lanes.llvm.machine import register_floats
 from toddle.lanes.llvm.vectors import Vectors
@@ -28,10 +28,6 @@ from toddle.policy.priors import QUANTILE_SHIFT
 
 _TEAM = 4
 _BYTE = ir.IntType(8)
-
-
-def _padded(floats: int) -> int:
-    return -(-floats // CACHE_LINE) * CACHE_LINE
 
 
 def _power_of_two(at_least: int) -> int:
@@ -76,14 +72,14 @@ class WideNetwork:
         self._table, self._genomes, self._scratch = memory
         self._observation, self._sparse = observation, sparse
         self._elman = architecture.recurrent == "elman"
-        self.notes = _padded(architecture.size + CACHE_LINE)  # room for a load to run past the last weight
-        self.stride = self.notes + _padded(rows.DRAWN + -(-architecture.inputs // 4)) * sparse
+        self.notes = padded(architecture.size + CACHE_LINE)  # room for a load to run past the last weight
+        self.stride = self.notes + padded(rows.DRAWN + -(-architecture.inputs // 4)) * sparse
         self.scratch_floats = 0
         self._inputs = self._reserve((architecture.inputs + sparse + carried_memory(architecture)) * vectors.width)
         self._numbers = self._reserve((architecture.inputs + 1) * vectors.width * sparse)
         self._outputs = self._reserve(architecture.outputs * vectors.width)
-        self._hidden = [self._reserve(_TEAM * _padded(units)) for units in architecture.hidden]
-        self._memories = [self._reserve(vectors.width * _padded(units) * self._elman) for units in architecture.hidden]
+        self._hidden = [self._reserve(_TEAM * padded(units)) for units in architecture.hidden]
+        self._memories = [self._reserve(vectors.width * padded(units) * self._elman) for units in architecture.hidden]
 
     def forward(self, alive: ir.Value, starting: ir.Value) -> Forward:
         types = [FLOAT32] * self._architecture.outputs
@@ -100,18 +96,17 @@ class WideNetwork:
         for i in range(self._architecture.inputs if observation else 0, len(inputs)):
             vectors.store(inputs[i], self._inputs, (i + self._sparse) * vectors.width)
 
-        def team(first: ir.Value, _: list[Any]) -> list[Any]:
+        def team(first: ir.Value) -> None:
             own_bits = builder.and_(builder.lshr(alive_bits, first), index(2**_TEAM - 1))
             with builder.if_then(builder.icmp_signed("!=", own_bits, index(0))):
                 self._team([builder.add(first, index(k)) for k in range(_TEAM)], count, starting_bits)
-            return []
 
-        fold(builder, range(0, vectors.width, _TEAM), [], team)
+        each(builder, range(0, vectors.width, _TEAM), team)
         return [vectors.load(self._outputs, i * vectors.width) for i in range(self._architecture.outputs)]
 
     def _reserve(self, floats: int) -> ir.Value:
         address = offset(self._builder, self._scratch, self.scratch_floats)
-        self.scratch_floats += _padded(floats)
+        self.scratch_floats += padded(floats)
         return address
 
     def _team(self, members: list[ir.Value], listed: ir.Value | None, starting_bits: ir.Value) -> None:
@@ -121,7 +116,7 @@ class WideNetwork:
         numbers = [_number(builder, column, lane) for lane in members]
         genomes = [offset(builder, self._genomes, builder.mul(number, index(self.stride))) for number in numbers]
         memories = [
-            _Numbers([offset(builder, start, builder.mul(lane, index(_padded(units)))) for lane in members], units, 1)
+            _Numbers([offset(builder, start, builder.mul(lane, index(padded(units)))) for lane in members], units, 1)
             for start, units in zip(self._memories, self._architecture.hidden, strict=True)
             if self._elman
         ]
@@ -147,7 +142,7 @@ class WideNetwork:
             signal = inputs
             for depth, layer in enumerate(self._architecture.layers):
                 if depth < len(self._hidden):
-                    starts = [offset(builder, self._hidden[depth], k * _padded(layer.units)) for k in range(_TEAM)]
+                    starts = [offset(builder, self._hidden[depth], k * padded(layer.units)) for k in range(_TEAM)]
                     target = _Numbers(starts, layer.units, 1)
                 else:
                     target = _Numbers([offset(builder, self._outputs, lane) for lane in members], layer.units, width)
@@ -165,47 +160,40 @@ class WideNetwork:
         quantiles = scalars.load(notes, rows.QUANTILES, UINT64)
         choose = Program.trace(lambda key, gene: [mix(key, gene) >> QUANTILE_SHIFT], [UINT64] * 2)
 
-        def draw_row(i: ir.Value, _: list[Any]) -> list[Any]:
+        def draw_row(i: ir.Value) -> None:
             number = _number(builder, numbers, builder.mul(i, index(self._vectors.width)))
             flags = builder.bitcast(offset(builder, notes, rows.DRAWN), _BYTE.as_pointer())
             drawn = builder.gep(flags, [number], source_etype=_BYTE)
 
-            def draw_weight(unit: ir.Value, _: list[Any]) -> list[Any]:
+            def draw_weight(unit: ir.Value) -> None:
                 gene = builder.add(builder.mul(number, index(units)), unit)
                 (place,) = lower(scalars, choose, [key, gene].__getitem__)
                 quantile = scalars.load(builder.inttoptr(quantiles, FLOATS), place)
                 scalars.store(builder.fmul(quantile, spread), genome, gene)
-                return []
 
             with builder.if_then(builder.icmp_signed("==", builder.load(drawn, typ=_BYTE), _BYTE(0)), likely=False):
                 builder.store(_BYTE(1), drawn)
                 key, spread = scalars.load(notes, rows.KEY, UINT64), scalars.load(notes, rows.SPREAD)
-                fold(builder, range(units), [], draw_weight)
-            return []
+                each(builder, range(units), draw_weight)
 
         with builder.if_then(builder.icmp_signed("!=", quantiles, index(0))):
-            fold(builder, count, [], draw_row)
+            each(builder, count, draw_row)
 
     def _copy(self, source: ir.Value | None, destination: ir.Value, floats: int) -> None:
         """Without a source, write zeros."""
         line = Vectors(self._builder, CACHE_LINE)
 
-        def copy_line(at: ir.Value, _: list[Any]) -> list[Any]:
+        def copy_line(at: ir.Value) -> None:
             line.store(line.constant(0.0) if source is None else line.load(source, at), destination, at)
-            return []
 
-        fold(self._builder, range(0, floats, CACHE_LINE), [], copy_line)
+        each(self._builder, range(0, floats, CACHE_LINE), copy_line)
 
     def _layer(self, layer: Layer, genomes: list[ir.Value], sources: _Sources, target: _Numbers) -> None:
         """Take the units in blocks that, for a whole team, fill about half of the CPU's registers."""
         block = register_floats() * (4 if register_floats() == 16 else 2)
         whole = layer.units // block * block
 
-        def whole_block(first: ir.Value, _: list[Any]) -> list[Any]:
-            self._block(layer, genomes, sources, target, first, block)
-            return []
-
-        fold(self._builder, range(0, whole, block), [], whole_block)
+        each(self._builder, range(0, whole, block), lambda at: self._block(layer, genomes, sources, target, at, block))
         # LLVM handles vectors of odd sizes poorly, so the rest goes in halved blocks. The last may end in junk.
         first = whole
         while first < layer.units:

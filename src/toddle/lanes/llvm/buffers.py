@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 
 from toddle.lanes.control import LookupTable
-from toddle.lanes.llvm.code import FLOAT, FLOATS, INDEX, WORD, call, fold, index, offset
+from toddle.lanes.llvm.code import FLOAT, FLOATS, INDEX, WORD, call, in_blocks, index, offset
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.memory import all_alike, numbers_in, stored_type
 from toddle.lanes.operations import BOOL, INT32, INT64, UINT32
@@ -198,14 +198,11 @@ class Buffers:
         target = replace(target, dtype=dtype, changing=self._vectors.both(where, target.changing))
         source = replace(source, dtype=dtype)
 
-        def move(first: ir.Value, _: list[ir.Value], count: int = _MOVED_A_TURN) -> list[ir.Value]:
+        def move(first: ir.Value, count: int) -> None:
             for i in range(count):
                 self._store(target, place := self._builder.add(first, index(i)), self._load(source, place), None)
-            return []
 
-        turns, rest = divmod(numbers_in(dtype), _MOVED_A_TURN)
-        fold(self._builder, range(0, turns * _MOVED_A_TURN, _MOVED_A_TURN), [], move)
-        move(index(turns * _MOVED_A_TURN), [], rest)
+        in_blocks(self._builder, numbers_in(dtype), [_MOVED_A_TURN], move)
 
     def _inside(self, memory: Memory, place: ir.Value) -> ir.Value:
         """The graph's places have 32 bits and may lie anywhere. Those of a copy have 64, and lie inside."""

@@ -1,6 +1,6 @@
 """Addresses, loops and branches, for code that is written in LLVM by hand."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from llvmlite import ir
 
@@ -62,6 +62,30 @@ def fold(
         return [following, *results], builder.icmp_signed("<", following, stop)
 
     return repeat(builder, [start, *values], turn)[1:] if counts else list(values)
+
+
+def each(builder: ir.IRBuilder, counts: range | ir.Value, body: Callable[[ir.Value], object]) -> None:
+    """A counted loop, as in `fold`, that carries no values."""
+
+    def turn(i: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+        body(i)
+        return []
+
+    fold(builder, counts, [], turn)
+
+
+def in_blocks(builder: ir.IRBuilder, count: int, sizes: Iterable[int], body: Callable[[ir.Value, int], None]) -> None:
+    """Cover `count` things with as many blocks of each size as still fit, and then with one block for any rest.
+
+    `body` takes a block's start and size.
+    """
+    done = 0
+    for size in sizes:
+        end = done + (count - done) // size * size
+        each(builder, range(done, end, size), lambda first, size=size: body(first, size))  # type: ignore[misc]
+        done = end
+    if done < count:
+        body(index(done), count - done)
 
 
 def branches(builder: ir.IRBuilder, condition: ir.Value) -> Iterator[bool]:

@@ -28,6 +28,11 @@ CACHE_LINE = 16
 _TAKES_A_TABLE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
+def padded(floats: int, multiple: int = CACHE_LINE) -> int:
+    """Round a count of floats up, by default to whole cache lines."""
+    return -(-floats // multiple) * multiple
+
+
 def aligned_zeros(*shape: int) -> Floats:
     """Memory for machine code to write. It starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
