@@ -9,7 +9,7 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.core.randomness import derive
-from toddle.engines.audited.compiled_copy import TracedCopy
+from toddle.engines.audited.compiled_copy import FIRST_REPLAYED_STEPS, FIRST_REPLAYS, TRIES_A_BRANCH, TracedCopy
 from toddle.engines.audited.replays import Actor
 from toddle.engines.audited.steps import StepAuditor
 from toddle.engines.compiled.stepper import AUTORESET
@@ -20,10 +20,8 @@ from toddle.vector.episodes import Episode, Episodes
 
 _SHARE = 0.04
 """The audit earns this share of the time spent stepping, and waits until it has earned an episode."""
-_FIRST_EPISODES, _FIRST_STEPS = 20, 1000
 _STEPS_A_START = 20
 """Starting an audit takes about as long as so many of its steps."""
-_TRIES_A_BRANCH = 3
 _STEPS_AN_AUDITOR = 100_000
 """An auditor excuses only a few differences as rounding, which days of training would use up by chance."""
 
@@ -52,21 +50,20 @@ class RunningAudit:
         copy, random = self.copy, np.random.default_rng(0)
 
         def act(number: int, seen: Floats) -> np.ndarray | None:
-            return random_actions(self._task, random, seen[None])[0] if number <= _FIRST_STEPS else None
+            return random_actions(self._task, random, seen[None])[0] if number <= FIRST_REPLAYED_STEPS else None
 
-        seeds = derive(0, range(_FIRST_EPISODES)).tolist()
+        seeds = derive(0, range(FIRST_REPLAYS)).tolist()
         for seed in seeds:
-            if self.steps < _FIRST_STEPS:
+            if self.steps < FIRST_REPLAYED_STEPS:
                 self._replay(act, seed)
-        if copy.traced.coverage and copy.replays.draws_in_reset:
-            copy.with_room(lambda: copy.distributions.audit_resets(key=1))
-        for seed in seeds if copy.traced.coverage and copy.replays.draws_in_steps else ():
-            if copy.distributions.steps_left > 0:
+        copy.audit_resets()
+        for seed in seeds:
+            if copy.has_random_steps_to_audit:
                 copy.with_room(partial(lambda seed: copy.distributions.audit_steps(act, seed), seed))
 
     def catch_up(self) -> None:
         """Audit waiting episodes for about as long as `begin` took, and then start to count the time."""
-        most = self.steps + _FIRST_STEPS
+        most = self.steps + FIRST_REPLAYED_STEPS
         while self._waiting and self.steps < most:
             self._audit_next()
         self._credit = 0.0
@@ -74,7 +71,7 @@ class RunningAudit:
     def watched(self) -> set[Event]:
         """Return the events that should raise the alarm."""
         waiting = {branch for _, branches in self._waiting for branch in branches}
-        done = self._covered | waiting | {branch for branch, count in self._tries.items() if count >= _TRIES_A_BRANCH}
+        done = self._covered | waiting | {branch for branch, count in self._tries.items() if count >= TRIES_A_BRANCH}
         return set(self.copy.traced.dynamics.events.events) - done
 
     def note(self, words: np.ndarray, episodes: Episodes) -> None:

@@ -40,20 +40,12 @@ class CompiledVectorEnv(TaskVectorEnv):
         workers: int,
         autoreset_mode: AutoresetMode,
         render_mode: str | None = None,
-        bare: bool = False,
     ) -> None:
-        """A `bare` one gives flat float32 observations and no `info`, may diverge, and only borrows the original."""
         super().__init__(task, num_envs, autoreset_mode, render_mode)
         self.workers, self._original, self._audit = workers, original, original.audit
-        self._stops_divergence, self._failure = original.has_physics and not bare, ""
-        self._is_bare = bare
-        if bare:
-            self.single_observation_space = spaces.Box(-np.inf, np.inf, (task.observation_space.size,), np.float32)
-            self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self._failure = ""
         self._checked = ActionCheck(task.action_space, num_envs, original.dynamics.action_type)
-        self._episodes = Episodes(
-            task, num_envs, workers, self.single_observation_space, None if bare else original.first_info
-        )
+        self._episodes = Episodes(task, num_envs, workers, *self._shown())
         self._episodes.open(original.dynamics)
         self._episodes.stepper.next_seeds[:] = np.random.default_rng().integers(2**64, size=num_envs, dtype=np.uint64)
         self._watch()
@@ -77,8 +69,15 @@ class CompiledVectorEnv(TaskVectorEnv):
 
     def close_extras(self, **_: Any) -> None:
         self._episodes.stepper.close()
-        if not self._is_bare:
-            self._original.close()
+        self._original.close()
+
+    @property
+    def _stops_divergence(self) -> bool:
+        return self._original.has_physics
+
+    def _shown(self) -> tuple[spaces.Space, Info | None]:
+        """Return the space of an observation, and a real reset's `info`, or None to give no `info`."""
+        return self.single_observation_space, self._original.first_info
 
     def _reset(self, seeds: list[int | None], chosen: np.ndarray, options: Info | None) -> tuple[Any, Info]:
         if self._failure:
@@ -141,8 +140,7 @@ class CompiledVectorEnv(TaskVectorEnv):
         try:
             yield
         except (Disagreement, Untraceable) as cause:
-            told = cause.sentence if isinstance(cause, Untraceable) else f"Its compiled copy failed the audit: {cause}."
-            self._running, self._failure = False, f"{self.task.spec.label} has stopped. {told} {_REAL}."
+            self._running, self._failure = False, f"{self.task.spec.label} has stopped. {cause.sentence} {_REAL}."
             raise AuditFailure(self._failure, self.audit) from cause
         finally:
             if self._audit and is_charged:
@@ -189,3 +187,22 @@ class CompiledVectorEnv(TaskVectorEnv):
         if self._audit:
             stepper = self._episodes.stepper
             stepper.watched[:] = self._stops_divergence, *stepper.dynamics.events.words_of(self._audit.watched())
+
+
+class BareVectorEnv(CompiledVectorEnv):
+    """The environments of toddle's own learner, which resets them itself."""
+
+    _stops_divergence = False
+    """The learner counts an episode that diverges as a failure, and goes on."""
+
+    def __init__(self, task: Task, original: Original, num_envs: int, workers: int) -> None:
+        super().__init__(task, original, num_envs, workers, AutoresetMode.DISABLED)
+        self.single_observation_space, _ = self._shown()
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+
+    def close_extras(self, **_: Any) -> None:
+        """The original stays open, since it is the run's engine's."""
+        self._episodes.stepper.close()
+
+    def _shown(self) -> tuple[spaces.Space, None]:
+        return spaces.Box(-np.inf, np.inf, (self.task.observation_space.size,), np.float32), None

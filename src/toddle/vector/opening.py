@@ -25,7 +25,7 @@ from toddle.tracing.environment import trace_environment
 from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
 from toddle.vector.audit import random_actions
-from toddle.vector.compiled import CompiledVectorEnv
+from toddle.vector.compiled import BareVectorEnv, CompiledVectorEnv
 from toddle.vector.original import NativeOriginal, TracedOriginal
 
 _TRIAL_ENVS, _TRIAL_STEPS, _TRIAL_OPERATIONS = 256, 500, 2e9
@@ -46,14 +46,11 @@ def open_compiled(
     return envs
 
 
-def open_bare(task: Task, copy: TracedCopy | None, num_envs: int, workers: int) -> CompiledVectorEnv:
-    """Open `bare` environments, which never reset by themselves, on the copy that an open engine has audited.
-
-    Without a copy they play the task's native dynamics.
-    """
+def open_bare(task: Task, copy: TracedCopy | None, num_envs: int, workers: int) -> BareVectorEnv:
+    """Open environments on the copy that an open engine has audited, or without one on the task's native dynamics."""
     assert copy or task.native
     original = TracedOriginal(task, copy) if copy else NativeOriginal(task.native.make_env())  # type: ignore[union-attr]
-    return CompiledVectorEnv(task, original, num_envs, workers, AutoresetMode.DISABLED, bare=True)
+    return BareVectorEnv(task, original, num_envs, workers)
 
 
 def _check_fits(env: gymnasium.Env) -> None:
@@ -84,7 +81,7 @@ def _tried_out(task: Task, env: gymnasium.Env, workers: int) -> TracedOriginal:
         cause = error.__cause__ or error
         if isinstance(cause, Untraceable):
             raise cause from None
-        raise AuditFailure(f"Its compiled copy failed the audit: {cause}.") from None
+        raise AuditFailure(Disagreement(cause).sentence) from None
     if copy.traced.untraced_reset:
         say(f"{task.spec.label} begins its episodes from a pool of {POOL_SIZE:,} real resets.")
     if (interface := copy.traced.dynamics.interface) and interface.left_out:

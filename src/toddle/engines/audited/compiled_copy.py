@@ -23,6 +23,10 @@ from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.lines import definition_of
 from toddle.tracing.paths.trace import FIRST_LIMIT, LONG_LIST_LENGTH, Rooms
 
+FIRST_REPLAYS, FIRST_REPLAYED_STEPS = 20, 1000
+"""Before a copy is used, so many episodes have their steps audited, or fewer if they reach so many steps."""
+TRIES_A_BRANCH = 3
+"""Rounding can lead a real episode past a branch that its compiled twin took, but not three times running."""
 _LIMIT_GROWTH, _LARGEST_LIMIT = 4, 256
 
 Opener = Callable[[Task], Engine]
@@ -57,6 +61,15 @@ class TracedCopy:
         self.distributions = DistributionAuditor(self.replays, self.steps.tolerance)
         if self.traced.has_physics:
             say(f"Compiling the physics of {self._task.spec.name}.")
+
+    def audit_resets(self) -> None:
+        """Compare the distributions of real and compiled resets, if they are random."""
+        if self.traced.coverage and self.replays.draws_in_reset:
+            self.with_room(lambda: self.distributions.audit_resets(key=1))
+
+    @property
+    def has_random_steps_to_audit(self) -> bool:
+        return bool(self.traced.coverage and self.replays.draws_in_steps and self.distributions.steps_left > 0)
 
     def with_room(self, audit: Callable[[], list[Event]]) -> list[Event]:
         """Repeat an audit until compiled code has room for it, and give the branches that it took."""

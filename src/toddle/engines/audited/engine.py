@@ -12,7 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from toddle.core.randomness import derive, skipping
-from toddle.engines.audited.compiled_copy import Branches, CompiledCopy, Opener, Tracer
+from toddle.engines.audited.compiled_copy import (
+    FIRST_REPLAYED_STEPS,
+    FIRST_REPLAYS,
+    TRIES_A_BRANCH,
+    Branches,
+    CompiledCopy,
+    Opener,
+    Tracer,
+)
 from toddle.engines.audited.replays import REWARD, Actor, Disagreement, network_actor
 from toddle.engines.audited.returns import MOST_COMPARED, ReturnsAuditor, independent_episodes, most_surprising_first
 from toddle.engines.base import Audit, AuditFailure, Batch, Engine, Outcome
@@ -26,7 +34,7 @@ from toddle.tracing.episodes.real import unnoticed
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.paths.budget import Meter
 
-_FIRST_NETWORKS, _FIRST_REPLAYS, _FIRST_REPLAYED_STEPS = 400, 20, 1000
+_FIRST_NETWORKS = 400
 _FIRST_REAL_OPERATIONS, _FEWEST_REAL_EPISODES = 1e8, 20
 """How much of the first networks' play is repeated on the real engine, counted in compiled operations."""
 _FIRST_POLICIES = 4
@@ -39,8 +47,6 @@ _FIRST_STRETCH = 1000
 """The first stretch has so many episodes, and each later one as many as all before it. Each one's best is audited."""
 _OPERATIONS_AHEAD = 1e10
 """What each worker is given to play during an audit. It takes about as long as a long audit, and cannot be stopped."""
-_TRIES_A_BRANCH = 3
-"""Rounding can lead a real episode past a branch that its compiled twin took, but not three times in a stretch."""
 
 
 class AuditedEngine(Engine):
@@ -118,12 +124,9 @@ class AuditedEngine(Engine):
     def _auditing(self) -> Iterator[None]:
         try:
             yield
-        except Disagreement as cause:
+        except (Disagreement, Untraceable) as cause:
             self._agrees = False
-            raise AuditFailure(f"Its compiled copy failed the audit: {cause}.", self.audit) from None
-        except Untraceable as refusal:
-            self._agrees = False
-            raise AuditFailure(refusal.sentence, self.audit) from None
+            raise AuditFailure(cause.sentence, self.audit) from None
         except MissingSymbolError as refusal:
             raise AuditFailure(str(refusal), self.audit) from None
 
@@ -132,24 +135,18 @@ class AuditedEngine(Engine):
         samples, copy = range(_FIRST_NETWORKS), self._copy
         batch = Batch(network, Guesses(network, "normal", 1.0, 0, samples), derive(0, samples), 1)
         compiled, branches = copy.play(batch)
-        for episode in range(_FIRST_REPLAYS):
-            if copy.steps.steps < _FIRST_REPLAYED_STEPS:
+        for episode in range(FIRST_REPLAYS):
+            if copy.steps.steps < FIRST_REPLAYED_STEPS:
                 self._schedule.audit(batch, episode)
         self._schedule.audit_new_branches(batch, branches)
-        if self.traced.coverage:
-            self._audit_distributions(batch)
+        copy.audit_resets()
+        for number in samples:
+            if copy.has_random_steps_to_audit:
+                self._audit(batch, number, lambda *episode: copy.distributions.audit_steps(*episode))
         work = np.cumsum(compiled.steps) * copy.engine.step_operations(network)
         batch = batch[: max(_FEWEST_REAL_EPISODES, int(np.searchsorted(work, _FIRST_REAL_OPERATIONS)))]
         self._returns = ReturnsAuditor(copy.steps.tolerance.returns, compiled.returns, self.task.spec.threshold)
         self._compare(batch, self._play_real(batch), "random networks")
-
-    def _audit_distributions(self, batch: Batch) -> None:
-        copy = self._copy
-        if copy.replays.draws_in_reset:
-            copy.with_room(lambda: copy.distributions.audit_resets(key=1))
-        for number in range(len(batch) if copy.replays.draws_in_steps else 0):
-            if copy.distributions.steps_left > 0:
-                self._audit(batch, number, lambda *episode: copy.distributions.audit_steps(*episode))
 
     def _search(self, batch: Batch) -> Outcome:
         """Play the batch in parts that end where an audit falls due, so that other cores go on meanwhile."""
@@ -286,10 +283,10 @@ class Schedule:
             (int(episode), branch)
             for branch in branches.taken
             if branch not in self._covered
-            for episode in branches.episodes(branch, part)[:_TRIES_A_BRANCH]
+            for episode in branches.episodes(branch, part)[:TRIES_A_BRANCH]
         ]
         for episode, branch in sorted(waiting, key=lambda pair: pair[0]):
-            if branch not in self._covered and self._tries[branch] < _TRIES_A_BRANCH:
+            if branch not in self._covered and self._tries[branch] < TRIES_A_BRANCH:
                 self._tries[branch] += 1
                 self.audit(batch, episode, set(branches.bits.found_in(branches.words[[episode]])) - self._covered)
 

@@ -42,6 +42,10 @@ _GUESSES = "qacc_warmstart"
 class Disagreement(Exception):
     """Compiled code and the real environment differ. The text says where."""
 
+    @property
+    def sentence(self) -> str:
+        return f"Its compiled copy failed the audit: {self}."
+
 
 class Moment(NamedTuple):
     """The real environment after its reset or a step."""
