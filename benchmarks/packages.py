@@ -104,7 +104,7 @@ def measure(options):
     began = time.perf_counter()
     with silenced(), prepared(options) as setup:
         start_up, network = time.perf_counter() - began, setup.architecture
-        summary = guessing(setup).run_new(setup.record("guess"), options, [None]).summary
+        summary = guessing(setup).run_new(setup.record(), options, [None]).summary
     assert summary["audit"]["agrees"]
     rate, sizes = summary["total_steps"] / summary["search_seconds"], [network.inputs, *network.hidden, network.outputs]
     return Result(start_up, rate, gym_rate(setup.task, network), sizes)

@@ -68,7 +68,7 @@ def guessing_rate(task, engine, seconds):
     samples = engine.workers
     while True:
         setup = set_up(GuessOptions, task, engine, samples=samples)
-        summary = engine.follow(guess(setup, Store(setup.record("guess"), None)))
+        summary = engine.follow(guess(setup, Store(setup.record(), None)))
         steps, spent = summary["total_steps"], summary["search_seconds"]
         if spent > seconds / 2:
             return steps / spent, steps / summary["total_episodes"]
@@ -77,14 +77,14 @@ def guessing_rate(task, engine, seconds):
 
 def evolved_champion(task, engine, seconds):
     setup = resolve(set_up(EvolveOptions, task, engine, seconds=seconds))
-    engine.follow(search_to_end(open_search(setup, lean=True), store := Store(setup.record("evolve"), None)))
+    engine.follow(search_to_end(open_search(setup, lean=True), store := Store(setup.record(), None)))
     return store.policy
 
 
 def evolving_rate(task, engine, champion, seconds):
     setup = resolve(set_up(EvolveOptions, task, engine, seconds=seconds, start_from=champion))
     search = open_search(setup, lean=True)
-    engine.follow(run_search(search, Store(setup.record("evolve"), None)))
+    engine.follow(run_search(search, Store(setup.record(), None)))
     return search.tally.steps / search.tally.seconds
 
 

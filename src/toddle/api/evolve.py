@@ -25,4 +25,4 @@ def evolve(task: Any, callback: Callback | None = None, **options: Any) -> Run[E
     check_callback(callback)
     with silenced(chosen.quiet), prepared(chosen, worth_of_run) as setup:
         search = open_search(resolve(setup))
-        return searching(search, callback).run_new(search.setup.record("evolve"), chosen, [setup.reference])
+        return searching(search, callback).run_new(search.setup.record(), chosen, [setup.reference])

@@ -37,7 +37,7 @@ def guess(task: Any, **options: Any) -> Run[GuessSummary]:
     with silenced(chosen.quiet), prepared(chosen, worth_of_run) as setup:
         if chosen.seconds and "episodes" not in given.model_fields_set:
             setup = _with_episodes_that_fit(setup, chosen.seconds)
-        record = setup.record("guess")
+        record = setup.record()
         if chosen.seconds:  # While this is null the clock may lower it, also after a resume.
             record = record.changed(options=record.options | {"final_episodes": given.final_episodes})
         return guessing(setup).run_new(record, chosen, [setup.reference])

@@ -77,7 +77,7 @@ def evolve_robot(callback: Callback | None = None, **options: Any) -> Run[Evolve
             check_budget(search)
             # The servos are let go before the report is drawn.
             unreported = chosen.changed(report=False)
-            run = evolving_on_the_floor(search, callback).run_new(search.setup.record("evolve"), unreported)
+            run = evolving_on_the_floor(search, callback).run_new(search.setup.record(), unreported)
         return run.with_report(chosen.report)
 
 

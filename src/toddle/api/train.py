@@ -29,4 +29,4 @@ def train(task: Any, callback: Callback | None = None, **options: Any) -> Run[Ev
         prepared(chosen, worth_of_run) as setup,
         closing(open_training(resolve(setup))) as search,
     ):
-        return searching(search, callback).run_new(search.setup.record("train"), chosen, [setup.reference])
+        return searching(search, callback).run_new(search.setup.record(), chosen, [setup.reference])

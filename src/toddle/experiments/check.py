@@ -201,11 +201,11 @@ def _search_briefly(engine: AuditedEngine, payoff: Payoff) -> Setup:
     steps, options = guessing.costs.steps_within(_SEARCH_OPERATIONS), guessing.options
     samples = int(np.clip(steps / payoff.usual_steps / options.episodes, 1, options.samples))
     guessing = guessing.with_options(samples=samples)
-    engine.follow(guess(guessing, Store(guessing.record("guess"), None), decide=False))
+    engine.follow(guess(guessing, Store(guessing.record(), None), decide=False))
     # With no threshold, it plays no further real episodes to show that the task is solved.
     evolving = set_up(EvolveOptions(budget=_EVOLVING_EPISODES, budget_steps=steps))
     evolving = resolve(evolving.with_options(threshold=None))
-    engine.follow(search_to_end(open_search(evolving, lean=True), Store(evolving.record("evolve"), None)))
+    engine.follow(search_to_end(open_search(evolving, lean=True), Store(evolving.record(), None)))
     return guessing
 
 

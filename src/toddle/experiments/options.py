@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -119,6 +119,7 @@ class EvalOptions(PlayOptions):
 class SearchOptions(PlayOptions):
     """The options that every search shares."""
 
+    command: ClassVar[Literal["guess", "evolve", "train"]]
     hidden: Hidden = option((), "Hidden layer sizes, such as 4,4, or none.")
     activation: Activation = option("tanh", "The activation function of the hidden layers.")
     bias: bool = option(True, "Give every layer biases.")
@@ -145,6 +146,7 @@ class SearchOptions(PlayOptions):
 
 
 class GuessOptions(SearchOptions):
+    command = "guess"
     samples: Samples = option(DEFAULT_SAMPLES, "Networks to guess.")
     extra_episodes: Annotated[Count, Field(ge=0)] | None = option(
         None, "The most episodes for retrying solvers and confirming that the task is solved. Default: all it takes."

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Literal, NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from toddle.analysis.records import AuditSummary, RunSummary, TaskSummary
 from toddle.analysis.wording import counted, one_line
@@ -75,11 +75,11 @@ class Setup[Options: SearchOptions = SearchOptions]:
         """Return the setup with limits that toddle chose for this engine."""
         return replace(self.with_options(**budget), choice=self.choice.changed(default_budget=True))
 
-    def record(self, command: Literal["guess", "evolve", "train"]) -> Record:
+    def record(self) -> Record:
         """Return what a new run stores before it plays."""
         options = plain(self.options.model_dump(exclude={"ray", "out", "report", "quiet"}))
         return Record(
-            command=command,
+            command=self.options.command,
             options=options,
             task=self.task.spec,
             architecture=self.architecture,

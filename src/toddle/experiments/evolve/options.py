@@ -17,6 +17,7 @@ _LARGEST_ORIGIN_STEP = 0.25
 
 
 class EvolveOptions(GenerationOptions):
+    command = "evolve"
     method: Annotated[Any, AfterValidator(check_method)] = option("cma", f"One of {', '.join(METHODS)}.")
     hidden: Hidden = option((16,), "Hidden layer sizes, such as 4,4, or none.")
     episodes: Episodes | None = option(  # type: ignore[assignment]

@@ -187,7 +187,7 @@ class Evolution(SearchState):
         changes = dict.fromkeys((*LIMITS, "target", "threshold", "start_from")) | {"method": "guess", "settings": {}}
         setup = self.setup.with_options(**changes | {"budget": self.tally.episodes, "budget_steps": steps})
         guessing = Evolution(setup, Origin.of(setup.options, None), lean=True)
-        yield from run_search(guessing, Store(setup.record("evolve"), None))
+        yield from run_search(guessing, Store(setup.record(), None))
         store.put("guessing", **(yield from first_round(guessing)).curve())
 
     def episodes_each(self) -> int:

@@ -33,6 +33,7 @@ _SIGMA_FROM_A_POLICY = 0.2
 
 
 class TrainOptions(GenerationOptions):
+    command = "train"
     method: Any = PPO
     settings: Assignments = option({}, "KEY=VALUE, a setting of PPO. Repeat it for more.", "--set")
     hidden: Hidden = option((64, 64), "Hidden layer sizes, such as 128,128, or none.")

@@ -173,7 +173,7 @@ def _train_seconds(setup: Setup[TrainOptions], timing: Timing, allowance: float)
         return update.seconds > allowance / 2 and len(updates) > 1
 
     with closing(opened_search(setup.with_options(target=None))) as training:
-        setup.engine.follow(run_search(training, Store(setup.record("train"), None), note))
+        setup.engine.follow(run_search(training, Store(setup.record(), None), note))
     last, seconds = updates[-1], []
     for length in timing.usual_steps, setup.task.spec.max_steps or timing.usual_steps:
         limits = (
@@ -209,7 +209,7 @@ def _try_search(search: Evolution, runs: int, allowance: float) -> _Course:
         whole = runs * generation.seconds / (search.tally.share_spent(setup.options) or 1)
         return generation.seconds > min(allowance, max(_SHORTEST_TRIAL_SECONDS, _TRIAL_SHARE * whole))
 
-    plan = run_search(search, Store(setup.record("evolve"), None), note)
+    plan = run_search(search, Store(setup.record(), None), note)
     batch = next(plan)
     try:
         while True:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -42,11 +41,6 @@ def with_seed(setup: Setup, seed: int) -> Setup:
     return replace(setup, options=setup.options.model_copy(update={"seed": seed}), seed=seed)
 
 
-def command_of(setup: Setup) -> Literal["guess", "evolve", "train"]:
-    options = setup.options
-    return "train" if isinstance(options, TrainOptions) else "evolve" if isinstance(options, EvolveOptions) else "guess"
-
-
 def episodes_under_way(setup: Setup) -> int:
     """Training learns from episodes before they end. Beside other methods, it is charged for those too."""
     if not isinstance(setup.options, TrainOptions):
@@ -56,7 +50,7 @@ def episodes_under_way(setup: Setup) -> int:
 
 def opened_search(setup: Setup, store: Store | None = None) -> SearchState:
     """Return the evolution or the training of a repeat. Close it."""
-    if isinstance(setup.options, EvolveOptions):
+    if setup.options.command == "evolve":
         return open_search(setup.narrowed(EvolveOptions), store, lean=True)
     from toddle.experiments.train.state import open_training
 

@@ -22,7 +22,7 @@ from toddle.studies.playing import sizing
 from toddle.studies.playing.fallback import playing_cell
 from toddle.studies.playing.lockstep import together
 from toddle.studies.playing.prepare import Prepared
-from toddle.studies.playing.repeat import SEARCH_SECONDS, command_of, repeat, with_seed
+from toddle.studies.playing.repeat import SEARCH_SECONDS, repeat, with_seed
 from toddle.studies.results.rows import (
     Results,
     Row,
@@ -141,7 +141,7 @@ class _Runner:
     def _play(self, table: str, seeds: list[int], cell: int, setup: Setup, long: bool) -> None:
         tuning, setups = table != table_name(cell), [with_seed(setup, seed) for seed in seeds]
         first = not (tuning or self._done[table])
-        record = setup.record(command_of(setup))
+        record = setup.record()
         records = [record.changed(options=record.options | {"seed": each.seed}) for each in setups]
         with ExitStack() as stack:
             stores = [stack.enter_context(self._lasting(each)) if long else Store(each, None) for each in records]
