@@ -1,6 +1,7 @@
 """Event files, against bytes that TensorBoard's own `Event` and `RecordWriter` made."""
 
 import struct
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -33,6 +34,13 @@ def test_a_run_logs_its_history_across_a_resume(tmp_path, without_workers):
     logged = [[struct.unpack_from("<f", part)[0] for part in data.split(b"score/mean\x15")[1:]] for data in files]
     means = np.float32(run.history["mean"]).tolist()
     assert logged == [means[:2], means[2:]]
+
+
+def test_a_missing_extra_is_named_before_a_run_begins(tmp_path, monkeypatch, without_workers):
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
+    with pytest.raises(toddle.InputError, match='needs the "tensorboard" extra'):
+        toddle.evolve(Aim, engine="gym", log="tensorboard", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_it_needs_a_single_run_with_a_folder(without_workers):

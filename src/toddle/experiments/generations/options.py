@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_serializer, model_validator
 
-from toddle.core.errors import InputError
+from toddle.core.errors import InputError, require
 from toddle.core.kinds import or_shipped
 from toddle.core.validation import Model
 from toddle.experiments.limits import LimitedOptions, default_budget
@@ -69,6 +69,8 @@ def decided[Options: GenerationOptions](
     options, architecture = setup.options, setup.architecture
     if options.log and not options.out:
         raise InputError("log writes in the run's folder. Give one with out.")
+    if options.log:
+        require("tensorboardX", "tensorboard")
     changes = {"settings": options.parsed_settings().model_dump(mode="json", exclude_none=True) | dict(settings)}
     if origin:
         setup.task.check_fits(origin)
