@@ -52,6 +52,13 @@ def test_the_verdict_names_the_simplest_method_that_is_enough(study):
     assert "none reaches the threshold of 500" in study.summary["verdict"]
 
 
+def test_the_verdict_on_several_tasks_says_where_no_method_reaches_the_threshold():
+    tasks = [{"task": "CartPole-v0", "threshold": 5}, {"task": "CartPole-v1", "threshold": 501}]
+    options = {"budget_steps": 500, "final_episodes": 10}
+    plan = {"ladder": True, "options": options, "task": tasks, "variant": [{"method": "guess"}, {"method": "cma"}]}
+    assert "None reaches the threshold on CartPole-v1" in toddle.study(plan, seeds=1, seed=0).summary["verdict"]
+
+
 @pytest.mark.parametrize(
     ("scores", "threshold", "sign", "enough"),
     [

@@ -112,7 +112,7 @@ def check_same_episodes(store: Store, number: int, task: Task, returns: Sequence
 
 
 def _changed_task(change: str) -> InputError:
-    return InputError(f"{change}. Put it back as it was, or start a new run; evolve can start --from this one.")
+    return InputError(f"{change}. Put it back as it was, or start a new run, perhaps --from this one.")
 
 
 def stored_returns(store: Store, task: Task) -> list[StoredReturns]:

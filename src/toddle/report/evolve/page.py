@@ -159,7 +159,7 @@ def learning_curve(subject: Subject, rows: Arrays, champion: Champion | None, ag
         scores = held_out_best_so_far(guessing["returns"])
         axes.plot(guessing[against], scores, color=ORANGE, drawstyle="steps-post", label="guessing, fresh")
     if fresh:
-        _fresh_scores(axes, fresh, against)
+        _fresh_scores(axes, fresh, against, "leader")
     if champion and champion["score"] is not None:
         axes.plot(spent[-1], champion["score"], "*", color=INK, markersize=10, label="champion", zorder=4)
     if wide and spent[-1] > 100 * spent[0]:
@@ -183,7 +183,7 @@ def training_curve(subject: Subject, rows: Arrays, champion: Champion | None) ->
     axes.plot(rows["steps"], rows["mean"], color=ORANGE, linewidth=1.2, label="exploring")
     caption = "Exploring is the mean of each environment's last whole episode, so it lags, and includes the noise."
     if champion and (fresh := subject.store.get("fresh")):
-        _fresh_scores(axes, fresh, "steps")
+        _fresh_scores(axes, fresh, "steps", "policy")
         caption += (
             f" Fresh scores are of the policy of the time, on {counted(fresh['returns'].shape[1], 'new episode')}."
         )
@@ -195,7 +195,7 @@ def training_curve(subject: Subject, rows: Arrays, champion: Champion | None) ->
     return Plot("learning-curve", caption, figure)
 
 
-def _fresh_scores(axes: Axes, fresh: Arrays, against: str) -> None:
+def _fresh_scores(axes: Axes, fresh: Arrays, against: str, whose: str) -> None:
     """Draw the finalists' scores. The `--from` policy gets a line, as a logarithmic axis cannot show a cost of 0."""
     described = [mean_interval(returns[~np.isnan(returns)]) for returns in fresh["returns"]]
     score, low, high = np.transpose(described)
@@ -205,7 +205,7 @@ def _fresh_scores(axes: Axes, fresh: Arrays, against: str) -> None:
     spent = fresh[against][evolved]
     if fresh["returns"].shape[1] >= 5:  # Fewer episodes give intervals that dwarf the curve.
         axes.fill_between(spent, low[evolved], high[evolved], color=BLUE, alpha=0.2, linewidth=0)
-    axes.plot(spent, score[evolved], "o-", color=BLUE, markersize=3, linewidth=1.4, label="leader, fresh")
+    axes.plot(spent, score[evolved], "o-", color=BLUE, markersize=3, linewidth=1.4, label=f"{whose}, fresh")
 
 
 def diversity(rows: Arrays, round_name: str) -> Plot:

@@ -12,7 +12,7 @@ NEAR = 0.1
 
 def judge(results: Results, ranking: Ranking, tasks: list[StudyTaskSummary]) -> None:
     """Give each task the cell that is `enough`, and put the answer at the head of the verdicts."""
-    design, by_method = results.design, defaultdict(list)
+    design, by_method, missed = results.design, defaultdict(list), []
     for number_of_task, task in enumerate(tasks):
         threshold = design.tasks[number_of_task].spec.threshold if ranking["metric"] == RETURN else None
         scores = {cell: ranking["cells"][cell]["iqm"] for cell in design.groups[number_of_task]}
@@ -22,13 +22,16 @@ def judge(results: Results, ranking: Ranking, tasks: list[StudyTaskSummary]) -> 
         if known and len(results.played(scores)) == len(scores):
             cell, why = _simplest(known, threshold, direction(ranking["metric"]))
             task["enough"], label = cell, design.heading(cell)
-            by_method[label].append(design.tasks[number_of_task].heading)
+            by_method[label].append(name := design.tasks[number_of_task].heading)
+            if threshold is not None and known[cell] < threshold:
+                missed.append(name)
             task["verdict"] = f"The simplest method that is enough is “{label}”: {why}. {task['verdict']}"
     if len(tasks) == 1:
         ranking["verdict"] = ranking["verdict"].replace(ranking["tasks"][0]["verdict"], tasks[0]["verdict"])
     elif by_method:
         answers = "; ".join(f"“{label}” for {listed(names)}" for label, names in by_method.items())
-        ranking["verdict"] = f"The simplest method that is enough is {answers}. {ranking['verdict']}"
+        caveat = f" None reaches the threshold on {listed(missed)}." if missed else ""
+        ranking["verdict"] = f"The simplest method that is enough is {answers}.{caveat} {ranking['verdict']}"
 
 
 def _simplest(scores: dict[int, float], threshold: float | None, sign: int) -> tuple[int, str]:
