@@ -1,8 +1,9 @@
-"""Where the cuda engine starts to win, start-up and compilation included.
+"""Where the cuda engine starts to win: whole processes with nothing cached, and the speed of their searches.
 
 python -m benchmarks.gpu_choice
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -10,26 +11,34 @@ import time
 from benchmarks.table import figure, header, row
 
 WORKERS = 2
-CASES = [("CartPole-v0", (), 10_000), ("CartPole-v0", (), 3_000_000), ("CartPole-v1", (64, 64), 200_000)]
-CASES += [("Pendulum-v1", (4, 4), 1_000_000), ("Acrobot-v1", (), 500_000), ("Pendulum-v1", (64, 64), 100_000)]
+CASES = [
+    ("guess", "CartPole-v0", {"samples": 10_000}),
+    ("guess", "Acrobot-v1", {"samples": 500_000}),
+    ("guess", "Pendulum-v1", {"hidden": (64, 64), "samples": 50_000}),
+    ("guess", "Hopper-v5", {"samples": 50_000}),
+    ("evolve", "Pendulum-v1", {"generations": 200}),
+    ("evolve", "Hopper-v5", {"generations": 100}),
+]
 ENGINES = ("native", "cuda")
 
 
-def seconds(name, hidden, samples, engine):
-    call = (
-        f"toddle.guess({name!r}, hidden={hidden}, samples={samples}, engine={engine!r}, workers={WORKERS}, quiet=True)"
-    )
+def measure(command, task, options, engine):
+    """Return the seconds of a whole process, and the millions of steps a second in its search."""
+    options = options | {"engine": engine, "workers": WORKERS, "seed": 0, "quiet": True}
+    program = f"""import toddle
+summary = toddle.{command}({task!r}, **{options!r}).summary
+print(summary["total_steps"] / summary["search_seconds"] / 1e6)"""
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", f"import toddle; {call}"], check=True)
-    return time.perf_counter() - began
+    rate = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"TODDLE_CACHE": "off"})
+    return time.perf_counter() - began, float(rate)
 
 
 def main():
-    seconds("CartPole-v0", (), 1, "native")  # compiles the scheduler
-    header(f"Whole processes, in seconds, with {WORKERS} workers", "Task", "Hidden", "Samples", *ENGINES)
-    for name, hidden, samples in CASES:
-        times = [figure(seconds(name, hidden, samples, engine)) for engine in ENGINES]
-        row(name, hidden or "none", f"{samples:,}", *times)
+    measure("guess", "CartPole-v0", {"samples": 1}, "native")  # compiles the scheduler
+    columns = [f"{engine}: {unit}" for engine in ENGINES for unit in ("seconds", "million steps a second")]
+    header(f"Whole processes, with {WORKERS} workers", "Command", "Task", "Options", *columns)
+    for case in CASES:
+        row(*case, *(figure(number) for engine in ENGINES for number in measure(*case, engine)))
 
 
 if __name__ == "__main__":
