@@ -12,7 +12,7 @@ from native_tasks import ACTION_SPACES
 from scipy import stats
 
 from toddle import InputError, Policy
-from toddle.core.randomness import derive
+from toddle.core.randomness import derive, derive_range
 from toddle.core.spaces import describe
 from toddle.core.task_spec import TaskSpec
 from toddle.policy.architecture import Architecture
@@ -99,6 +99,11 @@ def test_drawing_takes_little_more_memory_than_the_genomes():
 def test_the_hash_is_splitmix64():
     """The first outputs of Vigna's reference implementation from the seed 1234567."""
     assert derive(1234567, range(2)).tolist() == [6457827717110365317, 3203168211198807973]
+
+
+@pytest.mark.parametrize("counters", [range(0), range(7, 40_000), range(10**9, 10**9 + 9, 2)])
+def test_a_range_of_keys_is_the_same_when_made_in_parts(counters):
+    np.testing.assert_array_equal(derive_range(2**64 - 1, counters), derive(2**64 - 1, counters), strict=True)
 
 
 def test_scaling_standardises_and_does_not_magnify_a_constant():

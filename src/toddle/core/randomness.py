@@ -31,6 +31,7 @@ class Stream(IntEnum):
 
 
 _GOLDEN, _FIRST, _SECOND = (np.uint64(n) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_KEYS_AT_ONCE = 2**14
 
 
 def mix(key: Any, counter: Any) -> Any:
@@ -47,6 +48,15 @@ def mix(key: Any, counter: Any) -> Any:
 def derive(keys: ArrayLike, counters: ArrayLike) -> Keys:
     """Return new keys from old keys and counters, broadcast together; at least one-dimensional."""
     return mix(np.atleast_1d(np.asarray(keys, np.uint64)), np.atleast_1d(np.asarray(counters, np.uint64)))
+
+
+def derive_range(key: int, counters: range) -> Keys:
+    """Return `derive(key, counters)`. It works in parts that stay in the processor's cache, which is much quicker."""
+    keys = np.arange(counters.start, counters.stop, counters.step, dtype=np.uint64)
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        part = keys[start : start + _KEYS_AT_ONCE]
+        part[:] = derive(key, part)
+    return keys
 
 
 def skipping(keys: Keys, count: int) -> Keys:

@@ -14,7 +14,7 @@ from toddle.analysis.returns import blocks
 from toddle.analysis.scores import network_scores, reaches
 from toddle.analysis.solved import Claim, Losses
 from toddle.core.arrays import Floats, Integers
-from toddle.core.randomness import Stream, derive, stream_key
+from toddle.core.randomness import Stream, derive, derive_range, stream_key
 from toddle.engines.base import Batch, Outcome, Plan
 from toddle.experiments.champion import ExtraEpisodes, best_finalist, play_champion
 from toddle.experiments.guess_checks import (
@@ -171,7 +171,7 @@ def _search(
 
     def batch(start: int, count: int) -> Batch:
         part = guesses[start : start + count]
-        return Batch(setup.architecture, part, derive(key, np.arange(start, start + len(part))), episodes, scaling)
+        return Batch(setup.architecture, part, derive_range(key, part.samples), episodes, scaling)
 
     progress = cast(_Progress, {"samples": 0, "steps": 0, "seconds": 0.0, **store.record.progress})
     largest = max(1, CHUNK_EPISODES // episodes)
