@@ -15,7 +15,8 @@ CASES = [
     ("guess", "CartPole-v0", {"samples": 10_000}),
     ("guess", "Acrobot-v1", {"samples": 500_000}),
     ("guess", "Pendulum-v1", {"hidden": (64, 64), "samples": 50_000}),
-    ("guess", "Hopper-v5", {"samples": 50_000}),
+    ("guess", "Hopper-v5", {"samples": 100_000}),
+    ("guess", "HalfCheetah-v5", {"samples": 3000}),
     ("evolve", "Pendulum-v1", {"generations": 200}),
     ("evolve", "Hopper-v5", {"generations": 100}),
 ]

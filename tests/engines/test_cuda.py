@@ -74,6 +74,19 @@ def test_a_warp_plays_episodes_of_any_length_as_the_native_engine_does(network, 
     np.testing.assert_array_equal(fewer.returns, played.returns[1:, : (episodes + 1) // 2])
 
 
+@pytest.mark.parametrize("limit", ["_LAUNCH_COST", "_LAUNCH_FLOATS"])
+def test_cutting_a_batch_into_launches_changes_no_result(limit, monkeypatch):
+    network = Architecture(inputs=3, outputs=2)
+    guessed = Batch(network, Guesses(network, "normal", 1.0, 0, range(5)), derive(0, range(5)), 3, metrics=True)
+    with open_engine(resolve_task(Mortal), "cuda", 1) as engine:
+        whole = engine.play(guessed)
+        two_genomes = 2.5 * engine.worst_cost(network, 3) if limit == "_LAUNCH_COST" else 2 * (network.size + 6)
+        monkeypatch.setattr(f"toddle.engines.compiled.cuda.{limit}", two_genomes)
+        for batch in guessed, replace(guessed, genomes=guessed.drawn()):
+            cut = engine.play(batch)
+            np.testing.assert_equal((cut.returns, cut.steps, cut.metrics), (whole.returns, whole.steps, whole.metrics))
+
+
 def test_a_network_past_the_limit_is_refused_before_a_folder_is_made(tmp_path):
     with pytest.raises(toddle.InputError, match=r"17,410 parameters.*up to 10,000"):
         toddle.guess("CartPole-v0", hidden=(128, 128), engine="cuda", out=tmp_path / "run")

@@ -21,9 +21,13 @@ _MOST_INSTRUCTIONS = 70_000
 """NVIDIA's compiler takes about a minute over a task of this size."""
 _BLOCK = 64
 _LAUNCH_COST = 4e12
-"""A launch takes about a second on a large GPU. Ctrl-C is heard between launches."""
+"""So many operations take an H100 under a second. Ctrl-C is heard between launches."""
+_MORE_GUESSES = 32
+"""A launch takes so many times as many guesses. Their episodes often end early, which would leave the card idle while
+it waits for the longest. Where they do not, a guess run keeps its batches short by the clock."""
 _LAUNCH_FLOATS = 2**27
 """This bounds the memory on the device, and lets the kernel count its threads in 32 bits."""
+_PAGE_BYTES = 4096
 
 
 class CudaEngine(CompiledEngine):
@@ -35,6 +39,7 @@ class CudaEngine(CompiledEngine):
         self._kernels = import_module("toddle.engines.compiled.kernels")
         self._compiled: dict[Variant, Any] = {}
         self._buffers: dict[str, Any] = {}
+        self._views: dict[str, Any] = {}
 
     @classmethod
     def obstacle(cls, task: Task) -> str | None:
@@ -76,11 +81,12 @@ class CudaEngine(CompiledEngine):
         variant = Variant.of(batch)
         if variant not in self._compiled:
             self._compiled[variant] = self._kernels.compile_kernel(self.task, self.dynamics, variant)
-        kernel, count = self._compiled[variant], len(batch)
+        kernel, count, guessed = self._compiled[variant], len(batch), isinstance(batch.genomes, Guesses)
         shape = count, batch.episodes, extra_count(batch, self.dynamics)
         results = np.empty(shape[:2], np.float32), np.empty(count, np.int64), np.empty(shape, np.float32)
         floats_each = batch.architecture.size + batch.episodes * (1 + shape[2])
-        most = max(1, min(self.first_batch(batch.architecture, batch.episodes), _LAUNCH_FLOATS // floats_each))
+        most = self.first_batch(batch.architecture, batch.episodes) * (_MORE_GUESSES if guessed else 1)
+        most = max(1, min(most, _LAUNCH_FLOATS // floats_each))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*(Grid size|overflow encountered)")
             for start in range(0, count, most):
@@ -90,6 +96,7 @@ class CudaEngine(CompiledEngine):
 
     def close(self) -> None:
         self._buffers.clear()
+        self._views.clear()
 
     def _launch(self, kernel: Any, batch: Batch, results: list[np.ndarray]) -> None:
         count, size, source = len(batch), batch.architecture.size, batch.genomes
@@ -107,18 +114,23 @@ class CudaEngine(CompiledEngine):
         _over(kernel.play, threads, kernel.threads_a_genome if kernel.threads_a_genome > 1 else _BLOCK)(
             *inputs, 0, *outputs
         )
+        # The system provides new memory at the first write to each page, and can do that while the kernel runs.
+        for host in results:
+            host.reshape(-1)[:: _PAGE_BYTES // host.itemsize] = 0
         for device, host in zip(outputs, results, strict=True):
             if host.size:
                 device.copy_to_host(host)
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Return device memory, which is kept between launches because allocating it is slow."""
-        size = math.prod(shape)
-        if not size:
-            return self._cuda.device_array(shape, dtype)
-        if name not in self._buffers or self._buffers[name].size < size:
-            self._buffers[name] = self._cuda.device_array(size, dtype)
-        return self._buffers[name][:size].reshape(shape)
+        """Return device memory, which is kept between launches because allocating and shaping it are slow."""
+        if name not in self._views or self._views[name].shape != shape:
+            size = math.prod(shape)
+            if size and (name not in self._buffers or self._buffers[name].size < size):
+                self._buffers[name] = self._cuda.device_array(size, dtype)
+            self._views[name] = (
+                self._buffers[name][:size].reshape(shape) if size else self._cuda.device_array(shape, dtype)
+            )
+        return self._views[name]
 
     def _send(self, name: str, values: np.ndarray) -> Any:
         buffer = self._buffer(name, values.shape, values.dtype)
