@@ -5,6 +5,11 @@ import sys
 
 from llvmlite import binding
 
+_OPTIONS_FOR_LONG_TEXTS = "-disable-machine-sink", "-grow-region-complexity-budget=1"
+"""A long program is cut into hundreds of blocks. Moving instructions down to later ones only spills more registers, and
+searching them all for a place to split a value's life takes long and gains nothing. LLVM's options hold for a whole
+process, Numba included, so only the script sets them."""
+
 
 def host_features() -> binding.FeatureMap:
     """Return this CPU's features. TODDLE_NO_AVX512=1 leaves AVX2 at most, so that its speed can be measured."""
@@ -27,4 +32,6 @@ def assemble(source: str) -> bytes:
 
 
 if __name__ == "__main__":
+    for option in _OPTIONS_FOR_LONG_TEXTS:
+        binding.set_option("", option)
     sys.stdout.buffer.write(assemble(sys.stdin.read()))
