@@ -51,7 +51,7 @@ _ONLY_FOR_CONSTANTS = (
     "zeros ones empty arange linspace eye identity indices meshgrid broadcast_shapes dtype finfo iinfo can_cast "
     "issubdtype result_type unique median percentile pad mean convolve polyval tril triu isin insert"
 )
-PURE = frozenset(
+PURE = frozenset[Any](
     (
         *(function for function in vars(math).values() if callable(function)),
         *(getattr(np, name) for name in _ONLY_FOR_CONSTANTS.split()),
