@@ -28,6 +28,8 @@ BIAS_SECONDS = 0.6
 _BIAS_TRIES = 5
 _STILL, _HANDLED = math.radians(1), math.radians(10)
 """Standard deviations of the rates, in rad/s. The chip's own noise is 0.05 degrees a second."""
+_CROSS_MATRICES = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
+"""Each row is the matrix of the cross product with one axis."""
 
 
 class Gyroscope:
@@ -86,7 +88,7 @@ class Gyroscope:
 def rotation(turns: Floats) -> Floats:
     """Return the matrix of successive turns about a body's axes (Rodrigues's formula). Shape (turns, 3), in radians."""
     angles = np.linalg.norm(turns, axis=1)[:, None, None]
-    cross = np.cross(np.eye(3), turns[:, None])
+    cross = (turns @ _CROSS_MATRICES).reshape(-1, 3, 3)
     steps = np.eye(3) + np.sinc(angles / np.pi) * cross + np.sinc(angles / (2 * np.pi)) ** 2 / 2 * cross @ cross
     return reduce(np.matmul, steps, np.eye(3))
 
