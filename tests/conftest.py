@@ -15,8 +15,10 @@ from hypothesis import settings
 
 from toddle.engines import choose
 from toddle.engines.gym import engine as gym_engine
+from toddle.engines.gym import player
 from toddle.engines.gym.inline import InlineGymEngine
-from toddle.experiments import payoff
+from toddle.experiments import payoff, reference_episodes
+from toddle.lanes import cache
 from toddle.tasks.trial import episodes
 
 if not shutil.which("nvidia-smi"):
@@ -35,6 +37,10 @@ settings.load_profile("seeded")
 gc.disable()  # Importing and tracing make many objects, and nearly all stay alive. See `garbage_collected`.
 
 
+def pytest_collection_finish():
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True, scope="module")
 def garbage_collected():
     """Collect cycles once for each module, and never again search what the libraries and earlier modules keep."""
@@ -44,11 +50,16 @@ def garbage_collected():
 
 @pytest.fixture(autouse=True, scope="module")
 def brief_trial(request):
-    """The trial of a new task plays its fewest episodes, as on a slow machine, but in modules that set `FULL_TRIAL`."""
+    """Checks that play until their time is up play their fewest episodes, as on a slow machine.
+
+    In modules that set `FULL_TRIAL`, a new task's trial and a run's reference episodes take their usual time.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(player, "_FIRST_SECONDS", 0.005)
         if not hasattr(request.module, "FULL_TRIAL"):
             patch.setattr(episodes, "_EPISODE_SECONDS", 0)
             patch.setattr(episodes, "_ALL_SECONDS", 0)
+            patch.setattr(reference_episodes, "_SECONDS", 0)
         yield
 
 
@@ -63,11 +74,12 @@ def always_worth_compiling(request):
 
 @pytest.fixture(autouse=True, scope="module")
 def quick_disk(request):
-    """Nothing waits for the disk, and the cache that all tests share is trimmed only in modules about caching."""
+    """Nothing waits for the disk. Only in modules about caching does a write trim the cache, or look for edits."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
         if "cache" not in request.path.name:
-            patch.setattr("toddle.lanes.cache._trim", lambda _: None)
+            patch.setattr(cache, "_trim", lambda _: None)
+            patch.setattr(cache, "_source", lambda: cache._IMPORTED_SOURCE)
         yield
 
 

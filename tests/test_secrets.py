@@ -171,7 +171,7 @@ def test_a_secret_is_scrubbed_when_cut_short_and_a_short_one_only_as_a_word():
     assert scrubbed(f"not {KEY[:12]}... in a cab", [KEY, "a"]) == f"not {HIDDEN}... in {HIDDEN} cab"
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\x7f"), min_size=1))
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\x7f"), min_size=1))
 def test_toml_keeps_all_but_its_secrets(secret):
     quoted = json.dumps(f"key {secret}", ensure_ascii=False)
     text = f'# it\'s "mine"\ntitle = "A # b"\n[options.env_args]\nmy_token = {quoted}  # kept\nsize = 3\n'

@@ -3,8 +3,6 @@
 import csv
 import json
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -197,11 +195,13 @@ def test_difficulty_is_sized_to_the_time_and_finds_cartpole_easy():
     assert verdict.startswith("Guessing solves the task in 6 of 12 cells")
 
 
-def test_the_command_prints_a_preset_that_runs_and_a_dry_run_writes_nothing(tmp_path):
+def test_the_command_prints_a_preset_that_runs_and_a_dry_run_writes_nothing(tmp_path, monkeypatch, capfdbinary):
     def toddle_study(*words):
-        command = [sys.executable, "-m", "toddle", "study", *words]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+        with pytest.raises(SystemExit, match="0"):
+            main(["study", *words])
+        return capfdbinary.readouterr().out
 
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.toml").write_bytes(toddle_study("oller2020", "--print"))
     plan = json.loads(toddle_study("mine.toml", "--dry-run", "--json", "--hidden", "none", "--samples", "1e3"))
     assert [cell["options"]["samples"] for cell in plan["cells"]] == [1000] * 5

@@ -189,10 +189,11 @@ def differences(source, kind=float, other=float, **options):
     return list(comparison.differences(ulps, stops, not re.search(_SIGN_OF_ZERO_VARIES, source)))
 
 
-def test_each_equals_the_real_function():
+@pytest.mark.parametrize("share", range(8))  # In one piece, it could keep one core busy after the other has finished.
+def test_each_equals_the_real_function(share):
     found = [
         f"{source}, of {kind.__module__}.{kind.__name__} and {other.__name__}: {wrong[0]}"
-        for source in CASES
+        for source in CASES[share::8]
         for kind, other in kinds_for(source)
         if (wrong := differences(source, kind, other))
     ]

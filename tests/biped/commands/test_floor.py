@@ -197,12 +197,13 @@ def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
 @pytest.mark.parametrize("method", [name for name in SCORE_METHODS if name != "grid"])
 def test_any_searcher_can_be_rehearsed(method):
     options = {"generations": 1, "max_steps": 1, "hidden": (), "scale_observations": False, "final_episodes": 1}
-    run = toddle.evolve_robot(rehearse=True, method=method, seed=0, **options)
+    settings = {"population": 4} if method in ("ars", "es", "pgpe") else {}
+    run = toddle.evolve_robot(rehearse=True, method=method, settings=settings, seed=0, **options)
     assert run.summary["method"] == method and abs(run.summary["champion"]["score"]) < 100
     assert not list(Path().iterdir())
 
 
-def test_a_rehearsal_resumes_as_one_and_its_report_says_so(cli, monkeypatch):
+def test_a_rehearsal_resumes_as_one_and_its_report_says_so(cli, monkeypatch, blank_figures):
     monkeypatch.setattr("toddle.biped.commands.rig.pi_parts", None)
     cli(f"robot evolve --rehearse {TINY}")
     assert "This is a rehearsal" in cli("resume run --generations 2 --no-report").err

@@ -125,7 +125,8 @@ def test_a_robot_that_cannot_step_round_twists_or_earns_nothing_and_is_put_strai
     assert "The robot has turned" in capsys.readouterr().err
 
 
-def test_a_turned_robot_waits_until_someone_has_moved_it(floor):
+def test_a_turned_robot_waits_until_someone_has_moved_it(floor, monkeypatch):
+    monkeypatch.setattr("toddle.biped.pi.trials.PATIENCE_SECONDS", 60)  # A still robot looks ready in two seconds.
     wires, body = floor()
     wires.world.buzz, turned = lambda on: None, trials(wires, body)
     turned._progress.heading = 40
