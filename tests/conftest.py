@@ -14,6 +14,7 @@ import pytest
 from hypothesis import settings
 
 from toddle.engines import choose
+from toddle.engines.compiled import burst, native
 from toddle.engines.gym import engine as gym_engine
 from toddle.engines.gym import player
 from toddle.engines.gym.inline import InlineGymEngine
@@ -80,6 +81,32 @@ def quick_disk(request):
         if "cache" not in request.path.name:
             patch.setattr(cache, "_trim", lambda _: None)
             patch.setattr(cache, "_source", lambda: cache._IMPORTED_SOURCE)
+        yield
+
+
+_bursts = {}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def bursts_written_once(request):
+    """Runs of one network on one native task share their machine code, but in the tests of engines and lanes.
+
+    The cache spares only LLVM's work. Writing the code again would take longer than the rest of a small run.
+    """
+
+    def compile_once(task, dynamics, variant):
+        if not task.native:
+            return burst.compile_burst(task, dynamics, variant)
+        encoded = map(cache.encoded, (dynamics.reset, dynamics.observe, dynamics.step, dynamics.finish))
+        programs = tuple((text, *tables) for text, tables in encoded)
+        key = programs, variant, repr((task.input_space, task.action_space, task.spec.mask)), burst._width
+        if key not in _bursts:
+            _bursts[key] = burst.compile_burst(task, dynamics, variant)
+        return _bursts[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not {"engines", "lanes"} & set(request.path.relative_to(Path(__file__).parent).parts):
+            patch.setattr(native, "compile_burst", compile_once)
         yield
 
 
