@@ -196,8 +196,8 @@ def test_a_changed_robot_file_is_refused_on_resuming(wires, cli):
 
 @pytest.mark.parametrize("method", [name for name in SCORE_METHODS if name != "grid"])
 def test_any_searcher_can_be_rehearsed(method):
-    options = {"generations": 1, "max_steps": 1, "hidden": (), "scale_observations": False, "final_episodes": 1}
-    settings = {"population": 4} if method in ("ars", "es", "pgpe") else {}
+    options = {"generations": 2, "max_steps": 1, "hidden": (), "scale_observations": False, "final_episodes": 1}
+    settings = {"guesses": 4, "population": 4} if method in ("ars", "cma", "es", "pgpe") else {}
     run = toddle.evolve_robot(rehearse=True, method=method, settings=settings, seed=0, **options)
     assert run.summary["method"] == method and abs(run.summary["champion"]["score"]) < 100
     assert not list(Path().iterdir())
