@@ -28,12 +28,12 @@ def globals_state() -> object:
 @contextmanager
 def globals_restored() -> Iterator[None]:
     """Put both generators back afterwards, so that the user's program draws the numbers that it would have."""
-    python, (name, words, *place) = random.getstate(), np.random.get_state()
+    python, numpy = random.getstate(), np.random.get_state()
     try:
         yield
     finally:
         random.setstate(python)
-        np.random.set_state((name, words.tolist(), *place))  # type: ignore  # NumPy reads a list far sooner than an array.
+        np.random.set_state(numpy)
 
 
 def with_private_globals[T](items: Iterator[T], episode_seed: int) -> Iterator[T]:
