@@ -20,7 +20,8 @@ def likelihood(space, outputs, log_sigmas, samples, masks=None):
     """Return the log probability of the action that each sample decodes to, and the entropy."""
     if isinstance(space, Box):
         densities = np.exp(-(((samples - outputs) / np.exp(log_sigmas)) ** 2) / 2) / np.exp(log_sigmas)
-        return np.log(densities / np.sqrt(2 * np.pi)).sum(axis=1), (log_sigmas + np.log(2 * np.pi * np.e) / 2).sum()
+        paid = np.where(log_sigmas.real < 0, log_sigmas, 0)  # A deviation past 1 earns no more.
+        return np.log(densities / np.sqrt(2 * np.pi)).sum(axis=1), (paid + np.log(2 * np.pi * np.e) / 2).sum()
     if not isinstance(space, Choices):
         on = 1 / (1 + np.exp(-outputs))
         entropies = -on * np.log(on) - (1 - on) * np.log(1 - on)

@@ -135,6 +135,18 @@ def test_limits(limit, updates):
     assert (summary["generations"], summary["total_steps"], summary["stopped_by"]) == (updates, 128 * updates, *limit)
 
 
+@pytest.mark.parametrize(("horizon", "steps"), [(None, [64, 128, 256, 384, 640]), (64, [64, 128, 192, 256, 320])])
+def test_updates_grow_unless_the_horizon_is_given(horizon, steps, monkeypatch, tmp_path):
+    monkeypatch.setattr("toddle.learning.settings._GROWTH_UNIT", 96)
+    train(Aim, {"environments": 1, "horizon": horizon}, generations=3, out=tmp_path / "run")
+    assert toddle.resume(tmp_path / "run", task=Aim, generations=5, report=False).history["steps"].tolist() == steps
+
+
+def test_episodes_that_last_to_the_limit_do_not_stay_in_step():
+    ended = train("Pendulum-v1", {"horizon": 5}, max_steps=40, generations=24).history["episodes"]
+    assert np.diff(ended[6:]).tolist() == [1] * 17
+
+
 @pytest.mark.parametrize("scaled", [True, False])
 def test_each_command_goes_on_from_the_others_policy(scaled, tmp_path):
     usual = {"engine": "gym", "seed": 0, "final_episodes": 8}

@@ -52,7 +52,7 @@ class Explored:
     def descend(self, minibatches, rate, workers=1):
         given = np.c_[self.results, self.advantages, self.masks]
         with closing(Threads(workers)) as threads:
-            return self.actor.descend(self.observations, self.scaling, given, minibatches, rate, 1e9, threads, workers)
+            return self.actor.descend(self.observations, self.scaling, given, minibatches, rate, 1e9, threads)
 
 
 @pytest.mark.parametrize(("case", "width"), [*((case, None) for case in CASES), ("box", 4), ("choices", 16)])

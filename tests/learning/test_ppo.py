@@ -106,7 +106,8 @@ def test_two_updates_equal_a_plain_ppo(space):
 def test_an_update_equals_that_of_stable_baselines3(space, monkeypatch):
     """It is given toddle's scaled inputs and units of value. Its limit on the norm is of both networks, so is off."""
     sb3, torch = pytest.importorskip("stable_baselines3"), pytest.importorskip("torch")
-    learner, random = learner_for(space, SETTINGS.changed(max_grad_norm=1e6, target_kl=0.0)), np.random.default_rng(2)
+    settings = SETTINGS.changed(max_grad_norm=1e6, target_kl=0.0, sigma=0.5)
+    learner, random = learner_for(space, settings), np.random.default_rng(2)
     learner.learn(random_rollout(learner, space, random), EPOCHS)  # This gives the critic values that are not 0.
     for network in (learner.actor, learner.critic):
         network.averages, network.steps = 0, 0
@@ -169,6 +170,16 @@ def test_an_update_equals_that_of_stable_baselines3(space, monkeypatch):
     for network, parts, before in zip((learner.actor, learner.critic), theirs, (actor, critic), strict=True):
         np.testing.assert_allclose(network.parameters, torch.cat([x.flatten() for x in parts]), atol=1e-4)
         assert abs(network.parameters - before).max() > 0.05
+
+
+def test_the_policy_is_a_fading_average_of_the_actor():
+    learner, random = learner_for(SPACES["box"]), np.random.default_rng(7)
+    actors = []
+    for updates in (0, 32, 10_000):
+        learner.updates = updates
+        learner.learn(random_rollout(learner, SPACES["box"], random), EPOCHS)
+        actors.append(learner.actor.parameters[:-2])
+    np.testing.assert_allclose(learner.genome, np.average(actors, axis=0, weights=[15, 15, 2]), atol=1e-6)
 
 
 def test_a_failure_is_worse_than_any_other_last_step():

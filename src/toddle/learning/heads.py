@@ -62,7 +62,11 @@ class Distribution(ABC):
 
 
 class Gaussian(Distribution):
-    """Its free parameters are the logarithms of the standard deviations."""
+    """Its free parameters are the logarithms of the standard deviations.
+
+    Entropy earns no bonus past a deviation of 1. Outputs can always outgrow their noise, since they are squashed, and
+    then both would grow without end.
+    """
 
     def first_parameters(self, sigma: float) -> Floats:
         return np.full(self.size, math.log(sigma))
@@ -79,7 +83,7 @@ class Gaussian(Distribution):
         return Likelihood(
             -0.5 * sum(z * z for z in normals) - sum(free) - self.size / 2 * math.log(math.tau),
             [*map(operator.mul, normals, inverses, strict=True), *(z * z - 1 for z in normals)],
-            [0.0] * self.size + [1.0] * self.size,
+            [0.0] * self.size + [where(log_sigma < 0, 1.0, 0.0) for log_sigma in free],
         )
 
 

@@ -63,8 +63,8 @@ class Network(Stateful):
         count = len(observations)
         results = np.empty((count, self._head.results), np.float32)
         samples = _Samples(self.architecture, observations, scaling, given, self._head)
-        workers = min(threads.workers, int(count * self.architecture.size / _WORTH_A_THREAD))
-        self._run(self._forward, samples, results, np.arange(count), TILE, threads, workers)
+        worth = int(count * self.architecture.size / _WORTH_A_THREAD)
+        self._run(self._forward, samples, results, np.arange(count), TILE, threads, worth)
         return results
 
     def descend(
@@ -76,7 +76,6 @@ class Network(Stateful):
         learning_rate: float,
         largest_norm: float,
         threads: Threads,
-        workers: int,
     ) -> Floats:
         """Take a step of Adam down the mean loss of each minibatch of sample numbers. Return their mean statistics."""
         samples = _Samples(self.architecture, observations, scaling, given, self._loss)
@@ -86,7 +85,7 @@ class Network(Stateful):
             count = len(minibatch)
             shard = max(_SMALLEST_SHARD, -(-count // (_MOST_SHARDS * TILE)) * TILE)
             worth = int(3 * count * self.architecture.size / _WORTH_A_THREAD)
-            self._run(self._backward, samples, gradients, minibatch, shard, threads, min(workers, worth))
+            self._run(self._backward, samples, gradients, minibatch, shard, threads, worth)
             self.steps += 1
             corrected = learning_rate / (1 - MOMENTUM**self.steps), 1 / (1 - SQUARES**self.steps)
             numbers = np.array([1 / count, largest_norm, *corrected, 0], np.float32)
@@ -108,7 +107,7 @@ class Network(Stateful):
         """Share whole shards of the order among at most so many threads."""
         order = np.ascontiguousarray(order, np.int64)
         shards = -(-len(order) // shard)
-        parts = max(1, min(most, shards))
+        parts = max(1, min(most, threads.workers, shards))
         edges = [min(len(order), shards * part // parts * shard) for part in range(parts + 1)]
         arrays = self._parameters.ctypes.data, *samples.addresses, results.ctypes.data
 

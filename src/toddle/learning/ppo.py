@@ -24,8 +24,10 @@ from toddle.search.state import Stateful, fields
 _FIRST_OUTPUTS = 0.01
 """The size of a new network's outputs."""
 _RATE_STEP, _KL_TOLERANCE = 1.3, 1.5
-_RATE_RANGE = (0.01, 3.0)
+_RATE_RANGE = (0.01, 5.0)
 """The actor's learning rate stays between these multiples of its first."""
+_AVERAGED_SHARE, _MOST_AVERAGED = 1 / 32, 16
+"""The policy is a fading average of about this share of the updates so far, or of so many."""
 
 
 class Rollout(NamedTuple):
@@ -50,7 +52,7 @@ class Rollout(NamedTuple):
 class Ppo(Stateful):
     """The learner. Its random numbers follow from its key and its count of updates."""
 
-    checkpoint_fields = fields("updates", "learning_rate", "actor", "critic", "inputs", "values")
+    checkpoint_fields = fields("updates", "learning_rate", "genome", "actor", "critic", "inputs", "values")
 
     def __init__(
         self,
@@ -69,14 +71,12 @@ class Ppo(Stateful):
         random, critic = self._random(0), settings.critic(architecture)
         self.critic = Network(critic, _first_genome(critic, random), VALUE, VALUE_LOSS)
         genome = _first_genome(architecture, random) if genome is None else genome
-        parameters = np.concatenate([genome, distribution.first_parameters(settings.sigma)])
+        self.genome: Floats = genome.astype(np.float32)
+        """The actor's recent weights, averaged. Each update's noise makes the actor itself fall more often."""
+        parameters = np.concatenate([genome, distribution.first_parameters(settings.first_sigma(distribution.space))])
         loss = clipped_loss(distribution, settings.clip, settings.entropy_bonus(distribution.space))
         self.actor = Network(architecture, parameters, exploring(distribution), loss)
         self.inputs, self.values = InputScale(architecture.inputs), ValueScale()
-
-    @property
-    def genome(self) -> Floats:
-        return self.actor.parameters[: self.actor.architecture.size]
 
     @property
     def scaling(self) -> Scaling:
@@ -99,7 +99,7 @@ class Ppo(Stateful):
         return Rollout(observations, explored, *map(np.array, columns), np.concatenate(last_observations))  # type: ignore[call-arg]
 
     def learn(self, rollout: Rollout, epochs: int) -> None:
-        """Make one update. The scaling moves first, so the function that is trained is the one that is then stored."""
+        """Make one update. The scaling moves first, so the actor is trained on the inputs that it will then see."""
         settings, threads = self._settings, self._threads
         self.inputs.add(rollout.observations[:-1, :, : self.actor.architecture.inputs])
         advantages, targets = self._advantages(rollout)
@@ -111,18 +111,19 @@ class Ppo(Stateful):
         orders = (random.permutation(len(observations)) for _ in range(epochs))
         minibatches = [part for order in orders for part in np.array_split(order, settings.minibatches)]
 
-        def descend(network: Network, scaling: Scaling, given: Floats, rate: float, workers: int) -> Floats:
-            limit = settings.max_grad_norm
-            return network.descend(observations, scaling, given, minibatches, rate, limit, threads, workers)
+        def descend(network: Network, scaling: Scaling, given: Floats, rate: float) -> Floats:
+            return network.descend(observations, scaling, given, minibatches, rate, settings.max_grad_norm, threads)
 
-        half = threads.workers // 2
-        divergences, _ = threads.run([
-            partial(descend, self.actor, self.scaling, given, self.learning_rate, threads.workers - half),
-            partial(descend, self.critic, self.inputs.scaling(), targets[:, None], settings.learning_rate, half),
+        # The critic is usually the larger, so it goes first, and gets the actor's thread once that is free.
+        _, divergences = threads.run([
+            partial(descend, self.critic, self.inputs.scaling(), targets[:, None], settings.learning_rate),
+            partial(descend, self.actor, self.scaling, given, self.learning_rate),
         ])  # fmt: skip
         _check_finite(self.actor.parameters)
         self._steer_rate(float(divergences[-settings.minibatches :].mean()))
         self.updates += 1
+        averaged = min(1 + _AVERAGED_SHARE * (self.updates - 1), _MOST_AVERAGED)
+        self.genome = self.genome + (self.actor.parameters[: len(self.genome)] - self.genome) / averaged
 
     def _advantages(self, rollout: Rollout) -> tuple[Floats, Floats]:
         """Return each step's advantage and its target for the critic, shape (steps,)."""

@@ -10,7 +10,7 @@ from toddle.core.errors import InputError
 from toddle.core.spaces import ActionSpace
 from toddle.core.validation import Model, parse
 from toddle.policy.architecture import Architecture
-from toddle.search.base import Scale, Share, Size
+from toddle.search.base import Scale, Share, Size, growth
 
 PPO = "ppo"
 
@@ -27,11 +27,14 @@ class Sizes(NamedTuple):
         return self.environments * self.horizon
 
 
-_COMPILED, _REAL = Sizes(256, 64, 4), Sizes(32, 64, 10)
+_COMPILED, _REAL = Sizes(256, 16, 3), Sizes(32, 64, 10)
 """A real step costs far more than learning from it, so real environments get more updates from the same steps."""
-_LEAST_CRITIC_WIDTH, _MOST_CRITIC_WIDTH = 64, 512
-_ENTROPY = 0.015
-"""The default bonus is shared among an action's numbers, since each of many has less effect on the reward."""
+_GROWTH_UNIT, _LARGEST_GROWTH = 800_000, 8
+_LEAST_CRITIC_WIDTH, _MOST_CRITIC_WIDTH = 128, 512
+_ENTROPY, _NOISE = 0.03, 1.4
+"""The default bonus and noise are shared among an action's numbers, lest many motors shake a body more than few."""
+_LEAST_SIGMA = 0.55
+"""With less noise, a body learns to stand still and stays so."""
 
 
 class PpoSettings(Model):
@@ -40,20 +43,29 @@ class PpoSettings(Model):
     environments: Size | None = None
     horizon: Size | None = None
     epochs: Size | None = None
-    minibatches: Size = 8
+    minibatches: Size = 4
     learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 1e-3
-    target_kl: Share = 0.016
-    discount: Share = 0.995
+    target_kl: Share = 0.02
+    discount: Share = 0.993
     gae_lambda: Share = 0.95
     clip: Scale = 0.2
     entropy: Share | None = None
-    sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] = 0.8
+    sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] | None = None
     max_grad_norm: Scale = 1.0
     critic_width: Size | None = None
 
     def sizes(self, compiled: bool) -> Sizes:
         given = self.model_dump(include=set(Sizes._fields), exclude_none=True)
         return (_COMPILED if compiled else _REAL)._replace(**given)
+
+    def grown(self, first: Sizes, steps: int, actor: Architecture) -> Sizes:
+        """Return the sizes after so many steps. Small updates learn fastest at first, and large ones go further."""
+        room = limits.MAX_GENERATION_NUMBERS // (first.steps * (actor.inputs + actor.outputs))
+        factor = 1 if self.horizon else min(growth(steps, _GROWTH_UNIT), _LARGEST_GROWTH, room)
+        return first._replace(horizon=factor * first.horizon)
+
+    def first_sigma(self, actions: ActionSpace) -> float:
+        return self.sigma or round(min(1.0, max(_LEAST_SIGMA, _NOISE / math.sqrt(actions.size))), 2)
 
     def entropy_bonus(self, actions: ActionSpace) -> float:
         return float(f"{_ENTROPY / math.prod(actions.shape):.2g}") if self.entropy is None else self.entropy

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 
 
 class Threads:
-    """The calling thread and `workers - 1` others. A job may run jobs too, if there are never more than `workers`."""
+    """The calling thread and `workers - 1` others. A job may run jobs too, and does those that no thread takes."""
 
     def __init__(self, workers: int) -> None:
         self.workers, self._stopping = workers, False
@@ -17,12 +17,12 @@ class Threads:
             raise CancelledError
         if self.workers == 1 or len(jobs) < 2:
             return [job() for job in jobs]
-        others = [self._pool.submit(job) for job in jobs[1:]]
+        others = {self._pool.submit(job): job for job in jobs[1:]}
         try:
-            return [jobs[0](), *(other.result() for other in others)]
+            return [jobs[0](), *(job() if other.cancel() else other.result() for other, job in others.items())]
         except BaseException:
             self._stopping = True
-            wait(others)
+            wait([other for other in others if not other.cancel()])
             raise
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from toddle.experiments.generations.state import SearchState
 from toddle.runs.store import Store
 
 CHECKPOINT = "checkpoint"
-_VERSION = 3
+_VERSION = 4
 
 
 class Checkpointer:

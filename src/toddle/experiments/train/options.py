@@ -74,6 +74,5 @@ def resolve(setup: Setup[TrainOptions]) -> Setup[TrainOptions]:
         )
     critic = settings.critic(origin.architecture if origin else setup.architecture)
     filled = {"entropy": settings.entropy_bonus(task.action_space), "critic_width": critic.hidden[0]}
-    if origin and "sigma" not in settings.model_fields_set:
-        filled["sigma"] = _SIGMA_FROM_A_POLICY
+    filled["sigma"] = _SIGMA_FROM_A_POLICY if origin and not settings.sigma else settings.first_sigma(task.action_space)
     return decided(setup, origin, filled)

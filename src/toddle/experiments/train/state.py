@@ -32,19 +32,19 @@ from toddle.vector.real import RealVectorEnv
 
 
 class Training(SearchState):
-    """Its candidate for champion is the actor after each update, without the noise with which it explores."""
+    """Its candidate for champion is the averaged actor after each update, without the noise with which it explores."""
 
     checkpoint_fields = SearchState.checkpoint_fields | fields("learner", "episodes")
     activity, plays_candidates = "Training", False
     setup: Setup[TrainOptions]
 
     def __init__(self, setup: Setup[TrainOptions], origin: Origin, lean: bool, sizes: Sizes | None = None) -> None:
-        """`sizes` are given if the run has begun, and otherwise suit its engine."""
+        """The first update's `sizes` are given if the run has begun, and otherwise suit its engine."""
         options, task, network = setup.options, setup.task, setup.architecture
         settings, genome = options.parsed_settings(), origin.genome if len(origin.genome) else None
         super().__init__(setup, origin, options.scale_observations and genome is None, lean)
-        self.sizes = sizes or settings.sizes(setup.costs.search_is_compiled)
-        settings.check(network, self.sizes)
+        self._settings, self._first_sizes = settings, sizes or settings.sizes(setup.costs.search_is_compiled)
+        settings.check(network, self._first_sizes)
         fixed = None if self.running_scaling else Scaling(self.scaling_mean, self.scaling_gain)
         distribution, key = distribution_of(task.action_space, task.spec.mask), stream_key(setup.seed, Stream.SEARCHER)
         with ExitStack() as opened, signs_of_life("Compiling"):
@@ -54,11 +54,16 @@ class Training(SearchState):
             self._opened = opened.pop_all()
 
     @property
+    def sizes(self) -> Sizes:
+        """The sizes of the next update."""
+        return self._settings.grown(self._first_sizes, self.tally.steps, self.setup.architecture)
+
+    @property
     def scaling(self) -> Scaling | None:
         return self.learner.scaling if self.setup.options.scale_observations else None
 
     def state_arrays(self, prefix: str = "") -> Arrays:
-        return super().state_arrays(prefix) | {f"{prefix}sizes": np.array(self.sizes)}
+        return super().state_arrays(prefix) | {f"{prefix}sizes": np.array(self._first_sizes)}
 
     def restarted(self, setup: Setup[GenerationOptions]) -> Self:
         return type(self)(setup.narrowed(TrainOptions), self.same_origin, self.lean)
@@ -77,10 +82,12 @@ class Training(SearchState):
     def play_generation(self, between_slices: Callable[[], None] | None) -> Plan[Played]:
         """Its scores are the returns of each environment's last whole episode."""
         yield from ()
-        rollout = self.learner.explore(self.episodes, self.sizes.horizon)
-        self.learner.learn(rollout, self.sizes.epochs)
+        sizes = self.sizes
+        rollout = self.learner.explore(self.episodes, sizes.horizon)
+        self.learner.learn(rollout, sizes.epochs)
         self.tally.episodes += int(rollout.ended.sum())
-        self.tally.steps += self.sizes.steps
+        self.tally.steps += sizes.steps
+        self.episodes.stagger(self.tally.steps // sizes.environments)
         returns = self.episodes.last_returns[~np.isnan(self.episodes.last_returns)]
         best, mean = (float(returns.max()), float(returns.mean())) if len(returns) else (-np.inf, np.nan)
         score = mean if len(returns) else -np.inf
@@ -109,6 +116,8 @@ def open_training(setup: Setup[TrainOptions], store: Store | None = None, *, lea
     training = Training(setup, Origin(genome, Scaling(mean, gain)), lean, Sizes(*sizes.tolist()))
     with ExitStack() as opened:
         opened.callback(training.close)
-        training.restore_state(checkpoint)
+        # Before version 4, the policy was the actor itself, and no average was kept.
+        actor = stored_field(checkpoint, "learner.actor.parameters")[: setup.architecture.size]
+        training.restore_state({"learner.genome": actor} | checkpoint)
         opened.pop_all()
     return training
