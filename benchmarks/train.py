@@ -28,7 +28,7 @@ TASKS = {
 }
 CLASSICS, CLASSIC_SECONDS = ("CartPole-v1", "Acrobot-v1"), 5
 RATE_TASK, RATE_UPDATES = "HalfCheetah-v5", 100
-RATE_SETTINGS = {"environments": 512, "horizon": 32, "epochs": 4, "minibatches": 8}
+RATE_SETTINGS = {"environments": 512, "horizon": 32, "epochs": 4, "minibatches": 8, "critic_width": 64}
 COLUMNS = "Task", "Seconds", "Median", "Each seed", "Million steps", "Must", "Goal"
 
 
@@ -78,7 +78,7 @@ def sb3_rate(workers):
     from stable_baselines3.common.vec_env import VecNormalize
 
     torch.set_num_threads(workers)
-    environments, horizon, epochs, minibatches = RATE_SETTINGS.values()
+    environments, horizon, epochs, minibatches, _ = RATE_SETTINGS.values()
     envs = VecNormalize(toddle.to_sb3(toddle.make_vec(RATE_TASK, environments, engine="native", workers=workers)))
     steps = environments * horizon
     model = PPO("MlpPolicy", envs, n_steps=horizon, n_epochs=epochs, batch_size=steps // minibatches, device="cpu")

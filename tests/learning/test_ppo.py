@@ -16,7 +16,9 @@ from toddle.policy.architecture import Architecture
 
 HORIZON, ENVIRONMENTS, INPUTS, EPOCHS = 12, 5, 3, 3
 SPACES = {"box": Box(shape=(2,), low=-1, high=1), "discrete": Choices(shape=(), counts=(3,), starts=(0,))}
-SETTINGS = PpoSettings(minibatches=2, learning_rate=0.02, entropy=0.01, max_grad_norm=0.3, critic_width=4, discount=0.9)
+SETTINGS = PpoSettings(
+    minibatches=2, learning_rate=0.02, entropy=0.01, max_grad_norm=0.3, critic_width=4, discount=0.9, gae_lambda=0.95
+)
 
 
 def learner_for(space, settings=SETTINGS):
@@ -205,12 +207,12 @@ def test_numbers_that_overflow_are_an_error_and_not_a_policy():
         learner.learn(rollout, EPOCHS)
 
 
-def test_a_rare_input_is_not_magnified_past_ten():
+def test_a_rare_input_is_not_magnified_past_six():
     observations = np.float32(np.random.default_rng(6).normal(5, 2, (100, 100, 3)))
     observations[..., 1:], observations[0, 0, 1] = 4, 7
     scale = InputScale(3)
     scale.add(observations[:30]), scale.add(observations[30:])
     scaled = (observations - scale.scaling().mean) * scale.scaling().gain
     np.testing.assert_allclose(
-        [scaled[..., 0].std(), scaled[0, 0, 1], *scaled.mean(axis=(0, 1))], [1, 10, 0, 0, 0], atol=1e-4
+        [scaled[..., 0].std(), scaled[0, 0, 1], *scaled.mean(axis=(0, 1))], [1, 6, 0, 0, 0], atol=1e-4
     )

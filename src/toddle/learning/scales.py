@@ -7,7 +7,7 @@ from toddle.learning.network import Network
 from toddle.policy.scaling import Moments, Scaling
 from toddle.search.state import Stateful, fields
 
-_LARGEST_INPUT = 10.0
+_LARGEST_INPUT = 6.0
 _VALUE_MEMORY = 0.9
 
 

@@ -27,14 +27,14 @@ class Sizes(NamedTuple):
         return self.environments * self.horizon
 
 
-_COMPILED, _REAL = Sizes(256, 16, 3), Sizes(32, 64, 10)
+_COMPILED, _REAL = Sizes(256, 16, 4), Sizes(32, 64, 10)
 """A real step costs far more than learning from it, so real environments get more updates from the same steps."""
 _GROWTH_UNIT, _LARGEST_GROWTH = 800_000, 8
 _LEAST_CRITIC_WIDTH, _MOST_CRITIC_WIDTH = 128, 512
-_ENTROPY, _NOISE = 0.03, 1.4
+_ENTROPY, _NOISE = 0.05, 1.4
 """The default bonus and noise are shared among an action's numbers, lest many motors shake a body more than few."""
-_LEAST_SIGMA = 0.55
-"""With less noise, a body learns to stand still and stays so."""
+_MOST_ENTROPY, _LEAST_SIGMA = 0.02, 0.55
+"""With less noise than this, a body learns to stand still and stays so."""
 
 
 class PpoSettings(Model):
@@ -46,8 +46,8 @@ class PpoSettings(Model):
     minibatches: Size = 4
     learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 1e-3
     target_kl: Share = 0.02
-    discount: Share = 0.993
-    gae_lambda: Share = 0.95
+    discount: Share = 0.99
+    gae_lambda: Share = 0.93
     clip: Scale = 0.2
     entropy: Share | None = None
     sigma: Annotated[float, Field(ge=1e-6, le=1e6, strict=True)] | None = None
@@ -68,7 +68,8 @@ class PpoSettings(Model):
         return self.sigma or round(min(1.0, max(_LEAST_SIGMA, _NOISE / math.sqrt(actions.size))), 2)
 
     def entropy_bonus(self, actions: ActionSpace) -> float:
-        return float(f"{_ENTROPY / math.prod(actions.shape):.2g}") if self.entropy is None else self.entropy
+        usual = min(_MOST_ENTROPY, _ENTROPY / math.prod(actions.shape) ** 1.5)
+        return float(f"{usual:.2g}") if self.entropy is None else self.entropy
 
     def critic(self, actor: Architecture) -> Architecture:
         width = self.critic_width or min(_MOST_CRITIC_WIDTH, max((_LEAST_CRITIC_WIDTH, *actor.hidden)))
