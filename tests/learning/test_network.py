@@ -1,16 +1,14 @@
 """The compiled passes, against `Policy`'s own network and a plain PPO in float64."""
 
-from contextlib import closing
-
 import numpy as np
 import plain_ppo
 import pytest
 
 from toddle.core.spaces import Box, Choices, Switches
+from toddle.lanes.llvm.crew import Crew
 from toddle.learning import kernels
 from toddle.learning.heads import clipped_loss, distribution_of, exploring
 from toddle.learning.network import Network
-from toddle.learning.threads import Threads
 from toddle.policy.architecture import Architecture
 from toddle.policy.inputs_outputs import decoder
 from toddle.policy.network import Networks
@@ -30,12 +28,13 @@ CASES = {
 class Explored:
     """A random actor, and the samples with which it explored random observations."""
 
-    def __init__(self, space, shape, masked, count):
+    def __init__(self, space, shape, masked, count, workers=1):
         self.random = random = np.random.default_rng(0)
         self.network = network = Architecture(outputs=space.size, **shape)
         distribution = distribution_of(space, masked)
         parameters = np.r_[random.normal(0, 0.3, network.size), distribution.first_parameters(0.7)]
-        self.actor = Network(network, parameters, exploring(distribution), clipped_loss(distribution, CLIP, BONUS))
+        heads = exploring(distribution), clipped_loss(distribution, CLIP, BONUS)
+        self.actor = Network(network, parameters, *heads, Crew(workers))
         self.masks = np.empty((count, 0))
         if masked:
             self.masks = random.integers(2, size=(count, space.size)) | [0, 1, 1, 0, 0]
@@ -47,12 +46,11 @@ class Explored:
         self.advantages = random.normal(size=count)
 
     def act(self, noise):
-        return self.actor.apply(self.observations, self.scaling, np.c_[noise, self.masks], Threads(1))
+        return self.actor.apply(self.observations, self.scaling, np.c_[noise, self.masks])
 
-    def descend(self, minibatches, rate, workers=1):
+    def descend(self, minibatches, rate):
         given = np.c_[self.results, self.advantages, self.masks]
-        with closing(Threads(workers)) as threads:
-            return self.actor.descend(self.observations, self.scaling, given, minibatches, rate, 1e9, threads)
+        return self.actor.descend(self.observations, self.scaling, given, minibatches, rate, 1e9)
 
 
 @pytest.mark.parametrize(("case", "width"), [*((case, None) for case in CASES), ("box", 4), ("choices", 16)])
@@ -111,12 +109,10 @@ def test_a_mask_that_allows_nothing_teaches_nothing():
 
 def test_threads_change_no_bit(monkeypatch):
     monkeypatch.setattr("toddle.learning.network._WORTH_A_THREAD", 1)
-    x = Explored(*CASES["box"], count=5000)
-    with closing(Threads(3)) as threads:
-        np.testing.assert_array_equal(x.actor.apply(x.observations, x.scaling, x.noise, threads), x.results)
-    first, order, ends = x.actor.state_arrays(), x.random.permutation(5000), []
+    ends = []
     for workers in (1, 2, 5):
-        x.actor.restore_state(first)
-        divergences = x.descend([order, order[:1], order[:700]], 0.01, workers)
-        ends.append((divergences.tobytes(), x.actor.parameters.tobytes(), x.actor.averages.tobytes()))
-    assert ends[0] == ends[1] == ends[2] and (x.actor.parameters != first["parameters"]).all()
+        x = Explored(*CASES["box"], count=5000, workers=workers)
+        first, order = x.actor.parameters, x.random.permutation(5000)
+        divergences = x.descend([order, order[:1], order[:700]], 0.01)
+        ends.append([array.tobytes() for array in (x.results, divergences, x.actor.parameters, x.actor.averages)])
+    assert ends[0] == ends[1] == ends[2] and (x.actor.parameters != first).all()

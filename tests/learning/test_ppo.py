@@ -7,11 +7,11 @@ import pytest
 
 from toddle.core.errors import RunError
 from toddle.core.spaces import Box, Choices
+from toddle.lanes.llvm.crew import Crew
 from toddle.learning.heads import distribution_of
 from toddle.learning.ppo import Ppo, Rollout
 from toddle.learning.scales import InputScale
 from toddle.learning.settings import PpoSettings
-from toddle.learning.threads import Threads
 from toddle.policy.architecture import Architecture
 
 HORIZON, ENVIRONMENTS, INPUTS, EPOCHS = 12, 5, 3, 3
@@ -23,14 +23,14 @@ SETTINGS = PpoSettings(
 
 def learner_for(space, settings=SETTINGS):
     network = Architecture(inputs=INPUTS, outputs=space.size, hidden=(4,))
-    return Ppo(network, distribution_of(space, False), settings, 7, Threads(1))
+    return Ppo(network, distribution_of(space, False), settings, 7, Crew(1))
 
 
 def random_rollout(learner, space, random, failures=False):
     """Observations and rewards are random, and episodes end in every way. The actions are the learner's own."""
     observations = np.float32(random.normal(1, 2, (HORIZON + 1, ENVIRONMENTS, INPUTS)))
     noise = distribution_of(space, False).noise(random, HORIZON * ENVIRONMENTS)
-    explored = learner.actor.apply(observations[:-1].reshape(-1, INPUTS), learner.scaling, noise, Threads(1))
+    explored = learner.actor.apply(observations[:-1].reshape(-1, INPUTS), learner.scaling, noise)
     ends = random.integers(8, size=(HORIZON, ENVIRONMENTS))
     failed, last = (ends == 2) & failures, np.float32(random.normal(1, 2, ((ends == 1).sum(), INPUTS)))
     rewards = np.where(failed, 0, random.normal(-3, 2, ends.shape))

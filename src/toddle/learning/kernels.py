@@ -111,10 +111,10 @@ class Kernel:
     def __init__(self, function: Function, scratch_floats: int = 0) -> None:
         function.builder.ret_void()
         self.scratch_floats = scratch_floats
-        """The size of the zeroed memory that each thread must give it, and keep for it alone."""
-        self._code = function.compile()
+        """The size of the zeroed memory that each ticket needs, and that nothing else may use."""
+        self.code = function.compile()
         kinds = [ctypes.c_int64 if argument.type == INDEX else ctypes.c_void_p for argument in function.arguments]
-        self.call = ctypes.CFUNCTYPE(None, *kinds)(self._code.address)
+        self.call = ctypes.CFUNCTYPE(None, *kinds)(self.code.address)
 
 
 class _Matrix(NamedTuple):
@@ -204,12 +204,18 @@ class _Pass:
     """Writes the loop over tiles that `compile_pass` describes."""
 
     def __init__(self, memory: Memory, head: Head, learns: bool) -> None:
-        self.function = Function(ir.VoidType(), [FLOATS] * 7 + [INDEX] * 4)
-        self._memory, self._head, self._learns, self._builder = memory, head, learns, self.function.builder
-        arguments = self.function.arguments
-        self._parameters, self._scaling, self._observations, self._given, self._results = arguments[:5]
-        self._scratch, self._order, self._first, self._stop, self._shard, self._row_floats = arguments[5:]
-        self.scratch_floats = 0
+        self.function = Function(ir.VoidType(), [INDEX, INDEX])
+        builder, (context, ticket) = self.function.builder, self.function.arguments
+        self._memory, self._head, self._learns, self._builder = memory, head, learns, builder
+        words = [Vectors(builder, 1).load(builder.inttoptr(context, FLOATS), 2 * place, INT64) for place in range(12)]
+        self._scaling, self._observations, self._given, self._parameters, self._results, scratch, self._order = (
+            builder.inttoptr(word, FLOATS) for word in words[:7]
+        )
+        self._row_floats, scratch_floats, count, span, self._shard = words[7:]
+        self._first = builder.mul(ticket, span)
+        end = builder.add(self._first, span)
+        self._stop = builder.select(builder.icmp_signed("<", end, count), end, count)
+        self._scratch, self.scratch_floats = offset(builder, scratch, builder.mul(ticket, scratch_floats)), 0
         sizes = [memory.architecture.inputs, *(layer.units for layer in memory.layers)]
         self._signals = list(map(self._tile, sizes))
         # The outputs' gradients are followed by those of the free parameters and by the statistic, as in a gradient.
@@ -333,12 +339,14 @@ class _Pass:
 
 @lru_cache(maxsize=32)
 def compile_pass(architecture: Architecture, free: int, head: Head, learns: bool) -> Kernel:
-    """Compile `f(parameters, scaling, observations, given, results, scratch, order, first, stop, shard, row_floats)`.
+    """Compile a part for a `Crew`. Each ticket takes `span` of the `count` samples that `order` names.
 
-    It takes the samples `order[first:stop]`, of which there must be some. Each has a row of `observations`, which are
-    `row_floats` apart, and a row of `given`. `scaling` is the means and then the gains. The head's results go to the
-    sample's row of `results`. If it `learns`, then `results` has instead a gradient for each `shard` positions of the
-    order, to which the loss's gradient is added. `first` and `shard` are then multiples of `TILE`.
+    Its context holds the addresses of `scaling`, `observations`, `given`, `parameters`, `results`, `scratch` and
+    `order`, and then the floats in a row of `observations` and of `scratch`, and `count`, `span` and `shard`.
+    A sample has a row of `observations` and of `given`, and a ticket has a row of `scratch`. `scaling` is the means and
+    then the gains. The head's results go to the sample's row of `results`. If it `learns`, then `results` has instead a
+    gradient for each `shard` positions of the order, to which the loss's gradient is added. `span` and `shard` are then
+    multiples of `TILE`.
     """
     written = _Pass(Memory(architecture, free), head, learns)
     return Kernel(written.function, written.scratch_floats)

@@ -1,22 +1,20 @@
 """A network that is being trained. It computes the same function as a `Policy` with its genome and scaling."""
 
 from collections.abc import Iterable
-from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from toddle.core.arrays import Floats, Integers
+from toddle.lanes.llvm.crew import Crew
 from toddle.lanes.llvm.layout import aligned_zeros
 from toddle.learning.kernels import MOMENTUM, SQUARES, TILE, Head, Kernel, Memory, compile_adam, compile_pass
-from toddle.learning.threads import Threads
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
 from toddle.search.state import Stateful, fields
 
 _SMALLEST_SHARD, _MOST_SHARDS = 4 * TILE, 16
-_WORTH_A_THREAD = 4e6
-"""So many multiply-adds take a few times as long as waking a thread."""
+_WORTH_A_THREAD = 400_000
+"""So many multiply-adds take a few times as long as handing them to another thread."""
 
 
 class Network(Stateful):
@@ -28,16 +26,16 @@ class Network(Stateful):
 
     checkpoint_fields = fields("parameters", "averages", "steps")
 
-    def __init__(self, architecture: Architecture, parameters: Floats, head: Head, loss: Head) -> None:
+    def __init__(self, architecture: Architecture, parameters: Floats, head: Head, loss: Head, crew: Crew) -> None:
         """`parameters` is a genome, followed by any free parameters."""
-        self.architecture, self._head, self._loss = architecture, head, loss
+        self.architecture, self._head, self._loss, self._crew = architecture, head, loss, crew
         self._memory = memory = Memory(architecture, len(parameters) - architecture.size)
         self._parameters, self._averages = aligned_zeros(memory.total_size), aligned_zeros(2, memory.size)
         self._transposes = memory.transposes(self._parameters)
         self._forward = compile_pass(architecture, memory.free, head, learns=False)
         self._backward = compile_pass(architecture, memory.free, loss, learns=True)
         self._adam = compile_adam(memory.size)
-        self._scratch: dict[tuple[Kernel, int], Floats] = {}
+        self._scratch: dict[Kernel, Floats] = {}
         self.parameters, self.steps = parameters, 0
 
     @property
@@ -58,13 +56,12 @@ class Network(Stateful):
     def averages(self, values: Floats) -> None:
         self._averages[:, self._memory.places] = values
 
-    def apply(self, observations: Floats, scaling: Scaling, given: Floats, threads: Threads) -> Floats:
+    def apply(self, observations: Floats, scaling: Scaling, given: Floats) -> Floats:
         """Return the head's results, shape (samples, results). A row of `observations` may go on after the inputs."""
         count = len(observations)
         results = np.empty((count, self._head.results), np.float32)
         samples = _Samples(self.architecture, observations, scaling, given, self._head)
-        worth = int(count * self.architecture.size / _WORTH_A_THREAD)
-        self._run(self._forward, samples, results, np.arange(count), TILE, threads, worth)
+        self._run(self._forward, samples, results, np.arange(count), TILE, count * self.architecture.size)
         return results
 
     def descend(
@@ -75,7 +72,6 @@ class Network(Stateful):
         minibatches: Iterable[Integers],
         learning_rate: float,
         largest_norm: float,
-        threads: Threads,
     ) -> Floats:
         """Take a step of Adam down the mean loss of each minibatch of sample numbers. Return their mean statistics."""
         samples = _Samples(self.architecture, observations, scaling, given, self._loss)
@@ -84,8 +80,7 @@ class Network(Stateful):
         for minibatch in minibatches:
             count = len(minibatch)
             shard = max(_SMALLEST_SHARD, -(-count // (_MOST_SHARDS * TILE)) * TILE)
-            worth = int(3 * count * self.architecture.size / _WORTH_A_THREAD)
-            self._run(self._backward, samples, gradients, minibatch, shard, threads, worth)
+            self._run(self._backward, samples, gradients, minibatch, shard, 3 * count * self.architecture.size)
             self.steps += 1
             corrected = learning_rate / (1 - MOMENTUM**self.steps), 1 / (1 - SQUARES**self.steps)
             numbers = np.array([1 / count, largest_norm, *corrected, 0], np.float32)
@@ -94,29 +89,19 @@ class Network(Stateful):
             statistics.append(numbers[-1] / count)
         return np.array(statistics)
 
-    def _run(
-        self,
-        kernel: Kernel,
-        samples: _Samples,
-        results: Floats,
-        order: Integers,
-        shard: int,
-        threads: Threads,
-        most: int,
-    ) -> None:
-        """Share whole shards of the order among at most so many threads."""
+    def _run(self, kernel: Kernel, samples: _Samples, results: Floats, order: Integers, shard: int, work: int) -> None:
+        """Share whole shards of the order among the crew. `work` is about how many multiply-adds they take."""
         order = np.ascontiguousarray(order, np.int64)
-        shards = -(-len(order) // shard)
-        parts = max(1, min(most, threads.workers, shards))
-        edges = [min(len(order), shards * part // parts * shard) for part in range(parts + 1)]
-        arrays = self._parameters.ctypes.data, *samples.addresses, results.ctypes.data
-
-        def work(part: int, first: int, stop: int) -> None:
-            if (scratch := self._scratch.get((kernel, part))) is None:
-                scratch = self._scratch[kernel, part] = aligned_zeros(kernel.scratch_floats)
-            kernel.call(*arrays, scratch.ctypes.data, order.ctypes.data, first, stop, shard, samples.row_floats)
-
-        threads.run([partial(work, part, *span) for part, span in enumerate(pairwise(edges)) if span[0] < span[1]])
+        # With spare parts, a thread that is held up leaves more of the work to the others.
+        parts = max(1, min(3 * self._crew.workers - 2, work // _WORTH_A_THREAD))
+        span = max(1, -(-len(order) // (shard * parts))) * shard
+        tickets = -(-len(order) // span)
+        if len(scratch := self._scratch.get(kernel, np.empty(0))) < tickets:
+            scratch = self._scratch[kernel] = aligned_zeros(tickets, kernel.scratch_floats)
+        own = (array.ctypes.data for array in (self._parameters, results, scratch, order))
+        counts = samples.row_floats, kernel.scratch_floats, len(order), span, shard
+        context = np.array([*samples.addresses, *own, *counts], np.int64)
+        self._crew.run(kernel.code, context.ctypes.data, tickets)
 
     def _transpose(self) -> None:
         for target, source in self._transposes:

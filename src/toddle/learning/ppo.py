@@ -1,9 +1,5 @@
-"""Proximal policy optimisation (Schulman et al. 2017), with generalised advantage estimation (Schulman et al. 2016).
+"""Proximal policy optimisation (Schulman et al. 2017), with generalised advantage estimation (Schulman et al. 2016)."""
 
-The actor and the critic share nothing, so they learn at the same time on different threads.
-"""
-
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +7,12 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.errors import RunError
 from toddle.core.randomness import derive
+from toddle.lanes.llvm.crew import Crew
 from toddle.learning.episodes import Episodes
 from toddle.learning.heads import VALUE, VALUE_LOSS, Distribution, clipped_loss, exploring
 from toddle.learning.network import Network
 from toddle.learning.scales import InputScale, ValueScale
 from toddle.learning.settings import PpoSettings
-from toddle.learning.threads import Threads
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
 from toddle.search.state import Stateful, fields
@@ -60,22 +56,22 @@ class Ppo(Stateful):
         distribution: Distribution,
         settings: PpoSettings,
         key: int,
-        threads: Threads,
+        crew: Crew,
         genome: Floats | None = None,
         fixed_scaling: Scaling | None = None,
     ) -> None:
         """The actor begins at any `genome`. Without a `fixed_scaling`, the scaling follows its inputs."""
-        self._distribution, self._settings, self._key, self._threads = distribution, settings, key, threads
+        self._distribution, self._settings, self._key = distribution, settings, key
         self._fixed_scaling = fixed_scaling
         self.updates, self.learning_rate = 0, settings.learning_rate
         random, critic = self._random(0), settings.critic(architecture)
-        self.critic = Network(critic, _first_genome(critic, random), VALUE, VALUE_LOSS)
+        self.critic = Network(critic, _first_genome(critic, random), VALUE, VALUE_LOSS, crew)
         genome = _first_genome(architecture, random) if genome is None else genome
         self.genome: Floats = genome.astype(np.float32)
         """The actor's recent weights, averaged. Each update's noise makes the actor itself fall more often."""
         parameters = np.concatenate([genome, distribution.first_parameters(settings.first_sigma(distribution.space))])
         loss = clipped_loss(distribution, settings.clip, settings.entropy_bonus(distribution.space))
-        self.actor = Network(architecture, parameters, exploring(distribution), loss)
+        self.actor = Network(architecture, parameters, exploring(distribution), loss, crew)
         self.inputs, self.values = InputScale(architecture.inputs), ValueScale()
 
     @property
@@ -91,7 +87,7 @@ class Ppo(Stateful):
         explored, steps = np.empty((horizon, environments, size + 1), np.float32), []
         for seen, draws, results in zip(observations, noise, explored, strict=False):
             seen[:] = episodes.observations
-            results[:] = self._apply(self.actor, seen, scaling, self._with_masks(seen, draws))
+            results[:] = self.actor.apply(seen, scaling, self._with_masks(seen, draws))
             _check_finite(results[:, size])
             steps.append(episodes.step(results[:, :size]))
         observations[-1] = episodes.observations
@@ -100,7 +96,7 @@ class Ppo(Stateful):
 
     def learn(self, rollout: Rollout, epochs: int) -> None:
         """Make one update. The scaling moves first, so the actor is trained on the inputs that it will then see."""
-        settings, threads = self._settings, self._threads
+        settings = self._settings
         self.inputs.add(rollout.observations[:-1, :, : self.actor.architecture.inputs])
         advantages, targets = self._advantages(rollout)
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
@@ -112,13 +108,10 @@ class Ppo(Stateful):
         minibatches = [part for order in orders for part in np.array_split(order, settings.minibatches)]
 
         def descend(network: Network, scaling: Scaling, given: Floats, rate: float) -> Floats:
-            return network.descend(observations, scaling, given, minibatches, rate, settings.max_grad_norm, threads)
+            return network.descend(observations, scaling, given, minibatches, rate, settings.max_grad_norm)
 
-        # The critic is usually the larger, so it goes first, and gets the actor's thread once that is free.
-        _, divergences = threads.run([
-            partial(descend, self.critic, self.inputs.scaling(), targets[:, None], settings.learning_rate),
-            partial(descend, self.actor, self.scaling, given, self.learning_rate),
-        ])  # fmt: skip
+        divergences = descend(self.actor, self.scaling, given, self.learning_rate)
+        descend(self.critic, self.inputs.scaling(), targets[:, None], settings.learning_rate)
         _check_finite(self.actor.parameters)
         self._steer_rate(float(divergences[-settings.minibatches :].mean()))
         self.updates += 1
@@ -130,7 +123,7 @@ class Ppo(Stateful):
         settings, (mean, spread), scaling = self._settings, self.values.units(), self.inputs.scaling()
 
         def values_of(observations: Floats) -> Floats:
-            outputs = self._apply(self.critic, observations, scaling, np.empty((len(observations), 0)))
+            outputs = self.critic.apply(observations, scaling, np.empty((len(observations), 0)))
             return mean + spread * outputs[:, 0].astype(float)
 
         values = values_of(_rows(rollout.observations)).reshape(rollout.observations.shape[:2])
@@ -152,9 +145,6 @@ class Ppo(Stateful):
             direction = (divergence < target / _KL_TOLERANCE) - (divergence > target * _KL_TOLERANCE)
             lowest, highest = (self._settings.learning_rate * factor for factor in _RATE_RANGE)
             self.learning_rate = min(max(self.learning_rate * _RATE_STEP**direction, lowest), highest)
-
-    def _apply(self, network: Network, observations: Floats, scaling: Scaling, given: Floats) -> Floats:
-        return network.apply(observations, scaling, given, self._threads)
 
     def _with_masks(self, observations: Floats, *columns: Floats) -> Floats:
         """Join columns, and then the masks with which the observations end, if they do."""

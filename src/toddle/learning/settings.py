@@ -31,10 +31,9 @@ _COMPILED, _REAL = Sizes(256, 16, 4), Sizes(32, 64, 10)
 """A real step costs far more than learning from it, so real environments get more updates from the same steps."""
 _GROWTH_UNIT, _LARGEST_GROWTH = 800_000, 8
 _LEAST_CRITIC_WIDTH, _MOST_CRITIC_WIDTH = 128, 512
-_ENTROPY, _NOISE = 0.05, 1.4
-"""The default bonus and noise are shared among an action's numbers, lest many motors shake a body more than few."""
-_MOST_ENTROPY, _LEAST_SIGMA = 0.02, 0.55
-"""With less noise than this, a body learns to stand still and stays so."""
+_ENTROPY, _MOST_ENTROPY = 0.14, 0.02
+_NOISE, _LEAST_SIGMA = 3.0, 0.55
+"""Many motors get less noise and bonus each than few do. With too little, a body learns to stand still and stays so."""
 
 
 class PpoSettings(Model):
@@ -65,10 +64,10 @@ class PpoSettings(Model):
         return first._replace(horizon=factor * first.horizon)
 
     def first_sigma(self, actions: ActionSpace) -> float:
-        return self.sigma or round(min(1.0, max(_LEAST_SIGMA, _NOISE / math.sqrt(actions.size))), 2)
+        return self.sigma or round(min(1.0, max(_LEAST_SIGMA, _NOISE / actions.size)), 2)
 
     def entropy_bonus(self, actions: ActionSpace) -> float:
-        usual = min(_MOST_ENTROPY, _ENTROPY / math.prod(actions.shape) ** 1.5)
+        usual = min(_MOST_ENTROPY, _ENTROPY / math.prod(actions.shape) ** 2)
         return float(f"{usual:.2g}") if self.entropy is None else self.entropy
 
     def critic(self, actor: Architecture) -> Architecture:

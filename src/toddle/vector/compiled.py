@@ -14,6 +14,7 @@ from toddle.core.errors import InputError, RunError
 from toddle.engines.audited.replays import Disagreement
 from toddle.engines.base import Audit, AuditFailure
 from toddle.engines.compiled.stepper import AUTORESET, RESET, STEP
+from toddle.lanes.llvm.crew import Crew
 from toddle.tasks.task import Task
 from toddle.tracing.errors import Untraceable
 from toddle.vector.actions import ActionCheck
@@ -37,15 +38,15 @@ class CompiledVectorEnv(TaskVectorEnv):
         task: Task,
         original: Original,
         num_envs: int,
-        workers: int,
+        crew: Crew,
         autoreset_mode: AutoresetMode,
         render_mode: str | None = None,
     ) -> None:
         super().__init__(task, num_envs, autoreset_mode, render_mode)
-        self.workers, self._original, self._audit = workers, original, original.audit
-        self._failure = ""
+        self.workers, self._original, self._audit = crew.workers, original, original.audit
+        self._crew, self._failure = crew, ""
         self._checked = ActionCheck(task.action_space, num_envs, original.dynamics.action_type)
-        self._episodes = Episodes(task, num_envs, workers, *self._shown())
+        self._episodes = Episodes(task, num_envs, crew, *self._shown())
         self._episodes.open(original.dynamics)
         self._episodes.stepper.next_seeds[:] = np.random.default_rng().integers(2**64, size=num_envs, dtype=np.uint64)
         self._watch()
@@ -68,7 +69,7 @@ class CompiledVectorEnv(TaskVectorEnv):
         return self._episodes.results.observations()
 
     def close_extras(self, **_: Any) -> None:
-        self._episodes.stepper.close()
+        self._crew.close()
         self._original.close()
 
     @property
@@ -178,7 +179,6 @@ class CompiledVectorEnv(TaskVectorEnv):
         episodes = self._episodes
         if episodes.stepper.dynamics is not self._original.dynamics:
             snapshot = episodes.snapshot()
-            episodes.stepper.close()
             episodes.open(self._original.dynamics)
             episodes.replay(snapshot)
         self._watch()
@@ -195,14 +195,13 @@ class BareVectorEnv(CompiledVectorEnv):
     _stops_divergence = False
     """The learner counts an episode that diverges as a failure, and goes on."""
 
-    def __init__(self, task: Task, original: Original, num_envs: int, workers: int) -> None:
-        super().__init__(task, original, num_envs, workers, AutoresetMode.DISABLED)
+    def __init__(self, task: Task, original: Original, num_envs: int, crew: Crew) -> None:
+        super().__init__(task, original, num_envs, crew, AutoresetMode.DISABLED)
         self.single_observation_space, _ = self._shown()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
 
     def close_extras(self, **_: Any) -> None:
-        """The original stays open, since it is the run's engine's."""
-        self._episodes.stepper.close()
+        """The original and the crew stay open, since they are the run's."""
 
     def _shown(self) -> tuple[spaces.Space, None]:
         return spaces.Box(-np.inf, np.inf, (self.task.observation_space.size,), np.float32), None

@@ -9,6 +9,7 @@ from gymnasium import Space
 
 from toddle.core.errors import RunError
 from toddle.engines.compiled.stepper import IDLE, RESET, STEP, Stepper
+from toddle.lanes.llvm.crew import Crew
 from toddle.tasks.dynamics import Dynamics
 from toddle.tasks.task import Task
 from toddle.vector.base import Info
@@ -26,9 +27,9 @@ class Episode(NamedTuple):
 class Episodes:
     """A seed and its actions decide an episode. So they serve the audit, pictures, checkpoints and new machine code."""
 
-    def __init__(self, task: Task, count: int, workers: int, space: Space, first_info: Info | None) -> None:
+    def __init__(self, task: Task, count: int, crew: Crew, space: Space, first_info: Info | None) -> None:
         """`space` and `first_info` are as for `Results`."""
-        self._task, self._terms, self._shown = task, (count, task.spec.max_steps, workers), (space, first_info)
+        self._task, self._terms, self._shown = task, (count, task.spec.max_steps, crew), (space, first_info)
         self._log = deque[np.ndarray](maxlen=min(task.spec.max_steps or _LONGEST_LOG, _LONGEST_LOG))
         self._until_trim = _STEPS_BETWEEN_TRIMS
 

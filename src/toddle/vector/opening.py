@@ -16,6 +16,7 @@ from toddle.core.spaces import texts
 from toddle.engines.audited.compiled_copy import TracedCopy
 from toddle.engines.audited.replays import Disagreement
 from toddle.engines.base import AuditFailure
+from toddle.lanes.llvm.crew import Crew
 from toddle.tasks.interface import spelled
 from toddle.tasks.loading.maker import wrappers
 from toddle.tasks.native import NativeEnv
@@ -40,17 +41,18 @@ def open_compiled(
             env = stack.enter_context(closing(task.make_env(render_mode) if render_mode else task.make_env()))
         _check_fits(env)
         is_native = task.native and isinstance(env.unwrapped, NativeEnv)
-        original = NativeOriginal(env) if is_native else _tried_out(task, env, workers)
-        envs = CompiledVectorEnv(task, original, num_envs, workers, autoreset_mode, render_mode)
+        crew = stack.enter_context(closing(Crew(workers)))
+        original = NativeOriginal(env) if is_native else _tried_out(task, env, crew)
+        envs = CompiledVectorEnv(task, original, num_envs, crew, autoreset_mode, render_mode)
         stack.pop_all()
     return envs
 
 
-def open_bare(task: Task, copy: TracedCopy | None, num_envs: int, workers: int) -> BareVectorEnv:
+def open_bare(task: Task, copy: TracedCopy | None, num_envs: int, crew: Crew) -> BareVectorEnv:
     """Open environments on the copy that an open engine has audited, or without one on the task's native dynamics."""
     assert copy or task.native
     original = TracedOriginal(task, copy) if copy else NativeOriginal(task.native.make_env())  # type: ignore[union-attr]
-    return BareVectorEnv(task, original, num_envs, workers)
+    return BareVectorEnv(task, original, num_envs, crew)
 
 
 def _check_fits(env: gymnasium.Env) -> None:
@@ -69,13 +71,13 @@ def _check_fits(env: gymnasium.Env) -> None:
             )
 
 
-def _tried_out(task: Task, env: gymnasium.Env, workers: int) -> TracedOriginal:
+def _tried_out(task: Task, env: gymnasium.Env, crew: Crew) -> TracedOriginal:
     copy = TracedCopy(task, env, kind_of(task.spec).tracer(task.spec) or partial(trace_environment, for_learner=True))
     copy.compile()
     original = TracedOriginal(task, copy)
     try:
         original.audit.begin()
-        _play_at_random(task, CompiledVectorEnv(task, original, _TRIAL_ENVS, workers, AutoresetMode.NEXT_STEP), copy)
+        _play_at_random(task, CompiledVectorEnv(task, original, _TRIAL_ENVS, crew, AutoresetMode.NEXT_STEP), copy)
         original.audit.catch_up()
     except (Disagreement, RunError) as error:
         cause = error.__cause__ or error

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,13 +74,15 @@ class Stepper:
     """
 
     def __init__(
-        self, dynamics: Dynamics, outputs: Sequence[Output], count: int, max_steps: int | None, workers: int
+        self, dynamics: Dynamics, outputs: Sequence[Output], count: int, max_steps: int | None, crew: Crew
     ) -> None:
         width = register_floats()
         tables = -(-count // width)
         lanes, action_size = tables * width, dynamics.action_size
         self.dynamics, self.environments = dynamics, CompiledEnvironments(dynamics, count)
-        share = max(_OPERATIONS_A_TICKET / (1 + dynamics.operations), tables / (workers * _TICKETS_A_WORKER))
+        share = max(_OPERATIONS_A_TICKET / (1 + dynamics.operations), tables / (crew.workers * _TICKETS_A_WORKER))
+        if tables * dynamics.operations < _OPERATIONS_WORTH_A_HELPER:
+            share = tables
         self._settings = np.array([0, min(max_steps or math.inf, 2**31 - 1), math.ceil(share), tables, 0], INT64)
         self.watched = np.zeros(1 + dynamics.events.word_count, INT32)
         """What raises the alarm: 1 for a state that is not finite, and then the bits of events."""
@@ -91,9 +93,8 @@ class Stepper:
         self.rewards, self.terminated, self.truncated, *self.outputs = own
         addresses = [x.ctypes.data for x in (self._settings, self.watched)]
         self._context = np.array([*addresses, self.environments.tables.address, *(x.ctypes.data for x in self._arrays)])
-        is_brief = tables * dynamics.operations < _OPERATIONS_WORTH_A_HELPER
         code, tickets = _compile(dynamics, tuple(outputs), width), -(-tables // math.ceil(share))
-        self._crew = Crew(code, self._context.ctypes.data, tickets, 1 if is_brief else workers)
+        self._run = partial(crew.run, code, self._context.ctypes.data, tickets)
         # Spare lanes too must hold sound numbers.
         self._arrays[0][:] = RESET
         self.advance(RESET)
@@ -103,11 +104,8 @@ class Stepper:
         """Carry out the orders that are among these, and return whether the alarm was raised."""
         settings = self._settings
         settings[_WANTED], settings[_ALARM] = wanted, 0
-        self._crew.run()
+        self._run()
         return bool(settings[_ALARM])
-
-    def close(self) -> None:
-        self._crew.close()
 
 
 def _zeros(rows: int, dtype: np.dtype) -> np.ndarray:

@@ -19,16 +19,19 @@ from toddle.experiments.generations.options import GenerationOptions
 from toddle.experiments.generations.state import Origin, Played, SearchState
 from toddle.experiments.setup import Setup
 from toddle.experiments.train.options import TrainOptions
+from toddle.lanes.llvm.crew import Crew
 from toddle.learning.episodes import CompiledEpisodes, Episodes, RealEpisodes
 from toddle.learning.heads import distribution_of
 from toddle.learning.ppo import Ppo
 from toddle.learning.settings import Sizes
-from toddle.learning.threads import Threads
 from toddle.policy.scaling import Scaling
 from toddle.runs.store import Store
 from toddle.search.state import fields, stored_field
 from toddle.vector.opening import open_bare
 from toddle.vector.real import RealVectorEnv
+
+_PATIENCE = 0.02
+"""So many seconds keep the helper threads awake through the Python between two calls."""
 
 
 class Training(SearchState):
@@ -48,9 +51,9 @@ class Training(SearchState):
         fixed = None if self.running_scaling else Scaling(self.scaling_mean, self.scaling_gain)
         distribution, key = distribution_of(task.action_space, task.spec.mask), stream_key(setup.seed, Stream.SEARCHER)
         with ExitStack() as opened, signs_of_life("Compiling"):
-            threads = opened.enter_context(closing(Threads(setup.engine.workers)))
-            self.learner = Ppo(network, distribution, settings, key, threads, genome, fixed)
-            self.episodes = _episodes(setup, self.sizes.environments, opened)
+            crew = opened.enter_context(closing(Crew(setup.engine.workers, _PATIENCE)))
+            self.learner = Ppo(network, distribution, settings, key, crew, genome, fixed)
+            self.episodes = _episodes(setup, self.sizes.environments, crew, opened)
             self._opened = opened.pop_all()
 
     @property
@@ -94,12 +97,12 @@ class Training(SearchState):
         return Played(best, mean, self.learner.genome, score, np.empty((0, 1)), int(rollout.failed.sum()))
 
 
-def _episodes(setup: Setup[TrainOptions], count: int, opened: ExitStack) -> Episodes:
+def _episodes(setup: Setup[TrainOptions], count: int, crew: Crew, opened: ExitStack) -> Episodes:
     """Open environments that are compiled if the run's engine is, and begin their first episodes."""
     task, engine, key = setup.task, setup.engine, stream_key(setup.seed, Stream.SEARCH)
     if setup.costs.search_is_compiled:
         copy = engine.copy if isinstance(engine, AuditedEngine) else None
-        return CompiledEpisodes(task, opened.enter_context(open_bare(task, copy, count, engine.workers)), key)
+        return CompiledEpisodes(task, opened.enter_context(open_bare(task, copy, count, crew)), key)
     # Given all the cores, it decides for itself how many processes would pay.
     workers = engine.workers if engine.workers < usable_cores() else None
     envs = RealVectorEnv(replace(task, make_env=task.make_lasting_env), count, workers, AutoresetMode.DISABLED)

@@ -19,31 +19,41 @@ from toddle.lanes.llvm.machine import Function, MachineCode
 
 _PART = ir.FunctionType(ir.VoidType(), [INDEX, INDEX])
 _SERVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
-_FUNCTION, _CONTEXT, _TICKETS, _UNFINISHED, _BOARD_SIZE = 0, 1, 16, 32, 48
+_FUNCTION, _CONTEXT, _PATIENCE, _TICKETS, _UNFINISHED, _BOARD_SIZE = 0, 1, 2, 16, 32, 48
 """These are places on the board. The two counts each have a cache line."""
-_PATIENCE = 5000
-"""So many looks at the board take about a tenth of a millisecond."""
+_LOOKS_A_SECOND = 5e7
+"""A thread that waits looks at the board about so often."""
 _NAP_SECONDS = 2e-5
 
 
 class Crew:
-    """Calls `void part(int64 context, int64 ticket)` once for each ticket, on up to `workers` threads."""
+    """Up to `workers` threads, of which the caller is one. The others sleep after `patience` seconds without work.
 
-    def __init__(self, part: MachineCode, context: int, tickets: int, workers: int) -> None:
-        self._part, self._tickets, self._serve = part, tickets, _SERVE(_serving().address)
+    A virtual machine can take milliseconds to wake a core. So a crew that has the cores to itself should be patient.
+    """
+
+    def __init__(self, workers: int, patience: float = 1e-4) -> None:
+        self.workers, self._serve = workers, _SERVE(_serving().address)
         self._board = np.zeros(_BOARD_SIZE, np.int64)
-        self._board[[_FUNCTION, _CONTEXT]] = part.address, context
-        self._address, dismissed = self._board.ctypes.data, threading.Event()
-        self._gates = [threading.Lock() for _ in range(min(workers, tickets) - 1)]
-        helpers = [threading.Thread(target=_help, args=(x, dismissed, self._board), daemon=True) for x in self._gates]
-        for helper in helpers:
-            helper.start()
-        self.close = weakref.finalize(self, _dismiss, helpers, self._gates, dismissed)
+        self._board[_PATIENCE] = patience * _LOOKS_A_SECOND
+        self._address, self._dismissed = self._board.ctypes.data, threading.Event()
+        self._gates: list[threading.Lock] = []
+        self._helpers: list[threading.Thread] = []
+        self.close = weakref.finalize(self, _dismiss, self._helpers, self._gates, self._dismissed)
 
-    def run(self) -> None:
-        _wake(self._gates)
+    def run(self, part: MachineCode, context: int, tickets: int) -> None:
+        """Call `void part(int64 context, int64 ticket)` once for each ticket."""
+        if not tickets:
+            return
+        while len(self._gates) < min(self.workers, tickets) - 1:
+            self._gates.append(gate := threading.Lock())
+            helper = threading.Thread(target=_help, args=(gate, self._dismissed, self._board), daemon=True)
+            helper.start()
+            self._helpers.append(helper)
+        self._board[_FUNCTION], self._board[_CONTEXT] = part.address, context
+        _wake(self._gates[: tickets - 1])
         try:
-            self._serve(self._address, self._tickets)
+            self._serve(self._address, tickets)
         finally:
             while self._board[_UNFINISHED]:
                 time.sleep(_NAP_SECONDS)
@@ -74,9 +84,9 @@ def _serving() -> MachineCode:
     """Compile `serve(board, tickets)`. With tickets it posts them, and returns as soon as all are done."""
     function = Function(ir.VoidType(), [INDEX.as_pointer(), INDEX])
     builder, (board, posted) = function.builder, function.arguments
-    part, context, tickets, unfinished = (
-        builder.gep(board, [index(place)], source_etype=INDEX) for place in (_FUNCTION, _CONTEXT, _TICKETS, _UNFINISHED)
-    )
+    places = _FUNCTION, _CONTEXT, _PATIENCE, _TICKETS, _UNFINISHED
+    part, context, looks, tickets, unfinished = (builder.gep(board, [index(x)], source_etype=INDEX) for x in places)
+    full_patience = builder.load(looks, typ=INDEX)
 
     def is_positive(value: ir.Value) -> ir.Value:
         return builder.icmp_signed(">", value, index(0))
@@ -96,14 +106,14 @@ def _serving() -> MachineCode:
                 take_one(unfinished)
             with waiting:
                 _pause(builder)
-        patience = builder.select(is_on_offer, index(_PATIENCE), builder.sub(values[0], index(1)))
+        patience = builder.select(is_on_offer, full_patience, builder.sub(values[0], index(1)))
         is_done = builder.and_(is_caller, builder.not_(is_positive(look(unfinished))))
         return [patience], builder.and_(is_positive(patience), builder.not_(is_done))
 
     with builder.if_then(is_caller := is_positive(posted)):
         builder.store_atomic(posted, unfinished, "release", 8)
         builder.store_atomic(posted, tickets, "release", 8)
-    repeat(builder, [index(_PATIENCE)], turn)
+    repeat(builder, [full_patience], turn)
     builder.ret_void()
     return function.compile()
 
