@@ -144,7 +144,7 @@ def test_updates_grow_unless_the_horizon_is_given(horizon, steps, monkeypatch, t
 
 def test_episodes_that_last_to_the_limit_do_not_stay_in_step():
     ended = train("Pendulum-v1", {"horizon": 5}, max_steps=40, generations=24).history["episodes"]
-    assert np.diff(ended[6:]).tolist() == [1] * 17
+    assert ended.tolist() == list(range(1, 25))
 
 
 @pytest.mark.parametrize("scaled", [True, False])

@@ -88,9 +88,8 @@ class Training(SearchState):
         sizes = self.sizes
         rollout = self.learner.explore(self.episodes, sizes.horizon)
         self.learner.learn(rollout, sizes.epochs)
-        self.tally.episodes += int(rollout.ended.sum())
         self.tally.steps += sizes.steps
-        self.episodes.stagger(self.tally.steps // sizes.environments)
+        self.tally.episodes += int(rollout.ended.sum()) + self.episodes.stagger(self.tally.steps // sizes.environments)
         returns = self.episodes.last_returns[~np.isnan(self.episodes.last_returns)]
         best, mean = (float(returns.max()), float(returns.mean())) if len(returns) else (-np.inf, np.nan)
         score = mean if len(returns) else -np.inf
