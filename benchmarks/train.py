@@ -9,6 +9,7 @@ A score is the mean of 100 fresh episodes of the stored policy in real MuJoCo, a
 import argparse
 import time
 from importlib.util import find_spec
+from operator import itemgetter
 from statistics import median
 
 import toddle
@@ -78,7 +79,9 @@ def sb3_rate(workers):
     from stable_baselines3.common.vec_env import VecNormalize
 
     torch.set_num_threads(workers)
-    environments, horizon, epochs, minibatches, _ = RATE_SETTINGS.values()
+    environments, horizon, epochs, minibatches = itemgetter("environments", "horizon", "epochs", "minibatches")(
+        RATE_SETTINGS
+    )
     envs = VecNormalize(toddle.to_sb3(toddle.make_vec(RATE_TASK, environments, engine="native", workers=workers)))
     steps = environments * horizon
     model = PPO("MlpPolicy", envs, n_steps=horizon, n_epochs=epochs, batch_size=steps // minibatches, device="cpu")

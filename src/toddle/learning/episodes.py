@@ -62,15 +62,14 @@ class Episodes(Stateful, ABC):
             self._begin(ended)
         return step
 
-    def stagger(self, steps: int) -> int:
-        """After so many steps in all, cut short the first episodes whose turn has come. Return how many they are.
+    def stagger(self, steps: int) -> None:
+        """After so many steps in all, cut short the first episodes whose turn has come.
 
         Episodes that all last to the time limit would stay in step, and most updates would then see no beginning.
         """
         turns = np.arange(len(self.counts)) * (self._task.spec.max_steps or 0) // len(self.counts)
         if (due := (self.counts == 0) & (turns > 0) & (turns <= steps)).any():
             self._begin(due)
-        return int(due.sum())
 
     def restore_state(self, arrays: Arrays, prefix: str = "") -> None:
         super().restore_state(arrays, prefix)

@@ -4,7 +4,6 @@ Samples go through all the layers a tile at a time, so that their activations st
 run across units. In a *head*, which turns the outputs into a result or a loss, they run across samples.
 """
 
-import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,9 +15,10 @@ from toddle.core.arrays import Integers
 from toddle.engines.compiled.network import ACTIVATIONS
 from toddle.lanes import minimum, sqrt, where
 from toddle.lanes.llvm.code import FLOATS, INDEX, each, fold, in_blocks, index, offset
+from toddle.lanes.llvm.crew import Part
 from toddle.lanes.llvm.layout import CACHE_LINE, padded
 from toddle.lanes.llvm.lowering import inline, lower
-from toddle.lanes.llvm.machine import Function, register_floats
+from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.operations import FLOAT32, INT64
 from toddle.lanes.program import Program
@@ -105,16 +105,31 @@ class Memory:
         ]
 
 
-class Kernel:
-    """A compiled function of addresses and whole numbers."""
+class PassContext[T](NamedTuple):
+    """What a pass is told. The first seven are addresses."""
 
-    def __init__(self, function: Function, scratch_floats: int = 0) -> None:
-        function.builder.ret_void()
-        self.scratch_floats = scratch_floats
-        """The size of the zeroed memory that each ticket needs, and that nothing else may use."""
-        self.code = function.compile()
-        kinds = [ctypes.c_int64 if argument.type == INDEX else ctypes.c_void_p for argument in function.arguments]
-        self.call = ctypes.CFUNCTYPE(None, *kinds)(self.code.address)
+    scaling: T
+    """The means, and then the gains."""
+    observations: T
+    given: T
+    parameters: T
+    results: T
+    """A row for each sample. A pass that learns adds to a gradient for each `shard` positions of the order instead."""
+    scratch: T
+    """A row of zeroed memory for each ticket, which nothing else may use."""
+    order: T
+    """The numbers of the `count` samples. Each ticket takes `span` of them."""
+    observation_floats: T
+    scratch_floats: T
+    count: T  # type: ignore[assignment]
+    span: T
+    shard: T
+    """In a pass that learns, this and `span` are multiples of `TILE`."""
+
+
+class Pass(NamedTuple):
+    code: MachineCode
+    scratch_floats: int
 
 
 class _Matrix(NamedTuple):
@@ -200,31 +215,22 @@ def _multiply(
     in_blocks(builder, padded(columns, width), [span for span in spans if span >= width], panel)
 
 
-class _Pass:
-    """Writes the loop over tiles that `compile_pass` describes."""
-
+class _PassWriter:
     def __init__(self, memory: Memory, head: Head, learns: bool) -> None:
-        self.function = Function(ir.VoidType(), [INDEX, INDEX])
-        builder, (context, ticket) = self.function.builder, self.function.arguments
-        self._memory, self._head, self._learns, self._builder = memory, head, learns, builder
-        words = [Vectors(builder, 1).load(builder.inttoptr(context, FLOATS), 2 * place, INT64) for place in range(12)]
-        self._scaling, self._observations, self._given, self._parameters, self._results, scratch, self._order = (
-            builder.inttoptr(word, FLOATS) for word in words[:7]
-        )
-        self._row_floats, scratch_floats, count, span, self._shard = words[7:]
-        self._first = builder.mul(ticket, span)
-        end = builder.add(self._first, span)
-        self._stop = builder.select(builder.icmp_signed("<", end, count), end, count)
-        self._scratch, self.scratch_floats = offset(builder, scratch, builder.mul(ticket, scratch_floats)), 0
+        self.part = part = Part()
+        self._memory, self._head, self._learns, self._builder = memory, head, learns, (builder := part.builder)
+        words = part.words(part.context, len(PassContext._fields))
+        self._context = context = PassContext(*(builder.inttoptr(word, FLOATS) for word in words[:7]), *words[7:])
+        self._first, samples = part.share(context.span, context.count)
+        self._stop = builder.add(self._first, samples)
+        self._scratch = offset(builder, context.scratch, builder.mul(part.ticket, context.scratch_floats))
+        self.scratch_floats = 0
         sizes = [memory.architecture.inputs, *(layer.units for layer in memory.layers)]
         self._signals = list(map(self._tile, sizes))
         # The outputs' gradients are followed by those of the free parameters and by the statistic, as in a gradient.
         self._tail = memory.gradient_size - memory.layers[-1].biases
         self._gradients = list(map(self._tile, [*sizes[1:-1], self._tail])) if learns else []
-        tiles = self._builder.sdiv(
-            self._builder.sub(self._stop, self._builder.sub(self._first, index(TILE - 1))), index(TILE)
-        )
-        each(self._builder, tiles, self._write_tile)
+        each(builder, builder.sdiv(builder.add(samples, index(TILE - 1)), index(TILE)), self._write_tile)
 
     def _tile(self, columns: int) -> _Matrix:
         start = offset(self._builder, self._scratch, self.scratch_floats)
@@ -242,12 +248,12 @@ class _Pass:
         writes = self._columns(outputs + memory.free + 1 if self._learns else head.results)
 
         def read_row(row: ir.Value) -> None:
-            given = _Matrix(self._given, head.given).at(builder, self._sample(first, row))
+            given = _Matrix(self._context.given, head.given).at(builder, self._sample(first, row))
             _copy_row(builder, self._signals[-1].at(builder, row), reads.at(builder, row), outputs)
             _copy_row(builder, given, reads.at(builder, row, outputs), head.given)
 
         def write_results(row: ir.Value) -> None:
-            results = _Matrix(self._results, head.results).at(builder, self._sample(first, row))
+            results = _Matrix(self._context.results, head.results).at(builder, self._sample(first, row))
             _copy_row(builder, writes.at(builder, row), results, head.results)
 
         def write_gradients(row: ir.Value) -> None:
@@ -266,24 +272,25 @@ class _Pass:
         each(builder, range(0, TILE, register_floats()), lambda row: self._apply_head(first, row, reads, writes))
         each(builder, range(TILE), write_gradients if self._learns else write_results)
         if self._learns:
-            shard = builder.sdiv(first, self._shard)
-            self._backward(offset(builder, self._results, builder.mul(shard, index(memory.gradient_size))))
+            shard = builder.sdiv(first, self._context.shard)
+            self._backward(offset(builder, self._context.results, builder.mul(shard, index(memory.gradient_size))))
 
     def _sample(self, first: ir.Value, row: ir.Value) -> ir.Value:
         """Return the number of the sample in a row of the tile. The last sample fills up its tile."""
         builder = self._builder
         position, last = builder.add(first, row), builder.sub(self._stop, index(1))
         position = builder.select(builder.icmp_signed("<", position, last), position, last)
-        return Vectors(builder, 1).load(self._order, builder.mul(position, index(2)), INT64)
+        return Vectors(builder, 1).load(self._context.order, builder.mul(position, index(2)), INT64)
 
     def _read_observation(self, first: ir.Value, row: ir.Value) -> None:
         builder, inputs = self._builder, self._memory.architecture.inputs
-        observation = offset(builder, self._observations, builder.mul(self._sample(first, row), self._row_floats))
-        target, gains = self._signals[0].at(builder, row).start, offset(builder, self._scaling, inputs)
+        start, means = builder.mul(self._sample(first, row), self._context.observation_floats), self._context.scaling
+        observation, gains = offset(builder, self._context.observations, start), offset(builder, means, inputs)
+        target = self._signals[0].at(builder, row).start
 
         def scale(at: ir.Value, span: int) -> None:
             vectors = Vectors(builder, span)
-            centred = builder.fsub(vectors.load(observation, at), vectors.load(self._scaling, at))
+            centred = builder.fsub(vectors.load(observation, at), vectors.load(means, at))
             vectors.store(builder.fmul(centred, vectors.load(gains, at)), target, at)
 
         in_blocks(builder, inputs, _halves(register_floats()), scale)
@@ -291,8 +298,8 @@ class _Pass:
     def _forward(self) -> None:
         network, layers = self._memory.architecture, self._memory.layers
         for layer, source, target in zip(layers, self._signals, self._signals[1:], strict=False):
-            weights = self._matrix(self._parameters, layer.weights, _stride(layer.units))
-            biases = self._matrix(self._parameters, layer.biases, 0)
+            weights = self._matrix(self._context.parameters, layer.weights, _stride(layer.units))
+            biases = self._matrix(self._context.parameters, layer.biases, 0)
             activate = None if layer is layers[-1] else ACTIVATIONS[network.activation]
             _multiply(self._builder, (TILE, layer.fan_in, layer.units), source, weights, target, biases, activate)
 
@@ -310,7 +317,7 @@ class _Pass:
         def read(i: int) -> ir.Value:
             if i < count:
                 return vectors.load(source, i * TILE)
-            return vectors.splat(scalars.load(self._parameters, memory.first_free + i - count))
+            return vectors.splat(scalars.load(self._context.parameters, memory.first_free + i - count))
 
         def write(i: int, value: ir.Value) -> None:
             kept = builder.select(real, vectors.splat(value), vectors.constant(0.0)) if self._learns else value
@@ -329,7 +336,7 @@ class _Pass:
                 sums = self._matrix(gradient, layer.biases + skipped, 0)
                 _multiply(builder, (1, TILE, summed), None, self._matrix(above.start, skipped, above.down), sums, sums)
             if depth:
-                transposed = self._matrix(self._parameters, layer.transposed, _stride(layer.fan_in))
+                transposed = self._matrix(self._context.parameters, layer.transposed, _stride(layer.fan_in))
                 shape, slope = (TILE, layer.units, layer.fan_in), _SLOPES[network.activation]
                 _multiply(builder, shape, above, transposed, self._gradients[depth - 1], None, slope, [source])
 
@@ -338,22 +345,15 @@ class _Pass:
 
 
 @lru_cache(maxsize=32)
-def compile_pass(architecture: Architecture, free: int, head: Head, learns: bool) -> Kernel:
-    """Compile a part for a `Crew`. Each ticket takes `span` of the `count` samples that `order` names.
-
-    Its context holds the addresses of `scaling`, `observations`, `given`, `parameters`, `results`, `scratch` and
-    `order`, and then the floats in a row of `observations` and of `scratch`, and `count`, `span` and `shard`.
-    A sample has a row of `observations` and of `given`, and a ticket has a row of `scratch`. `scaling` is the means and
-    then the gains. The head's results go to the sample's row of `results`. If it `learns`, then `results` has instead a
-    gradient for each `shard` positions of the order, to which the loss's gradient is added. `span` and `shard` are then
-    multiples of `TILE`.
-    """
-    written = _Pass(Memory(architecture, free), head, learns)
-    return Kernel(written.function, written.scratch_floats)
+def compile_pass(architecture: Architecture, free: int, head: Head, learns: bool) -> Pass:
+    """Compile a `Part` that takes a `PassContext`. It gives the head's results or, if it `learns`, the gradient."""
+    writer = _PassWriter(Memory(architecture, free), head, learns)
+    writer.part.builder.ret_void()
+    return Pass(writer.part.compile(), writer.scratch_floats)
 
 
 @lru_cache(maxsize=16)
-def compile_adam(size: int) -> Kernel:
+def compile_adam(size: int) -> MachineCode:
     """Compile `f(parameters, averages, gradients, numbers, shards)`, which takes one step and zeroes the gradients.
 
     The shards' gradients are summed in order. `averages` is Adam's two, each of `size` floats. `numbers` holds the
@@ -391,7 +391,8 @@ def compile_adam(size: int) -> Kernel:
     parts = [builder.extract_element(squares, index(lane)) for lane in range(CACHE_LINE)]
     (shrink,) = inline(scalars, lambda most, *parts: [minimum(1.0, most / (sqrt(sum(parts)) + 1e-6))], largest, *parts)
     each(builder, range(0, size, CACHE_LINE), step)
-    return Kernel(function)
+    builder.ret_void()
+    return function.compile()
 
 
 def _adam(

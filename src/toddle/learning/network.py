@@ -1,5 +1,6 @@
 """A network that is being trained. It computes the same function as a `Policy` with its genome and scaling."""
 
+import ctypes
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from toddle.core.arrays import Floats, Integers
 from toddle.lanes.llvm.crew import Crew
 from toddle.lanes.llvm.layout import aligned_zeros
-from toddle.learning.kernels import MOMENTUM, SQUARES, TILE, Head, Kernel, Memory, compile_adam, compile_pass
+from toddle.learning.kernels import MOMENTUM, SQUARES, TILE, Head, Memory, Pass, PassContext, compile_adam, compile_pass
 from toddle.policy.architecture import Architecture
 from toddle.policy.scaling import Scaling
 from toddle.search.state import Stateful, fields
@@ -15,6 +16,7 @@ from toddle.search.state import Stateful, fields
 _SMALLEST_SHARD, _MOST_SHARDS = 4 * TILE, 16
 _WORTH_A_THREAD = 400_000
 """So many multiply-adds take a few times as long as handing them to another thread."""
+_ADAM = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 
 
 class Network(Stateful):
@@ -35,7 +37,7 @@ class Network(Stateful):
         self._forward = compile_pass(architecture, memory.free, head, learns=False)
         self._backward = compile_pass(architecture, memory.free, loss, learns=True)
         self._adam = compile_adam(memory.size)
-        self._scratch: dict[Kernel, Floats] = {}
+        self._scratch: dict[Pass, Floats] = {}
         self.parameters, self.steps = parameters, 0
 
     @property
@@ -84,12 +86,12 @@ class Network(Stateful):
             self.steps += 1
             corrected = learning_rate / (1 - MOMENTUM**self.steps), 1 / (1 - SQUARES**self.steps)
             numbers = np.array([1 / count, largest_norm, *corrected, 0], np.float32)
-            self._adam.call(*addresses, numbers.ctypes.data, -(-count // shard))
+            _ADAM(self._adam.address)(*addresses, numbers.ctypes.data, -(-count // shard))
             self._transpose()
             statistics.append(numbers[-1] / count)
         return np.array(statistics)
 
-    def _run(self, kernel: Kernel, samples: _Samples, results: Floats, order: Integers, shard: int, work: int) -> None:
+    def _run(self, kernel: Pass, samples: _Samples, results: Floats, order: Integers, shard: int, work: int) -> None:
         """Share whole shards of the order among the crew. `work` is about how many multiply-adds they take."""
         order = np.ascontiguousarray(order, np.int64)
         # With spare parts, a thread that is held up leaves more of the work to the others.
@@ -98,10 +100,13 @@ class Network(Stateful):
         tickets = -(-len(order) // span)
         if len(scratch := self._scratch.get(kernel, np.empty(0))) < tickets:
             scratch = self._scratch[kernel] = aligned_zeros(tickets, kernel.scratch_floats)
-        own = (array.ctypes.data for array in (self._parameters, results, scratch, order))
-        counts = samples.row_floats, kernel.scratch_floats, len(order), span, shard
-        context = np.array([*samples.addresses, *own, *counts], np.int64)
-        self._crew.run(kernel.code, context.ctypes.data, tickets)
+        context = PassContext(
+            **samples.context, parameters=self._parameters.ctypes.data, results=results.ctypes.data,
+            scratch=scratch.ctypes.data, scratch_floats=kernel.scratch_floats, order=order.ctypes.data,
+            count=len(order), span=span, shard=shard,
+        )  # fmt: skip
+        words = np.array(context, np.int64)
+        self._crew.run(kernel.code, words.ctypes.data, tickets)
 
     def _transpose(self) -> None:
         for target, source in self._transposes:
@@ -117,5 +122,6 @@ class _Samples:
         self._arrays = [np.ascontiguousarray(array, np.float32) for array in (scaling, observations, given)]
         assert self._arrays[0].shape == (2, network.inputs) and observations.shape[1] >= network.inputs
         assert given.shape == (len(observations), head.given)
-        self.addresses = [array.ctypes.data for array in self._arrays]
-        self.row_floats = observations.shape[1]
+        addresses = zip(("scaling", "observations", "given"), (x.ctypes.data for x in self._arrays), strict=True)
+        self.context = dict(addresses, observation_floats=observations.shape[1])
+        """Their part of a `PassContext`."""

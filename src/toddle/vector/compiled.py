@@ -32,6 +32,7 @@ class CompiledVectorEnv(TaskVectorEnv):
     """A seed repeats these episodes, and not those of Gymnasium's generator."""
 
     engine = "native"
+    _allows_divergence = False
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class CompiledVectorEnv(TaskVectorEnv):
         super().__init__(task, num_envs, autoreset_mode, render_mode)
         self.workers, self._original, self._audit = crew.workers, original, original.audit
         self._crew, self._failure = crew, ""
+        self._stops_divergence = original.has_physics and not self._allows_divergence
         self._checked = ActionCheck(task.action_space, num_envs, original.dynamics.action_type)
         self._episodes = Episodes(task, num_envs, crew, *self._shown())
         self._episodes.open(original.dynamics)
@@ -71,10 +73,6 @@ class CompiledVectorEnv(TaskVectorEnv):
     def close_extras(self, **_: Any) -> None:
         self._crew.close()
         self._original.close()
-
-    @property
-    def _stops_divergence(self) -> bool:
-        return self._original.has_physics
 
     def _shown(self) -> tuple[spaces.Space, Info | None]:
         """Return the space of an observation, and a real reset's `info`, or None to give no `info`."""
@@ -192,7 +190,7 @@ class CompiledVectorEnv(TaskVectorEnv):
 class BareVectorEnv(CompiledVectorEnv):
     """The environments of toddle's own learner, which resets them itself."""
 
-    _stops_divergence = False
+    _allows_divergence = True
     """The learner counts an episode that diverges as a failure, and goes on."""
 
     def __init__(self, task: Task, original: Original, num_envs: int, crew: Crew) -> None:

@@ -13,10 +13,10 @@ from toddle.engines.compiled.environments import CompiledEnvironments
 from toddle.engines.compiled.subroutines import Subroutines, places_in_table
 from toddle.lanes.llvm.buffers import rows_of
 from toddle.lanes.llvm.code import FLOATS, INDEX, each, in_blocks, index
-from toddle.lanes.llvm.crew import Crew
+from toddle.lanes.llvm.crew import Crew, Part
 from toddle.lanes.llvm.layout import Layout, aligned_zeros
 from toddle.lanes.llvm.lowering import lower
-from toddle.lanes.llvm.machine import Function, MachineCode, register_floats
+from toddle.lanes.llvm.machine import MachineCode, register_floats
 from toddle.lanes.llvm.vectors import Vectors
 from toddle.lanes.memory import numbers_in, stored_type
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
@@ -116,26 +116,19 @@ def _zeros(rows: int, dtype: np.dtype) -> np.ndarray:
 @lru_cache(maxsize=2)
 def _compile(dynamics: Dynamics, outputs: tuple[Output, ...], width: int) -> MachineCode:
     """The code serves any number of environments, so a trial's serves those that follow it."""
-    function = Function(ir.VoidType(), [INDEX, INDEX])
-    builder, (context, ticket) = function.builder, function.arguments
-    scalars = Vectors(builder, 1)
-
-    def word(address: ir.Value, place: int) -> ir.Value:
-        return scalars.load(builder.inttoptr(address, FLOATS), 2 * place, INT64)
-
-    addresses = [word(context, place) for place in range(len(_Arrays._fields) + len(outputs))]
+    part = Part()
+    builder, addresses = part.builder, part.words(part.context, len(_Arrays._fields) + len(outputs))
     arrays = _Arrays(*addresses[: len(_Arrays._fields)])
-    wanted, limit, share, count = (word(arrays.settings, place) for place in range(_ALARM))
-    first = builder.mul(ticket, share)
-    left = builder.sub(count, first)
+    wanted, limit, share, count = part.words(arrays.settings, _ALARM)
+    first, tables = part.share(share, count)
 
     def turn(number: ir.Value) -> None:
         table = _Table(dynamics, Vectors(builder, width), arrays, builder.add(first, number))
         table.advance(wanted, limit, list(zip(outputs, addresses[len(arrays) :], strict=True)))
 
-    each(builder, builder.select(builder.icmp_signed("<", left, share), left, share), turn)
+    each(builder, tables, turn)
     builder.ret_void()
-    return function.compile()
+    return part.compile()
 
 
 class _Table:

@@ -85,11 +85,12 @@ class Training(SearchState):
     def play_generation(self, between_slices: Callable[[], None] | None) -> Plan[Played]:
         """Its scores are the returns of each environment's last whole episode."""
         yield from ()
-        sizes = self.sizes
+        sizes, ended = self.sizes, self.episodes.counts.sum()
         rollout = self.learner.explore(self.episodes, sizes.horizon)
         self.learner.learn(rollout, sizes.epochs)
         self.tally.steps += sizes.steps
-        self.tally.episodes += int(rollout.ended.sum()) + self.episodes.stagger(self.tally.steps // sizes.environments)
+        self.episodes.stagger(self.tally.steps // sizes.environments)
+        self.tally.episodes += int(self.episodes.counts.sum() - ended)
         returns = self.episodes.last_returns[~np.isnan(self.episodes.last_returns)]
         best, mean = (float(returns.max()), float(returns.mean())) if len(returns) else (-np.inf, np.nan)
         score = mean if len(returns) else -np.inf

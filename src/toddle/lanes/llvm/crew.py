@@ -26,6 +26,26 @@ _LOOKS_A_SECOND = 5e7
 _NAP_SECONDS = 2e-5
 
 
+class Part(Function):
+    """Write `void part(int64 context, int64 ticket)`, whose context is the address of whole numbers of 64 bits."""
+
+    def __init__(self) -> None:
+        super().__init__(_PART.return_type, _PART.args)
+        self.context, self.ticket = self.arguments
+
+    def words(self, address: ir.Value, count: int) -> list[ir.Value]:
+        """Read the first numbers at an address, such as the context."""
+        builder = self.builder
+        start = builder.inttoptr(address, INDEX.as_pointer())
+        return [builder.load(builder.gep(start, [index(x)], source_etype=INDEX), typ=INDEX) for x in range(count)]
+
+    def share(self, span: ir.Value, count: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Of `count` items, each ticket takes `span`. Return this ticket's first, and how many it has."""
+        builder = self.builder
+        left = builder.sub(count, first := builder.mul(self.ticket, span))
+        return first, builder.select(builder.icmp_signed("<", left, span), left, span)
+
+
 class Crew:
     """Up to `workers` threads, of which the caller is one. The others sleep after `patience` seconds without work.
 
@@ -42,7 +62,7 @@ class Crew:
         self.close = weakref.finalize(self, _dismiss, self._helpers, self._gates, self._dismissed)
 
     def run(self, part: MachineCode, context: int, tickets: int) -> None:
-        """Call `void part(int64 context, int64 ticket)` once for each ticket."""
+        """Call a compiled `Part` once for each ticket."""
         if not tickets:
             return
         while len(self._gates) < min(self.workers, tickets) - 1:
