@@ -158,6 +158,13 @@ def test_without_the_bonus_a_runner_that_falls_beats_one_that_stands():
     assert runs > stands
 
 
+@pytest.mark.parametrize(("length", "left"), [(60, 330), (300, 1050), (600, 600), (1000, 1000)])
+def test_the_bonus_goes_as_episodes_lengthen(length, left):
+    """A step earns 6, of which 5 are the bonus."""
+    lengths = np.array([length - 10, length, length + 10.0])
+    assert SurvivalBonus(5, ramp=600).removed(6 * lengths, lengths)[1] == pytest.approx(left)
+
+
 def test_where_most_genomes_earn_less_than_the_idle_one_falling_early_does_not_pay():
     bonus = SurvivalBonus(None)
     bonus.measure(1000, 1000)

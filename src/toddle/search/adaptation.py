@@ -125,8 +125,9 @@ class SurvivalBonus(Stateful):
 
     checkpoint_fields = fields(idle_pay="idle_reward")
 
-    def __init__(self, given: float | None) -> None:
-        self.given, self.idle_reward = given, 0.0
+    def __init__(self, given: float | None, ramp: int | None = None) -> None:
+        """Episodes that average fewer than `ramp` steps lose only that share of the bonus."""
+        self.given, self.ramp, self.idle_reward = given, ramp, 0.0
 
     def measure(self, score: float, length: float) -> None:
         """Take the mean return and steps of a network whose weights are all zero."""
@@ -142,10 +143,11 @@ class SurvivalBonus(Stateful):
         A measured bonus stays below what the median genome earns in a step. So ending an episode early gains it
         nothing, and where staying alive is the whole task, as in CartPole, the ranks do not change.
         """
+        share = min(1.0, float(lengths.mean()) / self.ramp) if self.ramp else 1.0
         if self.given is not None:
-            return scores - self.given * lengths
+            return scores - share * self.given * lengths
         bonus = min(_IDLE_FACTOR * self.idle_reward, _MOST_OF_REWARD * float(np.median(scores / lengths)))
-        return scores - max(0.0, bonus) * lengths
+        return scores - share * max(0.0, bonus) * lengths
 
 
 class EpisodeNoise(Stateful):

@@ -26,6 +26,7 @@ def _even(count: int) -> int:
 
 Pairs = Annotated[Population, AfterValidator(_even)]
 GuessCount = Annotated[Count, Field(ge=0, le=limits.MAX_POPULATION)]
+Steps = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
 
 
 class CentredSettings(Model):
@@ -33,6 +34,7 @@ class CentredSettings(Model):
     adaptive: bool = True
     running_scaling: bool | None = None
     survival_bonus: Annotated[float, Field(ge=-1e12, le=1e12, strict=True)] | None = None
+    bonus_ramp: Steps | None = None
 
 
 class Centred(Searcher):
@@ -61,7 +63,7 @@ class Centred(Searcher):
         running = settings.adaptive if settings.running_scaling is None else settings.running_scaling
         self.scaling = RunningScaling(network.inputs) if network and running and fresh and start.scaled else None
         named = settings.survival_bonus is not None
-        self.bonus = SurvivalBonus(settings.survival_bonus) if named or self.small_start else None
+        self.bonus = SurvivalBonus(settings.survival_bonus, settings.bonus_ramp) if named or self.small_start else None
         self.episode_noise = EpisodeNoise() if self.small_start else None
         if self.scaling and not self.guessing:
             self.scaling.begin()

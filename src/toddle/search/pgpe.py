@@ -1,15 +1,12 @@
 """Parameter-exploring policy gradients (Sehnke et al. 2010), with centred ranks and ClipUp (Toklu et al. 2020)."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
-from toddle.core import limits
 from toddle.core.arrays import Floats
-from toddle.core.validation import Count
 from toddle.search.base import PlayedGeneration, Scale, Share, Start
-from toddle.search.centred import Centred, CentredSettings, Pairs
+from toddle.search.centred import Centred, CentredSettings, Pairs, Steps
 from toddle.search.es import centred_ranks
 from toddle.search.state import fields
 
@@ -21,7 +18,7 @@ _LARGEST_GROWTH = 16
 
 class PgpeSettings(CentredSettings):
     population: Pairs = 32
-    generation_steps: Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)] | None = None
+    generation_steps: Steps | None = None
     sigma: Scale | None = None
     sigma_rate: Share = 0.1
     max_speed: Scale | None = None

@@ -55,7 +55,7 @@ def stored_cells(
 ) -> list[Cell]:
     labels = _distinct_within_tasks([cell_label(draft.varied) for draft in drafts], task_indices)
     headings = _distinct_within_tasks(_headings(drafts, task_indices), task_indices)
-    searchers = [draft.options.method if isinstance(draft.options, GenerationOptions) else "" for draft in drafts]
+    searchers = [own[0].options.method if isinstance(own[0].options, GenerationOptions) else "" for own in setups]
     methods = stored_names(searchers, method_name)
     tuning_runs = tune_seeds * max(len(draft.candidates) for draft in drafts)
     cells = []
