@@ -51,6 +51,15 @@ def test_an_edited_page_or_figure_is_kept(store):
     assert [path.exists() for path in edited] == [True, True, False]
 
 
+@pytest.mark.usefixtures("blank_figures")
+def test_an_extension_without_a_report_leaves_no_figure_of_the_shorter_run(tmp_path):
+    run = toddle.evolve("CartPole-v1", generations=1, max_steps=5, final_episodes=2, seed=0, out=tmp_path / "run")
+    (run.folder / "figures/mine.png").write_bytes(b"mine")
+    assert "champion.gif" in names(run.folder / "figures")
+    toddle.resume(run, generations=2, report=False)
+    assert names(run.folder / "figures") == {"mine.png"}
+
+
 def test_many_panels_of_dots_make_one_bitmap(tmp_path):
     figure = new_figure(2, 2)
     for axes in figure.subplots(2, 2).flat:

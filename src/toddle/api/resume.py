@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, cast
 
 from toddle.api.guess import guessing
@@ -32,7 +33,7 @@ from toddle.experiments.payoff import is_outgrown
 from toddle.experiments.resume.reopen import ResumeOptions, new_totals, reopened, spent_toward
 from toddle.experiments.setup import Setup
 from toddle.experiments.train.options import TrainOptions
-from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Store
+from toddle.runs.store import FIGURES, ONLY_IN_MEMORY, REPORT_FILE, Store
 from toddle.studies.playing.resume import reopen_study
 from toddle.studies.playing.run import check_size, cluster_for
 
@@ -64,6 +65,11 @@ def resume(run: Run | str | PathLike[str], **options: Any) -> Run:
             resumed = job.resume(store, asked, totals)
         if store.as_it_last_finished() is not store:  # Some cells failed, so the earlier tables and report stay.
             return resumed
+        if not asked.report and (figures := Path(folder, FIGURES)).is_dir():
+            from toddle.report.files import remove_stale
+
+            # They would pass for figures of the run's present state.
+            remove_stale(figures, ())
         return resumed.with_report(asked.report)
 
 

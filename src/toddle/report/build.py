@@ -17,14 +17,13 @@ from toddle.core.files import make_folder
 from toddle.core.garbage import collecting_seldom
 from toddle.core.kinds import kind_of, kind_of_hardware
 from toddle.core.outputs import renew_output
-from toddle.report.champion import FIGURES
 from toddle.report.drawing import quick_font, style
 from toddle.report.files import remove_stale, render, write_film, write_plot
 from toddle.report.page import Code, Film, Note, Page, Plot, Section
 from toddle.report.subject import Subject
 from toddle.report.text import engine_note
 from toddle.runs.options import AuditResult
-from toddle.runs.store import ONLY_IN_MEMORY, REPORT_FILE, Record, Store
+from toddle.runs.store import FIGURES, ONLY_IN_MEMORY, REPORT_FILE, Record, Store
 from toddle.tasks.task import Task
 
 _FINAL_ARRAYS = ("champion", "confirmation")

@@ -16,8 +16,8 @@ from toddle.report.film import gif
 from toddle.report.page import Fact, Film, Note, Part, Plot, Section, Table
 from toddle.report.subject import Subject, film_seed
 from toddle.report.text import metric_text
+from toddle.runs.store import FIGURES
 
-FIGURES = "figures"
 _FILM = "champion"
 _FILM_BYTES = 1_500_000
 _MOST_ACTIONS = 6

@@ -33,6 +33,7 @@ from toddle.runs.options import EngineChoice, RunOptions
 
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
+FIGURES = "figures"
 ONLY_IN_MEMORY = "This run is only in memory. Give it a folder first, with run.save(DIR)."
 _WAITING_POLICY = "policy"
 """The arrays that hold a newer state's champion, while `policy.json` is still that of an earlier state."""
