@@ -1,8 +1,8 @@
-"""What the default search scores on MuJoCo robots in a given time, beside published scores and deep RL.
+"""What the default search scores on MuJoCo robots in a given time, beside published scores.
 
-python -m benchmarks.locomotion [TASK ...] [--seeds N] [--seconds S] [--peer PPO SAC]
+python -m benchmarks.locomotion [TASK ...] [--seeds N] [--seconds S]
 
-Every score is the mean of 100 fresh episodes of real MuJoCo. The peers need the `sb3` extra.
+Every score is the mean of 100 fresh episodes of real MuJoCo.
 """
 
 import argparse
@@ -35,32 +35,21 @@ def evolved(task, seconds, seed):
     return score, run.summary["total_steps"], f"{score:,.1f}{gait}{engine}"
 
 
-def trained(method, task, seconds, seed):
-    from benchmarks.peers.deep_rl import train
-
-    score, steps = train(method, task, seconds, seed, EPISODES)
-    return score, steps, f"{score:,.1f}"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help="or a robot's file, with --seconds")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seconds", type=float)
-    parser.add_argument("--peer", nargs="+", choices=["PPO", "SAC"], help="train these in the place of toddle's search")
     asked = parser.parse_args()
     seeds = range(asked.first_seed, asked.first_seed + asked.seeds)
-    columns = "Task", "Method", "Seconds", "Median", "Each seed", "Million steps", "Best PPO", "Best deep RL"
+    columns = "Task", "Seconds", "Median", "Each seed", "Million steps", "Best PPO", "Best deep RL"
     header("Scores in real MuJoCo", *columns)
     for task in asked.tasks:
         seconds, *published = TASKS.get(task, (300, "", ""))
         seconds = asked.seconds or seconds
-        for peer in asked.peer or [None]:
-            results = [trained(peer, task, seconds, seed) if peer else evolved(task, seconds, seed) for seed in seeds]
-            scores, steps, each = zip(*results, strict=True)
-            spent = figure(median(steps) / 1e6)
-            row(task, peer or "toddle", f"{seconds:g}", f"{median(scores):,.1f}", "; ".join(each), spent, *published)
+        scores, steps, each = zip(*(evolved(task, seconds, seed) for seed in seeds), strict=True)
+        row(task, f"{seconds:g}", f"{median(scores):,.1f}", "; ".join(each), figure(median(steps) / 1e6), *published)
 
 
 if __name__ == "__main__":

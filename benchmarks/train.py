@@ -1,9 +1,9 @@
 """What `train` scores in a given time, and how many steps a second it learns from.
 
-python -m benchmarks.train [scores] [classics] [rates] [humanoid] [--tasks TASK ...] [--seeds N]
+python -m benchmarks.train [scores] [classics] [rates] [--tasks TASK ...] [--seeds N]
 
 A score is the mean of 100 fresh episodes of the stored policy in real MuJoCo, and seconds are `search_seconds`.
-`humanoid` is `evolve` on that task. The rates include Stable-Baselines3 if the `sb3` extra is installed.
+The rates include Stable-Baselines3 if the `sb3` extra is installed.
 """
 
 import argparse
@@ -25,7 +25,7 @@ TASKS = {
     "Hopper-v5": (30, 3300, 3754),
     "Swimmer-v5": (30, "", ""),
     "Reacher-v5": (30, "", ""),
-    "HumanoidStandup-v5": (120, "", ""),
+    "HumanoidStandup-v5": (60, "", ""),
 }
 CLASSICS, CLASSIC_SECONDS = ("CartPole-v1", "Acrobot-v1"), 5
 RATE_TASK, RATE_UPDATES = "HalfCheetah-v5", 100
@@ -33,10 +33,10 @@ RATE_SETTINGS = {"environments": 512, "horizon": 32, "epochs": 4, "minibatches":
 COLUMNS = "Task", "Seconds", "Median", "Each seed", "Million steps", "Must", "Goal"
 
 
-def score_row(command, task, seconds, seeds, *targets):
+def score_row(task, seconds, seeds, *targets):
     # A threshold does not steer the search, and showing that one is met takes about a thousand more real episodes.
     options = {"seconds": seconds, "final_episodes": EPISODES, "threshold": 1e9, "quiet": True}
-    summaries = [command(task, seed=seed, **options).summary for seed in seeds]
+    summaries = [toddle.train(task, seed=seed, **options).summary for seed in seeds]
     scores = [summary["champion"]["score"] for summary in summaries]
     each = [
         f"{x:,.1f}" + f" on {y['engine']}" * (y["engine"] != "native") for x, y in zip(scores, summaries, strict=True)
@@ -49,12 +49,7 @@ def scores(asked, seeds):
     header("train, in real MuJoCo", *COLUMNS)
     for task in asked.tasks:
         seconds, *targets = TASKS.get(task, (60, "", ""))
-        score_row(toddle.train, task, seconds, seeds, *targets)
-
-
-def humanoid(_, seeds):
-    header("evolve, in real MuJoCo", *COLUMNS)
-    score_row(toddle.evolve, "Humanoid-v5", 600, seeds[:1], 7000, 10_000)
+        score_row(task, seconds, seeds, *targets)
 
 
 def classics(_, seeds):
@@ -101,7 +96,7 @@ def rates(*_):
         row(name, figure(one), figure(two), figure(two / one))
 
 
-PARTS = {"rates": rates, "classics": classics, "scores": scores, "humanoid": humanoid}
+PARTS = {"rates": rates, "classics": classics, "scores": scores}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
