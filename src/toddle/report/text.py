@@ -45,7 +45,10 @@ def summary_lines(store: Store) -> list[str]:
         return ["The run is not finished."]
     summary = cast(GuessSummary | EvolveSummary, store.record.summary)
     played = f"{counted(summary['total_episodes'], 'episode')} and {counted(summary['total_steps'], 'step')}"
-    lines = [f"Champion: {score_line(summary['champion'])}.", f"Search: {played} in {summary['search_seconds']:.3g} s."]
+    lines = [
+        f"Champion: {score_line(summary['champion'])}.",
+        f"Search: {played} in {number(summary['search_seconds'], 3)} s.",
+    ]
     if store.record.command == "guess":
         lines.insert(0, cast(GuessSummary, summary)["verdict"])
     else:
