@@ -79,6 +79,7 @@ class Network(Stateful):
         samples = _Samples(self.architecture, observations, scaling, given, self._loss)
         gradients, statistics = aligned_zeros(_MOST_SHARDS, self._memory.gradient_size), []
         addresses = [array.ctypes.data for array in (self._parameters, self._averages, gradients)]
+        adam = _ADAM(self._adam.address)
         for minibatch in minibatches:
             count = len(minibatch)
             shard = max(_SMALLEST_SHARD, -(-count // (_MOST_SHARDS * TILE)) * TILE)
@@ -86,7 +87,7 @@ class Network(Stateful):
             self.steps += 1
             corrected = learning_rate / (1 - MOMENTUM**self.steps), 1 / (1 - SQUARES**self.steps)
             numbers = np.array([1 / count, largest_norm, *corrected, 0], np.float32)
-            _ADAM(self._adam.address)(*addresses, numbers.ctypes.data, -(-count // shard))
+            adam(*addresses, numbers.ctypes.data, -(-count // shard))
             self._transpose()
             statistics.append(numbers[-1] / count)
         return np.array(statistics)

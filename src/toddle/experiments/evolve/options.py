@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 from toddle.core.console import say
 from toddle.core.spaces import Box
 from toddle.core.validation import Model
+from toddle.experiments.costs import USUAL_STEP_LIMIT
 from toddle.experiments.generations.options import GenerationOptions, decided
 from toddle.experiments.options import Episodes, Hidden, option
 from toddle.experiments.setup import Setup
@@ -20,7 +21,6 @@ _LARGEST_ORIGIN_STEP = 0.25
 """The largest default mutation of a `--from` policy, as a share of its root-mean-square weight."""
 _MANY_MOTORS, _MANY_WEIGHTS = 10, 4000
 """A large body has at least so many continuous actions, and so many weights in a linear network."""
-_USUAL_LIMIT = 1000
 _CHOICES = {"method", "settings", "hidden", "recurrent"}
 """A user who gives one of these has chosen the search."""
 
@@ -61,7 +61,7 @@ def _for_large_body(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
 
     A body that loses its survival bonus before it can stay up only learns to dive, so the bonus goes gradually.
     """
-    network, limit = setup.architecture.changed(hidden=()), setup.task.spec.max_steps or _USUAL_LIMIT
+    network, limit = setup.architecture.changed(hidden=()), setup.task.spec.max_steps or USUAL_STEP_LIMIT
     sigma = 0.45 / math.sqrt(network.inputs)
     steps = {"sigma": sigma, "max_speed": sigma * math.sqrt(network.size) / 14}
     settings = {name: float(f"{size:.2g}") for name, size in steps.items()}
