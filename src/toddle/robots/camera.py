@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from toddle.robots.files import geoms_of, mujoco
+from toddle.robots.files import mujoco
+from toddle.robots.geometry import geoms_of
 from toddle.robots.scene import FLOOR, Scene
 from toddle.tasks.renderer import HEIGHT, WIDTH, Renderer, add_tiles
 

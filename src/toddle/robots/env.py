@@ -9,7 +9,8 @@ import numpy as np
 
 from toddle.core.arrays import Floats
 from toddle.robots.camera import FollowingCamera
-from toddle.robots.files import colliding, mujoco, posed
+from toddle.robots.files import mujoco
+from toddle.robots.geometry import colliding, posed
 from toddle.robots.robot import LoadedRobot, details
 
 _STANDING_REWARD = 0.2

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toddle.core.errors import InputError
-from toddle.robots.files import RobotFile, mujoco, posed
+from toddle.robots.files import RobotFile, mujoco
+from toddle.robots.geometry import posed
 from toddle.robots.scene import Scene, scalar_joints
 
 GRAVITY = 9.81

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.validation import Model
-from toddle.robots.files import RobotFile, colliding, geoms_of, ground_height, mujoco, posed, vertical_extent
+from toddle.robots.files import RobotFile, mujoco
+from toddle.robots.geometry import colliding, geoms_of, ground_height, posed, vertical_extent
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
