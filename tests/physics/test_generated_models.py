@@ -91,7 +91,7 @@ def test_generated_robots_agree(seed, integrator, cone, root, nstep):
     assert_fields_agree(model, scattered_states(model, 8, 0.2, seed), nstep)
 
 
-@pytest.mark.parametrize("kinds", COLLIDERS, ids="-".join)
+@pytest.mark.parametrize("kinds", [kinds for kinds in COLLIDERS if "mesh" not in kinds], ids="-".join)
 def test_each_pair_of_shapes_agrees(kinds):
     first, second = f'<geom type="{kinds[0]}" size="0.3 0.2 0.25"/>', f'<geom type="{kinds[1]}" size="0.2 0.35 0.1"/>'
     if kinds[0] != "plane":

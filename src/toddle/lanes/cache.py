@@ -5,6 +5,7 @@ A cache that is missing, damaged, full or read-only costs time and nothing else,
 """
 
 import hashlib
+import io
 import json
 import os
 import platform
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from toddle.lanes.control import LookupTable
+from toddle.lanes.memory import table_of
 from toddle.lanes.program import InnerProgram, Instruction, Program
 
 VARIABLE, OFF = "TODDLE_CACHE", "off"
@@ -28,7 +30,7 @@ _MOST_BYTES, _MOST_ENTRIES = 256 * 2**20, 1000
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
 """Only files with such a name are ever removed. A partial one is left by a writer that was killed."""
 _CHECKSUM_BYTES = 32
-_WITH_BODY = "when", "loop"
+_WITH_BODY, _WITH_TABLE = ("when", "loop"), ("lookup", "entries")
 _ROOT, _PACKAGES = Path(__file__).parents[1], ("core", "lanes", "physics")
 """Entries are made by these packages, which import no other of toddle's."""
 
@@ -56,17 +58,17 @@ def cached(key: Iterable[object], make: Callable[[], bytes]) -> bytes:
 
 
 def cached_program(key: Iterable[object], record: Callable[[], tuple[Program, Any]]) -> tuple[Program, Any]:
-    """As `cached`, for a program without tables and some JSON data about it."""
+    """As `cached`, for a program and some JSON data about it."""
 
     def make() -> bytes:
         program, notes = record()
         text, tables = encoded(program)
-        assert not tables, "tables are not stored"
-        return json.dumps(notes).encode() + b"\n" + text
+        np.savez(arrays := io.BytesIO(), *(table.entries for table in tables))
+        return b"\n".join([json.dumps(notes).encode(), text, arrays.getvalue()])
 
     # A miss is decoded too, so that it cannot differ from a hit.
-    notes, text = cached(key, make).split(b"\n", 1)
-    return _decoded(text), json.loads(notes)
+    notes, text, arrays = cached(key, make).split(b"\n", 2)
+    return _decoded(text, list(map(table_of, np.load(io.BytesIO(arrays)).values()))), json.loads(notes)
 
 
 def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
@@ -78,7 +80,7 @@ def encoded(program: Program) -> tuple[bytes, list[LookupTable]]:
     def plain(operation: str, detail: Any) -> object:
         if operation == "constant":
             return detail.tobytes().hex()
-        if operation in ("lookup", "entries"):
+        if operation in _WITH_TABLE:
             return tables.setdefault(detail, len(tables))
         return number_of(detail) if operation in _WITH_BODY else detail
 
@@ -99,7 +101,7 @@ def _code(dtype: np.dtype) -> str:
     return f"{dtype.shape}{dtype.base.char}" if dtype.shape else dtype.char
 
 
-def _decoded(text: bytes) -> Program:
+def _decoded(text: bytes, tables: list[LookupTable]) -> Program:
     bodies: list[InnerProgram] = []
     types = cache(np.dtype)
     for input_types, rows, outputs, turns, usual_turns in json.loads(text):
@@ -107,6 +109,8 @@ def _decoded(text: bytes) -> Program:
         for name, char, operands, detail in rows:
             if name == "constant":
                 detail = np.frombuffer(bytes.fromhex(detail), types(char))[0]
+            elif name in _WITH_TABLE:
+                detail = tables[detail]
             elif name in _WITH_BODY:
                 detail = bodies[detail]
             instructions.append(Instruction(name, types(char), tuple(operands), detail))

@@ -187,8 +187,8 @@ def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[Con
 def contact_row_count(m: LaneModel) -> int:
     """Count the rows of all the `Single` groups of contacts."""
     on_floor, pools = _arranged(m)
-    pooled = sum(min(sum(point_count(pair.kinds) for pair in pool), KEPT_CONTACTS) * pool[0].dim for pool in pools)
-    return pooled + sum(point_count(pair.kinds) * pair.dim for pair in on_floor)
+    pooled = sum(min(sum(point_count(m, pair) for pair in pool), KEPT_CONTACTS) * pool[0].dim for pool in pools)
+    return pooled + sum(point_count(m, pair) * pair.dim for pair in on_floor)
 
 
 def _arranged(m: LaneModel) -> tuple[list[Pair], list[list[Pair]]]:

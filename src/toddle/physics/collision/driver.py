@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import mujoco
 
 from toddle.lanes import minimum, sqrt, where
-from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, known
+from toddle.lanes.graph import Graph
+from toddle.lanes.values import Lane
+from toddle.physics.algebra import Scalar, Vector, at_least, choose, dot, known
 from toddle.physics.collision import primitive
 from toddle.physics.collision.bounds import spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision.box import box_box, box_separation
+from toddle.physics.collision.hull import hulls_of
 from toddle.physics.collision.primitive import APART, Contact, Shape
 from toddle.physics.kinematics import Pose
 from toddle.physics.model import FREE, SLIDE, LaneModel
@@ -24,6 +26,7 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("plane", "ellipsoid"): primitive.plane_ellipsoid,
     ("plane", "cylinder"): primitive.plane_cylinder,
     ("plane", "box"): primitive.plane_box,
+    ("plane", "mesh"): primitive.plane_mesh,
     ("sphere", "sphere"): primitive.sphere_sphere,
     ("sphere", "capsule"): primitive.sphere_capsule,
     ("sphere", "box"): primitive.sphere_box,
@@ -32,10 +35,7 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
 }
 
 
-@cache
-def point_count(kinds: tuple[str, str]) -> int:
-    shape = Shape(ZERO, IDENTITY, (1.0, 1.0, 1.0))
-    return len(COLLIDERS[kinds](shape, shape))
+_POINT_COUNTS: dict[tuple[str, str], int] = {}
 
 
 class Pair(NamedTuple):
@@ -137,7 +137,21 @@ def _pair(
 def shape_of(m: LaneModel, pose: Pose, geom: int, origin: Vector) -> Shape:
     body = m.geom_bodyid[geom]
     pos = pose.point(body, m.geom_pos[geom]) + (pose.origin[body] - origin)
-    return Shape(pos, pose.xmat[body] @ m.geom_frame[geom], m.geom_size[geom])
+    return Shape(pos, pose.xmat[body] @ m.geom_frame[geom], m.geom_size[geom], _surface(m, geom))
+
+
+def _surface(m: LaneModel, geom: int) -> Any:
+    return hulls_of(m.compiled)[m.geom_dataid[geom]] if m.shape_name(geom) == "mesh" else None
+
+
+def point_count(m: LaneModel, pair: Pair) -> int:
+    """Count the points at which shapes of the pair's kinds may touch."""
+    if pair.kinds not in _POINT_COUNTS:
+        with Graph().recording() as graph:
+            place = Vector(Lane(graph.input(graph.float_type)) for _ in range(3))
+            shapes = (Shape(place, IDENTITY, (1.0, 1.0, 1.0), _surface(m, geom)) for geom in pair.geoms)
+            _POINT_COUNTS[pair.kinds] = len(COLLIDERS[pair.kinds](*shapes))
+    return _POINT_COUNTS[pair.kinds]
 
 
 def is_near(m: LaneModel, pair: Pair, first: Shape, second: Shape) -> Any:
@@ -149,7 +163,7 @@ def is_near(m: LaneModel, pair: Pair, first: Shape, second: Shape) -> Any:
 
 def contacts(m: LaneModel, pair: Pair, *shapes: Shape) -> list[Contact]:
     """Return the pair's points of contact, without those that MuJoCo's bounding volumes hide."""
-    found = COLLIDERS[pair.kinds](*shapes)
+    found = COLLIDERS[pair.kinds](*(shape._replace(reach=pair.reach) for shape in shapes))
     if all(surely_bounded(m, geom) for geom in pair.geoms):
         return found
     is_seen = spheres_meet(m, pair.geoms, shapes, pair.reach)

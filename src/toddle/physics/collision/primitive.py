@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toddle.lanes import clip, sqrt, where
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose, combine, dot, sign_of
@@ -16,6 +16,10 @@ class Shape(NamedTuple):
     pos: Vector
     frame: Rotation
     size: Sequence[Scalar]
+    surface: Any = None
+    """The tables of a mesh or a height field."""
+    reach: Scalar = 0.0
+    """MuJoCo looks for contacts with the other shape within this distance."""
 
 
 class Contact(NamedTuple):
@@ -66,6 +70,18 @@ def plane_box(plane: Shape, box: Shape) -> list[Contact]:
     x, y, z = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
     diagonals = z + x + y, z + x - y, z - x + y, z - x - y
     return [_above(plane, box.pos - diagonal * sign_of(dot(diagonal, plane.frame.z))) for diagonal in diagonals]
+
+
+def plane_mesh(plane: Shape, mesh: Shape) -> list[Contact]:
+    """A mesh may touch at its lowest vertex, and at three more of the face there that looks down most."""
+    down, found = -mesh.frame.to_local(plane.frame.z), list[Contact]()
+    corner = mesh.surface.facing_corner(down)
+    for place in range(4):
+        vertex, exists = mesh.surface.vertex(corner, place)
+        contact = _above(plane, mesh.frame.to_world(vertex, mesh.pos))
+        counts = not place or exists & (dot(vertex, down) >= 0)
+        found.append(contact._replace(dist=where(counts, contact.dist, APART)))
+    return found
 
 
 def _between(first: Shape, start: Vector, second: Shape, end: Vector) -> list[Contact]:
