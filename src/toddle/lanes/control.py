@@ -82,6 +82,11 @@ def loop(
     return _loop(body, _as_lanes(values), lane(True, BOOL), turns, usual_turns)
 
 
+def rarely(condition: Any, body: Callable[..., Sequence[Any]], values: Sequence[Any]) -> list[Lane]:
+    """Return `body(*values)` where the condition holds, and `values` elsewhere. Unlike `when`, it takes memories."""
+    return _loop(lambda *own: (body(*own), False), _as_lanes(values), lane(condition, BOOL), 1, 0)
+
+
 def _loop(
     body: Callable[..., tuple[Sequence[Any], Any]], first: list[Lane], start: Lane, turns: int, usual_turns: float
 ) -> list[Lane]:

@@ -4,7 +4,7 @@ A constraint's residual is its acceleration less the reference one, and its forc
 of that residual. Each penalty below returns the quadratic that touches the cost at a residual.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -145,6 +145,8 @@ class ConstraintGroup:
     """Constraints as the solver visits them, with the coordinates that they act on."""
 
     columns: Sequence[int]
+    coupled: Container[tuple[int, int]] | None = None
+    """The pairs of columns that some one constraint acts on, if that is not all of them."""
     body: int | None = None
     """The body whose spatial motion the columns index. With None, they are degrees of freedom."""
     origin: Vector = ZERO

@@ -1,15 +1,15 @@
 """The constraints that contacts make, arranged so that contacts which no lane has cost little.
 
-Contacts with the floor are common, and lanes tend to have the same ones, so each has code of its own. Other contacts
-are many and rare. They share code in a pool, from which each lane takes its own first contact, then its second.
+Contacts of feet with the floor are common, and lanes tend to have the same ones, so each has code of its own. Other
+contacts are many and rare. They share code in a pool, from which each lane takes its first contact, then its second.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from operator import or_
-from typing import NamedTuple
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -17,8 +17,17 @@ import numpy as np
 from toddle.lanes import where
 from toddle.lanes.values import lane
 from toddle.physics.algebra import ZERO, Scalar, Vector, choose, dot, is_zero, known, spatial
-from toddle.physics.blocks import leaves, rebuilt, valid_where
-from toddle.physics.collision.driver import Pair, contacts, is_near, pairs, point_count, shape_of
+from toddle.physics.blocks import leaves, valid_where
+from toddle.physics.collision.driver import (
+    COLLIDERS,
+    FoundContacts,
+    Pair,
+    is_near,
+    is_seen,
+    pairs,
+    point_count,
+    shapes_of,
+)
 from toddle.physics.collision.primitive import Contact
 from toddle.physics.constraint import (
     Constraint,
@@ -31,9 +40,10 @@ from toddle.physics.constraint import (
     pyramidal,
     softness,
 )
-from toddle.physics.kinematics import Pose, body_motions, kinematics, wrench_at
+from toddle.physics.kinematics import Pose, body_motions, wrench_at
 from toddle.physics.model import LaneModel
 from toddle.physics.rotations import IDENTITY, Rotation
+from toddle.physics.tables import Table
 
 
 class Touch(NamedTuple):
@@ -82,9 +92,7 @@ def contact_constraint(
 def _contact_frame(contact: Contact) -> Rotation:
     """Return the normal and tangents that `mju_makeFrame` chooses. Their signs may differ, which changes no force."""
     normal = contact.normal
-    hint = contact.tangent
-    if all(map(is_zero, hint)):
-        hint = choose(abs(normal[1]) < 0.5, IDENTITY.y, IDENTITY.z)
+    hint = _free_tangent(normal) if all(map(is_zero, contact.tangent)) else contact.tangent
     tangent = hint - normal * dot(normal, hint)
     if sum(not is_zero(x) for x in tangent) == 1:
         tangent = Vector(float(not is_zero(x)) for x in tangent)
@@ -93,9 +101,17 @@ def _contact_frame(contact: Contact) -> Rotation:
     return Rotation(normal, tangent, normal.cross(tangent))
 
 
+def _free_tangent(normal: Vector) -> Vector:
+    return choose(abs(normal[1]) < 0.5, IDENTITY.y, IDENTITY.z)
+
+
 KEPT_CONTACTS = 4
 """This many of a lane's contacts are built once. Any more are built anew whenever the solver needs them."""
 _WORD_BITS = 31
+_MOST_FLOOR_POINTS = 40
+"""A robot that may touch the floor at more points has code of their own only for its feet."""
+_FEET_HEIGHT = 0.01
+"""At rest, the feet reach within this share of the robot's height of its lowest point."""
 
 
 class Pool:
@@ -109,49 +125,35 @@ class Pool:
         self._columns = sorted(set[int]().union(*leaves(self._sides)))
         self._velocity = [qvel[dof] for dof in self._columns]
         self._origin = pose.origin[m.dof_bodyid[self._columns[0]]]
-        shapes = [[shape_of(m, pose, geom, self._origin) for geom in pair.geoms] for pair in members]
-        near = [is_near(m, pair, *both) for pair, both in zip(members, shapes, strict=True)]
-
-        def collide() -> tuple[list[list[Contact]], list[Scalar], Scalar]:
-            found, ranks, count = [], [], 0.0
-            for pair, both, close in zip(members, shapes, near, strict=True):
-                found.append(valid_where(close, partial(contacts, m, pair, *both)))
-                for contact in found[-1]:
-                    active = close & (contact.dist < pair.margin)
-                    ranks.append(where(active, count, -1.0))
-                    count = where(active, count + 1, count)
-            return found, ranks, count
-
-        any_near = reduce(or_, near)
-        self._contacts, self._ranks, count = valid_where(any_near, collide, rare=True)
-        self._count = where(any_near, count, 0.0)
+        self._most = sum(point_count(m, pair) for pair in members)
+        self._found = FoundContacts(m, pose, members, self._origin)
+        self._pairs = Table(
+            [
+                (Touch.of(m, pair, Contact(0.0, ZERO, ZERO)), [self._bits(dofs) for dofs in sides])
+                for pair, sides in zip(members, self._sides, strict=True)
+            ]
+        )
 
     def groups(self) -> list[ConstraintGroup]:
+        moved = {frozenset(pushed | pulled) for pushed, pulled in self._sides}
+        coupled = {(i, j) for dofs in moved for i in dofs for j in dofs}
+        shared: dict[str, Any] = {"columns": self._columns, "coupled": coupled, "origin": self._origin}
         groups: list[ConstraintGroup] = []
-        for rank in range(min(len(self._ranks), KEPT_CONTACTS)):
-            active = self._count > rank
+        for rank in range(min(self._most, KEPT_CONTACTS)):
+            active = self._found.count > rank
             kept = valid_where(active, partial(self._constraint, rank), rare=True)
-            groups.append(Single(constraint=kept, active=active, rare=True, columns=self._columns, origin=self._origin))
-        if rest := range(KEPT_CONTACTS, len(self._ranks)):
-            groups.append(
-                Overflow(
-                    build=self._constraint, ranks=rest, end=self._count, columns=self._columns, origin=self._origin
-                )
-            )
+            groups.append(Single(constraint=kept, active=active, rare=True, **shared))
+        if rest := range(KEPT_CONTACTS, self._most):
+            groups.append(Overflow(build=self._constraint, ranks=rest, end=self._found.count, **shared))
         return groups
 
     def _constraint(self, rank: Scalar) -> Constraint:
         """The constraint of each lane's contact of this rank."""
         m, pose, columns = self._m, self._pose, self._columns
-        options = [
-            (Touch.of(m, pair, contact), [self._bits(dofs) for dofs in sides])
-            for pair, sides, found in zip(self._members, self._sides, self._contacts, strict=True)
-            for contact in found
-        ]
-        chosen = Vector(leaves(options[0]))
-        for option, its_rank in zip(options[1:], self._ranks[1:], strict=True):
-            chosen = choose(its_rank == rank, leaves(option), chosen)
-        touch, sides = rebuilt(options[0], iter(chosen))
+        number, contact = self._found[rank]
+        is_free = dot(contact.tangent, contact.tangent) == 0
+        contact = contact._replace(tangent=choose(is_free, _free_tangent(contact.normal), contact.tangent))
+        touch, sides = self._pairs[lane(number)]
         signs = []
         for column in range(len(columns)):
             word, bit = divmod(column, _WORD_BITS)
@@ -163,12 +165,12 @@ class Pool:
             wrenches = (wrench_at(shift, wrench.linear, wrench.angular) for shift in shifts)
             return Vector(dot(pose.cdof[d], w) * sign for d, w, sign in zip(columns, wrenches, signs, strict=True))
 
-        return contact_constraint(m, self._members[0], touch, row_of, self._velocity)
+        return contact_constraint(m, self._members[0], touch._replace(contact=contact), row_of, self._velocity)
 
-    def _bits(self, dofs: set[int]) -> list[Scalar]:
+    def _bits(self, dofs: set[int]) -> list[int]:
         """Return the columns of `dofs` as bits of a few integers, which are quicker to choose between than signs."""
         bits = sum(1 << column for column, dof in enumerate(self._columns) if dof in dofs)
-        return [lane((bits >> first) % 2**_WORD_BITS, np.int32) for first in range(0, len(self._columns), _WORD_BITS)]
+        return [(bits >> first) % 2**_WORD_BITS for first in range(0, len(self._columns), _WORD_BITS)]
 
 
 def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[ConstraintGroup]:
@@ -176,8 +178,11 @@ def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[Con
     for pair in on_floor:
         body = m.body_weldid[pair.bodies[1]]
         origin = pose.origin[body]
-        for contact in contacts(m, pair, *(shape_of(m, pose, geom, origin) for geom in pair.geoms)):
-            active = contact.dist < pair.margin
+        shapes = shapes_of(m, pose, pair, origin)
+        # A mesh's lowest point takes a search.
+        seen = is_seen(m, pair, shapes) & (pair.kinds[1] != "mesh" or is_near(m, pair, shapes))
+        for contact in valid_where(seen, partial(COLLIDERS[pair.kinds], *shapes)):
+            active = seen & (contact.dist < pair.margin)
             make = partial(contact_constraint, m, pair, Touch.of(m, pair, contact), Vector, velocities[body])
             constraint = valid_where(active, make)
             groups.append(Single(constraint=constraint, active=active, columns=range(6), body=body, origin=origin))
@@ -192,15 +197,24 @@ def contact_row_count(m: LaneModel) -> int:
 
 
 def _arranged(m: LaneModel) -> tuple[list[Pair], list[list[Pair]]]:
-    """Return the pairs with the floor, and the other pairs in pools that share `dim` and constant `softness`."""
-    nominal = LaneModel(m.compiled)
-    rest, on_floor, pools = kinematics(nominal, nominal.qpos0), [], defaultdict(list)
-    for pair in pairs(m):
-        first_moves, second_moves = map(m.dofs_moving, pair.bodies)
-        is_plane, up = pair.kinds[0] == "plane", shape_of(nominal, rest, pair.geoms[0], rest.origin[0]).frame.z[2]
-        if is_plane and up > 0.5 and second_moves and not first_moves:
-            on_floor.append(pair)
-        elif first_moves != second_moves:
+    """Return the pairs with code of their own, and the others in pools that share `dim` and constant `softness`."""
+    every, pools = pairs(m), defaultdict(list)
+    own = _usually_on_floor(m, every)
+    for pair in every:
+        if pair.geoms not in own and m.dofs_moving(pair.bodies[0]) != m.dofs_moving(pair.bodies[1]):
             constants = tuple(map(known, pair.softness))
-            pools[pair.dim, constants, is_plane, pair.kinds == ("plane", "capsule")].append(pair)
-    return on_floor, list(pools.values())
+            pools[pair.dim, constants, pair.kinds[0] == "plane"].append(pair)
+    return [pair for pair in every if pair.geoms in own], list(pools.values())
+
+
+def _usually_on_floor(m: LaneModel, every: Sequence[Pair]) -> set[tuple[int, ...]]:
+    """Return the geoms of the pairs with a floor, or only of the feet if those are many. It changes no result."""
+    model, data = m.compiled, mujoco.MjData(m.compiled)
+    data.qpos[:] = model.key_qpos[-1] if model.nkey else model.qpos0
+    mujoco.mj_kinematics(model, data)
+    planes = (pair for pair in every if pair.kinds[0] == "plane" and data.geom_xmat[pair.geoms[0], 8] > 0.5)
+    floor = [pair for pair in planes if m.dofs_moving(pair.bodies[1]) and not m.dofs_moving(pair.bodies[0])]
+    if sum(point_count(m, pair) for pair in floor) > _MOST_FLOOR_POINTS:
+        heights = np.array([mujoco.mj_geomDistance(model, data, *pair.geoms, 1e6, None) for pair in floor])
+        floor = list(compress(floor, heights <= heights.min() + _FEET_HEIGHT * np.ptp(heights)))
+    return {pair.geoms for pair in floor}

@@ -4,7 +4,7 @@ The minimum is unique, so it is also the answer of MuJoCo's other solvers once t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -64,9 +64,9 @@ class Problem(NamedTuple):
             """`sums` has the gradient under single indices, and the Hessian under pairs."""
             for group, expansion in zip(self.groups, expansions, strict=True):
                 if group.body == body:
-                    entries = [(i, j) for i in group.columns for j in group.columns if j <= i] if hessian else []
-                    keys = [*group.columns, *entries]
-                    totals = group.accumulate(partial(_add, expansion), [sums.get(key, 0.0) for key in keys], wanted)
+                    entries = _entries(group) if hessian else {}
+                    keys, add = [*group.columns, *entries], partial(_add, expansion, entries.values())
+                    totals = group.accumulate(add, [sums.get(key, 0.0) for key in keys], wanted)
                     sums.update(zip(keys, totals, strict=True))
 
         joints: dict[Any, Scalar] = dict(enumerate(gradient))
@@ -85,14 +85,23 @@ class Problem(NamedTuple):
         return Vector([joints.pop(i) for i in range(m.nv)]), joints
 
 
-def _add(expansion: Expansion, constraint: Constraint, totals: Sequence[Scalar]) -> list[Scalar]:
-    """`totals` has the gradient, and may go on with the Hessian's lower triangle."""
+def _entries(group: ConstraintGroup) -> dict[tuple[int, int], tuple[int, int]]:
+    """Return the entries of the Hessian's lower triangle that the group adds to, with their places in its columns."""
+    places = list(enumerate(group.columns))
+    lower = {(i, j): (a, b) for a, i in places for b, j in places if j <= i}
+    return {entry: own for entry, own in lower.items() if group.coupled is None or entry in group.coupled}
+
+
+def _add(
+    expansion: Expansion, entries: Collection[tuple[int, int]], constraint: Constraint, totals: Sequence[Scalar]
+) -> list[Scalar]:
+    """`totals` has the gradient, and goes on with these entries of the Hessian."""
     (residual, quadratic), columns = expansion(constraint), list(zip(*constraint.jacobian, strict=True))
     gradient = quadratic.gradient(residual)
     terms = [(column, gradient) for column in columns]
-    if len(totals) > len(terms):
+    if entries:
         responses = [multiply(quadratic.hessian, column) for column in columns]
-        terms += [(column, response) for i, response in enumerate(responses) for column in columns[: i + 1]]
+        terms += [(columns[j], responses[i]) for i, j in entries]
     return [dot(*term, total) for term, total in zip(terms, totals, strict=True)]
 
 

@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import combinations
+from operator import or_
 from typing import Any, NamedTuple
 
 import mujoco
 
-from toddle.lanes import minimum, sqrt, where
+from toddle.lanes import minimum, sqrt
+from toddle.lanes.control import rarely
 from toddle.lanes.graph import Graph
+from toddle.lanes.memory import count_up
 from toddle.lanes.values import Lane
-from toddle.physics.algebra import Scalar, Vector, at_least, choose, dot, known
+from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, known
 from toddle.physics.collision import primitive
-from toddle.physics.collision.bounds import spheres_meet, surely_bounded, trees_meet
+from toddle.physics.collision.bounds import own_bounds, spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision.box import box_box, box_separation
 from toddle.physics.collision.hull import hulls_of
-from toddle.physics.collision.primitive import APART, Contact, Shape
+from toddle.physics.collision.primitive import Contact, Shape
 from toddle.physics.kinematics import Pose
 from toddle.physics.model import FREE, SLIDE, LaneModel
 from toddle.physics.rotations import IDENTITY
+from toddle.physics.tables import Lists, Table
 
 COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("plane", "sphere"): primitive.plane_sphere,
@@ -141,7 +146,7 @@ def shape_of(m: LaneModel, pose: Pose, geom: int, origin: Vector) -> Shape:
 
 
 def _surface(m: LaneModel, geom: int) -> Any:
-    return hulls_of(m.compiled)[m.geom_dataid[geom]] if m.shape_name(geom) == "mesh" else None
+    return hulls_of(m.compiled)[m.geom_dataid[geom]] if m.shape_name(geom) == "mesh" else ()
 
 
 def point_count(m: LaneModel, pair: Pair) -> int:
@@ -154,19 +159,66 @@ def point_count(m: LaneModel, pair: Pair) -> int:
     return _POINT_COUNTS[pair.kinds]
 
 
-def is_near(m: LaneModel, pair: Pair, first: Shape, second: Shape) -> Any:
-    """Test quickly whether the pair may touch. The result is true at least wherever it does."""
-    if pair.kinds == ("box", "box"):
-        return box_separation(first, second) < pair.margin
-    return spheres_meet(m, pair.geoms, (first, second), pair.reach)
+def shapes_of(m: LaneModel, pose: Pose, pair: Pair, origin: Vector) -> list[Shape]:
+    return [shape_of(m, pose, geom, origin)._replace(reach=pair.reach) for geom in pair.geoms]
 
 
-def contacts(m: LaneModel, pair: Pair, *shapes: Shape) -> list[Contact]:
-    """Return the pair's points of contact, without those that MuJoCo's bounding volumes hide."""
-    found = COLLIDERS[pair.kinds](*(shape._replace(reach=pair.reach) for shape in shapes))
+def is_seen(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
+    """Whether MuJoCo's bounding volumes let it look for the pair's contacts. Stale ones may hide some."""
     if all(surely_bounded(m, geom) for geom in pair.geoms):
-        return found
-    is_seen = spheres_meet(m, pair.geoms, shapes, pair.reach)
-    if not pair.is_listed:
-        is_seen &= trees_meet(m, pair.geoms, shapes, pair.reach)
-    return [contact._replace(dist=where(is_seen, contact.dist, APART)) for contact in found]
+        return True
+    meet = spheres_meet(m, pair.geoms, shapes, pair.reach)
+    return meet if pair.is_listed else meet & trees_meet(m, pair.geoms, shapes, pair.reach)
+
+
+def is_near(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
+    """Test quickly whether the pair may touch. The result is true at least wherever it does."""
+    if pair.kinds[0] != "plane":
+        return spheres_meet(m, pair.geoms, shapes, pair.reach)
+    up, box = shapes[0].frame.z, _box_round(shapes[1], own_bounds(m, pair.geoms[1])[1])
+    return dot(up, box.pos - shapes[0].pos) - pair.reach < dot(map(abs, box.frame.to_local(up)), box.size)
+
+
+def _box_round(shape: Shape, aabb: Sequence[Scalar]) -> Shape:
+    return Shape(shape.frame.to_world(aabb[:3], shape.pos), shape.frame, aabb[3:])
+
+
+class FoundContacts:
+    """Each lane's list of the contacts that it has among some pairs. All pairs of one kind share a loop."""
+
+    def __init__(self, m: LaneModel, pose: Pose, members: Sequence[Pair], origin: Vector) -> None:
+        self._m, self._members = m, members
+        self._lists = Lists((0.0, Contact(0.0, ZERO, ZERO)), sum(point_count(m, pair) for pair in members))
+        self._state, shapes = self._lists.empty, [shapes_of(m, pose, pair, origin) for pair in members]
+        for kinds in dict.fromkeys(pair.kinds for pair in members):
+            rows = [
+                (float(number), is_near(m, pair, both) & is_seen(m, pair, both), both)
+                for number, (pair, both) in enumerate(zip(members, shapes, strict=True))
+                if pair.kinds == kinds
+            ]
+            self._state = rarely(reduce(or_, (near for _, near, _ in rows)), partial(self._collide, rows), self._state)
+        self.count = self._state[0]
+
+    def __getitem__(self, rank: Scalar) -> tuple[Scalar, Contact]:
+        """Return the number of a pair among the members, and its contact."""
+        return self._lists.record(rank, *self._state)
+
+    def _collide(self, rows: Sequence[tuple[float, Any, list[Shape]]], *state: Lane) -> list[Lane]:
+        pairs = [self._members[int(number)] for number, _, _ in rows]
+        boxes = [[own_bounds(self._m, geom)[1] for geom in pair.geoms] for pair in pairs]
+        nearness, kinds = Table([near for _, near, _ in rows]), pairs[0].kinds
+        table = Table([(row[0], row[2], box, pair.margin) for row, box, pair in zip(rows, boxes, pairs, strict=True)])
+
+        def try_pair(place: Lane, *state: Lane) -> Sequence[Lane]:
+            number, shapes, aabbs, margin = table[place]
+
+            def add_contacts(*state: Lane) -> Sequence[Lane]:
+                for contact in COLLIDERS[kinds](*shapes):
+                    state = (*rarely(contact.dist < margin, partial(self._lists.appended, (number, contact)), state),)
+                return state
+
+            if kinds[0] == "plane" or {"sphere", "capsule"}.issuperset(kinds):
+                return add_contacts(*state)
+            return rarely(box_separation(*map(_box_round, shapes, aabbs, strict=True)) < margin, add_contacts, state)
+
+        return count_up(len(rows), lambda i, *state: rarely(nearness[i], partial(try_pair, i), state), state)

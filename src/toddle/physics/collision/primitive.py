@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     pos: Vector
     frame: Rotation
     size: Sequence[Scalar]
-    surface: Any = None
+    surface: Any = ()
     """The tables of a mesh or a height field."""
     reach: Scalar = 0.0
     """MuJoCo looks for contacts with the other shape within this distance."""
