@@ -51,6 +51,9 @@ class LaneModel:
     `is_current` promises that `mj_setConst` has run since the last change. Otherwise its results may be out of date.
     """
 
+    describes_contacts = False
+    """Whether each contact's constraint carries its `Touch`. Only sensors and users' code read that."""
+
     def __init__(self, compiled: Any, overrides: Mapping[str, Any] | None = None, is_current: bool = False) -> None:
         self.compiled, self.overrides, self.is_current = compiled, overrides or {}, is_current
 
