@@ -54,13 +54,15 @@ class Touch(NamedTuple):
     friction: list[Scalar]
     weight: Scalar
     bodies: list[Scalar]
+    geoms: list[Scalar]
     varying_softness: list[Scalar]
 
     @staticmethod
     def of(m: LaneModel, pair: Pair, contact: Contact) -> Touch:
         weight = sum(m.body_invweight0[body][0] for body in pair.bodies)
         varying = [x for x in pair.softness if known(x) is None]
-        return Touch(contact, pair.margin, pair.friction, weight, [float(body) for body in pair.bodies], varying)
+        bodies, geoms = (list[Scalar](map(float, both)) for both in (pair.bodies, pair.geoms))
+        return Touch(contact, pair.margin, pair.friction, weight, bodies, geoms, varying)
 
 
 def contact_constraint(
@@ -86,7 +88,8 @@ def contact_constraint(
     soft = softness(m, numbers[:2], numbers[2:], touch.margin - contact.dist, weight)
     rows = [row_of(wrench) for wrench in wrenches]
     aref = Vector(dot(row, velocity) * -soft.damping + (0.0 if i else soft.push) for i, row in enumerate(rows))
-    return Constraint(rows, aref, soft.stiffness, touch.weight, penalty, mu, wrenches, touch.bodies)
+    described = touch if m.describes_contacts else None
+    return Constraint(rows, aref, soft.stiffness, touch.weight, penalty, mu, wrenches, touch.bodies, described)
 
 
 def _contact_frame(contact: Contact) -> Rotation:
