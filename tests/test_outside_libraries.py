@@ -26,7 +26,7 @@ EXTRAS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(
 
 
 def test_the_biped_extra_leaves_an_old_mujoco_alone_and_the_biped_says_how_to_replace_it(monkeypatch):
-    (wanted,) = map(Requirement, EXTRAS["biped"])
+    wanted, *_ = map(Requirement, EXTRAS["biped"])
     assert wanted.name == "mujoco" and "3.3.0" in wanted.specifier
     monkeypatch.setattr("mujoco.__version__", "3.17.0")
     with pytest.raises(toddle.InputError, match=r"has 3\.17\.0.*pip uninstall mujoco"):

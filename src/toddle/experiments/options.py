@@ -90,7 +90,7 @@ class SecretOptions(TakesWrappers):
 class PlayOptions(TakesWrappers):
     """The options that say which task is played, and on which engine."""
 
-    task: Any = option(None, "A Gymnasium id, module:Id, file.py:name, or a robot's .xml or .urdf file.")
+    task: Any = option(None, "A Gymnasium id, module:Id, file.py:name, or a robot's .xml, .urdf or .xacro file.")
     env_args: Assignments = option({}, "KEY=VALUE passed to the task. Repeat it for more.", "--env-arg")
     wrappers: Wrappers = option(
         [], "module:Name or module:Name(arguments), put round the task. Repeat it for more.", "--wrapper"

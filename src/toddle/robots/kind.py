@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class RobotFileKind(TaskKind):
-    file_suffixes = (".xml", ".urdf")
+    file_suffixes = (".xml", ".urdf", ".xacro")
     file_noun = "a robot's file"
 
     def recognises(self, spec: TaskSpec) -> bool:

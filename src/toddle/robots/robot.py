@@ -42,6 +42,8 @@ class LoadedRobot:
     substeps: int
     """The steps of physics in one step of control."""
     fingerprint: str
+    repairs: list[str]
+    """A sentence for each way in which the file was mended as it was read."""
 
     @classmethod
     def load(cls, path: Path, asked: RobotChoices) -> LoadedRobot:
@@ -62,7 +64,8 @@ class LoadedRobot:
         }
         # These follow from the robot, and need not be within the limits of what a user may ask for.
         scene = replace(scene, choices=scene.choices.model_copy(update=decided))
-        return cls(model, scene, motors, added_servos, *_sensed_joints(model, scene, motors), substeps, fingerprint)
+        joints = _sensed_joints(model, scene, motors)
+        return cls(model, scene, motors, added_servos, *joints, substeps, fingerprint, file.repairs)
 
     @property
     def choices(self) -> RobotChoices:
@@ -139,6 +142,8 @@ def _lines(robot: LoadedRobot) -> list[str]:
         said(f"Pay: {pay}", "goal", *["top_speed"] * (choices.goal == "walk"), "smoothness", "posture"),
         said("A fall: tilting, or sinking to a share of its height", "fall_degrees", "fall_height"),
         said("Varied by episode, up or down", "vary_friction", "vary_masses", "vary_motors"),
+        *["In reading the file, toddle did this:"] * bool(robot.repairs),
+        *[f"  {repair}" for repair in robot.repairs],
     ]
 
 

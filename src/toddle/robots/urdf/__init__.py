@@ -1,1 +1,0 @@
-"""Reading a URDF as people have it, and making of it one that MuJoCo accepts."""
