@@ -93,8 +93,8 @@ class Constraint(NamedTuple):
     wrenches: Sequence[Vector] = ()
     """For a contact, the spatial force that each row exerts on the second of its `bodies`."""
     bodies: Sequence[Scalar] = ()
-    touch: Any = None
-    """A contact's `Touch`, if the model `describes_contacts`."""
+    description: Any = None
+    """A contact's `Description`, if the model `describes_contacts`."""
 
     def rates(self, motion: Sequence[Scalar]) -> Vector:
         return Vector(dot(row, motion) for row in self.jacobian)

@@ -65,6 +65,15 @@ class Touch(NamedTuple):
         return Touch(contact, pair.margin, pair.friction, weight, bodies, geoms, varying)
 
 
+class Description(NamedTuple):
+    """What sensors and users' code need to know of a contact's constraint."""
+
+    touch: Touch
+    frame: Rotation
+    scales: list[Scalar]
+    """The force or torque along an axis of the frame that a unit of each row's force stands for."""
+
+
 def contact_constraint(
     m: LaneModel, pair: Pair, touch: Touch, row_of: Callable[[Vector], Vector], velocity: Sequence[Scalar]
 ) -> Constraint:
@@ -80,7 +89,7 @@ def contact_constraint(
     else:
         penalty, scales = pyramidal, friction
         weight = weight * (2 * mu * mu * (1 + friction[0] * friction[0]))
-    frame = _contact_frame(contact)
+    frame = _contact_frame(contact, m.describes_contacts)
     wrenches = [wrench_at(contact.pos, axis * scale) for axis, scale in zip(frame, [1.0, *scales], strict=False)]
     wrenches += [spatial(axis * scale, ZERO) for axis, scale in zip(frame, scales[2:], strict=False)]
     varying = iter(touch.varying_softness)
@@ -88,16 +97,16 @@ def contact_constraint(
     soft = softness(m, numbers[:2], numbers[2:], touch.margin - contact.dist, weight)
     rows = [row_of(wrench) for wrench in wrenches]
     aref = Vector(dot(row, velocity) * -soft.damping + (0.0 if i else soft.push) for i, row in enumerate(rows))
-    described = touch if m.describes_contacts else None
+    described = Description(touch, frame, [1.0, *scales]) if m.describes_contacts else None
     return Constraint(rows, aref, soft.stiffness, touch.weight, penalty, mu, wrenches, touch.bodies, described)
 
 
-def _contact_frame(contact: Contact) -> Rotation:
-    """Return the normal and tangents that `mju_makeFrame` chooses. Their signs may differ, which changes no force."""
+def _contact_frame(contact: Contact, keeps_signs: bool) -> Rotation:
+    """Return the normal and tangents that `mju_makeFrame` chooses. The tangents' signs change no force."""
     normal = contact.normal
     hint = _free_tangent(normal) if all(map(is_zero, contact.tangent)) else contact.tangent
     tangent = hint - normal * dot(normal, hint)
-    if sum(not is_zero(x) for x in tangent) == 1:
+    if sum(not is_zero(x) for x in tangent) == 1 and not keeps_signs:
         tangent = Vector(float(not is_zero(x)) for x in tangent)
     else:
         tangent = choose(dot(tangent, tangent) < 1e-28, IDENTITY.x, tangent.unit())
@@ -142,11 +151,12 @@ class Pool:
         coupled = {(i, j) for dofs in moved for i in dofs for j in dofs}
         shared: dict[str, Any] = {"columns": self._columns, "coupled": coupled, "origin": self._origin}
         groups: list[ConstraintGroup] = []
-        for rank in range(min(self._most, KEPT_CONTACTS)):
+        singles = 0 if self._m.describes_contacts else KEPT_CONTACTS
+        for rank in range(min(self._most, singles)):
             active = self._found.count > rank
             kept = valid_where(active, partial(self._constraint, rank), rare=True)
             groups.append(Single(constraint=kept, active=active, rare=True, **shared))
-        if rest := range(KEPT_CONTACTS, self._most):
+        if rest := range(singles, self._most):
             groups.append(Overflow(build=self._constraint, ranks=rest, end=self._found.count, **shared))
         return groups
 

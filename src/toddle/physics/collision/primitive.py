@@ -30,6 +30,8 @@ class Contact(NamedTuple):
     """The normal points from the first shape to the second."""
     tangent: Vector = ZERO
     """The vector that the first direction of friction follows, or zero if it is free."""
+    order: Scalar = 0.0
+    """MuJoCo lists a pair's points by this whole number, which is below 2**15. Ties keep the collider's order."""
 
 
 def _above(plane: Shape, point: Vector, radius: Scalar = 0.0) -> Contact:
@@ -62,14 +64,18 @@ def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Contact]:
     down, side = frame.to_world((x, y, 0.0)) * radius, frame.to_world((-y, x, 0.0)) * (radius * math.sqrt(3) / 2)
     axis = frame.z * where(z > 0, -half, half)
     offsets = down + axis, down - axis, axis - down * 0.5 + side, axis - down * 0.5 - side
-    return [_above(plane, cylinder.pos + offset) for offset in offsets]
+    orders = 0.0, 1.0, where(z > 0, 2.0, 3.0), where(z > 0, 3.0, 2.0)
+    return [_above(plane, cylinder.pos + x)._replace(order=order) for x, order in zip(offsets, orders, strict=True)]
 
 
 def plane_box(plane: Shape, box: Shape) -> list[Contact]:
     """A box may touch a plane at the lower end of each of its four diagonals."""
     x, y, z = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
-    diagonals = z + x + y, z + x - y, z - x + y, z - x - y
-    return [_above(plane, box.pos - diagonal * sign_of(dot(diagonal, plane.frame.z))) for diagonal in diagonals]
+    found = []
+    for corner, diagonal in ((7, z + x + y), (5, z + x - y), (6, z - x + y), (4, z - x - y)):
+        sign = sign_of(dot(diagonal, plane.frame.z))
+        found.append(_above(plane, box.pos - diagonal * sign)._replace(order=where(sign < 0, corner, 7.0 - corner)))
+    return found
 
 
 def plane_mesh(plane: Shape, mesh: Shape) -> list[Contact]:
