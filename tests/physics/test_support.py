@@ -41,7 +41,7 @@ def test_a_plain_robot_with_a_sensor_and_a_camera_is_supported():
         ({"geom": 'size="0.1" adhesion="1"'}, "adhesion"),
         ({"geom": 'size="1"', "joint": 'type="slide" axis="1 0 0"'}, "just touch"),
         ({"world": '<body mocap="true"/>'}, "mocap"),
-        ({"world": '<geom type="cylinder" size="1 1"/>'}, "sphere and cylinder"),
+        ({"world": '<geom type="ellipsoid" size="1 1 1"/>'}, "sphere and ellipsoid"),
         ({"world": '<geom type="capsule" size="1 1"/>', "geom": 'type="capsule" size="0.1 1"'}, "parallel"),
     ],
 )

@@ -1,9 +1,10 @@
-"""Skippable blocks whose results are nested records."""
+"""Choices, loops and skippable blocks whose results are nested records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from toddle.lanes.control import only_where
+from toddle.lanes import where
+from toddle.lanes.control import loop, only_where, when
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -33,3 +34,31 @@ def valid_where[T](condition: Any, make: Callable[[], T], rare: bool = False) ->
 
     values = only_where(condition, body, rare)
     return rebuilt(made[0], iter(values))
+
+
+def either[T](condition: Any, a: T, b: T) -> T:
+    """Return the record `a` where the condition holds, and `b` elsewhere."""
+    return rebuilt(a, (where(condition, x, y) for x, y in zip(leaves(a), leaves(b), strict=True)))
+
+
+def best_of[T](options: Sequence[tuple[Any, T]]) -> tuple[Any, T]:
+    """Return the first option that has the highest score."""
+    best = options[0]
+    for option in options[1:]:
+        best = either(option[0] > best[0], option, best)
+    return best
+
+
+def replaced_where[T](condition: Any, make: Callable[[], T], otherwise: T) -> T:
+    """Return `make()` where the condition holds, and `otherwise` elsewhere. It costs little if no lane needs it."""
+    return rebuilt(otherwise, iter(when(condition, lambda: leaves(make()), leaves(otherwise), rare=True)))
+
+
+def repeated[T](body: Callable[[T], tuple[T, Any]], state: T, turns: int) -> T:
+    """Repeat `state, again = body(state)` while `again` holds: at least once, and at most `turns` times."""
+
+    def turn(*values: Any) -> tuple[list[Any], Any]:
+        following, again = body(rebuilt(state, iter(values)))
+        return leaves(following), again
+
+    return rebuilt(state, iter(loop(turn, leaves(state), turns)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from toddle.lanes import sqrt, where
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose, combine, dot, sign_of
-from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.blocks import best_of
 from toddle.physics.collision.primitive import APART, Contact, Shape, nearest_on_segments
 from toddle.physics.rotations import IDENTITY, Rotation
 
@@ -16,18 +16,9 @@ _SAME_AXIS, _FACE_PREFERENCE = 0.99, 0.05
 """As in MuJoCo, a face wins over edges with nearly its normal, unless they overlap less by this share."""
 
 
-def _seen_from(viewer: Shape, box: Shape) -> Shape:
-    return Shape(
-        viewer.frame.to_local(box.pos - viewer.pos), Rotation(*map(viewer.frame.to_local, box.frame)), box.size
-    )
-
-
-def _best(options: Sequence[tuple[Scalar, Any]]) -> tuple[Scalar, Any]:
-    """Return the first option that has the highest score."""
-    best = options[0]
-    for option in options[1:]:
-        best = rebuilt(best, iter(choose(option[0] > best[0], leaves(option), leaves(best))))
-    return best
+def seen_from(viewer: Shape, box: Shape) -> Shape:
+    to_local = viewer.frame.to_local
+    return box._replace(pos=to_local(box.pos - viewer.pos), frame=Rotation(*map(to_local, box.frame)))
 
 
 def _rolled(box: Shape, last: int) -> Shape:
@@ -37,13 +28,13 @@ def _rolled(box: Shape, last: int) -> Shape:
 
 
 def _face_separations(box: Shape, other: Shape) -> list[Scalar]:
-    seen = _seen_from(box, other)
+    seen = seen_from(box, other)
     return [abs(seen.pos[i]) - dot([abs(axis[i]) for axis in seen.frame], other.size, box.size[i]) for i in range(3)]
 
 
 def box_separation(first: Shape, second: Shape) -> Scalar:
     """Return a lower bound on the distance between two boxes."""
-    return _best([(gap, ()) for gap in _face_separations(first, second) + _face_separations(second, first)])[0]
+    return best_of([(gap, ()) for gap in _face_separations(first, second) + _face_separations(second, first)])[0]
 
 
 def box_box(first: Shape, second: Shape) -> list[Contact]:
@@ -52,14 +43,14 @@ def box_box(first: Shape, second: Shape) -> list[Contact]:
         for box, other, direction in ((first, second, 1.0), (second, first, -1.0))
         for i, gap in enumerate(_face_separations(box, other))
     ]
-    face_gap, (reference, incident, direction) = _best(faces)
+    face_gap, (reference, incident, direction) = best_of(faces)
     up = reference.frame.z * sign_of(dot(reference.frame.z, incident.pos - reference.pos))
     top = Shape(reference.pos + up * reference.size[2], reference.frame._replace(z=up), reference.size)
     edge_gap, edge = _crossing_edges(first, second)
     preferred = (abs(dot(edge.normal, up)) > _SAME_AXIS) & (edge_gap < face_gap + _FACE_PREFERENCE * abs(face_gap))
     on_face = preferred | (edge_gap - 1e-6 * abs(edge_gap) <= face_gap)
     normal, contacts = choose(on_face, up * direction, edge.normal), list[Contact]()
-    for exists, (x, y, z) in _overlap(top.size, _seen_from(top, incident)):
+    for exists, (x, y, z) in _overlap(top.size, seen_from(top, incident)):
         dist, pos = where(exists & on_face, z, APART), top.frame.to_world((x, y, z * 0.5), top.pos)
         if not contacts:
             dist, pos = where(on_face, dist, at_least(edge.dist, edge_gap)), choose(on_face, pos, edge.pos)
@@ -69,7 +60,7 @@ def box_box(first: Shape, second: Shape) -> list[Contact]:
 
 def _crossing_edges(first: Shape, second: Shape) -> tuple[Scalar, Contact]:
     """The largest separation along a common normal of two edges, and the contact of those edges."""
-    seen, options = _seen_from(first, second), []
+    seen, options = seen_from(first, second), []
     for i, unit in enumerate(IDENTITY):
         for j, edge in enumerate(seen.frame):
             axis = unit.cross(edge)
@@ -78,7 +69,7 @@ def _crossing_edges(first: Shape, second: Shape) -> tuple[Scalar, Contact]:
             reach = dot(across, (second.size[j - 2], second.size[j - 1]), dot(map(abs, axis), first.size))
             gap = (abs(dot(axis, seen.pos)) - reach) / sqrt(square)
             options.append((where(square < _PARALLEL, -APART, gap), (unit, IDENTITY[j])))
-    gap, (along_first, along_second) = _best(options)
+    gap, (along_first, along_second) = best_of(options)
     normal = along_first.cross(seen.frame.to_world(along_second)).unit()
     normal = normal * sign_of(dot(normal, seen.pos))
 
@@ -95,7 +86,7 @@ def _crossing_edges(first: Shape, second: Shape) -> tuple[Scalar, Contact]:
 
 def _overlap(size: Sequence[Scalar], box: Shape) -> list[tuple[Any, Vector]]:
     """Clip a box's lowest face to a rectangle at z = 0. Return each possible corner, and whether it exists."""
-    _, box = _best([(abs(box.frame[i][2]), _rolled(box, i)) for i in range(3)])
+    _, box = best_of([(abs(box.frame[i][2]), _rolled(box, i)) for i in range(3)])
     u, v, w = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
     centre = box.pos - w * sign_of(w[2])
     corners, points = [combine((u, v), signs, centre) for signs in _CORNERS], []

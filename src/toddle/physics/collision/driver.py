@@ -18,6 +18,7 @@ from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, 
 from toddle.physics.collision import primitive
 from toddle.physics.collision.bounds import own_bounds, spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision.box import box_box, box_separation
+from toddle.physics.collision.capsule_box import capsule_box
 from toddle.physics.collision.hull import hulls_of
 from toddle.physics.collision.primitive import Contact, Shape
 from toddle.physics.kinematics import Pose
@@ -34,8 +35,10 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("plane", "mesh"): primitive.plane_mesh,
     ("sphere", "sphere"): primitive.sphere_sphere,
     ("sphere", "capsule"): primitive.sphere_capsule,
+    ("sphere", "cylinder"): primitive.sphere_cylinder,
     ("sphere", "box"): primitive.sphere_box,
     ("capsule", "capsule"): primitive.capsule_capsule,
+    ("capsule", "box"): capsule_box,
     ("box", "box"): box_box,
 }
 

@@ -138,3 +138,12 @@ def sphere_box(sphere: Shape, box: Shape) -> list[Contact]:
         depth, normal = where(nearer, half - abs(x), depth), choose(nearer, axis * -sign_of(x), normal)
     dist, normal = where(inside, -depth, height) - sphere.size[0], box.frame.to_world(normal)
     return [Contact(dist, sphere.pos + normal * (dist * 0.5 + sphere.size[0]), normal)]
+
+
+def sphere_cylinder(sphere: Shape, cylinder: Shape) -> list[Contact]:
+    """A sphere meets a cylinder as it would the box round it that has a face turned to the sphere."""
+    (radius, half, _), frame = cylinder.size, cylinder.frame
+    x, y, _ = frame.to_local(sphere.pos - cylinder.pos)
+    outward = frame.to_world(Vector((where(x * x + y * y < 1e-20, 1.0, x), y, 0.0)).unit())
+    turned = Rotation(outward, frame.z.cross(outward), frame.z)
+    return sphere_box(sphere, Shape(cylinder.pos, turned, (radius, 2 * radius, half)))
