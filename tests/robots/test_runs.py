@@ -42,8 +42,11 @@ def test_the_examples_compile_with_their_variation_and_pass_the_audit(path):
 
 
 def test_a_model_beyond_the_compiled_physics_runs_with_the_reason(folder):
-    summary = toddle.guess(folder / "scene.xml", samples=4, episodes=1, **SMALL | {"engine": "auto"}).summary
-    assert summary["engine"] == "gym" and "plane and mesh" in summary["engine_reason"]
+    (path := folder / "scene.xml").write_text(
+        path.read_text().replace("<asset>", '<option noslip_iterations="2"/><asset>')
+    )
+    summary = toddle.guess(path, samples=4, episodes=1, **SMALL | {"engine": "auto"}).summary
+    assert summary["engine"] == "gym" and "noslip" in summary["engine_reason"]
     assert summary["finding"] in ("stands", "falls")
 
 

@@ -65,7 +65,8 @@ class LaneModel:
         elif name in self.overrides:
             value = self.overrides[name]
         elif name == "bvh_corners":
-            value = list(map(corners, self.bvh_aabb))
+            # The bodies' trees come first. The meshes' may have a million nodes more.
+            value = list(map(corners, self.compiled.bvh_aabb[: sum(self.body_bvhnum)].tolist()))
         elif name.endswith(("_frame", "_iframe")):
             value = list(map(_rounded_frame, getattr(self, name.removesuffix("frame") + "quat")))
         elif isinstance(value := getattr(self.compiled, name), np.ndarray):

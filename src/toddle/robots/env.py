@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -36,7 +37,9 @@ class RobotEnv(gymnasium.Env):
         self.robot, self.render_mode, self.model = robot, render_mode, copy.copy(robot.model)
         self.data, self._base, self._choices = posed(self.model, robot.scene.qpos), robot.scene.base, robot.choices
         self.metadata = self.metadata | {"render_fps": self._choices.control_hz}
-        self.toddle_arguments, self.toddle_details = {"loaded": robot}, details(robot)
+        self.toddle_arguments, self.toddle_details = {"loaded": replace(robot, simpler_model=None)}, details(robot)
+        if robot.simpler_model:
+            self.toddle_simpler = {"loaded": replace(robot, model=robot.simpler_model, simpler_model=None)}
         self.toddle_fingerprint = robot.fingerprint
         _, low, high, self._ctrl_per_action, self._force_limits, _ = map(np.array, zip(*robot.motors, strict=True))
         self._middle, self._half = (high + low) / 2, (high - low) / 2

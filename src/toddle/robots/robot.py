@@ -8,6 +8,7 @@ from typing import Any
 
 from toddle.robots import KEY
 from toddle.robots.camera import add_scenery
+from toddle.robots.contacts import are_slow, own_pairs, with_capsules
 from toddle.robots.files import RobotFile
 from toddle.robots.motors import (
     GRAVITY,
@@ -25,6 +26,7 @@ from toddle.robots.walking import RobotDetails
 EPISODE_SECONDS = 10.0
 _FROUDE_SPEED, _FROUDE_RHYTHM = 0.5, 0.35
 """The top speed over sqrt(g h), and the rhythm over sqrt(g / h): animals of every size walk at about these."""
+_SIMPLE_CONTACTS = "Contacts between its own parts: capsules in compiled searches, and the file's own in scores"
 _AXES = ("forward", "left", "up")
 
 
@@ -44,6 +46,8 @@ class LoadedRobot:
     fingerprint: str
     repairs: list[str]
     """A sentence for each way in which the file was mended as it was read."""
+    simpler_model: Any
+    """The model of compiled searches, or None if that is `model`."""
 
     @classmethod
     def load(cls, path: Path, asked: RobotChoices) -> LoadedRobot:
@@ -57,7 +61,12 @@ class LoadedRobot:
         motors = describe_motors(file, model, scene)
         substeps = max(1, round(1 / asked.control_hz / model.opt.timestep))
         rhythm = round(_FROUDE_RHYTHM * math.sqrt(GRAVITY / scene.height), 1)
+        own = own_pairs(model, scene.base)
+        is_simple = bool(own) and (are_slow(own) if asked.simple_contacts is None else asked.simple_contacts)
+        reach = math.radians(asked.reach_degrees)
+        simpler = with_capsules(file.spec, model, scene.base, scene.qpos, reach) if is_simple else None
         decided = {
+            "simple_contacts": is_simple,
             "control_hz": 1 / (substeps * model.opt.timestep),
             "rhythm_hz": rhythm if asked.rhythm_hz is None else asked.rhythm_hz,
             "top_speed": asked.top_speed or round(_FROUDE_SPEED * math.sqrt(GRAVITY * scene.height), 2),
@@ -65,7 +74,7 @@ class LoadedRobot:
         # These follow from the robot, and need not be within the limits of what a user may ask for.
         scene = replace(scene, choices=scene.choices.model_copy(update=decided))
         joints = _sensed_joints(model, scene, motors)
-        return cls(model, scene, motors, added_servos, *joints, substeps, fingerprint, file.repairs)
+        return cls(model, scene, motors, added_servos, *joints, substeps, fingerprint, file.repairs, simpler)
 
     @property
     def choices(self) -> RobotChoices:
@@ -135,6 +144,7 @@ def _lines(robot: LoadedRobot) -> list[str]:
         f"A robot of {mass:.3g} kg and {scene.height:.3g} m. Change any of these choices with --env-arg:",
         said("Base: set free" if choices.free_base else "Base: as in the file", "base", "free_base"),
         said(f"Floor: {'added' if choices.floor else 'as in the file'}", "floor", "self_collisions"),
+        *[said(_SIMPLE_CONTACTS, "simple_contacts")] * bool(choices.simple_contacts),
         said(f"Initial state: {pose}, with random speeds", *["pose"] * bool(choices.pose), "angles", "push"),
         said(f"Actions: {len(robot.motors)}, for {servos} position servos{added}", "servos", "reach_degrees"),
         said(f"Observations: {len(robot.input_labels())}, of joints, tilt, turning, heading and rhythm", "rhythm_hz"),

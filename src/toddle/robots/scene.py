@@ -8,6 +8,7 @@ from pydantic import Field
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.validation import Model
+from toddle.robots.contacts import ignore_own_contacts
 from toddle.robots.files import RobotFile, mujoco
 from toddle.robots.geometry import colliding, geoms_of, ground_height, posed, vertical_extent
 
@@ -25,6 +26,7 @@ class RobotChoices(Model):
     pose: str | None = None
     angles: dict[str, float] = {}
     self_collisions: bool | None = None
+    simple_contacts: bool | None = None
     timestep: Annotated[float, Field(ge=1e-5, le=0.1)] | None = None
     exact_solver: bool = True
     control_hz: Annotated[float, Field(ge=1)] = 50.0
@@ -99,7 +101,7 @@ def build_scene(file: RobotFile, asked: RobotChoices) -> Scene:
         qpos[_qpos_before(model, base) + 2] += ground + gap - bottom
     self_collisions = not file.is_urdf if asked.self_collisions is None else asked.self_collisions
     if not self_collisions:
-        _ignore_self_collisions(file, base)
+        ignore_own_contacts(file.spec, file.compile(), base)
     decided = {
         "base": body.name or f"#{base}",
         "pose": None if pose is None else file.model.key(pose).name or f"#{pose}",
@@ -168,17 +170,6 @@ def _add_floor(spec: Any, height: float) -> None:
     floor.contype = floor.conaffinity = _EVERY_CONTACT_TYPE
     # Of two geoms the higher friction counts, so the robot's own decides.
     floor.condim, floor.friction, floor.group, floor.margin = 3, (0, 0, 0), 0, 0
-
-
-def _ignore_self_collisions(file: RobotFile, base: int) -> None:
-    model = file.compile()
-    bodies = np.unique(model.geom_bodyid[geoms_of(model, base) & colliding(model)])
-    for body in bodies:
-        file.spec.bodies[body].name = file.spec.bodies[body].name or f"#{body}"
-    names = [file.spec.bodies[body].name for body in bodies]
-    for place, first in enumerate(names):
-        for second in names[:place]:
-            file.spec.add_exclude(bodyname1=first, bodyname2=second)
 
 
 def _set_options(file: RobotFile, asked: RobotChoices) -> float:

@@ -95,15 +95,18 @@ def resolve_task(
             }
             spec = parse(TaskSpec, terms)
             # An environment that read a file can give its contents instead, for workers that do not have it.
-            arguments = env_args | getattr(env.unwrapped, "toddle_arguments", {})
-            played = replace(make_env, env_args=arguments, max_steps=spec.max_steps, shipment=shipment.using(env))
+            played = replace(make_env, max_steps=spec.max_steps, shipment=shipment.using(env))
+            simpler = played.given(getattr(env.unwrapped, "toddle_simpler", {}))
+            played = played.given(getattr(env.unwrapped, "toddle_arguments", {})) or played
             own_observations = cast(Tuple, env.observation_space)[0] if mask else env.observation_space
             observations, actions = describe_observations(own_observations), describe_actions(env.action_space)
             if mask:
                 observations = Group(parts=(observations, Switches(shape=(actions.size,))))
             env = played.limited(env)
             constructed = small_values(env)
-            task = Task(spec, observations, actions, played, native, notes=text_notes(own_observations))
+            task = Task(
+                spec, observations, actions, played, native, make_simpler=simpler, notes=text_notes(own_observations)
+            )
             return _tried(with_metric_found(task, env), env, constructed, opened.close)
 
 

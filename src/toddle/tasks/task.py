@@ -73,6 +73,8 @@ class Task:
 
     Only the task that an audited engine gives to a compiled one has them.
     """
+    make_simpler: Callable[..., gymnasium.Env] | None = None
+    """Makes the simpler environment that is compiled in its place, if toddle made the task and chose one."""
     independence: Independence = Independence.FULL
     independence_note: str | None = None
     """A sentence for the user that says why independence is not full, and what follows."""
@@ -91,6 +93,11 @@ class Task:
     def reproducible(self) -> bool:
         """Whether a run's seed decides its results."""
         return self.independence is not Independence.NONE
+
+    @property
+    def searched(self) -> Task:
+        """The task that is compiled and audited. Scores come from this one all the same."""
+        return replace(self, make_env=self.make_simpler, make_simpler=None) if self.make_simpler else self
 
     @property
     def input_space(self) -> Space:

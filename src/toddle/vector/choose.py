@@ -2,6 +2,7 @@
 
 from gymnasium.vector import AutoresetMode
 
+from toddle.core.console import say
 from toddle.core.errors import InputError
 from toddle.engines.base import AuditFailure
 from toddle.engines.shares import usable_cores
@@ -28,7 +29,10 @@ def open_vector(
         from toddle.vector.opening import open_compiled
 
         try:
-            return open_compiled(task, num_envs, workers or usable_cores(), autoreset_mode, render_mode)
+            compiled = open_compiled(task.searched, num_envs, workers or usable_cores(), autoreset_mode, render_mode)
+            if task.make_simpler:
+                say(f'Compiled, {task.spec.label} has simpler contacts between its own parts. engine="gym" has all.')
+            return compiled
         except (Untraceable, AuditFailure, MissingSymbolError) as error:
             reason = error.sentence if isinstance(error, Untraceable) else str(error)
         if engine == "native":

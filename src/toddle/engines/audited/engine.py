@@ -1,4 +1,7 @@
-"""The engine for a traced environment. It searches on compiled episodes, and scores on real ones."""
+"""The engine for a traced environment. It searches on compiled episodes, and scores on real ones.
+
+A task may have a simpler environment to search on. Then that is the original to which compiled episodes are held.
+"""
 
 import math
 from collections import Counter
@@ -61,11 +64,13 @@ class AuditedEngine(Engine):
         self._agrees, self._schedule = True, Schedule(self._replay)
         with (meter := Meter(most_work)).running(), ExitStack() as stack:
             with unnoticed():
-                env = stack.enter_context(closing(task.make_env()))
-            self._copy = CompiledCopy(task, env, trace, open_compiled)
+                env = stack.enter_context(closing((searched := task.searched).make_env()))
+            self._copy = CompiledCopy(searched, env, trace, open_compiled)
             # The real engine opens first, since it holds any connection to a cluster while compiled ones come and go.
-            self._real = stack.enter_context(open_real(task))
-            self._real.launch()
+            self._real = self._original = stack.enter_context(open_real(replace(task, make_simpler=None)))
+            if searched is not task:
+                self._original = stack.enter_context(open_real(searched))
+            self._original.launch()
             stack.enter_context(closing(self._copy)).compile()
             super().__init__(task, self._copy.engine.workers)
             self.name = self._copy.engine.name
@@ -178,8 +183,13 @@ class AuditedEngine(Engine):
         return playing.result() if engine is self._copy.engine else None
 
     def _score(self, batch: Batch) -> Outcome:
-        self._compare(batch, real := self._play_real(batch), "its best policy")
-        return real
+        if self._original is self._real:
+            self._compare(batch, real := self._play_real(batch), "its best policy")
+            return real
+        part = batch[:_FEWEST_REAL_EPISODES]
+        part = replace(part, episodes=min(part.episodes, _FEWEST_REAL_EPISODES // len(part)))
+        self._compare(part, self._play_real(part), "its best policy")
+        return self._real.play(batch)
 
     def _spot_check(self, batch: Batch) -> None:
         """Compare episodes that follow the batch's own, spread over its genomes."""
@@ -223,7 +233,7 @@ class AuditedEngine(Engine):
 
     def _play_real(self, batch: Batch) -> Outcome:
         self._episodes += len(batch) * batch.episodes
-        return self._real.play(batch)
+        return self._original.play(batch)
 
     def _replay(self, batch: Batch, number: int, until: Collection[Event]) -> list[Event]:
         # The copy has other auditors once it has been compiled again.

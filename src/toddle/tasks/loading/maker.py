@@ -174,6 +174,12 @@ class EnvMaker:
             raise
         return self.limited(env)
 
+    def given(self, arguments: Mapping[str, Any]) -> EnvMaker | None:
+        """Return a maker with these arguments too, unless there are none, or a user's function would refuse them."""
+        if not arguments or unknown_arguments(self._creator, arguments):
+            return None
+        return replace(self, env_args={**self.env_args, **arguments})
+
     def limited(self, env: gymnasium.Env) -> gymnasium.Env:
         if self.max_steps is None:
             return env

@@ -90,8 +90,9 @@ def with_last_actions_forgotten(
         setattr(path.owner(env), path.names[-1], constructed[path])
     names = " and ".join(dict.fromkeys(f"`{path.names[-1]}`" for path in paths))
     note = f"Its reset leaves the last action in {names}, so toddle puts back the constructor's value for each episode."
-    make_env = partial(_make_forgetful, trial.task.make_env, paths)
-    return replace(trial.task, make_env=make_env, notes=(*trial.task.notes, note)), ForgetLastActions(env, paths)
+    task = replace(trial.task, make_env=partial(_make_forgetful, trial.task.make_env, paths))
+    simpler = task.make_simpler and partial(_make_forgetful, task.make_simpler, paths)
+    return replace(task, make_simpler=simpler, notes=(*task.notes, note)), ForgetLastActions(env, paths)
 
 
 def _last_actions(trial: Trial, env: gymnasium.Env, paths: Iterable[Path]) -> dict[Path, list[Any]]:
