@@ -98,13 +98,14 @@ def assert_has_the_corners(file, corners=CORNERS):
         ('<?xml version="1.0" encoding="utf-8"?><!-- Größe -->' + CART).encode("latin-1"),
         ('<?xml version="1.0" encoding="gb2312"?><!-- 小车 -->' + CART).encode("gb2312"),
         '<?xml version="1.0" encoding="utf-16"?>' + CART,
+        CART.replace("</link>", '<visual><geometry><sphere radius="${r}"/></geometry></visual></link>'),
         CART.encode("utf-16"),
         CART.encode("utf-8-sig"),
         urdf(
             link("deck", BOX, more='<collision/><visual><material><color rgba="red"/></material></visual>'), LEFT, RIGHT
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_urdf_is_read_though_its_xml_is_untidy(read, content):
     assert_is_the_cart(file := read(content, "cart.xml"))
@@ -293,15 +294,16 @@ def test_other_meshes_are_read(write, read, kind):
 def test_shapes_with_no_volume_are_thickened_or_left_out(write, read):
     write("flat.stl", trimesh.Trimesh(CORNERS * (1, 1, 0), FACES[:1]).export(file_type="stl"))
     write("empty.stl", bytes(84))
-    shapes = ['<mesh filename="empty.stl"/>', '<sphere radius="0"/>']
+    write("text.stl", "solid frame\r\nendsolid frame\r\n")
+    shapes = ['<mesh filename="empty.stl"/>', '<mesh filename="text.stl"/>', '<sphere radius="0"/>']
     file = read(with_mesh("flat.stl", "".join(f"<collision><geometry>{s}</geometry></collision>" for s in shapes)))
-    assert [repair.split(": ")[-1] for repair in file.repairs] == ["deck.", "flat.stl.", "empty.stl."]
+    assert [repair.split(": ")[-1] for repair in file.repairs] == ["deck.", "flat.stl.", "empty.stl, text.stl."]
     assert file.model.ngeom == 3 and file.model.geom_aabb[0, 3:].min() < 1e-4
 
 
 @pytest.mark.parametrize("options", ["", '<mujoco><compiler discardvisual="false"/></mujoco>'])
 def test_a_missing_mesh_that_is_only_drawn_is_left_out(read, options):
-    visual = '<visual><geometry><mesh filename="package://gone/skin.dae"/></geometry></visual>'
+    visual = '<visual><geometry><mesh filename="package://gone/skin.dae" scale="1 1 1"/></geometry></visual>'
     assert_is_the_cart(file := read(urdf(options, link("deck", BOX, more=visual), LEFT, RIGHT)))
     assert len(file.repairs) == 1 and file.repairs[0].endswith("only drawn: skin.dae.")
 
@@ -353,6 +355,12 @@ def test_a_package_of_xacro_is_a_task_wherever_it_lies(package, tmp_path):
     assert toddle.robot_env(moved).action_space.shape == (2,)
 
 
+def test_xacro_takes_arguments_that_it_knows(package):
+    assert toddle.robot_env(package, xacro_args={"scale": 2}).unwrapped.model.body("left").pos[1] == 0.4
+    with pytest.raises(toddle.InputError, match=r'no argument "scael". Did you mean "scale"'):
+        RobotFile(package, {"scael": 2})
+
+
 def test_the_fingerprint_covers_all_that_xacro_read(package, monkeypatch):
     seen = {RobotFile(package).fingerprint()}
     for name in ("wheel.xacro", "../config/sizes.yaml"):
@@ -384,18 +392,20 @@ def test_a_plain_urdfs_fingerprint_is_the_one_that_runs_have_stored(write, read)
         "${str.format}",
         "${python.root}",
         "${open}",
+        "$(env CART_SECRET_KEY)",
         "$(eval [x.denominator for x in [sin]])",
         "${xacro.load_yaml('.private/hosts.yml')}",
         "${xacro.load_yaml('notes.txt')}",
         "${xacro.load_yaml('sly.yaml')}",
     ],
 )
-def test_an_expression_reaches_neither_the_interpreter_nor_private_files(write, read, expression):
+def test_an_expression_reaches_neither_the_interpreter_nor_private_files(write, read, monkeypatch, expression):
+    monkeypatch.setenv("CART_SECRET_KEY", "made up")
     write(".private/hosts.yml", "a: 1")
     write("notes.txt", "a: 1")
     write("sly.yaml", 'a: !degrees "len([x.__class__ for x in (lambda: [().__class__])()])"')
     with pytest.raises(toddle.InputError, match=r"toddle (does not )?lets? |'type'|'open' is not defined"):
-        read(urdf(DECK, LEFT, f'<link name="{expression}"/>', head=XACRO))
+        read(urdf(DECK, WHEEL, f'<link name="{expression}"/>', head=XACRO))
 
 
 @pytest.mark.parametrize(
@@ -409,7 +419,7 @@ def test_an_expression_reaches_neither_the_interpreter_nor_private_files(write, 
         (urdf(DECK, '<xacro:include filename="$(find arm)/arm.xacro"/>'), "no arm.xacro of the package arm"),
         (urdf(DECK, '<xacro:include filename="$(find arm)/*.xacro"/>'), "of the package arm"),
         (urdf(DECK, '<xacro:include filename="cart.urdf"/>'), "without end"),
-        (urdf(link("$(arg prefix)deck")), 'Add <xacro:arg name="prefix"'),
+        (urdf(WHEEL, link("$(arg prefix)deck")), 'xacro_args={"prefix": "VALUE"}'),
         (urdf('<link name="deck"/><link name="left"/>', joint("left")), "no masses and no shapes"),
         (urdf(DECK, link("ball"), joint("ball", kind="floating")), 'nothing holds "ball" to "deck"'),
         (with_mesh("pointer.stl"), "git lfs pull"),

@@ -14,7 +14,7 @@ from toddle.core.mujoco_library import import_mujoco, no_mujoco_warnings
 from toddle.robots.reading.document import is_urdf, read_document
 from toddle.robots.reading.inertias import mend_inertias
 from toddle.robots.reading.joints import UrdfJoint, read_joints
-from toddle.robots.reading.macros import expand, uses_xacro
+from toddle.robots.reading.macros import XacroArgs, expand, uses_xacro
 from toddle.robots.reading.meshes import LEFT_OUT, file_name, mend_meshes
 from toddle.robots.reading.packages import Packages
 from toddle.robots.reading.repairs import Repairs
@@ -26,14 +26,14 @@ mujoco: Any = import_mujoco()
 class RobotFile:
     """MuJoCo's editable `spec` of the file, and the `model` that it compiles to with no change but the `repairs`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, xacro_args: XacroArgs | None = None) -> None:
         if not path.is_file():
             raise InputError(f"There is no robot file {path}.")
         self.path, self.is_urdf = path, is_urdf(path)
         self.joints: dict[str, UrdfJoint] = {}
         """What a URDF says of each joint, by its name. It is empty for MJCF."""
         self._files, self._variables, self._lines = {path}, dict[str, str](), list[str]()
-        repairs = Repairs()
+        self._xacro_args, repairs = xacro_args or {}, Repairs()
         with no_mujoco_warnings():
             self.spec, self.model = (self._read_urdf if self.is_urdf else self._read_mjcf)(Packages(path), repairs)
         self.repairs = repairs.sentences()
@@ -62,7 +62,12 @@ class RobotFile:
 
     def _read_mjcf(self, packages: Packages, repairs: Repairs) -> tuple[Any, Any]:
         if self.path.suffix.lower() == ".xacro":
-            raise InputError(f"{self.path} has no <robot>. If it makes MJCF, run: xacro {self.path} -o robot.xml")
+            raise InputError(
+                f"{self.path} has no <robot>. Give the file that includes it, or if it makes MJCF, first run: "
+                f"xacro {self.path} -o robot.xml"
+            )
+        if self._xacro_args:
+            raise InputError(f"xacro_args: {self.path} is MJCF, and has no arguments.")
         with self._naming_the_file():
             spec = mujoco.MjSpec.from_file(str(self.path))
             self._files = set(map(Path, mujoco.mju_getXMLDependencies(str(self.path))))
@@ -76,8 +81,8 @@ class RobotFile:
                 return spec, spec.compile()
 
     def _read_urdf(self, packages: Packages, repairs: Repairs) -> tuple[Any, Any]:
-        if uses_xacro(robot := read_document(self.path)):
-            robot, included, self._variables = expand(self.path, packages)
+        if uses_xacro(robot := read_document(self.path)) or self._xacro_args:
+            robot, included, self._variables = expand(self.path, packages, self._xacro_args)
             self._files.update(included)
             for name in self._variables:
                 repairs.add("Gave its xacro these environment variables", name)

@@ -51,7 +51,7 @@ class LoadedRobot:
 
     @classmethod
     def load(cls, path: Path, asked: RobotChoices) -> LoadedRobot:
-        file = RobotFile(path)
+        file = RobotFile(path, asked.xacro_args)
         fingerprint, scene = file.fingerprint(), build_scene(file, asked)
         if file.is_urdf:
             add_urdf_motors(file, scene)

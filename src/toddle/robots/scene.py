@@ -11,6 +11,7 @@ from toddle.core.validation import Model
 from toddle.robots.contacts import ignore_own_contacts
 from toddle.robots.files import RobotFile, mujoco
 from toddle.robots.geometry import colliding, geoms_of, ground_height, posed, vertical_extent
+from toddle.robots.reading.macros import XacroArgs
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -20,6 +21,7 @@ class RobotChoices(Model):
     """Each choice is an `--env-arg`, and None leaves it to toddle. docs/any-robot.md says what each means."""
 
     goal: Literal["walk", "stand"] = "walk"
+    xacro_args: XacroArgs = {}
     base: str | None = None
     free_base: bool | None = None
     floor: bool | None = None

@@ -10,10 +10,14 @@ from xml.dom import minidom
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from toddle.core.errors import InputError, require
+from toddle.core.errors import InputError, require, suggest
+from toddle.core.secrets import is_secret_name
 from toddle.robots.reading.document import read_document
 from toddle.robots.reading.expressions import UNSAFE_BUILTINS, evaluate
 from toddle.robots.reading.packages import Packages, how_to_supply, split_package
+
+XacroArgs = dict[str, str | bool | int | float]
+"""What xacro's own command takes as name:=value."""
 
 _SUBSTITUTION = re.compile(r"\$\{|\$\((?!find)")
 _BOOLEANS = {"true": True, "false": False}
@@ -32,18 +36,18 @@ class Expanded(NamedTuple):
 
 
 def uses_xacro(robot: Element) -> bool:
-    """Return whether expanding could change the robot. What is left in its `<gazebo>` or its meshes' paths cannot."""
-    parts = [part for child in robot if child.tag in ("link", "joint") for part in child.iter() if part.tag != "mesh"]
-    values = [value for part in parts for value in part.attrib.values()]
-    values += [value for mesh in robot.iterfind("link/collision/geometry/mesh") for value in mesh.attrib.values()]
+    """Return whether expanding could change the robot. An expression in a name, or in what is drawn, cannot."""
+    parts = [part for path in ("joint/*", "link/inertial//*", "link/collision//*") for part in robot.iterfind(path)]
+    values = [value for part in parts for key, value in part.items() if key not in ("name", "link", "joint")]
     return any(each.tag.startswith("xacro:") for each in robot.iter()) or any(map(_SUBSTITUTION.search, values))
 
 
-def expand(path: Path, packages: Packages) -> Expanded:
+def expand(path: Path, packages: Packages, given: XacroArgs) -> Expanded:
     from unittest.mock import patch
 
     xacro, arguments = require("xacro", "biped"), require("xacro.substitution_args", "biped")
     reader, said = _Reader(path, packages, xacro, arguments), io.StringIO()
+    values = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in given.items()}
     symbols = xacro.create_global_symbols()
     for name in UNSAFE_BUILTINS:
         symbols["python"].pop(name, None)
@@ -58,9 +62,14 @@ def expand(path: Path, packages: Packages) -> Expanded:
         redirect_stderr(said),
     ):
         try:
-            robot = _element(xacro.process_file(str(path.parent.resolve() / path.name)).documentElement)
+            document = xacro.process_file(str(path.parent.resolve() / path.name), mappings=values)
         except Exception as error:  # It reports faults of the file with errors of every type.
             raise _failure(path, xacro.filestack, error, arguments) from None
+    robot = _element(document.documentElement)
+    for name in given:
+        if name not in reader.argument_names:
+            advice = suggest(name, reader.argument_names) if reader.argument_names else "It has none."
+            raise InputError(f'xacro_args: {path} has no argument "{name}". {advice}')
     if unmatched := re.search(f'"({_NOT_FOUND}.*)" matched no files', said.getvalue()):
         raise InputError(f"Cannot expand the xacro in {path}. {_missing(unmatched[1])}")
     for tag in (each.tag for each in robot.findall("*") + robot.findall("link/*")):
@@ -76,6 +85,7 @@ class _Reader:
         self._path, self._packages, self._xacro, self._arguments = path, packages, xacro, arguments
         self.files: list[Path] = []
         self.variables: dict[str, str] = {}
+        self.argument_names: set[str] = set()
         self.commands = {"include", "macro", "property", "if", "unless", "insert_block"}
         """The tags that early versions of xacro expanded without their prefix."""
 
@@ -85,11 +95,15 @@ class _Reader:
         self._xacro.filestack.pop()
         self._xacro.filestack.append(str(path := self._open(filename)))
         root = read_document(path)
+        root.attrib.pop("name", None)  # It often needs an argument, and toddle does not need it.
         self.commands |= {macro.get("name", "") for macro in root.iter("xacro:macro")}
         names = {name for each in root.iter() for name in (each.tag, *each.attrib)}
         for prefix in {name.split(":")[0] for name in names if ":" in name} - {"xml"}:
             root.set(f"xmlns:{prefix}", prefix)
-        return minidom.parseString(ElementTree.tostring(root, encoding="unicode"))
+        text = ElementTree.tostring(root, encoding="unicode")
+        self.argument_names |= {argument.get("name", "") for argument in root.iter("xacro:arg")}
+        self.argument_names.update(re.findall(r"""\barg(?:\s+(?!name=)|\(')([\w-]+)""", text))
+        return minidom.parseString(text)
 
     def load_yaml(self, filename: str) -> Any:
         """Load the robot's settings. Its names are stored and shared, so they must not come from a user's secrets."""
@@ -109,6 +123,8 @@ class _Reader:
 
     def optenv(self, name: str, default: str = "") -> str:
         if name in os.environ:
+            if any(map(is_secret_name, [name, *name.split("_")])):
+                raise InputError(f"toddle does not let it read {name}, which may be a secret.")
             self.variables[name] = os.environ[name]
         return os.environ.get(name, default)
 
@@ -130,7 +146,9 @@ class _Reader:
 
 def _missing(filename: str) -> str:
     package, path = split_package(filename)
-    return f"There is no {path}{f' of the package {package}' if package else ''}. {how_to_supply([filename])}"
+    if package is None:
+        return f"There is no {path}. If an argument chooses that file, set it with xacro_args."
+    return f"There is no {path} of the package {package}. {how_to_supply([filename])}"
 
 
 def _failure(path: Path, files: list[str], error: Exception, arguments: Any) -> InputError:
@@ -138,7 +156,7 @@ def _failure(path: Path, files: list[str], error: Exception, arguments: Any) -> 
     while inner := getattr(cause, "exc", None):
         cause = inner
     if isinstance(cause, arguments.ArgException):
-        text = f'Its argument "{cause}" has no value. Add <xacro:arg name="{cause}" default="..."/> at its top'
+        text = f'Its argument "{cause}" has no default. Add --env-arg \'xacro_args={{"{cause}": "VALUE"}}\''
     elif isinstance(cause, InputError | OSError):
         text = str(cause)
     elif isinstance(cause, RecursionError):

@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ mujoco: Any = import_mujoco()
 
 LEFT_OUT = "Left out meshes that are missing or unreadable, and are only drawn"
 _FORMATS = (".stl", ".obj", ".dae", ".ply", ".off", ".glb", ".gltf")
+_EMPTY_STL = re.compile(rb"(?s:.{80})(?:\0{4})?|\s*solid[ -~]*\s+endsolid[ -~]*\s*")
 _MOST_FACES = 20_000
 """A larger mesh that only collides is read as its convex hull, which is all that MuJoCo collides."""
 
@@ -118,8 +120,8 @@ class _Unreadable(Exception):
 
 
 def _is_empty(path: Path) -> bool:
-    """CAD programs write a binary STL of no triangles for a link that is only a frame."""
-    return path.suffix.lower() == ".stl" and path.stat().st_size in (80, 84) and not any(path.read_bytes()[80:])
+    """CAD programs write an STL of no triangles for a link that is only a frame."""
+    return path.suffix.lower() == ".stl" and _EMPTY_STL.fullmatch(path.read_bytes()) is not None
 
 
 def _convert(mesh: Any, path: Path, geoms: list[Any], repairs: Repairs) -> list[Path]:
@@ -128,7 +130,8 @@ def _convert(mesh: Any, path: Path, geoms: list[Any], repairs: Repairs) -> list[
     mesh.file = mesh.content_type = ""
     is_large = len(faces) > _MOST_FACES and all(geom.contype and geom.parent.explicitinertial for geom in geoms)
     if not is_large:
-        mesh.uservert, mesh.userface = vertices.ravel(), faces.ravel()
+        vertices, places = np.unique(vertices, axis=0, return_inverse=True)
+        mesh.uservert, mesh.userface = vertices.ravel(), places[faces].ravel()
         if _compiles(mesh, geoms):
             return others
     from scipy.spatial import ConvexHull, QhullError
@@ -168,11 +171,12 @@ def _triangles(path: Path) -> tuple[np.ndarray, np.ndarray, list[Path]]:
             transform, name = scene.graph[node]
             if isinstance(part := scene.geometry[name], trimesh.Trimesh):
                 metres = trimesh.units.unit_conversion(part.units, "meters") if suffix == ".dae" else 1
-                parts.append(trimesh.Trimesh(part.vertices, part.faces).apply_transform(transform).apply_scale(metres))
+                bare = trimesh.Trimesh(part.vertices, part.faces, process=False)
+                parts.append(bare.apply_transform(np.diag([metres, metres, metres, 1]) @ transform))
     except Exception as error:  # Each format's reader has errors of its own.
         raise _Unreadable(f"{error or type(error).__name__}.") from None
     whole = trimesh.util.concatenate(parts) if parts else trimesh.Trimesh()
-    if not len(whole.faces):
+    if not (len(whole.faces) and whole.faces.max() < len(whole.vertices) and np.isfinite(whole.vertices).all()):
         raise _Unreadable("it is damaged, or has no triangles.")
     vertices = whole.vertices[:, [0, 2, 1]] * (1, -1, 1) if suffix in (".glb", ".gltf") else whole.vertices
     return np.asarray(vertices), np.asarray(whole.faces), list(others.values())

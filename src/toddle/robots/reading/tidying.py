@@ -22,16 +22,18 @@ def tidy(robot: Element, repairs: Repairs) -> None:
     """Edit `robot`, and leave only the elements that MuJoCo reads."""
     robot[:] = [child for child in robot if child.tag in ("link", "joint", "material", "mujoco")]
     _use_visuals_if_nothing_collides(robot, repairs)
+    are_drawn = robot.find("mujoco/compiler[@discardvisual='false']") is not None
+    unread = set() if are_drawn else set(robot.iterfind("link/visual//*"))
     for part in robot:
         if part.tag != "mujoco":
             _drop_repeats(part, repairs)
             _mend_colours(part)
         if part.tag in ("link", "joint"):
-            _mend_numbers(part, repairs)
+            _mend_numbers(part, unread, repairs)
     names: set[str | None] = set()
     for link in robot.findall("link"):
         _complete_inertial(link)
-        _mend_shapes(link, names, repairs)
+        _mend_shapes(link, names, unread, repairs)
     _drop_frames_above_the_base(robot, repairs)
     _drop_idle_mimics(robot, repairs)
 
@@ -70,10 +72,9 @@ def _are_numbers(text: str, count: int) -> bool:
     return len(words := text.split()) == count and all(map(_NUMBER.fullmatch, words))
 
 
-def _mend_numbers(part: Element, repairs: Repairs) -> None:
+def _mend_numbers(part: Element, unread: set[Element], repairs: Repairs) -> None:
     """Read commas, stray points and surplus numbers, which PyBullet passes over."""
-    elements = [each for child in part if child.tag != "visual" for each in child.iter() if each.tag in _WITH_NUMBERS]
-    for element in elements:
+    for element in (each for each in part.iter() if each.tag in _WITH_NUMBERS and each not in unread):
         for attribute, text in element.items():
             if not (count := _COUNTS.get(attribute)) or _are_numbers(text, count):
                 continue
@@ -97,15 +98,14 @@ def _complete_inertial(link: Element) -> None:
                     element.set(name, "0")
 
 
-def _mend_shapes(link: Element, names: set[str | None], repairs: Repairs) -> None:
-    for shape in link.findall("collision") + link.findall("visual"):
-        if shape.find("geometry/*") is None:
+def _mend_shapes(link: Element, names: set[str | None], unread: set[Element], repairs: Repairs) -> None:
+    for shape in [child for child in link if child.tag in ("collision", "visual")]:
+        if (geometry := shape.find("geometry/*")) is None:
             link.remove(shape)
-    for collision in link.findall("collision"):
-        if collision.get("name") in names:  # MuJoCo would print a warning, and do the same.
-            collision.attrib.pop("name", None)
-        names.add(collision.get("name"))
-        for geometry in collision.findall("geometry/*"):
+        elif geometry not in unread:
+            if shape.get("name") in names:  # MuJoCo would print a warning, and do the same.
+                shape.attrib.pop("name", None)
+            names.add(shape.get("name"))
             for attribute in {"size", "radius", "length"} & set(geometry.attrib):
                 sizes = geometry.attrib[attribute].split()
                 if (mended := [str(THINNEST) if _is_zero(size) else size for size in sizes]) != sizes:
