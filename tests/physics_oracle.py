@@ -74,10 +74,11 @@ def assert_fields_agree(model, states, nstep, overrides=None, set_constants=True
 
 
 def scattered_states(model, count, spread, seed=0):
-    """Random poses about the model's own, with random speeds, controls and applied forces."""
+    """Random poses about the model's own, with random speeds, controls, applied forces, targets and switches."""
     random, qpos = np.random.default_rng(seed), np.tile(model.qpos0, (count, 1))
     for row in qpos:
         mujoco.mj_integratePos(model, row, random.normal(size=model.nv) * spread, 1)
     shapes = {"qvel": [model.nv], "ctrl": [model.nu], "qfrc_applied": [model.nv], "xfrc_applied": [model.nbody, 6]}
-    shapes["act"] = [model.na]
-    return {"qpos": qpos} | {name: random.normal(size=(count, *shape)) for name, shape in shapes.items()}
+    shapes |= {"act": [model.na], "mocap_pos": [model.nmocap, 3], "mocap_quat": [model.nmocap, 4]}
+    states = {"qpos": qpos} | {name: random.normal(size=(count, *shape)) for name, shape in shapes.items()}
+    return states | {"mocap_pos": states["mocap_pos"] / 10, "eq_active": random.random((count, model.neq)) < 0.8}

@@ -14,7 +14,7 @@ SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
 
 class RobotWriter:
     def __init__(self, seed):
-        self.random, self.scalar_joints = np.random.default_rng(seed), []
+        self.random, self.scalar_joints, self.bodies = np.random.default_rng(seed), [], []
 
     def numbers(self, low, high, count=1):
         return " ".join(map(str, self.random.uniform(low, high, count)))
@@ -41,31 +41,65 @@ class RobotWriter:
 
     def joint(self, kind):
         if kind in ("free", "ball"):
-            loss = self.sometimes('frictionloss="0.2"')
-            return f'<joint type="{kind}" damping="0.1" armature="0.01" {loss}/>'
+            extras = 'frictionloss="0.2"', 'stiffness="2"', 'range="0 0.3"' * (kind == "ball")
+            return f'<joint type="{kind}" damping="0.1" armature="0.01" {" ".join(map(self.sometimes, extras))}/>'
         self.scalar_joints.append(name := f"joint{len(self.scalar_joints)}")
         extras = 'range="-0.1 0.2" margin="0.01"', 'stiffness="5" springref="0.1"', 'ref="0.05"', 'damping="0.5"'
-        extras += 'frictionloss="0.5"', 'actuatorfrcrange="-1 2"'
+        extras += 'frictionloss="0.5"', 'actuatorfrcrange="-1 2"', 'actuatorgravcomp="true"'
         return f"""<joint name="{name}" type="{kind}" axis="{self.numbers(-1, 1, 3)}" armature="0.01"
             pos="{self.numbers(-0.1, 0.1, 3)}" {" ".join(map(self.sometimes, extras))}
             {self.softness("limit")} {self.softness("friction")}/>"""
 
     def body(self, kinds, children=""):
-        parts = [*map(self.joint, kinds), self.geom(self.random.choice(SHAPES)), f"<site {self.placement()}/>"]
-        return f"<body {self.placement()}>{''.join(parts)}{children}</body>"
+        self.bodies.append(name := f"body{len(self.bodies)}")
+        site, lift = f'<site name="{name}" {self.placement()}/>', self.sometimes('gravcomp="0.7"')
+        parts = [*map(self.joint, kinds), self.geom(self.random.choice(SHAPES)), site]
+        return f'<body name="{name}" {self.placement()} {lift}>{"".join(parts)}{children}</body>'
 
     def limb(self, length):
         choices = [["hinge"], ["hinge"], ["slide"], ["ball"], ["slide", "hinge"], ["hinge", "hinge"], []]
         return self.body(choices[self.random.integers(len(choices))], self.limb(length - 1)) if length else ""
 
-    def actuator(self, joint):
+    def actuator(self, target):
         kinds = 'motor gear="3"', 'position kp="20" kv="2"', 'velocity kv="3" gear="-2"'
         kinds += ('general gaintype="affine" gainprm="2 1 -0.3" biastype="affine" biasprm="1 -2 -1"',)
         limits = self.sometimes('ctrlrange="-0.5 1" ') + self.sometimes('forcerange="-3 2"')
-        return f'<{self.random.choice(kinds)} joint="{joint}" {limits}/>'
+        own = self.sometimes(' damping="0.1" armature="0.002"') * target.startswith("joint")
+        return f"<{self.random.choice(kinds)} {target} {limits} {own}/>"
+
+    def tendon(self, kind, path):
+        extras = 'range="0.1 0.3" margin="0.01"', 'stiffness="20"', 'springlength="0.1 0.2"', 'damping="2"'
+        extras = (
+            *map(self.sometimes, (*extras, 'frictionloss="0.5"')),
+            self.softness("limit"),
+            self.softness("friction"),
+        )
+        return f'<{kind} name="{kind}" {" ".join(extras)}>{path}</{kind}>'
+
+    def mechanism(self):
+        """Tendons, equalities and actuators. The first body hangs on a hinge, below another that does."""
+        other, third = self.random.choice([*self.bodies[1:], "target"], 2, replace=False)
+        first, last, site = self.scalar_joints[0], self.scalar_joints[-1], '<site site="{}"/>'.format
+        path = site("body0") + site(other) + site("target" if other != "target" else third)
+        path += self.sometimes(f'<pulley divisor="2"/>{site(third)}{site("body0")}')
+        gears = f'<joint joint="{first}" coef="-2"/><joint joint="{last}" coef="0.5"/>'
+        anchor, polynomial = f'anchor="{self.numbers(-0.1, 0.1, 3)}"', f'polycoef="{self.numbers(-1, 1, 5)}"'
+        pose = self.sometimes(f'relpose="{self.numbers(-0.2, 0.2, 7)}"')
+        equalities = self.random.permutation([
+            f'connect body1="body0" body2="{other}" {anchor}', f'connect site1="{third}" site2="body0"',
+            f'weld body1="body0" body2="{third}" {anchor} {pose} torquescale="0.5"',
+            f'weld site1="{other}" site2="body0"',
+            f'joint joint1="{first}" joint2="{last}" {polynomial}', f'joint joint1="{last}" {polynomial}',
+            f'tendon tendon1="spatial" tendon2="fixed" {polynomial}',
+        ])[: self.random.integers(3)]  # fmt: skip
+        targets = [*(f'joint="{joint}"' for joint in self.scalar_joints), 'tendon="fixed"', 'tendon="spatial"']
+        return f"""<tendon>{self.tendon("fixed", gears)}{self.tendon("spatial", path)}</tendon>
+            <equality>{"".join(f"<{equality} {self.softness()}/>" for equality in equalities)}</equality>
+            <actuator>{"".join(map(self.actuator, targets))}
+              <velocity site="{other}" gear="{self.numbers(-1, 1, 6)}"/></actuator>"""
 
     def xml(self, integrator, cone, root):
-        robot = self.body(root, self.body(["hinge"], self.limb(1)) + self.limb(2))
+        robot = self.body(root, self.body(["hinge"], self.body(["hinge"])) + self.limb(2))
         other = self.body(["slide", "hinge"]) if self.sometimes("another tree") else ""
         fluid = self.sometimes('density="50" viscosity="0.5" wind="1 0 0.5"') * (integrator != "implicitfast")
         return f"""<mujoco><compiler angle="radian"/>
@@ -73,9 +107,8 @@ class RobotWriter:
             <worldbody>
               <geom type="plane" size="0 0 1" pos="0 0 -0.15" condim="1" {self.sometimes('zaxis="0.2 0.1 1"')}/>
               {self.sometimes('<geom type="plane" size="0 0 1" pos="0.2 0 0" zaxis="-1 0.3 0"/>')}{robot}{other}
-            </worldbody>
-            <tendon><fixed><joint joint="joint0" coef="-2"/></fixed></tendon>
-            <actuator>{"".join(map(self.actuator, self.scalar_joints))}</actuator></mujoco>"""
+              <body name="target" mocap="true" {self.placement()}><site name="target" {self.placement()}/></body>
+            </worldbody>{self.mechanism()}</mujoco>"""
 
 
 @settings(max_examples=8, deadline=None, derandomize=True, database=None)
@@ -119,14 +152,16 @@ def test_implicit_damping_stops_where_a_force_is_clamped():
 
 
 @pytest.mark.parametrize(
-    "flag", ["constraint", "frictionloss", "limit", "contact", "gravity", "clampctrl", "refsafe", "eulerdamp"]
+    "flag",
+    ["constraint", "equality", "frictionloss", "limit", "contact", "gravity", "clampctrl", "refsafe", "eulerdamp"],
 )
 def test_what_is_disabled_has_no_effect(flag):
     model = mujoco.MjModel.from_xml_string(
         f"""<mujoco><option><flag {flag}="disable"/></option><worldbody><geom type="plane" size="0 0 1"/>
           <body><joint name="j" type="slide" range="0 1" damping="50" frictionloss="9" solreflimit="0.001 1"/>
             <geom size="0.1"/></body>
-        </worldbody><actuator><motor joint="j" gear="50" ctrlrange="-0.1 0.1"/></actuator></mujoco>"""
+        </worldbody><equality><joint joint1="j"/></equality>
+        <actuator><motor joint="j" gear="50" ctrlrange="-0.1 0.1"/></actuator></mujoco>"""
     )
     assert_fields_agree(model, scattered_states(model, 32, 0.2), nstep=1)
 
@@ -158,3 +193,21 @@ def test_actuators_with_a_state_agree(integrator):
         </actuator></mujoco>"""
     )
     assert_fields_agree(model, scattered_states(model, 32, 1), nstep=2)
+
+
+def test_lone_bodies_tumble_and_are_driven_as_in_mujoco():
+    """The first body is one whose inertia MuJoCo stores. The second is lopsided, and has a part fixed to it."""
+    box, gear = '<geom type="box" size="0.1 0.2 0.05" contype="0" {}/>'.format, 'gear="1 -2 3 0.4 0.5 -0.6"'
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option integrator="implicitfast" timestep="0.02"/><worldbody>
+          <body><freejoint name="even"/>{box("")}<site name="rotor" pos="0.1 0 0.1" euler="10 20 30"/></body>
+          <body><joint name="odd" type="free" damping="0.1" armature="0.01" stiffness="3"/>{box('pos="0.1 0 0"')}
+            <body pos="0 0.3 0.1">{box("")}</body></body>
+          <body><joint name="ball" type="ball" range="0 60" stiffness="2"/>{box("")}</body>
+        </worldbody><actuator>
+          <velocity site="rotor" {gear}/><velocity joint="odd" {gear}/><motor jointinparent="even" {gear}/>
+          <motor joint="ball" {gear} damping="0.1"/><motor jointinparent="ball" {gear} armature="0.01"/>
+        </actuator></mujoco>"""
+    )
+    states = scattered_states(model, 32, 1.5)
+    assert_fields_agree(model, states | {"qvel": states["qvel"] * 5}, nstep=1)

@@ -6,6 +6,8 @@ import pytest
 from toddle.core.errors import InputError
 from toddle.physics import Physics, obstacle, support
 
+CORD = '<tendon><spatial {}><site site="fixed"/><site site="moving"/></spatial></tendon>'
+
 
 def robot(extra="", joint="", geom='size="0.1"', world=""):
     return mujoco.MjModel.from_xml_string(
@@ -23,25 +25,26 @@ def test_a_plain_robot_with_a_sensor_and_a_camera_is_supported():
 @pytest.mark.parametrize(
     ("changes", "name"),
     [
-        ({"extra": '<option integrator="implicit"/>'}, "mjINT_IMPLICIT"),
-        ({"extra": '<option integrator="discrete"/>'}, "mjINT_DISCRETE"),
+        ({"extra": '<option integrator="implicit"/>'}, "the `implicit` integrator"),
+        ({"extra": '<option integrator="discrete"/>'}, "the `discrete` integrator"),
         ({"extra": '<option noslip_iterations="3"/>'}, "noslip_iterations"),
         ({"extra": '<option iterations="1"/>'}, "iterations"),
         ({"extra": '<option fricmix="min"/>'}, "fricmix"),
         ({"extra": '<option density="1" integrator="implicitfast"/>'}, "fluid"),
         ({"extra": '<option><flag override="enable"/></option>'}, "mjENBL_OVERRIDE"),
         ({"extra": '<option><flag damper="disable"/></option>'}, "mjDSBL_DAMPER"),
-        ({"extra": '<equality><weld body1="body"/></equality>'}, "equality"),
-        ({"extra": '<tendon><spatial><site site="fixed"/><site site="moving"/></spatial></tendon>'}, "mjWRAP_SITE"),
-        ({"extra": '<tendon><fixed stiffness="1"><joint joint="joint" coef="1"/></fixed></tendon>'}, "tendon_stiff"),
-        ({"extra": '<actuator><motor site="moving"/></actuator>'}, "mjTRN_SITE"),
-        ({"extra": '<actuator><general joint="joint" dyntype="user"/></actuator>'}, "mjDYN_USER"),
-        ({"joint": 'type="ball" range="0 30"'}, "ball"),
+        ({"extra": '<equality><weld body1="body"/></equality>', "joint": 'type="slide"'}, "cannot turn"),
+        ({"extra": CORD.format('springlength="0 1" damping="1"')}, "a damped cable"),
+        ({"extra": CORD.format('range="0 1"')}, "no joint stretches"),
+        ({"extra": CORD.format('armature="1"')}, "a tendon's armature"),
+        ({"extra": '<actuator><motor site="moving" refsite="fixed"/></actuator>'}, "refsite"),
+        ({"extra": '<actuator><general joint="joint" dyntype="user"/></actuator>'}, "a `user` actuator"),
+        ({"extra": '<actuator><position joint="joint"/></actuator>', "joint": 'type="ball"'}, "a ball joint"),
         ({"joint": 'damping="1 2"'}, "nonlinear dampers"),
         ({"geom": 'size="0.1" adhesion="1"'}, "adhesion"),
         ({"geom": 'size="1"', "joint": 'type="slide" axis="1 0 0"'}, "just touch"),
-        ({"world": '<body mocap="true"/>'}, "mocap"),
         ({"world": '<geom type="ellipsoid" size="1 1 1"/>'}, "sphere and ellipsoid"),
+        ({"world": '<body mocap="true"><geom size="1"/></body>'}, "mocap"),
         ({"world": '<geom type="capsule" size="1 1"/>', "geom": 'type="capsule" size="0.1 1"'}, "parallel"),
     ],
 )
@@ -50,6 +53,32 @@ def test_a_feature_is_named(changes, name):
     assert name in obstacle(model)
     with pytest.raises(InputError, match=name):
         Physics(model)
+
+
+def test_every_obstacle_is_named_once_with_its_parts_and_a_way_round():
+    links = "".join(
+        f'<body name="link{i}" pos="{i} 0 0"><joint/><geom size="0.1" pos="0 0.1 0" adhesion="1"/></body>'
+        for i in range(10)
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option noslip_iterations="1"/><worldbody>{links}<site name="a" pos="0 5 1"/>
+          <body name="arm" pos="0 5 0"><joint name="elbow" range="0 9" damping="1 2"/>
+            <joint axis="1 0 0" damping="1 2"/><geom name="g" size="0.1" pos="0.1 0 0"/>
+            <site name="b" pos="0 0 -1"/></body></worldbody>
+          <equality><joint joint1="elbow" solref="1 -1"/></equality>
+          <tendon><spatial name="cord"><site site="a"/><geom geom="g"/><site site="b"/></spatial></tendon>
+          <actuator><muscle name="biceps" joint="elbow" lengthrange="0 1"/></actuator></mujoco>"""
+    )
+    named = ", ".join(f"body 'link{i}'" for i in range(8))
+    assert obstacle(model).split(". Nor does it support ") == [
+        "nonlinear dampers (joint 'elbow', a joint of body 'arm'). Give `damping` one number",
+        f"adhesion ({named}, and 2 more). Take that out of the model",
+        "a tendon that wraps round a sphere (tendon 'cord'). Use sites for its path",
+        "a `muscle` actuator (actuator 'biceps'). "
+        "Use a `motor`, `position` or `velocity` actuator on a joint, a tendon or a site",
+        "the option noslip_iterations. Keep it at MuJoCo's default",
+        "a solref of mixed signs (an equality of joint 'elbow'). Give its two numbers the same sign",
+    ]
 
 
 @pytest.mark.parametrize(("known", "name"), [("FIELDS", "dof_armature"), ("OPTIONS", "impratio")])

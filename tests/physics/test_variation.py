@@ -17,19 +17,33 @@ from toddle.physics.collision.bounds import surely_bounded
 from toddle.physics.model import LaneModel
 
 # It has each kind of `sameframe`, trees of one and of several boxes, a listed pair, and a lone body.
+# It also has each kind of equality and tendon, and a mocap body.
 XML = """<mujoco><option density="20" viscosity="0.3" wind="1 0 0.5" timestep="0.006"/>
   <default><geom margin="0.01" gap="0.02" condim="1"/></default>
   <worldbody><geom name="floor" type="plane" size="0 0 1" conaffinity="3"/><geom size="0.15" pos="0.2 0 0.1"/>
-    <body pos="0 0 0.15"><joint type="slide" range="-0.1 0.1" frictionloss="1" stiffness="9" solreflimit="-900 -40"/>
+    <body name="target" mocap="true" pos="0.1 0 0.3"><site name="a" pos="0 0.1 0" euler="0 20 0"/></body>
+    <body name="base" pos="0 0 0.15">
+      <joint name="k" type="slide" range="-0.1 0.1" frictionloss="1" stiffness="9" solreflimit="-900 -40"/>
       <joint name="j" axis="0 1 0" range="-20 20" damping="0.1" armature="0.01"/><site/><site pos="0.1 0 0"/>
       <geom size="0.1"/><geom type="capsule" size="0.04 0.1" pos="0.1 0.1 0" euler="40 20 0"/>
-      <body pos="-0.2 0 0"><joint/><site pos="-0.1 0 0" euler="10 0 30"/>
+      <body name="arm" pos="-0.2 0 0" gravcomp="0.5"><joint name="l"/>
+        <site pos="-0.1 0 0" euler="10 0 30"/><site name="b" pos="0 0.1 0.1" euler="0 40 0"/>
         <geom name="box" type="box" size="0.05 0.1 0.15" pos="-0.1 0 0" euler="10 0 30" contype="2" conaffinity="0"/>
       </body></body>
     <body pos="0 0.2 0.1"><freejoint/><geom name="ball" size="0.1" condim="3" solref="-3000 -50"/></body>
   </worldbody>
   <contact><pair geom1="ball" geom2="box" condim="3" gap="0.01"/></contact>
-  <actuator><position joint="j" timeconst="0.02" ctrlrange="-1 1" forcerange="-1 1"/></actuator></mujoco>"""
+  <tendon>
+    <fixed name="gears" range="-0.1 0.1"><joint joint="j" coef="2"/><joint joint="l" coef="1"/></fixed>
+    <spatial name="cord" stiffness="9" damping="1" frictionloss="1"><site site="a"/><site site="b"/></spatial>
+  </tendon>
+  <equality>
+    <connect body1="arm" body2="target" anchor="0.1 0 0"/><weld body1="arm" body2="base" anchor="0 0.1 0"/>
+    <weld site1="a" site2="b"/><tendon tendon1="cord" tendon2="gears"/>
+    <joint joint1="l" joint2="k" polycoef="0.1 2 1 0.5 0.2"/>
+  </equality>
+  <actuator><position joint="j" timeconst="0.02" ctrlrange="-1 1" forcerange="-1 1" armature="0.01" damping="0.1"/>
+    <motor tendon="cord"/><motor site="b" gear="1 2 3 4 5 6"/></actuator></mujoco>"""
 SHAPES = {"body_pos", "body_quat", "body_ipos", "body_iquat", "geom_size", "geom_pos", "geom_quat"}
 
 

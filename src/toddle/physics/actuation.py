@@ -1,4 +1,4 @@
-"""Motors and servos on hinges and sliders: MuJoCo's `mj_transmission` and `mj_fwdActuation`."""
+"""Motors and servos on joints, tendons and sites: MuJoCo's `mj_transmission` and `mj_fwdActuation`."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ import numpy as np
 
 from toddle.lanes import clip, where
 from toddle.physics.algebra import Scalar, Vector, dot, known
-from toddle.physics.model import LaneModel
+from toddle.physics.coordinates import Coordinate, Load, of_joint, on_joints, pushing, site_anchor
+from toddle.physics.kinematics import Pose
+from toddle.physics.model import BALL, FREE, ON_JOINTS, ON_SITE, ON_TENDON, LaneModel
+from toddle.physics.rotations import angle_and_axis, frame_of
 
 
 class Actuation(NamedTuple):
@@ -18,19 +21,52 @@ class Actuation(NamedTuple):
     actuator_force: list[Scalar]
     qfrc_actuator: Vector
     act_dot: Vector
-    damping: Vector
-    """How fast each degree of freedom's force falls with its speed."""
+    loads: list[Load]
+    dampers: list[tuple[Coordinate, Scalar]]
+    """How fast each actuator's force falls with its speed."""
+
+
+def transmissions(m: LaneModel, pose: Pose, qpos: Sequence[Scalar], tendons: Sequence[Coordinate]) -> list[Coordinate]:
+    """Return the coordinate along which each actuator pushes."""
+    found = []
+    for kind, (target, _), gear in zip(m.actuator_trntype, m.actuator_trnid, m.actuator_gear, strict=True):
+        if kind == ON_TENDON:
+            found.append(tendons[target].times(gear[0]))
+        elif kind == ON_SITE:
+            frame = pose.xmat[m.site_bodyid[target]] @ m.site_frame[target]
+            thrust = pushing(m, pose, site_anchor(m, pose, target), frame.to_world(gear[:3]), frame.to_world(gear[3:]))
+            # MuJoCo does not count this among the external forces on the body.
+            found.append(thrust._replace(wrenches={}))
+        elif m.jnt_type[target] in (FREE, BALL):
+            found.append(_turning(m, qpos, target, gear, in_parent=kind == mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+        else:
+            found.append(of_joint(m, qpos, target).times(gear[0]))
+    return found
+
+
+def _turning(m: LaneModel, qpos: Sequence[Scalar], joint: int, gear: Sequence[Scalar], in_parent: bool) -> Coordinate:
+    """On a ball joint the gear is a torque. On a free joint it is a force, and then a torque."""
+    first = 3 if m.jnt_type[joint] == FREE else 0
+    quaternion, torque = Vector(qpos[m.jnt_qposadr[joint] + first :][:4]), Vector(gear[first : first + 3])
+    if in_parent:
+        torque = frame_of(quaternion.unit()).to_local(torque)
+    angle, axis = angle_and_axis(quaternion)
+    jacobian = dict(enumerate((*gear[:first], *torque), m.jnt_dofadr[joint]))
+    return Coordinate(0.0 if first else dot(axis, torque) * angle, jacobian, {})
 
 
 def actuation(
-    m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar], ctrl: Sequence[Scalar], act: Sequence[Scalar]
+    m: LaneModel,
+    moments: Sequence[Coordinate],
+    qvel: Sequence[Scalar],
+    ctrl: Sequence[Scalar],
+    act: Sequence[Scalar],
+    compensation: Sequence[Scalar],
 ) -> Actuation:
-    lengths, velocities, forces, act_dot = [], [], [], []
-    totals: list[Scalar] = [0.0] * m.nv
-    damping: list[Scalar] = [0.0] * m.nv
-    for i, (joint, _) in enumerate(m.actuator_trnid):
-        gear, dof, control = m.actuator_gear[i][0], m.jnt_dofadr[joint], ctrl[i]
-        terms = 1.0, qpos[m.jnt_qposadr[joint]] * gear, qvel[dof] * gear
+    """`moments` are the `transmissions`, and `compensation` is what the actuators add to hold up weight."""
+    velocities, forces, slopes, act_dot = [moment.rate(qvel) for moment in moments], [], [], []
+    for i, (moment, control) in enumerate(zip(moments, ctrl, strict=True)):
+        terms = 1.0, moment.length, velocities[i]
         if m.actuator_ctrllimited[i] and not m.disables("CLAMPCTRL"):
             control = clip(control, *m.actuator_ctrlrange[i])
         if (at := m.actuator_actadr[i]) >= 0:
@@ -46,16 +82,18 @@ def actuation(
         if m.actuator_forcelimited[i]:
             low, high = m.actuator_forcerange[i]
             force, slope = clip(force, low, high), where((force > low) & (force < high), slope, 0.0)
-        lengths.append(terms[1])
-        velocities.append(terms[2])
         forces.append(force)
-        totals[dof] += force * gear
-        damping[dof] -= slope * (gear * gear)
-    for limited, (low, high), dof in zip(m.jnt_actfrclimited, m.jnt_actfrcrange, m.jnt_dofadr, strict=True):
-        if limited:
-            damping[dof] = where((totals[dof] > low) & (totals[dof] < high), damping[dof], 0.0)
+        slopes.append(slope)
+    loads = list(zip(moments, forces, strict=True))
+    totals = list(on_joints(loads, compensation))
+    for joint, ((low, high), dof) in enumerate(zip(m.jnt_actfrcrange, m.jnt_dofadr, strict=True)):
+        if m.jnt_actfrclimited[joint]:
+            for i, (target, _) in enumerate(m.actuator_trnid):
+                if target == joint and m.actuator_trntype[i] in ON_JOINTS:
+                    slopes[i] = where((totals[dof] > low) & (totals[dof] < high), slopes[i], 0.0)
             totals[dof] = clip(totals[dof], low, high)
-    return Actuation(lengths, velocities, forces, Vector(totals), Vector(act_dot), Vector(damping))
+    lengths, dampers = [moment.length for moment in moments], list(zip(moments, -Vector(slopes), strict=True))
+    return Actuation(lengths, velocities, forces, Vector(totals), Vector(act_dot), loads, dampers)
 
 
 def next_activations(m: LaneModel, act: Sequence[Scalar], act_dot: Sequence[Scalar]) -> Vector:

@@ -119,3 +119,12 @@ def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> 
         for j in sorted(row):
             x[k] = x[k] - row[j] * x[j]
     return Vector(x)
+
+
+def solve_unsymmetric(matrix: Sequence[Vector], right: Sequence[Scalar]) -> Vector:
+    """Solve a small system that is nearly positive definite, so that Gauss-Jordan elimination needs no pivoting."""
+    rows = [Vector((*row, value)) for row, value in zip(matrix, right, strict=True)]
+    for k in range(len(rows)):
+        pivot = rows[k] * (1 / rows[k][k])
+        rows = [pivot if i == k else row - pivot * row[k] for i, row in enumerate(rows)]
+    return Vector(row[-1] for row in rows)

@@ -1,4 +1,4 @@
-"""Soft constraints: their cost, their softness, how the solver visits them, and those that act on joints.
+"""Soft constraints: their cost, their softness, how the solver visits them, and those of joints and tendons.
 
 A constraint's residual is its acceleration less the reference one, and its force is minus the gradient of a convex cost
 of that residual. Each penalty below returns the quadratic that touches the cost at a residual.
@@ -27,7 +27,9 @@ from toddle.physics.algebra import (
     sign_of,
 )
 from toddle.physics.blocks import valid_where
-from toddle.physics.model import LaneModel
+from toddle.physics.coordinates import Coordinate, of_joint
+from toddle.physics.model import BALL, LaneModel
+from toddle.physics.rotations import angle_and_axis
 
 
 class Quadratic(NamedTuple):
@@ -39,6 +41,11 @@ class Quadratic(NamedTuple):
 
     def gradient(self, residual: Sequence[Scalar]) -> Vector:
         return multiply(self.hessian, residual, self.offset)
+
+
+def two_sided(residual: Vector, stiffness: Scalar, _: Scalar) -> Quadratic:
+    """The penalty of an equality."""
+    return Quadratic({(i, i): stiffness for i in range(len(residual))})
 
 
 def one_sided(residual: Vector, stiffness: Scalar, _: Scalar) -> Quadratic:
@@ -116,6 +123,8 @@ class Softness(NamedTuple):
     damping: Scalar
     push: Scalar
     """The reference acceleration at rest."""
+    spring: Scalar
+    """That acceleration for each unit of depth."""
 
 
 def softness(
@@ -135,7 +144,7 @@ def softness(
         seconds = solref[0] if m.disables("REFSAFE") else at_least(solref[0], 2 * m.opt.timestep)
         spring = where(is_direct, spring, 1 / (last * seconds * solref[1]) ** 2)
         damping = where(is_direct, damping, 2 / (last * seconds))
-    return Softness(impedance / (weight - impedance * weight), damping, impedance * depth * spring)
+    return Softness(impedance / (weight - impedance * weight), damping, impedance * depth * spring, impedance * spring)
 
 
 Addition = Callable[[Constraint, Sequence[Scalar]], Sequence[Scalar]]
@@ -153,6 +162,8 @@ class ConstraintGroup:
     """The body whose spatial motion the columns index. With None, they are degrees of freedom."""
     origin: Vector = ZERO
     """The point of the world that a contact's wrenches are measured from."""
+    rows: Sequence[Coordinate] = ()
+    """What each row measures, unless the constraints are contacts."""
 
     def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
         """Apply `add` for each active constraint. In lanes that are not `wanted`, the totals may be wrong."""
@@ -182,6 +193,16 @@ class Single(ConstraintGroup):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Permanent(ConstraintGroup):
+    """A constraint whose cost is one quadratic, so that the solver needs no guess of its state."""
+
+    constraint: Constraint
+
+    def accumulate(self, add: Addition, totals: Sequence[Scalar], wanted: Any) -> Sequence[Scalar]:
+        return add(self.constraint, totals)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Overflow(ConstraintGroup):
     """Any number of constraints, which are built anew at each visit."""
 
@@ -199,35 +220,52 @@ class Overflow(ConstraintGroup):
         return when(needed, lambda: loop(add_next, [first, *totals], len(self.ranks))[1:], totals, rare=True)
 
 
-def _rubbing_dofs(m: LaneModel) -> list[int]:
-    enabled = not (m.disables("CONSTRAINT") or m.disables("FRICTIONLOSS"))
-    return [dof for dof, most in enumerate(m.dof_frictionloss) if enabled and not is_zero(most)]
-
-
-def _limited_joints(m: LaneModel) -> list[int]:
-    enabled = not (m.disables("CONSTRAINT") or m.disables("LIMIT"))
-    return [joint for joint, limited in enumerate(m.jnt_limited) if enabled and limited]
+def _having(m: LaneModel, feature: str, values: Sequence[Scalar]) -> list[int]:
+    """List the places at which a field is not zero, unless its feature is disabled."""
+    enabled = not (m.disables("CONSTRAINT") or m.disables(feature))
+    return [place for place, value in enumerate(values) if enabled and not is_zero(value)]
 
 
 def joint_row_count(m: LaneModel) -> int:
-    return len(_rubbing_dofs(m)) + len(_limited_joints(m))
+    rubbing = _having(m, "FRICTIONLOSS", [*m.dof_frictionloss, *m.tendon_frictionloss])
+    return len(rubbing) + len(_having(m, "LIMIT", [*m.jnt_limited, *m.tendon_limited]))
 
 
-def joint_constraints(m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar]) -> list[ConstraintGroup]:
+def joint_constraints(
+    m: LaneModel, qpos: Sequence[Scalar], qvel: Sequence[Scalar], tendons: Sequence[Coordinate]
+) -> list[ConstraintGroup]:
     """Return friction loss and limits, as MuJoCo's `mj_instantiateFriction` and `mj_instantiateLimit` do."""
     groups: list[ConstraintGroup] = []
-    for dof in _rubbing_dofs(m):
-        most, weight = m.dof_frictionloss[dof], m.dof_invweight0[dof]
-        soft = softness(m, m.dof_solref[dof], m.dof_solimp[dof], 0.0, weight)
-        aref = Vector([-soft.damping * qvel[dof]])
-        loss = Constraint([Vector([1.0])], aref, soft.stiffness, weight, friction_loss, most)
-        groups.append(Single(constraint=loss, columns=[dof]))
-    for joint in _limited_joints(m):
-        (low, high), value, dof = m.jnt_range[joint], qpos[m.jnt_qposadr[joint]], m.jnt_dofadr[joint]
-        below, margin, weight = value < (low + high) / 2, m.jnt_margin[joint], m.dof_invweight0[dof]
+
+    def add(row: Coordinate, aref: Scalar, *rest: Any) -> None:
+        jacobian = {dof: slope for dof, slope in sorted(row.jacobian.items()) if not is_zero(slope)}
+        constraint = Constraint([Vector(jacobian.values())], Vector([aref]), *rest)
+        groups.append(Single(constraint=constraint, columns=list(jacobian), rows=[row]))
+
+    def rub(row: Coordinate, most: Scalar, solref: Any, solimp: Any, weight: Scalar) -> None:
+        soft = softness(m, solref, solimp, 0.0, weight)
+        add(row, -soft.damping * row.rate(qvel), soft.stiffness, weight, friction_loss, most)
+
+    def limit(row: Coordinate, ends: Any, margin: float, solref: Any, solimp: Any, weight: Scalar) -> None:
+        (low, high), value = ends, row.length
+        below = value < (low + high) / 2
         depth, inward = where(below, low + margin - value, value - (high - margin)), where(below, 1.0, -1.0)
-        soft = softness(m, m.jnt_solref[joint], m.jnt_solimp[joint], at_least(depth, 0.0), weight)
-        aref, stiffness = soft.push - soft.damping * inward * qvel[dof], where(depth > 0, soft.stiffness, 0.0)
-        limit = Constraint([Vector([inward])], Vector([aref]), stiffness, weight, one_sided)
-        groups.append(Single(constraint=limit, columns=[dof]))
+        soft = softness(m, solref, solimp, at_least(depth, 0.0), weight)
+        aref, stiffness = soft.push - soft.damping * inward * row.rate(qvel), where(depth > 0, soft.stiffness, 0.0)
+        add(row.times(inward), aref, stiffness, weight, one_sided)
+
+    for i in _having(m, "FRICTIONLOSS", m.dof_frictionloss):
+        rub(Coordinate(0.0, {i: 1.0}, {}), m.dof_frictionloss[i], m.dof_solref[i], m.dof_solimp[i], m.dof_invweight0[i])
+    for i in _having(m, "FRICTIONLOSS", m.tendon_frictionloss):
+        soft = m.tendon_solref_fri[i], m.tendon_solimp_fri[i], m.tendon_invweight0[i]
+        rub(tendons[i], m.tendon_frictionloss[i], *soft)
+    for i in _having(m, "LIMIT", m.jnt_limited):
+        row, ends, at, dof = of_joint(m, qpos, i), m.jnt_range[i], m.jnt_qposadr[i], m.jnt_dofadr[i]
+        if m.jnt_type[i] == BALL:
+            (angle, axis), most = angle_and_axis(qpos[at : at + 4]), at_least(*ends)
+            row, ends = Coordinate(angle, dict(enumerate(axis, dof)), {}), (-most, most)
+        limit(row, ends, m.jnt_margin[i], m.jnt_solref[i], m.jnt_solimp[i], m.dof_invweight0[dof])
+    for i in _having(m, "LIMIT", m.tendon_limited):
+        soft = m.tendon_solref_lim[i], m.tendon_solimp_lim[i], m.tendon_invweight0[i]
+        limit(tendons[i], m.tendon_range[i], m.tendon_margin[i], *soft)
     return groups

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from toddle.lanes import cos, sin, where
-from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, at_least, combine, dot, is_zero
+from toddle.lanes import where
+from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, at_least, choose, combine, is_zero
 from toddle.physics.blocks import leaves
 from toddle.physics.constraint import Constraint
 from toddle.physics.forward import Forward
-from toddle.physics.kinematics import Pose, body_motions, motion_at, wrench_at
-from toddle.physics.model import BALL, FREE, HINGE, LaneModel
-from toddle.physics.rotations import quaternion_product
+from toddle.physics.kinematics import Pose, body_motions, body_quaternions, motion_at, wrench_at
+from toddle.physics.model import LaneModel
 from toddle.physics.smooth import body_inertia
 
 DERIVED_FIELDS = (
@@ -40,7 +39,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         inertias.append([*(inertia.tensor[key] for key in _TENSOR_ORDER), *inertia.moment, inertia.mass])
     return fields | {
         "xpos": list(map(Vector.__add__, pose.origin, pose.xpos, strict=True)),
-        "xquat": _quaternions(m, qpos),
+        "xquat": body_quaternions(m, qpos),
         "xmat": [frame.transposed() for frame in pose.xmat],
         "xanchor": [pose.origin[body] + anchor for body, anchor in zip(m.jnt_bodyid, pose.xanchor, strict=True)],
         "xaxis": pose.xaxis,
@@ -48,8 +47,8 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         "cinert": inertias,
         "cdof": [motion_at(centres[body], motion) for body, motion in zip(m.dof_bodyid, pose.cdof, strict=True)],
         "cvel": list(map(motion_at, centres, body_motions(m, pose, qvel), strict=True)),
-        "ten_length": _tendons(m, [qpos[at] for at in m.jnt_qposadr]),
-        "ten_velocity": _tendons(m, [qvel[dof] for dof in m.jnt_dofadr]),
+        "ten_length": [tendon.length for tendon in stage.tendons],
+        "ten_velocity": [tendon.rate(qvel) for tendon in stage.tendons],
         "actuator_length": motors.actuator_length,
         "actuator_velocity": motors.actuator_velocity,
         "actuator_force": motors.actuator_force,
@@ -64,7 +63,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
 
 
 def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
-    """Return `cfrc_ext` as `mj_rnePostConstraint` does: the contacts' and the applied forces on each body."""
+    """Return `cfrc_ext` as `mj_rnePostConstraint` does: the forces on each body, other than its joints'."""
     problem = stage.problem
     m, pose = problem.m, problem.pose
     centres = _tree_centres(m, pose)
@@ -81,7 +80,7 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
                 result[6 * body : 6 * body + 6] = moved * share + totals[6 * body : 6 * body + 6]
         return result
 
-    totals: Sequence[Scalar] = leaves([SPATIAL_ZERO, stage.applied[1:]])
+    totals: Sequence[Scalar] = leaves([SPATIAL_ZERO, stage.forces_without_contacts(qacc)[1:]])
     for group, acceleration in zip(problem.groups, problem.in_columns(qacc), strict=True):
         totals = group.accumulate(partial(add, group.origin, acceleration), totals, True)
     wrenches = [Vector(totals[6 * body : 6 * body + 6]) for body in range(m.nbody)]
@@ -95,33 +94,10 @@ def _subtree_centre(m: LaneModel, pose: Pose, top: int) -> Vector:
             bodies.append(body)
     places = [pose.point(body, m.body_ipos[body]) + (pose.origin[body] - pose.origin[top]) for body in bodies]
     masses = [m.body_mass[body] for body in bodies]
-    return places[0] if is_zero(sum(masses)) else combine(places, masses) * (1 / at_least(sum(masses), 1e-15))
+    return choose(sum(masses) < 1e-15, places[0], combine(places, masses) * (1 / at_least(sum(masses), 1e-15)))
 
 
 def _tree_centres(m: LaneModel, pose: Pose) -> list[Vector]:
     """Return the centre of mass of each body's whole tree, at which MuJoCo measures spatial vectors."""
     centres = {root: _subtree_centre(m, pose, root) if root else ZERO for root in sorted(set(m.body_rootid))}
     return [centres[root] + (pose.origin[root] - pose.origin[body]) for body, root in enumerate(m.body_rootid)]
-
-
-def _quaternions(m: LaneModel, qpos: Vector) -> list[Vector]:
-    quaternions = [Vector((1.0, 0.0, 0.0, 0.0))]
-    for body in range(1, m.nbody):
-        quaternion = quaternion_product(quaternions[m.body_parentid[body]], m.body_quat[body])
-        for joint in m.joints_of(body):
-            kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
-            if kind == FREE:
-                quaternion = Vector(qpos[at + 3 : at + 7]).unit()
-            elif kind == BALL:
-                quaternion = quaternion_product(quaternion, Vector(qpos[at : at + 4]).unit())
-            elif kind == HINGE:
-                half = (qpos[at] - m.qpos0[at]) * 0.5
-                quaternion = quaternion_product(quaternion, (cos(half), *(Vector(m.jnt_axis[joint]) * sin(half))))
-        quaternions.append(quaternion)
-    return quaternions
-
-
-def _tendons(m: LaneModel, of_joints: Sequence[Scalar]) -> list[Scalar]:
-    """A fixed tendon is a weighted sum over joints."""
-    paths = [slice(first, first + count) for first, count in zip(m.tendon_adr, m.tendon_num, strict=True)]
-    return [dot(m.wrap_prm[path], [of_joints[joint] for joint in m.wrap_objid[path]]) for path in paths]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import mujoco
@@ -9,11 +10,25 @@ import mujoco
 from toddle.lanes import where
 from toddle.lanes.control import loop
 from toddle.physics.actuation import next_activations
-from toddle.physics.algebra import Scalar, Vector, dot, is_zero, solve
+from toddle.physics.algebra import (
+    ZERO,
+    Scalar,
+    Symmetric,
+    Vector,
+    combine,
+    dot,
+    is_zero,
+    multiply,
+    solve,
+    solve_unsymmetric,
+    spatial,
+)
 from toddle.physics.blocks import leaves, rebuilt
-from toddle.physics.forward import Controls, forward
+from toddle.physics.coordinates import damping_matrix
+from toddle.physics.forward import Controls, Forward, forward
 from toddle.physics.model import BALL, FREE, LaneModel
 from toddle.physics.rotations import quaternion_of, quaternion_product
+from toddle.physics.smooth import Inertia, body_inertias
 from toddle.physics.solver import Solution, solve_constraints
 
 
@@ -78,21 +93,55 @@ def _displaced(m: LaneModel, qpos: Vector, change: Vector) -> Vector:
 
 
 def _euler(m: LaneModel, start: Vector, state: SteppedState, controls: Controls) -> SteppedState:
-    """Take one step of Euler's method. The joints' damping is implicit, and with `implicitfast` the actuators' too."""
+    """Take one step of Euler's method. The joints' damping is implicit, and with `implicitfast` most other damping."""
     qpos, h = start + state.moved, m.opt.timestep
     stage = forward(m, qpos, state.qvel, controls._replace(act=state.act))
     solution = solve_constraints(stage.problem, state.solution)
-    qacc = damped = solution.qacc
-    if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
-        damping = (stage.actuation.damping + m.dof_damping) * h
-    else:
-        damping = Vector(m.dof_damping) * (0.0 if m.disables("EULERDAMP") else h)
-    if not all(map(is_zero, damping)):
-        matrix = stage.problem.mass | {(i, i): stage.problem.mass[i, i] + extra for i, extra in enumerate(damping)}
-        damped = qacc - solve(matrix, [extra * value for extra, value in zip(damping, qacc, strict=True)])
-    qvel = state.qvel + damped * h
+    qacc = solution.qacc
+    qvel = state.qvel + _damped(stage, state.qvel, qacc) * h
     act = next_activations(m, state.act, stage.actuation.act_dot)
     return SteppedState(_displaced(m, state.moved, qvel * h), qvel, act, qacc, qpos, state.qvel, state.act, solution)
+
+
+def _damped(stage: Forward, qvel: Vector, qacc: Vector) -> Vector:
+    """Return the accelerations that allow for how the forces change with the speeds during the step."""
+    m, mass = stage.problem.m, stage.problem.mass
+    is_implicit = m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    dampers = [*stage.actuation.dampers, *zip(stage.tendons, m.total_tendon_damping, strict=True)]
+    slopes = damping_matrix(m, dampers) if is_implicit else {}
+    if is_implicit or not m.disables("EULERDAMP"):
+        slopes |= {(i, i): slopes.get((i, i), 0.0) + damping for i, damping in enumerate(m.total_damping)}
+    slopes = {entry: slope * m.opt.timestep for entry, slope in slopes.items() if not is_zero(slope)}
+    # MuJoCo keeps only the diagonal for a lone body.
+    extra = {(i, j): slope for (i, j), slope in slopes.items() if i == j or not m.dof_simplenum[i]}
+    matrix = mass | {entry: mass[entry] + slope for entry, slope in extra.items()}
+    damped = list(qacc - solve(matrix, multiply(extra, qacc)) if extra else qacc)
+    for kind, first in zip(m.jnt_type, m.jnt_dofadr, strict=True):
+        if is_implicit and kind == FREE and m.tree_dofnum[m.dof_treeid[first]] == 6:
+            damped[first : first + 6] = _tumbling(stage, slopes, first, qvel, qacc)
+    return Vector(damped)
+
+
+def _tumbling(stage: Forward, slopes: Symmetric, first: int, qvel: Vector, qacc: Vector) -> Vector:
+    """For a free body without limbs, `implicitfast` allows for the change of the gyroscopic forces too."""
+    m, pose, dofs = stage.problem.m, stage.problem.pose, range(first, first + 6)
+    parts = zip(body_inertias(m, pose), m.body_rootid, strict=True)
+    inertia = reduce(Inertia.plus, (part for part, root in parts if root == m.dof_bodyid[first]))
+
+    def turned(spin: Vector, motion: Vector) -> Vector:
+        momentum = inertia.momentum(spatial(motion, ZERO))
+        return spatial(spin.cross(momentum.angular), spin.cross(momentum.linear))
+
+    axes = [pose.cdof[dof].angular for dof in dofs]
+    spin = combine(axes, qvel[first : first + 6])
+    changes = [(turned(axis, spin) + turned(spin, axis)) * m.opt.timestep for axis in axes]
+    matrix, right, own = [], [], Vector(qacc[first : first + 6])
+    for i in dofs:
+        entries = [(max(i, j), min(i, j)) for j in dofs]
+        row = Vector(dot(pose.cdof[i], change) for change in changes) + [slopes.get(entry, 0.0) for entry in entries]
+        matrix.append(row + [stage.problem.mass[entry] for entry in entries])
+        right.append(dot(row, own))
+    return own - solve_unsymmetric(matrix, right)
 
 
 class _Stage(NamedTuple):

@@ -24,7 +24,7 @@ from toddle.physics.fields import DERIVED_FIELDS, derived_fields, external_force
 from toddle.physics.forward import Controls, forward, row_count
 from toddle.physics.integrators import integrate, without_quaternions
 from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS, LaneModel, corners
-from toddle.physics.setconst import FORMULAS, inverse_weights
+from toddle.physics.setconst import FORMULAS, resting_constants
 from toddle.physics.solver import Solution, solve_constraints
 from toddle.physics.support import hazards, obstacle, obstacle_in_numbers
 
@@ -78,12 +78,12 @@ class Physics:
 
     def hazards(self) -> list[tuple[str, Any]]:
         """List the unsupported features that the overrides may have, each with the lanes that have it."""
-        return [(feature, where) for feature, where in hazards(self._numbers()) if known(where) is None]
+        return [(hazard.feature, where) for hazard, where in hazards(self._numbers()) if known(where) is None]
 
     def reset(self) -> Data:
         """Return the fields as `mj_resetData` sets them."""
         fresh = {name: values.astype(object) for name, values in self._fresh.items()}
-        return fresh | {"qpos": objects(self._numbers().qpos0)} | self._cold_residuals()
+        return fresh | self._resting_pose() | self._cold_residuals()
 
     def forward(self, data: Mapping[str, Any]) -> Data:
         """Return the fields after `mj_forward`."""
@@ -144,11 +144,17 @@ class Physics:
         values = FORMULAS[name](self._numbers()) if name in FORMULAS else self._run(_set_constants, {})[name]
         return objects(leaves(values)).reshape(getattr(self._model, name).shape)
 
+    def _resting_pose(self) -> Data:
+        m = self._numbers()
+        mocaps = [body for body, mocap in enumerate(m.body_mocapid) if mocap >= 0]
+        places, turns = ([field[body] for body in mocaps] for field in (m.body_pos, m.body_quat))
+        return self._shaped({"qpos": m.qpos0, "mocap_pos": places, "mocap_quat": turns})
+
     def _cold_residuals(self) -> Data:
         return {RESIDUALS: np.full(row_count(self._numbers()), math.nan, object)}
 
     def _complete(self, data: Mapping[str, Any]) -> Data:
-        fresh = self._fresh | {"qpos": self._numbers().qpos0}
+        fresh = self._fresh | self._resting_pose()
         inputs = {name: data.get(name, fresh[name]) for name in INPUT_FIELDS}
         cold = self._cold_residuals()
         data = dict(data) if len(data.get(RESIDUALS, ())) == len(cold[RESIDUALS]) > 0 else dict(data) | cold
@@ -228,7 +234,7 @@ def _controls(data: Mapping[str, Vector]) -> Controls:
 
 
 def _set_constants(m: LaneModel, _: Mapping[str, Vector]) -> dict[str, Any]:
-    return inverse_weights(m)
+    return resting_constants(m)
 
 
 def _solve(m: LaneModel, data: Mapping[str, Vector]) -> dict[str, Any]:

@@ -7,9 +7,10 @@ that has run far loses no digits of float32.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from toddle.lanes import cos, sin
 from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, combine, spatial
-from toddle.physics.model import BALL, FREE, SLIDE, LaneModel
-from toddle.physics.rotations import IDENTITY, Rotation, frame_of, turn_about
+from toddle.physics.model import BALL, FREE, HINGE, SLIDE, LaneModel
+from toddle.physics.rotations import IDENTITY, Rotation, frame_of, quaternion_product, turn_about
 
 
 class Pose(NamedTuple):
@@ -68,6 +69,24 @@ def _add_body(m: LaneModel, qpos: Sequence[Scalar], pose: Pose, body: int) -> No
     pose.origin.append(origin)
     pose.xpos.append(place)
     pose.xmat.append(frame)
+
+
+def body_quaternions(m: LaneModel, qpos: Sequence[Scalar]) -> list[Vector]:
+    """Return `xquat`, which is each body's rotation as a quaternion."""
+    quaternions = [Vector((1.0, 0.0, 0.0, 0.0))]
+    for body in range(1, m.nbody):
+        quaternion = quaternion_product(quaternions[m.body_parentid[body]], m.body_quat[body])
+        for joint in m.joints_of(body):
+            kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
+            if kind == FREE:
+                quaternion = Vector(qpos[at + 3 : at + 7]).unit()
+            elif kind == BALL:
+                quaternion = quaternion_product(quaternion, Vector(qpos[at : at + 4]).unit())
+            elif kind == HINGE:
+                half = (qpos[at] - m.qpos0[at]) * 0.5
+                quaternion = quaternion_product(quaternion, (cos(half), *(Vector(m.jnt_axis[joint]) * sin(half))))
+        quaternions.append(quaternion)
+    return quaternions
 
 
 def body_motions(m: LaneModel, pose: Pose, rates: Sequence[Scalar]) -> list[Vector]:

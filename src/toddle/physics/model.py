@@ -1,6 +1,7 @@
 """An MjModel's fields as Python lists, in which some numbers may be lane values."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import mujoco
@@ -14,13 +15,22 @@ FREE, BALL, SLIDE, HINGE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{x}")) for x in
 AS_BODY, AS_INERTIA, TURNED_AS_BODY, TURNED_AS_INERTIA = (
     int(getattr(mujoco.mjtSameFrame, f"mjSAMEFRAME_{x}")) for x in ("BODY", "INERTIA", "BODYROT", "INERTIAROT")
 )
+*ON_JOINTS, ON_TENDON, ON_SITE = (
+    int(getattr(mujoco.mjtTrn, f"mjTRN_{x}")) for x in ("JOINT", "JOINTINPARENT", "TENDON", "SITE")
+)
 SAME_FRAME_TOLERANCE = 1e-6
+_SEVERAL = -2
+"""MuJoCo's `jnt_actuatorid` for a joint that has several actuators with damping or armature."""
 
 _INERTIAL_FRAMES, _GEOM_FRAMES = {"body_ipos", "body_iquat"}, {"geom_pos", "geom_quat"}
-_INERTIAS = {"body_mass", "body_inertia", "dof_armature", "body_pos", "body_quat", "qpos0", *_INERTIAL_FRAMES}
+_POSE = {"body_pos", "body_quat", "qpos0"}
+_INERTIAS = {"body_mass", "body_inertia", "dof_armature", "actuator_gear", *_POSE, *_INERTIAL_FRAMES}
 CONSTANT_SOURCES = {
     "body_subtreemass": {"body_mass"},
     **dict.fromkeys(("body_invweight0", "dof_invweight0", "dof_M0"), _INERTIAS),
+    "tendon_invweight0": _INERTIAS | {"site_pos"},
+    "tendon_length0": _POSE | {"site_pos"},
+    "eq_data": _POSE | {"eq_data"},
     "body_sameframe": _INERTIAL_FRAMES,
     "geom_sameframe": _INERTIAL_FRAMES | _GEOM_FRAMES,
     "site_sameframe": _INERTIAL_FRAMES | {"site_pos", "site_quat"},
@@ -30,8 +40,9 @@ CONSTANT_SOURCES = {
 """The fields that `mj_setConst` computes and a step uses, each with those that it is computed from."""
 VARIABLE_FIELDS = frozenset().union(*CONSTANT_SOURCES.values()) | {
     "dof_damping", "dof_frictionloss", "jnt_stiffness", "qpos_spring", "jnt_range", "geom_friction", "pair_friction",
-    "actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_ctrlrange", "actuator_gear",
-    *(f"{part}_{softness}" for part in ("jnt", "dof", "geom", "pair") for softness in ("solref", "solimp")),
+    "actuator_gainprm", "actuator_biasprm", "actuator_forcerange", "actuator_ctrlrange",
+    "tendon_range", "tendon_stiffness", "tendon_lengthspring", "tendon_damping", "tendon_frictionloss",
+    *(f"{part}_{softness}" for part in ("jnt", "dof", "geom", "pair", "eq") for softness in ("solref", "solimp")),
     "opt.gravity", "opt.wind", "opt.density", "opt.viscosity", "opt.timestep",
 }  # fmt: skip
 """The fields of a model that may differ from lane to lane."""
@@ -88,6 +99,46 @@ class LaneModel:
                 applies = flag == whole if is_position else (flag == whole) | (flag == turned)
                 own = rebuilt(own, iter(choose(applies, leaves(other), leaves(own))))
         return own
+
+    def with_mocap(self, positions: Sequence[Sequence[Scalar]], quaternions: Sequence[Sequence[Scalar]]) -> LaneModel:
+        """Return the model with its mocap bodies in these poses."""
+        if not positions:
+            return self
+        places, turns = list(self.body_pos), list(self.body_quat)
+        for body, mocap in enumerate(self.body_mocapid):
+            if mocap >= 0:
+                places[body], turns[body] = positions[mocap], Vector(quaternions[mocap]).unit()
+        moved = LaneModel(self.compiled, {**self.overrides, "body_pos": places, "body_quat": turns}, self.is_current)
+        moved.describes_contacts = self.describes_contacts
+        return moved
+
+    @property
+    def acting_gravity(self) -> Vector:
+        return ZERO if self.disables("GRAVITY") else Vector(self.opt.gravity)
+
+    @cached_property
+    def total_armature(self) -> Vector:
+        """Each degree of freedom's armature, with that of its actuators."""
+        return Vector(self.dof_armature) + [self._geared("jnt", j, self.actuator_armature) for j in self.dof_jntid]
+
+    @cached_property
+    def total_damping(self) -> Vector:
+        """Each degree of freedom's damping, with that of its actuators."""
+        return Vector(self.dof_damping) + [self._geared("jnt", j, self.actuator_damping) for j in self.dof_jntid]
+
+    @cached_property
+    def total_tendon_damping(self) -> Vector:
+        geared = [self._geared("tendon", tendon, self.actuator_damping) for tendon in range(self.ntendon)]
+        return Vector(self.tendon_damping) + geared
+
+    def _geared(self, part: str, target: int, values: Sequence[float]) -> Scalar:
+        """Sum a number over the actuators of a joint or tendon, as it is felt through their gears."""
+        kinds, only = (ON_TENDON,) if part == "tendon" else ON_JOINTS, getattr(self, f"{part}_actuatorid")[target]
+        return sum(
+            value * self.actuator_gear[i][0] ** 2
+            for i, value in enumerate(values)
+            if only in (i, _SEVERAL) and self.actuator_trnid[i][0] == target and self.actuator_trntype[i] in kinds
+        )
 
     def disables(self, feature: str) -> bool:
         return bool(self.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}")))

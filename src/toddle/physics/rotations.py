@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from toddle.lanes import cos, sin, sqrt
-from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, combine, dot
+from toddle.lanes import arctan2, cos, sin, sqrt
+from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, combine, dot, sign_of
 
 
 class Rotation(NamedTuple):
@@ -49,6 +49,17 @@ def turn_about(axis: Vector, angle: Scalar) -> Rotation:
 def quaternion_product(a: Sequence[Scalar], b: Sequence[Scalar]) -> Vector:
     u, v = Vector(a[1:]), Vector(b[1:])
     return Vector((dot(-u, v, a[0] * b[0]), *u.cross(v, combine((u, v), (b[0], a[0])))))
+
+
+def conjugate(quaternion: Sequence[Scalar]) -> Vector:
+    """Return the quaternion that turns the other way."""
+    return Vector((quaternion[0], *-Vector(quaternion[1:])))
+
+
+def angle_and_axis(quaternion: Sequence[Scalar]) -> tuple[Scalar, Vector]:
+    """Return the shortest turn that a quaternion of any length stands for."""
+    vector = Vector(quaternion[1:])
+    return 2 * arctan2(sqrt(dot(vector, vector, TINY)), abs(quaternion[0])), vector.unit() * sign_of(quaternion[0])
 
 
 def quaternion_of(rotation: Vector) -> Vector:

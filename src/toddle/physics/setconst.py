@@ -8,6 +8,8 @@ from typing import Any
 from toddle.lanes import where
 from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, dot, solve
 from toddle.physics.collision.bounds import fitted_tree, own_bounds
+from toddle.physics.coordinates import tendons
+from toddle.physics.equality import resting_data
 from toddle.physics.kinematics import kinematics, motion_at
 from toddle.physics.model import AS_BODY, AS_INERTIA, SAME_FRAME_TOLERANCE, TURNED_AS_BODY, TURNED_AS_INERTIA, LaneModel
 from toddle.physics.smooth import body_inertias, dof_groups, mass_matrix
@@ -17,8 +19,8 @@ _SLIDERS_ONLY = 2
 """MuJoCo's `body_simple` for a lone body that can only slide."""
 
 
-def inverse_weights(m: LaneModel) -> dict[str, list[Scalar]]:
-    """Return `body_invweight0` and `dof_invweight0`, which set how soft the constraints are, and `dof_M0`."""
+def resting_constants(m: LaneModel) -> dict[str, list[Any]]:
+    """Return the fields that describe the model's own pose. The inverse weights set how soft the constraints are."""
     pose = kinematics(m, m.qpos0)
     matrix = mass_matrix(m, pose, body_inertias(m, pose))
 
@@ -37,7 +39,15 @@ def inverse_weights(m: LaneModel) -> dict[str, list[Scalar]]:
         bodies.append([mean_response(rows[3:]), mean_response(rows[:3])])
         for group in groups:
             dofs += [mean_response([[float(d == e) for e in range(m.nv)] for d in group])] * len(group)
-    return {"body_invweight0": bodies, "dof_invweight0": dofs, "dof_M0": [matrix[d, d] for d in range(m.nv)]}
+    lengths = tendons(m, pose, m.qpos0)
+    return {
+        "body_invweight0": bodies,
+        "dof_invweight0": dofs,
+        "dof_M0": [matrix[d, d] for d in range(m.nv)],
+        "tendon_invweight0": [mean_response([[x.jacobian.get(d, 0.0) for d in range(m.nv)]]) for x in lengths],
+        "tendon_length0": [x.length for x in lengths],
+        "eq_data": resting_data(m, pose),
+    }
 
 
 def _subtree_masses(m: LaneModel) -> list[Scalar]:
@@ -77,4 +87,4 @@ FORMULAS: dict[str, Callable[[LaneModel], list[Any]]] = {
     "geom_aabb": lambda m: [own_bounds(m, geom)[1] for geom in range(m.ngeom)],
     "bvh_aabb": fitted_tree,
 }
-"""The function that computes each field, for those that `inverse_weights` does not give."""
+"""The function that computes each field, for those that `resting_constants` does not give."""

@@ -59,7 +59,7 @@ def mass_matrix(m: LaneModel, pose: Pose, inertias: Sequence[Inertia]) -> Symmet
         for i in m.dofs_of(body):
             momentum = composite[body].momentum(pose.cdof[i])
             for j in m.dofs_up_from(i):
-                matrix[i, j] = dot(pose.cdof[j], momentum, m.dof_armature[i] if i == j else 0.0)
+                matrix[i, j] = dot(pose.cdof[j], momentum, m.total_armature[i] if i == j else 0.0)
         composite[m.body_parentid[body]] = composite[m.body_parentid[body]].plus(composite[body])
     return matrix
 
@@ -77,10 +77,9 @@ def joint_forces(m: LaneModel, pose: Pose, wrenches: Sequence[Vector]) -> Vector
     return Vector(dot(motion, totals[body]) for motion, body in zip(pose.cdof, m.dof_bodyid, strict=True))
 
 
-def bias_forces(m: LaneModel, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
-    """Return the forces of gravity, and the centrifugal and Coriolis forces."""
-    gravity = ZERO if m.disables("GRAVITY") else Vector(m.opt.gravity)
-    velocities, accelerations, wrenches = body_motions(m, pose, qvel), [spatial(ZERO, -gravity)], [SPATIAL_ZERO]
+def bias_accelerations(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[Vector]:
+    """Return each body's spatial acceleration if no joint accelerates. Gravity counts as the world rising."""
+    velocities, accelerations = body_motions(m, pose, qvel), [spatial(ZERO, -m.acting_gravity)]
     for body in range(1, m.nbody):
         velocity, acceleration = velocities[m.body_parentid[body]], accelerations[m.body_parentid[body]]
         for dofs in dof_groups(m, body):
@@ -90,14 +89,21 @@ def bias_forces(m: LaneModel, pose: Pose, inertias: Sequence[Inertia], qvel: Seq
             acceleration = spatial(spin.cross(added.angular, acceleration.angular), linear)
             velocity = combine(axes, rates, velocity)
         accelerations.append(acceleration)
-        momentum, force = inertias[body].momentum(velocity), inertias[body].momentum(acceleration)
+    return accelerations
+
+
+def bias_forces(m: LaneModel, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
+    """Return the forces of gravity, and the centrifugal and Coriolis forces."""
+    velocities, accelerations, wrenches = body_motions(m, pose, qvel), bias_accelerations(m, pose, qvel), [SPATIAL_ZERO]
+    for inertia, velocity, acceleration in zip(inertias[1:], velocities[1:], accelerations[1:], strict=True):
+        momentum, force = inertia.momentum(velocity), inertia.momentum(acceleration)
         torque = velocity.angular.cross(momentum.angular, velocity.linear.cross(momentum.linear, force.angular))
         wrenches.append(spatial(torque, velocity.angular.cross(momentum.linear, force.linear)))
     return joint_forces(m, pose, wrenches)
 
 
 def dof_groups(m: LaneModel, body: int) -> list[range]:
-    """ConstraintGroup a body's degrees of freedom by joint. A free joint has one group to slide and one to turn."""
+    """Group a body's degrees of freedom by joint. A free joint has one group to slide and one to turn."""
     groups = []
     for joint in m.joints_of(body):
         first, kind = m.jnt_dofadr[joint], m.jnt_type[joint]
