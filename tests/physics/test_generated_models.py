@@ -133,7 +133,7 @@ def test_each_pair_of_shapes_agrees(kinds):
         f'<mujoco><worldbody>{first}<body pos="0 0 0.2"><freejoint/>{second}</body></worldbody></mujoco>'
     )
     spread = np.resize([0.15, 0.15, 0.15, 1, 1, 1], model.nv)
-    touching = assert_fields_agree(model, scattered_states(model, 200, spread), nstep=0)["ncon"] > 0
+    touching = assert_fields_agree(model, scattered_states(model, 200, spread), nstep=0, on_request=True)["ncon"] > 0
     assert 0.2 < touching.mean() < 1
 
 

@@ -35,6 +35,6 @@ def test_meshes_rest_on_the_same_vertices(attributes):
         scattered_states(model, 100, [0.1, 0.1, z, tilt, tilt, 3]) for z, tilt in ((0.1, 2), (0.03, 0.004))
     )
     states = {name: np.concatenate([turned[name], level[name]]) for name in turned}
-    counts = assert_fields_agree(model, states, nstep=0)["ncon"]
+    counts = assert_fields_agree(model, states, nstep=0, on_request=True)["ncon"]
     assert counts.min() < len(CLOUDS)
     assert counts.max() > 10

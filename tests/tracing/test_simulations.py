@@ -1,7 +1,11 @@
 """MuJoCo environments, with their own Python traced, against the real ones."""
 
+import tempfile
+from functools import partial
+
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import toddle
 from toddle.engines.choose import open_engine
@@ -11,6 +15,7 @@ from toddle.tracing.environment import trace_environment
 from toddle.tracing.errors import Untraceable
 
 mujoco = pytest.importorskip("mujoco")
+from gymnasium.envs.mujoco import MujocoEnv  # noqa: E402
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv  # noqa: E402
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv  # noqa: E402
 
@@ -86,10 +91,65 @@ class DriftingMass(InvertedPendulumEnv):
         return super().step(action)
 
 
-class ReadsContacts(InvertedPendulumEnv):
+class Senses(MujocoEnv):
+    """A sled with a leg, which observes what `read` gives after each step."""
+
+    XML = """<mujoco><option timestep="0.01"/><worldbody><geom name="floor" type="plane" size="0 0 1"/>
+      <body name="sled" pos="0 0 0.06"><joint type="slide"/><joint type="slide" axis="1 0 0"/><site name="imu"/>
+        <geom name="left runner" size="0.05"/><geom name="right runner" size="0.05" pos="0.25 0 0.005"/>
+        <body name="leg" pos="0.1 0 0.06"><joint name="hip" axis="0 1 0" damping="0.1" range="-90 90"/>
+          <geom name="foot" size="0.03" pos="0 0 -0.1"/><site name="sole" size="0.04" pos="0 0 -0.1"/></body></body>
+      </worldbody><contact><pair geom1="foot" geom2="left runner"/></contact><actuator><motor joint="hip"/></actuator>
+      <sensor><jointlimitfrc name="stop" joint="hip"/><accelerometer name="imu" site="imu"/><touch site="sole"/>
+        <subtreelinvel body="sled"/></sensor></mujoco>"""
+
+    def __init__(self, read, read_first=lambda env: 0.0):
+        with tempfile.NamedTemporaryFile("w", suffix=".xml") as file:
+            print(self.XML, file=file, flush=True)
+            super().__init__(file.name, 2, None)
+        self.read, self.read_first, self.force = read, read_first, np.zeros(6)
+        self.runners = {self.model.geom(name).id for name in ("left runner", "right runner")}
+        self.observation_space = Box(-np.inf, np.inf, (len(read(self)),), np.float64)
+
+    def reset_model(self):
+        self.set_state(self.np_random.uniform(-0.02, 0.02, 3) * [1, 1, 70], self.np_random.uniform(-1, 1, 3))
+        return np.zeros(self.observation_space.shape)
+
     def step(self, action):
-        observation, _, *rest = super().step(action)
-        return observation, self.data.ncon, *rest
+        reward = self.read_first(self)
+        self.data.ctrl[:] = action
+        mujoco.mj_step(self.model, self.data, self.frame_skip)
+        return np.array(self.read(self), float), reward, False, False, {}
+
+
+def many_readings(env):
+    model, data, contact = env.model, env.data, env.data.contact
+    load, push, slip, first, others = 0.0, np.zeros(3), np.zeros(6), -1.0, np.zeros(model.nbody)
+    for i in range(data.ncon):
+        c = data.contact[i]
+        others[model.geom_bodyid[c.geom2]] += c.pos[0] * c.dist
+        if c.geom1 == 0 and c.geom[1] in env.runners:
+            mujoco.mj_contactForce(model, data, i, env.force)
+            load += env.force[0]
+            push += c.frame.reshape(3, 3).T @ env.force[:3]
+    for c in contact[: data.ncon]:
+        if "runner" in model.geom(c.geom2).name:
+            first = c.pos[0]
+            mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_GEOM, c.geom2, slip, 1)
+            break
+    names = [mujoco.mj_id2name(model, mujoco.mjtObj.mjOBJ_GEOM, c.geom2) == "foot" for c in contact]
+    mujoco.mj_objectAcceleration(model, data, mujoco.mjtObj.mjOBJ_SITE, 1, turning := np.zeros(6), flg_local=0)
+    return [
+        load, *push, *slip, first, *others, *turning, len(contact), any(names), np.sum(contact.dist),
+        np.any(contact.geom == 3), np.isin(contact.geom2[contact.geom1 == 0], [1, 2]).all(),
+        sum(3 in pair for pair in contact.geom), *data.sensor("imu").data, *data.sensordata[4:],
+        *data.body("leg").cfrc_int, *data.cfrc_ext[1], *data.subtree_angmom[1],
+    ]  # fmt: skip
+
+
+def resizes_a_site(env):
+    env.model.site_size[1, 0] = env.np_random.uniform()
+    return 0.0
 
 
 class KeepsAnArray(InvertedPendulumEnv):
@@ -136,13 +196,35 @@ def test_it_compiles_and_passes_its_audit(source, arguments):
         (LosesItsQuaternion, "a body_quat whose length is not 1"),
         (ReadsAStaleCentre, "subtree_com after changing body_mass without mujoco.mj_setConst"),
         (DriftingMass, "depends on earlier ones, through body_mass"),
-        (ReadsContacts, "reads MuJoCo's ncon"),
         ("Pusher-v5", "does not support contacts between the shapes capsule and cylinder"),
     ],
 )
 def test_what_the_physics_lacks_is_named(source, reason):
     with pytest.raises(toddle.InputError, match=reason):
         open_engine(resolve_task(source, max_steps=5), "native", 1)
+
+
+def test_sensors_and_contacts_are_read_as_in_mujoco():
+    task = resolve_task(partial(Senses, many_readings, lambda env: env.data.sensordata[4]), max_steps=6)
+    with open_engine(task, "native", 1) as engine:
+        assert engine.audit.agrees
+        assert engine.traced.untraced_reset is None
+
+
+@pytest.mark.parametrize(
+    ("read", "read_first", "reason"),
+    [
+        (lambda env: env.data.sensordata[:2], lambda env: 0.0, "sensor 'stop', .* not support jointlimitfrc sensors"),
+        (lambda env: [0.0], lambda env: env.data.sensor("stop").data[0], "sensor 'stop'"),
+        (lambda env: env.data.sensordata[1:], resizes_a_site, "touch sensors after a change to site_size"),
+        (lambda env: [0.0], lambda env: env.data.ncon, "contacts without mujoco.mj_step or mujoco.mj_forward before"),
+        (lambda env: [0.0], lambda env: env.data.cacc[1, 0], "cacc without mujoco.mj_rnePostConstraint before"),
+        (lambda env: [sum(c.mu for c in env.data.contact)], lambda env: 0.0, "it uses mu of"),
+    ],
+)
+def test_a_reading_that_the_physics_lacks_is_named(read, read_first, reason):
+    with pytest.raises(Untraceable, match=reason):
+        trace_environment(resolve_task(partial(Senses, read), max_steps=5), Senses(read, read_first), {}, False)
 
 
 @pytest.mark.parametrize("kind", [KeepsAnArray, ReadsItLater])

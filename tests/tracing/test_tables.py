@@ -63,6 +63,7 @@ ARGUMENTS = {
     "a | a, 0 | a, 1 | a, 2 | a, 12": "round",
     "v, nan=2, posinf=3, neginf=np.float64(-3)": "np.nan_to_num",
     "[0, 0.5, 1], v | [0, 0.5, 0.5, np.nan], a, 'right' | np.sort(v), c": "np.searchsorted",
+    "v, [0, 1] | m, v | [0, 1], v, invert=True | v, []": "np.isin",
     "a, [0, 0.5, 1] | v, [0, 0.5, 1], True | a, [2, 1, 0.5] | a, [2, 1, 0.5], right=True": "np.digitize",
     "a, [0, 0.5, 1], [1, 5, 2] | x, [0, 0, 1, 1], [y, 1, z, 2] | v, [0, 1], u[:2], -1, 7 | x, [1], [y]": "np.interp",
     "2, a | 2, a, int | (1, 2), a, np.float32": "np.full",

@@ -4,7 +4,7 @@ Each file is one stage of MuJoCo's pipeline, under MuJoCo's name for it. The mod
 is recorded, so products with zero vanish: a planar robot becomes planar code. Importing this package needs MuJoCo.
 """
 
-from toddle.physics.interface import FIELDS, INPUT_FIELDS, RESIDUALS, Physics
+from toddle.physics.interface import FIELDS, INPUT_FIELDS, LATE_FIELDS, RESIDUALS, Physics
 from toddle.physics.model import CONSTANT_SOURCES, VARIABLE_FIELDS
 from toddle.physics.support import RENEWED, fields_in_use, obstacle
 
@@ -12,6 +12,7 @@ __all__ = [
     "CONSTANT_SOURCES",
     "FIELDS",
     "INPUT_FIELDS",
+    "LATE_FIELDS",
     "RENEWED",
     "RESIDUALS",
     "VARIABLE_FIELDS",

@@ -33,7 +33,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
     ):
         fields[position] = [pose.origin[b] + pose.point(b, place) for b, place in zip(bodies, places, strict=True)]
         fields[rotation] = [(pose.xmat[b] @ frame).transposed() for b, frame in zip(bodies, frames, strict=True)]
-    centres, inertias = _tree_centres(m, pose), []
+    centres, inertias = tree_centres(m, pose), []
     for body, centre in enumerate(centres):
         inertia = body_inertia(m, body, pose.xmat[body], pose.point(body, m.body_ipos[body]) - centre)
         inertias.append([*(inertia.tensor[key] for key in _TENSOR_ORDER), *inertia.moment, inertia.mass])
@@ -43,7 +43,7 @@ def derived_fields(stage: Forward, qpos: Vector, qvel: Vector, qacc: Vector) -> 
         "xmat": [frame.transposed() for frame in pose.xmat],
         "xanchor": [pose.origin[body] + anchor for body, anchor in zip(m.jnt_bodyid, pose.xanchor, strict=True)],
         "xaxis": pose.xaxis,
-        "subtree_com": [pose.origin[body] + _subtree_centre(m, pose, body) for body in range(m.nbody)],
+        "subtree_com": [pose.origin[body] + subtree_centre(m, pose, body) for body in range(m.nbody)],
         "cinert": inertias,
         "cdof": [motion_at(centres[body], motion) for body, motion in zip(m.dof_bodyid, pose.cdof, strict=True)],
         "cvel": list(map(motion_at, centres, body_motions(m, pose, qvel), strict=True)),
@@ -66,7 +66,7 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
     """Return `cfrc_ext` as `mj_rnePostConstraint` does: the forces on each body, other than its joints'."""
     problem = stage.problem
     m, pose = problem.m, problem.pose
-    centres = _tree_centres(m, pose)
+    centres = tree_centres(m, pose)
 
     def add(origin: Vector, acceleration: Vector, constraint: Constraint, totals: Sequence[Scalar]) -> list[Scalar]:
         if not constraint.bodies:
@@ -87,7 +87,7 @@ def external_forces(stage: Forward, qacc: Vector) -> list[Vector]:
     return [wrench_at(-centre, w.linear, w.angular) for centre, w in zip(centres, wrenches, strict=True)]
 
 
-def _subtree_centre(m: LaneModel, pose: Pose, top: int) -> Vector:
+def subtree_centre(m: LaneModel, pose: Pose, top: int) -> Vector:
     bodies = [top]
     for body in range(top + 1, m.nbody):
         if m.body_parentid[body] in bodies:
@@ -97,7 +97,7 @@ def _subtree_centre(m: LaneModel, pose: Pose, top: int) -> Vector:
     return choose(sum(masses) < 1e-15, places[0], combine(places, masses) * (1 / at_least(sum(masses), 1e-15)))
 
 
-def _tree_centres(m: LaneModel, pose: Pose) -> list[Vector]:
+def tree_centres(m: LaneModel, pose: Pose) -> list[Vector]:
     """Return the centre of mass of each body's whole tree, at which MuJoCo measures spatial vectors."""
-    centres = {root: _subtree_centre(m, pose, root) if root else ZERO for root in sorted(set(m.body_rootid))}
+    centres = {root: subtree_centre(m, pose, root) if root else ZERO for root in sorted(set(m.body_rootid))}
     return [centres[root] + (pose.origin[root] - pose.origin[body]) for body, root in enumerate(m.body_rootid)]

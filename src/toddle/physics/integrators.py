@@ -15,6 +15,7 @@ from toddle.physics.algebra import (
     Scalar,
     Symmetric,
     Vector,
+    choose,
     combine,
     dot,
     is_zero,
@@ -44,6 +45,8 @@ class SteppedState(NamedTuple):
     forward_act: Vector
     solution: Solution
     """The state of the last forward pass, which MuJoCo's other fields still describe after a step."""
+    sensed: dict[str, Vector]
+    """The state that the sensors describe, where that is another: with RK4 they read its first pass of four."""
 
 
 def quaternion_places(m: LaneModel) -> list[tuple[int, int]]:
@@ -69,7 +72,9 @@ def integrate(
         return state, dot(state.qacc, state.qacc, carried[1])
 
     act = Vector(controls.act)
-    state, size = _repeat(step, (SteppedState(qpos - start, qvel, act, guess.qacc, qpos, qvel, act, guess), 0.0), steps)
+    sensed = {"qpos": qpos, "qvel": qvel, "act": act, "qacc": guess.qacc} if m.nsensor and method is not _euler else {}
+    first = SteppedState(qpos - start, qvel, act, guess.qacc, qpos, qvel, act, guess, sensed)
+    state, size = _repeat(step, (first, 0.0), steps)
     healthy = dot(state.qvel, state.qvel, dot(state.forward_qpos, state.forward_qpos, size)) < mujoco.mjMAXVAL**2
     return rebuilt(state, (where(healthy, value, math.nan) for value in leaves(state)))
 
@@ -100,7 +105,8 @@ def _euler(m: LaneModel, start: Vector, state: SteppedState, controls: Controls)
     qacc = solution.qacc
     qvel = state.qvel + _damped(stage, state.qvel, qacc) * h
     act = next_activations(m, state.act, stage.actuation.act_dot)
-    return SteppedState(_displaced(m, state.moved, qvel * h), qvel, act, qacc, qpos, state.qvel, state.act, solution)
+    moved = _displaced(m, state.moved, qvel * h)
+    return SteppedState(moved, qvel, act, qacc, qpos, state.qvel, state.act, solution, {})
 
 
 def _damped(stage: Forward, qvel: Vector, qacc: Vector) -> Vector:
@@ -155,6 +161,8 @@ class _Stage(NamedTuple):
     act_dot: Vector
     means: tuple[Vector, ...]
     """The weighted sums so far of the rate, `qacc` and `act_dot`."""
+    first_qacc: Vector
+    """It is empty unless there are sensors."""
 
 
 def _runge_kutta(m: LaneModel, start: Vector, state: SteppedState, controls: Controls) -> SteppedState:
@@ -170,13 +178,17 @@ def _runge_kutta(m: LaneModel, start: Vector, state: SteppedState, controls: Con
         solution, act_dot = solve_constraints(here.problem, last.solution), here.actuation.act_dot
         rate = _position_rate(m, change, qvel)
         means = (mean + new * weight for mean, new in zip(last.means, (rate, solution.qacc, act_dot), strict=True))
-        return _Stage(last.number + 1, rate, solution, qpos, qvel, act, act_dot, tuple(means))
+        first_qacc = choose(last.number == 0, solution.qacc, last.first_qacc) if m.nsensor else Vector()
+        return _Stage(last.number + 1, rate, solution, qpos, qvel, act, act_dot, tuple(means), first_qacc)
 
-    first = _Stage(0.0, zeros, state.solution, state.forward_qpos, zeros, idle, idle, (zeros, zeros, idle))
+    sensing = zeros if m.nsensor else Vector()
+    first = _Stage(0.0, zeros, state.solution, state.forward_qpos, zeros, idle, idle, (zeros, zeros, idle), sensing)
     end = _repeat(stage, first, 4)
     rate, qacc, act_dot = end.means
     moved, act = _displaced(m, state.moved, rate * h), next_activations(m, state.act, act_dot)
-    return SteppedState(moved, state.qvel + qacc * h, act, qacc, end.qpos, end.qvel, end.act, end.solution)
+    sensed = {"qpos": start + state.moved, "qvel": state.qvel, "act": state.act, "qacc": end.first_qacc}
+    last_pass = end.qpos, end.qvel, end.act, end.solution
+    return SteppedState(moved, state.qvel + qacc * h, act, qacc, *last_pass, sensed if m.nsensor else {})
 
 
 def _position_rate(m: LaneModel, change: Vector, qvel: Vector) -> Vector:

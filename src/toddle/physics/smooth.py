@@ -27,6 +27,12 @@ class Inertia(NamedTuple):
         angular = self.moment.cross(motion.linear, multiply(self.tensor, motion.angular))
         return spatial(angular, motion.angular.cross(self.moment, motion.linear * self.mass))
 
+    def force(self, velocity: Vector, acceleration: Vector) -> Vector:
+        """Return the spatial force that gives the body this acceleration."""
+        momentum, force = self.momentum(velocity), self.momentum(acceleration)
+        torque = velocity.angular.cross(momentum.angular, velocity.linear.cross(momentum.linear, force.angular))
+        return spatial(torque, velocity.angular.cross(momentum.linear, force.linear))
+
 
 def body_inertia(m: LaneModel, body: int, frame: Rotation, centre: Vector) -> Inertia:
     """Return the inertia about the origin of a body that has this frame, and its centre of mass at `centre`."""
@@ -77,14 +83,17 @@ def joint_forces(m: LaneModel, pose: Pose, wrenches: Sequence[Vector]) -> Vector
     return Vector(dot(motion, totals[body]) for motion, body in zip(pose.cdof, m.dof_bodyid, strict=True))
 
 
-def bias_accelerations(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[Vector]:
-    """Return each body's spatial acceleration if no joint accelerates. Gravity counts as the world rising."""
+def bias_accelerations(m: LaneModel, pose: Pose, qvel: Sequence[Scalar], speeds: Sequence[Scalar] = ()) -> list[Vector]:
+    """Return each body's spatial acceleration if no joint accelerates. Gravity counts as the world rising.
+
+    The joints' axes turn as `qvel` says. The joints move along them at these `speeds`, which are `qvel` by default.
+    """
     velocities, accelerations = body_motions(m, pose, qvel), [spatial(ZERO, -m.acting_gravity)]
     for body in range(1, m.nbody):
         velocity, acceleration = velocities[m.body_parentid[body]], accelerations[m.body_parentid[body]]
         for dofs in dof_groups(m, body):
             axes, rates = [pose.cdof[d] for d in dofs], [qvel[d] for d in dofs]
-            added, spin = combine(axes, rates, SPATIAL_ZERO), velocity.angular
+            added, spin = combine(axes, [(speeds or qvel)[d] for d in dofs], SPATIAL_ZERO), velocity.angular
             linear = spin.cross(added.linear, velocity.linear.cross(added.angular, acceleration.linear))
             acceleration = spatial(spin.cross(added.angular, acceleration.angular), linear)
             velocity = combine(axes, rates, velocity)
@@ -94,12 +103,9 @@ def bias_accelerations(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list
 
 def bias_forces(m: LaneModel, pose: Pose, inertias: Sequence[Inertia], qvel: Sequence[Scalar]) -> Vector:
     """Return the forces of gravity, and the centrifugal and Coriolis forces."""
-    velocities, accelerations, wrenches = body_motions(m, pose, qvel), bias_accelerations(m, pose, qvel), [SPATIAL_ZERO]
-    for inertia, velocity, acceleration in zip(inertias[1:], velocities[1:], accelerations[1:], strict=True):
-        momentum, force = inertia.momentum(velocity), inertia.momentum(acceleration)
-        torque = velocity.angular.cross(momentum.angular, velocity.linear.cross(momentum.linear, force.angular))
-        wrenches.append(spatial(torque, velocity.angular.cross(momentum.linear, force.linear)))
-    return joint_forces(m, pose, wrenches)
+    velocities, accelerations = body_motions(m, pose, qvel), bias_accelerations(m, pose, qvel)
+    wrenches = map(Inertia.force, inertias[1:], velocities[1:], accelerations[1:], strict=True)
+    return joint_forces(m, pose, [SPATIAL_ZERO, *wrenches])
 
 
 def dof_groups(m: LaneModel, body: int) -> list[range]:

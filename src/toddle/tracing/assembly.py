@@ -13,7 +13,7 @@ from toddle.core.spaces import Choices, Group, Space
 from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.memory import count_up, each_number, load, memory_of, numbers_in, tabulate, unknown_like
 from toddle.lanes.operations import BOOL, FLOAT32, FLOAT64, INT32, UINT32
-from toddle.lanes.program import Program
+from toddle.lanes.program import Program, needed_nodes
 from toddle.lanes.values import Lane, any_of, lane
 from toddle.tasks.dynamics import Dynamics, nan_unless_finite
 from toddle.tasks.events import Event, EventBits, Happenings, Place
@@ -25,11 +25,13 @@ from toddle.tracing.episodes.sharing import Sharing
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
 from toddle.tracing.errors import Untraceable
 from toddle.tracing.language.interpreter import EDGE
+from toddle.tracing.language.lines import Origins
 from toddle.tracing.language.loops import ENDLESS_LOOP
 from toddle.tracing.objects.copies import name_of
 from toddle.tracing.paths.cells import MOST_IN_MEMORY
 from toddle.tracing.paths.templates import inputs_of
 from toddle.tracing.paths.trace import LIST_LENGTH, SHARED_ITEM
+from toddle.tracing.paths.values import REFUSED
 
 MOST_STATE, _MOST_BRANCHES = 3000, 800
 _MOST_INSTRUCTIONS, _MOST_WITH_PHYSICS = 12_000, 200_000
@@ -113,6 +115,7 @@ def assemble(task: Task, transitions: Transitions, reset: Ending, step: Transiti
     endless = any_of(where for event, where in in_step.items() if event.what == ENDLESS_LOOP)
     result = step.result._replace(truncated=step.result.truncated | endless)
     given = [*state, *transitions.seed, transitions.number, *transitions.action]
+    _check_is_computed([*first, *following, *result], transitions.origins)
     dynamics = Dynamics(
         reset=_program(transitions.seed, first),
         observe=_program(state, [lane(x, FLOAT32) for x in _one_hot(task.observation_space, each_number(seen))]),
@@ -198,6 +201,14 @@ def _own(ending: Ending, inputs: list[Node]) -> list[Lane]:
 def _program(inputs: list[Lane], outputs: Iterable[Any]) -> Program:
     results = [(value if isinstance(value, Lane) else lane(value, FLOAT32)).node for value in outputs]
     return Program.closed(current_graph(), [value.node for value in inputs], results)
+
+
+def _check_is_computed(outputs: list[Any], origins: Origins) -> None:
+    """Refuse the environment if an output needs a value that `refused` made, and name a line that uses it."""
+    nodes = needed_nodes(current_graph(), [value.node for value in outputs if isinstance(value, Lane)])
+    if lacking := next((node for node in nodes if node.operation == REFUSED), None):
+        lines = (line for node in nodes if lacking in node.operands for line in origins.of(node))
+        raise Untraceable(lacking.detail, next(lines, None))
 
 
 def _one_hot(space: Space, numbers: Iterator[Lane]) -> Iterator[Lane]:

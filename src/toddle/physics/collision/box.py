@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toddle.lanes import sqrt, where
+from toddle.lanes import arctan2, floor, minimum, sqrt, where
 from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose, combine, dot, sign_of
 from toddle.physics.blocks import best_of
 from toddle.physics.collision.primitive import APART, Contact, Shape, nearest_on_segments
@@ -50,11 +50,11 @@ def box_box(first: Shape, second: Shape) -> list[Contact]:
     preferred = (abs(dot(edge.normal, up)) > _SAME_AXIS) & (edge_gap < face_gap + _FACE_PREFERENCE * abs(face_gap))
     on_face = preferred | (edge_gap - 1e-6 * abs(edge_gap) <= face_gap)
     normal, contacts = choose(on_face, up * direction, edge.normal), list[Contact]()
-    for exists, (x, y, z) in _overlap(top.size, seen_from(top, incident)):
+    for exists, (x, y, z), order in _overlap(top.size, seen_from(top, incident)):
         dist, pos = where(exists & on_face, z, APART), top.frame.to_world((x, y, z * 0.5), top.pos)
         if not contacts:
             dist, pos = where(on_face, dist, at_least(edge.dist, edge_gap)), choose(on_face, pos, edge.pos)
-        contacts.append(Contact(dist, pos, normal))
+        contacts.append(Contact(dist, pos, normal, order=order))
     return contacts
 
 
@@ -84,8 +84,8 @@ def _crossing_edges(first: Shape, second: Shape) -> tuple[Scalar, Contact]:
     return gap, Contact(dot(end - start, normal), pos, first.frame.to_world(normal))
 
 
-def _overlap(size: Sequence[Scalar], box: Shape) -> list[tuple[Any, Vector]]:
-    """Clip a box's lowest face to a rectangle at z = 0. Return each possible corner, and whether it exists."""
+def _overlap(size: Sequence[Scalar], box: Shape) -> list[tuple[Any, Vector, Scalar]]:
+    """Clip a box's lowest face to a rectangle at z = 0. For each corner, return if it exists, where, and its order."""
     _, box = best_of([(abs(box.frame[i][2]), _rolled(box, i)) for i in range(3)])
     u, v, w = (axis * half for axis, half in zip(box.frame, box.size, strict=True))
     centre = box.pos - w * sign_of(w[2])
@@ -102,4 +102,31 @@ def _overlap(size: Sequence[Scalar], box: Shape) -> list[tuple[Any, Vector]]:
         x, y = (signs[i] * size[i] - centre[i] for i in range(2))
         a, b = (x * v[1] - y * v[0]) * inverse, (y * u[0] - x * u[1]) * inverse
         points.append(((abs(a) < 1) & (abs(b) < 1), combine((u, v), (a, b), centre)))
-    return points
+    start, inward = _first_corner(size, centre, u, v, inverse), Vector((0.0, 0.0))
+    offsets = [Vector(point[:2]) - start for _, point in points]
+    for (exists, _), offset in zip(points, offsets, strict=True):
+        inward += choose(exists, offset, (0.0, 0.0))
+
+    def order(offset: Vector) -> Scalar:
+        """Seen from the first corner, the others lie at growing angles."""
+        angle = arctan2((inward[0] * offset[1] - inward[1] * offset[0]) * sign_of(inverse), dot(inward, offset))
+        return where(dot(offset, offset) < 1e-9 * dot(size[:2], size[:2]), 0.0, floor(angle * 5000) + 2**14)
+
+    return [(*point, order(offset)) for point, offset in zip(points, offsets, strict=True)]
+
+
+def _first_corner(size: Sequence[Scalar], centre: Vector, u: Vector, v: Vector, inverse: Scalar) -> Vector:
+    """Return the corner that MuJoCo lists first. `inverse` is that of the determinant of the face's `u` and `v`.
+
+    It clips the face by one side after another. A first corner that is cut off gives way to the end of the new edge.
+    """
+    first, duals = Vector((centre + u + v)[:2]), (Vector((v[1], -v[0])) * inverse, Vector((-u[1], u[0])) * inverse)
+    for i, sign in ((0, 1.0), (0, -1.0), (1, 1.0), (1, -1.0)):
+        outward = Vector(IDENTITY[i][:2]) * sign
+        middle, along = outward * size[i], Vector((-outward[1], outward[0])) * sign_of(inverse)
+        reach = size[0] if i else APART
+        for dual in duals:
+            rate = dot(dual, along)
+            reach = minimum(reach, (1 - dot(dual, middle - centre[:2]) * sign_of(rate)) / at_least(abs(rate), 1e-20))
+        first = choose(dot(outward, first) > size[i], middle + along * reach, first)
+    return first

@@ -216,6 +216,14 @@ def take(array: Any, index: Any) -> Any:
     )
 
 
+def is_in(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    element, others = np.asarray(element), np.asarray(test_elements)
+    found = np.not_equal(element, element) & False
+    for other in others if others.ndim == 1 else others.ravel():
+        found = found | (element == other)
+    return ~found if invert else found
+
+
 def put(array: Any, index: Any, values: Any) -> None:
     index, values = np.array(index), np.array(values)
     if index.dtype != bool:
@@ -473,7 +481,7 @@ WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
     np.var: variance, np.isclose: is_close, np.searchsorted: search_sorted, np.interp: interpolate,
     np.digitize: digitize, np.nan_to_num: nan_to_number, np.nonzero: nonzero, np.sort: sorted_vector,
     np.argsort: sorting_order, np.average: average, np.linalg.norm: norm, np.round: round_to, np.around: round_to,
-    np.copyto: copy_to, np.unravel_index: unravel_index,
+    np.copyto: copy_to, np.isin: is_in, np.unravel_index: unravel_index,
     np.trace: lambda a, offset=0: np.sum(np.diagonal(a, offset), -1),
     np.argwhere: lambda a: np.stack(nonzero(a), 1),
     np.count_nonzero: lambda a, axis=None: np.sum(np.not_equal(a, 0), axis),

@@ -49,7 +49,7 @@ from toddle.tracing.paths.values import (
 
 _ONLY_FOR_CONSTANTS = (
     "zeros ones empty arange linspace eye identity indices meshgrid broadcast_shapes dtype finfo iinfo can_cast "
-    "issubdtype result_type unique median percentile pad mean convolve polyval tril triu isin insert"
+    "issubdtype result_type unique median percentile pad mean convolve polyval tril triu insert"
 )
 PURE = frozenset[Any](
     (

@@ -141,8 +141,6 @@ class Interpreter(Statements):
         if kind is partial:
             return self._call(function.func, (*function.args, *arguments), function.keywords | keywords)
         if kind is simulations.Named or simulations.is_mujocos(function):
-            if self.turns and kind is not simulations.Named:
-                raise Untraceable("a loop calls MuJoCo")
             self.uses_physics = True
             return simulations.call_mujoco(self, function, *arguments, **keywords)
         if function is generators.unit:

@@ -14,6 +14,7 @@ from toddle.tracing.known.generators import stand_in_for
 from toddle.tracing.known.source import is_interpreted, method_of, python_class
 from toddle.tracing.objects import cropped, simulations, tables
 from toddle.tracing.objects.arrays import merged_arrays
+from toddle.tracing.objects.contacts import ContactList
 from toddle.tracing.objects.containers import or_default
 from toddle.tracing.objects.indexing import write_part
 from toddle.tracing.objects.plain import is_constant, is_pandas, run
@@ -74,6 +75,8 @@ def read_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return _bound(trace, _inherited(trace, classes[classes.index(owner.after) + 1 :], name), owner.instance)
     if kind is simulations.Named or simulations.is_mujocos(owner):
         return simulations.read_field(trace, owner, name)
+    if kind is ContactList:
+        return owner.field(name)
     if kind in (np.ndarray, Symbol):
         return _of_array(trace, owner, name)
     if kind in (tables.Row, tables.Rows) or is_pandas(owner):

@@ -43,6 +43,7 @@ from toddle.tracing.paths.values import (
     Choice,
     Cropped,
     Entries,
+    ForeignSequence,
     Items,
     Marker,
     Symbol,
@@ -165,6 +166,8 @@ def read_item(trace: Trace, container: Any, key: Any) -> Any:
         return trace.present(found, "a key was missing")
     if kind in (Row, Rows) or is_pandas(container):
         return read_rows(trace, container, key)
+    if isinstance(container, ForeignSequence):
+        return container.item(key)
     if is_number(container) and key == ():
         return container
     if method := method_of(container, "__getitem__"):
@@ -323,6 +326,8 @@ def length_of(trace: Trace, value: Any) -> Any:
         return number_of(
             sum((lane(~is_absent(item), INT64) for item in trace.read(value).values()), lane(0, INT64)), int
         )
+    if isinstance(value, ForeignSequence):
+        return number_of(value.length(), int)
     if type(value) is Rows:
         return length_of(trace, value.as_array(trace))
     if method := method_of(value, "__len__"):

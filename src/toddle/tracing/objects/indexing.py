@@ -53,7 +53,7 @@ from toddle.tracing.paths.values import (
 )
 
 _SLICE_LENGTH = "a slice's length"
-_MOST_CHOSEN_ROWS = 64
+MOST_CHOSEN_ROWS = 64
 """Up to this many, a row that the state chooses is still a view, which can be written to."""
 
 
@@ -110,7 +110,7 @@ def window(trace: Trace, part: slice, size: Any) -> tuple[Lane, int]:
             trace.report(event, length != width)
             return start, width
         most = width
-    elif size.constant is not None and size.constant <= _MOST_CHOSEN_ROWS:
+    elif size.constant is not None and size.constant <= MOST_CHOSEN_ROWS:
         most = int(size.constant)
     if length.node not in trace.facts:
         trace.report(event, length > most)
@@ -237,7 +237,7 @@ def read_part(trace: Trace, array: Any, key: Any) -> Any:
         view = attempt(trace, operator.getitem, array, plain(trace, tuple(parts)))
         if array.dtype == object or (type(view) is np.ndarray and memory_owner(view) is memory_owner(array)):
             return view
-    elif len(parts) == 1 and _is_whole_symbol(parts[0]) and array.ndim > 1 and len(array) <= _MOST_CHOSEN_ROWS:
+    elif len(parts) == 1 and _is_whole_symbol(parts[0]) and array.ndim > 1 and len(array) <= MOST_CHOSEN_ROWS:
         return pick(list(array), position(trace, parts[0], len(array)))
     selection = _select(trace, array, parts, crops := _crops(trace, array, parts))
     if crops and not selection.offsets:

@@ -25,7 +25,18 @@ from toddle.tracing.paths.heap import MAPPINGS, SETS
 from toddle.tracing.paths.merging import pick
 from toddle.tracing.paths.templates import Columns
 from toddle.tracing.paths.trace import Trace
-from toddle.tracing.paths.values import ABSENT, Choice, Cropped, Items, Record, Symbol, is_tuple, lane_of, number_of
+from toddle.tracing.paths.values import (
+    ABSENT,
+    Choice,
+    Cropped,
+    ForeignSequence,
+    Items,
+    Record,
+    Symbol,
+    is_tuple,
+    lane_of,
+    number_of,
+)
 
 Turn = tuple[Lane, Callable[[], Any]]
 """A loop's turn: whether there is such a turn, and a function that fetches its item."""
@@ -79,8 +90,8 @@ def turns_of(trace: Trace, value: Any) -> Turns:
         return _of_chosen_sequence(trace, value)
     if type(value) in (Choice, Record):
         return turns_of(trace, trace.one_or_cropped(merged_arrays(trace, value)))
-    if type(value) is Cropped:
-        length, fetch = value.lengths[0], partial(read_item, trace, value)
+    if type(value) is Cropped or isinstance(value, ForeignSequence):
+        length, fetch = lane_of(length_of(trace, value), INT64), partial(read_item, trace, value)
         most = None if length.constant is None else int(length.constant)
         return Turns(lambda number: (number < length, lambda: fetch(number_of(number, int))), lambda: most)
     if type(value) in (list, deque):

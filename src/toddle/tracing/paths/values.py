@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toddle.lanes.graph import Node, current_graph
 from toddle.lanes.operations import BOOL, FLOAT64, INT64
 from toddle.lanes.values import Lane, lane
 
@@ -17,6 +18,8 @@ TRUTH_KINDS = frozenset((bool, np.bool_))
 NUMBER_KINDS = PYTHON_KINDS | {np.dtype(code).type for code in "?bhilqBHILQfd"}
 WIDE_TYPES = frozenset((BOOL, INT64, FLOAT64))
 """These compute as Python's own numbers do. Narrow whole numbers wrap around, and float32 rounds."""
+REFUSED = "refused"
+"""The operation of a node that `refused` makes. No compiled program has one."""
 
 
 class Marker(Enum):
@@ -78,6 +81,17 @@ class LongItems(ABC):
         """Return `alike[index]`, of which this is one."""
 
 
+class ForeignSequence(ABC):
+    """It stands for a sequence of a compiled library, whose length the state decides."""
+
+    @abstractmethod
+    def length(self) -> Lane:
+        """Return it as int64."""
+
+    @abstractmethod
+    def item(self, key: Any) -> Any: ...
+
+
 class Entries(dict[Any, Any]):
     """What a dict holds, or an object's attributes. It is never changed, and a value may be `ABSENT`."""
 
@@ -104,6 +118,11 @@ class Copy:
 
     form: tuple[Any, ...]
     contents: Any
+
+
+def refused(reason: str) -> Lane:
+    """Return a float that cannot be computed. The environment is refused for this reason only if something needs it."""
+    return Lane(Node(REFUSED, FLOAT64, (), reason, current_graph().outermost))
 
 
 def is_number(value: Any) -> bool:
