@@ -90,7 +90,7 @@ def write_fields(model, overrides, lane):
         setattr(model.opt if name.startswith("opt.") else model, name.removeprefix("opt."), values[lane])
 
 
-def assert_fields_agree(model, states, nstep, overrides=None, set_constants=True, on_request=False):
+def assert_fields_agree(model, states, nstep, overrides=None, set_constants=True, on_request=False, tolerance=1e-6):
     """Gives MuJoCo's fields."""
     options = {"set_constants": set_constants, "on_request": on_request}
     actual, expected = (f(model, states, nstep, overrides, **options) for f in (ours, theirs))
@@ -101,7 +101,7 @@ def assert_fields_agree(model, states, nstep, overrides=None, set_constants=True
             np.abs(x).reshape(len(x), -1).max(axis=1, initial=0)
             for x in (actual[name] - expected[name], expected[name])
         )
-        if not (agrees := error <= 1e-6 * (1 + size)).all():
+        if not (agrees := error <= tolerance * (1 + size)).all():
             wrong[name] = f"{(~agrees).sum()} lanes, by up to {(error / (1 + size)).max():.0e}"
     assert not wrong, wrong
     return expected

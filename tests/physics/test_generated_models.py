@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from physics_oracle import assert_fields_agree, scattered_states
 
-from toddle.physics.collision.driver import COLLIDERS
+from toddle.physics.collision.driver import CLOSED_FORMS
 
 SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
 
@@ -124,7 +124,7 @@ def test_generated_robots_agree(seed, integrator, cone, root, nstep):
     assert_fields_agree(model, scattered_states(model, 8, 0.2, seed), nstep)
 
 
-@pytest.mark.parametrize("kinds", [kinds for kinds in COLLIDERS if "mesh" not in kinds], ids="-".join)
+@pytest.mark.parametrize("kinds", [kinds for kinds in CLOSED_FORMS if "mesh" not in kinds], ids="-".join)
 def test_each_pair_of_shapes_agrees(kinds):
     first, second = f'<geom type="{kinds[0]}" size="0.3 0.2 0.25"/>', f'<geom type="{kinds[1]}" size="0.2 0.35 0.1"/>'
     if kinds[0] != "plane":

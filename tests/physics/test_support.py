@@ -8,6 +8,8 @@ from toddle.physics import Physics, obstacle, support
 
 CORD = '<tendon><spatial {}><site site="fixed"/><site site="moving"/></spatial></tendon>'
 
+EGG = '<geom type="ellipsoid" size="1 1 1.5"/>'
+
 
 def robot(extra="", joint="", geom='size="0.1"', world=""):
     return mujoco.MjModel.from_xml_string(
@@ -43,7 +45,8 @@ def test_a_plain_robot_with_a_sensor_and_a_camera_is_supported():
         ({"joint": 'damping="1 2"'}, "nonlinear dampers"),
         ({"geom": 'size="0.1" adhesion="1"'}, "adhesion"),
         ({"geom": 'size="1"', "joint": 'type="slide" axis="1 0 0"'}, "just touch"),
-        ({"world": '<geom type="ellipsoid" size="1 1 1"/>'}, "sphere and ellipsoid"),
+        ({"world": EGG, "extra": '<option><flag nativeccd="disable"/></option>'}, "nativeccd"),
+        ({"world": EGG, "extra": '<option ccd_iterations="5"/>'}, "ccd_iterations"),
         ({"world": '<body mocap="true"><geom size="1"/></body>'}, "mocap"),
         ({"world": '<geom type="capsule" size="1 1"/>', "geom": 'type="capsule" size="0.1 1"'}, "parallel"),
     ],

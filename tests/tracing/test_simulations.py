@@ -196,7 +196,6 @@ def test_it_compiles_and_passes_its_audit(source, arguments):
         (LosesItsQuaternion, "a body_quat whose length is not 1"),
         (ReadsAStaleCentre, "subtree_com after changing body_mass without mujoco.mj_setConst"),
         (DriftingMass, "depends on earlier ones, through body_mass"),
-        ("Pusher-v5", "does not support contacts between the shapes capsule and cylinder"),
     ],
 )
 def test_what_the_physics_lacks_is_named(source, reason):

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from toddle.lanes import where
-from toddle.lanes.control import loop, only_where, when
+from toddle.lanes.control import loop, only_where, rarely, when
+from toddle.lanes.graph import current_graph
+from toddle.lanes.memory import count_up
+from toddle.lanes.values import Lane, lane
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -54,6 +57,12 @@ def replaced_where[T](condition: Any, make: Callable[[], T], otherwise: T) -> T:
     return rebuilt(otherwise, iter(when(condition, lambda: leaves(make()), leaves(otherwise), rare=True)))
 
 
+def updated_where[T](condition: Any, body: Callable[[T], T], state: T) -> T:
+    """Return `body(state)` where the condition holds, and `state` elsewhere. The state may hold memories."""
+    values = rarely(condition, lambda *own: leaves(body(rebuilt(state, iter(own)))), leaves(state))
+    return rebuilt(state, iter(values))
+
+
 def repeated[T](body: Callable[[T], tuple[T, Any]], state: T, turns: int) -> T:
     """Repeat `state, again = body(state)` while `again` holds: at least once, and at most `turns` times."""
 
@@ -62,3 +71,13 @@ def repeated[T](body: Callable[[T], tuple[T, Any]], state: T, turns: int) -> T:
         return leaves(following), again
 
     return rebuilt(state, iter(loop(turn, leaves(state), turns)))
+
+
+def counted[T](count: Any, body: Callable[[Any, T], T], state: T, most: int) -> T:
+    """Do `state = body(i, state)` for each float `i` below `count`, which is at most `most`."""
+
+    def turn(i: Lane, *values: Lane) -> list[Any]:
+        return leaves(body(i.astype(current_graph().float_type), rebuilt(state, iter(values))))
+
+    first = [x if isinstance(x, Lane) else lane(x) for x in leaves(state)]
+    return rebuilt(state, iter(count_up(count, turn, first, most=most)))

@@ -11,7 +11,7 @@ import numpy as np
 from toddle.core.mujoco_library import OLDEST_MUJOCO, is_too_old
 from toddle.physics.algebra import Vector, dot, is_zero, known
 from toddle.physics.blocks import leaves
-from toddle.physics.collision.driver import COLLIDERS, pairs
+from toddle.physics.collision.driver import CLOSED_FORMS, COLLIDERS, pairs
 from toddle.physics.equality import CONNECT, WELD, bodies_of, weights_of
 from toddle.physics.model import BALL, ON_JOINTS, ON_SITE, ON_TENDON, LaneModel
 from toddle.physics.obstacles import Obstacle, described
@@ -116,7 +116,7 @@ PREFIXES = (
     "cam_", "light_", "mat_", "tex_", "skin_", "mesh_", "hfield_", "sensor_", "key_", "numeric_", "text_", "tuple_",
     "name", "bvh_", "oct_", "B_", "D_", "M_", "ten_J_", "mapM2", "mapD2",
 )  # fmt: skip
-"""Arrays for drawing, sensing, names and memory layout. Meshes and height fields are refused where they collide."""
+"""Arrays for drawing, sensing, names and memory layout. The colliders read those of meshes and height fields."""
 
 OPTIONS = frozenset((
     "timestep", "gravity", "wind", "density", "viscosity", "impratio", "magnetic", "jacobian", "disableflags",
@@ -208,7 +208,7 @@ def _equality_hazards(m: LaneModel) -> Iterator[tuple[Obstacle, Any]]:
 def fields_in_use(model: mujoco.MjModel) -> list[str]:
     """The arrays and options whose numbers may change a step."""
     arrays = (name for name, values in _attributes(model).items() if isinstance(values, np.ndarray) and values.size)
-    used = (name for name in arrays if name.startswith("bvh_") or not name.startswith(PREFIXES))
+    used = (name for name in arrays if name.startswith(("bvh_", "hfield_")) or not name.startswith(PREFIXES))
     return [*(name for name in used if name not in UNUSED), *(f"opt.{x}" for x in _attributes(model.opt))]
 
 
@@ -316,12 +316,18 @@ def _contacts(m: LaneModel) -> Iterator[Obstacle]:
         if pair.kinds not in COLLIDERS:
             yield found(f"contacts between the shapes {' and '.join(pair.kinds)}", f"Use other shapes, or {_APART}")
             continue
+        if pair.kinds not in CLOSED_FORMS:
+            if m.disables("NATIVECCD"):
+                yield found("contacts from libccd (the flag nativeccd is disabled)", "Enable that flag")
+            if model.opt.ccd_iterations < _FEWEST_ITERATIONS or model.opt.ccd_tolerance > _LOOSEST_TOLERANCE:
+                feature = "a search for contacts that stops before it converges (ccd_iterations, ccd_tolerance)"
+                yield found(feature, "Leave those options at their defaults")
         axes = data.geom_xmat[list(pair.geoms), 2::3]
         if pair.kinds == ("capsule", "capsule") and np.linalg.norm(np.cross(*axes)) < 1e-6:
             yield found("contacts between capsules that are always parallel", f"Give one a slight tilt, or {_APART}")
         if not model.body_weldid[list(pair.bodies)].any():
             continue
-        if abs(mujoco.mj_geomDistance(model, data, *pair.geoms, pair.margin + 1, None) - pair.margin) < 1e-12:
+        if abs(mujoco.mj_geomDistance(model, data, *pair.geoms, pair.margin + 1e-3, None) - pair.margin) < 1e-12:
             feature = "geoms that always just touch, so that rounding decides their contact"
             yield found(feature, f"Give them a gap, or {_APART}")
         if not model.body_invweight0[list(pair.bodies), 0].any():

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from toddle.lanes import where
 from toddle.lanes.graph import current_graph
 from toddle.lanes.memory import load, memory_of, read_table, store, undefined_memory
 from toddle.lanes.operations import INT32
 from toddle.lanes.values import Lane, lane
-from toddle.physics.algebra import Scalar, known
+from toddle.physics.algebra import Scalar, Vector, known
 from toddle.physics.blocks import leaves, rebuilt
 
 
@@ -62,3 +63,26 @@ class Lists[T]:
             for memory, written in zip(memories, self._written, strict=True)
         )
         return rebuilt(self._shape, values)
+
+
+class Rows(NamedTuple):
+    """A list of vectors for each lane, as one record that loops can carry and read. It drops what has no room."""
+
+    length: Scalar
+    columns: list[Lane]
+
+    @staticmethod
+    def empty(width: int, room: int) -> Rows:
+        return Rows(0.0, [undefined_memory(current_graph().float_type, room) for _ in range(width)])
+
+    def row(self, place: Scalar) -> Vector:
+        return Vector(load(column, place) for column in self.columns)
+
+    def written(self, place: Scalar, row: Sequence[Scalar], condition: Any = True) -> Rows:
+        return Rows(
+            self.length, [store(x, place, value, condition) for x, value in zip(self.columns, row, strict=True)]
+        )
+
+    def appended(self, row: Sequence[Scalar], condition: Any = True) -> Rows:
+        fits = condition & (self.length < self.columns[0].type.shape[0])
+        return Rows(where(fits, self.length + 1, self.length), self.written(self.length, row, fits).columns)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -19,14 +19,17 @@ from toddle.physics.collision import primitive
 from toddle.physics.collision.bounds import own_bounds, spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision.box import box_box, box_separation
 from toddle.physics.collision.capsule_box import capsule_box
+from toddle.physics.collision.convex import convex_convex
+from toddle.physics.collision.height_field import grid_of, height_field_convex
 from toddle.physics.collision.hull import hulls_of
-from toddle.physics.collision.primitive import Contact, Shape
+from toddle.physics.collision.primitive import Contact, ContactList, Shape
+from toddle.physics.collision.solids import SOLIDS
 from toddle.physics.kinematics import Pose
 from toddle.physics.model import FREE, SLIDE, LaneModel
 from toddle.physics.rotations import IDENTITY
 from toddle.physics.tables import Lists, Table
 
-COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
+CLOSED_FORMS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("plane", "sphere"): primitive.plane_sphere,
     ("plane", "capsule"): primitive.plane_capsule,
     ("plane", "ellipsoid"): primitive.plane_ellipsoid,
@@ -41,6 +44,12 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], list[Contact]]] = {
     ("capsule", "box"): capsule_box,
     ("box", "box"): box_box,
 }
+COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], Any]] = {
+    **{kinds: partial(convex_convex, kinds) for kinds in combinations_with_replacement(SOLIDS, 2)},
+    **{("hfield", kind): partial(height_field_convex, kind) for kind in SOLIDS},
+    **CLOSED_FORMS,
+}
+"""Each gives a fixed number of contacts, but that of a height field gives a `ContactList`."""
 
 
 _POINT_COUNTS: dict[tuple[str, str], int] = {}
@@ -71,6 +80,8 @@ def pairs(m: LaneModel) -> list[Pair]:
     for geoms in combinations(colliding, 2):
         if _may_touch(m, *geoms) and geoms not in listed and geoms[::-1] not in listed:
             found.append(_mixed_pair(m, geoms))
+    # MuJoCo looks for no contact between two grounds.
+    found = [pair for pair in found if pair.kinds[1] not in ("plane", "hfield")]
     return [pair for pair in found if pair.kinds[0] == "plane" or _within_reach(m, pair)]
 
 
@@ -149,11 +160,15 @@ def shape_of(m: LaneModel, pose: Pose, geom: int, origin: Vector) -> Shape:
 
 
 def _surface(m: LaneModel, geom: int) -> Any:
+    if m.shape_name(geom) == "hfield":
+        return grid_of(m.compiled, m.geom_dataid[geom])
     return hulls_of(m.compiled)[m.geom_dataid[geom]] if m.shape_name(geom) == "mesh" else ()
 
 
 def point_count(m: LaneModel, pair: Pair) -> int:
     """Count the points at which shapes of the pair's kinds may touch."""
+    if pair.kinds[0] == "hfield":
+        return mujoco.mjMAXCONPAIR
     if pair.kinds not in _POINT_COUNTS:
         with Graph().recording() as graph:
             place = Vector(Lane(graph.input(graph.float_type)) for _ in range(3))
@@ -163,7 +178,8 @@ def point_count(m: LaneModel, pair: Pair) -> int:
 
 
 def shapes_of(m: LaneModel, pose: Pose, pair: Pair, origin: Vector) -> list[Shape]:
-    return [shape_of(m, pose, geom, origin)._replace(reach=pair.reach) for geom in pair.geoms]
+    shared: dict[str, Any] = {"reach": pair.reach, "has_patches": not m.disables("MULTICCD")}
+    return [shape_of(m, pose, geom, origin)._replace(**shared) for geom in pair.geoms]
 
 
 def is_seen(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
@@ -176,10 +192,11 @@ def is_seen(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
 
 def is_near(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
     """Test quickly whether the pair may touch. The result is true at least wherever it does."""
-    if pair.kinds[0] != "plane":
+    if pair.kinds[0] not in ("plane", "hfield"):
         return spheres_meet(m, pair.geoms, shapes, pair.reach)
     up, box = shapes[0].frame.z, _box_round(shapes[1], own_bounds(m, pair.geoms[1])[1])
-    return dot(up, box.pos - shapes[0].pos) - pair.reach < dot(map(abs, box.frame.to_local(up)), box.size)
+    top = shapes[0].surface.size[2] if pair.kinds[0] == "hfield" else 0.0
+    return dot(up, box.pos - shapes[0].pos) - (pair.reach + top) < dot(map(abs, box.frame.to_local(up)), box.size)
 
 
 def _box_round(shape: Shape, aabb: Sequence[Scalar]) -> Shape:
@@ -215,12 +232,19 @@ class FoundContacts:
         def try_pair(place: Lane, *state: Lane) -> Sequence[Lane]:
             number, shapes, aabbs, margin = table[place]
 
+            def add(contact: Contact, *state: Lane) -> list[Lane]:
+                return rarely(contact.dist < margin, partial(self._lists.appended, (number, contact)), state)
+
             def add_contacts(*state: Lane) -> Sequence[Lane]:
-                for contact in COLLIDERS[kinds](*shapes):
-                    state = (*rarely(contact.dist < margin, partial(self._lists.appended, (number, contact)), state),)
+                found = COLLIDERS[kinds](*shapes)
+                if isinstance(found, ContactList):
+                    most = mujoco.mjMAXCONPAIR
+                    return count_up(found.length, lambda i, *state: add(found.contact(i), *state), state, most=most)
+                for contact in found:
+                    state = (*add(contact, *state),)
                 return state
 
-            if kinds[0] == "plane" or {"sphere", "capsule"}.issuperset(kinds):
+            if kinds[0] in ("plane", "hfield") or {"sphere", "capsule"}.issuperset(kinds):
                 return add_contacts(*state)
             return rarely(box_separation(*map(_box_round, shapes, aabbs, strict=True)) < margin, add_contacts, state)
 

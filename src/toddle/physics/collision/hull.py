@@ -1,6 +1,6 @@
 """The convex hulls of a model's meshes, as tables in which each lane finds its own way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -27,6 +27,8 @@ class Tables:
     """Each vertex has a run of edges, and a run of corners: one for each face that it is a part of."""
 
     vertices: np.ndarray
+    outlines: np.ndarray
+    """The vertices round each face, numbered within their mesh."""
     starts: np.ndarray
     """For each cell of directions, the first edge of the vertex that is furthest that way."""
     edge_directions: np.ndarray
@@ -38,11 +40,17 @@ class Tables:
     corner_is_last: np.ndarray
     corner_vertices: np.ndarray
     """The corner's own vertex and up to three more that the face rests on. Spare places have -1."""
+    corner_faces: np.ndarray
+    """The vertices before and after it, its face's size and last place in `outlines`, and its mesh's first vertex."""
 
 
 class Hull(NamedTuple):
     tables: Tables
     first_cell: Scalar
+
+    @property
+    def most_corners(self) -> int:
+        return int(self.tables.corner_faces[:, 2].max())
 
     def furthest_corner(self, direction: Vector) -> Scalar:
         """Return the first corner of the vertex that is furthest along a unit vector, in the mesh's frame."""
@@ -66,16 +74,39 @@ class Hull(NamedTuple):
         number = read_table(self.tables.corner_vertices[:, place], corner)
         return _vector(self.tables.vertices, number), number >= 0
 
+    def normal(self, corner: Scalar) -> Vector:
+        return _vector(self.tables.corner_normals, corner)
+
+    def neighbours(self, corner: Scalar) -> list[Vector]:
+        """Return the vertices before and after a corner, on its face's outline."""
+        return [_vector(self.tables.vertices, self._of_face(corner, column)) for column in (0, 1)]
+
+    def size(self, corner: Scalar) -> Scalar:
+        """Count the vertices of a corner's face."""
+        return self._of_face(corner, 2)
+
+    def outline(self, corner: Scalar, place: Scalar) -> Vector:
+        """Return a vertex of a corner's face. They go clockwise."""
+        number = read_table(self.tables.outlines, self._of_face(corner, 3) - lane(place, INT32))
+        return _vector(self.tables.vertices, number + self._of_face(corner, 4))
+
     def facing_corner(self, direction: Vector) -> Scalar:
         """Of the furthest vertex's corners, return the one whose face looks most nearly along the unit vector."""
+        return self.best_corner(direction, lambda corner: dot(self.normal(corner), direction))[1]
+
+    def best_corner(self, direction: Vector, rate: Callable[[Scalar], Scalar]) -> tuple[Scalar, Scalar]:
+        """Rate the furthest vertex's corners above -2. Return the highest score, and the first corner that has it."""
 
         def compare(corner: Scalar, best: Scalar, most: Scalar) -> tuple[list[Scalar], Any]:
-            cosine = dot(_vector(self.tables.corner_normals, corner), direction)
-            is_better, is_last = cosine > most, read_table(self.tables.corner_is_last, corner)
-            return [corner + 1, where(is_better, corner, best), where(is_better, cosine, most)], ~is_last
+            is_better, is_last = (score := rate(corner)) > most, read_table(self.tables.corner_is_last, corner)
+            return [corner + 1, where(is_better, corner, best), where(is_better, score, most)], ~is_last
 
         first = self.furthest_corner(direction)
-        return loop(compare, [first, first, -2.0], len(self.tables.corner_is_last), 8)[1]
+        _, best, most = loop(compare, [first, first, -2.0], len(self.tables.corner_is_last), 8)
+        return most, best
+
+    def _of_face(self, corner: Scalar, column: int) -> Scalar:
+        return read_table(self.tables.corner_faces[:, column], lane(corner, INT32))
 
 
 def _vector(table: np.ndarray, row: Scalar) -> Vector:
@@ -93,7 +124,7 @@ def hulls_of(model: mujoco.MjModel) -> dict[int, Hull]:
         parts.append(part := _tables(model, mesh, edges, corners))
         edges, corners = edges + len(part[0]), corners + len(part[3])
     *runs, starts = map(np.concatenate, zip(*parts, strict=True))
-    tables = Tables(model.mesh_vert, starts, *runs)
+    tables = Tables(model.mesh_vert, model.mesh_polyvert, starts, *runs)
     return {mesh: Hull(tables, number * _CELLS**3) for number, mesh in enumerate(meshes)}
 
 
@@ -102,7 +133,7 @@ def _tables(model: mujoco.MjModel, mesh: int, first_edge: int, first_corner: int
     from scipy.spatial import ConvexHull
 
     points, corners = model.mesh_vert.astype(np.float64), list(_corners(model, mesh))
-    rests = np.array([[*vertices, -1, -1, -1][:4] for _, vertices in corners], INT32)
+    rests = np.array([[*vertices, -1, -1, -1][:4] for _, vertices, _ in corners], INT32)
     owners, corner_runs = np.unique(rests[:, 0], return_index=True)
     sides = ConvexHull(points[owners]).simplices[:, [[0, 1], [1, 2], [2, 0], [1, 0], [2, 1], [0, 2]]]
     tails, heads = np.unique(sides.reshape(-1, 2), axis=0).T
@@ -117,9 +148,10 @@ def _tables(model: mujoco.MjModel, mesh: int, first_edge: int, first_corner: int
         directions / np.linalg.norm(directions, axis=1, keepdims=True),
         (2 * edge_runs[heads] + _ends_a_run(tails)).astype(INT32),
         (first_corner + corner_runs[tails]).astype(INT32),
-        np.array([normal for normal, _ in corners]),
+        np.array([normal for normal, _, _ in corners]),
         _ends_a_run(rests[:, 0]),
         rests,
+        np.array([face for _, _, face in corners], INT32),
         starts.astype(INT32),
     )
 
@@ -128,8 +160,8 @@ def _ends_a_run(numbers: np.ndarray) -> np.ndarray:
     return np.diff(numbers, append=-1) != 0
 
 
-def _corners(model: mujoco.MjModel, mesh: int) -> Iterator[tuple[np.ndarray, list[int]]]:
-    """For each vertex of the hull and each of its faces, give the face's normal and the vertices that it rests on.
+def _corners(model: mujoco.MjModel, mesh: int) -> Iterator[tuple[np.ndarray, list[int], list[int]]]:
+    """For each vertex of the hull and each of its faces, give its rows in the corners' tables.
 
     MuJoCo merges triangles that are nearly in one plane. A vertex that is left inside such a face has no corner.
     """
@@ -141,12 +173,14 @@ def _corners(model: mujoco.MjModel, mesh: int) -> Iterator[tuple[np.ndarray, lis
     for vertex in sorted(int(first + number) for number in own):
         faces = model.mesh_polymap[model.mesh_polymapadr[vertex] :][: model.mesh_polymapnum[vertex]]
         if not len(faces):
-            yield np.zeros(3), [vertex]
+            yield np.zeros(3), [vertex], [vertex, vertex, 0, 0, first]
         for face in (faces + model.mesh_polyadr[mesh]).tolist():
             outline = (outlines[starts[face] :][: sizes[face]] + first).tolist()
             if vertex in outline or len(faces) > 1:
                 at = outline.index(vertex) if vertex in outline else 0
-                yield normals[face], [vertex, *_quadrilateral(model.mesh_vert, outline[at:] + outline[:at])[1:]]
+                outline = outline[at:] + outline[:at]
+                whole = [outline[-1], outline[1], sizes[face], starts[face] + sizes[face] - 1, first]
+                yield normals[face], [vertex, *_quadrilateral(model.mesh_vert, outline)[1:]], whole
 
 
 def _quadrilateral(points: np.ndarray, outline: list[int]) -> list[int]:

@@ -1,7 +1,7 @@
 """The points at which two simple shapes may touch. Each pair of shapes always gives the same number of points."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from toddle.lanes import clip, sqrt, where
@@ -20,6 +20,8 @@ class Shape(NamedTuple):
     """The tables of a mesh or a height field."""
     reach: Scalar = 0.0
     """MuJoCo looks for contacts with the other shape within this distance."""
+    has_patches: bool = True
+    """Whether a face that lies on another gives several contacts, where MuJoCo's flag `multiccd` decides that."""
 
 
 class Contact(NamedTuple):
@@ -32,6 +34,13 @@ class Contact(NamedTuple):
     """The vector that the first direction of friction follows, or zero if it is free."""
     order: Scalar = 0.0
     """MuJoCo lists a pair's points by this whole number, which is below 2**15. Ties keep the collider's order."""
+
+
+class ContactList(NamedTuple):
+    """Contacts whose number differs from lane to lane, and may be large."""
+
+    length: Scalar
+    contact: Callable[[Scalar], Contact]
 
 
 def _above(plane: Shape, point: Vector, radius: Scalar = 0.0) -> Contact:
