@@ -84,6 +84,35 @@ def test_every_obstacle_is_named_once_with_its_parts_and_a_way_round():
     ]
 
 
+def chains(*lengths):
+    link = '<body name="link{}.{}" pos="0.1 0 0"><joint/><geom size="0.01" contype="0"/>'.format
+    bodies = "".join("".join(link(c, i) for i in range(n)) + "</body>" * n for c, n in enumerate(lengths))
+    return mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+
+
+def test_the_limits_on_size_are_stated():
+    assert not any(support.oversize(chains(50, 30)))
+    assert obstacle(chains(50, 31)).startswith("more than 80 degrees of freedom, and this model has 81. Take out")
+    assert "50 degrees of freedom in one chain, and 51 carry its tip (body 'link1.50')" in obstacle(chains(2, 51))
+
+
+def test_a_loop_that_hangs_on_a_ball_and_then_a_slider_is_named():
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody><body name="strut"><joint type="ball"/><joint type="slide"/><geom size="1"/></body>
+        </worldbody><equality><connect body1="strut" anchor="1 0 0"/></equality></mujoco>"""
+    )
+    assert "a slider after its ball joint (body 'strut')" in obstacle(model)
+
+
+def test_a_site_that_moved_without_new_constants_is_named():
+    model = robot('<equality><connect site1="moving" site2="fixed"/></equality>')
+    assert obstacle(model) is None
+    model.site("moving").pos[0] = 0.1
+    assert "has moved without mujoco.mj_setConst (site 'moving')" in obstacle(model)
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    assert obstacle(model) is None
+
+
 @pytest.mark.parametrize(("known", "name"), [("FIELDS", "dof_armature"), ("OPTIONS", "impratio")])
 def test_what_a_newer_mujoco_adds_is_named(monkeypatch, known, name):
     monkeypatch.setattr(support, known, getattr(support, known) - {name})

@@ -125,7 +125,7 @@ class Payoff:
     task: Task
     pace: Pace
     freedoms: int = 0
-    """The degrees of freedom of its MuJoCo model."""
+    """The degrees of freedom of its MuJoCo model, if that is small enough to compile."""
 
     @classmethod
     def of(cls, task: Task, most_steps: int = _MOST_STEPS) -> Self:
@@ -210,7 +210,16 @@ def _counted_pace(task: Task, env: gymnasium.Env, most_steps: int) -> tuple[Pace
         passes = 4 if model.opt.integrator == sys.modules["mujoco"].mjtIntegrator.mjINT_RK4 else 1
         step_seconds += _FREEDOM_SECONDS * model.nv * passes * simulated / model.opt.timestep
     reset_seconds = _SEEDING_SECONDS + _LINE_SECONDS * reset_lines / resets
-    return Pace(reset_seconds, step_seconds / steps, steps, steps / ends if ends else None), model.nv if model else 0
+    return Pace(reset_seconds, step_seconds / steps, steps, steps / ends if ends else None), _compiled_freedoms(model)
+
+
+def _compiled_freedoms(model: Any) -> int:
+    """A model that is too large adds nothing to start-up, since it is refused at once, and the user is told why."""
+    if model is None:
+        return 0
+    from toddle.physics.support import oversize
+
+    return 0 if any(oversize(model)) else int(model.nv)
 
 
 @contextmanager

@@ -19,6 +19,10 @@ from toddle.physics.obstacles import Obstacle, described
 _FEWEST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6
 """With fewer iterations or a looser tolerance, MuJoCo's answer depends on where its solver stops."""
 
+MOST_DOFS, MOST_CHAINED_DOFS = 80, 50
+"""A step's code grows with the degrees of freedom, and with the cube of those in one chain. At these limits it takes
+minutes to compile."""
+
 
 def _names(**groups: str) -> frozenset[str]:
     return frozenset(f"{prefix}_{name}" for prefix, names in groups.items() for name in names.split())
@@ -138,8 +142,23 @@ def obstacle(model: mujoco.MjModel) -> str | None:
     if is_too_old(mujoco):
         return f"MuJoCo {mujoco.__version__}, which is older than {OLDEST_MUJOCO}. Use a newer one"
     found = [each for check in (_fields, _options, _actuators, _mocaps, _loops) for each in check(model)]
+    if too_large := list(oversize(model)):
+        # Even to list such a model's contacts would take long.
+        return described(model, too_large + found)
     # A feature that is refused brings fields of its own, which would tell the user nothing more.
     return described(model, [*(found or _unknown_fields(model)), *_in_numbers(LaneModel(model))])
+
+
+def oversize(model: mujoco.MjModel) -> Iterator[Obstacle]:
+    """Yield an obstacle if the model is too large to compile."""
+    remedy, chained = "Take out joints that need not move, or stay with the real environment", [0] * (model.nv + 1)
+    for dof, parent in enumerate(model.dof_parentid):
+        chained[dof] = chained[parent] + 1
+    if model.nv > MOST_DOFS:
+        yield Obstacle(f"more than {MOST_DOFS} degrees of freedom, and this model has {model.nv}", remedy)
+    elif (longest := max(chained)) > MOST_CHAINED_DOFS:
+        feature = f"more than {MOST_CHAINED_DOFS} degrees of freedom in one chain, and {longest} carry its tip"
+        yield Obstacle(feature, remedy, "body", model.dof_bodyid[chained.index(longest)])
 
 
 def obstacle_in_numbers(m: LaneModel) -> str | None:

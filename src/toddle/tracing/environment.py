@@ -23,7 +23,7 @@ from toddle.tracing.episodes.pool import Pool
 from toddle.tracing.episodes.real import SharedDraws, StateReader, unnoticed
 from toddle.tracing.episodes.seeding import check_no_twins, kinds_with_twins
 from toddle.tracing.episodes.transitions import Ending, Transition, Transitions
-from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, Untraceable
+from toddle.tracing.errors import UNKNOWN, Misseeded, PoolNeeded, UnsupportedModel, Untraceable
 from toddle.tracing.language.lines import Coverage, Origins, definition_of
 from toddle.tracing.objects.copies import reachable
 from toddle.tracing.paths.budget import Budget
@@ -95,6 +95,8 @@ class _Tracer:
         for way, untraced_reset in attempts:
             try:
                 return self._attempt(ways[way], untraced_reset)
+            except UnsupportedModel:
+                raise
             except Untraceable as refusal:
                 refusals[way] = refusal
                 if isinstance(refusal, PoolNeeded) and self._may_pool:
@@ -148,6 +150,8 @@ class _Tracer:
             first = candidate
             budget.work += _scaled(_WORK - _WORK_OF_A_RESET, limits)
             reset, step = transitions.settled(first)
+        except UnsupportedModel:
+            raise
         except Untraceable as refusal:
             if self._task.independence is Independence.NONE or (first and not isinstance(refusal, Misseeded)):
                 raise

@@ -28,6 +28,17 @@ class Misseeded(Untraceable):
     """It draws from a generator whose numbers may repeat. Real resets can show that they do not."""
 
 
+class UnsupportedModel(Untraceable):
+    """The cause lies in a MuJoCo model. No line of Python is to blame, and no other way of tracing would help."""
+
+    def __str__(self) -> str:
+        return self.reason
+
+    @property
+    def sentence(self) -> str:
+        return f"It cannot be compiled, because {self}."
+
+
 class OutOfWork(BaseException):
     """Tracing has taken all the work that its caller allowed. No `except Exception` may try another way after this."""
 

@@ -26,7 +26,7 @@ from toddle.tasks.dynamics import SEED_TYPES, Dynamics, nan_unless_finite
 from toddle.tasks.events import Event
 from toddle.tasks.task import Task
 from toddle.tracing.environment import Traced
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import UnsupportedModel, Untraceable
 
 DATA_FIELDS = ("qpos", "qvel", "qacc_warmstart")
 """All of MuJoCo's data that lasts from one move to the next."""
@@ -115,7 +115,7 @@ def trace_biped(task: Task, env: gymnasium.Env, limits: Mapping[Event, int]) -> 
     if biped.camera == "rendered":
         raise Untraceable("its camera renders pixels, which only MuJoCo itself can do")
     if feature := obstacle(biped.body.model):
-        raise Untraceable(f"compiled physics does not support {feature}")
+        raise UnsupportedModel(f"compiled physics does not support {feature}")
     assert task.spec.max_steps, "the biped's ids have a step limit"
     dynamics = biped_dynamics(biped, task.spec.max_steps)
 
