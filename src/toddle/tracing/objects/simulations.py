@@ -12,7 +12,7 @@ from toddle.lanes.arrays import objects
 from toddle.lanes.graph import current_graph
 from toddle.lanes.operations import BOOL, FLOAT64
 from toddle.lanes.values import Lane, lane, select
-from toddle.tracing.errors import Untraceable
+from toddle.tracing.errors import UnsupportedModel, Untraceable
 from toddle.tracing.objects.arrays import cast, elements, memory_owner, new_array, set_elements
 from toddle.tracing.objects.contacts import ContactList
 from toddle.tracing.objects.numpy_calls import setting
@@ -161,7 +161,10 @@ def _physics(model: Any, numbers: bytes) -> Physics:
     """Return the model's physics. `numbers` keeps apart the states of a model that real resets change."""
     from toddle.physics import Physics
 
-    return Physics(model)
+    try:
+        return Physics(model)
+    except InputError as error:
+        raise UnsupportedModel(_refusal(error).reason) from None
 
 
 def _varied_physics(trace: Trace, model: Any) -> Physics:
