@@ -43,7 +43,10 @@ def with_capsules(spec: Any, model: Any, base: int, qpos: np.ndarray, reach: flo
         capsule.fromto, capsule.size[0] = _fitted(model, data, body, geoms)
     for first, second in parts:
         spec.add_pair(name=f"{_name(first)} {second}", geomname1=_name(first), geomname2=_name(second), condim=1)
+    # Meshes that are only seen may take 100 MB, in every copy of the model. Pictures show the other geoms instead.
+    spec.compiler.discardvisual = True
     simpler = spec.compile()
+    simpler.geom_group[:] = 0
     added = [simpler.pair(f"{_name(first)} {second}").id for first, second in parts]
     simpler.pair_margin[added] = _margins(model, simpler, parts, _poses(model, base, qpos, reach))
     return simpler
