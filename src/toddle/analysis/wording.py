@@ -49,7 +49,7 @@ def listed(names: Sequence[str]) -> str:
 
 def briefly(count: float) -> str:
     """Write a large count to three digits, as in 1.25M."""
-    rounded = float(f"{count:.3g}")
+    rounded = to_digits(count, 3)
     size, unit = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if rounded >= pair[0]), (1, ""))
     return f"{rounded / size:g}{unit}"
 

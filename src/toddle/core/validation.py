@@ -9,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from toddle.core.errors import InputError, suggest
 from toddle.core.files import checksum, stored_format
-from toddle.core.limits import MAX_FILE_BYTES
+from toddle.core.limits import MAX_BUDGET, MAX_FILE_BYTES
 from toddle.core.migrations import migrated
 from toddle.core.secrets import hidden, hidden_in_line, remember_secrets
 
@@ -63,6 +63,8 @@ def _whole_number(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_whole_number)]
+Budget = Annotated[Count, Field(ge=1, le=MAX_BUDGET)]
+"""A number of episodes, steps or generations."""
 """A whole number, also when written as 1e4."""
 
 

@@ -17,6 +17,7 @@ from toddle.analysis.wording import counted, exactly
 from toddle.core.arrays import Floats
 from toddle.core.errors import InputError
 from toddle.core.randomness import derive
+from toddle.core.rounding import to_digits
 from toddle.engines.audited.engine import AuditedEngine
 from toddle.engines.base import AuditFailure, Batch, Engine
 from toddle.engines.choose import open_engine
@@ -219,4 +220,4 @@ def _speed(guessing: Setup, real_engine: Engine) -> str:
 
 
 def _about(value: float) -> str:
-    return exactly(float(f"{value:.2g}"))
+    return exactly(to_digits(value))

@@ -12,8 +12,8 @@ from toddle.analysis.records import EvolveSummary, RunSummary
 from toddle.analysis.solved import missed_losses
 from toddle.analysis.wording import exactly
 from toddle.core.kinds import kind_of_hardware
-from toddle.core.limits import MAX_BUDGET
-from toddle.core.validation import Count
+from toddle.core.rounding import to_digits
+from toddle.core.validation import Budget
 from toddle.engines.base import Outcome
 from toddle.experiments.costs import MINUTE_OF_OPERATIONS
 from toddle.experiments.options import SearchOptions, option
@@ -23,7 +23,6 @@ from toddle.policy.architecture import Architecture
 from toddle.runs.options import StoredOptions
 from toddle.search.state import Stateful, fields
 
-Budget = Annotated[Count, Field(ge=1, le=MAX_BUDGET)]
 LIMITS = ("budget", "budget_steps", "generations", "seconds")
 _FEWEST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 2_000_000, 500_000_000
 _TARGET_BUDGETS = 5
@@ -72,7 +71,7 @@ def default_budget(setup: Setup[LimitedOptions]) -> dict[str, int]:
     """
     operations = setup.costs.step_operations + setup.options.learning_operations(setup.architecture)
     steps = max(_FEWEST_DEFAULT_STEPS, min(_MOST_DEFAULT_STEPS, int(MINUTE_OF_OPERATIONS / operations)))
-    steps = int(float(f"{steps:.2g}"))
+    steps = int(to_digits(steps))
     if setup.options.target is not None:
         steps *= _TARGET_BUDGETS
     return {"budget": steps // 100, "budget_steps": steps}

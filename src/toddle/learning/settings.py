@@ -7,6 +7,7 @@ from pydantic import Field
 
 from toddle.core import limits
 from toddle.core.errors import InputError
+from toddle.core.rounding import to_digits
 from toddle.core.spaces import ActionSpace
 from toddle.core.validation import Model, parse
 from toddle.policy.architecture import Architecture
@@ -68,7 +69,7 @@ class PpoSettings(Model):
 
     def entropy_bonus(self, actions: ActionSpace) -> float:
         usual = min(_MOST_ENTROPY, _ENTROPY / math.prod(actions.shape) ** 2)
-        return float(f"{usual:.2g}") if self.entropy is None else self.entropy
+        return to_digits(usual) if self.entropy is None else self.entropy
 
     def critic(self, actor: Architecture) -> Architecture:
         width = self.critic_width or min(_MOST_CRITIC_WIDTH, max((_LEAST_CRITIC_WIDTH, *actor.hidden)))

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from toddle.core import limits
 from toddle.core.arrays import Floats
-from toddle.core.validation import Count, Model
+from toddle.core.validation import Budget, Count, Model
 from toddle.policy.priors import QUANTILE_BITS, quantile_table
 from toddle.policy.scaling import Scaling
 from toddle.search.adaptation import EpisodeNoise, RunningScaling, SmallStart, SurvivalBonus
@@ -26,7 +26,6 @@ def _even(count: int) -> int:
 
 Pairs = Annotated[Population, AfterValidator(_even)]
 GuessCount = Annotated[Count, Field(ge=0, le=limits.MAX_POPULATION)]
-Steps = Annotated[Count, Field(ge=1, le=limits.MAX_BUDGET)]
 
 
 class CentredSettings(Model):
@@ -34,7 +33,7 @@ class CentredSettings(Model):
     adaptive: bool = True
     running_scaling: bool | None = None
     survival_bonus: Annotated[float, Field(ge=-1e12, le=1e12, strict=True)] | None = None
-    bonus_ramp: Steps | None = None
+    bonus_ramp: Budget | None = None
 
 
 class Centred(Searcher):

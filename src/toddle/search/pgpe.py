@@ -5,8 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from toddle.core.arrays import Floats
+from toddle.core.validation import Budget
 from toddle.search.base import PlayedGeneration, Scale, Share, Start
-from toddle.search.centred import Centred, CentredSettings, Pairs, Steps
+from toddle.search.centred import Centred, CentredSettings, Pairs
 from toddle.search.es import centred_ranks
 from toddle.search.state import fields
 
@@ -18,7 +19,7 @@ _LARGEST_GROWTH = 16
 
 class PgpeSettings(CentredSettings):
     population: Pairs = 32
-    generation_steps: Steps | None = None
+    generation_steps: Budget | None = None
     sigma: Scale | None = None
     sigma_rate: Share = 0.1
     max_speed: Scale | None = None

@@ -7,10 +7,9 @@ from pydantic import AfterValidator, Field
 
 from toddle.biped.ids import CHASE_MOVES, MOVES
 from toddle.biped.pi.trials import Fitness
-from toddle.core.validation import Count, Model
+from toddle.core.validation import Budget, Count, Model
 from toddle.core.wrapper_call import Wrappers
 from toddle.experiments.evolve.options import EvolveOptions
-from toddle.experiments.limits import Budget
 from toddle.experiments.options import Assignments, Episodes, Force, Hidden, Quiet, Report, Seed, option
 from toddle.runs.options import StoredOptions
 from toddle.search.methods import METHODS, check_method

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator
 
 from toddle.core.console import say
+from toddle.core.rounding import to_digits
 from toddle.core.spaces import Box
 from toddle.core.validation import Model
 from toddle.experiments.costs import USUAL_STEP_LIMIT
@@ -64,7 +65,7 @@ def _for_large_body(setup: Setup[EvolveOptions]) -> Setup[EvolveOptions]:
     network, limit = setup.architecture.changed(hidden=()), setup.task.spec.max_steps or USUAL_STEP_LIMIT
     sigma = 0.45 / math.sqrt(network.inputs)
     steps = {"sigma": sigma, "max_speed": sigma * math.sqrt(network.size) / 14}
-    settings = {name: float(f"{size:.2g}") for name, size in steps.items()}
+    settings = {name: to_digits(size) for name, size in steps.items()}
     settings |= {"population": 128, "generation_steps": 30 * limit, "bonus_ramp": math.ceil(0.6 * limit)}
     setup.engine.admit(network)
     say("This is a large body, so the search is pgpe on a linear network. Give --method to choose another.")
@@ -83,4 +84,4 @@ def _steps_near(origin: Policy, options: EvolveOptions) -> dict[str, float]:
     if not 0 < shrink < 1:
         return {}
     given = options.parsed_settings().model_fields_set
-    return {name: float(f"{shrink * default:.2g}") for name, default in defaults.items() if name not in given}
+    return {name: to_digits(shrink * default) for name, default in defaults.items() if name not in given}

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from toddle.core.errors import InputError
 from toddle.core.task_spec import TaskSpec
-from toddle.core.validation import Count, parse
-from toddle.experiments.limits import LIMITS, Budget
+from toddle.core.validation import Budget, Count, parse
+from toddle.experiments.limits import LIMITS
 from toddle.experiments.options import Quiet, Ray, Report, Samples, SearchOptions, SecretOptions, Workers, option
 from toddle.experiments.resume.first_release import continued_task, say_what_differs
 from toddle.experiments.resume.unchanged import check_same_episodes, check_same_task, stored_returns

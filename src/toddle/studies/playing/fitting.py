@@ -14,6 +14,7 @@ from toddle.analysis.records import known
 from toddle.analysis.wording import counted
 from toddle.core.console import say
 from toddle.core.randomness import Stream, derive, stream_key
+from toddle.core.rounding import to_digits
 from toddle.experiments.options import GuessOptions
 from toddle.experiments.timing import CLAIM_EPISODES, Rate, Timing, final_episode_seconds, measure
 from toddle.runs.store import Store
@@ -108,7 +109,7 @@ def _timed(study: Prepared, task: int) -> Speeds:
         if (kind := setup.costs.search_is_compiled and setup.architecture.size) not in timings:
             timings[kind] = measure(setup)
     seconds = np.mean([(timing.episode_seconds, timing.scoring_seconds) for timing in timings.values()], axis=0)
-    return Speeds(*(float(f"{1 / each:.2g}") for each in seconds))
+    return Speeds(*(to_digits(1 / each) for each in seconds))
 
 
 @dataclass(frozen=True)
