@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from toddle.core.rounding import to_digits
+
 _USUAL_DIGITS, _MOST_DIGITS = 4, 8
 """Returns are float32, so further digits would show only rounding."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from toddle.physics.collision.driver import pairs
 from toddle.physics.model import LaneModel
+from toddle.physics.support import oversize
 from toddle.robots.files import mujoco
 from toddle.robots.geometry import colliding, geoms_of, posed
 
@@ -20,7 +21,9 @@ _CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 def own_pairs(model: Any, base: int) -> list[Any]:
-    """Return the pairs of the robot's own geoms that may touch."""
+    """Return the pairs of the robot's own geoms that may touch, or none if the model is too large to compile."""
+    if any(oversize(model)):
+        return []
     is_own = geoms_of(model, base)
     return [pair for pair in pairs(LaneModel(model)) if is_own[list(pair.geoms)].all()]
 
