@@ -33,6 +33,7 @@ from toddle.tracing.paths.values import (
     TEXT,
     Choice,
     Cropped,
+    ForeignSequence,
     Items,
     Marker,
     Record,
@@ -72,7 +73,7 @@ def _truth_of_object(trace: Trace, value: Any) -> Any:
     if type(value) is np.ndarray:
         trace.require(value.size == 1, "it asked for the truth of a whole array")
         return number_of(elements(trace, value).item().astype(BOOL), bool)
-    if type(value) in SEQUENCES + MAPPINGS or is_tuple(value) or method_of(value, "__len__"):
+    if type(value) in SEQUENCES + MAPPINGS or isinstance(value, tuple | ForeignSequence) or method_of(value, "__len__"):
         return trace.call(method, value) if (method := method_of(value, "__bool__")) else length_of(trace, value)
     if method := method_of(value, "__bool__"):
         return trace.call(method, value)
