@@ -59,6 +59,7 @@ row[places] = c; row | row[places] = long[places]; row | board[places] | np.wher
 board[k : k + n, : j % 4] * m | board[k : k + n, j : j + k] += m[:1]; board | board[:n, j : j + k] = m; board
 board[: j % 3, :k] += m; board | np.vstack([np.zeros((k, 5)), cube[0, :, :5][cube[0, :, 0] > 0]])
 np.array([(y, 1) for y in items]) | isinstance(row[:n], np.ndarray), row[:n] is None
+(board[:k] > 0.4).any(axis=1) | np.all(board[board[:, 0] > 0], -1)
 """
 
 

@@ -128,7 +128,7 @@ def many_readings(env):
     for i in range(data.ncon):
         c = data.contact[i]
         others[model.geom_bodyid[c.geom2]] += c.pos[0] * c.dist
-        if c.geom1 == 0 and c.geom[1] in env.runners:
+        if {c.geom1, c.geom2} == {0, 1} or c.geom[1] in env.runners:
             mujoco.mj_contactForce(model, data, i, env.force)
             load += env.force[0]
             push += c.frame.reshape(3, 3).T @ env.force[:3]
@@ -141,7 +141,8 @@ def many_readings(env):
     mujoco.mj_objectAcceleration(model, data, mujoco.mjtObj.mjOBJ_SITE, 1, turning := np.zeros(6), flg_local=0)
     return [
         load, *push, *slip, first, *others, *turning, len(contact), any(names), np.sum(contact.dist),
-        np.any(contact.geom == 3), np.isin(contact.geom2[contact.geom1 == 0], [1, 2]).all(),
+        (contact.geom == 3).any(axis=1).any() if contact else -1,
+        np.isin(contact.geom2[contact.geom1 == 0], [1, 2]).all(),
         sum(3 in pair for pair in contact.geom), *data.sensor("imu").data, *data.sensordata[4:],
         *data.body("leg").cfrc_int, *data.cfrc_ext[1], *data.subtree_angmom[1],
     ]  # fmt: skip

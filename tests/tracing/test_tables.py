@@ -109,7 +109,8 @@ list.append(items, n) | q.popleft() | q.pop() | q.appendleft(n) | q.append(n) | 
 s.add(1) | s.discard(1) | s.remove(k) | s.update(items) | d.get('c', j) | d.pop('a') | d.pop('c') | d.pop('c', j)
 d.setdefault('c', j) | d.update(b=j) | d.clear() | d.copy() | list(d.items()) | list(d.keys()) | list(d.values())
 dict(d) | OrderedDict([('a', j)], b=n) | deque(items, 2) | getattr(box, 'e') | hasattr(box, 'e') | setattr(box, 'e', j)
-vars(box)['e'] | vars(box).update(e=j) | 'f' in vars(box)
+vars(box)['e'] | vars(box).update(e=j) | 'f' in vars(box) | s == {k, 2} | s != {1, 2} | s <= {1, 2, k} | s >= {k}
+sorted(s & {k, 1})
 items < [k, j] | items + [k] | items * k | k in items | k in s | k in {1: 2} | (n, j) == (k, j) | items[k:] | items[n]
 """
 _CONTAINERS = (

@@ -62,6 +62,14 @@ def all_of(items: Any) -> bool:
     return not any_of([not item for item in items])
 
 
+def members_in(members: list[Any], other: Any) -> list[Any]:
+    return [member for member in members if member in other]
+
+
+def all_in(members: list[Any], other: Any) -> bool:
+    return all_of([member in other for member in members])
+
+
 def _by_insertion(items: Any, key: Any, precedes: Callable[[Any, Any], Any]) -> list[Any]:
     """Sort by insertion, which is stable, as `sorted` is."""
     ranks: list[Any] = []

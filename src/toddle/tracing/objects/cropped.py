@@ -183,6 +183,9 @@ def _reduce(
     keepdims: Any = False,
     **more: Any,
 ) -> Any:
+    is_by_row = array.whole.ndim == 2 and varying_lengths(array).keys() == {0} and type(axis) is int and axis in (1, -1)
+    if is_by_row and function in (np.any, np.all) and not more and keepdims is False:
+        return cropped(trace, trace.call(function, array.whole, axis), varying_lengths(array))
     if more or not _is_whole(array, axis):
         return ABSENT
     options = {} if dtype is None else {"dtype": setting(trace, dtype)}

@@ -153,10 +153,16 @@ def _equal(trace: Trace, a: Any, b: Any) -> Any:
     if type(a) is type(b) and dataclasses.is_dataclass(a) and a.__dataclass_params__.eq:  # type: ignore[union-attr]
         fields = [field.name for field in dataclasses.fields(a) if field.compare]
         return trace.call(library.equal_items, *(tuple(trace.read(x, name) for name in fields) for x in (a, b)))
+    if _family(a) is _family(b) is set:
+        return number_of(_is_subset(trace, a, b) & _is_subset(trace, b, a), bool)
     alike = _family(a) is _family(b)
-    if not (_has_simple_equality(a) and _has_simple_equality(b)) or (alike and _family(a) in (dict, set, slice)):
+    if not (_has_simple_equality(a) and _has_simple_equality(b)) or (alike and _family(a) in (dict, slice)):
         raise Untraceable(f"it compares {type_name(a)} with {type_name(b)}")
     return alike and identical(trace, a, b)
+
+
+def _is_subset(trace: Trace, part: Any, whole: Any) -> Lane:
+    return truth(trace, trace.call(library.all_in, new_list(trace, trace.read(part)), whole))
 
 
 def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> Any:
@@ -184,6 +190,11 @@ def _of_containers(trace: Trace, function: Callable[..., Any], *values: Any) -> 
         return trace.new({}, updated(*map(trace.read, values)))
     if set(families) == {set} and is_plain(trace, values):
         return run(trace, function, *values)
+    if families == [set, set] and function in (operator.le, operator.ge):
+        return number_of(_is_subset(trace, *(values if function is operator.le else values[::-1])), bool)
+    if families == [set, set] and function is operator.and_:
+        members = new_list(trace, trace.read(values[0]))
+        return trace.call(type(values[0]), trace.call(library.members_in, members, values[1]))
     raise Untraceable(f"it applies `{function.__name__}` to {' and '.join(map(type_name, values))}")
 
 
