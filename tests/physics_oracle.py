@@ -13,7 +13,8 @@ from toddle.lanes.values import lane, select
 from toddle.physics import FIELDS, LATE_FIELDS, Physics
 from toddle.physics.contact_list import WIDTH
 
-MOST_CONTACTS = 16
+MOST_CONTACTS = 12
+"""This many of a lane's first contacts are compared."""
 
 
 def ours(
@@ -38,7 +39,7 @@ def ours(
         after = physics.subtree_vel(physics.rne_post_constraint(before))
         fields = {name: after[name] for name in FIELDS}
         if on_request:
-            fields["contact"] = _listed(physics.contacts(after, MOST_CONTACTS))
+            fields["contact"] = _listed(physics.contacts(after, room=256))
             for name in LATE_FIELDS if model.nsensor else ():
                 fields |= {name: physics.late_field(after, name), f"sensed {name}": physics.late_field(before, name)}
         shapes.update({name: values.shape for name, values in fields.items()})

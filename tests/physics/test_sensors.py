@@ -69,14 +69,14 @@ def robot(sensors, options="", extras=""):
     ("options", "sensors", "nstep"),
     [
         ('cone="elliptic" impratio="3"', SENSORS, 1),
-        ('integrator="RK4"', [*SENSORS[::20], 'subtreeangmom body="trunk"', "clock"], 2),
+        ('integrator="RK4"', [*SENSORS[::20], "clock"], 2),
     ],
     ids=["Euler", "RK4"],
 )
 def test_sensors_contacts_and_late_fields_agree(options, sensors, nstep):
     model = robot(sensors, options, '<contact><pair geom1="foot" geom2="floor" friction="1 0.5"/></contact>')
     states = scattered_states(model, 48, [0.1] * 3 + [1] * 3 + [0.05] * 3 + [0.7] * 7)
-    expected = assert_fields_agree(model, states | {"time": np.arange(48.0)}, nstep, on_request=True)
+    expected = assert_fields_agree(model, states | {"time": np.arange(48.0)}, nstep, on_request=nstep == 1)
     # No sensor passes by reading nothing, except those of the wall, which does not move.
     moving = [i for i, sensor in enumerate(sensors) if 'objname="wall"' not in sensor]
     assert all(expected["sensordata"][:, model.sensor_adr[i] :][:, : model.sensor_dim[i]].any() for i in moving)

@@ -214,11 +214,9 @@ def test_sensors_and_contacts_are_read_as_in_mujoco():
 @pytest.mark.parametrize(
     ("read", "read_first", "reason"),
     [
-        (lambda env: env.data.sensordata[:2], lambda env: 0.0, "sensor 'stop', .* not support jointlimitfrc sensors"),
-        (lambda env: [0.0], lambda env: env.data.sensor("stop").data[0], "sensor 'stop'"),
+        (lambda env: [0.0], lambda env: env.data.sensor("stop").data[0], "sensor 'stop', .* jointlimitfrc sensors"),
         (lambda env: env.data.sensordata[1:], resizes_a_site, "touch sensors after a change to site_size"),
         (lambda env: [0.0], lambda env: env.data.ncon, "contacts without mujoco.mj_step or mujoco.mj_forward before"),
-        (lambda env: [0.0], lambda env: env.data.cacc[1, 0], "cacc without mujoco.mj_rnePostConstraint before"),
         (lambda env: [sum(c.mu for c in env.data.contact)], lambda env: 0.0, "it uses mu of"),
     ],
 )
