@@ -146,7 +146,7 @@ def _object_motion(
     from toddle.physics.kinematics import motion_at
     from toddle.physics.sensors import acceleration_at, part_name
 
-    def row(field: np.ndarray, number: int) -> Vector:
+    def row(field: Any, number: int) -> Vector:
         return Vector(elements(trace, attempt(trace, field.__getitem__, number)))
 
     if (part := part_name(int(objtype))) not in _FRAMES:
