@@ -66,7 +66,7 @@ def test_a_stored_run_opens_whole_and_goes_on(tmp_path, name, version):
     ]
     assert toddle.resume(run, report=False, **total).options.items() >= total.items()
     record = json.loads((samples / name / "run.json").read_text())
-    assert (record["version"], record["first_version"]) == (6, version)
+    assert (record["version"], record["first_version"]) == (7, version)
 
 
 def test_a_newer_state_of_an_older_run_opens_with_its_champion(tmp_path):

@@ -129,7 +129,7 @@ def test_a_file_as_windows_saves_it(stored):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "version 4.*Upgrade"),
+        ({"version": 5}, "version 5.*Upgrade"),
         ({"format": "other"}, "not a toddle-policy"),
         ({"genome": [1.0]}, "genome has 1 numbers"),
         ({"genome": [1, 2, 3, float("nan")]}, "genome.3"),

@@ -133,7 +133,7 @@ def test_a_urdf_gets_a_free_base_a_floor_and_a_servo_within_its_limits(tmp_path)
     (path := tmp_path / "leg.urdf").write_text(LEG)
     env = toddle.robot_env(path, **STEADY).unwrapped
     assert env.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
-    np.testing.assert_allclose([*env.action_space.low, *env.action_space.high], [0.2, 0.2 + np.radians(30)], 1e-6)
+    np.testing.assert_allclose([*middle(env), *env.robot.motors[0].stops], [0.2, 0.2, 0.2 + np.radians(30)], 1e-6)
     np.testing.assert_allclose(env.model.actuator_forcerange, [[-4, 4]])
     assert env.model.dof_damping[-1] == 4 / 8
     env.reset(seed=0)
@@ -226,7 +226,7 @@ def test_a_loaded_robot_needs_its_file_no_longer(table):
     ("parts", "choices", "message"),
     [
         ({"actuator": ""}, {}, "nothing to drive: it has no actuators"),
-        ({"actuator": '<motor joint="hinge"/>'}, {}, '"hinge" may be driven. Give it a ctrlrange'),
+        ({"actuator": '<velocity joint="hinge"/>'}, {}, '"hinge" may be driven. Give it a ctrlrange'),
         ({"actuator": '<motor joint="knee"/>'}, {}, "MuJoCo cannot load .*table.xml.*knee"),
         ({"more": "<oops"}, {}, "MuJoCo cannot load .*table.xml"),
         ({"more": '<default><geom contype="0" conaffinity="0"/></default>'}, {}, "No shape .* collides"),

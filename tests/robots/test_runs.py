@@ -34,9 +34,10 @@ def folder(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("path", [PUP, BALANCER])
-def test_the_examples_compile_with_their_variation_and_pass_the_audit(path):
-    with open_engine(resolve_task(path, max_steps=15), "native", 1) as engine:
+@pytest.mark.parametrize(("path", "choices"), [(PUP, {"reach_degrees": 60}), (BALANCER, {"height_above": "feet"})])
+def test_the_examples_compile_with_their_variation_and_pass_the_audit(path, choices):
+    """These choices add to the code that is traced: targets are cut at a joint's limit, and feet are looked for."""
+    with open_engine(resolve_task(path, choices, max_steps=15), "native", 1) as engine:
         assert engine.audit.agrees and engine.traced.untraced_reset is None
         assert {"body_mass", "geom_friction", "actuator_gainprm"} <= set(engine.traced.state_names)
 

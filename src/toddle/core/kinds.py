@@ -42,6 +42,12 @@ class TaskKind:
         """Return the function that makes the environment of a file with one of `file_suffixes`."""
         raise NotImplementedError
 
+    def check_same_details(self, stored: TaskSpec, found: TaskSpec) -> bool:
+        """Return whether a run can go on with the details that its task has now. It may refuse with its own reason."""
+        from toddle.core.files import plain
+
+        return bool(plain(stored.details) == plain(found.details))
+
     def tracer(self, spec: TaskSpec) -> Tracer | None:
         """Return what records the task in the graph, or None if its own Python is to be traced."""
         return None

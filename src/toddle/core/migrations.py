@@ -52,8 +52,10 @@ _STEPS: dict[tuple[str, int], Callable[[Data], Data]] = {
     ("toddle-run", 3): _unchanged,
     ("toddle-run", 4): _with_successors,
     ("toddle-run", 5): _with_successors,
+    ("toddle-run", 6): _with_successors,
     ("toddle-policy", 1): _unchanged,
     ("toddle-policy", 2): _unchanged,
+    ("toddle-policy", 3): _unchanged,
 }
 """For each format and version, the function that turns its data into that of the next version."""
 

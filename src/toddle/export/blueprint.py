@@ -38,6 +38,8 @@ class Labels(NamedTuple):
     """How many actions are due in a second."""
     inputs: Sequence[str]
     outputs: Sequence[str]
+    stops: Sequence[tuple[float, float]] | None = None
+    """The range that the task cuts each action to. An export cuts it too, since a machine would not."""
 
 
 class Driver(Protocol):
@@ -88,7 +90,11 @@ class Blueprint:
     @property
     def box(self) -> BoxMap:
         assert isinstance(self.policy.action_space, Box)
-        return BoxMap.of(self.policy.action_space)
+        box = BoxMap.of(self.policy.action_space)
+        if not (self.labels and self.labels.stops):
+            return box
+        low, high = np.transpose(self.labels.stops)
+        return box._replace(low=np.maximum(box.low, low), high=np.minimum(box.high, high))
 
     @property
     def parts(self) -> list[Part]:

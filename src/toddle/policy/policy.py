@@ -34,7 +34,7 @@ class StoredScaling(Model):
 
 class StoredPolicy(Model):
     format: Literal["toddle-policy"] = "toddle-policy"
-    version: Literal[3] = 3
+    version: Literal[4] = 4
     task: TaskSpec
     architecture: Architecture
     observation_space: Space

@@ -3,7 +3,6 @@
 Whatever else the robot touches, the ground above all, it touches as its file says.
 """
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ from toddle.physics.collision.driver import pairs
 from toddle.physics.model import LaneModel
 from toddle.physics.support import oversize
 from toddle.robots.files import mujoco
-from toddle.robots.geometry import colliding, geoms_of, posed
+from toddle.robots.geometry import CORNERS, colliding, geoms_of, posed
 
 _QUICK_SHAPES, _MOST_EXACT_PAIRS = {"sphere", "capsule", "box"}, 200
 _POSES, _FALSE_CONTACTS = 200, 0.005
 """Of so many poses near the initial one, capsules may meet in this share of those in which the real parts do not."""
-_CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 def own_pairs(model: Any, base: int) -> list[Any]:
@@ -75,7 +73,7 @@ def _name(body: int) -> str:
 def _fitted(model: Any, data: Any, body: int, geoms: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the ends and the radius of a capsule round the geoms' boxes, in the body's frame."""
     boxes, frames = model.geom_aabb[geoms, None], data.geom_xmat[geoms].reshape(-1, 3, 3)
-    corners = (boxes[..., :3] + boxes[..., 3:] * _CORNERS) @ frames.swapaxes(1, 2) + data.geom_xpos[geoms, None]
+    corners = (boxes[..., :3] + boxes[..., 3:] * CORNERS) @ frames.swapaxes(1, 2) + data.geom_xpos[geoms, None]
     points = (corners.reshape(-1, 3) - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
     axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
     low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)

@@ -9,10 +9,14 @@ import gymnasium
 import numpy as np
 
 from toddle.core.arrays import Floats
+from toddle.core.mujoco_library import no_mujoco_warnings
+from toddle.robots.anatomy import body_name
 from toddle.robots.camera import FollowingCamera
+from toddle.robots.description import details
 from toddle.robots.files import mujoco
 from toddle.robots.geometry import colliding, posed
-from toddle.robots.robot import LoadedRobot, details
+from toddle.robots.motors import strength_powers
+from toddle.robots.robot import LoadedRobot
 
 _STANDING_REWARD = 0.2
 """The reward for each second on its feet, where a second at top speed earns 1."""
@@ -41,7 +45,11 @@ class RobotEnv(gymnasium.Env):
         if robot.simpler_model:
             self.toddle_simpler = {"loaded": replace(robot, model=robot.simpler_model, simpler_model=None)}
         self.toddle_fingerprint = robot.fingerprint
-        _, low, high, self._ctrl_per_action, self._force_limits, _ = map(np.array, zip(*robot.motors, strict=True))
+        _, low, high, self._ctrl_per_action, self._force_limits, _, stops = map(
+            np.array, zip(*robot.motors, strict=True)
+        )
+        self._stops = stops.T.copy() if ((low, high) != stops.T).any() else None
+        self._feet, self._foot_heights = np.array(list(robot.scene.feet)), np.array(list(robot.scene.feet.values()))
         self._middle, self._half = (high + low) / 2, (high - low) / 2
         self.action_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(robot.input_labels()),), np.float32)
@@ -58,6 +66,8 @@ class RobotEnv(gymnasium.Env):
         self._strengths = self._variation.apply(model, data, self.np_random)
         mujoco.mj_resetData(model, data)
         data.qpos[:] = self.robot.scene.qpos
+        if model.na:
+            data.act[:] = self.robot.act
         data.qvel[:] = self._push * self.np_random.uniform(-1, 1, model.nv)
         mujoco.mj_forward(model, data)
         self._origin = data.subtree_com[self._base].copy()
@@ -68,12 +78,16 @@ class RobotEnv(gymnasium.Env):
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         data, choices, scene = self.data, self._choices, self.robot.scene
         action = np.clip((np.asarray(action, np.float64) - self._middle) / self._half, -1, 1)
-        data.ctrl[:] = (self._middle + self._half * action) * self._ctrl_per_action
-        mujoco.mj_step(self.model, data, self.robot.substeps)
+        targets = self._middle + self._half * action
+        if self._stops is not None:
+            targets = np.clip(targets, self._stops[0], self._stops[1])
+        data.ctrl[:] = targets * self._ctrl_per_action
+        with no_mujoco_warnings():  # A divergence is counted as a failed episode.
+            mujoco.mj_step(self.model, data, self.robot.substeps)
         self._steps += 1
         centre = data.subtree_com[self._base]
         distance, sideways = centre[0] - self._origin[0], centre[1] - self._origin[1]
-        (ahead, _, upright), height = np.diag(self._attitude()), (centre[2] - scene.ground) / scene.centre_height
+        (ahead, _, upright), height = np.diag(self._attitude()), (centre[2] - self._ground()) / scene.centre_height
         fallen = bool((upright < math.cos(math.radians(choices.fall_degrees))) | (height < choices.fall_height))
         loads = np.abs(data.actuator_force) / (self._force_limits * self._strengths)
         jerks = (action - self._last_action) * (_JERK_SECONDS / self._seconds)
@@ -104,7 +118,7 @@ class RobotEnv(gymnasium.Env):
         bodies = self.model.geom_bodyid[self.data.contact.geom]
         is_own = self.model.body_rootid[bodies] == self._base
         touching = bodies[is_own & ~is_own[:, ::-1]]
-        return {self.model.body(body).name or f"#{body}" for body in touching}
+        return {body_name(self.model, body) for body in touching}
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -116,6 +130,12 @@ class RobotEnv(gymnasium.Env):
         if self._camera:
             self._camera.close()
             self._camera = None
+
+    def _ground(self) -> float:
+        """Return the z that its height is measured from. On uneven ground, that is the sole of its lowest foot."""
+        if self._choices.height_above == "floor":
+            return self.robot.scene.ground
+        return np.min(self.data.geom_xpos[self._feet, 2] - self._foot_heights)
 
     def _attitude(self) -> Floats:
         """Return the base's forward, left and up axes in the world, as columns. They are x, y and z at the start."""
@@ -151,6 +171,7 @@ class Variation:
         self._bodies = np.flatnonzero(robot.model.body_rootid == robot.scene.base)
         # A muscle's parameters are not all forces.
         self._motors = np.flatnonzero(robot.model.actuator_gaintype != mujoco.mjtGain.mjGAIN_MUSCLE)
+        self._powers = strength_powers(robot.model)
 
     def apply(self, model: Any, data: Any, random: np.random.Generator) -> np.ndarray:
         """Change the model, using `data` as MuJoCo's workspace. Return the factor on each motor's strength."""
@@ -169,7 +190,10 @@ class Variation:
             strengths[self._motors] = random.uniform(
                 1 - choices.vary_motors, 1 + choices.vary_motors, len(self._motors)
             )
-            model.actuator_gainprm[:] = strengths[:, None] * nominal.actuator_gainprm
-            model.actuator_biasprm[:] = strengths[:, None] * nominal.actuator_biasprm
+            gains = biases = strengths[:, None]
+            if self._powers is not None:
+                gains, biases = gains ** self._powers[0], biases ** self._powers[1]
+            model.actuator_gainprm[:] = gains * nominal.actuator_gainprm
+            model.actuator_biasprm[:] = biases * nominal.actuator_biasprm
             model.actuator_forcerange[:] = strengths[:, None] * nominal.actuator_forcerange
         return strengths

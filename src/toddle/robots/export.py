@@ -14,9 +14,9 @@ def labels(policy: Policy) -> Labels | None:
         return None
     assert isinstance(space, Box)
     box = BoxMap.of(space)
-    ranges = zip(details.outputs, box.low, box.high, strict=False)
-    outputs = [f"{_inert_label(label)}, from {low:.4g} to {high:.4g}" for label, low, high in ranges]
-    return Labels(details.control_hz, list(map(_inert_label, details.inputs)), outputs)
+    ranges = zip(details.outputs, details.stops or zip(box.low, box.high, strict=True), strict=False)
+    outputs = [f"{_inert_label(label)}, from {low:.4g} to {high:.4g}" for label, (low, high) in ranges]
+    return Labels(details.control_hz, list(map(_inert_label, details.inputs)), outputs, details.stops)
 
 
 def _inert_label(label: str) -> str:

@@ -49,10 +49,6 @@ class RobotFile:
         with self._naming_the_file():
             return self.spec.compile()
 
-    def speed_limits(self) -> dict[str, float]:
-        """Return the top speed of each joint that has one in a URDF. MuJoCo does not read them."""
-        return {name: joint.velocity for name, joint in self.joints.items() if joint.velocity and joint.velocity > 0}
-
     def fingerprint(self) -> str:
         """Return a hash of the contents of all the files, which stays the same when their folder moves."""
         contents = [(path.name, path.read_bytes()) for path in self._files if path.is_file()]

@@ -28,6 +28,11 @@ class RobotFileKind(TaskKind):
 
         return partial(robot_env, file)
 
+    def check_same_details(self, stored: TaskSpec, found: TaskSpec) -> bool:
+        from toddle.robots.walking import check_same_robot
+
+        return check_same_robot(stored, found)
+
     def finding(self, store: Store) -> str | None:
         from toddle.robots.walking import Walking
 

@@ -1,32 +1,28 @@
 """A robot's file with every choice made: the model to simulate, and what its inputs and outputs mean."""
 
-import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from toddle.robots import KEY
+import numpy as np
+
+from toddle.core.errors import InputError
+from toddle.robots.anatomy import is_hinge, joint_name, joint_of, scalar_joints
 from toddle.robots.camera import add_scenery
+from toddle.robots.choices import RobotChoices
 from toddle.robots.contacts import are_slow, own_pairs, with_capsules
+from toddle.robots.drives import add_urdf_motors, set_strengths
 from toddle.robots.files import RobotFile
-from toddle.robots.motors import (
-    GRAVITY,
-    Motor,
-    add_urdf_motors,
-    describe_motors,
-    is_hinge,
-    joint_name,
-    joint_of,
-    make_servos,
-)
-from toddle.robots.scene import RobotChoices, Scene, build_scene, scalar_joints
-from toddle.robots.walking import RobotDetails
+from toddle.robots.geometry import GRAVITY
+from toddle.robots.motors import Motor, describe_motors, keep_position_inputs, make_servos
+from toddle.robots.reading.repairs import Repairs
+from toddle.robots.scene import Scene, build_scene, find_base
+from toddle.robots.walking import Misreading
 
 EPISODE_SECONDS = 10.0
 _FROUDE_SPEED, _FROUDE_RHYTHM = 0.5, 0.35
 """The top speed over sqrt(g h), and the rhythm over sqrt(g / h): animals of every size walk at about these."""
-_SIMPLE_CONTACTS = "Contacts between its own parts: capsules in compiled searches, and the file's own in scores"
 _AXES = ("forward", "left", "up")
 
 
@@ -37,6 +33,8 @@ class LoadedRobot:
     model: Any
     scene: Scene
     motors: list[Motor]
+    act: np.ndarray
+    """The initial activations."""
     added_servos: int
     angle_joints: list[int]
     """The joints whose position is observed."""
@@ -44,28 +42,38 @@ class LoadedRobot:
     substeps: int
     """The steps of physics in one step of control."""
     fingerprint: str
+    is_urdf: bool
     repairs: list[str]
-    """A sentence for each way in which the file was mended as it was read."""
+    """A sentence for each way in which the file was mended or filled in as it was read."""
     simpler_model: Any
     """The model of compiled searches, or None if that is `model`."""
+    remark: str = ""
+    """A sentence on what it does with zero output."""
+    misread: Misreading | None = None
 
     @classmethod
     def load(cls, path: Path, asked: RobotChoices) -> LoadedRobot:
         file = RobotFile(path, asked.xacro_args)
-        fingerprint, scene = file.fingerprint(), build_scene(file, asked)
-        if file.is_urdf:
-            add_urdf_motors(file, scene)
-        added_servos = make_servos(file, scene) if asked.servos else 0
+        fingerprint, base, notes = file.fingerprint(), find_base(file, asked.base), Repairs()
+        if asked.passive and not file.is_urdf:
+            raise InputError("passive is for a URDF. In MJCF, a joint without an <actuator> has no motor.")
+        passive = add_urdf_motors(file, base, asked, notes) if file.is_urdf else []
+        scene, anatomy = build_scene(file, base, asked, is_edited=file.is_urdf or keep_position_inputs(file))
+        effort, velocity = set_strengths(file, scene, anatomy, notes)
+        added_servos, decided = make_servos(file, scene, anatomy, may_shorten_step=asked.timestep is None)
         add_scenery(file.spec, scene)
         model = file.compile()
-        motors = describe_motors(file, model, scene)
+        motors, act = describe_motors(file, model, scene)
         substeps = max(1, round(1 / asked.control_hz / model.opt.timestep))
         rhythm = round(_FROUDE_RHYTHM * math.sqrt(GRAVITY / scene.height), 1)
         own = own_pairs(model, scene.base)
         is_simple = bool(own) and (are_slow(own) if asked.simple_contacts is None else asked.simple_contacts)
         reach = math.radians(asked.reach_degrees)
         simpler = with_capsules(file.spec, model, scene.base, scene.qpos, reach) if is_simple else None
-        decided = {
+        decided |= {
+            "passive": passive,
+            "effort": effort,
+            "velocity": velocity,
             "simple_contacts": is_simple,
             "control_hz": 1 / (substeps * model.opt.timestep),
             "rhythm_hz": rhythm if asked.rhythm_hz is None else asked.rhythm_hz,
@@ -74,7 +82,8 @@ class LoadedRobot:
         # These follow from the robot, and need not be within the limits of what a user may ask for.
         scene = replace(scene, choices=scene.choices.model_copy(update=decided))
         joints = _sensed_joints(model, scene, motors)
-        return cls(model, scene, motors, added_servos, *joints, substeps, fingerprint, file.repairs, simpler)
+        read = fingerprint, file.is_urdf, file.repairs + notes.sentences()
+        return cls(model, scene, motors, act, added_servos, *joints, substeps, *read, simpler)
 
     @property
     def choices(self) -> RobotChoices:
@@ -114,49 +123,3 @@ def _sensed_joints(model: Any, scene: Scene, motors: list[Motor]) -> tuple[list[
         joints = [joint for joint, body in bodies.items() if model.body_rootid[body] == scene.base != body]
     servoed = {joint for joint, motor in zip(driven, motors, strict=True) if motor.is_servo}
     return [joint for joint in joints if model.jnt_limited[joint] or joint in servoed], joints
-
-
-def details(robot: LoadedRobot) -> dict[str, Any]:
-    """Return the task's stored details. No path is among them, so that the robot's folder may move."""
-    stored = RobotDetails(
-        height_m=float(f"{robot.scene.height:.4g}"),
-        control_hz=round(robot.choices.control_hz, 4),
-        inputs=robot.input_labels(),
-        outputs=[motor.label for motor in robot.motors],
-    )
-    return {"description": "\n".join(_lines(robot)), KEY: stored.model_dump()}
-
-
-def _lines(robot: LoadedRobot) -> list[str]:
-    choices, scene = robot.choices, robot.scene
-
-    def said(text: str, *names: str) -> str:
-        return f"  {text} ({', '.join(f'{name}={_written(getattr(choices, name))}' for name in names)})"
-
-    mass, pose = (
-        robot.model.body_subtreemass[scene.base],
-        f'the keyframe "{choices.pose}"' if choices.pose else "its own pose",
-    )
-    pay = "distance along x, up to a speed in m/s" if choices.goal == "walk" else "staying where it is"
-    servos = sum(motor.is_servo for motor in robot.motors)
-    added = f", {robot.added_servos} of them made by toddle" if robot.added_servos else ""
-    return [
-        f"A robot of {mass:.3g} kg and {scene.height:.3g} m. Change any of these choices with --env-arg:",
-        said("Base: set free" if choices.free_base else "Base: as in the file", "base", "free_base"),
-        said(f"Floor: {'added' if choices.floor else 'as in the file'}", "floor", "self_collisions"),
-        *[said(_SIMPLE_CONTACTS, "simple_contacts")] * bool(choices.simple_contacts),
-        said(f"Initial state: {pose}, with random speeds", *["pose"] * bool(choices.pose), "angles", "push"),
-        said(f"Actions: {len(robot.motors)}, for {servos} position servos{added}", "servos", "reach_degrees"),
-        said(f"Observations: {len(robot.input_labels())}, of joints, tilt, turning, heading and rhythm", "rhythm_hz"),
-        said(f"Control: {robot.steps} steps of {robot.substeps} in physics", "control_hz", "timestep", "exact_solver"),
-        said(f"Pay: {pay}", "goal", *["top_speed"] * (choices.goal == "walk"), "smoothness", "posture"),
-        said("A fall: tilting, or sinking to a share of its height", "fall_degrees", "fall_height"),
-        said("Varied by episode, up or down", "vary_friction", "vary_masses", "vary_motors"),
-        *["In reading the file, toddle did this:"] * bool(robot.repairs),
-        *[f"  {repair}" for repair in robot.repairs],
-    ]
-
-
-def _written(value: Any) -> str:
-    """Return the value as `--env-arg` takes it."""
-    return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)

@@ -1,50 +1,17 @@
-"""From a robot's file to a robot that stands free on a floor: its base, its initial pose and its simulation."""
+"""From a robot's file to a robot that stands free on a floor: its base, its initial pose and its ground."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from toddle.core.errors import InputError, suggest
-from toddle.core.validation import Model
+from toddle.robots.anatomy import Anatomy, body_name, scalar_joints
+from toddle.robots.choices import RobotChoices
 from toddle.robots.contacts import ignore_own_contacts
 from toddle.robots.files import RobotFile, mujoco
-from toddle.robots.geometry import colliding, geoms_of, ground_height, posed, vertical_extent
-from toddle.robots.reading.macros import XacroArgs
-
-Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class RobotChoices(Model):
-    """Each choice is an `--env-arg`, and None leaves it to toddle. docs/any-robot.md says what each means."""
-
-    goal: Literal["walk", "stand"] = "walk"
-    xacro_args: XacroArgs = {}
-    base: str | None = None
-    free_base: bool | None = None
-    floor: bool | None = None
-    pose: str | None = None
-    angles: dict[str, float] = {}
-    self_collisions: bool | None = None
-    simple_contacts: bool | None = None
-    timestep: Annotated[float, Field(ge=1e-5, le=0.1)] | None = None
-    exact_solver: bool = True
-    control_hz: Annotated[float, Field(ge=1)] = 50.0
-    servos: bool = True
-    reach_degrees: Positive = 30.0
-    rhythm_hz: Annotated[float, Field(ge=0)] | None = None
-    top_speed: Positive | None = None
-    smoothness: Annotated[float, Field(ge=0)] = 1.0
-    posture: Annotated[float, Field(ge=0)] = 1.0
-    fall_degrees: Annotated[float, Field(gt=0, le=180)] = 45.0
-    fall_height: Share = 0.5
-    vary_friction: Share = 0.3
-    vary_masses: Share = 0.1
-    vary_motors: Share = 0.15
-    push: Annotated[float, Field(ge=0)] = 0.2
-
+from toddle.robots.geometry import UP, Ground, geoms_of, vertical_extent
+from toddle.robots.stance import find_angles, find_turn, turned
 
 FLOOR = "toddle floor"
 _URDF_TIMESTEP = 0.004
@@ -63,64 +30,24 @@ class Scene:
     base: int
     qpos: np.ndarray
     """The initial pose."""
-    keyframe_ctrl: np.ndarray | None
-    """The controls that hold that pose, if the file gives them."""
+    keyframe: int | None
+    """The keyframe of the file's own model whose controls and activations go with that pose, if there is one."""
     ground: float
     """The floor's z."""
+    rise: float
+    """How far it was raised to set it on the ground."""
     height: float
     """The distance from the robot's lowest point to its highest."""
     centre_height: float
     """The distance from its lowest point to its centre of mass."""
+    feet: dict[int, float]
+    """The geoms that it stands on, each with the height of its centre above the robot's lowest point."""
 
 
-def build_scene(file: RobotFile, asked: RobotChoices) -> Scene:
-    """Edit the file's spec. Nothing here changes the numbers of bodies or actuators."""
-    base, pose = _base(file, asked.base), _keyframe(file.model, asked.pose)
-    qpos, body = (file.model.qpos0 if pose is None else file.model.key_qpos[pose]).copy(), file.model.body(base)
-    if (free_base := not body.jntnum[0] if asked.free_base is None else asked.free_base) and body.jntnum[0]:
-        raise InputError(f'The base "{body.name}" has joints of its own, so free_base cannot add one.')
-    if free_base:
-        qpos = np.insert(qpos, _qpos_before(file.model, base), [*body.pos, *body.quat])
-        for key in list(file.spec.keys):  # They lack the new joint.
-            file.spec.delete(key)
-        file.spec.bodies[base].add_freejoint()
-    model = file.compile()
-    solid = geoms_of(model, base) & colliding(model)
-    if not solid.any():
-        raise InputError(f"No shape of the robot in {file.path} collides, so it cannot stand. Give it some that do.")
-    is_reposed = _set_angles(model, qpos, asked.angles)
-    data, ground = posed(model, qpos), ground_height(model, qpos, base)
-    bottom, top = vertical_extent(model, data, solid)[0], vertical_extent(model, data, geoms_of(model, base))[1]
-    # A model may give shapes to its feet alone.
-    top = max(top, float(data.xipos[model.body_rootid == base, 2].max()))
-    if (centre_height := float(data.subtree_com[base, 2]) - bottom) <= 0:
-        raise InputError(f"The robot in {file.path} cannot stand: no shape that collides is below its centre of mass.")
-    adds_floor, gap = ground is None if asked.floor is None else asked.floor, _GAP * (top - bottom)
-    ground = bottom - gap if ground is None else ground
-    if adds_floor:
-        _add_floor(file.spec, ground)
-    if (is_reposed or free_base or abs(bottom - ground) < gap) and _is_free(model, base):
-        qpos[_qpos_before(model, base) + 2] += ground + gap - bottom
-    self_collisions = not file.is_urdf if asked.self_collisions is None else asked.self_collisions
-    if not self_collisions:
-        ignore_own_contacts(file.spec, file.compile(), base)
-    decided = {
-        "base": body.name or f"#{base}",
-        "pose": None if pose is None else file.model.key(pose).name or f"#{pose}",
-        "free_base": free_base,
-        "floor": adds_floor,
-        "self_collisions": self_collisions,
-        "timestep": _set_options(file, asked),
-    }
-    has_controls = pose is not None and not is_reposed and file.model.key_ctrl[pose].any()
-    controls = file.model.key_ctrl[pose] if has_controls else None
-    return Scene(asked.model_copy(update=decided), base, qpos, controls, ground, top - bottom, centre_height)
-
-
-def _base(file: RobotFile, asked: str | None) -> int:
+def find_base(file: RobotFile, asked: str | None) -> int:
     """Return the body in the world that carries the most actuators, or else the most joints."""
     model = file.model
-    roots = {model.body(root).name or f"#{root}": int(root) for root in np.unique(model.body_rootid[1:])}
+    roots = {body_name(model, root): int(root) for root in np.unique(model.body_rootid[1:])}
     if not model.njnt:
         raise InputError(f"{file.path} has nothing to drive: it has no joints.")
     if asked is not None and asked not in roots:
@@ -130,6 +57,78 @@ def _base(file: RobotFile, asked: str | None) -> int:
     return int(np.bincount(driven if driven.size else owners).argmax()) if asked is None else roots[asked]
 
 
+def build_scene(file: RobotFile, base: int, asked: RobotChoices, is_edited: bool) -> tuple[Scene, Anatomy]:
+    """Edit the file's spec, which `is_edited` if it has changed since it was read. Bodies keep their numbers.
+
+    The anatomy is that of the initial pose. Its model lacks any added floor, since compiling large meshes is slow.
+    """
+    key, body = _keyframe(file.model, asked.pose), file.model.body(base)
+    qpos = (file.model.qpos0 if key is None else file.model.key_qpos[key]).copy()
+    if (free_base := not body.jntnum[0] if asked.free_base is None else asked.free_base) and body.jntnum[0]:
+        raise InputError(f'The base "{body.name}" has joints of its own, so free_base cannot add one.')
+    if free_base or is_edited:
+        for keyframe in list(file.spec.keys):  # They may no longer fit.
+            file.spec.delete(keyframe)
+    if free_base:
+        before = min(file.model.jnt_qposadr[file.model.jnt_bodyid >= base], default=file.model.nq)
+        qpos = np.insert(qpos, before, [*body.pos, *body.quat])
+        file.spec.bodies[base].add_freejoint()
+    robot = Anatomy(model := file.compile() if free_base or is_edited else file.model, base, qpos)
+    if not robot.solid.any():
+        raise InputError(f"No shape of the robot in {file.path} collides, so it cannot stand. Give it some that do.")
+    own, (qpos, decided) = qpos, _initial_pose(robot, qpos, asked, has_keyframe=key is not None)
+    robot.pose(qpos)
+    if asked.goal != "stand" and asked.check_body and (reason := robot.why_it_cannot_walk(not body.jntnum[0])):
+        raise InputError(f"{file.path} cannot walk: {reason}. To try all the same, add --env-arg check_body=false.")
+    bottom, top = robot.bottom(robot.solid), vertical_extent(model, robot.data, geoms_of(model, base))[1]
+    # A model may give shapes to its feet alone.
+    top = max(top, float(robot.data.xipos[model.body_rootid == base, 2].max()))
+    if (centre_height := float(robot.data.subtree_com[base, 2]) - bottom) <= 0:
+        raise InputError(f"The robot in {file.path} cannot stand: no shape that collides is below its centre of mass.")
+    height, bottoms = (
+        top - bottom,
+        {int(geom): robot.bottom(np.arange(model.ngeom) == geom) for geom in np.flatnonzero(robot.solid)},
+    )
+    feet = {
+        geom: float(robot.data.geom_xpos[geom, 2] - bottom)
+        for geom, z in bottoms.items()
+        if z - bottom < centre_height / 10
+    }
+
+    terrain, crown, gap = (
+        Ground(model, robot.data, base),
+        np.append(robot.data.subtree_com[base, :2], top),
+        _GAP * height,
+    )
+    ground, is_level = terrain.height(crown), terrain.is_level(crown, height)
+    decided["floor"] = ground is None if asked.floor is None else asked.floor
+    decided["height_above"] = asked.height_above or ("floor" if is_level else "feet")
+    ground = bottom - gap if ground is None else ground
+    rise, is_reposed = ground + gap - bottom, not np.array_equal(qpos, own)
+    if asked.on_ground and not is_level:
+        under = {geom: terrain.height(np.append(robot.data.geom_xpos[geom, :2], top)) for geom in bottoms}
+        rise = max((z + gap - bottoms[geom] for geom, z in under.items() if z is not None), default=rise)
+    lift = _lift(robot, asked.on_ground)
+    if lift and (asked.on_ground or is_reposed or free_base or abs(bottom - ground) < gap):
+        qpos[lift[0]] += rise / lift[1]
+    else:
+        rise = 0.0
+
+    decided["self_collisions"] = not file.is_urdf if asked.self_collisions is None else asked.self_collisions
+    if not decided["self_collisions"]:
+        ignore_own_contacts(file.spec, model, base)
+    if decided["floor"]:
+        _add_floor(file.spec, robot, ground)
+    decided |= {
+        "base": body_name(model, base),
+        "pose": None if key is None else file.model.key(key).name or f"#{key}",
+        "free_base": free_base,
+        "timestep": _set_options(file, asked),
+    }
+    measures = ground, rise, height, centre_height, feet
+    return Scene(asked.model_copy(update=decided), base, qpos, None if is_reposed else key, *measures), robot
+
+
 def _keyframe(model: Any, asked: str | None) -> int | None:
     keys = {model.key(key).name or f"#{key}": key for key in range(model.nkey)}
     if asked is not None and asked not in keys:
@@ -137,23 +136,41 @@ def _keyframe(model: Any, asked: str | None) -> int | None:
     return keys.get(asked or "home", 0 if keys else None)
 
 
-def _qpos_before(model: Any, body: int) -> int:
-    return int(min(model.jnt_qposadr[model.jnt_bodyid >= body], default=model.nq))
+def _initial_pose(
+    robot: Anatomy, own: np.ndarray, asked: RobotChoices, has_keyframe: bool
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the pose before it is set on the ground, and the choices that give it."""
+    model, turn, angles = robot.model, asked.turn_degrees, asked.angles
+    qpos, free = _with_angles(model, own, angles or {}), _base_joints(robot, mujoco.mjtJoint.mjJNT_FREE)
+    if turn and any(turn) and not free:
+        raise InputError("turn_degrees needs a base with a free joint.")
+    # A leg with a closed loop cannot be posed one joint at a time.
+    is_sought = free and not has_keyframe and (model.eq_type == mujoco.mjtEq.mjEQ_JOINT).all()
+    if turn is None:
+        turn = find_turn(robot, qpos, model.jnt_qposadr[free[0]]) if is_sought else (0, 0, 0)
+    if any(turn):
+        qpos = turned(qpos, model.jnt_qposadr[free[0]], turn)
+    if angles is None:
+        angles = find_angles(robot, qpos) if is_sought else {}
+    return _with_angles(model, qpos, angles), {"turn_degrees": tuple(map(float, turn)), "angles": angles}
 
 
-def _is_free(model: Any, body: int) -> bool:
-    return bool((model.jnt_type[model.jnt_bodyid == body] == mujoco.mjtJoint.mjJNT_FREE).any())
+def _base_joints(robot: Anatomy, kind: Any) -> list[int]:
+    return np.flatnonzero((robot.model.jnt_bodyid == robot.base) & (robot.model.jnt_type == kind)).tolist()
 
 
-def scalar_joints(model: Any) -> list[int]:
-    """Return the hinges and sliders."""
-    kinds = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
-    return np.flatnonzero(np.isin(model.jnt_type, kinds)).tolist()
+def _lift(robot: Anatomy, may_slide: bool) -> tuple[int, float] | None:
+    """Return the place in `qpos` that raises the robot, and the metres that one unit of it gives."""
+    addresses, axes = robot.model.jnt_qposadr, robot.data.xaxis
+    lifts = [(addresses[joint] + 2, 1.0) for joint in _base_joints(robot, mujoco.mjtJoint.mjJNT_FREE)]
+    sliders = _base_joints(robot, mujoco.mjtJoint.mjJNT_SLIDE) if may_slide else []
+    lifts += [(addresses[joint], axes[joint] @ UP) for joint in sliders if robot.is_upright(joint)]
+    return lifts[0] if lifts else None
 
 
-def _set_angles(model: Any, qpos: np.ndarray, angles: dict[str, float]) -> bool:
-    """Put the user's angles into `qpos`, and bring every joint within its limits. True if that changed the pose."""
-    before, joints = qpos.copy(), {model.joint(joint).name: joint for joint in scalar_joints(model)}
+def _with_angles(model: Any, qpos: np.ndarray, angles: dict[str, float]) -> np.ndarray:
+    """Return the pose with these angles and with the joints that mimic them, and every joint within its limits."""
+    qpos, joints = qpos.copy(), {model.joint(joint).name: joint for joint in scalar_joints(model)}
     for name, angle in angles.items():
         if name not in joints:
             raise InputError(f'angles: there is no joint "{name}". {suggest(name, joints)}')
@@ -161,17 +178,26 @@ def _set_angles(model: Any, qpos: np.ndarray, angles: dict[str, float]) -> bool:
         if model.jnt_limited[joints[name]] and not low <= angle <= high:
             raise InputError(f'angles: "{name}" moves from {low:.3g} to {high:.3g}, in radians or metres, not {angle}.')
         qpos[model.jnt_qposadr[joints[name]]] = angle
+    for equality in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0)):
+        follower, leader = model.joint(model.eq_obj1id[equality]), model.joint(model.eq_obj2id[equality])
+        if leader.name in angles and follower.name not in angles:
+            travel = np.polyval(model.eq_data[equality, 4::-1], qpos[leader.qposadr] - leader.qpos0)
+            qpos[follower.qposadr] = follower.qpos0 + travel
     for joint in scalar_joints(model):
         if model.jnt_limited[joint]:
             qpos[model.jnt_qposadr[joint]] = qpos[model.jnt_qposadr[joint]].clip(*model.jnt_range[joint])
-    return not np.array_equal(qpos, before)
+    return qpos
 
 
-def _add_floor(spec: Any, height: float) -> None:
+def _add_floor(spec: Any, robot: Anatomy, height: float) -> None:
+    """Add a floor on which the robot's own friction decides."""
     floor = spec.worldbody.add_geom(name=FLOOR, type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, height))
     floor.contype = floor.conaffinity = _EVERY_CONTACT_TYPE
-    # Of two geoms the higher friction counts, so the robot's own decides.
-    floor.condim, floor.friction, floor.group, floor.margin = 3, (0, 0, 0), 0, 0
+    floor.condim, floor.friction, floor.group, floor.margin, floor.priority = 3, (0, 0, 0), 0, 0, 0
+    model = robot.model
+    # Usually the higher of two frictions counts. Under any other rule, the floor needs as much as the robot has.
+    if model.opt.fricmix != mujoco.mjtFricMix.mjFRICMIX_MAX or (model.geom_priority[robot.solid] < 0).any():
+        floor.friction = model.geom_friction[robot.solid].max(axis=0)
 
 
 def _set_options(file: RobotFile, asked: RobotChoices) -> float:

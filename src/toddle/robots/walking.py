@@ -1,18 +1,33 @@
 """What a run stores about a robot's file, and whether a robot's champion walks, stands or falls."""
 
+import json
+import shlex
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from toddle.analysis.scores import METRIC
 from toddle.analysis.wording import beside, counted, number
 from toddle.core.arrays import Floats
+from toddle.core.errors import InputError
 from toddle.core.task_spec import TaskSpec
 from toddle.core.validation import Model, parse
 from toddle.robots import KEY
 from toddle.runs.store import Store
+
+
+class Misreading(Model):
+    """How an earlier release misread a robot's file."""
+
+    fault: str
+    arguments: dict[str, JsonValue] | None
+    """The choices with which that run's policy fits the robot as it is read today, or None if it cannot fit."""
+
+    @property
+    def sentence(self) -> str:
+        return f"The release that made this run misread the robot's file: {self.fault}."
 
 
 class RobotDetails(Model):
@@ -21,11 +36,48 @@ class RobotDetails(Model):
     inputs: list[str]
     """What each number of an observation is."""
     outputs: list[str]
+    stops: list[tuple[float, float]] | None = None
+    """The range that each action is cut to."""
+    choices: dict[str, JsonValue] | None = None
+    """Every choice as it was decided. Runs before version 7 have none."""
+    misread: Misreading | None = None
+    """This is set only in the task that is made again for such a run."""
+
+    @property
+    def stored_choices(self) -> dict[str, Any]:
+        """The choices. Where none were stored, the outputs still tell which motors got no servo."""
+        if self.choices is not None:
+            return self.choices
+        meanings = [label.rpartition(": ")[::2] for label in self.outputs]
+        servos = {name for name, meaning in meanings if meaning.startswith("target")}
+        return {"direct": [name for name in dict(meanings) if name not in servos]}
 
     @classmethod
     def of(cls, spec: TaskSpec | None) -> Self | None:
         """Return None for any other task."""
         return parse(cls, spec.details[KEY], "The task's details") if spec and KEY in spec.details else None
+
+
+def check_same_robot(stored: TaskSpec, found: TaskSpec) -> bool:
+    """Return whether the robot is as it was stored, whatever is printed of it now. One that was misread is refused."""
+    then, now = RobotDetails.of(stored), RobotDetails.of(found)
+    if not (then and now):
+        return False
+    if now.misread:
+        refusal = f"{now.misread.sentence} Going on would mix two tasks."
+        if now.misread.arguments is None:
+            raise InputError(f"{refusal} Start a new run. Its inputs or outputs will differ, so --from cannot help.")
+        written = {name: x if isinstance(x, str) else json.dumps(x) for name, x in now.misread.arguments.items()}
+        flags = [word for name, value in written.items() for word in ("--env-arg", f"{name}={value}")]
+        command = shlex.join(["toddle", "evolve", found.name, "--from", "RUN", *flags])
+        raise InputError(f"{refusal} Start a new run from its policy:\n  {command}")
+    is_same = (then.height_m, then.control_hz, then.inputs, then.outputs) == (
+        now.height_m,
+        now.control_hz,
+        now.inputs,
+        now.outputs,
+    )
+    return is_same and all(now.stored_choices.get(name) == value for name, value in then.stored_choices.items())
 
 
 MOST_FALLS = 0.1

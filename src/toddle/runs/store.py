@@ -51,8 +51,8 @@ class Record(Model):
     """`run.json`."""
 
     format: Literal["toddle-run"] = "toddle-run"
-    version: Literal[6] = 6
-    first_version: Literal[1, 2, 3, 4, 5, 6] = 6
+    version: Literal[7] = 7
+    first_version: Literal[1, 2, 3, 4, 5, 6, 7] = 7
     """The format in which the run began. It is kept when the run is resumed."""
     command: Literal["guess", "evolve", "train", "study"]
     options: dict[str, JsonValue]

@@ -15,7 +15,7 @@ import numpy as np
 from toddle.core.arrays import Floats
 from toddle.core.console import say, signs_of_life
 from toddle.core.errors import InputError
-from toddle.core.files import plain
+from toddle.core.kinds import kind_of
 from toddle.core.mujoco_library import no_mujoco_log
 from toddle.core.outputs import is_own_output
 from toddle.core.randomness import Stream, derive, generator, skipping, stream_key
@@ -66,7 +66,7 @@ def check_same_task(stored: TaskSpec, found: TaskSpec, record: Record | None = N
     if not _same_code(stored, found):
         earlier_name = f", {stored.name}" if stored.name != found.name else ""
         raise _changed_task(f"{found.label} is not the task as this run met it{earlier_name}")
-    if plain(stored.details) != plain(found.details):
+    if not kind_of(stored).check_same_details(stored, found):
         raise _changed_task(f"The robot file or other details of {found.name} have changed since this run began")
 
 

@@ -5,10 +5,11 @@ import io
 import marshal
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import CodeType
+from types import CodeType, MappingProxyType
 from typing import Any
 
 import cloudpickle
@@ -147,6 +148,10 @@ def unknown_arguments(creator: Callable[..., Any], names: Collection[str]) -> li
     return [name for name in names if name not in parameters]
 
 
+STORED_DETAILS: ContextVar[Mapping[str, Any]] = ContextVar("stored_details", default=MappingProxyType({}))
+"""The `details` of the stored task that is being made. They reach a constructor even through a user's function."""
+
+
 @dataclass(frozen=True)
 class EnvMaker:
     """Makes the environment. `max_steps`, if given, takes the place of any limit of its own, up or down."""
@@ -162,7 +167,8 @@ class EnvMaker:
     """What travels to a worker in place of `maker` and `wrappings`."""
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
-        with no_mujoco_warnings() if self.shipment else nullcontext():  # Only the trial's first has no shipment.
+        quiet = no_mujoco_warnings() if self.shipment else nullcontext()  # Only the trial's first has no shipment.
+        with quiet, STORED_DETAILS.set(self.stored_details or {}):
             env = self._make(render_mode)
         if self.stored_details and (restore := getattr(env.unwrapped, "toddle_restore", None)):
             restore(self.stored_details)

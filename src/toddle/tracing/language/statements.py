@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.mujoco_library import no_mujoco_warnings
 from toddle.lanes.operations import BOOL, INT64
 from toddle.lanes.values import Lane, lane
 from toddle.tracing.errors import Untraceable
@@ -168,7 +169,7 @@ class Statements(Expressions):
         for item in node.items:
             if not isinstance(call := item.context_expr, ast.Call):
                 raise Untraceable("it uses Python's `with`")
-            if self.evaluate(call.func) is not np.errstate:
+            if self.evaluate(call.func) not in (np.errstate, no_mujoco_warnings):
                 self.evaluate(call)  # whose own refusal names the cause
                 raise Untraceable("it uses Python's `with`")
             if any(self.evaluate(keyword.value) not in ("ignore", "warn") for keyword in call.keywords):
