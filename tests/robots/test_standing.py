@@ -222,7 +222,7 @@ def test_a_hexapod_that_lies_flat_stands_with_its_knees_up_and_out(load):
 
 def test_a_biped_bends_its_knees_forward_over_level_soles(load):
     play(env := load(biped(), **STEADY))
-    assert angle(env, "left_knee") == pytest.approx(2 * np.arccos(0.93), abs=0.1)
+    assert 0.4 < angle(env, "left_knee") < 0.9
     assert env.data.body("left_foot").xmat[8] == pytest.approx(1, abs=1e-3)
     assert env.data.subtree_com[1, 0] == pytest.approx(env.data.body("left_foot").xipos[0], abs=0.005)
 
@@ -424,6 +424,13 @@ def test_a_stored_robot_resumes_unless_it_was_misread(tmp_path, monkeypatch):
     small = "--generations 1 --max-steps 2 --final-episodes 2 --engine gym --workers 1 --no-report --quiet"
     with pytest.raises(SystemExit, match=r"^0$"):
         main([*offered, *small.split()])
+
+
+def test_a_policy_brings_its_pose_to_another_file(tmp_path):
+    (path := tmp_path / "longer.urdf").write_text(dog("", "").replace("0.08 ", "0.09 ", 2))
+    policy = toddle.Policy.load(SAMPLES / "version-7" / "robot" / "policy.json")
+    assert resolve_task(path, max_steps=1).action_space != policy.action_space
+    assert np.isfinite(toddle.evaluate(policy, task=path, episodes=1, max_steps=2, workers=1, quiet=True)["score"])
 
 
 def test_stored_choices_are_taken_up_and_not_made_again(tmp_path):

@@ -42,6 +42,10 @@ class TaskKind:
         """Return the function that makes the environment of a file with one of `file_suffixes`."""
         raise NotImplementedError
 
+    def arguments_to_fit(self, spec: TaskSpec) -> dict[str, Any]:
+        """Return the arguments with which a file of this kind takes the actions of a policy made for `spec`."""
+        return {}
+
     def check_same_details(self, stored: TaskSpec, found: TaskSpec) -> bool:
         """Return whether a run can go on with the details that its task has now. It may refuse with its own reason."""
         from toddle.core.files import plain

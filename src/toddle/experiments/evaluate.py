@@ -12,7 +12,7 @@ from toddle.engines.choose import open_engine
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.options import EvalOptions, PlayOptions
 from toddle.experiments.setup import announce, task_summary
-from toddle.experiments.stored_task import changed_arguments, remake_task, same_wrappers
+from toddle.experiments.stored_task import arguments_to_fit, changed_arguments, remake_task, same_wrappers
 from toddle.policy.policy import Policy
 from toddle.tasks.loading.sources import names_same_task
 from toddle.tasks.resolve import resolve_task
@@ -35,7 +35,8 @@ def task_for(policy: Policy, options: PlayOptions, command: str) -> Task:
         if stored.identity not in (stored.identity.bare, task.spec.identity):
             say(f"The policy's own task is {stored.name}, which may differ from {task.spec.name}.")
     else:
-        terms = options.env_args, options.max_steps, None, options.wrappers, options.metric, mask
+        arguments = arguments_to_fit(policy, options.task) | options.env_args
+        terms = arguments, options.max_steps, None, options.wrappers, options.metric, mask
         task = resolve_task(options.task, *terms)
     return fitted(task, policy)
 

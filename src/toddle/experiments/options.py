@@ -39,6 +39,8 @@ Seed = Annotated[Count, Field(ge=0, le=limits.MAX_SEED)]
 Assignments = Arguments
 Samples = Annotated[Count, Field(ge=1, le=limits.MAX_SAMPLES)]
 if TYPE_CHECKING:
+    from toddle.policy.policy import Policy
+
     CpuEngineName = str
     EngineName = str
 else:
@@ -143,6 +145,10 @@ class SearchOptions(PlayOptions):
     def can_restart(self) -> bool:
         """Whether the run could be played again from its beginning, as a failed audit needs."""
         return True
+
+    def origin(self) -> Policy | None:
+        """Return the policy that the search starts from, if there is one."""
+        return None
 
 
 class GuessOptions(SearchOptions):

@@ -24,6 +24,7 @@ from toddle.engines.choose import Worth, open_engine
 from toddle.experiments.costs import Costs
 from toddle.experiments.options import SearchOptions
 from toddle.experiments.reference_episodes import record_reference
+from toddle.experiments.stored_task import arguments_to_fit
 from toddle.policy.architecture import Architecture
 from toddle.runs.folder import check_unused
 from toddle.runs.options import AuditResult, EngineChoice
@@ -151,7 +152,8 @@ def prepared[Options: SearchOptions](
     """Find the task and open its engine. `weigh` tells `auto` how much compiling the run would repay."""
     if options.out:
         check_unused(options.out)
-    terms = options.env_args, options.max_steps, options.threshold, options.wrappers, options.metric, options.mask
+    arguments = arguments_to_fit(options.origin(), options.task) | options.env_args
+    terms = arguments, options.max_steps, options.threshold, options.wrappers, options.metric, options.mask
     task = resolve_task(options.task, *terms)
     # An engine may hold the only environment that can be open, so these come first.
     reference = record_reference(task) if options.out else None

@@ -2,13 +2,16 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
 from typing import Any
 
 from toddle.core.arguments import check_secrets_given, merged, secret_flags
 from toddle.core.errors import InputError
+from toddle.core.kinds import kind_of_file
 from toddle.core.secrets import hidden
 from toddle.core.task_spec import TaskSpec
 from toddle.core.wrapper_call import WrapperCall
+from toddle.policy.policy import Policy
 from toddle.tasks.resolve import needs_naming, reopen_task
 from toddle.tasks.task import Task
 
@@ -26,6 +29,12 @@ def remake_task(
     command = " ".join([command, *map(shlex.quote, secret_flags(spec.env_args))])
     # A copy is not validated, so this one keeps its secrets. The task that is made gets a spec without them.
     return reopen_task(spec.model_copy(update={"env_args": arguments}), source, command, wrappers)
+
+
+def arguments_to_fit(policy: Policy | None, source: Any) -> dict[str, Any]:
+    """Return the arguments that another task needs for the policy to fit it, unless the user gives them."""
+    kind = kind_of_file(fspath(source)) if isinstance(source, str | PathLike) else None
+    return kind.arguments_to_fit(policy.task) if policy and kind else {}
 
 
 def changed_arguments(spec: TaskSpec, env_args: Mapping[str, Any]) -> list[str]:

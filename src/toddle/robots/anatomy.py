@@ -89,6 +89,16 @@ class Anatomy:
     def bottom(self, geoms: np.ndarray) -> float:
         return vertical_extent(self.model, self.data, geoms)[0] if geoms.any() else math.inf
 
+    def bottoms(self) -> dict[int, float]:
+        """Return the z of the lowest point of each geom that collides."""
+        geoms = np.arange(self.model.ngeom)
+        return {geom: self.bottom(geoms == geom) for geom in geoms[self.solid].tolist()}
+
+    def top(self) -> float:
+        """Return the z of its highest point. A model may give shapes to its feet alone, so its masses count too."""
+        drawn = vertical_extent(self.model, self.data, geoms_of(self.model, self.base))[1]
+        return max(drawn, float(self.data.xipos[self.model.body_rootid == self.base, 2].max()))
+
     def is_upright(self, joint: int) -> bool:
         return bool(abs(self.data.xaxis[joint] @ UP) > PARALLEL)
 

@@ -72,6 +72,9 @@ BEFORE_IT_WAS_A_CHOICE: dict[str, Any] = {
 }
 """The value that a stored run gets for a choice that it lacks. Add a line for a new choice that changes the task."""
 
+POSE_CHOICES = ("angles", "turn_degrees", "centred")
+"""These decide what an action means, so a new run takes them from the policy that it starts from."""
+
 _FROM_THE_FILE = ("xacro_args", "base", "free_base", "floor", "pose")
 """These follow from the file with no arithmetic, so a policy that is tried on an edited file does not bring them."""
 

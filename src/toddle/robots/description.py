@@ -69,7 +69,8 @@ def _lines(robot: LoadedRobot) -> list[str]:
         said("Varied by episode, up or down", "vary_friction", "vary_masses", "vary_motors"),
         *["In reading the file, toddle did this:"] * bool(robot.repairs),
         *[f"  {repair}" for repair in robot.repairs],
-        *filter(None, [robot.remark, robot.misread and robot.misread.sentence]),
+        robot.remark,
+        *([robot.misread.sentence] if robot.misread else []),
     ]
 
 

@@ -114,7 +114,7 @@ def set_strengths(file: RobotFile, scene: Scene, robot: Anatomy, notes: Repairs)
             _limit(file.spec, model, index, force_range(model, index))
         if file.is_urdf:
             speed = chosen.velocity.get(name) or max(getattr(file.joints.get(name), "velocity", None) or 0, 0)
-            guess = 2 * math.sqrt(GRAVITY * scene.centre_height) / (_lever(robot, scene, joint) if turns else 1)
+            guess = _likely_speed(robot, scene, joint)
             is_unlikely = not speed or speed > _FASTEST * guess or (is_placeholder and speed < _SLOWEST * guess)
             if is_unlikely and not asked.trust_limits and name not in chosen.velocity:
                 source = f"its velocity of {speed:g} is a placeholder" if speed else "the file gives none"
@@ -129,9 +129,10 @@ def set_strengths(file: RobotFile, scene: Scene, robot: Anatomy, notes: Repairs)
     return chosen
 
 
-def _lever(robot: Anatomy, scene: Scene, joint: int) -> float:
-    """Return the metres that the robot goes for each radian of this hinge, roughly."""
-    return (robot.is_wheel(joint) and robot.radius(joint)) or scene.centre_height
+def _likely_speed(robot: Anatomy, scene: Scene, joint: int) -> float:
+    """Return the speed at which the joint would carry the robot at a run, which is about 2 sqrt(g h)."""
+    lever = (robot.is_wheel(joint) and robot.radius(joint)) or scene.centre_height
+    return 2 * math.sqrt(GRAVITY * scene.centre_height) / (lever if is_hinge(robot.model, joint) else 1)
 
 
 def _limit(spec: Any, model: Any, index: int, forces: tuple[float, float]) -> None:

@@ -48,7 +48,7 @@ class RobotEnv(gymnasium.Env):
         _, low, high, self._ctrl_per_action, self._force_limits, _, stops = map(
             np.array, zip(*robot.motors, strict=True)
         )
-        self._stops = stops.T.copy() if ((low, high) != stops.T).any() else None
+        self._stops = None if np.array_equal(stops.T, [low, high]) else stops.T.copy()
         self._feet, self._foot_heights = np.array(list(robot.scene.feet)), np.array(list(robot.scene.feet.values()))
         self._middle, self._half = (high + low) / 2, (high - low) / 2
         self.action_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))

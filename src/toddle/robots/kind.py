@@ -28,6 +28,13 @@ class RobotFileKind(TaskKind):
 
         return partial(robot_env, file)
 
+    def arguments_to_fit(self, spec: TaskSpec) -> dict[str, Any]:
+        from toddle.robots.choices import POSE_CHOICES, restored
+        from toddle.robots.walking import RobotDetails
+
+        details = RobotDetails.of(spec)
+        return {name: restored(details.stored_choices)[name] for name in POSE_CHOICES} if details else {}
+
     def check_same_details(self, stored: TaskSpec, found: TaskSpec) -> bool:
         from toddle.robots.walking import check_same_robot
 

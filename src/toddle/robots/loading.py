@@ -11,15 +11,13 @@ import numpy as np
 from toddle.core.errors import InputError
 from toddle.core.validation import parse
 from toddle.robots.anatomy import Anatomy, body_name
-from toddle.robots.choices import RobotChoices, restored
+from toddle.robots.choices import POSE_CHOICES, RobotChoices, restored
 from toddle.robots.env import RobotEnv
 from toddle.robots.files import mujoco
 from toddle.robots.robot import LoadedRobot
 from toddle.robots.walking import Misreading, RobotDetails
 
 _TRIAL_SECONDS, _TRIAL_LOOKS = 5.0, 25
-_INTERFACE = ("angles", "turn_degrees", "centred")
-"""The choices that a run's policy needs in order to fit, among those that were never a misreading."""
 
 
 def load_robot(path: Path, arguments: Mapping[str, Any], stored: RobotDetails | None) -> LoadedRobot:
@@ -53,7 +51,7 @@ def _without_a_policy(robot: LoadedRobot) -> str:
                 "of its motors and servos, and its angles."
             )
     touching, base = env.bodies_on_ground(), robot.scene.base
-    trunk = {body_name(robot.model, body) for body in np.flatnonzero(robot.model.body_weldid == base)}
+    trunk = {body_name(robot.model, body) for body in np.flatnonzero(robot.model.body_weldid == base).tolist()}
     if touching & trunk and Anatomy(robot.model, base, robot.scene.qpos).legs():
         return "With zero output it lies on its trunk. Give it angles in which it stands, or stronger motors."
     return f"With zero output it stays up for the {_TRIAL_SECONDS:g} s that were tried."
@@ -61,17 +59,16 @@ def _without_a_policy(robot: LoadedRobot) -> str:
 
 def _misreading(path: Path, asked: RobotChoices, then: LoadedRobot) -> Misreading | None:
     """Compare the robot of a run that stored no choices with the robot that its file gives today."""
-    kept = {name: getattr(then.choices, name) for name in _INTERFACE}
+    kept = {name: getattr(then.choices, name) for name in POSE_CHOICES}
     try:
         now = LoadedRobot.load(path, asked.changed(**kept, simple_contacts=False))
     except InputError as error:
-        return Misreading(fault=f"it accepted what is now refused. {str(error).rstrip('.')}", arguments=None)
+        return Misreading(fault=f"it accepted what is now refused. {str(error).rstrip('.')}", policy_fits=False)
     if not (faults := list(_faults(then, now))):
         return None
-    outputs = [[(motor.label, *np.float32([motor.low, motor.high])) for motor in robot.motors] for robot in (then, now)]
-    fits = outputs[0] == outputs[1] and then.input_labels() == now.input_labels()
-    arguments = now.choices.model_dump(mode="json", include={*_INTERFACE, *asked.model_fields_set}) if fits else None
-    return Misreading(fault=", and ".join(faults), arguments=arguments)
+    outputs = [[(motor.label, motor.low, motor.high) for motor in robot.motors] for robot in (then, now)]
+    still_fits = outputs[0] == outputs[1] and then.input_labels() == now.input_labels()
+    return Misreading(fault=", and ".join(faults), policy_fits=still_fits)
 
 
 def _faults(then: LoadedRobot, now: LoadedRobot) -> Iterator[str]:

@@ -81,9 +81,22 @@ class LoadedRobot:
         }
         # These follow from the robot, and need not be within the limits of what a user may ask for.
         scene = replace(scene, choices=scene.choices.model_copy(update=decided))
-        joints = _sensed_joints(model, scene, motors)
-        read = fingerprint, file.is_urdf, file.repairs + notes.sentences()
-        return cls(model, scene, motors, act, added_servos, *joints, substeps, *read, simpler)
+        angles, speeds = _sensed_joints(model, scene, motors)
+        repairs = file.repairs + notes.sentences()
+        return cls(
+            model,
+            scene,
+            motors,
+            act,
+            added_servos,
+            angles,
+            speeds,
+            substeps,
+            fingerprint,
+            file.is_urdf,
+            repairs,
+            simpler,
+        )
 
     @property
     def choices(self) -> RobotChoices:

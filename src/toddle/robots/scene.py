@@ -1,7 +1,7 @@
 """From a robot's file to a robot that stands free on a floor: its base, its initial pose and its ground."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from toddle.robots.anatomy import Anatomy, body_name, scalar_joints
 from toddle.robots.choices import RobotChoices
 from toddle.robots.contacts import ignore_own_contacts
 from toddle.robots.files import RobotFile, mujoco
-from toddle.robots.geometry import UP, Ground, geoms_of, vertical_extent
+from toddle.robots.geometry import UP, Ground
 from toddle.robots.stance import find_angles, find_turn, turned
 
 FLOOR = "toddle floor"
@@ -62,71 +62,77 @@ def build_scene(file: RobotFile, base: int, asked: RobotChoices, is_edited: bool
 
     The anatomy is that of the initial pose. Its model lacks any added floor, since compiling large meshes is slow.
     """
-    key, body = _keyframe(file.model, asked.pose), file.model.body(base)
-    qpos = (file.model.qpos0 if key is None else file.model.key_qpos[key]).copy()
-    if (free_base := not body.jntnum[0] if asked.free_base is None else asked.free_base) and body.jntnum[0]:
-        raise InputError(f'The base "{body.name}" has joints of its own, so free_base cannot add one.')
+    key, has_joints = _keyframe(file.model, asked.pose), bool(file.model.body_jntnum[base])
+    free_base = not has_joints if asked.free_base is None else asked.free_base
+    own = (file.model.qpos0 if key is None else file.model.key_qpos[key]).copy()
     if free_base or is_edited:
         for keyframe in list(file.spec.keys):  # They may no longer fit.
             file.spec.delete(keyframe)
     if free_base:
-        before = min(file.model.jnt_qposadr[file.model.jnt_bodyid >= base], default=file.model.nq)
-        qpos = np.insert(qpos, before, [*body.pos, *body.quat])
-        file.spec.bodies[base].add_freejoint()
-    robot = Anatomy(model := file.compile() if free_base or is_edited else file.model, base, qpos)
+        own = _set_free(file, base, own)
+    robot = Anatomy(model := file.compile() if free_base or is_edited else file.model, base, own)
     if not robot.solid.any():
         raise InputError(f"No shape of the robot in {file.path} collides, so it cannot stand. Give it some that do.")
-    own, (qpos, decided) = qpos, _initial_pose(robot, qpos, asked, has_keyframe=key is not None)
+    qpos, decided = _initial_pose(robot, own, asked, has_keyframe=key is not None)
     robot.pose(qpos)
-    if asked.goal != "stand" and asked.check_body and (reason := robot.why_it_cannot_walk(not body.jntnum[0])):
+    if asked.goal != "stand" and asked.check_body and (reason := robot.why_it_cannot_walk(not has_joints)):
         raise InputError(f"{file.path} cannot walk: {reason}. To try all the same, add --env-arg check_body=false.")
-    bottom, top = robot.bottom(robot.solid), vertical_extent(model, robot.data, geoms_of(model, base))[1]
-    # A model may give shapes to its feet alone.
-    top = max(top, float(robot.data.xipos[model.body_rootid == base, 2].max()))
+    bottom, top = robot.bottom(robot.solid), robot.top()
     if (centre_height := float(robot.data.subtree_com[base, 2]) - bottom) <= 0:
         raise InputError(f"The robot in {file.path} cannot stand: no shape that collides is below its centre of mass.")
-    height, bottoms = (
-        top - bottom,
-        {int(geom): robot.bottom(np.arange(model.ngeom) == geom) for geom in np.flatnonzero(robot.solid)},
-    )
-    feet = {
-        geom: float(robot.data.geom_xpos[geom, 2] - bottom)
-        for geom, z in bottoms.items()
-        if z - bottom < centre_height / 10
-    }
-
-    terrain, crown, gap = (
-        Ground(model, robot.data, base),
-        np.append(robot.data.subtree_com[base, :2], top),
-        _GAP * height,
-    )
-    ground, is_level = terrain.height(crown), terrain.is_level(crown, height)
-    decided["floor"] = ground is None if asked.floor is None else asked.floor
-    decided["height_above"] = asked.height_above or ("floor" if is_level else "feet")
-    ground = bottom - gap if ground is None else ground
-    rise, is_reposed = ground + gap - bottom, not np.array_equal(qpos, own)
-    if asked.on_ground and not is_level:
-        under = {geom: terrain.height(np.append(robot.data.geom_xpos[geom, :2], top)) for geom in bottoms}
-        rise = max((z + gap - bottoms[geom] for geom, z in under.items() if z is not None), default=rise)
-    lift = _lift(robot, asked.on_ground)
-    if lift and (asked.on_ground or is_reposed or free_base or abs(bottom - ground) < gap):
-        qpos[lift[0]] += rise / lift[1]
-    else:
-        rise = 0.0
-
-    decided["self_collisions"] = not file.is_urdf if asked.self_collisions is None else asked.self_collisions
-    if not decided["self_collisions"]:
-        ignore_own_contacts(file.spec, model, base)
-    if decided["floor"]:
-        _add_floor(file.spec, robot, ground)
+    footing, is_reposed = _find_footing(robot, follows_ground=asked.on_ground), not np.array_equal(qpos, own)
+    is_touching = abs(bottom - footing.ground) < _GAP * (top - bottom)
+    rise = 0.0
+    if (asked.on_ground or is_reposed or free_base or is_touching) and (lift := _lift(robot, asked.on_ground)):
+        qpos[lift[0]] += (rise := footing.rise) / lift[1]
     decided |= {
         "base": body_name(model, base),
         "pose": None if key is None else file.model.key(key).name or f"#{key}",
         "free_base": free_base,
+        "floor": not footing.is_found if asked.floor is None else asked.floor,
+        "height_above": asked.height_above or ("floor" if footing.is_level else "feet"),
+        "self_collisions": not file.is_urdf if asked.self_collisions is None else asked.self_collisions,
         "timestep": _set_options(file, asked),
     }
-    measures = ground, rise, height, centre_height, feet
+    if not decided["self_collisions"]:
+        ignore_own_contacts(file.spec, model, base)
+    if decided["floor"]:
+        _add_floor(file.spec, robot, footing.ground)
+    low = [geom for geom, z in robot.bottoms().items() if z - bottom < centre_height / 10]
+    feet = {geom: float(robot.data.geom_xpos[geom, 2] - bottom) for geom in low}
+    measures = footing.ground, rise, top - bottom, centre_height, feet
     return Scene(asked.model_copy(update=decided), base, qpos, None if is_reposed else key, *measures), robot
+
+
+def _set_free(file: RobotFile, base: int, qpos: np.ndarray) -> np.ndarray:
+    """Give the base a free joint, and return the pose with that joint in it."""
+    model, body = file.model, file.model.body(base)
+    if body.jntnum[0]:
+        raise InputError(f'The base "{body.name}" has joints of its own, so free_base cannot add one.')
+    file.spec.bodies[base].add_freejoint()
+    return np.insert(qpos, min(model.jnt_qposadr[model.jnt_bodyid >= base], default=model.nq), [*body.pos, *body.quat])
+
+
+class _Footing(NamedTuple):
+    ground: float
+    """The z of the ground under the robot. If none `is_found`, this is just under its lowest point."""
+    is_found: bool
+    is_level: bool
+    rise: float
+    """How far up the robot has to go to stand there."""
+
+
+def _find_footing(robot: Anatomy, follows_ground: bool) -> _Footing:
+    """If it `follows_ground`, each of its geoms clears the ground under that geom."""
+    bottom, top, terrain = robot.bottom(robot.solid), robot.top(), Ground(robot.model, robot.data, robot.base)
+    crown, gap = np.append(robot.data.subtree_com[robot.base, :2], top), _GAP * (top - bottom)
+    found, is_level = terrain.height(crown), terrain.is_level(crown, top - bottom)
+    ground = bottom - gap if found is None else found
+    rises = [ground + gap - bottom]
+    for geom, z in robot.bottoms().items() if follows_ground and not is_level else ():
+        if (under := terrain.height(np.append(robot.data.geom_xpos[geom, :2], top))) is not None:
+            rises.append(under + gap - z)
+    return _Footing(ground, found is not None, is_level, max(rises[1:] or rises))
 
 
 def _keyframe(model: Any, asked: str | None) -> int | None:

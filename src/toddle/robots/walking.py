@@ -22,8 +22,8 @@ class Misreading(Model):
     """How an earlier release misread a robot's file."""
 
     fault: str
-    arguments: dict[str, JsonValue] | None
-    """The choices with which that run's policy fits the robot as it is read today, or None if it cannot fit."""
+    policy_fits: bool
+    """Whether that run's policy fits the robot as it is read today."""
 
     @property
     def sentence(self) -> str:
@@ -65,9 +65,9 @@ def check_same_robot(stored: TaskSpec, found: TaskSpec) -> bool:
         return False
     if now.misread:
         refusal = f"{now.misread.sentence} Going on would mix two tasks."
-        if now.misread.arguments is None:
+        if not now.misread.policy_fits:
             raise InputError(f"{refusal} Start a new run. Its inputs or outputs will differ, so --from cannot help.")
-        written = {name: x if isinstance(x, str) else json.dumps(x) for name, x in now.misread.arguments.items()}
+        written = {name: x if isinstance(x, str) else json.dumps(x) for name, x in stored.env_args.items()}
         flags = [word for name, value in written.items() for word in ("--env-arg", f"{name}={value}")]
         command = shlex.join(["toddle", "evolve", found.name, "--from", "RUN", *flags])
         raise InputError(f"{refusal} Start a new run from its policy:\n  {command}")
