@@ -6,6 +6,7 @@ import pytest
 from contact_oracle import differences, our_contacts, shallow_poses, their_contacts, two_shapes
 from physics_oracle import assert_fields_agree, scattered_states
 
+from toddle.lanes.llvm.machine import Compiled
 from toddle.physics import fields_in_use, obstacle
 
 
@@ -48,16 +49,42 @@ def test_a_face_gives_one_contact_without_multiccd():
     assert differences(our_contacts(model, poses), their_contacts(model, poses)).max() < 1e-6
 
 
-@pytest.mark.parametrize(
-    ("kinds", "depth", "tolerance"), [("hfield-sphere", 0.07, 1e-4), ("capsule-cylinder", 0.01, 1e-3)]
-)
-def test_every_field_agrees(kinds, depth, tolerance):
-    model = converged(two_shapes(kinds.split("-"), margin=0.002))
-    poses = shallow_poses(model, 40, depth)
+def test_a_sphere_whose_centre_has_sunk_into_a_height_field_agrees():
+    model = converged(two_shapes(["hfield", "sphere"], margin=0.002))
+    poses = shallow_poses(model, 40, depth=0.09)
     # Deep in a height field's rim, MuJoCo may push a shape out through the side.
     poses = poses[(np.abs(poses[:, :2]) < 0.35).all(axis=1)]
-    states = scattered_states(model, len(poses), 0) | {"qpos": poses}
-    assert assert_fields_agree(model, states, nstep=0, tolerance=tolerance)["ncon"].all()
+    theirs = their_contacts(model, poses)
+    assert min(contacts[:, 0].min() for contacts in theirs) < -0.07
+    assert differences(our_contacts(model, poses), theirs).max() < 1e-5
+
+
+def test_every_field_agrees_on_a_curved_surface():
+    model = converged(two_shapes(["capsule", "cylinder"], margin=0.002))
+    states = scattered_states(model, 40, 0) | {"qpos": shallow_poses(model, 40, depth=0.01)}
+    assert assert_fields_agree(model, states, nstep=0, tolerance=1e-3)["ncon"].all()
+
+
+def test_feet_and_other_parts_share_a_height_field(monkeypatch, no_cache):
+    monkeypatch.setattr("toddle.physics.contact._MOST_FLOOR_POINTS", 0)
+    heights = " ".join(map(str, np.random.default_rng(0).random(21 * 21)))
+    legs = "".join(
+        f'<body><joint type="slide"/><geom pos="{x} 0 -0.02" size="0.1" conaffinity="0"/></body>' for x in (-0.2, 0.2)
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><asset><hfield name="it" nrow="21" ncol="21" size="0.5 0.5 0.01 0.1" elevation="{heights}"/></asset>
+        <worldbody><geom type="hfield" hfield="it" pos="0 0.1 0" euler="1 0 20"/>
+          <body pos="0 0 0.105"><freejoint/><geom size="0.1" conaffinity="0"/>{legs}</body></worldbody></mujoco>"""
+    )
+    states = scattered_states(model, 16, [0.05, 0.05, 0.005, 0.1, 0.02, 1, 0.01, 0.01])
+    assert assert_fields_agree(model, states, nstep=0)["ncon"].max() > 12
+
+
+def test_too_many_contacts_are_thinned_out():
+    model = two_shapes(["hfield", "sphere"], roughness=0.0005, rows=90)
+    poses = np.array([[0.01, 0.02, 0.04, 1, 0, 0, 0]])
+    assert len((theirs := their_contacts(model, poses))[0]) == mujoco.mjMAXCONPAIR
+    assert differences(our_contacts(model, poses, run=lambda *both: Compiled(both[0])(both[1])), theirs).max() < 1e-6
 
 
 def test_a_change_to_the_heights_would_be_noticed():

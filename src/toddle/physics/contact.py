@@ -20,6 +20,7 @@ from toddle.physics.algebra import ZERO, Scalar, Vector, choose, dot, is_zero, k
 from toddle.physics.blocks import leaves, valid_where
 from toddle.physics.collision.driver import (
     COLLIDERS,
+    GROUNDS,
     FoundContacts,
     Pair,
     is_near,
@@ -126,6 +127,20 @@ _FEET_HEIGHT = 0.01
 """At rest, the feet reach within this share of the robot's height of its lowest point."""
 
 
+def _ranked(
+    m: LaneModel, build: Callable[[Scalar], Constraint], count: Scalar, most: int, **shared: Any
+) -> list[ConstraintGroup]:
+    """Return the groups of a list of contacts, of which each lane has its own `count`."""
+    groups: list[ConstraintGroup] = []
+    singles = 0 if m.describes_contacts else KEPT_CONTACTS
+    for rank in range(min(most, singles)):
+        kept = valid_where(active := count > rank, partial(build, rank), rare=True)
+        groups.append(Single(constraint=kept, active=active, rare=True, **shared))
+    if rest := range(singles, most):
+        groups.append(Overflow(build=build, ranks=rest, end=count, **shared))
+    return groups
+
+
 class Pool:
     """Possible contacts that share their code. Each lane ranks the contacts that it has, and builds only those."""
 
@@ -150,15 +165,7 @@ class Pool:
         moved = {frozenset(pushed | pulled) for pushed, pulled in self._sides}
         coupled = {(i, j) for dofs in moved for i in dofs for j in dofs}
         shared: dict[str, Any] = {"columns": self._columns, "coupled": coupled, "origin": self._origin}
-        groups: list[ConstraintGroup] = []
-        singles = 0 if self._m.describes_contacts else KEPT_CONTACTS
-        for rank in range(min(self._most, singles)):
-            active = self._found.count > rank
-            kept = valid_where(active, partial(self._constraint, rank), rare=True)
-            groups.append(Single(constraint=kept, active=active, rare=True, **shared))
-        if rest := range(singles, self._most):
-            groups.append(Overflow(build=self._constraint, ranks=rest, end=self._found.count, **shared))
-        return groups
+        return _ranked(self._m, self._constraint, self._found.count, self._most, **shared)
 
     def _constraint(self, rank: Scalar) -> Constraint:
         """The constraint of each lane's contact of this rank."""
@@ -188,7 +195,9 @@ class Pool:
 
 def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[ConstraintGroup]:
     (on_floor, pools), velocities, groups = _arranged(m), body_motions(m, pose, qvel), list[ConstraintGroup]()
-    for pair in on_floor:
+    if on_fields := [pair for pair in on_floor if pair.kinds[0] == "hfield"]:
+        groups += _on_height_fields(m, pose, velocities, on_fields)
+    for pair in (pair for pair in on_floor if pair.kinds[0] == "plane"):
         body = m.body_weldid[pair.bodies[1]]
         origin = pose.origin[body]
         shapes = shapes_of(m, pose, pair, origin)
@@ -202,11 +211,29 @@ def contact_groups(m: LaneModel, pose: Pose, qvel: Sequence[Scalar]) -> list[Con
     return groups + [group for members in pools for group in Pool(m, pose, qvel, members).groups()]
 
 
+def _on_height_fields(m: LaneModel, pose: Pose, velocities: Any, feet: Sequence[Pair]) -> list[ConstraintGroup]:
+    """The feet share the search for contacts. Each then has groups of its own, which act on its body alone."""
+    start = pose.origin[m.body_weldid[feet[0].bodies[1]]]
+    found, groups = FoundContacts(m, pose, feet, start), list[ConstraintGroup]()
+
+    def build(pair: Pair, first: Scalar, rank: Scalar) -> Constraint:
+        contact, body = found[first + rank][1], m.body_weldid[pair.bodies[1]]
+        touch = Touch.of(m, pair, contact._replace(pos=contact.pos + (start - pose.origin[body])))
+        return contact_constraint(m, pair, touch, Vector, velocities[body])
+
+    for pair, (first, count) in zip(feet, found.runs(), strict=True):
+        body = m.body_weldid[pair.bodies[1]]
+        shared = {"columns": range(6), "body": body, "origin": pose.origin[body]}
+        groups += _ranked(m, partial(build, pair, first), count, point_count(m, pair), **shared)
+    return groups
+
+
 def contact_row_count(m: LaneModel) -> int:
     """Count the rows of all the `Single` groups of contacts."""
     on_floor, pools = _arranged(m)
     pooled = sum(min(sum(point_count(m, pair) for pair in pool), KEPT_CONTACTS) * pool[0].dim for pool in pools)
-    return pooled + sum(point_count(m, pair) * pair.dim for pair in on_floor)
+    own = (KEPT_CONTACTS if pair.kinds[0] == "hfield" else point_count(m, pair) for pair in on_floor)
+    return pooled + sum(count * pair.dim for count, pair in zip(own, on_floor, strict=True))
 
 
 def _arranged(m: LaneModel) -> tuple[list[Pair], list[list[Pair]]]:
@@ -216,7 +243,7 @@ def _arranged(m: LaneModel) -> tuple[list[Pair], list[list[Pair]]]:
     for pair in every:
         if pair.geoms not in own and m.dofs_moving(pair.bodies[0]) != m.dofs_moving(pair.bodies[1]):
             constants = tuple(map(known, pair.softness))
-            pools[pair.dim, constants, pair.kinds[0] == "plane"].append(pair)
+            pools[pair.dim, constants, pair.kinds[0] in GROUNDS].append(pair)
     return [pair for pair in every if pair.geoms in own], list(pools.values())
 
 
@@ -225,9 +252,18 @@ def _usually_on_floor(m: LaneModel, every: Sequence[Pair]) -> set[tuple[int, ...
     model, data = m.compiled, mujoco.MjData(m.compiled)
     data.qpos[:] = model.key_qpos[-1] if model.nkey else model.qpos0
     mujoco.mj_kinematics(model, data)
-    planes = (pair for pair in every if pair.kinds[0] == "plane" and data.geom_xmat[pair.geoms[0], 8] > 0.5)
+    planes = (pair for pair in every if pair.kinds[0] in GROUNDS and data.geom_xmat[pair.geoms[0], 8] > 0.5)
     floor = [pair for pair in planes if m.dofs_moving(pair.bodies[1]) and not m.dofs_moving(pair.bodies[0])]
-    if sum(point_count(m, pair) for pair in floor) > _MOST_FLOOR_POINTS:
-        heights = np.array([mujoco.mj_geomDistance(model, data, *pair.geoms, 1e6, None) for pair in floor])
+    if sum(min(point_count(m, pair), KEPT_CONTACTS) for pair in floor) > _MOST_FLOOR_POINTS:
+        heights = np.array([_height(model, data, pair) for pair in floor])
         floor = list(compress(floor, heights <= heights.min() + _FEET_HEIGHT * np.ptp(heights)))
     return {pair.geoms for pair in floor}
+
+
+def _height(model: mujoco.MjModel, data: mujoco.MjData, pair: Pair) -> float:
+    """Return how high a geom is above a plane, or how high its box is above a height field's lowest level."""
+    ground, geom = pair.geoms
+    if pair.kinds[0] == "plane":
+        return mujoco.mj_geomDistance(model, data, ground, geom, 1e6, None)
+    up, (centre, half) = data.geom_xmat[geom, 6:], model.geom_aabb[geom].reshape(2, 3)
+    return float(data.geom_xpos[geom, 2] - data.geom_xpos[ground, 2] + up @ centre - abs(up) @ half)

@@ -15,6 +15,7 @@ from toddle.lanes.graph import Graph
 from toddle.lanes.memory import count_up
 from toddle.lanes.values import Lane
 from toddle.physics.algebra import ZERO, Scalar, Vector, at_least, choose, dot, known
+from toddle.physics.blocks import counted, either
 from toddle.physics.collision import primitive
 from toddle.physics.collision.bounds import own_bounds, spheres_meet, surely_bounded, trees_meet
 from toddle.physics.collision.box import box_box, box_separation
@@ -50,6 +51,7 @@ COLLIDERS: dict[tuple[str, str], Callable[[Shape, Shape], Any]] = {
     **CLOSED_FORMS,
 }
 """Each gives a fixed number of contacts, but that of a height field gives a `ContactList`."""
+GROUNDS = ("plane", "hfield")
 
 
 _POINT_COUNTS: dict[tuple[str, str], int] = {}
@@ -81,7 +83,7 @@ def pairs(m: LaneModel) -> list[Pair]:
         if _may_touch(m, *geoms) and geoms not in listed and geoms[::-1] not in listed:
             found.append(_mixed_pair(m, geoms))
     # MuJoCo looks for no contact between two grounds.
-    found = [pair for pair in found if pair.kinds[1] not in ("plane", "hfield")]
+    found = [pair for pair in found if pair.kinds[1] not in GROUNDS]
     return [pair for pair in found if pair.kinds[0] == "plane" or _within_reach(m, pair)]
 
 
@@ -192,7 +194,7 @@ def is_seen(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
 
 def is_near(m: LaneModel, pair: Pair, shapes: Sequence[Shape]) -> Any:
     """Test quickly whether the pair may touch. The result is true at least wherever it does."""
-    if pair.kinds[0] not in ("plane", "hfield"):
+    if pair.kinds[0] not in GROUNDS:
         return spheres_meet(m, pair.geoms, shapes, pair.reach)
     up, box = shapes[0].frame.z, _box_round(shapes[1], own_bounds(m, pair.geoms[1])[1])
     top = shapes[0].surface.size[2] if pair.kinds[0] == "hfield" else 0.0
@@ -208,7 +210,8 @@ class FoundContacts:
 
     def __init__(self, m: LaneModel, pose: Pose, members: Sequence[Pair], origin: Vector) -> None:
         self._m, self._members = m, members
-        self._lists = Lists((0.0, Contact(0.0, ZERO, ZERO)), sum(point_count(m, pair) for pair in members))
+        self._room = sum(point_count(m, pair) for pair in members)
+        self._lists = Lists((0.0, Contact(0.0, ZERO, ZERO)), self._room)
         self._state, shapes = self._lists.empty, [shapes_of(m, pose, pair, origin) for pair in members]
         for kinds in dict.fromkeys(pair.kinds for pair in members):
             rows = [
@@ -222,6 +225,17 @@ class FoundContacts:
     def __getitem__(self, rank: Scalar) -> tuple[Scalar, Contact]:
         """Return the number of a pair among the members, and its contact."""
         return self._lists.record(rank, *self._state)
+
+    def runs(self) -> list[tuple[Scalar, Scalar]]:
+        """Return the rank of each member's first contact, and the number of its contacts."""
+
+        def note(rank: Scalar, runs: list[tuple[Scalar, Scalar]]) -> list[tuple[Scalar, Scalar]]:
+            number = self[rank][0]
+            return [
+                either(number == i, (rank - count, count + 1), (first, count)) for i, (first, count) in enumerate(runs)
+            ]
+
+        return counted(self.count, note, [(0.0, 0.0)] * len(self._members), self._room)
 
     def _collide(self, rows: Sequence[tuple[float, Any, list[Shape]]], *state: Lane) -> list[Lane]:
         pairs = [self._members[int(number)] for number, _, _ in rows]
@@ -244,7 +258,7 @@ class FoundContacts:
                     state = (*add(contact, *state),)
                 return state
 
-            if kinds[0] in ("plane", "hfield") or {"sphere", "capsule"}.issuperset(kinds):
+            if kinds[0] in GROUNDS or {"sphere", "capsule"}.issuperset(kinds):
                 return add_contacts(*state)
             return rarely(box_separation(*map(_box_round, shapes, aabbs, strict=True)) < margin, add_contacts, state)
 

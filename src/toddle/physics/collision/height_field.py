@@ -24,7 +24,7 @@ from toddle.physics.collision.solids import SOLIDS, Solid
 from toddle.physics.rotations import IDENTITY
 from toddle.physics.tables import Rows
 
-_MOST_PRISMS = 2**24
+_MOST_PRISMS, _TILT = 2**24, 3.0
 _ROOM = 4 * mujoco.mjMAXCONPAIR
 """This many contacts can be found before they are thinned out."""
 _POS, _NORMAL = slice(1, 4), slice(4, 7)
@@ -65,10 +65,17 @@ class _Ground:
 
     def cells_below(self, solid: Solid, reach: Scalar) -> list[tuple[Scalar, Scalar]]:
         """Return the columns and the rows of cells that the solid may touch, each as its first and its end."""
-        ranges = []
+        ranges, top = [], self._grid.size[2] - self._viewpoint[2]
+
+        def extent(way: Vector) -> Scalar:
+            """Bound how far that way the solid reaches below the highest ground. A tilted plane helps with a leg."""
+            tilted = way - (0.0, 0.0, _TILT)
+            whole, low = (dot(x, solid.furthest(x.unit(), reach)) for x in (way, tilted))
+            return minimum(whole, low + _TILT * top)
+
         for i, axis in enumerate(IDENTITY[:2]):
             low, high = (
-                (solid.furthest(axis * way, reach)[i] + self._viewpoint[i] + self._grid.size[i]) / self._spacing[i]
+                (extent(axis * way) * way + self._viewpoint[i] + self._grid.size[i]) / self._spacing[i]
                 for way in (-1.0, 1.0)
             )
             cells = self._grid.points[i] - 1
@@ -98,7 +105,7 @@ def height_field_convex(kind: str, field: Shape, shape: Shape) -> ContactList:
     seen, reach = seen_from(field, shape), shape.reach
     ground, solid = _Ground(field.surface, seen.pos), SOLIDS[kind](seen._replace(pos=ZERO))
     (first_column, end_column), (first_row, end_row) = ground.cells_below(solid, reach)
-    lowest, tolerance = solid.furthest(-IDENTITY.z, reach)[2], 1e-3 * solid.bounding_radius()
+    planes, tolerance = _planes_round(solid, reach), 1e-3 * solid.bounding_radius()
 
     def following(walk: _Walk) -> _Walk:
         column = walk.column + walk.half
@@ -107,7 +114,7 @@ def height_field_convex(kind: str, field: Shape, shape: Shape) -> ContactList:
 
     def skip(walk: _Walk) -> tuple[_Walk, Any]:
         """Each lane passes over the prisms that it cannot touch, so that all lanes take the costly part together."""
-        goes_on = (walk.row < end_row) & ~ground.prism(*walk).may_touch(solid, lowest, reach)
+        goes_on = (walk.row < end_row) & ~ground.prism(*walk).may_touch(solid, planes, reach)
         return either(goes_on, following(walk), walk), goes_on
 
     def visit(walk: _Walk, state: tuple[Rows, Any]) -> tuple[Rows, Any]:
@@ -136,6 +143,15 @@ def height_field_convex(kind: str, field: Shape, shape: Shape) -> ContactList:
         return Contact(row[0], field.frame.to_world(row[_POS], shape.pos), field.frame.to_world(row[_NORMAL]))
 
     return ContactList(found.length, placed)
+
+
+def _planes_round(solid: Solid, reach: Scalar) -> list[tuple[Vector, Scalar]]:
+    """Return planes below and beside a solid. Each has a normal that points to the solid, and an offset along it."""
+    normals = [IDENTITY.z]
+    for axis in solid.edge_axes:
+        side = axis.cross(IDENTITY.z, (1e-9, 0.0, 0.0)).unit()
+        normals += [side, -side, side.cross(axis, (0.0, 0.0, 1e-9)).unit()]
+    return [(normal, dot(normal, solid.furthest(-normal, reach))) for normal in normals]
 
 
 def _merged(new: list[Scalar], tolerance: Scalar, found: Rows) -> Rows:

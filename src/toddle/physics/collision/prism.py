@@ -59,9 +59,10 @@ class Prism(Solid):
         score, edge = best_of([scored(Edge(vertex, end), normal, floor) for end in ends])
         return where(normal[2] > _SMALL, score, 0.0), edge
 
-    def may_touch(self, solid: Solid, lowest: Scalar, reach: Scalar) -> Any:
-        is_low = reduce(or_, (corner[2] >= lowest for corner in self._corners))
-        return is_low & (self._height(solid.furthest(-self._top, reach)) < 0)
+    def may_touch(self, solid: Solid, planes: list[tuple[Vector, Scalar]], reach: Scalar) -> Any:
+        """Whether neither the top nor one of the planes parts them. No plane's normal may point down."""
+        crossed = (reduce(or_, (dot(normal, x) >= offset for x in self._corners)) for normal, offset in planes)
+        return reduce(and_, crossed) & (self._height(solid.furthest(-self._top, reach)) < 0)
 
     def contact(self, solid: Solid, reach: Scalar) -> tuple[Contact, Any]:
         """Return the contact with a solid, and whether it counts."""
