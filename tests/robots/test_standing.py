@@ -245,6 +245,14 @@ def test_a_pose_that_could_walk_is_kept_as_are_the_users_angles(load):
     assert load(dog(), angles={}).reset(seed=0)[0][:8].tolist() == [0] * 8
 
 
+def test_a_joint_that_mimics_another_starts_where_it_belongs_and_has_no_motor(load):
+    tail = joint("wag", "trunk", "tail", "-.1 0 0", LIMIT + '<mimic joint="rl_knee" multiplier="-.5" offset=".2"/>')
+    env = load(dog(more=link("tail", 0.01, 'sphere radius=".01"') + tail))
+    env.reset(seed=0)
+    assert angle(env, "wag") == pytest.approx(0.2 - 0.5 * angle(env, "rl_knee")) and env.action_space.shape == (8,)
+    np.testing.assert_array_equal(env.model.key_qpos[-1], env.data.qpos)
+
+
 def test_zero_output_is_the_pose_beside_a_limit_and_nothing_is_sent_past_it(load, tmp_path):
     env = load(pup().replace('range="-2.2 0"', 'range="-1.1 0"'))
     np.testing.assert_allclose(middle(env), [0.5, -1] * 4, atol=1e-6)

@@ -151,11 +151,12 @@ class Anatomy:
             return []
         lowest = {limb.hip: self.data.xanchor[limb.hip, 2] - limb.length for limb in limbs}
         usual = sorted(limbs, key=lambda limb: lowest[limb.hip])[1]
-        return [
+        legs = [
             limb
             for limb in limbs
             if max(abs(lowest[limb.hip] - lowest[usual.hip]), abs(limb.length - usual.length)) < 0.3 * usual.length
         ]
+        return legs if len(legs) > 1 else []
 
     def ground_wheels(self) -> list[int]:
         """Return the wheels that are among its lowest parts."""

@@ -196,7 +196,7 @@ def _set_gains(actuator: Any, kp: float | None, kd: float | None) -> None:
         return
     if kp is not None:
         if int(actuator.gaintype) != _PID:
-            actuator.gainprm[0] *= kp / -actuator.biasprm[1]
+            actuator.gainprm[0] = kp * (actuator.gainprm[0] / -actuator.biasprm[1])
         actuator.biasprm[1] = -kp
     if kd is not None:
         actuator.biasprm[2] = -kd

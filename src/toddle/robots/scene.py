@@ -85,6 +85,8 @@ def build_scene(file: RobotFile, base: int, asked: RobotChoices, is_edited: bool
     rise = 0.0
     if (asked.on_ground or is_reposed or free_base or is_touching) and (lift := _lift(robot, asked.on_ground)):
         qpos[lift[0]] += (rise := footing.rise) / lift[1]
+    # The compiled physics is quickest for the geoms that are lowest in the last keyframe.
+    file.spec.add_key(name="toddle pose", qpos=qpos)
     decided |= {
         "base": body_name(model, base),
         "pose": None if key is None else file.model.key(key).name or f"#{key}",
@@ -147,7 +149,7 @@ def _initial_pose(
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Return the pose before it is set on the ground, and the choices that give it."""
     model, turn, angles = robot.model, asked.turn_degrees, asked.angles
-    qpos, free = _with_angles(model, own, angles or {}), _base_joints(robot, mujoco.mjtJoint.mjJNT_FREE)
+    qpos, free = _with_angles(model, own, angles or {}, has_keyframe), _base_joints(robot, mujoco.mjtJoint.mjJNT_FREE)
     if turn and any(turn) and not free:
         raise InputError("turn_degrees needs a base with a free joint.")
     # A leg with a closed loop cannot be posed one joint at a time.
@@ -158,7 +160,7 @@ def _initial_pose(
         qpos = turned(qpos, model.jnt_qposadr[free[0]], turn)
     if angles is None:
         angles = find_angles(robot, qpos) if is_sought else {}
-    return _with_angles(model, qpos, angles), {"turn_degrees": tuple(map(float, turn)), "angles": angles}
+    return _with_angles(model, qpos, angles, has_keyframe), {"turn_degrees": tuple(map(float, turn)), "angles": angles}
 
 
 def _base_joints(robot: Anatomy, kind: Any) -> list[int]:
@@ -174,7 +176,7 @@ def _lift(robot: Anatomy, may_slide: bool) -> tuple[int, float] | None:
     return lifts[0] if lifts else None
 
 
-def _with_angles(model: Any, qpos: np.ndarray, angles: dict[str, float]) -> np.ndarray:
+def _with_angles(model: Any, qpos: np.ndarray, angles: dict[str, float], is_keyframe: bool) -> np.ndarray:
     """Return the pose with these angles and with the joints that mimic them, and every joint within its limits."""
     qpos, joints = qpos.copy(), {model.joint(joint).name: joint for joint in scalar_joints(model)}
     for name, angle in angles.items():
@@ -184,15 +186,22 @@ def _with_angles(model: Any, qpos: np.ndarray, angles: dict[str, float]) -> np.n
         if model.jnt_limited[joints[name]] and not low <= angle <= high:
             raise InputError(f'angles: "{name}" moves from {low:.3g} to {high:.3g}, in radians or metres, not {angle}.')
         qpos[model.jnt_qposadr[joints[name]]] = angle
-    for equality in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0)):
+    _clip_to_limits(model, qpos)
+    for equality in np.flatnonzero(
+        (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0) & model.eq_active0
+    ):
         follower, leader = model.joint(model.eq_obj1id[equality]), model.joint(model.eq_obj2id[equality])
-        if leader.name in angles and follower.name not in angles:
+        if (leader.name in angles or not is_keyframe) and follower.name not in angles:
             travel = np.polyval(model.eq_data[equality, 4::-1], qpos[leader.qposadr] - leader.qpos0)
             qpos[follower.qposadr] = follower.qpos0 + travel
+    _clip_to_limits(model, qpos)
+    return qpos
+
+
+def _clip_to_limits(model: Any, qpos: np.ndarray) -> None:
     for joint in scalar_joints(model):
         if model.jnt_limited[joint]:
             qpos[model.jnt_qposadr[joint]] = qpos[model.jnt_qposadr[joint]].clip(*model.jnt_range[joint])
-    return qpos
 
 
 def _add_floor(spec: Any, robot: Anatomy, height: float) -> None:
