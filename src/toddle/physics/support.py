@@ -337,10 +337,10 @@ def _contacts(m: LaneModel) -> Iterator[Obstacle]:
             continue
         if pair.kinds not in CLOSED_FORMS:
             if m.disables("NATIVECCD"):
-                yield found("contacts from libccd (the flag nativeccd is disabled)", "Enable that flag")
+                yield found("contacts from libccd (the flag nativeccd is disabled)", "Keep that flag enabled")
             if model.opt.ccd_iterations < _FEWEST_ITERATIONS or model.opt.ccd_tolerance > _LOOSEST_TOLERANCE:
                 feature = "a search for contacts that stops before it converges (ccd_iterations, ccd_tolerance)"
-                yield found(feature, "Leave those options at their defaults")
+                yield found(feature, "Keep those options at their defaults")
         axes = data.geom_xmat[list(pair.geoms), 2::3]
         if pair.kinds == ("capsule", "capsule") and np.linalg.norm(np.cross(*axes)) < 1e-6:
             yield found("contacts between capsules that are always parallel", f"Give one a slight tilt, or {_APART}")
