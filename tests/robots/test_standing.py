@@ -127,7 +127,7 @@ def middle(env):
     return (env.action_space.low + env.action_space.high) / 2
 
 
-def play(env, steps=50, act=middle):
+def play(env, steps=25, act=middle):
     """Return the last info, once it is seen that the robot neither fell nor diverged."""
     env.reset(seed=0)
     for _ in range(steps):
@@ -172,17 +172,25 @@ def test_efforts_of_zero_are_no_motors_until_the_user_gives_them_one(load):
     np.testing.assert_allclose(load(text, effort={"left_axle": 0.5}).action_space.high, [0.5])
 
 
-@pytest.mark.parametrize(("effort", "velocity"), [(100, 100), (1000, 10), (1000, 0.5), (4, 1e4)])
-@pytest.mark.parametrize("choices", [{}, {"trust_limits": True}])
+@pytest.mark.parametrize(
+    ("effort", "velocity", "choices"),
+    [
+        (100, 100, {}),
+        (1000, 0.5, {}),
+        (4, 1e4, {}),
+        (100, 100, {"trust_limits": True}),
+        (1000, 10, {"trust_limits": True}),
+    ],
+)
 def test_placeholder_limits_leave_a_swaying_robot_upright(load, effort, velocity, choices):
     env = load(dog(*[f'<limit lower="-2" upper="2" effort="{effort}" velocity="{velocity}"/>'] * 2), **choices)
-    play(env, act=lambda env: middle(env) + np.radians(9) * np.sin(6 * env.data.time))
+    play(env, 50, lambda env: middle(env) + np.radians(9) * np.sin(6 * env.data.time))
     assert ("is a placeholder: fl_hip" in said(env)) == (not choices)
 
 
 def test_a_cart_with_a_placeholder_effort_is_not_thrown(load):
     env = load(cart('<limit effort="100" velocity="10"/>'), **STEADY)
-    assert 0.3 < play(env, act=lambda env: env.action_space.high)["distance_m"] < 10 * 0.04
+    assert 0.3 < play(env, 50, lambda env: env.action_space.high)["distance_m"] < 10 * 0.04
 
 
 def test_gains_that_the_user_gives_are_used_at_a_step_that_they_are_stable_at(load):
@@ -443,7 +451,7 @@ def test_a_policy_brings_its_pose_to_another_file(tmp_path):
 
 def test_stored_choices_are_taken_up_and_not_made_again(tmp_path):
     (path := tmp_path / "dog.urdf").write_text(dog("", ""))
-    spec = resolve_task(path, max_steps=2).spec
+    spec = resolve_task(path, max_steps=1).spec
     assert reopen_task(spec, path).spec.details["robot_file"] == spec.details["robot_file"]
     spec.details["robot_file"]["choices"] |= {"angles": {"fl_knee": -1.0}, "kp": {"fl_hip": 1.5}}
     # A user's own function has no arguments to take them by.

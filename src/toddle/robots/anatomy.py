@@ -11,14 +11,14 @@ from toddle.robots.geometry import UP, colliding, geoms_of, outline, posed, reac
 
 PARALLEL = 0.9
 """Two axes count as parallel above this cosine."""
+_SCALAR = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 _ROUND = 0.65
 """A wheel reaches at least this share of its radius in every direction. A square one reaches 0.71."""
 
 
 def scalar_joints(model: Any) -> list[int]:
     """Return the hinges and sliders."""
-    kinds = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
-    return np.flatnonzero(np.isin(model.jnt_type, kinds)).tolist()
+    return [joint for joint, kind in enumerate(model.jnt_type.tolist()) if kind in _SCALAR]
 
 
 def is_hinge(model: Any, joint: int) -> bool:
@@ -29,7 +29,7 @@ def joint_of(model: Any, actuator: int) -> int | None:
     """Return the hinge or slider that the actuator drives, if it drives just one."""
     joint = int(model.actuator_trnid[actuator, 0])
     direct = int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    return joint if model.actuator_trntype[actuator] in direct and joint in scalar_joints(model) else None
+    return joint if model.actuator_trntype[actuator] in direct and model.jnt_type[joint] in _SCALAR else None
 
 
 def joint_name(model: Any, joint: int) -> str:
@@ -66,6 +66,7 @@ class Anatomy:
         ]
         """The hinges and sliders between its own bodies."""
         self.driven = {joint_of(model, index) for index in range(model.nactuator)}
+        self._radii: dict[int, float | None] = {}
         self._carries = np.eye(model.nbody, dtype=bool)
         """Whether the row's body is the column's, or lies between it and the world."""
         for body in range(1, model.nbody):
@@ -104,6 +105,11 @@ class Anatomy:
 
     def radius(self, joint: int) -> float | None:
         """Return the radius of what a hinge carries, if that is round about its axis."""
+        if joint not in self._radii:
+            self._radii[joint] = self._measure_radius(joint)
+        return self._radii[joint]
+
+    def _measure_radius(self, joint: int) -> float | None:
         if not (is_hinge(self.model, joint) and (geoms := self.moved_geoms(joint)).any()):
             return None
         points, radii = outline(self.model, self.data, geoms)
