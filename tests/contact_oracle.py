@@ -2,6 +2,7 @@
 
 import mujoco
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from toddle.lanes.interpreter import interpret
 from toddle.lanes.program import Program
@@ -82,15 +83,15 @@ def our_contacts(model, poses, float_type=np.float64, run=interpret):
     return [row[: int(count)] for row, count in zip(rows, counts, strict=True)]
 
 
-def differences(ours, theirs):
-    """For each pose, the largest errors of distance, position and normal. They are infinite if the counts differ."""
+def differences(ours, theirs, in_order=True):
+    """For each pose, the largest errors of distance, position and normal. Differing counts give infinity."""
     errors = np.zeros((len(ours), 3))
     for error, a, b in zip(errors, ours, theirs, strict=True):
         if len(a) != len(b):
             error[:] = np.inf
         elif len(a):
-            gaps = np.abs(a[:, None] - b[None])
-            total = gaps.sum(axis=2)
-            worst = np.vstack([gaps[range(len(a)), total.argmin(axis=1)], gaps[total.argmin(axis=0), range(len(a))]])
-            error[:] = worst[:, 0].max(), worst[:, 1:4].max(), worst[:, 4:].max()
+            if not in_order:
+                a = a[linear_sum_assignment(np.abs(b[:, None] - a).sum(axis=2))[1]]
+            gaps = np.abs(a - b)
+            error[:] = gaps[:, 0].max(), gaps[:, 1:4].max(), gaps[:, 4:].max()
     return errors

@@ -33,7 +33,8 @@ def test_each_contact_agrees_in_float32(kinds, most_contacts):
     poses = shallow_poses(model, 60)
     theirs = their_contacts(model, poses)
     assert max(map(len, theirs)) >= most_contacts
-    errors = differences(our_contacts(model, poses, np.float32), theirs)
+    # The path of MuJoCo's search decides which end of a box's or a prism's edge comes first.
+    errors = differences(our_contacts(model, poses, np.float32), theirs, in_order=kinds != "hfield-box")
     # Where faces overlap in more than four corners, rounding may choose between quadrilaterals of equal area.
     is_tied = np.array([len(contacts) == 4 for contacts in theirs]) & ~(errors[:, 1] < 1e-4)
     assert is_tied.sum() <= 2

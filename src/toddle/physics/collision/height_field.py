@@ -173,15 +173,20 @@ def _squared_distance(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
 def _thinned(found: Rows) -> Rows:
     """Keep as many contacts as MuJoCo does: the deepest, and then each time the one furthest from those kept."""
 
-    def keep(number: Scalar, state: tuple[Rows, Rows, Scalar]) -> tuple[Rows, Rows, Scalar]:
-        newest = found.row(state[2])
+    def keep(number: Scalar, state: tuple[Rows, Scalar]) -> tuple[Rows, Scalar]:
+        newest = found.row(state[1])
 
         def measure(place: Scalar, state: tuple[Rows, Any]) -> tuple[Rows, Any]:
             gap = minimum(_squared_distance(found.row(place), newest), where(number > 0, state[0].row(place)[0], APART))
             return state[0].written(place, [gap]), best_of([state[1], (gap, place)])
 
-        gaps, (_, furthest) = counted(found.length, measure, (state[1], (-1.0, 0.0)), _ROOM)
-        return state[0].appended(newest), gaps, furthest
+        gaps, (_, furthest) = counted(found.length, measure, (state[0], (-1.0, 0.0)), _ROOM)
+        return gaps, furthest
 
     _, deepest = counted(found.length, lambda i, best: best_of([best, (-found.row(i)[0], i)]), (-APART, 0.0), _ROOM)
-    return counted(mujoco.mjMAXCONPAIR, keep, (Rows.empty(7, _ROOM), Rows.empty(1, _ROOM), deepest), _ROOM)[0]
+    gaps, _ = counted(mujoco.mjMAXCONPAIR, keep, (Rows.empty(1, _ROOM), deepest), _ROOM)
+
+    def gather(place: Scalar, kept: Rows) -> Rows:
+        return kept.appended(found.row(place), (gaps.row(place)[0] == 0) & (kept.length < mujoco.mjMAXCONPAIR))
+
+    return counted(found.length, gather, Rows.empty(7, _ROOM), _ROOM)

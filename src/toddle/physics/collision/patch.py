@@ -7,7 +7,7 @@ from toddle.lanes import minimum, where
 from toddle.physics.algebra import Scalar, Vector, at_least, choose, dot
 from toddle.physics.blocks import counted, either, repeated, replaced_where
 from toddle.physics.collision.primitive import APART, Contact
-from toddle.physics.collision.solids import FACING, Face, Solid
+from toddle.physics.collision.solids import FACING, Face, Solid, lies_on
 from toddle.physics.tables import Rows
 
 
@@ -29,8 +29,8 @@ def patch(first: Solid, second: Solid, single: Contact, reach: Scalar) -> list[C
         for lying, below, way in ((first, second, 1.0), (second, first, -1.0)):
             if below.most_corners:
                 floor = below.face(normal * -way, normal * -way)
-                score, edge = lying.edge(normal * way, floor.normal)
-                lies = is_free & (score > 0) & (dot(floor.normal, normal) * -way > FACING)
+                edge = lying.edge(normal * way, floor.normal)
+                lies = is_free & lies_on(edge, floor.normal) & (dot(floor.normal, normal) * -way > FACING)
                 on_edge = partial(_edge_on_face, below, floor, *edge, reach, way)
                 found = replaced_where(lies, lambda: _filled(on_edge(), alone), found)  # noqa: B023
                 is_free = is_free & ~lies

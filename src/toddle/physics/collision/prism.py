@@ -13,7 +13,7 @@ from toddle.physics.algebra import TINY, ZERO, Scalar, Vector, at_least, choose,
 from toddle.physics.blocks import best_of, either, replaced_where
 from toddle.physics.collision.convex import deepest
 from toddle.physics.collision.primitive import APART, Contact, nearest_on_segments
-from toddle.physics.collision.solids import ALONG, LEVEL, Capsule, Edge, Face, Solid, Sphere, scored
+from toddle.physics.collision.solids import ALONG, LEVEL, Capsule, Edge, Face, Solid, Sphere, first_edge
 from toddle.physics.rotations import IDENTITY
 
 _SMALL = 1e-5
@@ -53,11 +53,11 @@ class Prism(Solid):
     def corner(self, face: Face, place: Scalar) -> Vector:
         return choose(place == 0, self._corners[0], choose(place == 1, self._corners[2], self._corners[1]))
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
         a, b, c = self._corners
         vertex, *ends = best_of([(dot(normal, three[0]), three) for three in ((a, b, c), (b, a, c), (c, a, b))])[1]
-        score, edge = best_of([scored(Edge(vertex, end), normal, floor) for end in ends])
-        return where(normal[2] > _SMALL, score, 0.0), edge
+        # An outer wall gives only one contact, so its edge is made to stand square on the floor.
+        return either(normal[2] > _SMALL, first_edge(vertex, ends, normal, floor), Edge(vertex, vertex + floor))
 
     def may_touch(self, solid: Solid, planes: list[tuple[Vector, Scalar]], reach: Scalar) -> Any:
         """Whether neither the top nor one of the planes parts them. No plane's normal may point down."""

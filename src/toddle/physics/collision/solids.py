@@ -1,6 +1,6 @@
 """Convex shapes as the general collider sees them: by their furthest points, their faces and their edges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,8 @@ class Solid:
         """Return one of a face's corners. They go clockwise from the one that MuJoCo begins with."""
         raise NotImplementedError
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
-        """Return an edge at a contact, with a positive score if it lies on a face whose normal is `floor`."""
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
+        """Return the edge at a contact that may lie on a face whose normal is `floor`."""
         raise NotImplementedError
 
     def _local_core(self, direction: Vector) -> Sequence[Scalar]:
@@ -73,15 +73,23 @@ class Solid:
     def _placed(self, point: Sequence[Scalar]) -> Vector:
         return self.frame.to_world(point, self.centre)
 
-    def _along_axis(self, middle: Vector, floor: Vector) -> tuple[Scalar, Edge]:
+    def _along_axis(self, middle: Vector) -> Edge:
         half = self.frame.z * self.size[1]
-        return ALONG - abs(dot(self.frame.z, floor)), Edge(middle - half, middle + half)
+        return Edge(middle - half, middle + half)
 
 
-def scored(edge: Edge, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
-    """Score an edge from a contact's vertex. One that is itself a part of the contact comes before the others."""
-    direction = (edge.end - edge.start).unit()
-    return where(abs(dot(direction, floor)) < ALONG, where(abs(dot(direction, normal)) < LEVEL, 2.0, 1.0), 0.0), edge
+def lies_on(edge: Edge, floor: Vector) -> Any:
+    return abs(dot((edge.end - edge.start).unit(), floor)) < ALONG
+
+
+def precedence(edge: Edge, normal: Vector, floor: Vector) -> Scalar:
+    """Rank the edges from a contact's vertex. If one is itself a part of the contact, no other counts."""
+    return where(abs(dot((edge.end - edge.start).unit(), normal)) < LEVEL, 2.0, where(lies_on(edge, floor), 1.0, 0.0))
+
+
+def first_edge(vertex: Vector, ends: Iterable[Vector], normal: Vector, floor: Vector) -> Edge:
+    edges = [Edge(vertex, end) for end in ends]
+    return best_of([(precedence(edge, normal, floor), edge) for edge in edges])[1]
 
 
 class Sphere(Solid):
@@ -103,8 +111,8 @@ class Capsule(Solid):
     def bounding_radius(self) -> Scalar:
         return self.radius + self.size[1]
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
-        return self._along_axis(self.centre - floor * self.radius, floor)
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
+        return self._along_axis(self.centre - floor * self.radius)
 
     def _local_core(self, direction: Vector) -> Sequence[Scalar]:
         return 0.0, 0.0, sign_of(direction[2]) * self.size[1]
@@ -142,9 +150,9 @@ class Cylinder(Solid):
         (radius, half, _), x, y = self.size, lookup(np.cos(self._TURNS), place), lookup(np.sin(self._TURNS), place)
         return self._placed((x * radius, -y * radius * face.key, half * face.key))
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
         up = (floor - self.frame.z * dot(floor, self.frame.z)).unit()
-        return self._along_axis(self.centre - up * self.size[0], floor)
+        return self._along_axis(self.centre - up * self.size[0])
 
     def _local_core(self, direction: Vector) -> Sequence[Scalar]:
         return *(Vector(direction[:2]).unit() * self.size[0]), sign_of(direction[2]) * self.size[1]
@@ -172,10 +180,10 @@ class Box(Solid):
         signs = lookup(self._CORNERS, face.key + place)
         return self._placed([sign * half for sign, half in zip(signs, self.size, strict=True)])
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
         vertex = Vector(self._local_core(self.frame.to_local(normal)))
         ends = (self._placed(vertex - unit * (2 * x)) for unit, x in zip(IDENTITY, vertex, strict=True))
-        return best_of([scored(Edge(self._placed(vertex), end), normal, floor) for end in ends])
+        return first_edge(self._placed(vertex), ends, normal, floor)
 
     def _local_core(self, direction: Vector) -> Sequence[Scalar]:
         return [sign_of(x) * half for x, half in zip(direction, self.size, strict=True)]
@@ -203,14 +211,14 @@ class Mesh(Solid):
     def corner(self, face: Face, place: Scalar) -> Vector:
         return self._placed(self._hull.outline(face.key, place))
 
-    def edge(self, normal: Vector, floor: Vector) -> tuple[Scalar, Edge]:
+    def edge(self, normal: Vector, floor: Vector) -> Edge:
         hull, up, local_floor = self._hull, self.frame.to_local(normal), self.frame.to_local(floor)
 
         def edge_at(corner: Scalar) -> Edge:
             return Edge(hull.vertex(corner)[0], hull.neighbours(corner)[0])
 
-        score, corner = hull.best_corner(up, lambda corner: scored(edge_at(corner), up, local_floor)[0])
-        return score, Edge(*map(self._placed, edge_at(corner)))
+        _, corner = hull.best_corner(up, lambda corner: precedence(edge_at(corner), up, local_floor))
+        return Edge(*map(self._placed, edge_at(corner)))
 
     def _local_core(self, direction: Vector) -> Any:
         return self._hull.vertex(self._hull.furthest_corner(direction))[0]
