@@ -1,5 +1,7 @@
 """The contacts that the compiled physics and the real MuJoCo find between two shapes."""
 
+import sys
+
 import mujoco
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -95,3 +97,12 @@ def differences(ours, theirs, in_order=True):
             gaps = np.abs(a - b)
             error[:] = gaps[:, 0].max(), gaps[:, 1:4].max(), gaps[:, 4:].max()
     return errors
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        model = two_shapes(name.split("-"))
+        poses = shallow_poses(model, 500).astype(np.float32)
+        errors = differences(our_contacts(model, poses, np.float32), their_contacts(model, poses), in_order=False)
+        agrees = (errors < (1e-5, 1e-3, 2e-2)).all(axis=1)
+        print(f"{name}: {(~agrees).sum()} of 500 differ. The others' errors reach {errors[agrees].max(axis=0)}.")
