@@ -445,7 +445,7 @@ def test_a_stored_robot_resumes_unless_it_was_misread(tmp_path, monkeypatch):
 def test_a_policy_brings_its_pose_to_another_file(tmp_path):
     (path := tmp_path / "longer.urdf").write_text(dog("", "").replace("0.08 ", "0.09 ", 2))
     policy = toddle.Policy.load(SAMPLES / "version-7" / "robot" / "policy.json")
-    assert resolve_task(path, max_steps=1).action_space != policy.action_space
+    assert toddle.robot_env(path).action_space != policy.action_space.build()
     assert np.isfinite(toddle.evaluate(policy, task=path, episodes=1, max_steps=2, workers=1, quiet=True)["score"])
 
 
