@@ -3,7 +3,8 @@
 import mujoco
 import numpy as np
 import pytest
-from physics_oracle import assert_fields_agree, scattered_states
+from physics_oracle import assert_fields_agree, ours, scattered_states, theirs
+from scipy.spatial.transform import Rotation
 
 RANDOM = np.random.default_rng(0)
 _TURNS = np.linspace(0, 2 * np.pi, 23, endpoint=False)
@@ -38,3 +39,18 @@ def test_meshes_rest_on_the_same_vertices(attributes):
     counts = assert_fields_agree(model, states, nstep=0, on_request=True)["ncon"]
     assert counts.min() < len(CLOUDS)
     assert counts.max() > 10
+
+
+def test_float32_tells_apart_two_faces_that_are_nearly_level():
+    # At this tilt in the mesh's own frame, MuJoCo does not merge the two.
+    tilt, keel = np.pi - 2.635, np.array([[-1, 0, 3e-4], [0, -1, 0], [1, 0, 3e-4], [0, 1, 0], [0, 0, 1]]) / 10
+    vertices = " ".join(map(str, Rotation.from_euler("y", tilt).apply(keel).ravel()))
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><asset><mesh name="keel" vertex="{vertices}"/></asset><worldbody><geom type="plane" size="0 0 1"/>
+        <body pos="0 0 -0.005"><freejoint/><geom type="mesh" mesh="keel" euler="0 {-np.degrees(tilt)} 0"/></body>
+        </worldbody></mujoco>"""
+    )
+    assert model.nmeshpoly == 6
+    states = scattered_states(model, 100, [0, 0, 1e-3, 2e-4, 2e-4, 0])
+    actual, expected = ours(model, states, 0, float_type=np.float32)["qacc"], theirs(model, states, 0)["qacc"]
+    assert (np.abs(actual - expected).max(axis=1) < 1e-3 * np.abs(expected).max(axis=1)).mean() > 0.95

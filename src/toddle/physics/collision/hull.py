@@ -18,8 +18,8 @@ from toddle.physics.algebra import Scalar, Vector, dot
 
 _CELLS = 24
 """A cube round all directions has this many cells along a side. Each has a vertex to start a search from."""
-_LEVEL = 4
-"""An edge leads no further if it rises by fewer units of rounding than this."""
+_MOST_TURNS = 20_000
+"""Rounding can make every edge round a level face seem to rise. Any of its vertices will do then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Hull(NamedTuple):
 
     def furthest_corner(self, direction: Vector) -> Scalar:
         """Return the first corner of the vertex that is furthest along a unit vector, in the mesh's frame."""
-        tables, level, cell = self.tables, _LEVEL * np.finfo(current_graph().float_type).eps, lane(0, INT32)
+        tables, level, cell = self.tables, np.finfo(current_graph().float_type).eps / 2, lane(0, INT32)
         for x in direction:
             cell = cell * _CELLS + lane((x + 1) * ((_CELLS - 1) / 2) + 0.5).astype(INT32)
 
@@ -66,7 +66,7 @@ class Hull(NamedTuple):
             goes_on = (end & 1) == 0
             return [where(rises, end >> 1, where(goes_on, edge + 1, edge))], rises | goes_on
 
-        (edge,) = loop(climb, [read_table(tables.starts, cell + self.first_cell)], len(tables.edge_ends), 12)
+        (edge,) = loop(climb, [read_table(tables.starts, cell + self.first_cell)], _MOST_TURNS, 12)
         return read_table(tables.edge_corners, edge)
 
     def vertex(self, corner: Scalar, place: int = 0) -> tuple[Vector, Any]:
@@ -92,7 +92,13 @@ class Hull(NamedTuple):
 
     def facing_corner(self, direction: Vector) -> Scalar:
         """Of the furthest vertex's corners, return the one whose face looks most nearly along the unit vector."""
-        return self.best_corner(direction, lambda corner: dot(self.normal(corner), direction))[1]
+
+        def cosine_less_one(corner: Scalar) -> Scalar:
+            """In float32, the cosines themselves would be equal for two faces that are both nearly level."""
+            gap = self.normal(corner) - direction
+            return dot(gap, gap) * -0.5
+
+        return self.best_corner(direction, cosine_less_one)[1]
 
     def best_corner(self, direction: Vector, rate: Callable[[Scalar], Scalar]) -> tuple[Scalar, Scalar]:
         """Rate the furthest vertex's corners above -2. Return the highest score, and the first corner that has it."""
