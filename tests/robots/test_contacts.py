@@ -55,6 +55,19 @@ def test_the_simpler_model_has_the_same_masses_and_ground(tongs):
     np.testing.assert_allclose(*steps, atol=1e-7)
 
 
+@pytest.mark.parametrize("floor", ['<geom type="plane" size="0 0 1"/>', ""])
+def test_height_above_the_feet_is_the_same_whatever_geoms_are_added_or_left_out(tongs, floor):
+    seen = '<geom size="0.01" pos="0 0 0.5" mass="0" contype="0" conaffinity="0"/>'
+    text = tongs.read_text().replace('<geom type="plane" size="0 0 1"/>', floor)
+    tongs.write_text(text.replace("<freejoint/>", "<freejoint/>" + seen))
+    task, usual = resolve_task(tongs, env_args={"height_above": "feet"}), resolve_task(tongs)
+    rewards = []
+    for make_env in (usual.make_env, task.make_env, task.searched.make_env):
+        (env := make_env()).reset(seed=0)
+        rewards.append(env.step(env.action_space.low)[1])
+    np.testing.assert_allclose(rewards, rewards[0], rtol=1e-2)
+
+
 def test_quick_shapes_stay_exact_unless_the_user_says_otherwise(tongs):
     assert resolve_task(tongs, env_args={"simple_contacts": False}).make_simpler is None
     tongs.write_text(tongs.read_text().replace("cylinder", "capsule"))

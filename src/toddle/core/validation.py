@@ -63,9 +63,9 @@ def _whole_number(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_whole_number)]
+"""A whole number, also when written as 1e4."""
 Budget = Annotated[Count, Field(ge=1, le=MAX_BUDGET)]
 """A number of episodes, steps or generations."""
-"""A whole number, also when written as 1e4."""
 
 
 def parse[M: BaseModel](model: type[M], data: Any, where: str = "") -> M:

@@ -227,7 +227,9 @@ def _equality_hazards(m: LaneModel) -> Iterator[tuple[Obstacle, Any]]:
 def fields_in_use(model: mujoco.MjModel) -> list[str]:
     """The arrays and options whose numbers may change a step."""
     arrays = (name for name, values in _attributes(model).items() if isinstance(values, np.ndarray) and values.size)
-    used = (name for name in arrays if name.startswith(("bvh_", "hfield_")) or not name.startswith(PREFIXES))
+    used = (
+        name for name in arrays if name.startswith(("bvh_", "hfield_", "mesh_vert")) or not name.startswith(PREFIXES)
+    )
     return [*(name for name in used if name not in UNUSED), *(f"opt.{x}" for x in _attributes(model.opt))]
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from toddle.core.rounding import to_digits
 from toddle.robots import KEY
 from toddle.robots.robot import LoadedRobot
 from toddle.robots.walking import RobotDetails
@@ -14,7 +15,7 @@ _SIMPLE_CONTACTS = "Contacts between its own parts: capsules in compiled searche
 def details(robot: LoadedRobot) -> dict[str, Any]:
     """Return the task's stored details. No path is among them, so that the robot's folder may move."""
     stored = RobotDetails(
-        height_m=float(f"{robot.scene.height:.4g}"),
+        height_m=to_digits(robot.scene.height, 4),
         control_hz=round(robot.choices.control_hz, 4),
         inputs=robot.input_labels(),
         outputs=[motor.label for motor in robot.motors],

@@ -49,7 +49,7 @@ class RobotEnv(gymnasium.Env):
             np.array, zip(*robot.motors, strict=True)
         )
         self._stops = None if np.array_equal(stops.T, [low, high]) else stops.T.copy()
-        self._feet, self._foot_heights = np.array(list(robot.scene.feet)), np.array(list(robot.scene.feet.values()))
+        self._feet, self._foot_places, self._foot_heights = map(np.array, zip(*robot.scene.feet, strict=True))
         self._middle, self._half = (high + low) / 2, (high - low) / 2
         self.action_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(robot.input_labels()),), np.float32)
@@ -135,7 +135,8 @@ class RobotEnv(gymnasium.Env):
         """Return the z that its height is measured from. On uneven ground, that is the sole of its lowest foot."""
         if self._choices.height_above == "floor":
             return self.robot.scene.ground
-        return np.min(self.data.geom_xpos[self._feet, 2] - self._foot_heights)
+        heights = self.data.xpos[self._feet, 2] + (self.data.xmat[self._feet, 6:] * self._foot_places).sum(axis=1)
+        return np.min(heights - self._foot_heights)
 
     def _attitude(self) -> Floats:
         """Return the base's forward, left and up axes in the world, as columns. They are x, y and z at the start."""

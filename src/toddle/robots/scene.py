@@ -23,6 +23,16 @@ With none, rounding decides its first contacts.
 _EVERY_CONTACT_TYPE = 2**31 - 1
 
 
+class Foot(NamedTuple):
+    """The centre of a geom that the robot stands on. Unlike a geom, a body has the same number in every model of it."""
+
+    body: int
+    place: np.ndarray
+    """The point in the body's frame."""
+    height: float
+    """How far it is above the robot's lowest point."""
+
+
 @dataclass(frozen=True)
 class Scene:
     choices: RobotChoices
@@ -40,8 +50,7 @@ class Scene:
     """The distance from the robot's lowest point to its highest."""
     centre_height: float
     """The distance from its lowest point to its centre of mass."""
-    feet: dict[int, float]
-    """The geoms that it stands on, each with the height of its centre above the robot's lowest point."""
+    feet: list[Foot]
 
 
 def find_base(file: RobotFile, asked: str | None) -> int:
@@ -101,7 +110,7 @@ def build_scene(file: RobotFile, base: int, asked: RobotChoices, is_edited: bool
     if decided["floor"]:
         _add_floor(file.spec, robot, footing.ground)
     low = [geom for geom, z in robot.bottoms().items() if z - bottom < centre_height / 10]
-    feet = {geom: float(robot.data.geom_xpos[geom, 2] - bottom) for geom in low}
+    feet = [Foot(model.geom_bodyid[x], model.geom_pos[x].copy(), robot.data.geom_xpos[x, 2] - bottom) for x in low]
     measures = footing.ground, rise, top - bottom, centre_height, feet
     return Scene(asked.model_copy(update=decided), base, qpos, None if is_reposed else key, *measures), robot
 
