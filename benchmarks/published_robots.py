@@ -1,9 +1,9 @@
 """Robots' files as they were published: whether they compile, how fast, and what simpler contacts cost. One core.
 
-python -m benchmarks.published_robots FILE ... [--seconds 45] [--episodes 20]
+python -m benchmarks.published_robots FILE ... [--seconds 20] [--episodes 10]
 
-The compiled rate is that of the default search, with its audits. The real engine plays that search's champion, and
-`mj_step` repeats the controls of its episode. Both have every contact of the file.
+The compiled rate is that of the default search, with its audits. The real environment plays that search's champion,
+and `mj_step` repeats those steps. Both have every contact of the file.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from toddle.core.errors import InputError
 from toddle.core.randomness import Stream
 from toddle.engines.base import AuditFailure
 from toddle.engines.choose import open_engine
+from toddle.engines.gym.inline import InlineGymEngine
 from toddle.experiments.champion import fresh_batch
 from toddle.experiments.evolve.opening import open_search
 from toddle.experiments.evolve.options import EvolveOptions, resolve
@@ -27,6 +28,8 @@ from toddle.experiments.setup import architecture_for, settle
 from toddle.lanes.llvm.machine import register_floats
 from toddle.runs.store import Store
 from toddle.tasks.resolve import resolve_task
+
+TIMED_STEPS = 1500
 
 
 def searched(task, engine, seconds):
@@ -39,50 +42,51 @@ def searched(task, engine, seconds):
 
 
 def scored(task, champion, episodes):
-    """The champion's mean return in real MuJoCo, its mean distance, and the steps a second."""
-    with open_engine(task, "gym", 1) as engine:
-        engine.prepare(batch := fresh_batch(champion, 0, Stream.EVALUATION, episodes))
-        began, outcome = time.perf_counter(), engine.play(batch)
-        rate = outcome.steps.sum() / (time.perf_counter() - began)
-    return outcome.returns.mean(), outcome.metrics["distance_m"].mean(), rate
+    """The champion's mean return in real MuJoCo, and its mean distance."""
+    with InlineGymEngine(task, 1) as engine:
+        outcome = engine.play(fresh_batch(champion, 0, Stream.EVALUATION, episodes))
+    return outcome.returns.mean(), outcome.metrics["distance_m"].mean()
 
 
-def bare_rate(task, champion):
+def real_rates(task, champion):
+    """The steps a second of the real environment's `step`, and of `mj_step` alone."""
     with task.make_env() as env:
-        robot, (seen, _), states, ended = env.unwrapped, env.reset(seed=0), [], False
-        fields = "qpos", "qvel", "act", "qacc_warmstart"
-        while not ended:
-            before = {name: getattr(robot.data, name).copy() for name in fields}
-            seen, _, terminated, truncated, _ = env.step(champion.act(seen))
+        robot, (seen, _), states, seconds = env.unwrapped, env.reset(seed=0), [], 0.0
+        while len(states) < TIMED_STEPS:
+            before = {name: getattr(robot.data, name).copy() for name in ("qpos", "qvel", "act", "qacc_warmstart")}
+            action, began = champion.act(seen), time.perf_counter()
+            seen, _, terminated, truncated, _ = env.step(action)
+            seconds += time.perf_counter() - began
             states.append(before | {"ctrl": robot.data.ctrl.copy()})
-            ended = terminated or truncated
+            if terminated or truncated:
+                seen, _ = env.reset()
         began = time.perf_counter()
         for state in states:
             for name, values in state.items():
                 setattr(robot.data, name, values)
             mujoco.mj_step(robot.model, robot.data, robot.robot.substeps)
-        return len(states) / (time.perf_counter() - began)
+        return TIMED_STEPS / seconds, TIMED_STEPS / (time.perf_counter() - began)
 
 
 def measure(path, seconds, episodes):
-    """The ratios to the real engine and to `mj_step`, and the other cells of the robot's row."""
+    """The ratios to the real environment and to `mj_step`, and the other cells of the robot's row."""
     began, task = time.perf_counter(), resolve_task(path)
     with open_engine(task, "native", 1) as engine:
         start_up = time.perf_counter() - began
         champion, ours = searched(task, engine, seconds)
-    (whole, distance, real), bare = scored(task, champion, episodes), bare_rate(task, champion)
+    ratios = [ours / rate for rate in real_rates(task, champion)]
+    whole, distance = scored(task, champion, episodes)
     kept = f"{whole / scored(task.searched, champion, episodes)[0]:.1%}" if task.make_simpler else "exact"
-    ratios = ours / real, ours / bare
     return ratios, (f"{start_up:.0f}", figure(ours), *(f"{x:.1f}x" for x in ratios), f"{distance:.1f}", kept)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--seconds", type=float, default=45)
-    parser.add_argument("--episodes", type=int, default=20)
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--episodes", type=int, default=10)
     asked, found = parser.parse_args(), []
-    columns = "Start-up, s", "Steps a second", "Over the real engine", "Over `mj_step`", "Metres", "Score kept"
+    columns = "Start-up, s", "Steps a second", "Over the environment", "Over `mj_step`", "Metres", "Score kept"
     header(f"On one core with {register_floats()} lanes", "Robot", *columns)
     for path in asked.files:
         try:
@@ -93,7 +97,7 @@ def main():
             cells = (str(refusal),)
         row(f"{path.parent.name}/{path.name}", *cells)
     if found:
-        print("\nMedians: {:.1f}x the real engine, and {:.1f}x `mj_step`.".format(*np.median(found, axis=0)))
+        print("\nMedians: {:.1f}x the real environment, and {:.1f}x `mj_step`.".format(*np.median(found, axis=0)))
 
 
 if __name__ == "__main__":

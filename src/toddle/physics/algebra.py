@@ -95,30 +95,49 @@ def multiply(matrix: Symmetric, vector: Sequence[Scalar], start: Sequence[Scalar
     )
 
 
-def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> Vector:
-    """Solve a positive definite system. Eliminating from the last row up fills in nothing on a tree."""
-    rows: list[dict[int, Scalar]] = [{} for _ in right]
-    for (i, j), entry in matrix.items():
-        if not is_zero(entry):
-            rows[i][j] = entry
-    x = list(right)
-    factors: list[dict[int, Scalar]] = [{} for _ in right]
-    # Each row takes all its updates at once, so that its entries can stay in registers.
-    for k in reversed(range(len(x))):
-        row = rows[k]
-        for later in range(len(x) - 1, k, -1):
-            if (factor := factors[later].get(k)) is not None:
-                for j, entry in rows[later].items():
-                    if j <= k:
-                        row[j] = row.get(j, 0.0) - factor * entry
+class Factorised:
+    """A positive definite matrix as L'DL. Eliminating from the last row up fills in nothing on a tree."""
+
+    def __init__(self, matrix: Mapping[tuple[int, int], Scalar], size: int) -> None:
+        rows: list[dict[int, Scalar]] = [{} for _ in range(size)]
+        for (i, j), entry in matrix.items():
+            if not is_zero(entry):
+                rows[i][j] = entry
+        self._lower: list[dict[int, Scalar]] = [{} for _ in rows]
+        inverses = []
+        # Each row takes all its updates at once, so that its entries can stay in registers.
+        for k, row in reversed(list(enumerate(rows))):
+            for later in range(size - 1, k, -1):
+                if (factor := self._lower[later].get(k)) is not None:
+                    for j, entry in rows[later].items():
+                        if j <= k:
+                            row[j] = row.get(j, 0.0) - factor * entry
+            inverses.append(1 / row.pop(k))
+            self._lower[k] = {j: row[j] * inverses[-1] for j in sorted(row, reverse=True)}
+        self._inverses = inverses[::-1]
+
+    def solve(self, right: Sequence[Scalar]) -> Vector:
+        x = self._eliminated(right)
+        for k, row in enumerate(self._lower):
+            x[k] = x[k] * self._inverses[k]
+            for j in sorted(row):
+                x[k] = x[k] - row[j] * x[j]
+        return Vector(x)
+
+    def response(self, force: Sequence[Scalar]) -> Scalar:
+        """Return `dot(force, solve(force))`, from half the work."""
+        return dot((0.0 if is_zero(x) else x * x for x in self._eliminated(force)), self._inverses)
+
+    def _eliminated(self, right: Sequence[Scalar]) -> list[Scalar]:
+        x = list(right)
+        for later, row in reversed(list(enumerate(self._lower))):
+            for k, factor in () if is_zero(x[later]) else row.items():
                 x[k] = x[k] - factor * x[later]
-        inverse = 1 / row.pop(k)
-        factors[k] = {j: row[j] * inverse for j in sorted(row, reverse=True)} | {k: inverse}
-    for k, row in enumerate(factors):
-        x[k] = x[k] * row.pop(k)
-        for j in sorted(row):
-            x[k] = x[k] - row[j] * x[j]
-    return Vector(x)
+        return x
+
+
+def solve(matrix: Mapping[tuple[int, int], Scalar], right: Sequence[Scalar]) -> Vector:
+    return Factorised(matrix, len(right)).solve(right)
 
 
 def solve_unsymmetric(matrix: Sequence[Vector], right: Sequence[Scalar]) -> Vector:

@@ -6,7 +6,7 @@ from operator import and_
 from typing import Any
 
 from toddle.lanes import where
-from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Scalar, Vector, dot, solve
+from toddle.physics.algebra import SPATIAL_ZERO, ZERO, Factorised, Scalar, Vector
 from toddle.physics.collision.bounds import fitted_tree, own_bounds
 from toddle.physics.coordinates import tendons
 from toddle.physics.equality import resting_data
@@ -22,10 +22,10 @@ _SLIDERS_ONLY = 2
 def resting_constants(m: LaneModel) -> dict[str, list[Any]]:
     """Return the fields that describe the model's own pose. The inverse weights set how soft the constraints are."""
     pose = kinematics(m, m.qpos0)
-    matrix = mass_matrix(m, pose, body_inertias(m, pose))
+    factorised = Factorised(matrix := mass_matrix(m, pose, body_inertias(m, pose)), m.nv)
 
     def mean_response(rows: Sequence[Sequence[Scalar]]) -> Scalar:
-        return sum(dot(row, solve(matrix, row)) for row in rows) / len(rows)
+        return sum(map(factorised.response, rows)) / len(rows)
 
     bodies, dofs = [], []
     for body in range(m.nbody):

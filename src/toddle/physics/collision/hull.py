@@ -1,5 +1,6 @@
 """The convex hulls of a model's meshes, as tables in which each lane finds its own way."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +10,7 @@ import mujoco
 import numpy as np
 
 from toddle.lanes import where
+from toddle.lanes.cache import digest
 from toddle.lanes.control import loop
 from toddle.lanes.graph import current_graph
 from toddle.lanes.memory import read_table
@@ -119,18 +121,30 @@ def _vector(table: np.ndarray, row: Scalar) -> Vector:
     return Vector(read_table(column.astype(current_graph().float_type), row) for column in table.T)
 
 
+_latest: dict[bytes, dict[int, Hull]] = {}
+
+
 @lru_cache(maxsize=1)
 def hulls_of(model: mujoco.MjModel) -> dict[int, Hull]:
     """Return the hull of each mesh that can collide, by the mesh's number."""
     listed = np.isin(np.arange(model.ngeom), [*model.pair_geom1, *model.pair_geom2])
     collides = listed | (model.geom_contype != 0) | (model.geom_conaffinity != 0)
     meshes = np.unique(model.geom_dataid[collides & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH)]).tolist()
+    # Tracing makes several copies of a model, and large hulls take seconds.
+    key = digest([meshes, *(getattr(model, f"mesh_{name}").tobytes() for name in ("vert", "graph", "polyvert"))])
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = _hulls(model, meshes)
+    return _latest[key]
+
+
+def _hulls(model: mujoco.MjModel, meshes: list[int]) -> dict[int, Hull]:
     parts, edges, corners = [], 0, 0
     for mesh in meshes:
         parts.append(part := _tables(model, mesh, edges, corners))
         edges, corners = edges + len(part[0]), corners + len(part[3])
     *runs, starts = map(np.concatenate, zip(*parts, strict=True))
-    tables = Tables(model.mesh_vert, model.mesh_polyvert, starts, *runs)
+    tables = Tables(model.mesh_vert.copy(), model.mesh_polyvert.copy(), starts, *runs)
     return {mesh: Hull(tables, number * _CELLS**3) for number, mesh in enumerate(meshes)}
 
 
@@ -196,9 +210,9 @@ def _quadrilateral(points: np.ndarray, outline: list[int]) -> list[int]:
     places, chosen = points[outline].tolist(), [0, 1, 2, 3]
 
     def twice_area(picks: list[int]) -> float:
-        a, b, c, d = (Vector(places[pick]) for pick in picks)
-        normal = (a - c).cross(b - d)
-        return dot(normal, normal) ** 0.5
+        a, b, c, d = places[picks[0]], places[picks[1]], places[picks[2]], places[picks[3]]
+        x, y, z, u, v, w = a[0] - c[0], a[1] - c[1], a[2] - c[2], b[0] - d[0], b[1] - d[1], b[2] - d[2]
+        return math.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2)
 
     def advance(which: int) -> bool:
         moved = [(pick + (place == which)) % count for place, pick in enumerate(chosen)]
