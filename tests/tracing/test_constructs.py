@@ -25,6 +25,7 @@ ONLY_REAL = "self.unused = datetime.date(2020, 1, 1)\n"
 """In `reset`, this makes episodes begin from a pool."""
 
 COMPILED = {
+    "a set and a frozenset": ("return {a} == frozenset({1})",),
     "a view of a changed constant array": ("b = np.zeros(4); b[0] = 1; c = b.reshape(2, 2); c[0, 1] = t; return b[1]",),
     "any stops early": ("seen = []; any(seen.append(i) or i == a for i in range(3)); return len(seen)",),
     "all stops before an error": ("return all(i < a and 1 / (2 - i) > 0 for i in range(3))",),
@@ -113,7 +114,6 @@ REFUSED = {
     "whole numbers or floats": ("whole numbers", "b = np.array([1 if a else 0.5]); b[0] = 0.7; return b[0]"),
     "a foreign truth": ("truth", "return 1 if self.wait else 2", "", "self.wait = datetime.timedelta(0)"),
     "a foreign equality": ("compares", "return self.c == {0: t}", "", "self.c = Counter({0: 1})"),
-    "a set and a frozenset": ("compares", "return {a} == frozenset({1})"),
     "a row's name": ("name", "return TABLE.iloc[t].name == 3", "", "", TABLE),
     "a row's size": ("size", "return TABLE.iloc[t].size", "", "", TABLE),
     "a window of a series with gaps": ("rows", "return np.mean(GAPS.iloc[t : t + 3])", "", "", TABLE),
