@@ -1,10 +1,11 @@
-"""Loading a MuJoCo that is new enough, and keeping it quiet: it prints each warning, and adds it to a file."""
+"""Loading a MuJoCo that is new enough, keeping its warnings quiet, and telling which geoms collide."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from toddle.core.errors import InputError, require
 
@@ -49,3 +50,10 @@ def no_mujoco_warnings() -> Iterator[None]:
         yield
     finally:
         mujoco.set_mju_user_warning(usual)
+
+
+def colliding(model: Any) -> Any:
+    """Return whether each of a model's geoms can touch others."""
+    collides = (model.geom_contype | model.geom_conaffinity).astype(bool)
+    collides[model.pair_geom1] = collides[model.pair_geom2] = True
+    return collides

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import mujoco
 
 from toddle.lanes import where
-from toddle.lanes.control import loop
 from toddle.physics.actuation import next_activations
 from toddle.physics.algebra import (
     ZERO,
@@ -24,7 +23,7 @@ from toddle.physics.algebra import (
     solve_unsymmetric,
     spatial,
 )
-from toddle.physics.blocks import leaves, rebuilt
+from toddle.physics.blocks import leaves, rebuilt, repeated
 from toddle.physics.coordinates import damping_matrix
 from toddle.physics.forward import Controls, Forward, forward
 from toddle.physics.model import BALL, FREE, LaneModel
@@ -80,10 +79,7 @@ def integrate(
 
 
 def _repeat[T](function: Callable[[T], T], first: T, times: int) -> T:
-    if times == 1:
-        return function(first)
-    last = loop(lambda *values: (leaves(function(rebuilt(first, iter(values)))), True), leaves(first), times)
-    return rebuilt(first, iter(last))
+    return function(first) if times == 1 else repeated(lambda state: (function(state), True), first, times)
 
 
 def _displaced(m: LaneModel, qpos: Vector, change: Vector) -> Vector:

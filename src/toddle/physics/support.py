@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from toddle.core.mujoco_library import OLDEST_MUJOCO, is_too_old
+from toddle.core.mujoco_library import OLDEST_MUJOCO, colliding, is_too_old
 from toddle.physics.algebra import Vector, dot, is_zero, known
 from toddle.physics.blocks import leaves
 from toddle.physics.collision.driver import CLOSED_FORMS, COLLIDERS, pairs
@@ -310,10 +310,8 @@ def _actuators(model: mujoco.MjModel) -> Iterator[Obstacle]:
 
 
 def _mocaps(model: mujoco.MjModel) -> Iterator[Obstacle]:
-    collides = (model.geom_contype | model.geom_conaffinity).astype(bool)
-    collides[model.pair_geom1] = collides[model.pair_geom2] = True
     remedy = "Give its geoms a `contype` and `conaffinity` of 0, or take `mocap` out if it never moves"
-    for geom in np.flatnonzero(collides & (model.body_mocapid[model.body_rootid[model.geom_bodyid]] >= 0)):
+    for geom in np.flatnonzero(colliding(model) & (model.body_mocapid[model.body_rootid[model.geom_bodyid]] >= 0)):
         yield Obstacle("a mocap body that collides", remedy, "geom", geom)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.mujoco_library import colliding
 from toddle.robots.files import mujoco
-from toddle.robots.geometry import UP, colliding, geoms_of, outline, posed, reaches_round, vertical_extent
+from toddle.robots.geometry import UP, geoms_of, outline, posed, reaches_round, vertical_extent
 
 PARALLEL = 0.9
 """Two axes count as parallel above this cosine."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.mujoco_library import colliding
 from toddle.physics.collision.driver import pairs
 from toddle.physics.model import LaneModel
 from toddle.physics.support import oversize
 from toddle.robots.files import mujoco
-from toddle.robots.geometry import CORNERS, colliding, geoms_of, posed
+from toddle.robots.geometry import CORNERS, geoms_of, posed
 
 _QUICK_SHAPES, _MOST_EXACT_PAIRS = {"sphere", "capsule", "box"}, 200
 _POSES, _FALSE_CONTACTS = 200, 0.005
@@ -31,9 +32,9 @@ def are_slow(own: list[Any]) -> bool:
     return len(own) > _MOST_EXACT_PAIRS or not all(_QUICK_SHAPES.issuperset(pair.kinds) for pair in own)
 
 
-def with_capsules(spec: Any, model: Any, base: int, qpos: np.ndarray, reach: float) -> Any:
+def with_capsules(spec: Any, model: Any, base: int, own: list[Any], qpos: np.ndarray, reach: float) -> Any:
     """Edit the spec of `model`, and return the simpler model. Hinges usually stay within `reach` radians of `qpos`."""
-    parts = sorted({tuple(sorted(model.body_weldid[list(pair.bodies)].tolist())) for pair in own_pairs(model, base)})
+    parts = sorted({tuple(sorted(model.body_weldid[list(pair.bodies)].tolist())) for pair in own})
     solid, data = geoms_of(model, base) & colliding(model), posed(model, qpos)
     ignore_own_contacts(spec, model, base)
     for body in sorted({body for pair in parts for body in pair}):

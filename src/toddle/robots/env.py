@@ -9,12 +9,12 @@ import gymnasium
 import numpy as np
 
 from toddle.core.arrays import Floats
-from toddle.core.mujoco_library import no_mujoco_warnings
+from toddle.core.mujoco_library import colliding, no_mujoco_warnings
 from toddle.robots.anatomy import body_name
 from toddle.robots.camera import FollowingCamera
 from toddle.robots.description import details
 from toddle.robots.files import mujoco
-from toddle.robots.geometry import colliding, posed
+from toddle.robots.geometry import posed
 from toddle.robots.motors import strength_powers
 from toddle.robots.robot import LoadedRobot
 

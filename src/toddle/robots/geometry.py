@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from toddle.core.mujoco_library import colliding
 from toddle.robots.files import mujoco
 
 GRAVITY = 9.81
@@ -26,12 +27,6 @@ def posed(model: Any, qpos: np.ndarray, data: Any = None) -> Any:
 def geoms_of(model: Any, base: int) -> np.ndarray:
     """Return whether each geom belongs to the robot."""
     return model.body_rootid[model.geom_bodyid] == base
-
-
-def colliding(model: Any) -> np.ndarray:
-    """Return whether each geom can touch others."""
-    listed = np.isin(np.arange(model.ngeom), [*model.pair_geom1, *model.pair_geom2])
-    return (model.geom_contype != 0) | (model.geom_conaffinity != 0) | listed
 
 
 def vertical_extent(model: Any, data: Any, geoms: np.ndarray) -> tuple[float, float]:

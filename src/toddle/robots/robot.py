@@ -69,7 +69,7 @@ class LoadedRobot:
         own = own_pairs(model, scene.base)
         is_simple = bool(own) and (are_slow(own) if asked.simple_contacts is None else asked.simple_contacts)
         reach = math.radians(asked.reach_degrees)
-        simpler = with_capsules(file.spec, model, scene.base, scene.qpos, reach) if is_simple else None
+        simpler = with_capsules(file.spec, model, scene.base, own, scene.qpos, reach) if is_simple else None
         decided |= {
             "passive": passive,
             "effort": effort,

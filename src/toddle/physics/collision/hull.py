@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from toddle.core.mujoco_library import colliding
 from toddle.lanes import where
 from toddle.lanes.cache import digest
 from toddle.lanes.control import loop
@@ -127,9 +128,7 @@ _latest: dict[bytes, dict[int, Hull]] = {}
 @lru_cache(maxsize=1)
 def hulls_of(model: mujoco.MjModel) -> dict[int, Hull]:
     """Return the hull of each mesh that can collide, by the mesh's number."""
-    listed = np.isin(np.arange(model.ngeom), [*model.pair_geom1, *model.pair_geom2])
-    collides = listed | (model.geom_contype != 0) | (model.geom_conaffinity != 0)
-    meshes = np.unique(model.geom_dataid[collides & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH)]).tolist()
+    meshes = np.unique(model.geom_dataid[colliding(model) & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH)]).tolist()
     # Tracing makes several copies of a model, and large hulls take seconds.
     key = digest([meshes, *(getattr(model, f"mesh_{name}").tobytes() for name in ("vert", "graph", "polyvert"))])
     if key not in _latest:
